@@ -26,6 +26,7 @@ pub struct Pcfg<'a> {
     with_sites: HashSet<(CallRef, Option<Rank>)>,
     depths: Depths,
     in_teams: BTreeSet<FunctionId>,
+    pub(crate) proof_budget: u64,
 }
 
 impl<'a> Pcfg<'a> {
@@ -43,7 +44,9 @@ impl<'a> Pcfg<'a> {
         let depths = Depths::new(program, &graphs);
         let (ends, sync_edges, flows, with_sites) = Default::default();
         let in_teams = graphs.iter().flat_map(|graph| graph.in_teams(program)).collect();
-        let mut pcfg = Pcfg { program, view, ends, sync_edges, flows, with_sites, depths, in_teams };
+        let proof_budget = Self::PROOF_BUDGET;
+        let mut pcfg =
+            Pcfg { program, view, ends, sync_edges, flows, with_sites, depths, in_teams, proof_budget };
         let mut taken = BTreeMap::new();
         for (image, graph) in program.images.iter().zip(&graphs) {
             let reaches = ranks::infer(program, image, graph, &pcfg.view, seen);

@@ -1,0 +1,111 @@
+//! The iterations of one element that no proof rules out, counted without listing them.
+
+use crate::Rounds;
+
+/// The first iterations are told apart. The last of them stands for all later ones too.
+pub const TOLD_APART: u32 = 64;
+
+/// A set of iterations: bit `n - 1` for the `n`th.
+pub type Ordinals = u64;
+
+pub fn ordinal(iteration: u32) -> Ordinals {
+    1 << (iteration.clamp(1, TOLD_APART) - 1)
+}
+
+/// Pairs of a send's iteration `i` and a receive's `j`. An end that an element lacks is at 1.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Open {
+    /// For each `i`, its `j`s. The last row stands for all later ones.
+    rows: Vec<Ordinals>,
+    /// The highest `i` and `j`.
+    most: (u32, u32),
+    /// The least and the most that `j - i` can be.
+    band: (i64, i64),
+}
+
+const FAR: i64 = 1 << 40;
+
+impl Open {
+    pub fn all() -> Open {
+        Open::of(vec![!0])
+    }
+
+    pub fn none() -> Open {
+        Open { band: (FAR, -FAR), most: (0, 0), ..Open::of(vec![0]) }
+    }
+
+    pub(crate) fn of(mut rows: Vec<Ordinals>) -> Open {
+        while matches!(rows[..], [.., a, b] if a == b) {
+            rows.pop();
+        }
+        Open { rows, most: (u32::MAX, u32::MAX), band: (-FAR, FAR) }
+    }
+
+    fn row(&self, i: u32) -> Ordinals {
+        self.rows[(i as usize).min(self.rows.len()) - 1]
+    }
+
+    /// Whether the element can happen at these iterations, or at all if both are 0.
+    pub fn contains(&self, rounds: Rounds) -> bool {
+        if rounds == Rounds::default() {
+            return self.count_up_to(u32::MAX, u32::MAX) > 0;
+        }
+        let (i, j) = (rounds.send.0.max(1), rounds.receive.0.max(1));
+        self.row(i) & ordinal(j) != 0 && self.span(i, u32::MAX).contains(&j.into())
+    }
+
+    /// How many of `last.all()` it holds.
+    pub fn count(&self, last: Rounds) -> u64 {
+        match last == Rounds::default() {
+            true => self.contains(last).into(),
+            false => self.count_up_to(last.send.0.max(1), last.receive.0.max(1)),
+        }
+    }
+
+    /// Those of `last.all()` that it holds, in the same order.
+    pub fn within(&self, last: Rounds) -> impl Iterator<Item = Rounds> + '_ {
+        let rows = if self.count(last) == 0 { 0 } else { last.send.0.max(1) };
+        let at = move |i: u32, j: u32| Rounds::new(i.min(last.send.0), j.min(last.receive.0));
+        (1..=rows).flat_map(move |i| {
+            let (first, mut end) = self.span(i, last.receive.0.max(1)).into_inner();
+            if self.row(i) & ordinal(TOLD_APART) == 0 {
+                end = end.min(TOLD_APART.into());
+            }
+            let (first, end) = if last == Rounds::default() { (1, 1) } else { (first, end) };
+            (first..=end).map(move |j| at(i, j as u32)).filter(|rounds| self.contains(*rounds))
+        })
+    }
+
+    /// The `j`s up to `last` that the bounds leave for `i`.
+    fn span(&self, i: u32, last: u32) -> std::ops::RangeInclusive<i64> {
+        let end = if i > self.most.0 { 0 } else { last.min(self.most.1) };
+        (i64::from(i) + self.band.0).max(1)..=(i64::from(i) + self.band.1).min(end.into())
+    }
+
+    fn count_up_to(&self, sends: u32, receives: u32) -> u64 {
+        let (sends, receives) = (sends.min(self.most.0), receives.min(self.most.1));
+        let mut count = 0;
+        for (first, &row) in (1..=sends).zip(&self.rows) {
+            let is = (first, if first as usize == self.rows.len() { sends } else { first });
+            let mut rest = row;
+            while rest != 0 {
+                let low = rest.trailing_zeros();
+                let high = low + (rest >> low).trailing_ones();
+                let js = (low + 1, if high == TOLD_APART { receives } else { high.min(receives) });
+                count += (up_to_gap(is, js, self.band.1) - up_to_gap(is, js, self.band.0 - 1)).max(0);
+                rest = rest.checked_shr(high).map_or(0, |rest| rest << high);
+            }
+        }
+        count.try_into().unwrap_or(u64::MAX)
+    }
+}
+
+/// How many pairs of a rectangle have `j - i <= gap`.
+fn up_to_gap(is: (u32, u32), js: (u32, u32), gap: i64) -> i128 {
+    let triangle = |side: i128| side.max(0) * (side.max(0) + 1) / 2;
+    let from = |j: i128| {
+        let side = |i: i128| triangle(i + i128::from(gap) - j + 1);
+        side(is.1.into()) - side(i128::from(is.0) - 1)
+    };
+    if js.0 > js.1 { 0 } else { from(js.0.into()) - from(i128::from(js.1) + 1) }
+}
