@@ -16,8 +16,9 @@ impl Pcfg<'_> {
     pub const PROOF_BUDGET: u64 = 20_000_000;
 
     /// With 0, nothing is proved.
-    pub fn with_proof_budget(self, steps: u64) -> Self {
-        Pcfg { proof_budget: steps, ..self }
+    pub fn with_proof_budget(mut self, steps: u64) -> Self {
+        self.proof_budget = steps;
+        self
     }
 
     /// The iterations at which a required element may happen.
