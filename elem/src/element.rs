@@ -113,6 +113,26 @@ pub enum Element {
     },
 }
 
+impl Element {
+    /// It as the folded view has it, and its rank or those of its send and its receive.
+    pub fn without_ranks(mut self) -> (Element, [Option<Rank>; 2]) {
+        let ranks = match &mut self {
+            Element::Line { rank, .. }
+            | Element::Node { rank, .. }
+            | Element::Edge { rank, .. }
+            | Element::Pair { rank, .. }
+            | Element::Def { rank, .. }
+            | Element::Construct { rank, .. }
+            | Element::Site { end: End { rank, .. }, .. }
+            | Element::Event { end: End { rank, .. }, .. }
+            | Element::Fill { end: End { rank, .. } } => [rank.take(), None],
+            Element::Message { send, receive, .. } => [send.rank.take(), receive.rank.take()],
+            Element::Collective { .. } => [None, None],
+        };
+        (self, ranks)
+    }
+}
+
 /// The iterations of an element's send and receive. An end that it doesn't have is at 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Rounds {

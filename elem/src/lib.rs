@@ -13,6 +13,7 @@ mod proof;
 mod ranks;
 mod site;
 mod view;
+mod waivers;
 
 pub use automaton::{Automaton, Letter, State};
 pub use criteria::Criterion;
@@ -23,3 +24,4 @@ pub use pcfg::Pcfg;
 pub use proof::{Open, Spell};
 pub use site::{CallRef, End, Site};
 pub use view::{Role, View};
+pub use waivers::{Named, Selector, Waived, Waiver, Waivers};

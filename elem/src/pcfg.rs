@@ -11,7 +11,7 @@ use crate::calls::CallGraph;
 use crate::depth::Depths;
 use crate::matching::{self, Endpoint};
 use crate::ranks::{self, Reach};
-use crate::{CallRef, Element, End, Flow, Rounds, Side, Site, View};
+use crate::{CallRef, Element, End, Flow, Rounds, Side, Site, View, Waivers};
 
 const MAX_SYNC_EDGES: usize = 5_000_000;
 
@@ -22,6 +22,7 @@ pub struct Pcfg<'a> {
     pub ends: BTreeMap<(Side, End), bool>,
     /// From a send to a receive.
     pub sync_edges: BTreeSet<(End, End)>,
+    pub waivers: Waivers,
     flows: BTreeMap<(FunctionId, Option<Rank>), Arc<Flow>>,
     with_sites: HashSet<(CallRef, Option<Rank>)>,
     depths: Depths,
@@ -42,11 +43,21 @@ impl<'a> Pcfg<'a> {
         }
         let graphs = Vec::from_iter(program.images.iter().map(|image| CallGraph::new(program, image)));
         let depths = Depths::new(program, &graphs);
-        let (ends, sync_edges, flows, with_sites) = Default::default();
+        let (ends, sync_edges, waivers, flows, with_sites) = Default::default();
         let in_teams = graphs.iter().flat_map(|graph| graph.in_teams(program)).collect();
-        let proof_budget = Self::PROOF_BUDGET;
-        let mut pcfg =
-            Pcfg { program, view, ends, sync_edges, flows, with_sites, depths, in_teams, proof_budget };
+        let proof_budget = view.proof_budget;
+        let mut pcfg = Pcfg {
+            program,
+            view,
+            ends,
+            sync_edges,
+            waivers,
+            flows,
+            with_sites,
+            depths,
+            in_teams,
+            proof_budget,
+        };
         let mut taken = BTreeMap::new();
         for (image, graph) in program.images.iter().zip(&graphs) {
             let reaches = ranks::infer(program, image, graph, &pcfg.view, seen);

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 use vali_model::{Function, Rank};
 
-use crate::Site;
+use crate::{Pcfg, Site};
 
 #[derive(Clone, Debug)]
 pub struct View {
@@ -18,11 +18,20 @@ pub struct View {
     /// How many callers tell sites apart.
     pub context: usize,
     pub roles: Vec<Role>,
+    /// How many steps the proofs of infeasibility may take. With 0, nothing is proved.
+    pub proof_budget: u64,
 }
 
 impl Default for View {
     fn default() -> Self {
-        View { ranks: None, k: 2, max_depth: 3, context: 1, roles: Vec::new() }
+        View {
+            ranks: None,
+            k: 2,
+            max_depth: 3,
+            context: 1,
+            roles: Vec::new(),
+            proof_budget: Pcfg::PROOF_BUDGET,
+        }
     }
 }
 

@@ -1,13 +1,15 @@
 //! What runs have exercised, and how that stands against a criterion.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use vali_elem::{Criterion, Element, Pcfg, Rounds};
 
+use crate::{Row, Status, Tally};
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Hit {
-    /// Those within the element's last iterations.
-    rounds: BTreeSet<Rounds>,
+    /// Those within the element's last iterations, and whether the current build was seen at each.
+    rounds: BTreeMap<Rounds, bool>,
     /// It was seen in the current build, so the analysis should have predicted it.
     current: bool,
 }
@@ -20,41 +22,17 @@ pub struct Coverage {
 /// An element at the iterations at which a criterion counts it.
 pub type Covered = (Element, Rounds);
 
-/// One element of a criterion, at all of its iterations.
-pub struct Row {
-    pub element: Element,
-    pub last: Rounds,
-    pub covered: BTreeSet<Rounds>,
-    /// It was observed, though the analysis had ruled it out. Only its covered iterations count.
-    pub unexpected: bool,
-}
-
-impl Row {
-    pub fn uncovered(&self) -> impl Iterator<Item = Rounds> {
-        self.last.all().filter(|rounds| !self.covered.contains(rounds)).take(if self.unexpected {
-            0
-        } else {
-            usize::MAX
-        })
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    pub covered: u64,
-    pub uncovered: u64,
-    pub unexpected: u64,
-}
-
-impl Tally {
-    pub fn add(&mut self, row: &Row) {
-        let covered = row.covered.len() as u64;
-        self.covered += covered;
-        match row.unexpected {
-            true => self.unexpected += covered,
-            false => self.uncovered = self.uncovered.saturating_add(row.last.count() - covered),
-        }
-    }
+fn row(pcfg: &Pcfg, element: Element, last: Rounds, hit: Option<&Hit>) -> Row {
+    let (open, waived) = (pcfg.open(&element), pcfg.waived(&element, last));
+    let seen = match hit {
+        Some(hit) if last == Rounds::default() => vec![(last, hit.current)],
+        Some(hit) => hit.rounds.iter().map(|(rounds, current)| (*rounds, *current)).collect(),
+        None => Vec::new(),
+    };
+    let disproving = seen.iter().filter(|(rounds, current)| *current && !open.contains(*rounds));
+    let disproving = BTreeSet::from_iter(disproving.map(|(rounds, _)| *rounds));
+    let covered = seen.into_iter().map(|(rounds, _)| rounds).collect();
+    Row { element, last, covered, unexpected: false, disproving, open, waived }
 }
 
 impl Coverage {
@@ -69,7 +47,9 @@ impl Coverage {
         let hit = self.hits.entry(element).or_default();
         hit.current |= current;
         if let Some(last) = pcfg.last_rounds(&element) {
-            hit.rounds.extend(rounds.into_iter().filter(|rounds| rounds.is_within(last)));
+            for rounds in rounds.into_iter().filter(|rounds| rounds.is_within(last)) {
+                *hit.rounds.entry(rounds).or_default() |= current;
+            }
         }
         let def = match element {
             Element::Pair { function, def: Some(def), rank, .. } => {
@@ -83,32 +63,26 @@ impl Coverage {
             },
             _ => return,
         };
-        self.hits.entry(def).or_default();
+        self.hits.entry(def).or_default().current |= current;
     }
 
     pub fn merge(&mut self, other: Coverage) {
         for (element, new) in other.hits {
             let hit = self.hits.entry(element).or_default();
             hit.current |= new.current;
-            hit.rounds.extend(new.rounds);
+            new.rounds
+                .into_iter()
+                .for_each(|(rounds, current)| *hit.rounds.entry(rounds).or_default() |= current);
         }
     }
 
     /// The criterion's required elements in order, then any unexpected ones.
     pub fn rows(&self, pcfg: &Pcfg, criterion: &Criterion, mut visit: impl FnMut(Row)) {
-        let covered = |hit: &Hit| {
-            if criterion.by_iteration { hit.rounds.clone() } else { BTreeSet::from([Rounds::default()]) }
-        };
         let mut predicted = HashSet::<&Element>::new();
         for (element, last) in criterion.required(pcfg) {
             let hit = self.hits.get_key_value(&element);
             predicted.extend(hit.map(|(key, _)| key));
-            visit(Row {
-                element,
-                last,
-                covered: hit.map(|(_, hit)| covered(hit)).unwrap_or_default(),
-                unexpected: false,
-            });
+            visit(row(pcfg, element, last, hit.map(|(_, hit)| hit)));
         }
         let is_unexpected = |(element, hit): &(&Element, &Hit)| {
             hit.current && criterion.concerns(pcfg, element) && !predicted.contains(element)
@@ -117,9 +91,19 @@ impl Coverage {
         unexpected.sort_unstable_by_key(|(element, _)| *element);
         for (&element, hit) in unexpected {
             if let Some(last) = criterion.last_rounds(pcfg, &element) {
-                visit(Row { element, last, covered: covered(hit), unexpected: true });
+                visit(Row { unexpected: true, ..row(pcfg, element, last, Some(hit)) });
             }
         }
+    }
+
+    /// A required element up to its `last` iterations, or by itself if those are 0.
+    pub fn row(&self, pcfg: &Pcfg, element: Element, last: Rounds) -> Row {
+        row(pcfg, element, last, self.hits.get(&element))
+    }
+
+    /// Of a required element at these iterations, or by itself if they are 0.
+    pub fn status(&self, pcfg: &Pcfg, covered @ (element, rounds): &Covered) -> Status {
+        if self.has(covered) { Status::Covered } else { row(pcfg, *element, *rounds, None).status(*rounds) }
     }
 
     pub fn tally(&self, pcfg: &Pcfg, criterion: &Criterion) -> Tally {
@@ -141,7 +125,7 @@ impl Coverage {
                 criteria.iter().filter(|criterion| criterion.concerns(pcfg, element) || is_def(criterion))
             {
                 match criterion.by_iteration {
-                    true => covered.extend(hit.rounds.iter().map(|rounds| (*element, *rounds))),
+                    true => covered.extend(hit.rounds.keys().map(|rounds| (*element, *rounds))),
                     false => _ = covered.insert((*element, Rounds::default())),
                 }
             }
@@ -152,7 +136,7 @@ impl Coverage {
     /// Each element by itself, and again at each of its iterations.
     pub(crate) fn all(&self) -> impl Iterator<Item = Covered> {
         self.hits.iter().flat_map(|(element, hit)| {
-            [Rounds::default()].into_iter().chain(hit.rounds.iter().copied()).map(|rounds| (*element, rounds))
+            [Rounds::default()].into_iter().chain(hit.rounds.keys().copied()).map(|rounds| (*element, rounds))
         })
     }
 
@@ -162,6 +146,8 @@ impl Coverage {
 
     /// Whether it has `element` at these iterations, or at all if they are 0.
     pub fn has(&self, (element, rounds): &Covered) -> bool {
-        self.hits.get(element).is_some_and(|hit| *rounds == Rounds::default() || hit.rounds.contains(rounds))
+        self.hits
+            .get(element)
+            .is_some_and(|hit| *rounds == Rounds::default() || hit.rounds.contains_key(rounds))
     }
 }

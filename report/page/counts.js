@@ -34,20 +34,33 @@ export const isOf = (row, criterion) => ((row.criteria >> criterion) & 1) === 1;
 
 /** @param {Count[]} counts @returns {Count} */
 export function sum(counts) {
-  const all = { covered: 0, total: 0 };
-  for (const { covered, total } of counts) {
+  const all = { covered: 0, total: 0, infeasible: 0, waived: 0 };
+  for (const { covered, total, infeasible = 0, waived = 0 } of counts) {
     all.covered += covered;
     all.total += total;
+    all.infeasible += infeasible;
+    all.waived += waived;
   }
   return all;
 }
 
 /** @param {Row} row @param {Case} own @param {boolean} byIteration @returns {Count} */
-export function countCase(row, [, runs, iterations], byIteration) {
-  if (!byIteration) return { covered: Number(filter.covers[runs]), total: 1 };
-  const covered = iterations.filter((iteration) => filter.covers[iteration[2]]).length;
-  return { covered, total: Math.max(row.last[0], 1) * Math.max(row.last[1], 1) };
+export function countCase(row, [, runs, iterations, excuses], byIteration) {
+  const [infeasible, waived] = index.excuses[excuses[Number(byIteration)] - 1]?.[0] ?? [0, 0];
+  const sets = byIteration ? iterations.map((iteration) => iteration[2]) : [runs];
+  const all = byIteration ? Math.max(row.last[0], 1) * Math.max(row.last[1], 1) : 1;
+  return {
+    covered: sets.filter((set) => filter.covers[set]).length,
+    total: all - infeasible - waived,
+    infeasible,
+    waived,
+  };
 }
+
+/** Those of each cell of its grid, row by row, or one for all. @param {Case} own @param {boolean} byIteration
+ * @returns {(Reason | undefined)[]} */
+export const reasonsOf = ([, , , excuses], byIteration) =>
+  (index.excuses[excuses[Number(byIteration)] - 1]?.[1] ?? []).map((reason) => index.reasons[reason - 1]);
 
 /** @param {Row} row */
 export const casesOf = (row) => row.cases.filter(([ranks]) => isOnRank(ranks));
@@ -60,7 +73,12 @@ export function countRow(row, criterion) {
 
 /** Of the elements that start in these files. @param {number} criterion */
 export function countFiles(criterion, files = index.files) {
-  const all = { covered: 0, total: 0 };
+  const all = { covered: 0, total: 0, infeasible: 0, waived: 0 };
+  for (const [own, ranks, [infeasible, waived]] of files.flatMap((file) => file.excused)) {
+    if (own !== criterion || !isOnRank(ranks)) continue;
+    all.infeasible += infeasible;
+    all.waived += waived;
+  }
   for (const [own, ranks, runs, elements] of files.flatMap((file) => file.tallies)) {
     if (own !== criterion || !isOnRank(ranks)) continue;
     all.total += elements;
@@ -80,12 +98,15 @@ export const STATUSES = {
   covered: { sign: "✓", word: "covered" },
   partial: { sign: "◐", word: "partly covered" },
   uncovered: { sign: "✗", word: "uncovered" },
+  infeasible: { sign: "∅", word: "infeasible" },
+  waived: { sign: "≈", word: "waived" },
   none: { sign: "", word: "nothing to cover" },
 };
 
 /** @param {Count} count @returns {keyof typeof STATUSES} */
-export function statusOf({ covered, total }) {
-  if (total === 0) return "none";
+export function statusOf({ covered, total, infeasible, waived }) {
+  if (total === 0 && waived) return "waived";
+  if (total === 0) return infeasible ? "infeasible" : "none";
   if (covered === total) return "covered";
   return covered > 0 ? "partial" : "uncovered";
 }

@@ -82,7 +82,7 @@ async function edgeView(row) {
       "p.quiet",
       {},
       isInLoops(row)
-        ? "A cell is covered (✓) once that execution of the send was taken by that execution of the receive. Many cells can't happen, since messages don't overtake each other."
+        ? "A cell is covered (✓) once that execution of the send was taken by that execution of the receive. One that is proved infeasible (∅) or waived (≈) doesn't count."
         : "One of its ends is in no loop, so it has no iterations to cover.",
     ),
     breakdown(row, isInLoops(row)),

@@ -1,6 +1,6 @@
 // The PCFG, two functions at a time. Blocks stand in the order of the source, so no layout is searched for.
 
-import { countReached, countRow, STATUSES, statusOf } from "./counts.js";
+import { countReached, countRow, STATUSES, statusOf, sum } from "./counts.js";
 import { criterionNamed, index, loadEdges, loadFile, loadGraphs } from "./data.js";
 import { addTo, h, plural, svg } from "./dom.js";
 import { showing } from "./elements.js";
@@ -109,9 +109,7 @@ function curves(edges, exchange, calls, isShown) {
   }
   const curve = (/** @type {[string, { edge: number, count: Count }[]]} */ [key, own]) => {
     const [send, receive] = key.split(",");
-    const count = { covered: 0, total: 0 };
-    for (const one of own)
-      Object.assign(count, { covered: count.covered + one.count.covered, total: count.total + one.count.total });
+    const count = sum(own.map((one) => one.count));
     const from = calls[0].has(send) ? 0 : 1;
     const to = from === 0 && calls[1].has(receive) ? 1 : Number(!calls[0].has(receive));
     const [x1, x2] = [from, to].map((side) => BOX.margin + BOX.width + side * BOX.between);
@@ -215,6 +213,7 @@ export async function graphView() {
       [sample("message.covered"), "covered sync edge"],
       [sample("message.partial"), "on some ranks or callers only"],
       [sample("message.uncovered"), "uncovered sync edge"],
+      [sample("message.infeasible"), "infeasible or waived"],
       [sample("control.covered"), "control edge"],
       [sample("control.uncovered"), "uncovered control edge"],
     ]),

@@ -1,6 +1,6 @@
 // The pieces that several views share.
 
-import { casesOf, countCase, filter, percentage, STATUSES, statusOf, sum } from "./counts.js";
+import { casesOf, countCase, filter, percentage, reasonsOf, STATUSES, statusOf, sum } from "./counts.js";
 import { index, loadFile, runsIn, testOf } from "./data.js";
 import { figure, h, joined, plural, range, svg } from "./dom.js";
 import { address, amended, askedNumber, go } from "./route.js";
@@ -10,6 +10,8 @@ const GRID = 32;
 const PAGE = 100;
 /** The most ranks or pairs of ranks for which one element is spelled out. */
 const CASES = 24;
+/** The most reasons below one grid. */
+const REASONS = 3;
 
 /** @param {Count} count */
 export function sign(count) {
@@ -21,7 +23,16 @@ export function sign(count) {
 export const fraction = ({ covered, total }) => `${figure(covered)}/${figure(total)}`;
 
 /** @param {Count} count */
-export const score = (count) => (count.total > 0 ? h("span.score", {}, sign(count), " ", fraction(count)) : "–");
+export function score(count) {
+  const status = statusOf(count);
+  return status === "none" ? "–" : h("span.score", {}, sign(count), " ", count.total > 0 ? fraction(count) : status);
+}
+
+/** What a score doesn't count. @param {Count} count */
+export function leftOut({ infeasible, waived }) {
+  const parts = [infeasible && `${figure(infeasible)} infeasible`, waived && `${figure(waived)} waived`];
+  return parts.some(Boolean) && h("span.quiet.left-out", {}, parts.filter(Boolean).join(", "));
+}
 
 /** @param {Count} count */
 export function meter(count) {
@@ -109,14 +120,16 @@ const testsIn = (set) => [...new Set(runsIn(set).map(testOf))];
 const fewOf = (tests) => tests.slice(0, 4).join(", ") + (tests.length > 4 ? ` and ${tests.length - 4} more` : "");
 
 /** Sends go down and receives across. An element with one end has one row. @param {Row} row @param {Case} own */
-export function grid(row, [, , iterations]) {
+export function grid(row, own) {
+  const [iterations, reasons] = [own[2], reasonsOf(own, true)];
   const [sends, receives] = row.last.map((last) => range(Math.min(last, 1), Math.min(last, GRID)));
   const sets = new Map(iterations.map(([send, receive, set]) => [`${send} ${receive}`, set]));
   const cell = (/** @type {number} */ send, /** @type {number} */ receive) => {
     const set = sets.get(`${send} ${receive}`) ?? 0;
-    const status = filter.covers[set] ? "covered" : "uncovered";
+    const at = reasons.length > 1 ? sends.indexOf(send) * receives.length + receives.indexOf(receive) : 0;
+    const [status, reason] = reasons[at] ?? [filter.covers[set] ? "covered" : "uncovered", ""];
     const which = [send && `send ${send}`, receive && `receive ${receive}`].filter(Boolean).join(" → ");
-    const title = `${which}: ${status}${filter.covers[set] ? ` by ${fewOf(testsIn(set))}` : ""}`;
+    const title = `${which}: ${status}${filter.covers[set] ? ` by ${fewOf(testsIn(set))}` : ""}${reason && `: ${reason}`}`;
     return h(`td.${status}`, { title, "aria-label": title }, STATUSES[status].sign);
   };
   const isPair = row.last[0] > 0 && row.last[1] > 0;
@@ -141,7 +154,18 @@ export function breakdown(row, byIteration, cases = casesOf(row)) {
     const tests = byIteration ? [...new Set(own[2].flatMap((iteration) => testsIn(iteration[2])))] : testsIn(own[1]);
     const by = count.covered > 0 ? `covered by ${fewOf(tests)}` : "uncovered";
     const label = [byIteration ? score(count) : sign(count), " ", own[0][0] !== null && `${ranksText(own[0])}: `];
-    return h("div.case", {}, h("p", {}, label, h("span.quiet", {}, by)), byIteration && grid(row, own));
+    const reasons = [...new Set(reasonsOf(own, byIteration))].filter((reason) => reason !== undefined);
+    const why = reasons
+      .slice(0, REASONS)
+      .map(([status, text]) => h("p.reason.quiet", {}, `${STATUSES[status].sign} ${status}: ${text}`));
+    return h(
+      "div.case",
+      {},
+      h("p", {}, label, count.total > 0 && h("span.quiet", {}, by)),
+      byIteration && (count.total > 0 || reasons.length > 1) && grid(row, own),
+      why,
+      reasons.length > REASONS && h("p.reason.quiet", {}, "Point at a cell for its own reason."),
+    );
   };
   const more = cases.length > CASES && `and ${figure(cases.length - CASES)} more; choose a rank to see them`;
   return h(

@@ -190,7 +190,7 @@ async function fileView(file) {
       `Lines ${figure(first)}–${figure(last)} of ${figure(length)}`,
       last < length && part(last + 1, "Later →"),
     );
-  const signs = /** @type {const} */ (["covered", "partial", "uncovered"]).map(
+  const signs = /** @type {const} */ (["covered", "partial", "uncovered", "infeasible", "waived"]).map(
     (status) =>
       /** @type {[Child, string]} */ ([
         h(`span.sign.${status}`, {}, STATUSES[status].sign),

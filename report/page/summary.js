@@ -1,10 +1,10 @@
 // The first view: how things stand, and what to do next.
 
-import { countFiles, filter } from "./counts.js";
+import { countFiles, filter, statusOf } from "./counts.js";
 import { criterionNamed, fileNamed, index, report } from "./data.js";
 import { h, joined, plural } from "./dom.js";
 import { GROUPS, MEANINGS } from "./glossary.js";
-import { andMore, command, fraction, meter, placeLink, score, table } from "./parts.js";
+import { andMore, command, fraction, leftOut, meter, placeLink, score, table } from "./parts.js";
 import { address } from "./route.js";
 
 const HEADLINES = [
@@ -95,22 +95,31 @@ function advice() {
 }
 
 function criteria() {
+  const hasExcuses = index.files.some((file) => file.excused.length > 0);
   const row = (/** @type {string} */ name) => {
     const count = countFiles(criterionNamed(name));
-    const label = count.total > 0 ? h("a", { href: address("elements", { criterion: name }) }, name) : name;
+    const label = statusOf(count) !== "none" ? h("a", { href: address("elements", { criterion: name }) }, name) : name;
     const change = report.baseline?.criteria[name];
     return [
       h("code", {}, label),
       MEANINGS[name],
       score(count),
       meter(count),
+      ...(hasExcuses ? [leftOut(count)] : []),
       ...(change ? [`+${change.gained} −${change.lost}`] : []),
     ];
   };
   const chosen = filter.criterion === null ? null : index.criteria[filter.criterion].name;
   return GROUPS.map(([title, meanings]) => {
     const names = Object.keys(meanings).filter((name) => chosen === null || name === chosen);
-    const headings = [title, "What it asks", "#Covered", "#%", ...(report.baseline ? ["#Since baseline"] : [])];
+    const headings = [
+      title,
+      "What it asks",
+      "#Covered",
+      "#%",
+      ...(hasExcuses ? ["#Left out"] : []),
+      ...(report.baseline ? ["#Since baseline"] : []),
+    ];
     return names.length > 0 && h("div.criteria", {}, table(headings, names.map(row)));
   });
 }
@@ -158,7 +167,7 @@ export function summaryView() {
         ? "Ranks are folded: any rank covers an element. For each rank's own coverage, make the report with -n. "
         : "Each rank has its own elements, so a line that three ranks can reach counts three times. ",
       `A call in one loop is required in its first k = ${report.k} iterations, in two loops in its first ${report.k ** 2}, and so on. `,
-      "Some uncovered pairs of a send and a receive can't happen at all, so message criteria may never reach 100%.",
+      "What is proved infeasible, or waived, is left out of the percentages.",
     ),
     criteria(),
     folded("Not measured", unmeasured),

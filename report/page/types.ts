@@ -9,12 +9,23 @@ declare global {
   type RunSet = number;
   type Place = [file: number, line: number];
   type Stop = [what: string, file: number, line: number, callers: Place[]];
-  type Case = [ranks: Ranks, runs: RunSet, iterations: [send: number, receive: number, runs: RunSet][]];
+  /** Each excuse is 0 for none, or else one more than a position in `Index.excuses`. */
+  type Case = [
+    ranks: Ranks,
+    runs: RunSet,
+    iterations: [send: number, receive: number, runs: RunSet][],
+    excuses: [itself: number, byIteration: number],
+  ];
+  type LeftOut = [infeasible: number, waived: number];
+  type Reason = [status: "infeasible" | "waived", text: string];
   type Reached = [Rank, RunSet][];
 
   interface Count {
     covered: number;
+    /** The covered and the uncovered. */
     total: number;
+    infeasible?: number;
+    waived?: number;
   }
 
   interface Finding {
@@ -62,8 +73,12 @@ declare global {
       name: string;
       edited: boolean;
       tallies: [criterion: number, ranks: Ranks, runs: RunSet, elements: number][];
+      excused: [criterion: number, ranks: Ranks, elements: LeftOut][];
     }[];
     next: { text: string; ends: Stop[] }[];
+    /** A cell of the grid is 0, or one more than a position in `reasons`. A single one stands for all. */
+    excuses: [elements: LeftOut, cells: number[]][];
+    reasons: Reason[];
     runs: Run[];
     smallest: string;
     /** What each kind of finding means, and what cures it. */

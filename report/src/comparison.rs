@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use serde::Serialize;
 use vali_elem::{Criterion, Element, Rounds, criteria};
-use vali_eval::{FindingKind, Tally};
+use vali_eval::{FindingKind, Row, Status, Tally};
 use vali_model::{Function, FunctionId, Table};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -23,6 +23,7 @@ type FindingKey = (FindingKind, BTreeSet<String>);
 pub struct Baseline {
     criteria: Vec<(Tally, HashMap<Key, BTreeSet<Rounds>>)>,
     findings: Vec<(FindingKey, Reported)>,
+    outlines: HashSet<u64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -138,7 +139,11 @@ impl Baseline {
             });
             (tally, covered)
         };
-        Baseline { criteria: criteria::ALL.iter().map(criterion).collect(), findings: keys.findings(scope) }
+        Baseline {
+            criteria: criteria::ALL.iter().map(criterion).collect(),
+            findings: keys.findings(scope),
+            outlines: keys.outlines.iter().copied().collect(),
+        }
     }
 
     /// The lost elements that it describes are those of `chosen`, or of any criterion if that is empty.
@@ -148,14 +153,24 @@ impl Baseline {
         for (criterion, (tally, covered)) in criteria::ALL.iter().zip(&self.criteria) {
             let mut compared = Compared { before: (*tally).into(), gained: 0, lost: 0 };
             scope.rows(criterion, |row| {
-                let before = covered.get(&keys.element(&row.element)).unwrap_or(&nothing);
+                let key = keys.element(&row.element);
+                let before = covered.get(&key).unwrap_or(&nothing);
                 compared.gained += row.covered.difference(before).count() as u64;
-                for rounds in before.difference(&row.covered).filter(|rounds| rounds.is_within(row.last)) {
+                let is_lost =
+                    |own: &&Rounds| own.is_within(row.last) && row.status(**own) == Status::Uncovered;
+                for rounds in before.iter().filter(is_lost) {
                     compared.lost += 1;
                     if lost.len() < DESCRIBED && (chosen.is_empty() || chosen.contains(&criterion)) {
                         let sentence = scope.names.sentence(&row.element, *rounds, false, &is_shared);
                         lost.extend(described.insert(sentence.clone()).then_some(sentence));
                     }
+                }
+                // Today's waivers count on both sides, so that writing one is no gain.
+                if tally.waived == 0 && key.1.iter().all(|outline| self.outlines.contains(outline)) {
+                    let covered = before.iter().copied().filter(|own| own.is_within(row.last)).collect();
+                    let waived = Row { covered, ..row }.tally().waived.min(compared.before.uncovered);
+                    compared.before.uncovered -= waived;
+                    compared.before.waived += waived;
                 }
             });
             all.push((criterion.name, compared));

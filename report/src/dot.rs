@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use vali_elem::{Automaton, Criterion, Element, End, Pcfg, Rounds};
-use vali_eval::Coverage;
+use vali_eval::{Coverage, Status};
 use vali_model::{FunctionId, NodeId, Rank};
 
 use crate::{Names, printable};
@@ -20,16 +20,19 @@ fn node_name(function: FunctionId, node: NodeId, rank: Option<Rank>) -> String {
     format!("f{function}n{node}{}", rank.map(|rank| format!("r{rank}")).unwrap_or_default())
 }
 
-/// One cluster for each function on each rank, with sync edges dashed. With `coverage`, what is
-/// uncovered is red, and says so.
+/// One cluster for each function on each rank, with sync edges dashed. What is infeasible or waived is
+/// grey and, with `coverage`, what is uncovered is red. Each says so.
 pub fn pcfg(pcfg: &Pcfg, names: &Names, coverage: Option<&Coverage>) -> String {
-    let attributes = |label: String, element: Element| match coverage
-        .is_some_and(|coverage| !coverage.has(&(element, Rounds::default())))
-    {
-        true => {
-            format!("label={}, color=red, fontcolor=red", quoted(format!("{label}\nuncovered").trim_start()))
-        }
-        false => format!("label={}", quoted(&label)),
+    let nothing = Coverage::default();
+    let attributes = |label: String, element: Element| {
+        let status = coverage.unwrap_or(&nothing).status(pcfg, &(element, Rounds::default()));
+        let colour = match status {
+            Status::Uncovered if coverage.is_some() => "red",
+            Status::Infeasible | Status::Waived => "gray50",
+            _ => return format!("label={}", quoted(&label)),
+        };
+        let label = quoted(format!("{label}\n{}", status.name()).trim_start());
+        format!("label={label}, color={colour}, fontcolor={colour}")
     };
     let mut lines = vec!["digraph pcfg {".to_owned(), "  node [shape=box];".into()];
     for (id, rank, flow) in pcfg.flows() {

@@ -44,7 +44,7 @@ pub(crate) fn totals<'a>(lines: impl Iterator<Item = &'a Line> + Clone) -> [Coun
     [lines.map(|line| line.covered).collect(), outcomes.collect()]
 }
 
-/// In the order of their paths. What any rank has covered is covered.
+/// In the order of their paths. What any rank has covered is covered, and what is waived is not there.
 pub(crate) fn files(scope: &Scope) -> Vec<File> {
     let program = scope.names.program;
     let (mut files, mut outcomes) =
@@ -52,6 +52,7 @@ pub(crate) fn files(scope: &Scope) -> Vec<File> {
     for criterion in criteria::ALL.iter().filter(|criterion| ["lines", "branches"].contains(&criterion.name))
     {
         scope.rows(criterion, |row| match row.element {
+            _ if !row.status(row.last).counts() => {}
             Element::Line { file, line, .. } => {
                 files.entry(file).or_default().lines.entry(line).or_default().covered |=
                     !row.covered.is_empty()

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use vali_elem::Criterion;
 
 use crate::files::{self, File, totals};
-use crate::text::{count, difference, fraction, heading, percentage};
+use crate::text::{count, difference, fraction, heading, left_out, percentage};
 use crate::{Counts, Report, Reported, Scope, printable};
 
 /// Of each list, and of a file's uncovered ranges.
@@ -59,20 +59,26 @@ fn finding(reported: &Reported) -> String {
 
 fn criteria(report: &Report, chosen: &[&Criterion]) -> String {
     let (title, rule) = if report.baseline.is_some() { (" Change |", "--:|") } else { ("", "") };
+    let has_excuses = report.shown(chosen).any(|(_, counts)| left_out(counts).is_some());
+    let (excuses, their_rule) = if has_excuses { (" Left out |", "---|") } else { ("", "") };
     let row = |(name, counts): (&str, &Counts)| {
+        let own = has_excuses.then(|| format!(" {} |", left_out(counts).unwrap_or_default()));
         let before = report.baseline.as_ref().and_then(|baseline| baseline.criterion(name));
         let change = before.map(|before| format!(" {} |", difference(&before.before, counts)));
         format!(
-            "| `{name}` | {} | {} |{}\n",
+            "| `{name}` | {} | {} |{}{}\n",
             fraction(counts),
             percentage(counts),
-            change.unwrap_or_default()
+            change.unwrap_or_default(),
+            own.unwrap_or_default()
         )
     };
-    let shown = report.shown(chosen).filter(|(_, counts)| counts.total() > 0 || !chosen.is_empty());
+    let shown = report.shown(chosen).filter(|(_, counts)| counts.all() > 0 || !chosen.is_empty());
     match String::from_iter(shown.map(row)) {
         rows if rows.is_empty() => "There is nothing to cover.\n".into(),
-        rows => format!("| Criterion | Covered | % |{title}\n|---|--:|--:|{rule}\n{rows}"),
+        rows => {
+            format!("| Criterion | Covered | % |{title}{excuses}\n|---|--:|--:|{rule}{their_rule}\n{rows}")
+        }
     }
 }
 

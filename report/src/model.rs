@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use serde::{Serialize, Serializer};
-use vali_elem::{Criterion, Pcfg, View, criteria};
-use vali_eval::{Coverage, Events, Layouts, Run, Tally};
+use vali_elem::{Criterion, Pcfg, Rounds, Site, View, criteria};
+use vali_eval::{Coverage, Events, Layouts, Row, Run, Status, Tally};
 
 use crate::ends::Ends;
 use crate::notes::{self, NotMeasured};
@@ -112,8 +112,14 @@ pub struct Counts {
 }
 
 impl Counts {
+    /// Those that the percentage is of.
     pub fn total(&self) -> u64 {
         self.covered.saturating_add(self.uncovered)
+    }
+
+    /// With the infeasible and the waived.
+    pub fn all(&self) -> u64 {
+        self.total().saturating_add(self.infeasible).saturating_add(self.waived)
     }
 
     /// `None` with no elements.
@@ -134,16 +140,9 @@ impl FromIterator<bool> for Counts {
 }
 
 impl From<Tally> for Counts {
-    fn from(Tally { covered, uncovered, unexpected }: Tally) -> Counts {
-        Counts { covered, uncovered, unexpected, ..Counts::default() }
+    fn from(Tally { covered, uncovered, infeasible, waived, unexpected }: Tally) -> Counts {
+        Counts { covered, uncovered, infeasible, waived, unexpected, elements: None }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Covered,
-    Uncovered,
 }
 
 #[derive(Debug, Serialize)]
@@ -156,6 +155,20 @@ pub struct Listed {
     pub description: String,
     #[serde(flatten)]
     pub ends: Ends,
+}
+
+impl Listed {
+    pub(crate) fn of(scope: &Scope, row: &Row, rounds: Rounds, is_shared: &dyn Fn(&Site) -> bool) -> Listed {
+        let (names, status) = (scope.names, row.status(rounds));
+        Listed {
+            id: names.id(&row.element, rounds),
+            status,
+            reason: scope.reason(row, rounds),
+            unexpected: row.is_unexpected(rounds),
+            description: names.sentence(&row.element, rounds, status == Status::Covered, is_shared),
+            ends: names.ends(&row.element, rounds),
+        }
+    }
 }
 
 impl Report {
@@ -180,7 +193,7 @@ impl Report {
         for criterion in criteria::ALL {
             let mut counts = Counts::from(scope.tally(criterion));
             if lists && chosen.contains(&criterion) {
-                let total = counts.total();
+                let total = counts.all();
                 ensure!(
                     total <= MAX_LISTED,
                     "{} has {total} elements, and at most {MAX_LISTED} can be listed; lower -k or leave out -n",
@@ -188,19 +201,7 @@ impl Report {
                 );
                 let elements = counts.elements.insert(Vec::new());
                 scope.rows(criterion, |row| {
-                    for rounds in
-                        row.last.all().filter(|rounds| !row.unexpected || row.covered.contains(rounds))
-                    {
-                        let covered = row.covered.contains(&rounds);
-                        elements.push(Listed {
-                            id: names.id(&row.element, rounds),
-                            status: if covered { Status::Covered } else { Status::Uncovered },
-                            reason: None,
-                            unexpected: row.unexpected,
-                            description: names.sentence(&row.element, rounds, covered, &is_shared),
-                            ends: names.ends(&row.element, rounds),
-                        });
-                    }
+                    elements.extend(row.all().map(|rounds| Listed::of(scope, &row, rounds, &is_shared)));
                 });
             }
             all.push((criterion.name, counts));
@@ -209,6 +210,7 @@ impl Report {
         let mut warnings = [evidence.warnings, &notes::warnings(pcfg, runs, jobs, names)].concat();
         let stale = stale::functions(evidence, names);
         warnings.extend(stale::warning(&stale));
+        warnings.extend(pcfg.proof_limits(&|function, place| names.at(function, place)));
         warnings.extend(changes.and_then(Changes::warning));
         let unexpected =
             Vec::from_iter(all.iter().filter(|(_, counts)| counts.unexpected > 0).map(|(name, _)| *name));

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use vali_elem::{Criterion, criteria};
-use vali_eval::{Attribution, Covered, RunSet, smallest};
+use vali_eval::{Attribution, Covered, RunSet, Status, smallest};
 
 use crate::text::count;
 use crate::{RunSummary, Scope, printable};
@@ -43,6 +43,8 @@ pub struct Covering {
 #[derive(Serialize)]
 struct Credited {
     id: String,
+    status: Status,
+    reason: Option<String>,
     description: String,
     runs: Vec<RunSummary>,
 }
@@ -155,11 +157,14 @@ impl Covering {
                 if place.as_ref().is_none_or(is_there) {
                     // A row may have a million million pairs of iterations.
                     let all = row.covered.iter().copied().chain(row.uncovered().take(MAX_ELEMENTS));
-                    let own = all.filter(|rounds| !is_id || names.id(&row.element, *rounds) == wanted);
+                    let excused = row.all().take(MAX_ELEMENTS).filter(|own| !row.status(*own).counts());
+                    let own = all
+                        .chain(excused)
+                        .filter(|rounds| !is_id || names.id(&row.element, *rounds) == wanted);
                     let room = (MAX_ELEMENTS + 1).saturating_sub(found.len());
-                    found.extend(
-                        own.take(room).map(|rounds| ((row.element, rounds), row.covered.contains(&rounds))),
-                    );
+                    found.extend(own.take(room).map(|rounds| {
+                        ((row.element, rounds), (row.status(rounds), scope.reason(&row, rounds)))
+                    }));
                 }
             });
         }
@@ -174,8 +179,8 @@ impl Covering {
         );
 
         let (mut found, is_shared) = (Vec::from_iter(found), scope.shared_sites());
-        found.sort_by_key(|(_, is_covered)| !is_covered);
-        let credited = |((element, rounds), is_covered): (Covered, bool)| {
+        found.sort_by_key(|(_, (status, _))| *status);
+        let credited = |((element, rounds), (status, reason)): (Covered, (Status, Option<String>))| {
             let runs = attribution.runs(attribution.set(&(element, rounds)));
             let mut runs = Vec::from_iter(
                 runs.map(|run| RunSummary::of(&scope.evidence.runs[run], &scope.evidence.pcfg.view)),
@@ -183,7 +188,9 @@ impl Covering {
             runs.reverse();
             Credited {
                 id: names.id(&element, rounds),
-                description: names.sentence(&element, rounds, is_covered, &is_shared),
+                status,
+                reason,
+                description: names.sentence(&element, rounds, status == Status::Covered, &is_shared),
                 runs,
             }
         };
@@ -200,7 +207,8 @@ impl Covering {
                 None => run.id.clone(),
             });
             let lines = runs.chain(more(own.runs.len(), SHOWN.1)).map(|run| format!("\n  {run}"));
-            printable(&own.description)
+            let excuse = own.reason.as_ref().map(|reason| format!(" [{}: {reason}]", own.status.name()));
+            printable(&format!("{}{}", own.description, excuse.unwrap_or_default()))
                 + if own.runs.is_empty() { "" } else { " in:" }
                 + &String::from_iter(lines)
         };

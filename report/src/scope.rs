@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use vali_elem::{CallRef, Criterion, Element, Site};
-use vali_eval::{Row, Tally};
+use vali_elem::{CallRef, Criterion, Element, Rounds, Site};
+use vali_eval::{Row, Status, Tally};
 
 use crate::{Changes, Evidence, Names};
 
@@ -44,6 +44,16 @@ impl Scope<'_> {
                 visit(row);
             }
         });
+    }
+
+    /// Why a row is infeasible or waived at these iterations, if it is.
+    pub(crate) fn reason(&self, row: &Row, rounds: Rounds) -> Option<String> {
+        let (pcfg, spell) = (self.evidence.pcfg, |function, place| self.names.at(function, place));
+        match row.status(rounds) {
+            Status::Infeasible => Some(pcfg.why_infeasible(&row.element, rounds, &spell)),
+            Status::Waived => row.waived.by(rounds).map(|waiver| pcfg.waivers.all[waiver].reason.clone()),
+            Status::Covered | Status::Uncovered => None,
+        }
     }
 
     pub(crate) fn tally(&self, criterion: &Criterion) -> Tally {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use vali_elem::{Criterion, Element, Rounds, criteria};
-use vali_eval::{Choices, Covered};
+use vali_eval::{Choices, Covered, Status};
 
 use crate::{Evidence, Scope};
 
@@ -39,12 +39,13 @@ pub fn next(scope: &Scope, chosen: &[&Criterion], most: usize) -> Vec<Covered> {
             },
         );
         let mut seen = HashSet::new();
-        let mut picked =
-            Vec::from_iter(own.filter(|covered| !coverage.has(covered) && seen.insert(*covered)).take(most));
+        let is_gap = |covered: &Covered| coverage.status(pcfg, covered) == Status::Uncovered;
+        let mut picked = Vec::from_iter(own.filter(|own| is_gap(own) && seen.insert(*own)).take(most));
         let mut others = Vec::new();
         scope.rows(criterion, |row| {
             let room = most.saturating_sub(others.len());
-            // Most pairs of iterations can't happen. Unasked, only the first gap in a row is worth naming.
+            // Many pairs of iterations that no proof rules out can't happen either, so they wait to be asked
+            // for. Unasked, only the first gap in a row is worth naming.
             let is_pair = matches!(row.element, Element::Message { .. }) && criterion.by_iteration;
             let from_row = if !chosen.is_empty() { room } else { room.min(usize::from(!is_pair)) };
             others.extend(
@@ -64,5 +65,8 @@ pub fn next(scope: &Scope, chosen: &[&Criterion], most: usize) -> Vec<Covered> {
         suggestions.extend(lists[index].next().filter(|next| !suggestions.contains(next)));
     }
     suggestions.truncate(most);
+    if suggestions.is_empty() && chosen.is_empty() && most > 0 {
+        return next(scope, &telling[..1], most);
+    }
     suggestions
 }

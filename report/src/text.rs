@@ -36,7 +36,15 @@ fn view(report: &Report) -> String {
     format!("{ranks}, k = {}", report.k)
 }
 
-/// The criteria in two columns, or the chosen ones in one.
+/// Such as "40 infeasible, 2 waived".
+pub(crate) fn left_out(counts: &Counts) -> Option<String> {
+    let parts = [(counts.infeasible, "infeasible"), (counts.waived, "waived")];
+    let parts =
+        Vec::from_iter(parts.iter().filter(|own| own.0 > 0).map(|(number, word)| format!("{number} {word}")));
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+/// The criteria in two columns, or the chosen ones in one, and what their figures leave out.
 fn columns(report: &Report, chosen: &[&Criterion], figures: impl Fn(&Counts) -> [String; 2]) -> String {
     let cells = Vec::from_iter(report.shown(chosen).map(|(name, counts)| (name, figures(counts))));
     let height = if chosen.is_empty() { cells.len().div_ceil(2) } else { cells.len() };
@@ -49,6 +57,16 @@ fn columns(report: &Report, chosen: &[&Criterion], figures: impl Fn(&Counts) -> 
             *line += &format!("  {name:<names$} {one:>first$} {other:>second$}  ");
         }
     }
+    let mut all = Counts::default();
+    for (position, (_, counts)) in report.shown(chosen).enumerate() {
+        all.infeasible = all.infeasible.saturating_add(counts.infeasible);
+        all.waived = all.waived.saturating_add(counts.waived);
+        if let Some(own) = left_out(counts).filter(|_| !chosen.is_empty()) {
+            lines[position] += &format!("({own})");
+        }
+    }
+    let all = left_out(&all).filter(|_| chosen.is_empty());
+    lines.extend(all.map(|all| format!("  Left out of these: {all}; --criterion shows each one's")));
     lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
 }
 
@@ -145,11 +163,13 @@ pub fn elements(report: &Report, chosen: &[&Criterion]) -> String {
     let mut text = format!("Required elements, {}\n", view(report));
     text += &columns(report, chosen, |counts| [counts.total().to_string(), String::new()]);
     for (name, counts) in &report.criteria {
-        let listed = counts
-            .elements
-            .iter()
-            .flatten()
-            .map(|listed| printable(&format!("{} {}", listed.id, listed.description)));
+        let mut listed = Vec::from_iter(counts.elements.iter().flatten());
+        listed.sort_by_key(|listed| listed.status);
+        let listed = listed.into_iter().map(|listed| {
+            let excuse =
+                listed.reason.as_ref().map(|reason| format!(" [{}: {reason}]", listed.status.name()));
+            printable(&format!("{} {}{}", listed.id, listed.description, excuse.unwrap_or_default()))
+        });
         text += &section(name, listed.collect(), usize::MAX);
     }
     text + &not_measured(report)

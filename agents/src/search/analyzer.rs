@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use vali_elem::{Criterion, Element, Family, Pcfg, Rounds, Side};
-use vali_eval::{Coverage, Covered};
+use vali_eval::{Coverage, Covered, Status};
 use vali_model::{EdgeId, Expr, FunctionId, NodeId, Outcome};
 
 pub struct Analyzer<'a> {
@@ -63,9 +63,13 @@ impl<'a> Analyzer<'a> {
         let is_required = self.pcfg.last_rounds(&edge).is_some_and(|last| rounds.is_within(last));
         let missing = |criterion: &&Criterion| {
             let rounds = if criterion.by_iteration { rounds } else { Rounds::default() };
-            let is_on_edges =
-                self.pcfg.elements_on(send, receive).any(|element| criterion.concerns(self.pcfg, &element));
-            (is_required || !criterion.by_iteration) && is_on_edges && !self.passing.has(&(edge, rounds))
+            let is_gap = |element: Element| {
+                criterion.concerns(self.pcfg, &element)
+                    && self.passing.status(self.pcfg, &(element, rounds)) == Status::Uncovered
+            };
+            (is_required || !criterion.by_iteration)
+                && !self.passing.has(&(edge, rounds))
+                && self.pcfg.elements_on(send, receive).any(is_gap)
         };
         self.criteria.iter().any(missing)
     }
@@ -101,8 +105,10 @@ impl<'a> Analyzer<'a> {
         let events =
             [Side::Send, Side::Receive].into_iter().flat_map(|side| Family::Events(side).list(self.pcfg));
         let mut running = events.filter(|event| self.passing.has(&(*event, Rounds::default())));
-        let more_iterations = running
-            .any(|event| self.pcfg.last_rounds(&event).is_some_and(|last| !self.passing.has(&(event, last))));
+        let more_iterations = running.any(|event| {
+            let row = self.pcfg.last_rounds(&event).map(|last| self.passing.row(self.pcfg, event, last));
+            row.is_some_and(|row| row.tally().uncovered > 0)
+        });
         let nothing =
             self.criteria.iter().all(|criterion| self.passing.tally(self.pcfg, criterion).uncovered == 0);
         Needs { constants: constants.into_iter().collect(), more_iterations, nothing }

@@ -19,6 +19,7 @@ use anyhow::{Result, bail, ensure};
 use vali_elem::{Criterion, Pcfg};
 use vali_eval::{Finding, Layouts, Run, Schedule};
 use vali_exec::{Executable, Invocation, Launcher, Limits, Sandbox, Store, Suppressions};
+use vali_report::Names;
 
 use crate::llm::Client;
 use crate::runner::{Execution, Runner, Verdict};
@@ -33,6 +34,8 @@ use writer::Writer;
 const PLATEAU: usize = 12;
 /// After so many, a program with no competing messages has nothing left to look for.
 const HOPELESS: usize = 200;
+/// With nothing left uncovered, so many more runs look for a race: equal messages can cover every order.
+const LAST_CHECKS: usize = 2 * PLATEAU;
 const MEMORY_LIMIT: u64 = 2 << 30;
 /// Between looks for a model's reply, when there is nothing else to do.
 const POLL: Duration = Duration::from_millis(20);
@@ -113,6 +116,9 @@ pub fn generate(
     layouts: &Layouts,
     report: &mut dyn FnMut(Progress),
 ) -> Result<Generated> {
+    // This makes the proofs, before the search's time starts.
+    let names = Names::new(pcfg.program, &request.folder);
+    let unproved = pcfg.proof_limits(&|function, place| names.at(function, place));
     let sandbox = Sandbox::new(
         &request.executable.path,
         request.launcher.clone(),
@@ -153,7 +159,7 @@ pub fn generate(
     let author = suite::Author { request, runner: &search.runner, critic: &search.critic, timeout };
     let suite = author.write(|| report(search.progress()))?;
     runs.extend(suite.runs);
-    let warnings = refusal.into_iter().chain(troubles).chain(suite.warnings).collect();
+    let warnings = refusal.into_iter().chain(unproved).chain(troubles).chain(suite.warnings).collect();
     Ok(Generated {
         cases: suite.cases,
         findings: suite.findings,
@@ -284,7 +290,11 @@ impl Search<'_> {
         const COVERING: &[Aim] = &[Aim::Element];
         const EXPLORING: &[Aim] = &[Aim::Frontier, Aim::Starve];
         const RACING: &[Aim] = &[Aim::Race, Aim::Frontier];
-        if !self.has_competition && (self.needs.nothing || self.since_gain > HOPELESS) {
+        let is_done = match self.has_competition {
+            true => self.needs.nothing && self.since_gain >= LAST_CHECKS,
+            false => self.needs.nothing || self.since_gain > HOPELESS,
+        };
+        if is_done {
             return Ok(false);
         }
         // What each turn prefers; `None` is a new input. A turn with nothing to do gets a new input too.

@@ -40,7 +40,8 @@ impl Aim {
                 || chosen.is_empty() && AIMED.contains(&own.name)
         };
         // A test calls the function itself, on any rank, so neither callers nor ranks tell its sites apart.
-        let view = View { ranks: None, context: 0, roles: Vec::new(), ..view.clone() };
+        // Nor does anything hold that could be proved from the program's own calls.
+        let view = View { ranks: None, context: 0, roles: Vec::new(), proof_budget: 0, ..view.clone() };
         Aim { view, criteria: criteria::ALL.iter().filter(is_aimed).collect() }
     }
 }

@@ -8,18 +8,22 @@ use vali_eval::{Attribution, RunSet};
 use vali_model::Rank;
 
 use super::Files;
+use super::excuses::Excuses;
 use crate::Scope;
 use crate::ends::{Ends, Point};
 
 /// How many sync edges, s-uses, and s-c- and s-p-uses get a row although no rank has covered them.
 const MAX_UNSEEN: [usize; 3] = [100_000, 20_000, 20_000];
+/// And how many that are infeasible or waived.
+const MAX_EXCUSED: [usize; 3] = [20_000, 4_000, 4_000];
 
 /// The rank of an element, or of its send, and that of its receive.
 pub type Ranks = [Option<Rank>; 2];
 /// What is there, a file, a line, and the file and line of each caller.
 pub type Stop = (String, usize, u32, Vec<(usize, u32)>);
-/// An element's ranks, the runs that covered it, and the runs that did at each pair of iterations.
-type Case = (Ranks, u32, Vec<[u32; 3]>);
+/// An element's ranks, the runs that covered it, the runs that did at each pair of iterations, and its
+/// excuses: by itself, and by iteration.
+type Case = (Ranks, u32, Vec<[u32; 3]>, [u32; 2]);
 
 struct Row {
     /// A bit for each criterion that has it.
@@ -45,26 +49,11 @@ pub struct Elements {
     by_file: Vec<Vec<usize>>,
     /// For each file, how many elements start in it: by criterion, ranks and the runs that covered them.
     tallies: Vec<BTreeMap<(usize, Ranks, RunSet), u64>>,
+    /// The same for those that are infeasible, and those that are waived.
+    excused: Vec<BTreeMap<(usize, Ranks), [u64; 2]>>,
+    pub excuses: Excuses,
     /// For each criterion, whether some of its uncovered elements have no row.
     pub unlisted: Vec<bool>,
-}
-
-/// An element with its ranks taken out.
-fn split(mut element: Element) -> (Element, Ranks) {
-    let ranks = match &mut element {
-        Element::Line { rank, .. }
-        | Element::Node { rank, .. }
-        | Element::Edge { rank, .. }
-        | Element::Pair { rank, .. }
-        | Element::Def { rank, .. }
-        | Element::Construct { rank, .. }
-        | Element::Site { end: End { rank, .. }, .. }
-        | Element::Event { end: End { rank, .. }, .. }
-        | Element::Fill { end: End { rank, .. } } => [rank.take(), None],
-        Element::Message { send, receive, .. } => [send.rank.take(), receive.rank.take()],
-        Element::Collective { .. } => [None, None],
-    };
-    (element, ranks)
 }
 
 /// An element's ends in the order of execution. `nouns` are the words for a `node` and for a `to`.
@@ -159,22 +148,28 @@ impl Elements {
             sync_edges: Vec::new(),
             by_file: vec![Vec::new(); files.all.len()],
             tallies: vec![BTreeMap::new(); files.all.len()],
+            excused: vec![BTreeMap::new(); files.all.len()],
+            excuses: Excuses::default(),
             unlisted: vec![false; criteria::ALL.len()],
         };
-        let (mut positions, is_shared) = (HashMap::<Element, Option<usize>>::new(), scope.shared_sites());
+        let (mut positions, is_shared) = (HashMap::<Element, usize>::new(), scope.shared_sites());
         let seen = HashSet::<Element>::from_iter(
-            scope.evidence.coverage.elements().map(|element| split(*element).0),
+            scope.evidence.coverage.elements().map(|element| element.without_ranks().0),
         );
-        let mut room = MAX_UNSEEN;
+        let mut rooms = [MAX_UNSEEN, MAX_EXCUSED];
         for (number, criterion) in criteria::ALL.iter().enumerate() {
+            all.excuses.renew();
             scope.rows(criterion, |row| {
-                let (folded, ranks) = split(row.element);
-                // A row is listed with all of its ranks, or not at all.
-                let position = *positions.entry(folded).or_insert_with(|| {
+                let ((folded, ranks), tally) = (row.element.without_ranks(), row.tally());
+                // A row is listed with all of the ranks on which it counts, or not at all.
+                let position = positions.get(&folded).copied().or_else(|| {
                     if let Some(kind) = message_kind(&folded).filter(|_| !seen.contains(&folded)) {
-                        room[kind] = room[kind].checked_sub(1)?;
+                        let room = &mut rooms[usize::from(tally.uncovered == 0)][kind];
+                        *room = room.checked_sub(1)?;
                     }
-                    Some(all.add(&folded, stops_of(&folded, scope, files, &is_shared)))
+                    let position = all.add(&folded, stops_of(&folded, scope, files, &is_shared));
+                    positions.insert(folded, position);
+                    Some(position)
                 });
                 let home = match position {
                     Some(position) => all.rows[position].stops[0].1,
@@ -186,18 +181,23 @@ impl Elements {
                     *sum = sum.saturating_add(count);
                 };
                 row.covered.iter().for_each(|rounds| count(set(*rounds), 1));
-                count(
-                    RunSet::EMPTY,
-                    if row.unexpected { 0 } else { row.last.count() - row.covered.len() as u64 },
-                );
+                count(RunSet::EMPTY, tally.uncovered);
+                if tally.infeasible > 0 || tally.waived > 0 {
+                    let [infeasible, waived] = all.excused[home].entry((number, ranks)).or_default();
+                    *infeasible = infeasible.saturating_add(tally.infeasible);
+                    *waived = waived.saturating_add(tally.waived);
+                }
 
                 let Some(own) = position.map(|position| &mut all.rows[position]) else {
-                    all.unlisted[number] = true;
+                    all.unlisted[number] |= tally.uncovered > 0;
                     return;
                 };
                 own.criteria |= 1 << number;
-                let case =
-                    own.cases.entry(ranks).or_insert_with(|| (ranks, set(Rounds::default()).0, Vec::new()));
+                let case = own
+                    .cases
+                    .entry(ranks)
+                    .or_insert_with(|| (ranks, set(Rounds::default()).0, Vec::new(), [0, 0]));
+                case.3[usize::from(criterion.by_iteration)] = all.excuses.of(scope, &row, &tally);
                 if criterion.by_iteration {
                     own.last = row.last;
                     case.2 = row
@@ -242,6 +242,10 @@ impl Elements {
 
     pub fn sync_edges(&self) -> Rows<'_> {
         self.rows(&self.sync_edges)
+    }
+
+    pub fn excused(&self, file: usize) -> Vec<(usize, Ranks, [u64; 2])> {
+        self.excused[file].iter().map(|((criterion, ranks), counts)| (*criterion, *ranks, *counts)).collect()
     }
 
     pub fn tallies(&self, file: usize) -> Vec<(usize, Ranks, u32, u64)> {

@@ -10,7 +10,8 @@ use vali_model::{FunctionId, NodeId, Place, Rank};
 use super::Files;
 use crate::Scope;
 
-/// Each rank that can get there, with the runs in which it did. There are none where no probe can tell.
+/// Each rank that can get there, with the runs in which it did. There are none where no probe can tell,
+/// and none for which it is infeasible or waived.
 type Reached = Vec<(Option<Rank>, u32)>;
 
 #[derive(Serialize)]
@@ -27,20 +28,25 @@ pub fn by_file(scope: &Scope, files: &Files, attribution: &Attribution) -> Vec<V
     let (names, mut flows) = (scope.names, BTreeMap::<FunctionId, Vec<(Option<Rank>, &Flow)>>::new());
     scope.evidence.pcfg.flows().for_each(|(id, rank, flow)| flows.entry(id).or_default().push((rank, flow)));
     let mut sites = BTreeMap::<CallRef, Reached>::new();
+    let runs = |element: Element| {
+        let own = (element, Rounds::default());
+        scope.evidence.coverage.status(scope.evidence.pcfg, &own).counts().then(|| attribution.set(&own).0)
+    };
     for &(side, end) in scope.evidence.pcfg.ends.keys() {
-        let set = attribution.set(&(Element::Site { side, end }, Rounds::default()));
-        sites.entry(end.site.call).or_default().push((end.rank, set.0));
+        sites
+            .entry(end.site.call)
+            .or_default()
+            .extend(runs(Element::Site { side, end }).map(|set| (end.rank, set)));
     }
     let mut graphs = Vec::from_iter(files.all.iter().map(|_| Vec::new()));
     for (id, flows) in flows {
         let function = &names.program.functions[id];
         let reached = |unwatched: bool, element: &dyn Fn(Option<Rank>, &Flow) -> Option<Element>| {
-            let own = flows.iter().filter_map(|(rank, flow)| {
-                Some((*rank, attribution.set(&(element(*rank, flow)?, Rounds::default())).0))
-            });
-            Some(Reached::from_iter(own))
-                .filter(|all| !all.is_empty())
-                .map(|all| if unwatched { Vec::new() } else { all })
+            let own =
+                Vec::from_iter(flows.iter().filter_map(|(rank, flow)| Some((*rank, element(*rank, flow)?))));
+            let counted =
+                own.iter().filter(|_| !unwatched).filter_map(|(rank, own)| Some((*rank, runs(*own)?)));
+            (!own.is_empty()).then(|| Reached::from_iter(counted))
         };
         let nodes = function.nodes.entries().filter_map(|(node, own)| {
             let ranks = reached(own.unwatched, &|rank, flow| {

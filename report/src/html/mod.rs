@@ -6,6 +6,7 @@
 
 mod blocks;
 mod elements;
+mod excuses;
 mod graphs;
 mod source;
 mod timelines;
@@ -108,7 +109,7 @@ pub fn page(
     data += &blocks::data("edges", &elements.sync_edges())?;
     data += &blocks::data("traffic", &timelines::traffic(scope))?;
 
-    let file = |(position, (name, path)): (usize, &(String, String))| json!({ "name": name, "edited": program.edited.contains(path), "tallies": elements.tallies(position) });
+    let file = |(position, (name, path)): (usize, &(String, String))| json!({ "name": name, "edited": program.edited.contains(path), "tallies": elements.tallies(position), "excused": elements.excused(position) });
     let criterion = |(position, own): (usize, &Criterion)| json!({ "name": own.name, "byIteration": own.by_iteration, "unlisted": elements.unlisted[position] });
     let next = report.next.iter().zip(&report.next_ends);
     let index = json!({
@@ -120,6 +121,8 @@ pub fn page(
         "criteria": Vec::from_iter(criteria::ALL.iter().enumerate().map(criterion)),
         "files": Vec::from_iter(files.all.iter().enumerate().map(file)),
         "next": Vec::from_iter(next.map(|(text, ends)| json!({ "text": text, "ends": elements::stops(ends, ["at", ""], &files) }))),
+        "excuses": elements.excuses.all,
+        "reasons": elements.excuses.reasons,
         "runs": runs.runs,
         "smallest": runs.verdict(),
         "sets": Vec::from_iter(attribution.sets.iter().map(|(rest, run)| (rest.0, run))),

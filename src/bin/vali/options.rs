@@ -51,6 +51,9 @@ pub struct ViewOptions {
     /// How many callers tell the sites of an MPI call apart, from 0 to 3
     #[arg(long, value_name = "C", default_value_t = View::default().context)]
     context: usize,
+    /// How many steps the proofs of infeasibility may take; with 0, nothing is proved
+    #[arg(long, value_name = "STEPS", default_value_t = View::default().proof_budget, value_parser = steps, allow_negative_numbers = true)]
+    proof_budget: u64,
     /// Only this criterion, in detail; it may be repeated
     #[arg(long = "criterion", value_name = "NAME", value_parser = criterion)]
     pub criteria: Vec<&'static Criterion>,
@@ -87,6 +90,7 @@ impl ViewOptions {
             k: self.k,
             max_depth: self.max_depth,
             context: self.context,
+            proof_budget: self.proof_budget,
             roles: self.operands.iter().map(role).collect::<Result<_>>()?,
         };
         view.check()?;
@@ -107,6 +111,10 @@ fn whole(text: &str, most: u32) -> Result<u32, String> {
 
 fn k(text: &str) -> Result<u32, String> {
     whole(text, View::MAX_K)
+}
+
+fn steps(text: &str) -> Result<u64, String> {
+    text.parse().map_err(|_| "it must be a whole number of steps, or 0".into())
 }
 
 pub fn ranks(text: &str) -> Result<u32, String> {

@@ -159,8 +159,13 @@ impl Report {
         for (criterion, least) in &self.fail_under {
             match report.counts(criterion).and_then(|counts| Some((counts, counts.percentage()?))) {
                 None => output::warn(&[format!(
-                    "{} has no elements, so --fail-under says nothing of it",
-                    criterion.name
+                    "{} has no elements{}, so --fail-under says nothing of it",
+                    criterion.name,
+                    if report.counts(criterion).is_some_and(|own| own.all() > 0) {
+                        " but infeasible or waived ones"
+                    } else {
+                        ""
+                    }
                 )]),
                 Some((counts, percent)) if percent < *least => {
                     vali::say(format!(
