@@ -2,11 +2,13 @@
 
 mod automaton;
 mod calls;
+mod conditions;
 pub mod criteria;
 mod depth;
 mod element;
 mod family;
 mod flow;
+mod guards;
 mod matching;
 mod pcfg;
 mod proof;
@@ -16,6 +18,7 @@ mod view;
 mod waivers;
 
 pub use automaton::{Automaton, Letter, State};
+pub use conditions::{Condition, Conditions, Way};
 pub use criteria::Criterion;
 pub use element::{Element, Rounds, Side, Size};
 pub use family::Family;

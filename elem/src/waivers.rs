@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use vali_model::{FileId, Function, FunctionId, NodeId, Place, Program, UseId, UseKind};
 
-use crate::{Criterion, Element, Family, Pcfg, Rounds, Site, View};
+use crate::{Criterion, Element, Pcfg, Rounds, Site, View};
 
 /// Elements by their kind and their place. An element must fit all that is given.
 #[derive(Clone, Debug, Default)]
@@ -50,6 +50,8 @@ pub struct Waivers {
     pub all: Vec<Waiver>,
     /// Reports make the ids, so they fill this in.
     pub named: HashMap<Element, Vec<Named>>,
+    /// Those with ids in functions that have changed since. Reports fill this in too.
+    pub outdated: BTreeSet<usize>,
     at: HashMap<(FileId, u32), Vec<usize>>,
     anywhere: Vec<usize>,
 }
@@ -98,12 +100,7 @@ impl Selector {
 
     /// An element of one of its criteria is waived in every criterion that has that same element.
     fn has_kind(&self, pcfg: &Pcfg, element: &Element, by_iteration: bool) -> bool {
-        let has = |criterion: &&Criterion| match (element, criterion.families) {
-            (Element::Def { across, .. }, [Family::Defs]) => !across,
-            (Element::Def { .. }, [Family::FarthestDefs]) => true,
-            _ => criterion.by_iteration == by_iteration && criterion.concerns(pcfg, element),
-        };
-        self.criteria.is_empty() || self.criteria.iter().any(has)
+        self.criteria.is_empty() || self.criteria.iter().any(|own| own.has_kind(pcfg, element, by_iteration))
     }
 }
 

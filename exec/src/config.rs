@@ -27,6 +27,11 @@ impl ConfigFile {
         }))
     }
 
+    /// One that is yet to be written, in the working folder.
+    pub(crate) fn empty() -> ConfigFile {
+        ConfigFile { path: std::env::current_dir().unwrap_or_default().join(FILE), text: String::new() }
+    }
+
     /// An error about the line of this byte.
     pub fn error(&self, offset: usize, message: impl Display) -> Error {
         let line = 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();

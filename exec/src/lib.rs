@@ -18,6 +18,8 @@ mod sandbox;
 mod source;
 mod store;
 mod suppressions;
+mod waiver_comments;
+mod waivers;
 mod watch;
 mod workspace;
 
@@ -31,7 +33,8 @@ pub use launcher::{Launcher, Mpi};
 pub use merging::Merged;
 pub use recordings::Recordings;
 pub use sandbox::{Invocation, Sandbox, Trial};
-pub use source::read_source;
+pub use source::{program_of, read_source};
 pub use store::{Origin, Recording, Setting, Store};
 pub use suppressions::Suppressions;
+pub use waivers::{Addition, element_id, line_range, read_waivers};
 pub use watch::Limits;

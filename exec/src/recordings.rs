@@ -108,9 +108,7 @@ impl Recordings {
         };
         let images: Vec<Vec<(UnitHash, &Unit)>> =
             self.builds.images(&self.runs).into_iter().map(known).collect();
-        let files = BTreeSet::from_iter(images.iter().flatten().flat_map(|(_, unit)| unit.versions.keys()));
-        let version = |file: &String| Some((file.clone(), Unit::version(&fs::read(file).ok()?)));
-        Program::link_for(&images, &files.into_par_iter().filter_map(version).collect())
+        crate::source::link(&images)
     }
 }
 

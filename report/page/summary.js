@@ -137,6 +137,25 @@ function folded(title, items, open = false) {
   );
 }
 
+/** @type {Record<string, string>} */
+const WAIVER_STATES = {
+  covered: "⚠ runs have covered it",
+  unmatched: "⚠ it no longer matches",
+  needless: "what it names is infeasible",
+  elsewhere: "it is for another view or program",
+};
+
+/** @param {Index["report"]["waivers"][number]} own */
+function waiver({ file, line, reason, state, waived }) {
+  const position = index.files.findIndex((own) => own.name === file);
+  const notes = [waived > 0 && plural(waived, "element"), WAIVER_STATES[state]].filter(Boolean);
+  return [
+    position < 0 ? `${file}:${line}` : placeLink(position, line),
+    `: ${reason} `,
+    h("span.quiet", {}, `(${notes.join("; ")})`),
+  ];
+}
+
 export function summaryView() {
   const unmeasured = report.not_measured.map((note) => {
     const subject = note.function ? h("code", {}, note.function) : "the file";
@@ -170,6 +189,7 @@ export function summaryView() {
       "What is proved infeasible, or waived, is left out of the percentages.",
     ),
     criteria(),
+    folded("Waivers", report.waivers.map(waiver)),
     folded("Not measured", unmeasured),
   ];
 }

@@ -59,6 +59,7 @@ declare global {
       findings: Finding[];
       suppressed: Finding[];
       warnings: string[];
+      waivers: { file: string; line: number; reason: string; state: string; waived: number }[];
       not_measured: { file: string; line: number; function?: string; what: string; reason: string }[];
       baseline?: {
         criteria: Record<string, { gained: number; lost: number }>;

@@ -69,23 +69,8 @@ impl<'a> Keys<'a> {
     }
 
     fn element(&self, element: &Element) -> Key {
-        let functions = match *element {
-            Element::Line { file, line, .. } => Vec::from_iter(self.names.function_above(file, line)),
-            Element::Node { function, .. }
-            | Element::Edge { function, .. }
-            | Element::Pair { function, .. }
-            | Element::Def { function, .. }
-            | Element::Construct { function, .. } => vec![function],
-            Element::Site { end, .. } | Element::Event { end, .. } | Element::Fill { end } => {
-                functions(&[end.site])
-            }
-            Element::Message { send, receive, .. } => functions(&[send.site, receive.site]),
-            Element::Collective { site, .. } => functions(&[site]),
-        };
-        (
-            self.names.id(element, Rounds::default()),
-            functions.into_iter().map(|id| self.outlines[id]).collect(),
-        )
+        let outlines = self.names.functions_of(element).into_iter().map(|id| self.outlines[id]);
+        (self.names.id(element, Rounds::default()), outlines.collect())
     }
 
     /// A finding is known by its kind and its functions, so that it survives edits around it.
@@ -105,14 +90,6 @@ impl<'a> Keys<'a> {
         };
         scope.evidence.findings.iter().map(keyed).collect()
     }
-}
-
-fn functions(sites: &[vali_elem::Site]) -> Vec<FunctionId> {
-    sites
-        .iter()
-        .flat_map(|site| [site.call].into_iter().chain(site.callers()))
-        .map(|call| call.function)
-        .collect()
 }
 
 /// The unsuppressed ones of `all` that are left once each of `others` has taken one with its key.

@@ -1,5 +1,7 @@
 //! An element as the places that it joins, and its id.
 
+use std::fmt::Write;
+
 use serde::Serialize;
 use vali_elem::{Element, End, Rounds, Side, Site};
 use vali_model::{Construct, DefId, EdgeId, FunctionId, Iteration, Outcome, Place, Rank, UseId, UseKind};
@@ -160,8 +162,34 @@ impl Names<'_> {
         })
     }
 
+    /// The functions in which an element's id counts positions.
+    pub(crate) fn functions_of(&self, element: &Element) -> Vec<FunctionId> {
+        let functions = |sites: &[Site]| {
+            let calls = sites.iter().flat_map(|site| [site.call].into_iter().chain(site.callers()));
+            calls.map(|call| call.function).collect()
+        };
+        match *element {
+            Element::Line { file, line, .. } => Vec::from_iter(self.function_above(file, line)),
+            Element::Node { function, .. }
+            | Element::Edge { function, .. }
+            | Element::Pair { function, .. }
+            | Element::Def { function, .. }
+            | Element::Construct { function, .. } => vec![function],
+            Element::Site { end, .. } | Element::Event { end, .. } | Element::Fill { end } => {
+                functions(&[end.site])
+            }
+            Element::Message { send, receive, .. } => functions(&[send.site, receive.site]),
+            Element::Collective { site, .. } => functions(&[site]),
+        }
+    }
+
     /// Made of function names and positions within functions, so it survives edits to other functions.
     pub fn id(&self, element: &Element, rounds: Rounds) -> String {
+        format!("{:016x}", id_at(&mut self.id_key(element), rounds))
+    }
+
+    /// What an element's ids at all iterations are made from.
+    pub(crate) fn id_key(&self, element: &Element) -> String {
         let site = |site: &Site| {
             String::from_iter(
                 [site.call]
@@ -173,7 +201,7 @@ impl Names<'_> {
         let rank = |rank: &Option<Rank>| rank.map_or("*".into(), |rank| rank.to_string());
         let end = |end: &End| site(&end.site) + &rank(&end.rank);
         let number = |id: Option<u32>| id.map_or("-".into(), |id| id.to_string());
-        let key = match element {
+        match element {
             Element::Line { file, line, rank: own } => {
                 format!("line {} {}", self.line_key(*file, *line), rank(own))
             }
@@ -205,7 +233,15 @@ impl Names<'_> {
             Element::Construct { function, construct, load, rank: own } => {
                 format!("construct {} {construct} {} {}", self.key(*function), *load as u8, rank(own))
             }
-        };
-        format!("{:016x}", xxh3_64(format!("{key} {} {}", rounds.send, rounds.receive).as_bytes()))
+        }
     }
+}
+
+/// The id of the element with this [`Names::id_key`]. `key` is as it was afterwards.
+pub(crate) fn id_at(key: &mut String, rounds: Rounds) -> u64 {
+    let length = key.len();
+    let _ = write!(key, " {} {}", rounds.send, rounds.receive);
+    let id = xxh3_64(key.as_bytes());
+    key.truncate(length);
+    id
 }

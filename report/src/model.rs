@@ -10,10 +10,11 @@ use vali_eval::{Coverage, Events, Layouts, Row, Run, Status, Tally};
 use crate::ends::Ends;
 use crate::notes::{self, NotMeasured};
 use crate::stale::{self, Stale};
-use crate::{Changes, Comparison, Names, Reported, Scope, suggestions};
+use crate::waivers::{self, Audited};
+use crate::{Changes, Comparison, Names, Reported, Scope, suggestions, unexpected};
 
 const FORMAT: u32 = 1;
-const MAX_LISTED: u64 = 2_000_000;
+pub(crate) const MAX_LISTED: u64 = 2_000_000;
 
 /// What a report is made from. Before any run, the slices and the coverage are empty.
 pub struct Evidence<'a> {
@@ -33,6 +34,7 @@ pub struct Report {
     pub ranks: Option<u32>,
     pub max_depth: u32,
     pub context: usize,
+    pub proof_budget: u64,
     pub runs: Vec<RunSummary>,
     #[serde(serialize_with = "by_name")]
     pub criteria: Vec<(&'static str, Counts)>,
@@ -47,6 +49,7 @@ pub struct Report {
     pub messages: Messages,
     pub not_measured: Vec<NotMeasured>,
     pub stale: Vec<Stale>,
+    pub waivers: Vec<Audited>,
     pub warnings: Vec<String>,
     /// Only the elements on these lines count.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -207,20 +210,15 @@ impl Report {
             all.push((criterion.name, counts));
         }
 
-        let mut warnings = [evidence.warnings, &notes::warnings(pcfg, runs, jobs, names)].concat();
+        // A terminal shows only the first warnings.
+        let mut warnings = unexpected::warnings(scope, &all);
+        warnings.extend(pcfg.proof_limits(&|function, place| names.at(function, place)));
+        warnings.extend([evidence.warnings, &notes::warnings(pcfg, runs, jobs, names)].concat());
         let stale = stale::functions(evidence, names);
         warnings.extend(stale::warning(&stale));
-        warnings.extend(pcfg.proof_limits(&|function, place| names.at(function, place)));
         warnings.extend(changes.and_then(Changes::warning));
-        let unexpected =
-            Vec::from_iter(all.iter().filter(|(_, counts)| counts.unexpected > 0).map(|(name, _)| *name));
-        if !unexpected.is_empty() {
-            let cause = if pcfg.view.roles.is_empty() { "vali's analysis" } else { "the roles" };
-            warnings.push(format!(
-                "runs covered elements that {cause} had ruled out, in {}",
-                unexpected.join(", ")
-            ));
-        }
+        let (waivers, complaints) = waivers::audit(evidence, names);
+        warnings.extend(complaints);
         let next = suggestions::next(scope, chosen, suggested);
         let counted = || jobs.iter().filter(|events| pcfg.view.counts(events.job.size));
         let whole = pcfg.program.skipped.iter().filter(|skipped| !skipped.part && skipped.function.is_some());
@@ -234,6 +232,7 @@ impl Report {
             ranks: pcfg.view.ranks,
             max_depth: pcfg.view.max_depth,
             context: pcfg.view.context,
+            proof_budget: pcfg.view.proof_budget,
             runs: runs.iter().map(|run| RunSummary::of(run, &pcfg.view)).collect(),
             criteria: all,
             next: next
@@ -250,6 +249,7 @@ impl Report {
             },
             not_measured: notes::not_measured(pcfg, names),
             stale,
+            waivers,
             warnings,
             changes: changes.cloned(),
             baseline: None,

@@ -31,9 +31,12 @@ pub(crate) fn difference(before: &Counts, now: &Counts) -> String {
     }
 }
 
+pub fn view_of(ranks: Option<u32>, k: u32) -> String {
+    format!("{}, k = {k}", ranks.map_or("ranks folded".into(), |ranks| count(ranks as usize, "rank")))
+}
+
 fn view(report: &Report) -> String {
-    let ranks = report.ranks.map_or("ranks folded".into(), |ranks| count(ranks as usize, "rank"));
-    format!("{ranks}, k = {}", report.k)
+    view_of(report.ranks, report.k)
 }
 
 /// Such as "40 infeasible, 2 waived".
@@ -67,6 +70,9 @@ fn columns(report: &Report, chosen: &[&Criterion], figures: impl Fn(&Counts) -> 
     }
     let all = left_out(&all).filter(|_| chosen.is_empty());
     lines.extend(all.map(|all| format!("  Left out of these: {all}; --criterion shows each one's")));
+    if report.shown(chosen).any(|(_, counts)| counts.unexpected > 0) {
+        lines.push("  UNEXPECTED: runs covered elements that had been ruled out; see the warnings".into());
+    }
     lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
 }
 

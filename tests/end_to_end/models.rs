@@ -311,6 +311,7 @@ fn a_model_finds_the_word_that_the_search_cannot() {
         text.contains(&format!("\n{test}: {}\n", DOOR.lines().nth(test as usize - 1).unwrap())),
         "{text}"
     );
+    assert!(text.contains(&format!("It needs that the test at door.c:{test} is true.")), "{text}");
     assert_eq!(requests[0].body["response_format"]["type"], "json_schema");
 
     project.sh(&format!("rm -r vali-tests; {command}; grep -r sesame vali-tests"));

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use vali_elem::{Criterion, Element, Family, Pcfg, Rounds, Side};
+use vali_elem::{Condition, Conditions, Criterion, Element, Family, Pcfg, Rounds, Side};
 use vali_eval::{Coverage, Covered, Status};
-use vali_model::{EdgeId, Expr, FunctionId, NodeId, Outcome};
+use vali_model::{EdgeId, Expr, Function, FunctionId, NodeId, Outcome, Rank};
+
+/// Of how many uncovered elements of each criterion the conditions are worked out at a time.
+const STUDIED: usize = 32;
 
 pub struct Analyzer<'a> {
     pub pcfg: &'a Pcfg<'a>,
@@ -20,7 +23,7 @@ pub struct Analyzer<'a> {
 /// What the next input should be like.
 #[derive(Default)]
 pub struct Needs {
-    /// Constants in conditions that have an untaken outcome, each with an input that gets there.
+    /// Constants in conditions that have an untaken outcome, and trip counts, each with an input that gets there.
     pub constants: Vec<(usize, i64)>,
     /// A send or receive has run, but not as often as required.
     pub more_iterations: bool,
@@ -82,12 +85,51 @@ impl<'a> Analyzer<'a> {
         edges.filter(|(edge, _)| !self.taken.contains(edge)).collect()
     }
 
+    /// Whether a branch outcome is neither infeasible nor waived, on some rank that has it.
+    fn counts(&self, function: FunctionId, edge: EdgeId) -> bool {
+        let ranks = (0..self.pcfg.view.ranks.unwrap_or(1)).map(|rank| self.pcfg.view.owner(Rank(rank)));
+        let mut ranks =
+            ranks.filter(|rank| self.pcfg.flow(function, *rank).is_some_and(|flow| flow.edges[edge]));
+        ranks.any(|rank| {
+            let element = Element::Edge { function, edge, rank };
+            self.passing.status(self.pcfg, &(element, Rounds::default())).counts()
+        })
+    }
+
+    /// The first uncovered elements of each criterion that is aimed at.
+    fn gaps(&self) -> Vec<Covered> {
+        let first =
+            |(element, last)| Some((element, self.passing.row(self.pcfg, element, last).uncovered().next()?));
+        self.criteria.iter().flat_map(|own| own.required(self.pcfg).filter_map(first).take(STUDIED)).collect()
+    }
+
     pub fn needs(&self) -> Needs {
-        let mut constants = BTreeSet::new();
+        let (gaps, conditions) = (self.gaps(), Conditions::new(self.pcfg));
+        let (mut constants, mut wanted) = (BTreeSet::new(), HashSet::new());
+        for way in gaps.iter().flat_map(|(element, rounds)| conditions.of(element, *rounds)) {
+            for condition in way.conditions {
+                match condition {
+                    Condition::Branch { function, edges, is_settled: false } => {
+                        wanted.extend(edges.into_iter().map(|edge| (function, edge)))
+                    }
+                    // A number of the input may be the loop's count.
+                    Condition::Trips { loops, times } => {
+                        let input =
+                            loops.last().and_then(|(id, _)| self.reached_by.get(&(*id, Function::ENTRY)));
+                        constants.extend(input.map(|input| (*input, times.0.into())));
+                    }
+                    _ => {}
+                }
+            }
+        }
         for (&(id, node), &input) in &self.reached_by {
             let function = &self.pcfg.program.functions[id];
             let node = &function.nodes[node];
-            for edge in node.edges.iter().filter(|edge| !self.taken.contains(&(id, **edge))) {
+            let is_worth_it = |edge: &&EdgeId| {
+                !self.taken.contains(&(id, **edge))
+                    && (wanted.contains(&(id, **edge)) || self.counts(id, **edge))
+            };
+            for edge in node.edges.iter().filter(is_worth_it) {
                 match (&function.edges[*edge].outcome, &node.test) {
                     (Outcome::Case(Some((value, _))), _) => _ = constants.insert((input, *value)),
                     (_, Some(Expr::Read(_))) => _ = constants.insert((input, 0)),
@@ -109,8 +151,6 @@ impl<'a> Analyzer<'a> {
             let row = self.pcfg.last_rounds(&event).map(|last| self.passing.row(self.pcfg, event, last));
             row.is_some_and(|row| row.tally().uncovered > 0)
         });
-        let nothing =
-            self.criteria.iter().all(|criterion| self.passing.tally(self.pcfg, criterion).uncovered == 0);
-        Needs { constants: constants.into_iter().collect(), more_iterations, nothing }
+        Needs { constants: constants.into_iter().collect(), more_iterations, nothing: gaps.is_empty() }
     }
 }

@@ -36,6 +36,7 @@ impl Gaps {
         for branches in criteria::ALL.iter().filter(|criterion| criterion.name == "branches") {
             analyzer.passing.rows(pcfg, branches, |row| {
                 if let Element::Edge { function, edge, .. } = row.element
+                    && row.status(row.last).counts()
                     && let Some(input) = frontier.get(&(function, edge))
                 {
                     add((Element::Edge { function, edge, rank: None }, Rounds::default()), Some(*input));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use vali_elem::{Conditions, Pcfg};
 use vali_exec::Invocation;
 use vali_report::Names;
 
@@ -25,7 +26,8 @@ const LONGEST_LINE: usize = 200;
 const LONGEST_INPUT: usize = 2000;
 
 /// Only the first gap and its source are required.
-pub fn sections(request: &Request, names: &Names, gaps: &[Gap], inputs: &[Input]) -> Vec<Section> {
+pub fn sections(request: &Request, pcfg: &Pcfg, gaps: &[Gap], inputs: &[Input]) -> Vec<Section> {
+    let (names, conditions) = (Names::new(pcfg.program, &request.folder), Conditions::new(pcfg));
     let program = request.executable.path.file_name().unwrap_or_default().to_string_lossy();
     let start = format!("The program `{program}` is run with this input:\n{}", shown(&request.start));
     let mut sections = vec![Section::required(start)];
@@ -38,6 +40,9 @@ pub fn sections(request: &Request, names: &Names, gaps: &[Gap], inputs: &[Input]
             text += &excerpt(&request.folder, &point.file, point.line as usize, &mut quoted);
         }
         text += &format!("Not covered yet: {}.", names.sentence(element, *rounds, false, &|_| false));
+        let ways = conditions.of(element, *rounds);
+        let needed = names.choices(ways.iter().flat_map(|way| &way.conditions));
+        text.extend(needed.map(|needed| format!(" It needs that {needed}.")));
         let nearest = gap.reached_by.map(|input| &inputs[input].invocation);
         if let Some(nearest) = nearest.filter(|nearest| !known.contains(nearest)) {
             text += &format!(" This input gets to that branch:\n{}", shown(nearest));

@@ -8,7 +8,6 @@ use std::thread::Scope;
 
 use anyhow::Result;
 use vali_exec::Invocation;
-use vali_report::Names;
 
 use super::analyzer::Analyzer;
 use super::critic::Input;
@@ -66,12 +65,7 @@ impl<'scope, 'a> Proposer<'scope, 'a> {
         let mut question = Question {
             role: Role::Writer,
             system: prompt::SYSTEM.into(),
-            sections: prompt::sections(
-                request,
-                &Names::new(analyzer.pcfg.program, &request.folder),
-                &gaps,
-                inputs,
-            ),
+            sections: prompt::sections(request, analyzer.pcfg, &gaps, inputs),
             schema: Some(proposal::schema(&request.start, &request.ranks)),
             sample: first,
             reply_tokens: Some(REPLY_TOKENS),

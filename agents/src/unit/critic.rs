@@ -207,7 +207,7 @@ pub fn examine(
         )?,
     };
     let models = Models::of(&jobs.executable)?;
-    let gauge = Gauge::new(&models, &station.request.aim, station.request.suppressions)?;
+    let gauge = Gauge::new(&models, &station.request.aim, station.request.suppressions)?.with_waivers()?;
     let mut targets = std::collections::HashMap::new();
     for index in left {
         let (first, last) = tests[index].lines;

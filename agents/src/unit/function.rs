@@ -52,11 +52,11 @@ pub fn generate(station: &mut Station, function: Function, areas: &[Area]) -> Re
     };
     let measured = lab::measured(station, &drafted.file, Main::Driver)?;
     let models = Models::of(&measured.executable)?;
-    let gauge = Gauge::new(&models, &request.aim, request.suppressions)?;
+    let gauge = Gauge::new(&models, &request.aim, request.suppressions)?.with_waivers()?;
     let targets = gauge.targets(station.file(), &function.lines(station.parsed()));
     let mut lab = Lab::new(station, drafted, measured, &gauge, &targets, &shown)?;
     let mut author = Author::new(station, function, areas, &targets);
-    if targets.is_empty() {
+    if targets.is_empty() && !gauge.measures(station.file(), &function.lines(station.parsed())) {
         outcome.warnings.push(format!("`{name}` can't take probes, so its coverage is not measured"));
     }
 

@@ -6,11 +6,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde::Serialize;
-use vali_elem::{Criterion, Pcfg, View, criteria};
+use vali_elem::{Condition, Conditions, Criterion, Pcfg, View, criteria};
 use vali_eval::{Choices, Coverage, Covered, Events, Finding, Layouts, Run, findings};
-use vali_exec::{Executable, Suppressions};
+use vali_exec::{Executable, Suppressions, read_waivers};
 use vali_model::{Program, Unit, UnitHash};
-use vali_report::Names;
+use vali_report::{Names, with_waivers};
 
 /// What tests are aimed at besides lines and branches, unless the user names criteria.
 const AIMED: [&str; 8] = [
@@ -69,6 +69,8 @@ pub struct Target {
     pub lack: String,
     /// Says that it has been.
     pub gain: String,
+    /// What must happen inside the function to reach it.
+    pub conditions: Option<String>,
 }
 
 /// The ids of targets.
@@ -125,6 +127,20 @@ impl<'a> Gauge<'a> {
         })
     }
 
+    /// What the user has waived is then no target.
+    pub fn with_waivers(self) -> Result<Gauge<'a>> {
+        let waivers = read_waivers(self.pcfg.program)?;
+        Ok(Gauge { pcfg: with_waivers(self.pcfg, waivers), ..self })
+    }
+
+    /// Whether a measured function starts in these lines of `file`.
+    pub fn measures(&self, file: &Path, lines: &RangeInclusive<u32>) -> bool {
+        self.program()
+            .functions
+            .iter()
+            .any(|own| Path::new(&own.files[0]) == file && lines.contains(&own.line))
+    }
+
     pub fn program(&self) -> &Program {
         self.pcfg.program
     }
@@ -133,6 +149,7 @@ impl<'a> Gauge<'a> {
     pub fn targets(&self, file: &Path, lines: &RangeInclusive<u32>) -> Vec<Target> {
         let names = Names::new(self.pcfg.program, file.parent().unwrap_or(file));
         let (own, mut targets) = (names.path(&file.to_string_lossy()), Vec::new());
+        let conditions = Conditions::new(&self.pcfg);
         for criterion in &self.aim.criteria {
             Coverage::default().rows(&self.pcfg, criterion, |row| {
                 let ends = names.ends(&row.element, row.last);
@@ -145,6 +162,10 @@ impl<'a> Gauge<'a> {
                     let [lack, gain] = [false, true]
                         .map(|covered| names.sentence(&row.element, rounds, covered, &|_| false));
                     let (element, id) = ((row.element, rounds), names.id(&row.element, rounds));
+                    // A test calls the function itself, so the way to it doesn't matter.
+                    let ways = conditions.of(&row.element, rounds);
+                    let is_call = |own: &Condition| matches!(own, Condition::Call { .. });
+                    let inside = ways.iter().flat_map(|way| way.conditions.rsplit(is_call).take(1).flatten());
                     targets.push(Target {
                         element,
                         id,
@@ -152,6 +173,7 @@ impl<'a> Gauge<'a> {
                         line: first.line,
                         lack,
                         gain,
+                        conditions: names.choices(inside),
                     });
                 }
             });

@@ -146,7 +146,7 @@ impl<'a> Station<'a> {
             functions.first().map(|_| self.build(&file, Main::Driver, Variant::Measured)).transpose()?;
         let Some(Ok(program)) = built else { return Ok(Vec::new()) };
         let models = Models::of(&self.jobs(&program)?.executable)?;
-        let gauge = Gauge::new(&models, &self.request.aim, self.request.suppressions)?;
+        let gauge = Gauge::new(&models, &self.request.aim, self.request.suppressions)?.with_waivers()?;
         Ok(functions.iter().map(|own| gauge.targets(self.file(), &own.lines(self.parsed()))).collect())
     }
 

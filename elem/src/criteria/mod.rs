@@ -83,6 +83,15 @@ impl Criterion {
         elements.filter_map(|element| Some((element, self.last_rounds(pcfg, &element)?)))
     }
 
+    /// Whether a required element, by itself or `by_iteration`, is of its kind.
+    pub fn has_kind(&self, pcfg: &Pcfg, element: &Element, by_iteration: bool) -> bool {
+        match (element, self.families) {
+            (Element::Def { across, .. }, [Family::Defs]) => !across,
+            (Element::Def { .. }, [Family::FarthestDefs]) => true,
+            _ => self.by_iteration == by_iteration && self.concerns(pcfg, element),
+        }
+    }
+
     /// Whether an element that a run exercised is of its kind.
     pub fn concerns(&self, pcfg: &Pcfg, element: &Element) -> bool {
         Family::of(pcfg, element).is_some_and(|family| self.families.contains(&family))

@@ -15,7 +15,7 @@ const FORMAT: &str = "1";
 /// Keys outside a table, which are for each command that has them.
 const SHARED: [&str; 7] = ["k", "max-depth", "context", "proof-budget", "launcher", "threads", "timeout"];
 /// Keys that are no options.
-const OTHERS: [&str; 2] = ["format", "suppress"];
+const OTHERS: [&str; 3] = ["format", "suppress", "waiver"];
 
 /// An option that the file gives a command, as words of the command line.
 struct Setting<'a> {

@@ -1,12 +1,16 @@
-//! From a store to what reports are made of, for the commands that read one.
+//! From a store or a program to what reports are made of.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
 
 use anyhow::{Result, bail};
 use clap::Args;
 use globset::Glob;
-use vali_elem::{Pcfg, View};
+use vali_elem::{Pcfg, View, Waiver};
 use vali_eval::{Coverage, Events, Layouts, Run};
-use vali_exec::{Recordings, Store, Suppressions, changed_lines};
-use vali_report::{Changes, Evidence, Scope, findings_of};
+use vali_exec::{Executable, Recordings, Store, Suppressions, changed_lines, program_of, read_waivers};
+use vali_model::Program;
+use vali_report::{Changes, Evidence, Scope, findings_of, with_waivers};
 
 use crate::options::{self, ViewOptions};
 use crate::output;
@@ -39,7 +43,7 @@ impl Selection {
             .as_deref()
             .map(|since| changed_lines(since).map(|lines| (since, lines)))
             .transpose()?;
-        evaluate(Recordings::read(&Store::locate()?)?, &view, &self.runs, |scope| {
+        evaluate(Recordings::read(&Store::locate()?)?, &view, &self.runs, read_waivers, |scope| {
             let changes = changed.map(|(since, lines)| Changes::new(since, lines, scope.names));
             then(&Scope { changes: changes.as_ref(), ..*scope })
         })
@@ -68,6 +72,7 @@ pub fn evaluate<T>(
     mut recordings: Recordings,
     view: &View,
     patterns: &[String],
+    waivers: fn(&Program) -> Result<Vec<Waiver>>,
     then: impl FnOnce(&Scope) -> Result<T>,
 ) -> Result<T> {
     let program = recordings.program();
@@ -77,10 +82,19 @@ pub fn evaluate<T>(
     let jobs = &Events::of_runs(runs, layouts, view);
     let mut seen = Events::seen(jobs, view);
     seen.extend(Events::seen(&Events::of_runs(&others, layouts, view), view));
-    let pcfg = &Pcfg::new(&program, view.clone(), &seen)?;
+    let pcfg = &with_waivers(Pcfg::new(&program, view.clone(), &seen)?, waivers(&program)?);
     let (names, suppressions) = (&output::names(&program), Suppressions::locate()?);
     let findings = &names.findings(findings_of(runs, layouts, jobs), |finding| suppressions.reason(finding));
     let evidence =
         &Evidence { pcfg, layouts, runs, jobs, coverage: &Coverage::of_all(pcfg, jobs), findings, warnings };
     then(&Scope { evidence, names, changes: None })
+}
+
+/// Evaluates a program as if nothing had run.
+pub fn before_runs<T>(program: &OsStr, view: View, then: impl FnOnce(&Scope) -> Result<T>) -> Result<T> {
+    let program = program_of(&Executable::open(program)?.units()?);
+    let pcfg = &with_waivers(Pcfg::new(&program, view, &HashSet::new())?, read_waivers(&program)?);
+    let (layouts, coverage) = (&Layouts::new(&program, []), &Coverage::default());
+    let evidence = &Evidence { pcfg, layouts, runs: &[], jobs: &[], coverage, findings: &[], warnings: &[] };
+    then(&Scope { evidence, names: &output::names(&program), changes: None })
 }

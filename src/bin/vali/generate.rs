@@ -11,9 +11,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use vali_agents::{Generated, Progress, Request};
 use vali_elem::{Pcfg, criteria};
 use vali_eval::{Coverage, Ending, Events, Layouts};
-use vali_exec::{Executable, Invocation, Launcher, Store, Suppressions};
-use vali_model::Program;
-use vali_report::{Evidence, Report, printable, text};
+use vali_exec::{Executable, Invocation, Launcher, Store, Suppressions, program_of, read_waivers};
+use vali_report::{Evidence, Report, printable, text, with_waivers};
 
 use crate::model_options::{self, ModelOptions};
 use crate::options::{self, JobOptions, ViewOptions};
@@ -86,7 +85,7 @@ impl Generate {
         let budget = self.budget.unwrap_or(BUDGET);
         let executable = Executable::open(self.command[0].as_ref())?;
         let units = executable.units()?;
-        let program = Program::of(&units);
+        let program = program_of(&units);
         let ranks = match self.ranks.clone() {
             None if program.images.iter().any(|image| image.mpi.is_some()) => {
                 bail!("say how many ranks {} takes, as -n 4 or -n 2..8", self.command[0])
@@ -94,7 +93,7 @@ impl Generate {
             ranks => ranks.unwrap_or(1..=1),
         };
         let view = self.view.view(Some(*ranks.start()).filter(|low| low == ranks.end()))?;
-        let pcfg = Pcfg::new(&program, view, &HashSet::new())?;
+        let pcfg = with_waivers(Pcfg::new(&program, view, &HashSet::new())?, read_waivers(&program)?);
         let layouts = Layouts::new(&program, units.iter().map(|(hash, unit)| (*hash, unit)));
         let all = Vec::from_iter(criteria::ALL);
         let store = Store::locate()?;
@@ -151,7 +150,8 @@ impl Generate {
     fn summary(&self, generated: &Generated, pcfg: &Pcfg, layouts: &Layouts) -> Result<String> {
         let (names, chosen) = (output::names(pcfg.program), &self.view.criteria);
         let jobs = Events::of_runs(&generated.runs, layouts, &pcfg.view);
-        let pcfg = &Pcfg::new(pcfg.program, pcfg.view.clone(), &Events::seen(&jobs, &pcfg.view))?;
+        let with_seen = Pcfg::new(pcfg.program, pcfg.view.clone(), &Events::seen(&jobs, &pcfg.view))?;
+        let pcfg = &with_waivers(with_seen, pcfg.waivers.all.clone());
         let coverage = &Coverage::of_all(pcfg, &jobs);
         let report = Report::new(
             &Evidence {
@@ -168,6 +168,10 @@ impl Generate {
             false,
             0,
         )?;
+        if !generated.runs.is_empty() {
+            let new = report.warnings.iter().filter(|warning| !generated.warnings.contains(warning));
+            output::warn(&Vec::from_iter(new.cloned()));
+        }
         let (progress, out) = (&generated.progress, printable(&self.out.to_string_lossy()));
         let mut summary = format!("{} in {} s.\n", tried(progress), progress.elapsed.as_secs());
         summary += &format!(

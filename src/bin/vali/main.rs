@@ -6,6 +6,7 @@ mod defaults;
 mod doctor;
 mod elem;
 mod evidence;
+mod explain;
 mod explore;
 mod generate;
 mod input;
@@ -22,6 +23,7 @@ mod run;
 mod runs;
 mod test;
 mod units;
+mod waive;
 
 use std::process::ExitCode;
 
@@ -50,6 +52,7 @@ enum Command {
     Report(report::Report),
     Runs(runs::Runs),
     Elem(elem::Elem),
+    Waive(waive::Waive),
     Replay(replay::Replay),
     Explore(explore::Explore),
     Analyze(analyze::Analyze),
@@ -69,6 +72,7 @@ fn main() -> ExitCode {
         Command::Report(command) => command.run(),
         Command::Runs(command) => command.run(),
         Command::Elem(command) => command.run(),
+        Command::Waive(command) => command.run(),
         Command::Replay(command) => command.run(),
         Command::Explore(command) => command.run(),
         Command::Analyze(command) => command.run(),

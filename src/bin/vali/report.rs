@@ -9,7 +9,8 @@ use clap::{Args, ValueEnum};
 use vali_agents::unit::Suite;
 use vali_agents::{Case, cases_in};
 use vali_elem::Criterion;
-use vali_exec::{Recordings, Store};
+use vali_exec::{Recordings, Store, read_waivers};
+use vali_model::Program;
 use vali_report::{Baseline, Scope, cobertura, dot, html, lcov, markdown, printable, text};
 
 use crate::evidence::{self, Selection};
@@ -100,7 +101,13 @@ impl Report {
     fn read_baseline(&self, path: &Path) -> Result<Baseline> {
         let recordings = Recordings::as_recorded(&Store::open(path)?)?;
         output::warn(&recordings.warnings);
-        evidence::evaluate(recordings, &self.selection.view()?, &[], |scope| Ok(Baseline::of(scope)))
+        // The comments of a file that has changed since are on other lines than its code was.
+        let waivers = |program: &Program| {
+            let mut all = read_waivers(program)?;
+            all.retain(|waiver| !program.edited.contains(&*waiver.origin.0.to_string_lossy()));
+            Ok(all)
+        };
+        evidence::evaluate(recordings, &self.selection.view()?, &[], waivers, |scope| Ok(Baseline::of(scope)))
     }
 
     fn render(&self, scope: &Scope, report: &mut vali_report::Report) -> Result<String> {

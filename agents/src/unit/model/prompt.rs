@@ -87,6 +87,8 @@ pub fn about(station: &Station, author: &Author, targets: &[&Target], prompting:
         sections.extend(
             (!targets.is_empty()).then(|| Section::required(format!("No test covers these yet:{lacks}"))),
         );
+        let needed = targets.first().and_then(|first| first.conditions.as_ref());
+        sections.extend(needed.map(|needed| Section::optional(format!("The first needs that {needed}."))));
         let risks = String::from_iter(
             author
                 .areas

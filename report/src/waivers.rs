@@ -1,0 +1,239 @@
+//! Applies waivers to a PCFG, and says which of them have outlived their use.
+
+use std::cell::LazyCell;
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
+
+use serde::Serialize;
+use vali_elem::{Element, Family, Named, Pcfg, Rounds, View, Waiver, Waivers, criteria};
+use vali_eval::{Status, Tally};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::lookup::Lookup;
+use crate::text::count;
+use crate::{Evidence, Names};
+
+/// Ids are positions within functions, so they name the same elements only while this stays.
+pub(crate) fn shape(names: &Names, element: &Element) -> String {
+    let mut numbers = Vec::new();
+    for function in
+        BTreeSet::from_iter(names.functions_of(element)).into_iter().map(|id| &names.program.functions[id])
+    {
+        let mut own = Vec::from_iter(function.edges.iter().flat_map(|edge| [edge.from.0, edge.to.0]));
+        own.extend(function.calls.iter().map(|call| call.node.0));
+        own.extend(function.defs.iter().flat_map(|def| [def.node.0, def.variable.0]));
+        own.extend(function.uses.iter().flat_map(|used| [used.node.0, used.variable.0]));
+        if let Element::Line { .. } = element {
+            let places = function.nodes.iter().flat_map(|node| &node.lines).filter(|place| place.file == 0);
+            own.extend(places.map(|place| place.line.wrapping_sub(function.line)));
+        }
+        numbers.push(own);
+    }
+    // The order of functions may change.
+    numbers.sort_unstable();
+    format!("{:08x}", xxh3_64(&Vec::from_iter(numbers.concat().into_iter().flat_map(u32::to_le_bytes))) >> 32)
+}
+
+/// `pcfg` with these waivers, and with the elements that their ids name.
+pub fn with_waivers(mut pcfg: Pcfg, all: Vec<Waiver>) -> Pcfg {
+    let mut waivers = Waivers::new(pcfg.program, all);
+    let wanted = HashSet::from_iter(waivers.all.iter().flat_map(|waiver| &waiver.ids).copied());
+    if !wanted.is_empty() {
+        let names = &Names::new(pcfg.program, Path::new("."));
+        let with_ids = |element: &Element, by_iteration| {
+            let mut selecting = waivers.selecting(&pcfg, element, by_iteration);
+            selecting.retain(|index| !waivers.all[*index].ids.is_empty());
+            selecting
+        };
+        let may_be = &|element: &Element, by_iteration| !with_ids(element, by_iteration).is_empty();
+        let mut named = Vec::new();
+        for (element, rounds, id) in
+            (Lookup { pcfg: &pcfg, names, wanted: &wanted, may_be, unfolds: true }).run().elements
+        {
+            for waiver in with_ids(&element, rounds != Rounds::default()) {
+                let Waiver { ids, shape: then, .. } = &waivers.all[waiver];
+                if ids.contains(&id) {
+                    let is_same = then.as_ref().is_none_or(|then| *then == shape(names, &element));
+                    named.push((element, Named { rounds, waiver, id }, is_same));
+                }
+            }
+        }
+        for (element, own, is_same) in named {
+            match is_same {
+                true => waivers.named.entry(element).or_default().push(own),
+                false => _ = waivers.outdated.insert(own.waiver),
+            }
+        }
+    }
+    pcfg.waivers = waivers;
+    pcfg
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Used,
+    /// Runs have covered what it says can't be.
+    Covered,
+    /// Something that it names is no longer there.
+    Unmatched,
+    /// All that it names is proved infeasible.
+    Needless,
+    /// It is for another view or another program.
+    Elsewhere,
+}
+
+/// A waiver, and how it stands.
+#[derive(Debug, Serialize)]
+pub struct Audited {
+    pub file: String,
+    pub line: u32,
+    pub reason: String,
+    pub state: State,
+    /// Of the elements that it names. One of several criteria counts once.
+    pub waived: u64,
+    pub covered: u64,
+}
+
+/// What one waiver names.
+#[derive(Clone, Default)]
+struct Usage {
+    all: Tally,
+    /// The lines and branch outcomes among it.
+    code: Tally,
+    found: BTreeSet<u64>,
+    covered: BTreeSet<u64>,
+}
+
+/// Visits each element that a waiver without ids selects, once for each such waiver.
+fn selected(pcfg: &Pcfg, waivers: &Waivers, mut visit: impl FnMut(usize, Element, Rounds)) {
+    if waivers.all.iter().all(|waiver| !waiver.ids.is_empty()) {
+        return;
+    }
+    let mut seen = HashSet::new();
+    for criterion in criteria::ALL {
+        for (element, last) in criterion.required(pcfg) {
+            let mut selecting = waivers.selecting(pcfg, &element, criterion.by_iteration);
+            selecting.retain(|index| waivers.all[*index].ids.is_empty());
+            if !selecting.is_empty() && seen.insert((element, last)) {
+                selecting.into_iter().for_each(|index| visit(index, element, last));
+            }
+        }
+    }
+}
+
+fn usages(Evidence { pcfg, coverage, .. }: &Evidence) -> Vec<Usage> {
+    let mut usages = vec![Usage::default(); pcfg.waivers.all.len()];
+    selected(pcfg, &pcfg.waivers, |index, element, last| {
+        let row = coverage.row(pcfg, element, last);
+        usages[index].all.add(&row);
+        if matches!(Family::of(pcfg, &element), Some(Family::Lines | Family::Branches)) {
+            usages[index].code.add(&row);
+        }
+    });
+    for (element, named) in &pcfg.waivers.named {
+        for Named { rounds, waiver, id } in named {
+            let usage = &mut usages[*waiver];
+            usage.found.insert(*id);
+            match coverage.status(pcfg, &(*element, *rounds)) {
+                Status::Covered => {
+                    usage.all.covered += 1;
+                    usage.covered.insert(*id);
+                }
+                Status::Infeasible => usage.all.infeasible += 1,
+                Status::Waived | Status::Uncovered => usage.all.waived += 1,
+            }
+        }
+    }
+    usages
+}
+
+/// The waivers without ids that name something once ranks are folded and callers tell sites apart.
+fn matching_elsewhere(pcfg: &Pcfg) -> HashSet<usize> {
+    let view = View { context: pcfg.view.context.max(1), proof_budget: 0, k: 1, ..View::default() };
+    let mut found = HashSet::new();
+    if let Ok(folded) = Pcfg::new(pcfg.program, view, &HashSet::new()) {
+        selected(&folded, &pcfg.waivers, |index, _, _| _ = found.insert(index));
+    }
+    found
+}
+
+/// Whether `view` has all the elements of `then`, under the same ids.
+fn includes(view: &View, then: &View) -> bool {
+    (view.ranks, view.context) == (then.ranks, then.context)
+        && view.k >= then.k
+        && view.max_depth >= then.max_depth
+}
+
+fn some_of(ids: &BTreeSet<u64>) -> String {
+    let more = if ids.len() > 3 { format!(" and {} more", ids.len() - 3) } else { String::new() };
+    Vec::from_iter(ids.iter().take(3).map(|id| format!("{id:016x}"))).join(", ") + &more
+}
+
+/// Each waiver's standing, and a warning for each that needs the user's attention.
+pub(crate) fn audit(evidence: &Evidence, names: &Names) -> (Vec<Audited>, Vec<String>) {
+    let pcfg = evidence.pcfg;
+    let elsewhere = LazyCell::new(|| matching_elsewhere(pcfg));
+    let (mut audited, mut warnings, mut edited) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for (index, (waiver, usage)) in pcfg.waivers.all.iter().zip(usages(evidence)).enumerate() {
+        let Usage { all, code, found, covered } = usage;
+        let is_foreign =
+            waiver.file_exists && !pcfg.program.files.iter().any(|path| waiver.selector.has_file(path));
+        let (missing, is_empty) = (&waiver.ids - &found, all == Tally::default());
+        let mut complaints = Vec::new();
+        let mut complain = |state, text: String| complaints.push((state, text));
+        if pcfg.waivers.outdated.contains(&index) {
+            let text = "no longer matches: its functions have changed, so its ids may name other elements";
+            complain(State::Unmatched, format!("{text}; write it again"));
+        } else if !missing.is_empty()
+            && !is_foreign
+            && waiver.view.as_ref().is_none_or(|own| includes(&pcfg.view, own))
+        {
+            let advice =
+                if waiver.view.is_none() { "; if it is for another view, give it a `view`" } else { "" };
+            complain(
+                State::Unmatched,
+                format!("no longer matches: no element has the id {}{advice}", some_of(&missing)),
+            );
+        } else if waiver.ids.is_empty() && is_empty && !is_foreign && !elsewhere.contains(&index) {
+            complain(State::Unmatched, "no longer matches any element; move or remove it".into());
+        }
+        if !covered.is_empty() {
+            complain(State::Covered, format!("is for what runs have covered: {}", some_of(&covered)));
+        } else if all.covered > 0 && all.waived == 0 {
+            complain(
+                State::Covered,
+                "is for what runs have covered, so it waives nothing in this view".into(),
+            );
+        } else if waiver.selector.criteria.is_empty() && code.covered > 0 && code.waived == 0 {
+            let rest = count(all.waived as usize, "other element");
+            complain(
+                State::Covered,
+                format!("is for code that runs have covered; remove it, or name the criteria of its {rest}"),
+            );
+        }
+
+        let (path, line) = (waiver.origin.0.to_string_lossy(), waiver.origin.1);
+        let file = names.path(&path);
+        warnings.extend(complaints.iter().map(|(_, text)| format!("{file}:{line}: the waiver {text}")));
+        edited.extend(pcfg.program.edited.contains(&*path).then(|| file.clone()));
+        let state = match complaints.first() {
+            Some((state, _)) => *state,
+            None if is_empty => State::Elsewhere,
+            None if all.waived == 0 => State::Needless,
+            None => State::Used,
+        };
+        audited.push(Audited {
+            file,
+            line,
+            reason: waiver.reason.clone(),
+            state,
+            waived: all.waived,
+            covered: all.covered,
+        });
+    }
+    let moved = |file| {
+        format!("the waivers in {file} may be on other lines than in the build; build and run it again")
+    };
+    (audited, edited.into_iter().map(moved).chain(warnings).collect())
+}

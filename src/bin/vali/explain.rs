@@ -1,0 +1,61 @@
+//! `vali elem --explain`.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+
+use anyhow::{Context, Result, bail};
+use vali_elem::{Pcfg, View};
+use vali_exec::{Recordings, Store, read_source, read_waivers};
+use vali_report::{Explanation, Scope, find_element, text};
+
+use crate::{evidence, output};
+
+/// The most ranks that are tried for an id, where neither -n nor a run says how many there are.
+const GUESSED: u32 = 8;
+
+/// Of the element with this id in `program`, or else in the recorded runs.
+pub fn element(program: Option<&OsStr>, mut view: View, id: u64) -> Result<Explanation> {
+    let attempt = |view: &View| {
+        let explain = |scope: &Scope| {
+            let (pcfg, names) = (scope.evidence.pcfg, scope.names);
+            let Some(found) = find_element(pcfg, names, id) else { return Ok(Err(size_with(scope, id))) };
+            output::warn(&pcfg.proof_limits(&|function, place| names.at(function, place)));
+            Ok(Ok(Explanation::new(scope, found, &read_source)))
+        };
+        match program {
+            Some(program) => evidence::before_runs(program, view.clone(), explain),
+            None => {
+                let recordings = Recordings::read(&Store::locate()?).context("no program is named")?;
+                evidence::evaluate(recordings, view, &[], read_waivers, explain)
+            }
+        }
+    };
+    let mut outcome = attempt(&view)?;
+    if let Err(Some(ranks)) = outcome {
+        output::warn(&[format!(
+            "the id belongs to a rank, so this is for -n {ranks}; give -n for another size"
+        )]);
+        view.ranks = Some(ranks);
+        outcome = attempt(&view)?;
+    }
+    let Ok(explanation) = outcome else {
+        bail!(
+            "no element of this view ({}) has the id {id:016x}; give the -n, -k and --context that listed it",
+            text::view_of(view.ranks, view.k)
+        )
+    };
+    Ok(explanation)
+}
+
+/// For the folded view, a job size that has the id. That of the latest run comes first.
+fn size_with(scope: &Scope, id: u64) -> Option<u32> {
+    let (pcfg, mut tried) = (scope.evidence.pcfg, HashSet::new());
+    let recorded = scope.evidence.jobs.iter().rev().map(|events| events.job.size);
+    let mut sizes =
+        recorded.chain(2..=GUESSED).filter(|size| pcfg.view.ranks.is_none() && tried.insert(*size));
+    sizes.find(|size| {
+        let view = View { ranks: Some(*size), proof_budget: 0, ..pcfg.view.clone() };
+        Pcfg::new(pcfg.program, view, &HashSet::new())
+            .is_ok_and(|own| find_element(&own, scope.names, id).is_some())
+    })
+}
