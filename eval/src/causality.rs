@@ -1,15 +1,16 @@
 //! Vector clocks: which sends could only happen after which receives had completed.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use vali_model::mpi::Flow;
-use vali_runtime_shim::trace::{Collective, Event, Peer};
+use vali_runtime_shim::trace::{Collective, Event, EventIter, Peer};
 
 use crate::{Job, OperationRef, Pairing};
 
 /// The clocks of a long job would take too much memory, so only its start gets them.
 const MAX_CLOCKS: usize = 1 << 18;
 const MAX_ENTRIES: usize = 1 << 24;
+/// For each clock, so many calls of collectives are followed.
+const CALLS: usize = 4;
 
 /// For each trace, how many of its events are known to have happened.
 pub type Clock = Vec<u32>;
@@ -17,7 +18,6 @@ pub type Clock = Vec<u32>;
 /// One collective call, over all of its ranks.
 #[derive(Default)]
 struct Meeting {
-    members: usize,
     arrived: usize,
     all: Clock,
     root: Option<Clock>,
@@ -26,39 +26,47 @@ struct Meeting {
 struct Replay<'a> {
     job: &'a Job,
     pairing: &'a Pairing,
+    /// For each trace, its events to come.
+    next: Vec<EventIter<'a>>,
     now: Vec<Clock>,
     /// For each trace, the collectives that it has left on each communicator, and whether it is in one.
     left: Vec<(HashMap<u64, usize>, bool)>,
     meetings: HashMap<(u64, usize), Meeting>,
+    /// For each communicator, how many collectives each of its ranks has called, in rising order.
+    called: HashMap<u64, Vec<usize>>,
+    calls: usize,
     clocks: HashMap<OperationRef, Clock>,
 }
 
 /// The clock of each send as it was posted, and of each receive as it completed.
 pub fn clocks(job: &Job, pairing: &Pairing) -> HashMap<OperationRef, Clock> {
     let count = job.traces.len();
-    let (meetings, clocks) = Default::default();
+    let (meetings, called, calls, clocks) = Default::default();
     let mut replay = Replay {
         job,
         pairing,
-        now: vec![vec![0; count]; count],
+        next: job.traces.iter().map(|trace| trace.events.iter()).collect(),
+        // Zeros that are never touched take no memory.
+        now: (0..count).map(|_| vec![0; count]).collect(),
         left: vec![Default::default(); count],
         meetings,
+        called,
+        calls,
         clocks,
     };
     for trace in &job.traces {
-        let mut ordinals = HashMap::<u64, usize>::new();
-        for collective in &trace.collectives {
-            let ordinal = ordinals.entry(collective.comm).or_default();
-            replay.meetings.entry((collective.comm, *ordinal)).or_default().members += 1;
-            *ordinal += 1;
-        }
+        let mut counts = HashMap::<u64, usize>::default();
+        trace.collectives.iter().for_each(|call| *counts.entry(call.comm).or_default() += 1);
+        counts.into_iter().for_each(|(comm, count)| replay.called.entry(comm).or_default().push(count));
     }
+    replay.called.values_mut().for_each(|counts| counts.sort_unstable());
     // Collectives need not order ranks as their data suggest. Where that leaves all stuck, one goes ahead.
     let (mut is_stuck, most) = (false, MAX_CLOCKS.min(MAX_ENTRIES / count.max(1)));
-    while replay.clocks.len() < most {
+    let has_room = |replay: &Replay| replay.clocks.len() < most && replay.calls < CALLS * most;
+    while has_room(&replay) {
         let mut moved = false;
         for trace in 0..count {
-            while replay.clocks.len() < most && replay.step(trace, is_stuck && !moved) {
+            while has_room(&replay) && replay.step(trace, is_stuck && !moved) {
                 moved = true;
             }
         }
@@ -78,12 +86,11 @@ fn join(clock: &mut Clock, other: &Clock) {
 impl Replay<'_> {
     /// Takes a trace past its next event, unless that has to wait for another trace.
     fn step(&mut self, trace: usize, force: bool) -> bool {
-        let Some(event) = self.job.traces[trace].events.get(self.now[trace][trace] as usize) else {
-            return false;
-        };
-        let stamped = match *event {
+        let mut later = self.next[trace].clone();
+        let Some(event) = later.next() else { return false };
+        let stamped = match event {
             Event::Posted(index) => {
-                Some(OperationRef::new(trace, index)).filter(|send| send.get(self.job).receive().is_none())
+                Some(OperationRef::new(trace, index)).filter(|send| send.form(self.job).receive().is_none())
             }
             Event::Completed(index) => {
                 let receive = OperationRef::new(trace, index);
@@ -101,6 +108,7 @@ impl Replay<'_> {
             }
             _ => None,
         };
+        self.next[trace] = later;
         self.now[trace][trace] += 1;
         self.clocks.extend(stamped.map(|operation| (operation, self.now[trace].clone())));
         true
@@ -116,7 +124,9 @@ impl Replay<'_> {
             join(&mut meeting.all, &self.now[trace]);
             meeting.root = meeting.root.take().or(is_root.then(|| self.now[trace].clone()));
         }
-        let everyone = (meeting.arrived >= meeting.members).then_some(&meeting.all);
+        let counts = &self.called[&collective.comm];
+        let members = counts.len() - counts.partition_point(|count| count <= ordinal);
+        let everyone = (meeting.arrived >= members).then_some(&meeting.all);
         let awaited = match collective.flow {
             _ if collective.comm == 0 => None,
             Flow::All => Some(everyone),
@@ -130,6 +140,7 @@ impl Replay<'_> {
             _ => {}
         }
         (*ordinal, *inside) = (*ordinal + 1, false);
+        self.calls += 1;
         true
     }
 }

@@ -1,11 +1,12 @@
 //! What each wildcard receive took, and what else it could have taken.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
 use vali_elem::CallRef;
 use vali_model::Rank;
 use vali_runtime_shim::Schedule;
-use vali_runtime_shim::trace::{Action, Peer, Receive};
+use vali_runtime_shim::trace::{Action, Operation, Peer, Trace};
 
 use crate::causality::{self, Clock};
 use crate::loose::{Loose, fits};
@@ -43,7 +44,6 @@ pub struct Alternative {
     pub displaced: Option<Event>,
     /// The two messages' contents differ. It is known only if the job logged digests.
     pub differs: bool,
-    offer: OperationRef,
 }
 
 impl Alternative {
@@ -70,46 +70,62 @@ pub struct Choices {
     pub is_partial: bool,
 }
 
+impl Choice {
+    /// `None` if it is not known what the wildcard took.
+    fn new(events: &Events, receive: OperationRef, clocks: &HashMap<OperationRef, Clock>) -> Option<Choice> {
+        let (trace, operation) = (&events.job.traces[receive.trace as usize], receive.get(events.job));
+        let (index, source) = operation.receive()?.chosen()?;
+        let send = events.pairing.partner(receive);
+        // A probe is no event. It chooses for the receive that goes on to take its message.
+        let event = events.of(receive).or_else(|| events.of(events.pairing.partner(send?)?));
+        let call = events.layouts.call(trace, operation.chain[0]);
+        let clocks = send.and_then(|send| Some((clocks.get(&send)?.clone(), clocks.get(&receive)?.clone())));
+        Some(Choice { rank: trace.rank, index, source, receive, call, event, clocks })
+    }
+}
+
+/// The first `most` wildcards of each rank that a schedule can force.
+fn wildcards<'a>(events: &Events<'a>, most: usize) -> impl Iterator<Item = OperationRef> + use<'a> {
+    events.job.traces.iter().enumerate().flat_map(move |(position, trace)| {
+        trace.operations.choices().take(most).map(move |index| OperationRef::new(position, index))
+    })
+}
+
+fn clocks(events: &Events) -> HashMap<OperationRef, Clock> {
+    let has_any = wildcards(events, 1).next().is_some();
+    if has_any { causality::clocks(events.job, &events.pairing) } else { HashMap::default() }
+}
+
 impl Choices {
     pub fn new(events: &Events) -> Choices {
-        let (job, mut found) = (events.job, Choices::default());
-        for (position, trace) in job.traces.iter().enumerate() {
-            for (index, operation) in trace.operations.iter().enumerate() {
-                let receive = OperationRef::new(position, index);
-                found.is_partial |= operation.peer == Peer::Any
-                    && !operation.void
-                    && operation.receive().is_some_and(|r| r.choice.is_none_or(|index| index >= MAX_CHOICES));
-                if let Some((index, source)) = operation.receive().and_then(Receive::chosen) {
-                    // A probe is no event. It chooses for the receive that goes on to take its message.
-                    let taker = || events.of(events.pairing.partner(events.pairing.partner(receive)?)?);
-                    let event = events.of(receive).or_else(taker);
-                    let call = events.layouts.call(trace, operation.chain[0]);
-                    found.choices.push(Choice {
-                        rank: trace.rank,
-                        index,
-                        source,
-                        receive,
-                        call,
-                        event,
-                        clocks: None,
-                    });
-                }
-            }
-        }
-        if !found.choices.is_empty() {
-            let clocks = causality::clocks(job, &events.pairing);
-            for choice in &mut found.choices {
-                let sent = events.pairing.partner(choice.receive).and_then(|send| clocks.get(&send));
-                choice.clocks = sent.cloned().zip(clocks.get(&choice.receive).cloned());
-            }
-            found.is_partial |= found
-                .choices
+        let (job, clocks) = (events.job, &clocks(events));
+        let choices =
+            Vec::from_iter(wildcards(events, usize::MAX).filter_map(|own| Choice::new(events, own, clocks)));
+        let is_left_out = |trace: &Trace| {
+            let is_free = |form: &Operation| {
+                form.peer == Peer::Any && !form.void && form.receive().is_some_and(|own| own.choice.is_none())
+            };
+            let operations = &trace.operations;
+            operations.indices(is_free).next().is_some()
+                || operations.choices().skip(MAX_CHOICES).any(|index| !operations.form(index).void)
+        };
+        let is_partial = job.traces.iter().any(is_left_out)
+            || choices
                 .iter()
-                .any(|choice| choice.clocks.is_none() && choice.receive.get(job).arrival().is_some());
-            found.add_alternatives(events, &clocks);
-        }
+                .any(|choice| choice.clocks.is_none() && choice.receive.form(job).arrival().is_some());
+        let mut alternatives = Vec::new();
+        Choices::search(events, &choices, clocks, |alternative, _| alternatives.push(alternative));
+        let mut found = Choices { choices, alternatives, open: Vec::new(), is_partial };
         found.add_open(events);
         found
+    }
+
+    /// Visits the same alternatives, each with its send and its wildcard, in memory that doesn't grow with the job.
+    pub(crate) fn each_alternative(events: &Events, visit: impl FnMut(Alternative, [OperationRef; 2])) {
+        let clocks = &clocks(events);
+        let timed = wildcards(events, MAX_CHOICES).filter(|own| clocks.contains_key(own));
+        let choices = Vec::from_iter(timed.filter_map(|own| Choice::new(events, own, clocks)));
+        Choices::search(events, &choices, clocks, visit);
     }
 
     fn add_open(&mut self, events: &Events) {
@@ -140,22 +156,21 @@ impl Choices {
 
     /// From each other rank, a wildcard could take only the first message that fits it and that no
     /// earlier receive took, and that only if its send did not have to wait for the wildcard.
-    fn add_alternatives(&mut self, events: &Events, clocks: &HashMap<OperationRef, Clock>) {
+    fn search(
+        events: &Events,
+        choices: &[Choice],
+        clocks: &HashMap<OperationRef, Clock>,
+        mut visit: impl FnMut(Alternative, [OperationRef; 2]),
+    ) {
         let job = events.job;
-        let mut inboxes = HashMap::<(u64, Rank), BTreeMap<Rank, (Vec<OperationRef>, usize)>>::new();
-        for (position, trace) in job.traces.iter().enumerate() {
-            for (index, send) in
-                trace.operations.iter().enumerate().filter(|(_, o)| o.receive().is_none() && !o.void)
-            {
-                if let Peer::Rank(to) = send.peer {
-                    inboxes
-                        .entry((send.comm, to))
-                        .or_default()
-                        .entry(trace.rank)
-                        .or_default()
-                        .0
-                        .push(OperationRef::new(position, index));
-                }
+        let mut inboxes = HashMap::<(u64, Rank), BTreeMap<Rank, (Vec<OperationRef>, usize)>>::default();
+        // A send without a clock is no offer, and nor is any later one of its rank.
+        let mut sends =
+            Vec::from_iter(clocks.keys().copied().filter(|own| own.form(job).receive().is_none()));
+        sends.sort_unstable_by_key(|send| (send.trace, send.operation));
+        for send in sends {
+            if let Operation { peer: Peer::Rank(to), comm, void: false, .. } = *send.form(job) {
+                inboxes.entry((comm, to)).or_default().entry(send.rank(job)).or_default().0.push(send);
             }
         }
         let digest = |send: OperationRef| {
@@ -165,8 +180,7 @@ impl Choices {
                 (0, None)
             }
         };
-        for (position, choice) in
-            self.choices.iter().enumerate().filter(|(_, choice)| choice.index < MAX_CHOICES)
+        for (position, choice) in choices.iter().enumerate().filter(|(_, choice)| choice.index < MAX_CHOICES)
         {
             let (wildcard, own) = (choice.receive.get(job), choice.receive.trace as usize);
             let Some((_, completed)) = &choice.clocks else { continue };
@@ -186,28 +200,17 @@ impl Choices {
                     let taken = events.pairing.partner(choice.receive);
                     let differs = taken.is_some_and(|taken| digest(taken) != digest(send));
                     let displaced = taken.and_then(|taken| events.of(taken));
-                    let offer = send;
+                    let operations = [send, choice.receive];
                     let (rank, index, send, receive) =
                         (choice.rank, choice.index, events.of(send), choice.event);
-                    self.alternatives.push(Alternative {
-                        choice: position,
-                        rank,
-                        index,
-                        source,
-                        send,
-                        receive,
-                        displaced,
-                        differs,
-                        offer,
-                    });
+                    let choice = position;
+                    visit(
+                        Alternative { choice, rank, index, source, send, receive, displaced, differs },
+                        operations,
+                    );
                 }
             }
         }
-    }
-
-    /// An alternative's send, and its wildcard.
-    pub(crate) fn operations(&self, alternative: &Alternative) -> [OperationRef; 2] {
-        [alternative.offer, self.choices[alternative.choice].receive]
     }
 
     /// The schedule that repeats the job.

@@ -6,7 +6,7 @@ use crate::findings::place;
 use crate::{Job, Layouts};
 
 /// What matters of an operation, in any build of the program.
-fn describe(operation: &Operation) -> String {
+fn describe(operation: Operation) -> String {
     let source = operation.arrival().map_or(operation.peer, |arrival| arrival.source);
     let peer = if let Peer::Rank(rank) = source { format!("rank {rank}") } else { "no rank".into() };
     let tag = operation
@@ -30,7 +30,7 @@ fn is_same(a: &Operation, b: &Operation) -> bool {
 }
 
 fn of_rank(recorded: &Trace, replayed: &Trace, layouts: &Layouts) -> Option<String> {
-    let (rank, pairs) = (replayed.rank, recorded.operations.iter().zip(&replayed.operations));
+    let (rank, pairs) = (replayed.rank, recorded.operations.iter().zip(replayed.operations.iter()));
     if let Some((index, (then, now))) = pairs.enumerate().find(|(_, (then, now))| !is_same(then, now)) {
         let at = place(layouts, replayed, now.chain[0])
             .map(|site| format!(" at {}:{}", site.file.rsplit('/').next().unwrap_or_default(), site.line));
@@ -42,14 +42,14 @@ fn of_rank(recorded: &Trace, replayed: &Trace, layouts: &Layouts) -> Option<Stri
             at.unwrap_or_default()
         ));
     }
-    let functions = recorded.collectives.iter().zip(&replayed.collectives);
+    let functions = recorded.collectives.iter().zip(replayed.collectives.iter());
     if let Some(index) = functions
         .map(|(then, now)| (then.function, now.function))
         .position(|(then, now)| then != 0 && then != now)
     {
         return Some(format!("collective {} of rank {rank} is another", index + 1));
     }
-    if recorded.outcomes.iter().zip(&replayed.outcomes).any(|(then, now)| then != now) {
+    if recorded.outcomes.iter().zip(replayed.outcomes.iter()).any(|(then, now)| then != now) {
         return Some(format!("the tests and probes of rank {rank} come out differently"));
     }
     // The launcher stops the ranks of a failed job wherever they happen to be.

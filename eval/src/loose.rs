@@ -18,7 +18,7 @@ pub struct Loose<'a> {
 }
 
 /// Whether `receive` could take `send` from `source`, were no schedule forcing it.
-pub fn fits(receive: &Operation, send: &Operation, source: Rank) -> bool {
+pub fn fits(receive: Operation, send: Operation, source: Rank) -> bool {
     let has_source = receive.peer == Peer::Any || receive.peer == Peer::Rank(source);
     has_source && receive.comm == send.comm && receive.tag.is_none_or(|tag| send.tag == Some(tag))
 }
@@ -27,10 +27,9 @@ impl<'a> Loose<'a> {
     pub fn new(job: &'a Job, pairing: &Pairing) -> Self {
         let mut loose = Loose { job, sends: HashMap::new(), receives: HashMap::new() };
         for (position, trace) in job.traces.iter().enumerate() {
-            for (index, operation) in
-                trace.operations.iter().enumerate().filter(|(_, o)| !o.void && o.comm != 0)
-            {
-                let own = OperationRef::new(position, index);
+            let may_be_loose = |form: &Operation| !form.void && form.comm != 0 && form.arrival().is_none();
+            for index in trace.operations.indices(may_be_loose) {
+                let (own, operation) = (OperationRef::new(position, index), trace.operations.form(index));
                 match (operation.receive(), operation.peer) {
                     (_, Peer::Nobody) => {}
                     (Some(receive), _) if receive.arrival.is_none() => {
@@ -68,7 +67,7 @@ impl<'a> Loose<'a> {
 
     /// All that were sent to the rank of `receive` on its communicator.
     pub fn inbox(&self, receive: OperationRef) -> &[OperationRef] {
-        self.sends.get(&(receive.get(self.job).comm, receive.rank(self.job))).map_or(&[], Vec::as_slice)
+        self.sends.get(&(receive.form(self.job).comm, receive.rank(self.job))).map_or(&[], Vec::as_slice)
     }
 
     /// The receives, probes aside, that could take `send`.
@@ -76,7 +75,7 @@ impl<'a> Loose<'a> {
         let own = send.get(self.job);
         let receives = if let Peer::Rank(to) = own.peer { self.receives.get(&(own.comm, to)) } else { None };
         let takes =
-            |receive: &OperationRef| receive.get(self.job).receive().is_some_and(|receive| !receive.peeks);
+            |receive: &OperationRef| receive.form(self.job).receive().is_some_and(|receive| !receive.peeks);
         receives
             .into_iter()
             .flatten()
@@ -93,9 +92,9 @@ impl<'a> Loose<'a> {
     /// How many earlier receives could take one of `offers`.
     fn rivals(&self, receive: OperationRef, offers: &[OperationRef]) -> usize {
         let own =
-            self.receives.get(&(receive.get(self.job).comm, receive.rank(self.job))).into_iter().flatten();
+            self.receives.get(&(receive.form(self.job).comm, receive.rank(self.job))).into_iter().flatten();
         let earlier = own.take_while(|other| other.operation < receive.operation);
-        let takers = earlier.filter(|other| other.get(self.job).receive().is_some_and(|other| !other.peeks));
+        let takers = earlier.filter(|other| other.form(self.job).receive().is_some_and(|other| !other.peeks));
         takers.filter(|other| offers.iter().any(|send| self.may_take(**other, *send))).count()
     }
 

@@ -1,7 +1,6 @@
 //! Joins the ranks' collective calls: those on one communicator match in the order in which they are made.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use vali_model::Rank;
 use vali_model::mpi::{self, OPERATIONS};
 use vali_runtime_shim::trace::{Collective, Peer};
@@ -19,10 +18,12 @@ pub type Attendee = (usize, usize);
 
 pub struct Meetings<'a> {
     job: &'a Job,
-    /// In the order of their first rank's calls.
-    pub all: Vec<Vec<Attendee>>,
+    /// The calls of all meetings, which are numbered in the order of their first rank's calls.
+    calls: Vec<(u32, u32)>,
+    /// Where each meeting's calls start, and then where the last one's end.
+    starts: Vec<u32>,
     /// For each trace, the meeting of each of its calls.
-    of: Vec<Vec<usize>>,
+    of: Vec<Vec<u32>>,
 }
 
 /// Two calls of one meeting that don't agree.
@@ -42,25 +43,58 @@ pub fn name(call: &Collective) -> &'static str {
 
 impl<'a> Meetings<'a> {
     pub fn new(job: &'a Job) -> Self {
-        let (mut meetings, mut numbers) = (Meetings { job, all: Vec::new(), of: Vec::new() }, HashMap::new());
+        let (mut of, mut starts, mut numbers) = (Vec::new(), vec![0], HashMap::<_, Vec<u32>>::default());
         for (position, trace) in job.traces.iter().enumerate() {
-            let (mut ordinals, mut own) = (HashMap::<u64, usize>::new(), Vec::new());
-            for (index, call) in trace.collectives.iter().enumerate() {
+            let mut ordinals = HashMap::<u64, usize>::default();
+            let number = |call: &Collective| {
                 let ordinal = *ordinals.entry(call.comm).and_modify(|ordinal| *ordinal += 1).or_default();
                 // A communicator that was made out of sight joins no ranks.
-                let key = (call.comm, ordinal, if call.comm == 0 { position } else { 0 });
-                let number = *numbers.entry(key).or_insert(meetings.all.len());
-                meetings.all.resize(meetings.all.len().max(number + 1), Vec::new());
-                meetings.all[number].push((position, index));
-                own.push(number);
-            }
-            meetings.of.push(own);
+                let known =
+                    numbers.entry((call.comm, if call.comm == 0 { position } else { 0 })).or_default();
+                if ordinal == known.len() {
+                    known.push(starts.len() as u32 - 1);
+                    starts.push(0);
+                }
+                starts[known[ordinal] as usize] += 1;
+                known[ordinal]
+            };
+            of.push(Vec::from_iter(trace.collectives.iter().map(number)));
         }
-        meetings
+        // Sizes become ends, and those become starts as each meeting is filled from its last call.
+        (1..starts.len()).for_each(|meeting| starts[meeting] += starts[meeting - 1]);
+        let mut calls = vec![(0, 0); of.iter().map(Vec::len).sum()];
+        for (trace, own) in of.iter().enumerate().rev() {
+            for (index, meeting) in own.iter().enumerate() {
+                starts[*meeting as usize] -= 1;
+                calls[starts[*meeting as usize] as usize] = (trace as u32, index as u32);
+            }
+        }
+        Meetings { job, calls, starts, of }
+    }
+
+    pub fn count(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    fn calls(&self, meeting: usize) -> &[(u32, u32)] {
+        &self.calls[self.starts[meeting] as usize..self.starts[meeting + 1] as usize]
+    }
+
+    /// In the order of their ranks.
+    pub fn attendees(
+        &self,
+        meeting: usize,
+    ) -> impl DoubleEndedIterator<Item = Attendee> + ExactSizeIterator + Clone {
+        self.calls(meeting).iter().map(|(trace, index)| (*trace as usize, *index as usize))
+    }
+
+    pub fn first(&self, meeting: usize) -> Attendee {
+        let (trace, index) = self.calls(meeting)[0];
+        (trace as usize, index as usize)
     }
 
     pub fn of(&self, (trace, index): Attendee) -> usize {
-        self.of[trace][index]
+        self.of[trace][index] as usize
     }
 
     pub fn call(&self, (trace, index): Attendee) -> &'a Collective {
@@ -69,9 +103,9 @@ impl<'a> Meetings<'a> {
 
     /// The members of a call's communicator that have not made it.
     pub fn absent(&self, attendee: Attendee) -> Vec<Rank> {
-        let (present, call) = (&self.all[self.of(attendee)], self.call(attendee));
+        let (present, call) = (self.calls(self.of(attendee)), self.call(attendee));
         let is_present = |rank: &Rank| {
-            present.binary_search_by_key(rank, |(trace, _)| self.job.traces[*trace].rank).is_ok()
+            present.binary_search_by_key(rank, |(trace, _)| self.job.traces[*trace as usize].rank).is_ok()
         };
         match present.len() == call.size as usize && !call.bridged {
             true => Vec::new(),
@@ -91,7 +125,7 @@ impl<'a> Meetings<'a> {
     }
 
     pub fn disagreement(&self, meeting: usize) -> Option<Disagreement> {
-        let (attendees, first) = (&self.all[meeting], self.call(self.all[meeting][0]));
+        let (attendees, first) = (&Vec::from_iter(self.attendees(meeting)), self.call(self.first(meeting)));
         let differ = |is_same: &dyn Fn(&Collective) -> bool, phrase: &dyn Fn(&Collective) -> String| {
             let calls = [attendees[0], *attendees.iter().find(|other| !is_same(self.call(**other)))?];
             Some(Disagreement { calls, phrases: calls.map(|call| phrase(self.call(call))), in_types: false })

@@ -1,10 +1,12 @@
 //! From the numbers in a trace to the functions of a program.
 
-use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::OnceLock;
 
+use foldhash::HashMap;
 use vali_elem::{CallRef, Site};
 use vali_model::{CallId, Function, FunctionId, Program, Unit, UnitHash};
-use vali_runtime_shim::trace::{Chain, Trace};
+use vali_runtime_shim::trace::{Chain, Trace, UnitCells};
 
 /// Each function's first number in its unit, and its id unless it has changed since.
 type Layout = Vec<(u32, Option<FunctionId>)>;
@@ -15,6 +17,7 @@ pub struct Layouts<'a> {
     layouts: HashMap<UnitHash, Layout>,
     /// The functions that the program no longer has as they were, each with its entry's cell in its unit.
     changed: HashMap<UnitHash, Vec<(usize, Changed)>>,
+    digests: OnceLock<HashMap<UnitHash, u64>>,
 }
 
 /// A function of an earlier build.
@@ -26,7 +29,12 @@ pub struct Changed {
 
 impl<'a> Layouts<'a> {
     pub fn new<'u>(program: &'a Program, units: impl IntoIterator<Item = (UnitHash, &'u Unit)>) -> Self {
-        let mut layouts = Layouts { program, layouts: HashMap::new(), changed: HashMap::new() };
+        let mut layouts = Layouts {
+            program,
+            layouts: HashMap::default(),
+            changed: HashMap::default(),
+            digests: OnceLock::new(),
+        };
         for (hash, unit) in units {
             layouts.layouts.insert(
                 hash,
@@ -49,14 +57,29 @@ impl<'a> Layouts<'a> {
         })
     }
 
-    /// The current functions of a trace, each with its cells.
-    pub(crate) fn cells<'t>(&'t self, trace: &'t Trace) -> impl Iterator<Item = (FunctionId, &'t [bool])> {
-        trace.units.iter().flat_map(|unit| {
-            self.layouts.get(&unit.hash).into_iter().flatten().filter_map(|&(first, id)| {
-                let cells = self.program.functions[id?].cells as usize;
-                Some((id?, unit.cells.get(first as usize..)?.get(..cells)?))
-            })
+    /// The current functions of a unit, each with its cells.
+    pub(crate) fn cells<'t>(&'t self, unit: &'t UnitCells) -> impl Iterator<Item = (FunctionId, &'t [bool])> {
+        self.layouts.get(&unit.hash).into_iter().flatten().filter_map(|&(first, id)| {
+            let cells = self.program.functions[id?].cells as usize;
+            Some((id?, unit.cells.get(first as usize..)?.get(..cells)?))
         })
+    }
+
+    /// A hash of what a unit's numbers stand for: which functions, and calls on which lines.
+    pub(crate) fn digest(&self, unit: UnitHash) -> Option<u64> {
+        let digest = |(hash, layout): (&UnitHash, &Layout)| {
+            let mut hasher = DefaultHasher::new();
+            for (first, id) in layout {
+                let function = id.map(|id| &self.program.functions[id]);
+                (first, function.map(|own| (own.fingerprint, &own.files))).hash(&mut hasher);
+                function
+                    .iter()
+                    .flat_map(|own| own.calls.iter())
+                    .for_each(|call| call.place.hash(&mut hasher));
+            }
+            (*hash, hasher.finish())
+        };
+        self.digests.get_or_init(|| self.layouts.iter().map(digest).collect()).get(&unit).copied()
     }
 
     /// Whether a trace is of a build that has changed since.

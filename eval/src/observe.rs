@@ -1,66 +1,60 @@
 //! The coverage of one job: sequential elements from its cells, and the others from its events.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
+use foldhash::HashSet;
 use rayon::prelude::*;
 use vali_elem::{Automaton, Element, End, Family, Letter, Pcfg, Rounds, Side, Size};
 use vali_model::{DefId, FunctionId, Id, Load, Rank, UseId, UseKind, Watch};
-use vali_runtime_shim::trace::{self, Action};
 
-use crate::{Coverage, Events, OperationRef};
+use crate::observed::{Journey, Posts};
+use crate::{Coverage, Events};
 
-/// What the trace tells of one message, apart from its iterations.
-#[derive(PartialEq, Eq, Hash)]
-struct Journey {
-    send: End,
-    receive: End,
-    def: Option<DefId>,
-    uses: BTreeSet<UseId>,
-}
-
-impl Journey {
-    /// The journey in the letters of an element on its sync edge.
-    fn word(&self, def: Option<DefId>, used: Option<UseId>) -> impl Iterator<Item = Letter> {
-        let first = if def.is_some() && self.def == def { Letter::Def } else { Letter::Kill };
-        let uses =
-            self.uses.iter().map(move |own| if Some(*own) == used { Letter::Use } else { Letter::Other });
-        [first, Letter::Send, Letter::Receive].into_iter().chain(uses)
-    }
-}
+/// A function that ran, its rank, its cells, and whether the build is current.
+type Execution<'a> = (FunctionId, Option<Rank>, &'a [bool], bool);
 
 struct Observer<'a> {
     pcfg: &'a Pcfg<'a>,
-    events: &'a Events<'a>,
     current: bool,
     coverage: Coverage,
 }
 
+/// The distinct ones. Ranks and runs that went alike cost no more than one does.
+fn executions<'a>(pcfg: &Pcfg, jobs: &'a [Events]) -> Vec<Execution<'a>> {
+    let (mut units, mut executions) = (HashSet::default(), HashSet::default());
+    for events in jobs.iter().filter(|events| pcfg.view.counts(events.job.size)) {
+        let current = events.is_current();
+        for trace in &events.job.traces {
+            let rank = pcfg.view.owner(trace.rank);
+            for unit in
+                trace.units.iter().filter(|own| units.insert((own.hash, own.cells.as_ptr(), rank, current)))
+            {
+                let entered = events.layouts.cells(unit).filter(|(_, cells)| cells.contains(&true));
+                executions.extend(entered.map(|(function, cells)| (function, rank, cells, current)));
+            }
+        }
+    }
+    executions.into_iter().collect()
+}
+
 impl Coverage {
     pub fn of_all(pcfg: &Pcfg, jobs: &[Events]) -> Coverage {
-        jobs.par_iter().map(|events| Coverage::of(pcfg, events)).reduce(Coverage::default, |mut all, one| {
-            all.merge(one);
-            all
-        })
+        let mut observer = Observer { pcfg, current: false, coverage: Coverage::default() };
+        for (function, rank, cells, current) in executions(pcfg, jobs) {
+            observer.current = current;
+            observer.function(function, rank, cells);
+        }
+        let each = jobs.par_iter().fold(Coverage::default, |coverage, events| {
+            let mut observer = Observer { pcfg, current: events.is_current(), coverage };
+            observer.communication(events);
+            observer.coverage
+        });
+        each.collect::<Vec<_>>().into_iter().for_each(|own| observer.coverage.merge(own));
+        observer.coverage
     }
 
     pub fn of(pcfg: &Pcfg, events: &Events) -> Coverage {
-        let mut observer =
-            Observer { pcfg, events, current: events.is_current(), coverage: Coverage::default() };
-        let counts = pcfg.view.counts(events.job.size);
-        for &(end, size) in &events.collectives {
-            // A site that only other job sizes reach is no surprise in a view of one size.
-            let element = Element::Collective { site: end.site, size: Size::of(size) };
-            observer.coverage.insert(pcfg, element, None, observer.current && counts);
-            if counts {
-                observer.insert(Element::Site { side: Side::Collective, end });
-            }
-        }
-        if counts {
-            observer.cells();
-            observer.operations();
-            observer.messages();
-        }
-        observer.coverage
+        Coverage::of_all(pcfg, std::slice::from_ref(events))
     }
 }
 
@@ -69,17 +63,20 @@ impl Observer<'_> {
         self.coverage.insert(self.pcfg, element, None, self.current);
     }
 
-    fn cells(&mut self) {
-        let mut seen = HashSet::new();
-        for trace in &self.events.job.traces {
-            let rank = self.pcfg.view.owner(trace.rank);
-            for (function, cells) in
-                self.events.layouts.cells(trace).filter(|(_, cells)| cells.contains(&true))
-            {
-                if seen.insert((function, rank, cells)) {
-                    self.function(function, rank, cells);
-                }
+    fn communication(&mut self, events: &Events) {
+        let (observed, counts) = (events.observed(), self.pcfg.view.counts(events.job.size));
+        for &(end, size) in &observed.collectives {
+            // A site that only other job sizes reach is no surprise in a view of one size.
+            let element = Element::Collective { site: end.site, size: Size::of(size) };
+            self.coverage.insert(self.pcfg, element, None, self.current && counts);
+            if counts {
+                self.insert(Element::Site { side: Side::Collective, end });
             }
+        }
+        if counts {
+            observed.sends.iter().for_each(|posts| self.posts(Side::Send, posts));
+            observed.receives.iter().for_each(|posts| self.posts(Side::Receive, posts));
+            observed.journeys.iter().for_each(|journey| self.journey(journey));
         }
     }
 
@@ -123,120 +120,68 @@ impl Observer<'_> {
         }
     }
 
-    fn operations(&mut self) {
-        let mut limits = HashMap::new();
-        let mut distinct = HashSet::new();
-        for (operation, mut event) in self.events.all() {
-            let has_data = operation.get(self.events.job).arrival().is_some_and(|arrival| arrival.has_data);
-            let last = *limits.entry(event.end.site).or_insert_with(|| self.pcfg.iterations(&event.end.site));
-            event.iteration.0 = event.iteration.0.min(last.saturating_add(1));
-            distinct.insert((event, has_data));
+    fn posts(&mut self, side: Side, &Posts { end, last, ref filled }: &Posts<End>) {
+        self.insert(Element::Site { side, end });
+        let rounds = |own: u32| if side == Side::Send { Rounds::new(own, 0) } else { Rounds::new(0, own) };
+        if last > 0 && Automaton::of(Family::Events(side)).accepts([Letter::Node]) {
+            self.coverage.insert(
+                self.pcfg,
+                Element::Event { side, end },
+                (1..=last).map(rounds),
+                self.current,
+            );
         }
-        for (event, has_data) in distinct {
-            let (side, end) = (event.side, event.end);
-            self.insert(Element::Site { side, end });
-            if event.iteration.0 == 0 {
-                continue;
-            }
-            let rounds = if side == Side::Send {
-                Rounds::new(event.iteration.0, 0)
-            } else {
-                Rounds::new(0, event.iteration.0)
-            };
-            if Automaton::of(Family::Events(side)).accepts([Letter::Node]) {
-                self.coverage.insert(self.pcfg, Element::Event { side, end }, [rounds], self.current);
-            }
-            if Automaton::of(Family::Fills)
-                .accepts([Letter::Receive, if has_data { Letter::Fill } else { Letter::Other }])
-            {
-                let has_buffer = self.pcfg.has_buffer(end.site.call);
-                self.coverage.insert(self.pcfg, Element::Fill { end }, [rounds], self.current && has_buffer);
-            }
+        if !filled.is_empty() && Automaton::of(Family::Fills).accepts([Letter::Receive, Letter::Fill]) {
+            let current = self.current && self.pcfg.has_buffer(end.site.call);
+            self.coverage.insert(
+                self.pcfg,
+                Element::Fill { end },
+                filled.iter().copied().map(rounds),
+                current,
+            );
         }
     }
 
-    fn messages(&mut self) {
-        let (pcfg, events) = (self.pcfg, self.events);
-        let uses = Vec::from_iter(events.job.traces.iter().map(uses_by_batch));
-        let mut journeys = HashMap::<Journey, (Option<Rounds>, Vec<Rounds>)>::new();
-        for (from, to) in events.pairing.messages(events.job) {
-            let (Some(send), Some(receive)) = (events.of(from), events.of(to)) else { continue };
-            let journey = Journey {
-                send: send.end,
-                receive: receive.end,
-                def: self.def(from, send.end),
-                uses: self.uses(to, receive.end, &uses[to.trace as usize]),
-            };
-            let edge = Element::Message { send: send.end, receive: receive.end, def: None, used: None };
-            let (last, rounds) =
-                journeys.entry(journey).or_insert_with(|| (pcfg.last_rounds(&edge), Vec::new()));
-            let own = Rounds { send: send.iteration, receive: receive.iteration };
-            rounds.extend(last.is_some_and(|last| own.is_within(last)).then_some(own));
-        }
-
-        for (journey, (_, rounds)) in journeys {
-            let Journey { send, receive, def, .. } = journey;
-            // Beside the predicted elements on this edge, those that the journey itself spells.
-            let [sender, receiver] =
-                [send, receive].map(|end| &pcfg.program.functions[end.site.call.function]);
-            let def_is_ordered =
-                def.is_some_and(|def| !sender.concurrent.contains(&sender.defs[def].variable));
-            let ordered = journey
-                .uses
-                .iter()
-                .copied()
-                .filter(|used| !receiver.concurrent.contains(&receiver.uses[*used].variable));
-            let spelled = [None].into_iter().chain(ordered.map(Some)).filter(|_| def_is_ordered);
-            let candidates = pcfg.elements_on(send, receive).chain(spelled.map(|used| Element::Message {
-                send,
-                receive,
-                def,
-                used,
-            }));
-            for element in candidates.collect::<BTreeSet<_>>() {
-                if let (Element::Message { def, used, .. }, Some(family)) =
-                    (element, Family::of(pcfg, &element))
-                    && Automaton::of(family).accepts(journey.word(def, used))
-                {
-                    self.coverage.insert(pcfg, element, rounds.iter().copied(), self.current);
-                }
-            }
-        }
-    }
-
-    fn def(&self, send: OperationRef, end: End) -> Option<DefId> {
-        let Action::Send { def, .. } = send.get(self.events.job).action else { return None };
-        let defs = &self.pcfg.program.functions[end.site.call.function].defs;
-        def.filter(|def| defs.get(def.index()).is_some_and(|def| def.has_value))
-    }
-
-    /// One call may complete receives into several variables. A use is of this message if its variable is.
-    fn uses(&self, receive: OperationRef, end: End, by_batch: &HashMap<u32, Vec<u32>>) -> BTreeSet<UseId> {
-        let (job, call) = (self.events.job, end.site.call);
-        let numbers = receive.get(job).arrival().and_then(|arrival| by_batch.get(&arrival.batch));
-        let function = &self.pcfg.program.functions[call.function];
+    fn journey(&mut self, journey: &Journey<End>) {
+        let (pcfg, &Journey { send, receive, .. }) = (self.pcfg, journey);
+        let [sender, receiver] = [send, receive].map(|end| &pcfg.program.functions[end.site.call.function]);
+        let def = journey.def.filter(|def| sender.defs.get(def.index()).is_some_and(|def| def.has_value));
+        // One call may complete receives into several variables. A use is of this message if its variable is.
         let fills = |used: &UseId| {
-            let Some(variable) = function.uses.get(used.index()).map(|used| used.variable) else {
+            let Some(variable) = receiver.uses.get(used.index()).map(|used| used.variable) else {
                 return false;
             };
             let defs =
-                function.defs.iter().skip(function.defs.partition_point(|def| def.variable < variable));
-            defs.take_while(|def| def.variable == variable).any(|def| def.carries.contains(&call.call))
+                receiver.defs.iter().skip(receiver.defs.partition_point(|def| def.variable < variable));
+            defs.take_while(|def| def.variable == variable)
+                .any(|def| def.carries.contains(&receive.site.call.call))
         };
-        let resolved = numbers
-            .into_iter()
-            .flatten()
-            .filter_map(|number| self.events.layouts.resolve(&job.traces[receive.trace as usize], *number));
-        resolved.filter(|(id, _)| *id == call.function).map(|(_, used)| UseId(used)).filter(fills).collect()
-    }
-}
+        let uses = Vec::from_iter(journey.uses.iter().copied().filter(fills));
+        // The journey in the letters of an element on its sync edge.
+        let word = |wanted: Option<DefId>, used: Option<UseId>| {
+            let first = if wanted.is_some() && def == wanted { Letter::Def } else { Letter::Kill };
+            let uses =
+                uses.iter().map(move |own| if Some(*own) == used { Letter::Use } else { Letter::Other });
+            [first, Letter::Send, Letter::Receive].into_iter().chain(uses)
+        };
 
-fn uses_by_batch(trace: &trace::Trace) -> HashMap<u32, Vec<u32>> {
-    let mut uses = HashMap::<u32, Vec<u32>>::new();
-    for event in &trace.events {
-        if let trace::Event::Used { batch, number } = event {
-            uses.entry(*batch).or_default().push(*number);
+        // Beside the predicted elements on this edge, those that the journey itself spells.
+        let def_is_ordered = def.is_some_and(|def| !sender.concurrent.contains(&sender.defs[def].variable));
+        let ordered =
+            uses.iter().copied().filter(|used| !receiver.concurrent.contains(&receiver.uses[*used].variable));
+        let spelled = [None].into_iter().chain(ordered.map(Some)).filter(|_| def_is_ordered);
+        let candidates = pcfg.elements_on(send, receive).chain(spelled.map(|used| Element::Message {
+            send,
+            receive,
+            def,
+            used,
+        }));
+        for element in candidates.collect::<BTreeSet<_>>() {
+            if let (Element::Message { def, used, .. }, Some(family)) = (element, Family::of(pcfg, &element))
+                && Automaton::of(family).accepts(word(def, used))
+            {
+                self.coverage.insert(pcfg, element, journey.rounds(), self.current);
+            }
         }
     }
-    uses
 }

@@ -59,7 +59,7 @@ impl Paths {
         for (position, trace) in events.job.traces.iter().enumerate() {
             let (mut frames, mut latest) = (HashMap::new(), 0);
             for event in &trace.events {
-                match *event {
+                match event {
                     Event::Node { frame, number } | Event::Branch { frame, number } => {
                         let Some((function, local)) = events.layouts.resolve(trace, number) else { continue };
                         latest = *frames.entry(frame).or_insert_with(|| {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use vali_model::{Rank, UnitHash};
 use vali_runtime_shim::Schedule;
@@ -9,7 +10,10 @@ use vali_runtime_shim::trace::Trace;
 
 use crate::Finding;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The MPI calls of a run with more records are not read. They would take over 8 GB, and are numbered in 32 bits.
+const MAX_RECORDS: u64 = 1 << 30;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Ending {
     /// With this status, which is 128 and the signal if one killed the launcher.
@@ -57,10 +61,31 @@ impl Job {
     pub fn schedule(&self) -> Schedule {
         let mut schedule = Schedule::default();
         for trace in &self.traces {
-            let chosen = trace.operations.iter().filter_map(|operation| operation.receive()?.chosen());
+            let chosen =
+                trace.operations.choices().filter_map(|index| trace.operations.at(index).receive()?.chosen());
             chosen.for_each(|(choice, source)| schedule.force(trace.rank, choice, source));
         }
         schedule
+    }
+
+    /// For a job of outlines that is not too long, the same with whole traces. One that can't be read is
+    /// left out, with a warning.
+    pub fn read_whole(&self, warnings: &mut Vec<String>) -> Option<Job> {
+        if self.unread() > MAX_RECORDS {
+            return None;
+        }
+        let all: Vec<_> = self
+            .traces
+            .par_iter()
+            .map(|trace| Some((trace.unread.as_ref()?.read)()))
+            .collect::<Option<_>>()?;
+        let traces = all.into_iter().filter_map(|trace| trace.map_err(|warning| warnings.push(warning)).ok());
+        Some(Job { size: self.size, traces: traces.collect() })
+    }
+
+    /// About how many records its outlines leave out.
+    fn unread(&self) -> u64 {
+        self.traces.iter().flat_map(|trace| &trace.unread).map(|unread| unread.records).sum()
     }
 
     pub fn units(&self) -> BTreeSet<UnitHash> {
@@ -90,11 +115,59 @@ impl Run {
         self.jobs.iter().max_by_key(|job| job.traces.len())
     }
 
+    /// See [`Job::read_whole`].
+    pub fn read_whole(&self, warnings: &mut Vec<String>) -> Option<Run> {
+        if self.is_too_long() {
+            return None;
+        }
+        let jobs = self.jobs.iter().map(|job| job.read_whole(warnings)).collect::<Option<_>>()?;
+        Some(Run {
+            id: self.id.clone(),
+            name: self.name.clone(),
+            jobs,
+            findings: self.findings.clone(),
+            ..*self
+        })
+    }
+
+    /// Whether its traces are so long that only one such run should be in memory at a time.
+    pub fn is_long(&self) -> bool {
+        self.unread() > 1 << 20
+    }
+
+    /// Whether its traces stay outlines, so that only its cells count.
+    pub fn is_too_long(&self) -> bool {
+        self.unread() > MAX_RECORDS
+    }
+
+    fn unread(&self) -> u64 {
+        self.jobs.iter().map(Job::unread).sum()
+    }
+
     pub fn ranks_reported(&self) -> u32 {
         self.job().map_or(0, |job| job.traces.len() as u32)
     }
 
     pub fn traces(&self) -> impl Iterator<Item = &Trace> {
         self.jobs.iter().flat_map(|job| &job.traces)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use vali_runtime_shim::trace::Unread;
+
+    use super::*;
+
+    #[test]
+    fn a_run_is_read_only_up_to_the_limit_over_all_its_jobs() {
+        let job = |records| {
+            let unread = Unread { fingerprint: 0, records, read: Box::new(|| Ok(Trace::default())) };
+            Job { size: 1, traces: vec![Trace { unread: Some(unread), ..Trace::default() }] }
+        };
+        for (more, is_read) in [(0, true), (1, false)] {
+            let run = Run { jobs: vec![job(MAX_RECORDS / 2), job(MAX_RECORDS / 2 + more)], ..Run::default() };
+            assert_eq!((run.read_whole(&mut Vec::new()).is_some(), run.is_too_long()), (is_read, !is_read));
+        }
     }
 }

@@ -93,10 +93,10 @@ impl Judge<'_> {
         }
         let mut held = Vec::from_iter(pending.iter().filter_map(|own| self.hold(position, *own)));
         // A send without a receive may be complete all the same.
-        held.sort_by_key(|stuck| matches!(stuck.on, Some(Pending::Operation(index)) if trace.operations[index].receive().is_none()));
+        held.sort_by_key(|stuck| matches!(stuck.on, Some(Pending::Operation(index)) if trace.operations.form(index).receive().is_none()));
         let needs_one = !wait.needs_all || header.threaded();
         let is_sure = !wait.has_foreign
-            || matches!(held.first()?.on, Some(Pending::Operation(index)) if trace.operations[index].receive().is_some());
+            || matches!(held.first()?.on, Some(Pending::Operation(index)) if trace.operations.form(index).receive().is_some());
         (is_sure && (!needs_one || held.len() == pending.len())).then(|| held.into_iter().next())?
     }
 

@@ -3,15 +3,20 @@
 //! Traces have no clock, so time is logical: a step comes after its rank's step before, and a receive
 //! after its send. The ranks of a collective share a time if they could all have been in it at once.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
+use rayon::prelude::*;
 use vali_elem::CallRef;
 use vali_model::Rank;
-use vali_runtime_shim::trace::{Event, Peer, Pending, Trace};
+use vali_runtime_shim::trace::{Chain, Event, Operation, Peer, Pending, Trace};
 
 use crate::findings::sites;
 use crate::meetings::Meetings;
-use crate::{Choices, Events, OperationRef, Standstill};
+use crate::{Choices, Events, FindingSite, OperationRef, Standstill};
+
+/// A job with more steps than this is abridged to about as many.
+const MAX_STEPS: usize = 250_000;
+/// How many steps are kept on each side of a finding's.
+const AROUND: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -52,59 +57,116 @@ pub struct Timeline<'a> {
     events: &'a Events<'a>,
     /// For each trace.
     pub steps: Vec<Vec<Step>>,
+    /// How many steps the job has, with those that are left out.
+    pub total: usize,
     operations: HashMap<OperationRef, StepRef>,
 }
 
-fn steps_of(events: &Events, trace: &Trace) -> Vec<Step> {
-    let mut counts = HashMap::<_, u32>::new();
-    let mut count = |chain: &[u32; 4], side: u8| {
-        *counts.entry((chain[0], chain[1], side)).and_modify(|own| *own += 1).or_insert(1)
+/// Gives each of the calls with these forms its iteration. A form is its call, caller and side, if it counts.
+fn iterations(
+    forms: impl Iterator<Item = Option<(Chain, bool)>>,
+    calls: impl Iterator<Item = usize>,
+) -> Vec<u32> {
+    let mut sites = HashMap::default();
+    let mut site = |(chain, side): (Chain, bool)| {
+        let next = sites.len();
+        *sites.entry((chain[0], chain[1], side)).or_insert(next)
     };
-    let iterations = Vec::from_iter(trace.operations.iter().map(|own| {
-        (own.peer != Peer::Nobody)
-            .then(|| count(&own.chain, own.receive().is_some().into()))
-            .filter(|_| !own.void)
-    }));
-    let mut step = |kind, what| {
-        let iteration = match what {
-            Pending::Operation(index) => iterations[index]?,
-            Pending::Collective(index) => count(&trace.collectives[index].chain, 2),
-        };
-        let call = events.layouts.call(trace, sites::chain(trace, what)[0]);
-        Some(Step { kind, time: 0, call, iteration, from: None, meeting: None, what })
+    let of_form = Vec::from_iter(forms.map(|form| form.map(&mut site)));
+    let mut counts = vec![0; of_form.len()];
+    let mut count = |site: usize| {
+        counts[site] += 1;
+        counts[site]
     };
-    let receive = |index: usize| trace.operations[index].receive();
-    let happened = trace.events.iter().filter_map(|event| match *event {
-        Event::Posted(index) if receive(index).is_none() => Some((Kind::Send, Pending::Operation(index))),
-        Event::Completed(index) => Some((Kind::Receive, Pending::Operation(index))),
-        Event::Collective(index) => Some((Kind::Collective, Pending::Collective(index))),
-        _ => None,
-    });
+    calls.map(|form| of_form[form].map_or(0, &mut count)).collect()
+}
+
+/// A trace's first and last `kept` steps and those around `sites`, and how many it has.
+fn steps_of(events: &Events, trace: &Trace, kept: usize, sites: &[&FindingSite]) -> (Vec<Step>, usize) {
+    let (operations, collectives) = (&trace.operations, &trace.collectives);
+    let side = |own: &Operation| (own.peer != Peer::Nobody).then_some((own.chain, own.receive().is_some()));
+    let of_operations = iterations(
+        operations.forms().iter().map(side),
+        (0..operations.len()).map(|own| operations.form_id(own)),
+    );
+    let of_collectives = iterations(
+        collectives.forms().iter().map(|own| Some((own.chain, false))),
+        (0..collectives.len()).map(|own| collectives.form_id(own)),
+    );
     // A probe that doesn't block may find nothing.
-    let is_open = |index: &usize| {
-        receive(*index)
-            .is_some_and(|own| own.arrival.is_none() && (!own.peeks || trace.operations[*index].blocks))
+    let is_open =
+        |own: &Operation| own.receive().is_some_and(|r| r.arrival.is_none() && (!r.peeks || own.blocks));
+    let all = || {
+        let happened = trace.events.iter().filter_map(|event| match event {
+            Event::Posted(index) if operations.form(index).receive().is_none() => {
+                Some((Kind::Send, Pending::Operation(index)))
+            }
+            Event::Completed(index) => Some((Kind::Receive, Pending::Operation(index))),
+            Event::Collective(index) => Some((Kind::Collective, Pending::Collective(index))),
+            _ => None,
+        });
+        let open = operations.indices(is_open).map(|index| (Kind::Unanswered, Pending::Operation(index)));
+        happened.chain(open).filter_map(|(kind, what)| match what {
+            Pending::Operation(index) if of_operations[index] == 0 || operations.form(index).void => None,
+            Pending::Operation(index) => Some((kind, what, of_operations[index])),
+            Pending::Collective(index) => Some((kind, what, of_collectives[index])),
+        })
     };
-    let open = (0..trace.operations.len())
-        .filter(is_open)
-        .map(|index| (Kind::Unanswered, Pending::Operation(index)));
-    happened.chain(open).filter_map(|(kind, what)| step(kind, what)).collect()
+    let call = |what| events.layouts.call(trace, sites::chain(trace, what)[0]);
+    let sites = Vec::from_iter(sites.iter().filter(|site| site.rank == trace.rank));
+    let (mut total, mut marked) = (0, Vec::new());
+    all().for_each(|(_, what, iteration)| {
+        let line = || call(what).map(|call| call.get(events.layouts.program).place.line);
+        if sites.iter().any(|site| site.iteration == Some(iteration) && Some(site.line) == line()) {
+            marked.push(total);
+        }
+        total += 1;
+    });
+    let is_kept = |(position, _): &(usize, _)| {
+        *position < kept
+            || total - position <= kept
+            || marked.iter().any(|own| position.abs_diff(*own) <= AROUND)
+    };
+    let step = |(_, (kind, what, iteration))| Step {
+        kind,
+        time: 0,
+        call: call(what),
+        iteration,
+        from: None,
+        meeting: None,
+        what,
+    };
+    (all().enumerate().filter(is_kept).map(step).collect(), total)
 }
 
 impl<'a> Timeline<'a> {
     pub fn new(events: &'a Events<'a>) -> Self {
-        let mut steps = Vec::from_iter(events.job.traces.iter().map(|trace| steps_of(events, trace)));
-        let (meetings, mut operations) = (Meetings::new(events.job), HashMap::new());
-        let mut attendees = vec![Vec::new(); meetings.all.len()];
+        Timeline::keeping(events, usize::MAX, &[])
+    }
+
+    /// Of a long job, only each rank's start and end, and what is around `sites`.
+    pub fn abridged(events: &'a Events<'a>, sites: &[&FindingSite]) -> Self {
+        let traces = &events.job.traces;
+        let length: usize = traces.iter().map(|trace| trace.operations.len() + trace.collectives.len()).sum();
+        let kept = if length > MAX_STEPS { (MAX_STEPS / 2 / traces.len()).max(AROUND) } else { usize::MAX };
+        Timeline::keeping(events, kept, sites)
+    }
+
+    fn keeping(events: &'a Events<'a>, kept: usize, sites: &[&FindingSite]) -> Self {
+        let (mut steps, totals): (Vec<_>, Vec<_>) =
+            events.job.traces.par_iter().map(|trace| steps_of(events, trace, kept, sites)).unzip();
+        let (meetings, mut operations) = (Meetings::new(events.job), HashMap::default());
+        let mut attendees = HashMap::<usize, Vec<StepRef>>::default();
         for (trace, own) in steps.iter_mut().enumerate() {
             for (position, step) in own.iter_mut().enumerate() {
                 match step.what {
                     Pending::Operation(index) => {
                         _ = operations.insert(OperationRef::new(trace, index), (trace, position))
                     }
-                    Pending::Collective(index) => {
-                        attendees[*step.meeting.insert(meetings.of((trace, index)))].push((trace, position))
-                    }
+                    Pending::Collective(index) => attendees
+                        .entry(*step.meeting.insert(meetings.of((trace, index))))
+                        .or_default()
+                        .push((trace, position)),
                 }
             }
         }
@@ -113,12 +175,12 @@ impl<'a> Timeline<'a> {
             let send = events.pairing.partner(*operation).filter(|_| step.kind == Kind::Receive);
             step.from = send.and_then(|send| operations.get(&send).copied());
         }
-        let mut timeline = Timeline { events, steps, operations };
+        let mut timeline = Timeline { events, steps, total: totals.iter().sum(), operations };
         timeline.set_times(&attendees);
         timeline
     }
 
-    fn set_times(&mut self, attendees: &[Vec<StepRef>]) {
+    fn set_times(&mut self, attendees: &HashMap<usize, Vec<StepRef>>) {
         let (mut next, mut clocks) = (vec![0; self.steps.len()], vec![0; self.steps.len()]);
         // Where all are stuck, a collective goes ahead without its latecomers. Failing that, any step does.
         let mut haste = 0;
@@ -126,9 +188,9 @@ impl<'a> Timeline<'a> {
             let mut moved = false;
             for trace in 0..self.steps.len() {
                 while let Some(step) = self.steps[trace].get(next[trace]) {
-                    let all = step.meeting.map_or(&[][..], |meeting| &attendees[meeting]);
+                    let all = step.meeting.map_or(&[][..], |meeting| &attendees[&meeting]);
                     let sent = step.from.map(|(from, position)| self.steps[from][position].time);
-                    let is_early = all.iter().any(|(own, position)| next[*own] < *position);
+                    let is_early = all.iter().rev().any(|(own, position)| next[*own] < *position);
                     if (is_early && haste < 1) || (sent == Some(0) && haste < 2) {
                         break;
                     }
@@ -153,13 +215,15 @@ impl<'a> Timeline<'a> {
     }
 
     pub fn rivals(&self) -> Vec<Rival> {
-        let choices = Choices::new(self.events);
-        let rival = |own: &crate::Alternative| {
-            let [send, receive] =
-                choices.operations(own).map(|operation| self.operations.get(&operation).copied());
-            Some(Rival { send: send?, receive: receive?, differs: own.differs })
-        };
-        choices.alternatives.iter().filter_map(rival).collect()
+        let mut rivals = Vec::new();
+        Choices::each_alternative(self.events, |own, operations| {
+            if let [Some(send), Some(receive)] =
+                operations.map(|operation| self.operations.get(&operation).copied())
+            {
+                rivals.push(Rival { send, receive, differs: own.differs });
+            }
+        });
+        rivals
     }
 
     /// For a job that was stopped at a standstill: where each rank is stuck, and who could release it.

@@ -1,9 +1,11 @@
 //! Runs a job's traces again under the strictest MPI that the standard allows: no send is buffered, and
 //! every collective waits for all of its ranks.
 
-use std::collections::{HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
-use vali_runtime_shim::trace::{Action, Event, Peer, Pending};
+use foldhash::{HashMap, HashSet};
+use vali_runtime_shim::trace::{Action, Event, EventIter, Peer, Pending};
 
 use crate::loose::fits;
 use crate::meetings::Meetings;
@@ -30,12 +32,13 @@ struct Strict<'a> {
     job: &'a Job,
     pairing: &'a Pairing,
     meetings: &'a Meetings<'a>,
-    /// For each trace, its next event, and how many operations and collectives it has posted.
-    next: Vec<usize>,
+    /// For each trace, its events to come, and how many operations and collectives it has posted.
+    next: Vec<EventIter<'a>>,
     posted: Vec<(usize, usize)>,
-    arrived: Vec<usize>,
+    arrived: Vec<u32>,
     holds: Vec<Option<Hold>>,
-    sleepers: HashMap<Need, Vec<usize>>,
+    /// For each trace, those that wait for it to post an operation, and for which.
+    sleepers: Vec<BinaryHeap<Reverse<(u32, u32)>>>,
     ready: Vec<usize>,
     /// Sends and wildcards that are posted while their partners are not, if the job has wildcards.
     early: Option<HashSet<OperationRef>>,
@@ -47,19 +50,19 @@ pub fn cycles(job: &Job, pairing: &Pairing, meetings: &Meetings) -> Vec<Vec<(usi
     let has_wildcards = job
         .traces
         .iter()
-        .flat_map(|trace| &trace.operations)
+        .flat_map(|trace| trace.operations.forms())
         .any(|own| own.peer == Peer::Any || own.tag.is_none());
     let mut strict = Strict {
         job,
         pairing,
         meetings,
-        next: vec![0; count],
+        next: job.traces.iter().map(|trace| trace.events.iter()).collect(),
         posted: vec![(0, 0); count],
-        arrived: vec![0; meetings.all.len()],
+        arrived: vec![0; meetings.count()],
         holds: vec![None; count],
-        sleepers: HashMap::new(),
+        sleepers: vec![BinaryHeap::new(); count],
         ready: (0..count).collect(),
-        early: has_wildcards.then(HashSet::new),
+        early: has_wildcards.then(HashSet::default),
     };
     let mut cycles = Vec::new();
     for _ in 0..MAX_STANDSTILLS {
@@ -68,7 +71,7 @@ pub fn cycles(job: &Job, pairing: &Pairing, meetings: &Meetings) -> Vec<Vec<(usi
         }
         let cycle = strict.cycle();
         // A real MPI let one of these through, and so does the rest of the search.
-        let is_receive = |trace: usize, on| matches!(on, Pending::Operation(index) if job.traces[trace].operations[index].receive().is_some());
+        let is_receive = |trace: usize, on| matches!(on, Pending::Operation(index) if job.traces[trace].operations.form(index).receive().is_some());
         let Some(&(released, _)) = cycle.iter().find(|(trace, on)| !is_receive(*trace, *on)) else { break };
         cycles.extend(strict.is_final().then_some(cycle));
         strict.holds[released] = None;
@@ -78,52 +81,63 @@ pub fn cycles(job: &Job, pairing: &Pairing, meetings: &Meetings) -> Vec<Vec<(usi
 }
 
 impl Strict<'_> {
+    #[inline]
     fn is_met(&self, need: Need) -> bool {
         match need {
             Need::Posted(other) => (other.operation as usize) < self.posted[other.trace as usize].0,
-            Need::Meeting(meeting) => self.arrived[meeting] == self.meetings.all[meeting].len(),
+            Need::Meeting(meeting) => {
+                self.arrived[meeting] as usize == self.meetings.attendees(meeting).len()
+            }
         }
     }
 
-    fn wake(&mut self, need: Need) {
-        if !self.sleepers.is_empty() && self.is_met(need) {
-            self.ready.extend(self.sleepers.remove(&need).into_iter().flatten());
-        }
-    }
-
+    /// Takes a trace as far as it goes, and wakes those that waited for that.
     fn advance(&mut self, position: usize) {
-        let trace = &self.job.traces[position];
-        while self.holds[position].is_none_or(|hold| self.is_met(hold.need)) {
-            self.holds[position] = None;
-            let Some(event) = trace.events.get(self.next[position]) else { return };
-            self.next[position] += 1;
-            let (on, is_soft) = match *event {
+        let (trace, mut events) = (&self.job.traces[position], self.next[position].clone());
+        let mut hold = self.holds[position].filter(|hold| !self.is_met(hold.need));
+        while hold.is_none()
+            && let Some(event) = events.next()
+        {
+            let (on, is_soft) = match event {
                 Event::Posted(index) => {
                     self.post(OperationRef::new(position, index));
-                    (Some(Pending::Operation(index)).filter(|_| trace.operations[index].blocks), false)
+                    (Some(Pending::Operation(index)).filter(|_| trace.operations.form(index).blocks), false)
                 }
                 Event::Collective(index) => {
                     let meeting = self.meetings.of((position, index));
                     (self.posted[position].1, self.arrived[meeting]) = (index + 1, self.arrived[meeting] + 1);
-                    self.wake(Need::Meeting(meeting));
+                    if self.is_met(Need::Meeting(meeting)) {
+                        let waits = |other: &usize| {
+                            self.holds[*other].is_some_and(|own| own.need == Need::Meeting(meeting))
+                        };
+                        self.ready
+                            .extend(self.meetings.attendees(meeting).map(|(other, _)| other).filter(waits));
+                    }
                     (Some(Pending::Collective(index)).filter(|_| trace.collectives[index].blocks), false)
                 }
                 Event::Awaited(pending) => (Some(pending), false),
                 Event::Completed(index) => (Some(Pending::Operation(index)), true),
                 _ => (None, false),
             };
-            self.holds[position] =
-                on.and_then(|on| Some(Hold { on, need: self.need(position, on)?, is_soft }));
+            hold = on.and_then(|on| Some(Hold { on, need: self.need(position, on)?, is_soft }));
+            hold = hold.filter(|hold| !self.is_met(hold.need));
         }
-        self.holds[position]
-            .iter()
-            .for_each(|hold| self.sleepers.entry(hold.need).or_default().push(position));
+        (self.next[position], self.holds[position]) = (events, hold);
+        if let Some(Need::Posted(other)) = hold.map(|hold| hold.need) {
+            self.sleepers[other.trace as usize].push(Reverse((other.operation, position as u32)));
+        }
+        while let Some(&Reverse((operation, sleeper))) = self.sleepers[position].peek()
+            && (operation as usize) < self.posted[position].0
+        {
+            self.sleepers[position].pop();
+            self.ready.push(sleeper as usize);
+        }
     }
 
+    #[inline]
     fn post(&mut self, own: OperationRef) {
         self.posted[own.trace as usize].0 = own.operation as usize + 1;
-        self.wake(Need::Posted(own));
-        let Some(partner) = self.pairing.partner(own) else { return };
+        let Some(partner) = self.early.as_ref().and_then(|_| self.pairing.partner(own)) else { return };
         let is_early = !self.is_met(Need::Posted(partner));
         if let Some(early) = &mut self.early {
             if is_early {
@@ -134,10 +148,11 @@ impl Strict<'_> {
         }
     }
 
+    #[inline]
     fn need(&self, trace: usize, on: Pending) -> Option<Need> {
         match on {
             Pending::Collective(index) => Some(Need::Meeting(self.meetings.of((trace, index)))),
-            Pending::Operation(index) => match self.job.traces[trace].operations[index].action {
+            Pending::Operation(index) => match self.job.traces[trace].operations.form(index).action {
                 Action::Send { buffered: true, .. } => None,
                 _ => self.pairing.partner(OperationRef::new(trace, index)).map(Need::Posted),
             },
@@ -146,7 +161,7 @@ impl Strict<'_> {
 
     /// Follows who waits for whom from the first rank that is held. It is empty if none is.
     fn cycle(&self) -> Vec<(usize, Pending)> {
-        let (mut path, mut seen) = (Vec::new(), HashMap::new());
+        let (mut path, mut seen) = (Vec::new(), HashMap::default());
         let mut at = self.holds.iter().position(Option::is_some);
         while let Some((trace, hold)) = at.and_then(|trace| Some((trace, self.holds[trace]?))) {
             if let Some(start) = seen.insert(trace, path.len()) {
@@ -155,10 +170,11 @@ impl Strict<'_> {
             path.push((trace, hold.on));
             at = match hold.need {
                 Need::Posted(other) => Some(other.trace as usize),
-                Need::Meeting(meeting) => self.meetings.all[meeting]
-                    .iter()
+                Need::Meeting(meeting) => self
+                    .meetings
+                    .attendees(meeting)
                     .find(|(other, index)| *index >= self.posted[*other].1)
-                    .map(|(other, _)| *other),
+                    .map(|(other, _)| other),
             };
         }
         Vec::new()

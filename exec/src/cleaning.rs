@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use vali_runtime_shim::format::{self, env, store};
 
 use crate::store::{INPUT, MANIFEST, STALLED, entries};
-use crate::{Store, moved};
+use crate::{Store, moved, summaries};
 
 #[derive(Default)]
 pub struct Cleaned {
@@ -28,7 +28,8 @@ fn name(path: &Path) -> &str {
 
 fn is_of_run(name: &str) -> bool {
     match Vec::from_iter(name.split('.'))[..] {
-        [id, format::EXTENSION | format::NAME | format::CTEST] | [id, format::RACES, _] => is_hex(id),
+        [id, format::EXTENSION | format::NAME | format::CTEST | format::WARNED | format::LOST]
+        | [id, format::RACES, _] => is_hex(id),
         [_, STALLED] | ["run", moved::EXTENSION] => true,
         _ => [INPUT, MANIFEST, &env::SCHEDULE.to_lowercase(), &env::OUTCOMES.to_lowercase()]
             .contains(&name.trim_end_matches(".new")),
@@ -77,6 +78,7 @@ impl Store {
         }
         let _ = really.then(|| fs::remove_dir(self.runs()));
         cleaned.empty(&self.path.join(store::MODELS), is_model, really)?;
+        cleaned.empty(&self.path.join(summaries::FOLDER), summaries::is_summary, really)?;
         Ok(cleaned)
     }
 }

@@ -69,6 +69,7 @@ impl<'a> Launch<'a> {
             .env_remove(KEY_VARIABLE)
             .env_remove(env::SCHEDULE)
             .env_remove(env::OUTCOMES);
+        command.envs(recording.has_failed.then_some((env::WARNED, "1")));
         command.envs(threads.map(|threads| ("OMP_NUM_THREADS", threads.to_string())));
         let ranks = job.map_or(1, |(_, ranks)| ranks);
         let cores = std::thread::available_parallelism().map_or(1, usize::from);

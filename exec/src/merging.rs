@@ -130,7 +130,7 @@ impl Store {
             manifest.write(staged)?;
         }
         fs::rename(staged, &target).with_context(|| format!("cannot write {}", target.display()))?;
-        merged.added += recordings::read_folder(&target, &mut merged.warnings).len();
+        merged.added += recordings::outline_folder(&target, &mut merged.warnings).len();
         Ok(())
     }
 }

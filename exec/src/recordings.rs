@@ -2,17 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 use vali_eval::{Job, Run};
-use vali_model::{Program, Unit, UnitHash, blob, join_twins};
-use vali_runtime_shim::format::{RACES, store};
-use vali_runtime_shim::trace::{self, Trace};
+use vali_model::{Moves, Program, Unit, UnitHash, blob, join_twins};
+use vali_runtime_shim::format::{LOST, RACES, store};
+use vali_runtime_shim::trace::{self, Header, Trace};
 
 use crate::builds::Builds;
-use crate::store::{Manifest, Store, entries, job_name, stalled_jobs, trace_files};
+use crate::store::{Manifest, Store, entries, has_file, job_name, stalled_jobs, trace_files};
 use crate::{Executable, moved};
 
 pub struct Recordings {
@@ -25,26 +27,46 @@ pub struct Recordings {
     moved: BTreeSet<UnitHash>,
 }
 
+/// How traces are read.
+struct Reading {
+    outlines: bool,
+    /// The distinct cells of units. Most ranks, and many runs, have the same.
+    cells: Mutex<foldhash::HashSet<Arc<[bool]>>>,
+}
+
 impl Recordings {
     /// Fails if the store holds no trace at all.
     pub fn read(store: &Store) -> Result<Recordings> {
-        let mut recordings = Recordings::read_runs(store)?;
-        recordings.builds = Builds::on_disk(&recordings.runs, &mut recordings.units);
-        join_twins(&mut recordings.units, &recordings.moved);
-        Ok(recordings)
+        Ok(Recordings::read_runs(store, false)?.joined(true))
     }
 
     /// Like [`Recordings::read`], but of the programs that ran, whatever has been built since.
     pub fn as_recorded(store: &Store) -> Result<Recordings> {
-        let mut recordings = Recordings::read_runs(store)?;
-        join_twins(&mut recordings.units, &recordings.moved);
-        Ok(recordings)
+        Ok(Recordings::read_runs(store, false)?.joined(false))
     }
 
-    fn read_runs(store: &Store) -> Result<Recordings> {
-        let folders = entries(&store.runs());
-        let (mut runs, mut warnings) = (Vec::new(), Vec::new());
-        folders.iter().for_each(|folder| runs.extend(read_folder(folder, &mut warnings)));
+    /// Like [`Recordings::read`], or unless `as_built` like [`Recordings::as_recorded`], but with
+    /// [outlines](trace::outline) for traces. [`crate::Summaries`] reads the rest where it is needed.
+    pub fn outlines(store: &Store, as_built: bool) -> Result<Recordings> {
+        Ok(Recordings::read_runs(store, true)?.joined(as_built))
+    }
+
+    fn joined(mut self, as_built: bool) -> Recordings {
+        if as_built {
+            self.builds = Builds::on_disk(&self.runs, &mut self.units);
+        }
+        join_twins(&mut self.units, &self.moved);
+        self
+    }
+
+    fn read_runs(store: &Store, outlines: bool) -> Result<Recordings> {
+        let reading = Reading::new(outlines);
+        let read = |folder: PathBuf| {
+            let mut warnings = Vec::new();
+            (reading.folder(&folder, &mut warnings), warnings)
+        };
+        let (runs, warnings): (Vec<_>, Vec<_>) = entries(&store.runs()).into_par_iter().map(read).unzip();
+        let (runs, warnings) = (Vec::from_iter(runs.into_iter().flatten()), warnings.concat());
         if runs.iter().all(|run| run.jobs.is_empty()) {
             match warnings.first() {
                 Some(warning) => bail!("no trace in {} can be read: {warning}", store.path.display()),
@@ -113,30 +135,81 @@ impl Recordings {
 }
 
 pub(crate) fn read_folder(folder: &Path, warnings: &mut Vec<String>) -> Vec<Run> {
-    let manifest = Manifest::read(folder).unwrap_or_else(|error| {
-        warnings.push(format!("{error:#}; its traces still count"));
-        None
-    });
-    let moves = moved::read(&moved::of_run(folder)).unwrap_or_else(|error| {
-        warnings.push(format!("{error:#}; its paths stay as they were recorded"));
-        Default::default()
-    });
-    let read = |path: &std::path::PathBuf| {
-        let trace = fs::read(path).map_err(Into::into).and_then(|bytes| trace::parse(&bytes));
-        let with_notes = |trace: Trace| {
-            let reports =
-                fs::read(path.with_extension(format!("{RACES}.{}", trace.header.pid))).unwrap_or_default();
-            let name = (trace.rank.0 == 0).then(|| job_name(path)).flatten();
-            let mut trace = Trace { races: String::from_utf8_lossy(&reports).into(), name, ..trace };
-            moved::apply(&moves, &mut trace);
-            trace
-        };
-        trace.map(with_notes).map_err(|error| format!("{} is left out: {error:#}", path.display()))
+    Reading::new(false).folder(folder, warnings)
+}
+
+pub(crate) fn outline_folder(folder: &Path, warnings: &mut Vec<String>) -> Vec<Run> {
+    Reading::new(true).folder(folder, warnings)
+}
+
+/// The error is a warning.
+fn read_trace(path: &Path, moves: &Arc<Moves>, outlines: bool) -> Result<Trace, String> {
+    let parse = |bytes: Vec<u8>| {
+        if !outlines {
+            return trace::parse(&bytes);
+        }
+        let (path, moves) = (path.to_owned(), Arc::clone(moves));
+        trace::outline(&bytes, move || read_trace(&path, &moves, false))
     };
-    let mut traces = Vec::new();
-    for result in trace_files(folder).par_iter().map(read).collect::<Vec<_>>() {
-        result.map_or_else(|warning| warnings.push(warning), |trace| traces.push(trace));
+    let trace = read_committed(path).map_err(Into::into).and_then(parse);
+    let trace = trace.map_err(|error| format!("{} is left out: {error:#}", path.display()))?;
+    let reports = fs::read(path.with_extension(format!("{RACES}.{}", trace.header.pid))).unwrap_or_default();
+    let name = (trace.rank.0 == 0).then(|| job_name(path)).flatten();
+    let mut trace = Trace { races: String::from_utf8_lossy(&reports).into(), name, ..trace };
+    moved::apply(moves, &mut trace);
+    Ok(trace)
+}
+
+/// The header comes first, so that a process which is still running has written all that it commits.
+fn read_committed(path: &Path) -> std::io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (fs::File::open(path)?, Vec::new());
+    file.by_ref().take(Header::SIZE as u64).read_to_end(&mut bytes)?;
+    file.read_to_end(&mut bytes).map(|_| bytes)
+}
+
+impl Reading {
+    fn new(outlines: bool) -> Reading {
+        Reading { outlines, cells: Mutex::default() }
     }
+
+    fn share_cells(&self, mut trace: Trace) -> Trace {
+        if let Ok(mut known) = self.cells.lock() {
+            for unit in &mut trace.units {
+                match known.get(&unit.cells) {
+                    Some(same) => unit.cells = Arc::clone(same),
+                    None => _ = known.insert(Arc::clone(&unit.cells)),
+                }
+            }
+        }
+        trace
+    }
+
+    fn folder(&self, folder: &Path, warnings: &mut Vec<String>) -> Vec<Run> {
+        let manifest = Manifest::read(folder).unwrap_or_else(|error| {
+            warnings.push(format!("{error:#}; its traces still count"));
+            None
+        });
+        let moves = Arc::new(moved::read(&moved::of_run(folder)).unwrap_or_else(|error| {
+            warnings.push(format!("{error:#}; its paths stay as they were recorded"));
+            Default::default()
+        }));
+        if has_file(folder, LOST) {
+            warnings.push(format!(
+                "not every process could record in {}, so the coverage is partial",
+                folder.display()
+            ));
+        }
+        let read =
+            |path: &PathBuf| read_trace(path, &moves, self.outlines).map(|trace| self.share_cells(trace));
+        let mut traces = Vec::new();
+        for result in trace_files(folder).par_iter().map(read).collect::<Vec<_>>() {
+            result.map_or_else(|warning| warnings.push(warning), |trace| traces.push(trace));
+        }
+        runs(folder, manifest, traces)
+    }
+}
+
+fn runs(folder: &Path, manifest: Option<Manifest>, traces: Vec<Trace>) -> Vec<Run> {
     let jobs = jobs(traces, manifest.as_ref().and_then(|manifest| manifest.ranks));
     let started = |job: &Job| job.traces.iter().map(|trace| trace.started).min().unwrap_or(0);
     let id = folder.file_name().unwrap_or_default().to_string_lossy();

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
-use memmap2::Mmap;
 use serde::{Deserialize, Serialize};
 use vali_eval::{Ending, Finding, Run};
 use vali_runtime_shim::format::{self, store};
@@ -64,6 +63,8 @@ pub struct Recording {
     pub(crate) store: PathBuf,
     pub(crate) folder: PathBuf,
     manifest: Manifest,
+    /// The store could not be written when the run began.
+    pub(crate) has_failed: bool,
 }
 
 impl Store {
@@ -82,12 +83,21 @@ impl Store {
         ranks: Option<u32>,
         setting: Setting,
     ) -> Result<Recording> {
+        let (recording, begun) = self.begin_anyway(name, command, ranks, setting);
+        begun.map(|()| recording)
+    }
+
+    /// For a job of the user's own, which runs whether or not the store can be written.
+    pub fn begin_anyway(
+        &self,
+        name: Option<String>,
+        command: Vec<String>,
+        ranks: Option<u32>,
+        setting: Setting,
+    ) -> (Recording, Result<()>) {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let id = format!("{:x}{:06x}", now.as_secs(), fastrand::u32(..1 << 24));
         let folder = self.runs().join(&id);
-        fs::create_dir_all(self.runs())
-            .and_then(|()| fs::create_dir(&folder))
-            .with_context(|| format!("cannot write to the store {}", self.path.display()))?;
         let manifest = Manifest {
             format: FORMAT,
             name,
@@ -97,8 +107,11 @@ impl Store {
             started: now.as_nanos() as u64,
             ..Manifest::default()
         };
-        manifest.write(&folder)?;
-        Ok(Recording { id, store: self.path.clone(), folder, manifest })
+        let begun = fs::create_dir_all(self.runs())
+            .and_then(|()| fs::create_dir(&folder))
+            .with_context(|| format!("cannot write to the store {}", self.path.display()))
+            .and_then(|()| manifest.write(&folder));
+        (Recording { id, store: self.path.clone(), folder, manifest, has_failed: begun.is_err() }, begun)
     }
 
     /// The run with this id, or the latest with this name. Only its own folder is read.
@@ -205,7 +218,8 @@ impl Manifest {
             file.write_all(&serde_json::to_vec_pretty(self)?)?;
             fs::rename(&partial, &path)
         };
-        write().with_context(|| format!("cannot write {}", path.display()))
+        let written = write().inspect_err(|_: &io::Error| drop(fs::remove_file(&partial)));
+        written.with_context(|| format!("cannot write {}", path.display()))
     }
 }
 
@@ -217,6 +231,11 @@ impl Recording {
         ctest::name_jobs(&self.folder, self.manifest.name.is_some());
         self.manifest.ending = Some(ending);
         self.manifest.write(&self.folder)
+    }
+
+    /// Whether the user has been told that the recording stopped.
+    pub fn has_warned(&self) -> bool {
+        self.has_failed || has_file(&self.folder, format::WARNED)
     }
 
     /// Where a copy of its standard input belongs.
@@ -232,9 +251,10 @@ impl Recording {
         stalled_jobs(&self.folder)
     }
 
-    /// One run for each job, unless ranks were asked for.
+    /// One run for each job, unless ranks were asked for. One that is too long to read stays an outline.
     pub fn read(&self, warnings: &mut Vec<String>) -> Vec<Run> {
-        recordings::read_folder(&self.folder, warnings)
+        let outlines = recordings::outline_folder(&self.folder, warnings);
+        outlines.into_iter().map(|run| run.read_whole(warnings).unwrap_or(run)).collect()
     }
 
     /// For a run that recorded nothing.
@@ -256,6 +276,11 @@ pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+pub(crate) fn has_file(folder: &Path, extension: &str) -> bool {
+    let mut all = fs::read_dir(folder).into_iter().flatten().flatten();
+    all.any(|entry| entry.path().extension().is_some_and(|own| own == extension))
+}
+
 pub(crate) fn trace_files(folder: &Path) -> Vec<PathBuf> {
     let mut traces = entries(folder);
     traces.retain(|path| path.extension().is_some_and(|extension| extension == format::EXTENSION));
@@ -268,9 +293,8 @@ pub(crate) fn job_name(trace: &Path) -> Option<String> {
 }
 
 fn seal(path: &Path) -> Result<()> {
-    let file = File::options().read(true).write(true).open(path)?;
-    // SAFETY: the process that wrote the file has ended, and the mapping is dropped before it changes.
-    let (header, length) = trace::seal(&unsafe { Mmap::map(&file) }?)?;
+    let (header, length) = trace::seal(&fs::read(path)?)?;
+    let file = File::options().write(true).open(path)?;
     file.write_all_at(&header, 0)?;
     Ok(file.set_len(length)?)
 }

@@ -119,6 +119,8 @@ impl<'a> Watch<'a> {
             let since = ranks.iter().map(|(_, process)| process.still_since).max()?;
             let active =
                 || ranks.iter().map(|(_, process)| process).filter(|process| !process.header.finalized());
+            // Traces that are copied to their files may only seem to stand still.
+            let stall = stall + 3 * active().map(|process| process.header.lag()).max().unwrap_or_default();
             if since.elapsed() < stall || active().all(|process| process.header.finalizing()) {
                 continue;
             }

@@ -101,7 +101,11 @@ impl Program {
 
     /// The id of a function with this very code, if the program still has it.
     pub fn id_of(&self, function: &Function) -> Option<FunctionId> {
-        self.by_fingerprint.get(&function.fingerprint).copied()
+        self.with_fingerprint(function.fingerprint)
+    }
+
+    pub fn with_fingerprint(&self, fingerprint: u64) -> Option<FunctionId> {
+        self.by_fingerprint.get(&fingerprint).copied()
     }
 
     pub fn file_of(&self, function: FunctionId, place: Place) -> FileId {

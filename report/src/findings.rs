@@ -25,11 +25,17 @@ pub struct Reported {
 
 /// What `runs` show. Those of a build that has since changed are history, not findings.
 pub fn findings_of(runs: &[Run], layouts: &Layouts, jobs: &[Events]) -> Vec<Finding> {
-    let current =
-        Vec::from_iter(runs.iter().filter(|run| !run.traces().any(|trace| layouts.is_stale(trace))));
-    let shown: Vec<Finding> =
-        current.par_iter().flat_map_iter(|run| findings::all(run, layouts, jobs)).collect();
-    current.iter().flat_map(|run| run.findings.iter().cloned()).chain(shown).collect()
+    let shown = current(runs, layouts).collect::<Vec<_>>().into_par_iter();
+    findings_with(runs, layouts, shown.flat_map_iter(|run| findings::all(run, layouts, jobs)).collect())
+}
+
+/// The same, given what their traces have `shown`.
+pub fn findings_with(runs: &[Run], layouts: &Layouts, shown: Vec<Finding>) -> Vec<Finding> {
+    current(runs, layouts).flat_map(|run| run.findings.iter().cloned()).chain(shown).collect()
+}
+
+fn current<'a>(runs: &'a [Run], layouts: &Layouts) -> impl Iterator<Item = &'a Run> {
+    runs.iter().filter(|run| !run.traces().any(|trace| layouts.is_stale(trace)))
 }
 
 impl Names<'_> {

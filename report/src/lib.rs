@@ -34,7 +34,7 @@ mod xml;
 pub use changes::Changes;
 pub use comparison::{Baseline, Comparison};
 pub use explanation::{Explanation, find_element};
-pub use findings::{Reported, findings_of};
+pub use findings::{Reported, findings_of, findings_with};
 pub use model::{Counts, Evidence, Listed, Report, RunSummary, json};
 pub use names::{Names, printable};
 pub use notes::run_warnings;

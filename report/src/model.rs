@@ -244,8 +244,8 @@ impl Report {
             suppressed,
             functions: Functions { measured: pcfg.program.functions.len(), not_measured: skipped.len() },
             messages: Messages {
-                paired: counted().map(|events| events.pairing.messages(events.job).count()).sum(),
-                unpaired: counted().map(|events| events.pairing.unpaired).sum(),
+                paired: counted().map(|events| events.observed().paired() as usize).sum(),
+                unpaired: counted().map(|events| events.observed().unpaired).sum(),
             },
             not_measured: notes::not_measured(pcfg, names),
             stale,

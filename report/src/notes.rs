@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 use vali_elem::{Pcfg, Side};
-use vali_eval::{Events, Run};
+use vali_eval::{Ending, Events, Run};
 use vali_model::mpi::{self, Kind};
 use vali_model::{Place, UseKind};
 
@@ -100,6 +100,13 @@ pub fn run_warnings(run: &Run) -> Vec<String> {
     if run.traces().any(|trace| trace.header.partial()) {
         warnings.push("the recording stopped early, so its coverage is partial".into());
     }
+    if run.is_too_long() {
+        warnings.push("it has over a billion MPI events, so its messages and collectives are not measured or checked; record fewer steps or ranks".into());
+    }
+    // A job that stood still has been copied whole.
+    if run.ending != Some(Ending::Stalled) && run.traces().any(|trace| !trace.header.lag().is_zero()) {
+        warnings.push("a rank did not end its recording on a shared file system, so its last second may be missing and its coverage partial".into());
+    }
     if run.traces().any(|trace| trace.header.bypassed()) {
         warnings.push(
             "another MPI profiling layer took calls before vali saw them, so their messages are not measured"
@@ -118,7 +125,7 @@ pub(crate) fn warnings(pcfg: &Pcfg, runs: &[Run], jobs: &[Events], names: &Names
     if let (Some(ranks), true) = (pcfg.view.ranks, counted.is_empty() && !jobs.is_empty()) {
         warnings.push(format!("no run has {ranks} ranks; leave out -n to count runs of every size"));
     }
-    let unpaired: usize = counted.iter().map(|events| events.pairing.unpaired).sum();
+    let unpaired: usize = counted.iter().map(|events| events.observed().unpaired).sum();
     if unpaired > 0 {
         warnings
             .push(format!("{unpaired} received messages have no certain sender, so they cover no sync edge"));

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use vali_elem::{Criterion, Element, Rounds, criteria};
-use vali_eval::{Choices, Covered, Status};
+use vali_eval::{Covered, Status};
 
 use crate::{Evidence, Scope};
 
@@ -24,9 +24,7 @@ const RECENT: usize = 8;
 pub fn next(scope: &Scope, chosen: &[&Criterion], most: usize) -> Vec<Covered> {
     let Evidence { pcfg, coverage, jobs, .. } = *scope.evidence;
     let recent = jobs.iter().rev().filter(|events| pcfg.view.counts(events.job.size)).take(RECENT);
-    let mut possible = Vec::from_iter(
-        recent.flat_map(|events| Choices::new(events).alternatives).filter_map(|a| a.covers()),
-    );
+    let mut possible = Vec::from_iter(recent.flat_map(|events| events.rivals()).copied());
     possible.retain(|(element, _)| scope.has(element));
     possible.sort_unstable_by_key(|(element, rounds)| (rounds.receive, *element, *rounds));
 

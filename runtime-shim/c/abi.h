@@ -89,6 +89,8 @@ void __vali_forked(void);
 unsigned long __vali_job_seed(void);
 void __vali_join(unsigned long __job, int __rank, int __size);
 void __vali_set_state(unsigned __state);
+/* The program's destructors have run. */
+void __vali_unload(void);
 void __vali_set_flag(unsigned __flag);
 void __vali_set_signal(int __signal);
 void __vali_enter(unsigned __id, int __blocks);
@@ -97,6 +99,8 @@ void __vali_idle(void);
 /* `local` and `remote` are world ranks. Unless `inherits`, the parent's other ranks take no part. */
 void __vali_comm_add(unsigned long __comm, unsigned long __parent, int __inherits, const int *__local,
                      int __locals, const int *__remote, int __remotes);
+/* How many ranks a send or receive can name; 0 if the communicator was made out of sight. */
+int __vali_comm_peers(unsigned long __comm);
 void __vali_comm_skip(unsigned long __parent);
 void __vali_comm_copy(unsigned long __comm, unsigned long __parent);
 

@@ -1,6 +1,6 @@
 /* Faults that a rank can see in one call. They are logged before the call, which may well end the job. */
 
-static int thread_level, has_sessions, last_tag = 0x7fffffff;
+static int world_size, thread_level, has_sessions, last_tag = 0x7fffffff;
 static pthread_t main_thread;
 
 /* The text follows the call's name. It gives 0, so that a check can return it. */
@@ -19,7 +19,8 @@ __attribute__((format(printf, 4, 5))) static int fault(unsigned kind, const site
 #define INVALID(here, ...) fault(__vali_invalid_argument, here, 0, __VA_ARGS__)
 
 /* Fortran, or a profiling layer, may have started MPI out of sight. */
-static void check_lifetime(const site *here) {
+static void check_lifetime(unsigned id, const char *name) {
+  const site *here = &(site){{.id = id}, name};
   int is_up;
   if (has_sessions || PMPI_Initialized(&is_up) != MPI_SUCCESS) return;
   if (finalized || !is_up) fault(__vali_call_order, here, 0, finalized ? "comes after MPI_Finalize" : "comes before MPI_Init");
@@ -30,7 +31,8 @@ static __thread int nesting, thread_id;
 static int threads_inside;
 static unsigned latest_inside;
 
-static void enter_thread(const site *here, int blocks) {
+HOT void enter_thread(unsigned id, const char *name, int blocks) {
+  const site *here = &(site){{.id = id}, name};
   if (threaded && blocks) __vali_set_blocked(thread_id ? thread_id : (thread_id = (int)syscall(SYS_gettid)), 1);
   if (!initialized || threaded) return;
   if (thread_level < MPI_THREAD_SERIALIZED && !pthread_equal(pthread_self(), main_thread))
@@ -43,15 +45,15 @@ static void enter_thread(const site *here, int blocks) {
   }
 }
 
-static void leave_thread(int blocked) {
+HOT void leave_thread(int blocked) {
   if (threaded && blocked) __vali_set_blocked(thread_id, 0);
-  if (nesting && !--nesting) __atomic_fetch_sub(&threads_inside, 1, __ATOMIC_RELAXED);
+  if (thread_level == MPI_THREAD_SERIALIZED && nesting && !--nesting) __atomic_fetch_sub(&threads_inside, 1, __ATOMIC_RELAXED);
 }
 
 /* Whether the shim may ask MPI about it. */
 static int is_usable(MPI_Comm comm) { return initialized && !finalized && comm && comm != MPI_COMM_NULL; }
 
-static int check_comm(const site *here, MPI_Comm comm) {
+HOT int check_comm(const site *here, MPI_Comm comm) {
   return comm && comm != MPI_COMM_NULL ? is_usable(comm) : INVALID(here, "is given a null communicator");
 }
 
@@ -78,8 +80,12 @@ static int peer_count(MPI_Comm comm, int *inter) {
   return size;
 }
 
-static void check_address(const site *here, MPI_Comm comm, int peer, int tag, int receives) {
-  int inter, size = check_comm(here, comm) ? peer_count(comm, &inter) : 0;
+HOT void check_address(const site *here, MPI_Comm comm, int peer, int tag, int receives) {
+  int inter, size = 0;
+  if (check_comm(here, comm)) {
+    size = comm == MPI_COMM_WORLD ? world_size : __vali_comm_peers(HANDLE(comm));
+    if (!size) size = peer_count(comm, &inter);
+  }
   if (size && (peer < 0 || peer >= size) && peer != MPI_PROC_NULL && !(receives && peer == MPI_ANY_SOURCE))
     INVALID(here, "names rank %d of a communicator of %d", peer, size);
   if ((tag < 0 || tag > last_tag) && !(receives && tag == MPI_ANY_TAG)) INVALID(here, "is given the tag %d", tag);

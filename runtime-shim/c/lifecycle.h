@@ -24,11 +24,11 @@ static int before_init(const char *name, int required) {
 static int after_init(int first_helper, int result) {
   __vali_watch_signals();
   if (result != MPI_SUCCESS) return result;
-  int rank, size, found, *bound;
+  int rank, found, *bound;
   initialized = 1;
   main_thread = pthread_self();
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  PMPI_Comm_size(MPI_COMM_WORLD, &size);
+  PMPI_Comm_size(MPI_COMM_WORLD, &world_size);
   PMPI_Query_thread(&thread_level);
   PMPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &bound, &found);
   if (found) last_tag = *bound;
@@ -38,7 +38,7 @@ static int after_init(int first_helper, int result) {
   choose_waiting();
   unsigned long job = __vali_job_seed();
   PMPI_Bcast(&job, 1, MPI_UNSIGNED_LONG, 0, MPI_COMM_WORLD);
-  __vali_join(job, rank, size);
+  __vali_join(job, rank, world_size);
   if (threaded) __vali_set_flag(__vali_threaded);
   if (first_helper) __vali_set_helpers(first_helper, next_thread_id());
   add_communicator(MPI_COMM_WORLD, MPI_COMM_NULL, 0);

@@ -28,6 +28,10 @@ typedef struct {
 /* Handles are integers in MPICH and pointers in Open MPI. */
 #define HANDLE(h) ((unsigned long)(uintptr_t)(h))
 
+/* For the way of every message. A call would copy structs in wide loads, which have to wait until all
+ * earlier stores have landed, and among those is the last message's, in memory that another core holds. */
+#define HOT static inline __attribute__((always_inline))
+
 static int initialized, finalized, threaded, digests;
 
 #include "waiting.h"
@@ -35,19 +39,25 @@ static int initialized, finalized, threaded, digests;
 #include "types.h"
 #include "buffers.h"
 
-static site take_site(const char *name) {
-  site here = {__vali_announced, name};
+HOT site take_site(const char *name) {
+  /* It is read as it was written, one field at a time. */
+  const volatile struct __vali_site *announced = &__vali_announced;
+  site here = {{announced->caller, announced->id, announced->def}, name};
   __vali_announced = (struct __vali_site){0};
-  if (!initialized || finalized) check_lifetime(&here);
+  if (!initialized || finalized) check_lifetime(here.at.id, name);
   return here;
 }
 
-static site enter_call(const char *name, int blocks) {
-  site here = take_site(name);
-  if (blocks) idle_polls = 0;
-  enter_thread(&here, blocks);
-  __vali_enter(here.at.id, blocks);
+static void begin_call(unsigned id, const char *name, int blocks) {
+  if (yielding && blocks) idle_polls = 0;
+  enter_thread(id, name, blocks);
+  __vali_enter(id, blocks);
   if (watch_count) compare_buffers();
+}
+
+HOT site enter_call(const char *name, int blocks) {
+  site here = take_site(name);
+  begin_call(here.at.id, name, blocks);
   return here;
 }
 

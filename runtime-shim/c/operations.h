@@ -3,38 +3,38 @@
 /* Messages pair up in posting order, so threads must log and post as one step. */
 static pthread_mutex_t posting = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
-static void begin_posting(void) {
-  polling++;
+HOT void begin_posting(void) {
+  if (yielding) polling++;
   if (threaded) pthread_mutex_lock(&posting);
 }
 
-static void end_posting(void) {
+HOT void end_posting(void) {
   if (threaded) pthread_mutex_unlock(&posting);
-  polling--;
+  if (yielding) polling--;
 }
 
 /* Whether a blocking call has to be made as a post and a wait. */
 #define IN_TWO_STEPS (threaded || yielding)
 
-static envelope addressed(const site *here, MPI_Comm comm, int peer, int tag, int receives, unsigned flags) {
+HOT envelope addressed(const site *here, MPI_Comm comm, int peer, int tag, int receives, unsigned flags) {
   check_address(here, comm, peer, tag, receives);
   if (peer < 0) peer = peer == MPI_ANY_SOURCE ? __vali_any : peer == MPI_PROC_NULL ? __vali_nobody : __vali_invalid;
   return (envelope){HANDLE(comm), peer, tag == MPI_ANY_TAG ? __vali_any : tag, __vali_any, flags};
 }
 
-static envelope filled(const site *here, envelope with, const void *buffer, MPI_Count count, MPI_Datatype type,
-                       int receives) {
+HOT envelope filled(const site *here, envelope with, const void *buffer, MPI_Count count, MPI_Datatype type,
+                    int receives) {
   if (with.peer == __vali_nobody) return with;
   with.datatype = check_buffer(here, buffer, count, type);
   with.count = narrowed(count);
-  if (with.datatype && !(with.flags & __vali_uncounted)) check_overlap(here, buffer, count, type, receives);
+  if (watch_count && with.datatype && !(with.flags & __vali_uncounted)) check_overlap(here, buffer, count, type, receives);
   return with;
 }
 
 /* A hash of the payload, by which a search tells whether competing messages differ. */
 static unsigned digest(const void *buffer, MPI_Count count, MPI_Datatype type, int dest) {
   int size, room, used = 0;
-  if (!digests || !buffer || count <= 0 || dest < 0 || type == MPI_DATATYPE_NULL) return 0;
+  if (!buffer || count <= 0 || dest < 0 || type == MPI_DATATYPE_NULL) return 0;
   if (PMPI_Type_size(type, &size) != MPI_SUCCESS || size <= 0 || size > 1 << 20) return 0;
   if (count > (1 << 20) / size) count = (1 << 20) / size;
   if (PMPI_Pack_size((int)count, type, MPI_COMM_SELF, &room) != MPI_SUCCESS) return 0;
@@ -49,7 +49,7 @@ static unsigned digest(const void *buffer, MPI_Count count, MPI_Datatype type, i
 static unsigned log_send(const site *here, unsigned flags, const void *buffer, MPI_Count count, MPI_Datatype type,
                          int dest, int tag, MPI_Comm comm) {
   envelope to = filled(here, addressed(here, comm, dest, tag, 0, flags), buffer, count, type, 0);
-  return __vali_send(&here->at, &to, to.datatype ? digest(buffer, count, type, dest) : 0);
+  return __vali_send(&here->at, &to, digests && to.datatype ? digest(buffer, count, type, dest) : 0);
 }
 
 /* The source to pass to MPI: a wildcard becomes the schedule's choice, if there is one. */
@@ -58,7 +58,7 @@ static int scheduled(int source, MPI_Comm comm) {
   return forced == __vali_any ? source : forced;
 }
 
-static unsigned log_post(const site *here, envelope from, int source, int actual) {
+HOT unsigned log_post(const site *here, envelope from, int source, int actual) {
   if (actual != source) from.flags |= __vali_is_forced, from.forced = actual;
   return __vali_post(&here->at, &from);
 }
@@ -76,6 +76,18 @@ static int error_class(int error) {
   return kind;
 }
 
+/* Asking MPI costs a tenth of a small message's latency, so a status that shows its length is believed. */
+static unsigned result_of(const MPI_Status *status) {
+  int bytes = 0;
+#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 3 && OMPI_MAJOR_VERSION <= 5
+  if (status->_ucount) return __vali_data;
+#elif defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 30200000 && MPICH_NUMVERSION < 50000000
+  if (status->count_lo) return __vali_data;
+#endif
+  PMPI_Get_count(status, MPI_BYTE, &bytes);
+  return bytes ? __vali_data : __vali_empty;
+}
+
 /* A truncated receive has still taken its message. */
 static int log_done(unsigned operation, int error, const MPI_Status *status) {
   if (!operation || !__vali_is_receiving(operation)) {
@@ -84,20 +96,26 @@ static int log_done(unsigned operation, int error, const MPI_Status *status) {
     if (cancelled || error != MPI_SUCCESS) __vali_done(operation, 0, 0, __vali_void);
     return error;
   }
-  int kind = error_class(error), cancelled = 0, bytes = 0;
+  int kind = error_class(error), cancelled = 0;
   if (kind == MPI_SUCCESS) PMPI_Test_cancelled(status, &cancelled);
   if (cancelled || (kind != MPI_SUCCESS && kind != MPI_ERR_TRUNCATE)) {
     __vali_done(operation, 0, 0, __vali_void);
   } else {
-    PMPI_Get_count(status, MPI_BYTE, &bytes);
-    __vali_done(operation, status->MPI_SOURCE, status->MPI_TAG, bytes ? __vali_data : __vali_empty);
+    __vali_done(operation, status->MPI_SOURCE, status->MPI_TAG, result_of(status));
   }
   return error;
 }
 
-static int log_sent(unsigned operation, int error) {
+/* For a receive that blocks, which can't have been cancelled. */
+HOT int log_received(unsigned operation, int error, const MPI_Status *status) {
+  if (!operation || error != MPI_SUCCESS) return log_done(operation, error, status);
+  __vali_done(operation, status->MPI_SOURCE, status->MPI_TAG, result_of(status));
+  return error;
+}
+
+HOT int log_sent(unsigned operation, int error) {
   int kind = error_class(error);
-  __vali_done(operation, 0, 0, kind == MPI_SUCCESS || kind == MPI_ERR_TRUNCATE ? __vali_data : __vali_void);
+  if (kind != MPI_SUCCESS && kind != MPI_ERR_TRUNCATE) __vali_done(operation, 0, 0, __vali_void);
   return error;
 }
 

@@ -47,6 +47,8 @@ static void at_exit(int status, void *unused) {
   __vali_set_state(__vali_exited);
 }
 
+__attribute__((destructor)) static void at_unload(void) { __vali_unload(); }
+
 static void in_child(void) {
   __vali_unwatch_signals();
   __vali_forked();

@@ -53,7 +53,7 @@ int SIZED(MPI_Recv)(RECEIVE_PARAMETERS, MPI_Status *status) {
   if (two_steps) error = SIZED(PMPI_Irecv)(RECEIVE_ARGUMENTS, &request);
   end_posting();
   if (error == MPI_SUCCESS) error = two_steps ? wait_for(&request, status) : SIZED(PMPI_Recv)(RECEIVE_ARGUMENTS, status);
-  return leave(1, log_done(operation, error, status));
+  return leave(1, log_received(operation, error, status));
 }
 
 int SIZED(MPI_Irecv)(RECEIVE_PARAMETERS, MPI_Request *request) {
@@ -96,7 +96,7 @@ int SIZED(MPI_Sendrecv)(const void *out, COUNT out_count, MPI_Datatype out_type,
     if (error == MPI_SUCCESS) error = sent;
   }
   log_sent(send, error);
-  return leave(1, log_done(receive, error, status));
+  return leave(1, log_received(receive, error, status));
 }
 
 /* It has no two-step form, so under threads the message goes out from a packed copy. */
@@ -120,7 +120,7 @@ int SIZED(MPI_Sendrecv_replace)(void *buffer, COUNT count, MPI_Datatype type, in
   __vali_await((unsigned[]){send, receive}, 2, __vali_needs_all);
   int error = SIZED(PMPI_Sendrecv_replace)(buffer, count, type, dest, out_tag, source, tag, comm, status);
   log_sent(send, error);
-  return leave(1, log_done(receive, error, status));
+  return leave(1, log_received(receive, error, status));
 }
 
 int SIZED(MPI_Mrecv)(void *buffer, COUNT count, MPI_Datatype type, MPI_Message *message, MPI_Status *status) {

@@ -10,8 +10,12 @@ typedef struct {
 } runs;
 
 static int basic_index(MPI_Datatype type) {
-  int index = 0;
-  while (index < BASICS && basic_types[index] != type) index++;
+  /* Most programs send few types, so the last answer is tried first. */
+  static int latest;
+  int index = __atomic_load_n(&latest, __ATOMIC_RELAXED);
+  if (basic_types[index] == type) return index;
+  for (index = 0; index < BASICS && basic_types[index] != type;) index++;
+  if (index < BASICS) __atomic_store_n(&latest, index, __ATOMIC_RELAXED);
   return index;
 }
 

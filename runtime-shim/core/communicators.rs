@@ -1,9 +1,9 @@
 //! Gives each communicator an id that all of its ranks work out alike, without a message.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::rc::Rc;
 
 use crate::format::INVALID;
+use crate::hashing::Map;
 use crate::process::hash;
 
 #[derive(Clone, Default)]
@@ -11,7 +11,7 @@ pub struct Communicator {
     /// 0 if it was made out of the shim's sight.
     pub id: u64,
     /// The world rank of each rank that a send or receive can name.
-    peers: Arc<[i32]>,
+    peers: Rc<[i32]>,
 }
 
 impl Communicator {
@@ -33,6 +33,11 @@ impl Communicator {
         words
     }
 
+    /// How many ranks a send or receive can name.
+    pub fn size(&self) -> usize {
+        self.peers.len()
+    }
+
     pub fn own_rank(&self, world_rank: i32) -> Option<i32> {
         self.peers.iter().position(|peer| *peer == world_rank).map(|rank| rank as i32)
     }
@@ -40,14 +45,25 @@ impl Communicator {
 
 #[derive(Default)]
 pub struct Communicators {
-    by_handle: HashMap<u64, Communicator>,
+    by_handle: Map<u64, Communicator>,
+    /// The one that was last asked for, which is usually the next too.
+    latest: (Option<u64>, Communicator),
     /// How many were made so far from each parent, or by each set of members on their own.
-    made: HashMap<u64, u64>,
+    made: Map<u64, u64>,
 }
 
 impl Communicators {
-    pub fn get(&self, handle: u64) -> Communicator {
-        self.by_handle.get(&handle).cloned().unwrap_or_default()
+    #[inline(always)]
+    pub fn get(&mut self, handle: u64) -> &Communicator {
+        if self.latest.0 != Some(handle) {
+            self.look_up(handle);
+        }
+        &self.latest.1
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, handle: u64) {
+        self.latest = (Some(handle), self.by_handle.get(&handle).cloned().unwrap_or_default());
     }
 
     /// `parent` is the communicator whose ranks all made this call, if there is one.
@@ -55,24 +71,29 @@ impl Communicators {
         let of = |ranks: &[i32]| hash(ranks.iter().map(|rank| *rank as u64));
         // The two sides of an intercommunicator see the same two groups the other way round.
         let members = of(local).wrapping_add(of(remote));
-        let id = self.next_id(parent.map_or(members, |parent| self.get(parent).id), members);
+        let origin = parent.map_or(members, |parent| self.get(parent).id);
+        let id = self.next_id(origin, members);
         let peers = if remote.is_empty() { local } else { remote };
         self.by_handle.insert(handle, Communicator { id, peers: peers.into() });
+        self.latest.0 = None;
     }
 
     pub fn copy(&mut self, handle: u64, parent: u64) {
-        let parent = self.get(parent);
+        let parent = self.get(parent).clone();
         let id = self.next_id(parent.id, 0);
         self.by_handle.insert(handle, Communicator { id, ..parent });
+        self.latest.0 = None;
     }
 
     /// Counts a call that gave this rank no communicator, as the ranks that got one count it.
     pub fn skip(&mut self, parent: u64) {
-        self.next_id(self.get(parent).id, 0);
+        let origin = self.get(parent).id;
+        self.next_id(origin, 0);
     }
 
     pub fn remove(&mut self, handle: u64) {
         self.by_handle.remove(&handle);
+        self.latest.0 = None;
     }
 
     fn next_id(&mut self, origin: u64, members: u64) -> u64 {

@@ -1,7 +1,9 @@
 //! The trace file's layout, shared by its writer and its reader. `docs/formats.md` describes it.
 
 pub const MAGIC: &[u8; 8] = b"VALITRAC";
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
+/// Its records are all plain, with no tokens between them, and its checksum is of words.
+pub const FIRST_FORMAT: u32 = 1;
 pub const EXTENSION: &str = "trace";
 /// Of ThreadSanitizer's reports beside a trace, which add the process's id.
 pub const RACES: &str = "races";
@@ -10,6 +12,13 @@ pub const NAME: &str = "name";
 /// Of a note that lasts until `vali run` has found that name. Each part follows its length (u32): ctest's
 /// executable and command line, then its child's folder, command line and a [`digest`] of each variable.
 pub const CTEST: &str = "ctest";
+/// Of an empty file: a process has said that its job's recording stopped.
+pub const WARNED: &str = "warned";
+/// Of an empty file that stands for a process whose trace could not be started.
+pub const LOST: &str = "lost";
+
+/// A trace that is not mapped is copied to its file at least this often.
+pub const COPY_INTERVAL: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// Byte offsets of the header's fields.
 pub mod header {
@@ -17,7 +26,7 @@ pub mod header {
     pub const PID: usize = 12;
     /// u64: the length that the file should have.
     pub const LENGTH: usize = 16;
-    /// u64: the count of committed words above their checksum, so that one store changes both.
+    /// u64: how much is committed, and its checksum, so that one store changes both. See `codec::commit`.
     pub const COMMIT: usize = 24;
     pub const STATE: usize = 32;
     pub const SIGNAL: usize = 36;
@@ -46,7 +55,8 @@ pub mod header {
     pub const SIZE: usize = 128;
 }
 
-/// A record is one word, with its kind in the low byte and the count of further words above, then those.
+/// A plain record is one word, with its kind in the low byte and the count of further words above, then
+/// those. The kinds for which [`is_plain`] does not hold are written as `codec` says.
 pub mod kind {
     /// Unused words at the end of a mapping.
     pub const PADDING: u32 = 1;
@@ -91,6 +101,13 @@ pub mod kind {
     pub const START: u32 = 20;
 }
 
+/// Whether records of this kind describe the process, rather than its messages.
+pub fn is_plain(kind: u32) -> bool {
+    matches!(kind, kind::PADDING..=kind::CELLS | kind::MODULE | kind::START)
+}
+
+/// Of a process's sends and receives, and of its collectives.
+pub const MAX_OPERATIONS: u32 = 1 << 30;
 pub const MAX_RECORD_WORDS: usize = (1 << 24) - 1;
 /// Marks the number of a collective, counted from 1, where an operation's could stand.
 pub const COLLECTIVE: u32 = 1 << 31;
@@ -132,6 +149,8 @@ pub const THREADED: u32 = 4;
 pub const ENDED: u32 = 8;
 /// The process has exited with status 0.
 pub const CLEAN: u32 = 16;
+/// The file is a copy of the trace, made from time to time.
+pub const COPIED: u32 = 32;
 pub const NODE: u32 = 0;
 pub const REQUEST_LEAK: u32 = 4;
 pub const RESOURCE_LEAK: u32 = 5;
@@ -154,6 +173,12 @@ pub mod env {
     pub const OUTCOMES: &str = "VALI_OUTCOMES";
     /// Set to have buffers copied and compared.
     pub const CHECK_BUFFERS: &str = "VALI_CHECK_BUFFERS";
+    /// The most bytes that one trace may have.
+    pub const LIMIT: &str = "VALI_TRACE_LIMIT";
+    /// Set where vali has already said that the store can't be written.
+    pub const WARNED: &str = "VALI_WARNED";
+    /// 1 to map traces and 0 to copy them, whatever their file system.
+    pub const MMAP: &str = "VALI_MMAP";
 }
 
 /// Where the store is, and the names in it.
@@ -180,7 +205,8 @@ pub mod store {
     }
 }
 
-/// The checksum after one more word.
+/// The checksum after one more byte or word.
+#[inline]
 pub fn mix(checksum: u32, word: u32) -> u32 {
     (checksum.rotate_left(5) ^ word).wrapping_mul(0x9e37_79b1)
 }

@@ -1,8 +1,9 @@
 //! The requests, datatypes and other handles that the program holds.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use crate::format::{FOREIGN, IMPOSED};
+use crate::hashing::Map;
 
 /// How many requests of one handle are searched for a place, from the latest.
 const SEARCHED: usize = 256;
@@ -12,20 +13,28 @@ pub const COMMUNICATOR: u32 = 0;
 const DATATYPE: u32 = 1;
 
 #[derive(Default)]
-pub struct Requests(HashMap<u64, VecDeque<(usize, u32)>>);
+pub struct Requests {
+    /// Each one's place and operation.
+    by_handle: Map<u64, VecDeque<(usize, u32)>>,
+    /// Empty lists, which spare a request its allocation.
+    spare: Vec<VecDeque<(usize, u32)>>,
+}
 
 impl Requests {
     pub fn keep(&mut self, handle: u64, place: usize, operation: u32) {
-        self.0.entry(handle).or_default().push_back((place, operation));
+        self.by_handle
+            .entry(handle)
+            .or_insert_with(|| self.spare.pop().unwrap_or_default())
+            .push_back((place, operation));
     }
 
     pub fn is_active(&self, handle: u64) -> bool {
-        self.0.contains_key(&handle)
+        self.by_handle.contains_key(&handle)
     }
 
     /// The operation, and flags for the wait.
     pub fn take(&mut self, handle: u64, place: usize) -> (u32, u32) {
-        let Some(all) = self.0.get_mut(&handle) else { return (0, FOREIGN) };
+        let Some(all) = self.by_handle.get_mut(&handle) else { return (0, FOREIGN) };
         let latest = all.iter().enumerate().rev().take(SEARCHED);
         let found = all
             .iter()
@@ -37,14 +46,14 @@ impl Requests {
         let flags = if found.is_none() && all.len() > 1 { IMPOSED } else { 0 };
         let operation = all.remove(found.unwrap_or(0)).map_or(0, |(_, operation)| operation);
         if all.is_empty() {
-            self.0.remove(&handle);
+            self.spare.extend(self.by_handle.remove(&handle));
         }
         (operation, flags)
     }
 
     pub fn pending(&self) -> Vec<u32> {
         let mut pending = Vec::from_iter(
-            self.0.values().flatten().map(|(_, operation)| *operation).filter(|own| *own != 0),
+            self.by_handle.values().flatten().map(|(_, operation)| *operation).filter(|own| *own != 0),
         );
         pending.sort_unstable();
         pending
@@ -54,11 +63,12 @@ impl Requests {
 #[derive(Default)]
 pub struct Resources {
     /// The calls that made each. MPI may hand out one group several times.
-    made: HashMap<(u32, u64), Vec<u32>>,
+    made: Map<(u32, u64), Vec<u32>>,
     uncommitted: HashSet<u64>,
     /// The number of each datatype whose signature has been logged.
-    numbers: HashMap<u64, u32>,
-    logged: u32,
+    numbers: Map<u64, u32>,
+    /// A type that is made anew in each iteration keeps its number.
+    signatures: Map<Vec<u32>, u32>,
 }
 
 impl Resources {
@@ -93,10 +103,12 @@ impl Resources {
         }
     }
 
-    pub fn add_number(&mut self, datatype: u64) -> u32 {
-        self.logged += 1;
-        self.numbers.insert(datatype, self.logged);
-        self.logged
+    /// Gives the number, and whether the signature is new.
+    pub fn add_number(&mut self, datatype: u64, signature: &[u32]) -> (u32, bool) {
+        let next = self.signatures.len() as u32 + 1;
+        let number = *self.signatures.entry(signature.into()).or_insert(next);
+        self.numbers.insert(datatype, number);
+        (number, number == next)
     }
 
     /// Each call whose handles were not all freed, with a sentence. A library's are its own affair.

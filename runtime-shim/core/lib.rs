@@ -5,43 +5,48 @@
 #![allow(clippy::missing_safety_doc, reason = "the only callers are generated code and the glue")]
 
 mod abi;
+mod backing;
+#[allow(dead_code, reason = "some names are the reader's alone")]
+mod codec;
 mod communicators;
+mod copying;
+mod encoder;
 #[allow(dead_code, reason = "some names are the reader's alone")]
 mod format;
 mod handles;
+mod hashing;
+mod lock;
 mod naming;
 mod process;
 mod recorder;
 mod replay;
 mod teams;
+mod warning;
 mod writer;
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{LazyLock, Mutex};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use abi::{Envelope, Meeting, Site, Unit};
 use format::{header, kind};
-use recorder::{BATCH, Chain, Recorder, Transfer};
+use lock::Lock;
+use recorder::{Chain, Recorder, Transfer};
 use writer::field;
 
-static RECORDER: LazyLock<Mutex<Recorder>> = LazyLock::new(|| Mutex::new(Recorder::start()));
-static FORKED: AtomicBool = AtomicBool::new(false);
+static RECORDER: Lock<Recorder> = Lock::new();
 
 thread_local! {
     /// The calls whose persistent sends this thread is about to start, each with its buffer's def.
     static RESTARTS: RefCell<Vec<(u32, u32)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// A forked child still shares its parent's cells, but must not append to the trace.
+#[inline(always)]
 fn with<T: Default>(action: impl FnOnce(&mut Recorder) -> T) -> T {
-    if FORKED.load(Relaxed) {
-        return T::default();
-    }
-    RECORDER.lock().map(|mut recorder| action(&mut recorder)).unwrap_or_default()
+    RECORDER.with(action)
 }
 
+#[inline(always)]
 fn chain(site: &Site) -> Chain {
     let mut chain = [site.id, 0, 0, 0];
     let mut caller = site.caller;
@@ -53,20 +58,18 @@ fn chain(site: &Site) -> Chain {
     chain
 }
 
-fn transfer(recorder: &Recorder, site: &Site, envelope: &Envelope) -> Transfer {
-    let comm = recorder.communicators.get(envelope.comm);
-    Transfer { chain: chain(site), def: site.def, comm, envelope: *envelope }
-}
-
+#[inline(always)]
 fn set(offset: usize, value: u32) {
     if let Some(field) = field(offset) {
         field.store(value, Relaxed);
     }
 }
 
+/// The caller holds the lock, so this needs no atomic instruction.
+#[inline(always)]
 fn add(offset: usize, value: u32) {
     if let Some(field) = field(offset) {
-        field.fetch_add(value, Relaxed);
+        field.store(field.load(Relaxed).wrapping_add(value), Relaxed);
     }
 }
 
@@ -91,16 +94,12 @@ pub unsafe extern "C" fn __vali_add_unit(unit: &mut Unit, library: *const c_char
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_batch(id: u32) -> u32 {
-    let named = BATCH.try_with(|batch| {
-        let (first, calls) = &*batch.borrow();
-        if calls.contains(&id) { *first } else { 0 }
-    });
-    named.unwrap_or(0)
+    with(|recorder| if recorder.batch.calls.contains(&id) { recorder.batch.first } else { 0 })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_use(batch: u32, id: u32) {
-    with(|recorder| recorder.log(kind::USE, &[batch, id]));
+    with(|recorder| recorder.log_of(kind::USE, id, &[batch, id]));
 }
 
 #[unsafe(no_mangle)]
@@ -111,12 +110,13 @@ pub extern "C" fn __vali_frame() -> u32 {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_step(frame: u32, step: u32, id: u32) {
-    with(|recorder| recorder.log(kind::STEP, &[frame, step, id]));
+    with(|recorder| recorder.log_of(kind::STEP, id, &[frame, step, id]));
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_forked() {
-    FORKED.store(true, Relaxed);
+    // The child still shares its parent's cells, but must not append to the trace.
+    RECORDER.close();
     writer::detach();
 }
 
@@ -130,6 +130,7 @@ pub extern "C" fn __vali_join(job: u64, rank: i32, size: i32) {
     with(|recorder| recorder.identify(job, rank as u32, size as u32));
     set(header::JOB, job as u32);
     set(header::RANKS, size as u32);
+    copying::copy();
 }
 
 #[unsafe(no_mangle)]
@@ -137,6 +138,12 @@ pub extern "C" fn __vali_set_state(state: u32) {
     if let Some(field) = field(header::STATE).filter(|field| field.load(Relaxed) != format::ABORTED) {
         field.store(state, Relaxed);
     }
+    copying::copy();
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn __vali_unload() {
+    copying::copy();
 }
 
 #[unsafe(no_mangle)]
@@ -152,29 +159,38 @@ pub extern "C" fn __vali_set_signal(signal: i32) {
     if field(header::SIGNAL).is_some_and(|first| first.load(Relaxed) == 0) {
         set(header::SIGNAL, signal as u32);
     }
+    let _ = copying::copy_quietly();
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_enter(id: u32, blocks: i32) {
-    let _ = BATCH.try_with(|batch| batch.borrow_mut().1.clear());
-    set(header::CALL, id);
-    if blocks != 0 {
-        add(header::BLOCKED, 1);
-    }
+    with(|recorder| {
+        recorder.batch.calls.clear();
+        set(header::CALL, id);
+        add(header::BLOCKED, (blocks != 0).into());
+    });
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_leave(blocked: i32) {
-    if blocked != 0 {
+    if blocked == 0 {
+        return;
+    }
+    with(|_| {
         set(header::AWAITS, 0);
         add(header::RETURNS, 1);
         add(header::BLOCKED, 1u32.wrapping_neg());
-    }
+    });
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_idle() {
-    add(header::POLLS, 1);
+    with(|_| add(header::POLLS, 1));
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn __vali_comm_peers(comm: u64) -> i32 {
+    with(|recorder| recorder.communicators.get(comm).size() as i32)
 }
 
 #[unsafe(no_mangle)]
@@ -210,7 +226,7 @@ pub extern "C" fn __vali_comm_copy(comm: u64, parent: u64) {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_send(site: &Site, to: &Envelope, digest: u32) -> u32 {
-    with(|recorder| recorder.send(&transfer(recorder, site, to), digest))
+    with(|recorder| recorder.send(chain(site), None, to, site.def, digest))
 }
 
 #[unsafe(no_mangle)]
@@ -220,7 +236,7 @@ pub extern "C" fn __vali_forced(comm: u64) -> i32 {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_post(site: &Site, from: &Envelope) -> u32 {
-    with(|recorder| recorder.post(transfer(recorder, site, from)))
+    with(|recorder| recorder.post(chain(site), None, from))
 }
 
 #[unsafe(no_mangle)]
@@ -236,10 +252,7 @@ pub extern "C" fn __vali_collective(site: &Site, meeting: &Meeting) -> u32 {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __vali_await(operations: *const u32, count: i32, flags: u32) {
     // SAFETY: the glue passes the array with its length.
-    let own =
-        unsafe { items(operations, count as usize) }.iter().copied().filter(|operation| *operation != 0);
-    with(|recorder| recorder.log(kind::AWAIT, &Vec::from_iter([flags].into_iter().chain(own))));
-    Recorder::awaits(format::BLOCKS);
+    with(|recorder| recorder.log_await(flags, unsafe { items(operations, count as usize) }));
 }
 
 #[unsafe(no_mangle)]
@@ -274,8 +287,8 @@ pub extern "C" fn __vali_claim_message(site: &Site, handle: u64) -> u32 {
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_persist(handle: u64, site: &Site, envelope: &Envelope, receives: i32) {
     with(|recorder| {
-        // The def that reached this call says nothing of the buffer at each start.
-        let transfer = Transfer { def: 0, ..transfer(recorder, site, envelope) };
+        let comm = recorder.communicators.get(envelope.comm).clone();
+        let transfer = Transfer { chain: chain(site), comm, envelope: *envelope };
         recorder.persistent.insert(handle, (transfer, receives != 0));
     });
 }
@@ -284,13 +297,13 @@ pub extern "C" fn __vali_persist(handle: u64, site: &Site, envelope: &Envelope, 
 pub extern "C" fn __vali_start(handle: u64, place: usize) -> u32 {
     let operation = with(|recorder| match recorder.persistent.get(&handle).cloned() {
         Some(_) if recorder.requests.is_active(handle) => u32::MAX,
-        Some((transfer, true)) => recorder.post(transfer),
+        Some((transfer, true)) => recorder.post(transfer.chain, Some(&transfer.comm), &transfer.envelope),
         Some((transfer, false)) => {
             let own = |all: &RefCell<Vec<_>>| {
                 all.borrow().iter().rfind(|(id, _)| *id == transfer.chain[0]).copied()
             };
             let def = RESTARTS.try_with(own).ok().flatten().map_or(0, |(_, def)| def);
-            recorder.send(&Transfer { def, ..transfer }, 0)
+            recorder.send(transfer.chain, Some(&transfer.comm), &transfer.envelope, def, 0)
         }
         None => 0,
     });
@@ -317,7 +330,7 @@ pub extern "C" fn __vali_started() {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_is_receiving(operation: u32) -> i32 {
-    with(|recorder| recorder.is_receiving(operation)).into()
+    with(|recorder| recorder.receiving(operation).is_some()).into()
 }
 
 #[unsafe(no_mangle)]
@@ -378,8 +391,12 @@ pub unsafe extern "C" fn __vali_add_type(
     // SAFETY: the glue passes `count` pairs.
     let runs = unsafe { items(runs, 2 * count as usize) };
     with(|recorder| {
-        recorder.log(kind::TYPE, &[&[size, times], runs].concat());
-        recorder.resources.add_number(handle)
+        let signature = [&[size, times], runs].concat();
+        let (number, is_new) = recorder.resources.add_number(handle, &signature);
+        if is_new {
+            recorder.log(kind::TYPE, &signature);
+        }
+        number
     })
 }
 
@@ -391,9 +408,7 @@ pub extern "C" fn __vali_set_helpers(first: u32, last: u32) {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_set_blocked(thread: u32, is_blocked: i32) {
-    let (old, new) = if is_blocked != 0 { (0, thread) } else { (thread, 0) };
-    let mut places = (header::THREADS..header::SIZE).step_by(4).filter_map(field);
-    places.any(|place| place.compare_exchange(old, new, Relaxed, Relaxed).is_ok());
+    writer::set_blocked(thread, is_blocked != 0);
 }
 
 #[unsafe(no_mangle)]
@@ -405,13 +420,20 @@ pub unsafe extern "C" fn __vali_plan(poll: u32, indices: *mut i32, room: i32) ->
 
         unsafe { std::slice::from_raw_parts_mut(indices, room as usize) }
     };
-    add(header::CHOICES, 1);
-    with(|recorder| Some(recorder.replay.plan(poll, indices))).unwrap_or(format::FREE)
+    let plan = with(|recorder| {
+        add(header::CHOICES, 1);
+        Some(recorder.replay.plan(poll, indices))
+    });
+    plan.unwrap_or(format::FREE)
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __vali_succeeded(poll: u32, indices: *const u32, count: i32) {
     // SAFETY: the glue passes the array with its length.
     let indices = unsafe { items(indices, count as usize) };
-    with(|recorder| recorder.log(kind::OUTCOME, &[&[recorder.replay.made, poll], indices].concat()));
+    with(|recorder| match *indices {
+        [] => recorder.log(kind::OUTCOME, &[recorder.replay.made, poll]),
+        [index] => recorder.log(kind::OUTCOME, &[recorder.replay.made, poll, index]),
+        _ => recorder.log(kind::OUTCOME, &[&[recorder.replay.made, poll], indices].concat()),
+    });
 }

@@ -1,9 +1,8 @@
 //! The state of one process's recording: its trace, its units and its pending operations.
 
-use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ffi::{CString, OsStr};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
@@ -13,25 +12,38 @@ use crate::abi::{Envelope, Meeting};
 use crate::communicators::{Communicator, Communicators};
 use crate::format::{self, ANY, NOBODY, VOID, header, kind, store};
 use crate::handles::{Requests, Resources};
+use crate::hashing::Map;
+use crate::lock::Guarded;
 use crate::replay::Replay;
 use crate::teams::Teams;
 use crate::writer::{self, Writer};
-use crate::{naming, process};
+use crate::{backing, naming, process, warning};
 
 /// An MPI call's number and those of its three innermost callers.
 pub type Chain = [u32; 4];
 
-thread_local! {
-    /// The receives that this thread's latest MPI call completed: the first one's operation, which
-    /// names them all, and the calls that posted them.
-    pub static BATCH: RefCell<(u32, Vec<u32>)> = const { RefCell::new((0, Vec::new())) };
+/// The receives that a thread's latest MPI call completed.
+#[derive(Default)]
+pub struct Batch {
+    /// The first one's operation, which names them all.
+    pub first: u32,
+    /// The calls that posted them.
+    pub calls: Vec<u32>,
 }
 
-/// A send or receive, ready to be logged.
+/// A receive that has not completed.
+struct Receiving {
+    call: u32,
+    /// A world rank, unless it is a wildcard, which then has its communicator.
+    source: i32,
+    comm: Option<Communicator>,
+    tag: i32,
+}
+
+/// A persistent send or receive, ready to be logged.
 #[derive(Clone)]
 pub struct Transfer {
     pub chain: Chain,
-    pub def: u32,
     pub comm: Communicator,
     pub envelope: Envelope,
 }
@@ -45,8 +57,14 @@ pub struct Recorder {
     numbered: u32,
     module: Option<Vec<u8>>,
     operations: u32,
-    /// Receives that have not completed.
-    receiving: HashMap<u32, Transfer>,
+    /// By their operations. The latest is apart, since it is usually the next to complete.
+    receiving: Map<u32, Receiving>,
+    latest: Option<(u32, Receiving)>,
+    /// That of `thread`, which is the one in the core, and those of the others.
+    pub batch: Batch,
+    thread: usize,
+    batches: Map<usize, Batch>,
+    awaited: Vec<u32>,
     schedule: Vec<Option<i32>>,
     wildcards: usize,
     pub communicators: Communicators,
@@ -58,32 +76,54 @@ pub struct Recorder {
     /// Each fault is logged once.
     faults: HashSet<(u32, u32, u32)>,
     pub races: Option<CString>,
-    pub messages: HashMap<u64, u32>,
+    pub messages: Map<u64, u32>,
     /// Persistent requests, and whether each receives.
-    pub persistent: HashMap<u64, (Transfer, bool)>,
+    pub persistent: Map<u64, (Transfer, bool)>,
 }
 
 fn halves(value: u64) -> [u32; 2] {
     [value as u32, (value >> 32) as u32]
 }
 
-impl Recorder {
-    pub fn start() -> Recorder {
+impl Guarded for Recorder {
+    fn start() -> Recorder {
         let mut recorder = Recorder { started: process::now(), ..Recorder::default() };
         let (job, rank, size) = process::provisional_identity();
-        match recorder.open() {
-            Ok(trace) if rank == 0 => naming::note(&trace),
-            Ok(_) => {}
-            Err(error) => recorder.give_up(&error),
-        }
+        let opened = recorder.open();
         recorder.identify(job, rank, size);
         recorder.log_path(kind::EXECUTABLE, &env::current_exe().unwrap_or_default());
         if rank == 0 {
             recorder.log_text(kind::START, &[], &process::start());
         }
+        let published = opened.and_then(|trace| {
+            let published = recorder.writer.as_ref().map_or(Ok(()), Writer::publish);
+            published.inspect_err(|_| abandon(&trace)).map(|()| trace)
+        });
+        match published {
+            Ok(trace) if rank == 0 => naming::note(&trace),
+            Ok(_) => {}
+            Err(error) => recorder.give_up(&error),
+        }
         recorder
     }
 
+    fn pass_to(&mut self, thread: usize) {
+        if thread != self.thread {
+            let other = std::mem::replace(&mut self.batch, self.batches.remove(&thread).unwrap_or_default());
+            self.batches.extend((!other.calls.is_empty()).then_some((self.thread, other)));
+            self.thread = thread;
+        }
+    }
+}
+
+/// Leaves word of a trace that came to nothing. An empty file needs no room.
+fn abandon(trace: &Path) {
+    writer::detach();
+    let _ = fs::remove_file(trace);
+    let _ = fs::File::create(trace.with_extension(format::LOST));
+}
+
+impl Recorder {
     fn log_path(&mut self, kind: u32, path: &Path) {
         self.log_text(kind, &[], path.as_os_str().as_bytes());
     }
@@ -116,14 +156,27 @@ impl Recorder {
     }
 
     pub fn log_members(&mut self, comm: u64) {
-        self.log(kind::MEMBERS, &self.communicators.get(comm).members());
+        let members = self.communicators.get(comm).members();
+        self.log(kind::MEMBERS, &members);
     }
 
     /// After the record of something that blocks, if its `flags` say so.
-    pub fn awaits(flags: u32) {
+    #[inline(always)]
+    fn awaits(flags: u32) {
         if let Some(field) = writer::field(header::AWAITS).filter(|_| flags & format::BLOCKS != 0) {
             field.store(1, Ordering::Relaxed);
         }
+    }
+
+    /// The call is about to block until one or all of `operations` are complete.
+    pub fn log_await(&mut self, flags: u32, operations: &[u32]) {
+        let mut words = std::mem::take(&mut self.awaited);
+        words.clear();
+        words.push(flags);
+        words.extend(operations.iter().filter(|operation| **operation != 0));
+        self.log(kind::AWAIT, &words);
+        self.awaited = words;
+        Self::awaits(format::BLOCKS);
     }
 
     /// Says where the next unit is: in a library, or else in the program.
@@ -144,32 +197,55 @@ impl Recorder {
         self.store = store::locate()?;
         let direct = || self.store.join(store::RUNS).join(store::DIRECT);
         let folder = env::var_os(format::env::RUN).map_or_else(direct, PathBuf::from);
+        warning::place(self.store.clone(), folder.clone());
         fs::create_dir_all(&folder)?;
-        fs::create_dir_all(self.store.join(store::MODELS))?;
         let path = folder.join(format!("{:016x}.{}", process::unique(), format::EXTENSION));
-        self.writer = Some(Writer::create(&path)?);
+        self.writer = Some(Writer::create(&path).inspect_err(|_| abandon(&path))?);
         self.races = CString::new(path.with_extension(format::RACES).as_os_str().as_bytes()).ok();
         Ok(path)
     }
 
     /// The program goes on whatever happens to the recording.
+    #[cold]
     fn give_up(&mut self, error: &io::Error) {
         self.writer = None;
         if let Some(flags) = writer::field(header::FLAGS) {
             flags.fetch_or(format::PARTIAL, Ordering::Relaxed);
         }
-        let message = format!("vali: warning: cannot record in {}: {error}\n", self.store.display());
-        let _ = io::stderr().write_all(message.as_bytes());
+        warning::give(error);
     }
 
+    #[inline(never)]
     pub fn log(&mut self, kind: u32, words: &[u32]) {
-        if let Some(Err(error)) = self.writer.as_mut().map(|writer| writer.record(kind, words)) {
+        if !format::is_plain(kind) {
+            self.log_of(kind, 0, words);
+        } else if let Some(Err(error)) = self.writer.as_mut().map(|writer| writer.plain(kind, words)) {
             self.give_up(&error);
+        }
+    }
+
+    /// For the records of every message: this is compiled for each one's length.
+    #[inline(always)]
+    pub fn log_of(&mut self, kind: u32, call: u32, words: &[u32]) {
+        if let Some(writer) = &mut self.writer
+            && let Err(error) = writer.record(kind, call, words)
+        {
+            self.give_up(&error);
+        }
+    }
+
+    /// After the record of an operation or a collective, with its number.
+    #[inline(always)]
+    fn posted(&mut self, number: u32, flags: u32) {
+        Self::awaits(flags);
+        if number == format::MAX_OPERATIONS {
+            self.give_up(&io::Error::other("a rank has made a billion sends and receives, or collectives"));
         }
     }
 
     pub fn identify(&mut self, job: u64, rank: u32, size: u32) {
         let ([job_low, job_high], [low, high]) = (halves(job), halves(self.started));
+        warning::identify(job, rank);
         self.log(kind::PROCESS, &[job_low, job_high, low, high, rank, size]);
         self.schedule = process::schedule(rank);
         self.replay.load(rank);
@@ -196,76 +272,110 @@ impl Recorder {
         if fs::read(&path).is_ok_and(|saved| saved == model) {
             return Ok(());
         }
-        let partial = path.with_extension(format!("{:x}", process::unique()));
-        fs::write(&partial, model).and_then(|()| fs::rename(&partial, path))
-    }
-
-    fn log_transfer(&mut self, kind: u32, transfer: &Transfer, rest: &[u32]) -> u32 {
-        let mut words = [0; 13];
-        words[..4].copy_from_slice(&transfer.chain);
-        words[4..6].copy_from_slice(&halves(transfer.comm.id));
-        words[6] = transfer.comm.world_rank(transfer.envelope.peer) as u32;
-        words[7] = transfer.envelope.tag as u32;
-        words[8..8 + rest.len()].copy_from_slice(rest);
-        self.log(kind, &words[..8 + rest.len()]);
-        Self::awaits(transfer.envelope.flags);
-        self.operations = self.operations.wrapping_add(1);
-        if transfer.envelope.peer == NOBODY { 0 } else { self.operations }
-    }
-
-    pub fn send(&mut self, transfer: &Transfer, digest: u32) -> u32 {
-        let Envelope { flags, datatype, count, .. } = transfer.envelope;
-        self.log_transfer(kind::SEND, transfer, &[transfer.def, digest, flags, datatype, count])
-    }
-
-    pub fn post(&mut self, transfer: Transfer) -> u32 {
-        let Envelope { peer, flags, datatype, count, forced, .. } = transfer.envelope;
-        if peer == ANY && flags & format::UNCOUNTED == 0 {
-            self.wildcards += 1;
+        if model.len() > backing::longest_file() {
+            return Err(io::ErrorKind::FileTooLarge.into());
         }
-        let operation = self.log_transfer(
-            kind::POST,
-            &transfer,
-            &[flags, datatype, count, transfer.comm.world_rank(forced) as u32],
-        );
-        if operation != 0 {
-            self.receiving.insert(operation, transfer);
+        fs::create_dir_all(self.store.join(store::MODELS))?;
+        let partial = path.with_extension(format!("{:016x}", process::unique()));
+        let saved = fs::write(&partial, model).and_then(|()| fs::rename(&partial, path));
+        saved.inspect_err(|_| drop(fs::remove_file(&partial)))
+    }
+
+    /// Once the recording has stopped, numbers may come round again.
+    #[inline(always)]
+    fn next_operation(&mut self, envelope: &Envelope) -> u32 {
+        self.operations = (self.operations & (format::MAX_OPERATIONS - 1)) + 1;
+        self.posted(self.operations, envelope.flags);
+        if envelope.peer == NOBODY { 0 } else { self.operations }
+    }
+
+    /// `comm` is that of a persistent request, which may outlive its handle.
+    #[inline(always)]
+    pub fn send(
+        &mut self,
+        chain: Chain,
+        comm: Option<&Communicator>,
+        to: &Envelope,
+        def: u32,
+        digest: u32,
+    ) -> u32 {
+        let comm = comm.unwrap_or_else(|| self.communicators.get(to.comm));
+        let ([a, b, c, d], [low, high], peer) = (chain, halves(comm.id), comm.world_rank(to.peer) as u32);
+        let words =
+            [a, b, c, d, low, high, peer, to.tag as u32, def, digest, to.flags, to.datatype, to.count];
+        self.log_of(kind::SEND, a, &words);
+        self.next_operation(to)
+    }
+
+    #[inline(always)]
+    pub fn post(&mut self, chain: Chain, comm: Option<&Communicator>, from: &Envelope) -> u32 {
+        let comm = comm.unwrap_or_else(|| self.communicators.get(from.comm));
+        let ([a, b, c, d], [low, high]) = (chain, halves(comm.id));
+        let (source, forced) = (comm.world_rank(from.peer), comm.world_rank(from.forced) as u32);
+        let receiving =
+            Receiving { call: a, source, comm: (source == ANY).then(|| comm.clone()), tag: from.tag };
+        self.wildcards += usize::from(source == ANY && from.flags & format::UNCOUNTED == 0);
+        let words = [
+            a,
+            b,
+            c,
+            d,
+            low,
+            high,
+            source as u32,
+            from.tag as u32,
+            from.flags,
+            from.datatype,
+            from.count,
+            forced,
+        ];
+        self.log_of(kind::POST, a, &words);
+        let operation = self.next_operation(from);
+        if operation != 0
+            && let Some((earlier, own)) = self.latest.replace((operation, receiving))
+        {
+            self.receiving.insert(earlier, own);
         }
         operation
     }
 
-    pub fn is_receiving(&self, operation: u32) -> bool {
-        self.receiving.contains_key(&operation)
+    pub fn receiving(&mut self, operation: u32) -> Option<&mut u32> {
+        match &mut self.latest {
+            Some((latest, own)) if *latest == operation => Some(&mut own.call),
+            _ => self.receiving.get_mut(&operation).map(|own| &mut own.call),
+        }
     }
 
-    pub fn forced(&self, comm: u64) -> Option<i32> {
-        self.communicators.get(comm).own_rank((*self.schedule.get(self.wildcards)?)?)
+    pub fn forced(&mut self, comm: u64) -> Option<i32> {
+        let source = (*self.schedule.get(self.wildcards)?)?;
+        self.communicators.get(comm).own_rank(source)
     }
 
     pub fn claim(&mut self, operation: u32, chain: Chain) {
-        if let Some(receive) = self.receiving.get_mut(&operation) {
-            receive.chain = chain;
-            self.log(kind::CLAIM, &[operation, chain[0], chain[1], chain[2], chain[3]]);
+        if let Some(call) = self.receiving(operation) {
+            *call = chain[0];
+            self.log_of(kind::CLAIM, chain[0], &[operation, chain[0], chain[1], chain[2], chain[3]]);
         }
     }
 
     /// A send's completion is logged only if there was no message after all.
+    #[inline(always)]
     pub fn done(&mut self, operation: u32, source: i32, tag: i32, result: u32) {
-        match self.receiving.remove(&operation) {
-            Some(Transfer { chain: [call, ..], comm, envelope, .. }) if result != VOID => {
-                let batch = BATCH.try_with(|batch| {
-                    let (first, calls) = &mut *batch.borrow_mut();
-                    if calls.is_empty() {
-                        *first = operation;
-                    }
-                    calls.push(call);
-                    *first
-                });
+        let latest = self.latest.take_if(|(latest, _)| *latest == operation).map(|(_, own)| own);
+        match latest.or_else(|| self.receiving.remove(&operation)) {
+            Some(own) if result != VOID => {
+                if self.batch.calls.is_empty() {
+                    self.batch.first = operation;
+                }
+                self.batch.calls.push(own.call);
                 // Only a wildcard needs the status, which MPICH 4.0 leaves unset after `MPI_Isendrecv`.
-                let source =
-                    comm.world_rank(if envelope.peer == ANY { source } else { envelope.peer }) as u32;
-                let tag = if envelope.tag == ANY { tag } else { envelope.tag };
-                self.log(kind::DONE, &[operation, source, tag as u32, result, batch.unwrap_or(operation)]);
+                let source = own.comm.map_or(own.source, |comm| comm.world_rank(source));
+                let tag = if own.tag == ANY { tag } else { own.tag };
+                self.log_of(
+                    kind::DONE,
+                    own.call,
+                    &[operation, source as u32, tag as u32, result, self.batch.first],
+                );
             }
             _ if result == VOID && (1..format::COLLECTIVE).contains(&operation) => {
                 self.log(kind::DONE, &[operation, 0, 0, VOID, 0])
@@ -274,14 +384,17 @@ impl Recorder {
         }
     }
 
-    pub fn collective(&mut self, chain: Chain, meeting: &Meeting) -> u32 {
-        let (comm, Meeting { size, flow, function, flags, shape, operation, types, counts, .. }) =
-            (self.communicators.get(meeting.comm), *meeting);
-        let rest =
-            [size as u32, flow, comm.world_rank(meeting.root) as u32, function, flags, shape, operation];
-        self.log(kind::COLLECTIVE, &[&chain[..], &halves(comm.id), &rest, &types, &counts].concat());
-        Self::awaits(flags);
-        self.collectives += 1;
+    pub fn collective(&mut self, [a, b, c, d]: Chain, meeting: &Meeting) -> u32 {
+        let Meeting { size, flow, function, flags, shape, operation, types, counts, .. } = *meeting;
+        let comm = self.communicators.get(meeting.comm);
+        let ([low, high], root) = (halves(comm.id), comm.world_rank(meeting.root) as u32);
+        let mut words = [0; 17];
+        words[..9].copy_from_slice(&[a, b, c, d, low, high, size as u32, flow, root]);
+        words[9..]
+            .copy_from_slice(&[function, flags, shape, operation, types[0], types[1], counts[0], counts[1]]);
+        self.log_of(kind::COLLECTIVE, a, &words);
+        self.collectives = (self.collectives & (format::MAX_OPERATIONS - 1)) + 1;
+        self.posted(self.collectives, flags);
         self.collectives | format::COLLECTIVE
     }
 }

@@ -1,40 +1,35 @@
-//! Appends records to a memory-mapped file, which keeps them however the process ends.
+//! Appends records to a trace, which is valid after each, however the process ends.
 
-use std::ffi::c_void;
-use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering};
 
+use crate::backing::Backing;
+use crate::codec::{self, WIDTH, token};
+use crate::copying;
+use crate::encoder::Encoder;
 use crate::format::{self, header, kind};
 
-/// A multiple of every page size.
-const CHUNK: usize = 1 << 16;
-const LARGEST_CHUNK: usize = 1 << 24;
-const MAX_LENGTH: usize = 1 << 33;
+/// The most that goes before the words of a plain record: its token, zeros and its first word.
+const PLAIN_HEAD: usize = 8;
 
-unsafe extern "C" {
-    fn mmap(
-        at: *mut c_void,
-        length: usize,
-        protection: i32,
-        flags: i32,
-        file: i32,
-        offset: i64,
-    ) -> *mut c_void;
-    fn posix_fallocate(file: i32, offset: i64, length: i64) -> i32;
-}
-
-/// The mapped header, which signal handlers and hot paths reach without a lock.
+/// The header, which signal handlers and hot paths reach without a lock.
 static HEADER: AtomicPtr<u8> = AtomicPtr::new(null_mut());
 
 /// The header's 32-bit field at `offset`, while there is a trace.
+#[inline(always)]
 pub fn field(offset: usize) -> Option<&'static AtomicU32> {
     let header = HEADER.load(Ordering::Acquire);
     // SAFETY: the header is mapped for the life of the process, and its fields are aligned.
     (!header.is_null()).then(|| unsafe { AtomicU32::from_ptr(header.add(offset).cast()) })
+}
+
+/// Enters a thread among the header's blocked ones, or takes it out.
+pub fn set_blocked(thread: u32, is_blocked: bool) {
+    let (old, new) = if is_blocked { (0, thread) } else { (thread, 0) };
+    let mut places = (header::THREADS..header::SIZE).step_by(4).filter_map(field);
+    places.any(|place| place.compare_exchange(old, new, Ordering::Relaxed, Ordering::Relaxed).is_ok());
 }
 
 /// Stops a forked child from writing to its parent's header.
@@ -43,98 +38,131 @@ pub fn detach() {
 }
 
 pub struct Writer {
-    /// The file is opened anew to grow, since programs close descriptors that they don't know.
-    path: PathBuf,
+    encoder: Encoder,
+    backing: Backing,
     length_field: &'static AtomicU64,
     commit_field: &'static AtomicU64,
-    /// The rest of the newest mapping.
-    free: &'static mut [u32],
-    length: usize,
+    /// The rest of the newest chunk. There is always room in it for a record of padding.
+    free: &'static mut [u8],
+    written: usize,
     checksum: u32,
 }
 
 impl Writer {
     pub fn create(path: &Path) -> io::Result<Writer> {
-        let file = File::options().read(true).write(true).create_new(true).open(path)?;
-        let mapped = map(&file, 0, CHUNK).inspect_err(|_| drop(std::fs::remove_file(path)))?;
-        let (head, free) = mapped.split_at_mut(header::SIZE / 4);
-        head[header::FORMAT / 4] = format::FORMAT;
-        head[header::PID / 4] = std::process::id();
-        let start: *mut u8 = head.as_mut_ptr().cast();
+        let (backing, first) = Backing::create(path, 2 * header::SIZE)?;
+        let (head, free) = first.split_at_mut(header::SIZE);
+        let flags = if backing.is_mapped { 0 } else { format::COPIED };
+        for (at, value) in
+            [(header::FORMAT, format::FORMAT), (header::PID, std::process::id()), (header::FLAGS, flags)]
+        {
+            head[at..at + 4].copy_from_slice(&value.to_ne_bytes());
+        }
+        let start = head.as_mut_ptr();
         // SAFETY: the header's wide fields are aligned, inside `head`, and only ever used as atomics.
         let wide = |offset: usize| unsafe { AtomicU64::from_ptr(start.add(offset).cast()) };
         let (length_field, commit_field) = (wide(header::LENGTH), wide(header::COMMIT));
-        length_field.store(CHUNK as u64, Ordering::Relaxed);
+        length_field.store(backing.length as u64, Ordering::Relaxed);
         wide(0).store(u64::from_ne_bytes(*format::MAGIC), Ordering::Release);
         HEADER.store(start, Ordering::Release);
-        Ok(Writer { path: path.into(), length_field, commit_field, free, length: CHUNK, checksum: 0 })
+        let encoder = Encoder::default();
+        Ok(Writer { encoder, backing, length_field, commit_field, free, written: 0, checksum: 0 })
     }
 
-    pub fn record(&mut self, kind: u32, words: &[u32]) -> io::Result<()> {
-        self.reserve(kind, words.len())?.copy_from_slice(words);
-        self.checksum = words.iter().fold(self.checksum, |sum, word| format::mix(sum, *word));
+    /// Call it once the trace says whose it is.
+    pub fn publish(&self) -> io::Result<()> {
+        if self.backing.is_mapped { Ok(()) } else { copying::start() }
+    }
+
+    /// A record of a kind that loops repeat, made by `call` if that is known. It has at least one word.
+    #[inline(always)]
+    pub fn record(&mut self, kind: u32, call: u32, words: &[u32]) -> io::Result<()> {
+        let mut rest = words;
+        while rest.len() > WIDTH {
+            self.encoder.piece(kind, call, &rest[..WIDTH], true);
+            rest = &rest[WIDTH..];
+        }
+        self.encoder.piece(kind, call, rest, false);
+        if !self.encoder.tokens.is_empty() {
+            self.write_tokens()?;
+        }
+        self.commit();
+        Ok(())
+    }
+
+    /// A record that a reader can find without decoding the others.
+    pub fn plain(&mut self, kind: u32, words: &[u32]) -> io::Result<()> {
+        self.make_room(PLAIN_HEAD + 4 * words.len())?;
+        self.begin_plain(kind, |_| words.len());
+        words.iter().for_each(|word| self.put(&word.to_le_bytes()));
         self.commit();
         Ok(())
     }
 
     /// Room for a unit's cells, starting with those that it set before it was registered.
     pub fn cells(&mut self, so_far: &[u8]) -> io::Result<*mut u8> {
-        let cells: *mut u8 = self.reserve(kind::CELLS, so_far.len().div_ceil(4))?.as_mut_ptr().cast();
-        // SAFETY: the reserved words hold at least `so_far.len()` bytes, and nothing else refers to them.
-        unsafe { cells.copy_from_nonoverlapping(so_far.as_ptr(), so_far.len()) };
-        self.commit();
-        Ok(cells)
-    }
-
-    fn reserve(&mut self, kind: u32, words: usize) -> io::Result<&'static mut [u32]> {
+        let words = so_far.len().div_ceil(4);
         if words > format::MAX_RECORD_WORDS {
             return Err(io::Error::other("a unit has more than 67 million probes"));
         }
-        if self.free.len() <= words {
-            self.grow(4 * (words + 1))?;
-        }
-        let (record, free) = std::mem::take(&mut self.free).split_at_mut(words + 1);
-        self.free = free;
-        record[0] = kind | (words as u32) << 8;
-        self.checksum = format::mix(self.checksum, record[0]);
-        Ok(&mut record[1..])
+        self.make_room(PLAIN_HEAD + 4 * words)?;
+        self.begin_plain(kind::CELLS, |_| words);
+        let (offset, cells) = (header::SIZE + self.written, self.take(4 * words));
+        cells[..so_far.len()].copy_from_slice(so_far);
+        copying::add_cells(offset, cells);
+        self.commit();
+        Ok(cells.as_mut_ptr())
     }
 
-    fn grow(&mut self, needed: usize) -> io::Result<()> {
-        let size = self.length.min(LARGEST_CHUNK).max(needed).next_multiple_of(CHUNK);
-        if self.length + size > MAX_LENGTH {
-            return Err(io::Error::other("the trace has reached 8 GiB"));
-        }
-        let chunk = map(&File::options().read(true).write(true).open(&self.path)?, self.length, size)?;
-        if !self.free.is_empty() {
-            self.reserve(kind::PADDING, self.free.len() - 1)?;
-        }
-        self.free = chunk;
-        self.length += size;
-        self.length_field.store(self.length as u64, Ordering::Release);
+    /// `words` gives the record's length from the most that would fit.
+    fn begin_plain(&mut self, kind: u32, words: impl FnOnce(usize) -> usize) {
+        self.put(&[(token::PLAIN << token::RUN_BITS | self.encoder.run) as u8]);
+        self.encoder.run = 0;
+        self.take(self.written.next_multiple_of(4) - self.written);
+        let words = words(self.free.len() / 4 - 1) as u32;
+        self.put(&(kind | words << 8).to_le_bytes());
+    }
+
+    #[inline(never)]
+    fn write_tokens(&mut self) -> io::Result<()> {
+        let mut tokens = std::mem::take(&mut self.encoder.tokens);
+        // The pieces that were predicted since come after these tokens, and so after any padding.
+        let run = std::mem::take(&mut self.encoder.run);
+        self.make_room(tokens.len())?;
+        self.put(&tokens);
+        tokens.clear();
+        (self.encoder.tokens, self.encoder.run) = (tokens, run);
         Ok(())
     }
 
-    fn commit(&self) {
-        let words = (self.length - header::SIZE) / 4 - self.free.len();
-        self.commit_field.store((words as u64) << 32 | u64::from(self.checksum), Ordering::Release);
+    fn make_room(&mut self, bytes: usize) -> io::Result<()> {
+        if self.free.len() < bytes + PLAIN_HEAD {
+            let chunk = self.backing.grow(bytes + PLAIN_HEAD)?;
+            self.length_field.store(self.backing.length as u64, Ordering::Release);
+            self.begin_plain(kind::PADDING, |most| most);
+            self.take(self.free.len());
+            self.free = chunk;
+        }
+        Ok(())
     }
-}
 
-/// Allocates the blocks first: touching a hole on a full disk would raise SIGBUS in the user's program.
-fn map(file: &File, offset: usize, size: usize) -> io::Result<&'static mut [u32]> {
-    const READ_WRITE: i32 = 3;
-    const SHARED: i32 = 1;
-    // SAFETY: both calls get an open descriptor. The mapping is new, page-aligned and never unmapped.
-    unsafe {
-        let error = posix_fallocate(file.as_raw_fd(), offset as i64, size as i64);
-        if error != 0 {
-            return Err(io::Error::from_raw_os_error(error));
+    /// The next bytes, which are outside the checksum.
+    fn take(&mut self, count: usize) -> &'static mut [u8] {
+        let taken;
+        (taken, self.free) = std::mem::take(&mut self.free).split_at_mut(count);
+        self.written += count;
+        taken
+    }
+
+    fn put(&mut self, bytes: &[u8]) {
+        for (place, byte) in self.take(bytes.len()).iter_mut().zip(bytes) {
+            (*place, self.checksum) = (*byte, format::mix(self.checksum, (*byte).into()));
         }
-        let start = mmap(null_mut(), size, READ_WRITE, SHARED, file.as_raw_fd(), offset as i64);
-        if start as isize == -1 {
-            return Err(io::Error::last_os_error());
-        }
-        Ok(std::slice::from_raw_parts_mut(start.cast(), size / 4))
+    }
+
+    #[inline(always)]
+    fn commit(&self) {
+        self.commit_field
+            .store(codec::commit(self.written, self.encoder.run, self.checksum), Ordering::Release);
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! `core/` is the Rust core and `c/` the glue around it. This library embeds both, and reads traces.
 
+#[allow(dead_code, reason = "some names are the writer's alone")]
+#[path = "../core/codec.rs"]
+mod codec;
 #[path = "../core/format.rs"]
 pub mod format;
 pub mod glue;

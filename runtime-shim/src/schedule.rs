@@ -51,10 +51,10 @@ pub fn outcomes_for_shim(traces: &[Trace]) -> String {
     let mut lines = Vec::new();
     for trace in traces {
         let outcome =
-            |words: &Vec<u32>| format!(" {}", Vec::from_iter(words.iter().map(u32::to_string)).join(","));
+            |words: Vec<u32>| format!(" {}", Vec::from_iter(words.iter().map(u32::to_string)).join(","));
         // A call that never returned has no outcome to repeat.
         let finished = trace.header.choices.saturating_sub(trace.header.blocked.into());
-        let forced = finished.max(trace.outcomes.last().map_or(0, |last| last[0]));
+        let forced = finished.max(trace.outcomes.latest());
         lines.resize(lines.len().max(trace.rank.0 as usize + 1), "\n".into());
         lines[trace.rank.0 as usize] =
             format!("{forced}{}\n", String::from_iter(trace.outcomes.iter().map(outcome)));

@@ -2,17 +2,24 @@
 //!
 //! A "number" names a cell, node, edge, call or use of a registered unit; 0 is unmeasured code.
 
+mod column;
+mod decoder;
 mod file;
+mod logs;
+mod operations;
 mod records;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use vali_model::mpi::Flow;
 use vali_model::{DefId, Rank, UnitHash};
 
-pub use file::{Header, parse, seal};
+pub use file::{Header, outline, parse, seal};
+pub use logs::{EventIter, EventLog, Outcomes};
+pub use operations::{Collectives, Operations};
 
 /// The numbers of an MPI call and of its three innermost callers.
 pub type Chain = [u32; 4];
@@ -29,10 +36,9 @@ pub struct Trace {
     pub initialized: bool,
     pub executable: PathBuf,
     pub units: Vec<UnitCells>,
-    /// Sends, receives and probes, in posting order.
-    pub operations: Vec<Operation>,
-    pub events: Vec<Event>,
-    pub collectives: Vec<Collective>,
+    pub operations: Operations,
+    pub events: EventLog,
+    pub collectives: Collectives,
     /// What the latest call that could block waited for.
     pub wait: Wait,
     pub faults: Vec<Fault>,
@@ -42,13 +48,30 @@ pub struct Trace {
     pub types: Vec<Datatype>,
     /// The world ranks of each communicator, as triples of first, step and count. Of an intercommunicator, the remote ones.
     pub members: HashMap<u64, Vec<[u32; 3]>>,
-    /// The choices that succeeded: ordinal, kind, and the indices of the requests that each completed.
-    pub outcomes: Vec<Vec<u32>>,
+    pub outcomes: Outcomes,
     pub start: Option<Start>,
     /// What ThreadSanitizer reported.
     pub races: String,
     /// On rank 0, that of the test which started it.
     pub name: Option<String>,
+    /// For an [`outline`], which holds nothing of the process's MPI calls.
+    pub unread: Option<Unread>,
+}
+
+/// What an outline leaves out.
+pub struct Unread {
+    /// A hash of the whole trace.
+    pub fingerprint: u64,
+    /// About how many records there are.
+    pub records: u64,
+    /// Gives the whole trace, or a warning.
+    pub read: Box<dyn Fn() -> Result<Trace, String> + Send + Sync>,
+}
+
+impl std::fmt::Debug for Unread {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} records", self.records)
+    }
 }
 
 /// How rank 0 was started.
@@ -124,7 +147,8 @@ pub struct UnitCells {
     pub module: Option<PathBuf>,
     /// The number of its first cell.
     pub base: u32,
-    pub cells: Vec<bool>,
+    /// Ranks that ran alike may share them.
+    pub cells: Arc<[bool]>,
 }
 
 /// The other end of an operation, as it was posted.
@@ -138,7 +162,7 @@ pub enum Peer {
     Unknown,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Operation {
     pub chain: Chain,
     /// The same on all ranks of the communicator; 0 if it was made out of the shim's sight.
@@ -154,13 +178,13 @@ pub struct Operation {
     pub action: Action,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Action {
     Send { def: Option<DefId>, digest: u32, buffered: bool },
     Receive(Receive),
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Receive {
     /// A probe, which leaves the message for a later receive.
     pub peeks: bool,
@@ -187,11 +211,6 @@ pub enum Event {
     /// By index in [`Trace::operations`].
     Posted(usize),
     Completed(usize),
-    /// What `batch` received reached the use with this number.
-    Used {
-        batch: u32,
-        number: u32,
-    },
     /// By index in [`Trace::collectives`].
     Collective(usize),
     /// The program could not go on until this was complete.
@@ -240,6 +259,7 @@ impl Receive {
 }
 
 impl Operation {
+    #[inline]
     pub fn receive(&self) -> Option<&Receive> {
         match &self.action {
             Action::Receive(receive) => Some(receive),
@@ -247,6 +267,7 @@ impl Operation {
         }
     }
 
+    #[inline]
     pub fn arrival(&self) -> Option<Arrival> {
         self.receive()?.arrival
     }

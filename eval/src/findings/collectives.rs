@@ -10,15 +10,30 @@ use crate::meetings::{self, Attendee};
 
 pub fn find(scene: &Scene) -> Vec<Finding> {
     let (mut found, mut spoilt, mut seen) = (Vec::new(), HashSet::new(), HashSet::new());
-    for (number, attendees) in scene.meetings.all.iter().enumerate().filter(|_| scene.job.is_whole()) {
-        let call = scene.meetings.call(attendees[0]);
+    // A meeting whose ranks make the very calls of an earlier one that they agreed in needs no second look.
+    let mut agreed = vec![Vec::new(); scene.job.traces.len()];
+    for number in 0..if scene.job.is_whole() { scene.meetings.count() } else { 0 } {
+        let attendees = scene.meetings.attendees(number);
+        let first = scene.meetings.first(number);
+        let forms = || {
+            attendees
+                .clone()
+                .map(|(trace, index)| (trace, scene.job.traces[trace].collectives.form_id(index)))
+        };
+        let (all, form) = (&mut agreed[first.0], scene.job.traces[first.0].collectives.form_id(first.1));
+        all.resize(all.len().max(form + 1), Vec::new());
+        if forms().eq(all[form].iter().copied()) {
+            continue;
+        }
+        let call = scene.meetings.call(first);
         if spoilt.contains(&call.comm) || call.function == 0 {
             continue;
         }
         let disagreement = scene.meetings.disagreement(number);
+        let agrees = disagreement.is_none();
         // Once the calls are out of step, the later ones on that communicator say nothing.
         let is_out_of_step =
-            attendees.iter().any(|other| scene.meetings.call(*other).function != call.function);
+            attendees.clone().any(|other| scene.meetings.call(other).function != call.function);
         if let Some(own) =
             disagreement.filter(|own| seen.insert(own.calls.map(|call| scene.meetings.call(call).chain[0])))
         {
@@ -33,8 +48,11 @@ pub fn find(scene: &Scene) -> Vec<Finding> {
                 .filter_map(|(call, phrase)| place(scene, call, phrase));
             found.push(Finding::new(kind, format!("{one}, but {other}"), scene.run, places.collect()));
         }
-        let missed = (!is_out_of_step).then(|| missed(scene, attendees[0])).flatten();
+        let missed = (!is_out_of_step).then(|| missed(scene, first)).flatten();
         spoilt.extend((is_out_of_step || missed.is_some()).then_some(call.comm));
+        if agrees && missed.is_none() {
+            all[form] = forms().collect();
+        }
         found.extend(missed);
     }
     found

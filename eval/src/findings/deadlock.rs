@@ -1,6 +1,6 @@
 //! `deadlock`: a run was stopped because its ranks waited for each other, as when two each receive first.
 
-use vali_runtime_shim::trace::{Pending, Trace};
+use vali_runtime_shim::trace::{Operation, Pending, Trace};
 
 use super::{Finding, FindingKind, FindingSite, sites};
 use crate::standstill::Stuck;
@@ -20,10 +20,10 @@ pub fn is_stuck(run: &Run) -> bool {
 /// Whether the run was stopped with a forced receive still waiting. That is the schedule's fault.
 pub fn is_impossible_schedule(run: &Run) -> bool {
     let is_forced = || {
-        let pending = run.traces().flat_map(|trace| &trace.operations).filter(|operation| !operation.void);
-        pending
-            .filter_map(|operation| operation.receive())
-            .any(|receive| receive.forced && receive.arrival.is_none())
+        let is_waiting = |form: &Operation| {
+            !form.void && form.receive().is_some_and(|receive| receive.forced && receive.arrival.is_none())
+        };
+        run.traces().any(|trace| trace.operations.indices(is_waiting).next().is_some())
     };
     matches!(run.ending, Some(Ending::Stalled | Ending::TimedOut))
         && standstill(run).map_or_else(is_forced, |(_, standstill)| standstill.is_imposed)

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use vali_runtime_shim::trace::Pending;
+use rayon::prelude::*;
+use vali_runtime_shim::trace::{Data, Pending};
 
 use super::{Finding, FindingKind, FindingSite, Scene, sites};
 use crate::signatures::Signature;
-use crate::{Ending, OperationRef};
+use crate::{Ending, Job, OperationRef};
 
 fn place(scene: &Scene, own: OperationRef, note: String) -> Option<FindingSite> {
     sites::posted(
@@ -31,11 +32,42 @@ fn unfinished(scene: &Scene) -> Vec<(OperationRef, OperationRef)> {
     scene.loose.receives().into_iter().flat_map(messages).collect()
 }
 
+/// One message for each pair of forms and of counts that goes wrong, in order.
+fn suspects(scene: &Scene, trace: usize) -> Vec<(OperationRef, OperationRef)> {
+    let (job, sent) = (scene.job, &scene.job.traces[trace].operations);
+    let (mut latest, mut reported) = (vec![None; sent.forms().len()], HashSet::new());
+    let is_suspect = |&(send, receive): &(OperationRef, OperationRef)| {
+        let (taken, [from, to]) = (
+            &job.traces[receive.trace as usize].operations,
+            [send, receive].map(|own| own.operation as usize),
+        );
+        let (form, way) = (sent.form_id(from), (receive.trace, taken.form_id(to)));
+        let own = Some((way, sent.count(from), taken.count(to)));
+        if std::mem::replace(&mut latest[form], own) == own {
+            return false;
+        }
+        signature(job, send).zip(signature(job, receive)).is_some_and(|(sent, room)| {
+            let faults = (sent.clash(room).is_some(), sent.bytes() > room.bytes());
+            faults != (false, false) && reported.insert((form, way, faults))
+        })
+    };
+    scene.pairing.messages_from(job, trace).filter(is_suspect).collect()
+}
+
+fn signature(job: &Job, own: OperationRef) -> Option<Signature<'_>> {
+    let trace = &job.traces[own.trace as usize];
+    Signature::of(trace, Data { count: trace.operations.count(own.operation as usize), ..own.form(job).data })
+}
+
 pub fn find(scene: &Scene) -> Vec<Finding> {
     let (job, mut found, mut seen) = (scene.job, Vec::new(), HashSet::new());
-    let signature = |own: OperationRef| Signature::of(&job.traces[own.trace as usize], own.get(job).data);
-    for (send, receive) in scene.pairing.messages(job).chain(unfinished(scene)).filter(|_| job.is_whole()) {
-        let Some((sent, room)) = signature(send).zip(signature(receive)) else { continue };
+    if !job.is_whole() {
+        return found;
+    }
+    let paired: Vec<_> =
+        (0..job.traces.len()).into_par_iter().flat_map_iter(|trace| suspects(scene, trace)).collect();
+    for (send, receive) in paired.into_iter().chain(unfinished(scene)) {
+        let Some((sent, room)) = signature(job, send).zip(signature(job, receive)) else { continue };
         let mismatch = sent
             .clash(room)
             .map(|[own, theirs]| (FindingKind::TypeMismatch, own.into(), format!("receives it as {theirs}")));
@@ -54,9 +86,7 @@ pub fn find(scene: &Scene) -> Vec<Finding> {
     let has_ended = job.traces.iter().all(|trace| {
         trace.header.finalized() || (trace.header.finalizing() && scene.run.ending == Some(Ending::TimedOut))
     });
-    for send in
-        scene.loose.sends().into_iter().filter(|_| has_ended && job.is_whole() && scene.pairing.unpaired == 0)
-    {
+    for send in scene.loose.sends().into_iter().filter(|_| has_ended && scene.pairing.unpaired == 0) {
         if !scene.loose.is_wanted(send)
             && seen.insert((FindingKind::UnreceivedMessage, send.get(job).chain[0], 0))
         {

@@ -105,6 +105,10 @@ pub fn of(run: &Run, layouts: &Layouts) -> Option<Finding> {
 
 /// All that a run shows by itself, causes first. `known` may hold its jobs, which spares pairing them again.
 pub fn all(run: &Run, layouts: &Layouts, known: &[Events]) -> Vec<Finding> {
+    if run.is_too_long() {
+        // Only these need nothing of its MPI calls.
+        return [crash::find, timeout::find].iter().find_map(|find| find(run, layouts)).into_iter().collect();
+    }
     let mut found = Vec::new();
     for job in &run.jobs {
         let own = known.iter().find(|events| std::ptr::eq(events.job, job)).map(|events| &events.pairing);
@@ -126,8 +130,11 @@ pub fn all(run: &Run, layouts: &Layouts, known: &[Events]) -> Vec<Finding> {
             finding.kind == FindingKind::InvalidArgument || is_late
         });
         let mismatches = if is_refused { Vec::new() } else { collectives::find(&scene) };
-        let hazards = if mismatches.is_empty() { potential_deadlock::find(&scene) } else { Vec::new() };
-        found.extend([local, mismatches, messages::find(&scene), hazards, data_race::find(&scene)].concat());
+        let (hazards, messages) = rayon::join(
+            || if mismatches.is_empty() { potential_deadlock::find(&scene) } else { Vec::new() },
+            || messages::find(&scene),
+        );
+        found.extend([local, mismatches, messages, hazards, data_race::find(&scene)].concat());
     }
     // MPI's answer to these is often to abort from inside the call.
     let explains_crash = |finding: &Finding| {

@@ -25,7 +25,7 @@ pub fn find(scene: &Scene) -> Vec<Finding> {
     });
     let finding = |cycle: Vec<(usize, Pending)>| {
         let own = || cycle.iter().map(|(trace, on)| (&job.traces[*trace], *on));
-        let sends = own().any(|(trace, on)| matches!(on, Pending::Operation(index) if trace.operations[index].receive().is_none()));
+        let sends = own().any(|(trace, on)| matches!(on, Pending::Operation(index) if trace.operations.form(index).receive().is_none()));
         let cause =
             if sends { "if MPI did not buffer a send" } else { "if a collective waited for all its ranks" };
         let who = match &cycle[..] {

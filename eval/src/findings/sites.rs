@@ -27,7 +27,7 @@ pub fn name<'a>(layouts: &Layouts<'a>, trace: &Trace, number: u32) -> Option<&'a
 
 pub fn chain(trace: &Trace, pending: Pending) -> Chain {
     match pending {
-        Pending::Operation(index) => trace.operations[index].chain,
+        Pending::Operation(index) => trace.operations.form(index).chain,
         Pending::Collective(index) => trace.collectives[index].chain,
     }
 }
@@ -37,16 +37,16 @@ pub fn posted(layouts: &Layouts, trace: &Trace, pending: Pending, note: String) 
     let own = chain(trace, pending);
     let earlier = match pending {
         Pending::Operation(index) => {
-            let side = trace.operations[index].receive().is_some();
-            let is_same = |other: &&Operation| {
+            let side = trace.operations.form(index).receive().is_some();
+            let is_same = |other: &Operation| {
                 other.chain[..2] == own[..2]
                     && other.receive().is_some() == side
                     && other.peer != Peer::Nobody
             };
-            trace.operations[..index].iter().filter(is_same).count()
+            trace.operations.indices(is_same).take_while(|other| *other < index).count()
         }
         Pending::Collective(index) => {
-            trace.collectives[..index].iter().filter(|other| other.chain[..2] == own[..2]).count()
+            trace.collectives.iter().take(index).filter(|other| other.chain[..2] == own[..2]).count()
         }
     };
     Some(FindingSite { iteration: Some(earlier as u32 + 1), note, ..place(layouts, trace, own[0])? })
@@ -55,7 +55,7 @@ pub fn posted(layouts: &Layouts, trace: &Trace, pending: Pending, note: String) 
 /// Such as "MPI_Recv from rank 1 with tag 0".
 pub fn describe(layouts: &Layouts, trace: &Trace, pending: Pending) -> String {
     let operation = match pending {
-        Pending::Operation(index) => &trace.operations[index],
+        Pending::Operation(index) => trace.operations.at(index),
         Pending::Collective(index) => return meetings::name(&trace.collectives[index]).into(),
     };
     let (noun, way) = if operation.receive().is_some() { ("a receive", "from") } else { ("a send", "to") };

@@ -54,12 +54,9 @@ fn main_job<'a>(run: &Run, jobs: &'a [Events<'a>]) -> Option<&'a Events<'a>> {
 pub fn traffic(scope: &Scope) -> Vec<Vec<(Rank, Rank, u64)>> {
     let count = |jobs: &[Events]| {
         let mut counts = BTreeMap::<_, u64>::new();
-        for Events { job, pairing, .. } in
-            jobs.iter().filter(|events| scope.evidence.pcfg.view.counts(events.job.size))
-        {
-            pairing.messages(job).for_each(|(send, receive)| {
-                *counts.entry((send.rank(job), receive.rank(job))).or_default() += 1
-            });
+        let counted = jobs.iter().filter(|events| scope.evidence.pcfg.view.counts(events.job.size));
+        for (from, to, count) in counted.flat_map(|events| &events.observed().traffic) {
+            *counts.entry((*from, *to)).or_default() += count;
         }
         counts.into_iter().map(|((from, to), count)| (from, to, count)).collect()
     };
@@ -77,12 +74,19 @@ pub fn all(scope: &Scope, files: &Files, report: &Report) -> BTreeMap<usize, Dra
         let run: &Run = &runs[position];
         let findings =
             report.findings.iter().map(|own| &own.finding).enumerate().filter(|(_, own)| own.run == run.id);
-        let events = main_job(run, jobs)?;
-        let timeline = Timeline::new(events);
+        let events = main_job(run, jobs).filter(|_| !run.is_too_long())?;
+        let whole = events.job.read_whole(&mut Vec::new());
+        let read = whole.as_ref().map(|job| Events::new(job, events.layouts, &scope.evidence.pcfg.view));
+        let events = read.as_ref().unwrap_or(events);
+        let timeline =
+            Timeline::abridged(events, &Vec::from_iter(findings.clone().flat_map(|(_, own)| &own.sites)));
         let drawing = Drawing { scope, files, events, rivals: timeline.rivals(), timeline };
         Some((position, drawing.draw(run, findings)))
     };
-    chosen.into_par_iter().filter_map(drawn).collect()
+    let (long, short): (Vec<_>, Vec<_>) = chosen.into_iter().partition(|(run, _)| runs[*run].is_long());
+    let mut all: BTreeMap<_, _> = short.into_par_iter().filter_map(drawn).collect();
+    all.extend(long.into_iter().filter_map(drawn));
+    all
 }
 
 struct Drawing<'a> {
@@ -203,7 +207,7 @@ impl Drawing<'_> {
         Drawn {
             lanes: lanes.iter().map(lane).collect(),
             steps: kept.iter().copied().map(placed).collect(),
-            whole: [self.timeline.steps.iter().map(Vec::len).sum(), self.timeline.steps.len()],
+            whole: [self.timeline.total, self.timeline.steps.len()],
             gaps: (1..times.len()).filter(|column| times[*column] > times[column - 1] + 1).collect(),
             rivals: self
                 .rivals

@@ -1,9 +1,12 @@
 //! The trace file as a whole: its header, and the checks that it is complete and unchanged.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Trace, records};
+use super::records::Reader;
+use super::{Trace, Unread, decoder};
 use crate::format::{self, header};
 
 /// What a process is doing. It can be read while the process runs.
@@ -46,7 +49,12 @@ impl Header {
         ensure!(bytes.len() >= Self::SIZE, "it is truncated");
         ensure!(bytes.starts_with(format::MAGIC), "it is damaged");
         let version = narrow(bytes, header::FORMAT);
-        ensure!(version == format::FORMAT, "it has format {version}, and this vali reads {}", format::FORMAT);
+        ensure!(
+            (format::FIRST_FORMAT..=format::FORMAT).contains(&version),
+            "it has format {version}, and this vali reads {} to {}",
+            format::FIRST_FORMAT,
+            format::FORMAT
+        );
         Ok(Header {
             pid: narrow(bytes, header::PID),
             blocked: narrow(bytes, header::BLOCKED) != 0,
@@ -100,6 +108,12 @@ impl Header {
         self.flags & format::PARTIAL != 0
     }
 
+    /// How far the file may be behind the process. It is not at all where it is mapped.
+    pub fn lag(&self) -> Duration {
+        let has_ended = self.exited() || self.aborted() || self.signal != 0;
+        if self.flags & format::COPIED == 0 || has_ended { Duration::ZERO } else { format::COPY_INTERVAL }
+    }
+
     /// A profiling layer of the program's own kept MPI calls from the shim.
     pub fn bypassed(&self) -> bool {
         self.flags & format::BYPASSED != 0
@@ -119,20 +133,46 @@ fn hash(head: &[u8], body: &[u8]) -> u64 {
     hasher.digest() | 1
 }
 
+fn is_first_format(bytes: &[u8]) -> bool {
+    narrow(bytes, header::FORMAT) == format::FIRST_FORMAT
+}
+
 /// The committed records.
 fn body(bytes: &[u8]) -> Result<&[u8]> {
-    let length = 4 * (wide(bytes, header::COMMIT) >> 32) as usize;
+    let length = (wide(bytes, header::COMMIT) >> 32) as usize * if is_first_format(bytes) { 4 } else { 1 };
     bytes.get(Header::SIZE..Header::SIZE + length).context("it is damaged")
+}
+
+/// The trace, and about how many records it has.
+fn read(bytes: &[u8], skims: bool) -> Result<(Trace, u64)> {
+    let head = Header::parse(bytes)?;
+    ensure!(bytes.len() as u64 >= wide(bytes, header::LENGTH), "it is truncated");
+    let (body, seal, commit) = (body(bytes)?, wide(bytes, header::SEAL), wide(bytes, header::COMMIT));
+    ensure!(seal == 0 || seal == hash(bytes, body), "it is damaged");
+    let mut reader = Reader::default();
+    let records = match is_first_format(bytes) {
+        true => decoder::first_format(body, commit, &mut reader, skims),
+        // Skimming checks the checksum, so that damage is never expanded.
+        false => decoder::skim(body, commit, &mut reader)
+            .filter(|_| skims || decoder::decode(body, commit, &mut reader).is_some()),
+    };
+    let (trace, records) = reader.finish().zip(records).context("it is damaged")?;
+    Ok((Trace { header: head, ..trace }, records))
 }
 
 /// Reads a whole trace. The error says what is wrong with the file, as "it is …".
 pub fn parse(bytes: &[u8]) -> Result<Trace> {
-    let head = Header::parse(bytes)?;
-    ensure!(bytes.len() as u64 >= wide(bytes, header::LENGTH), "it is truncated");
-    let (body, seal) = (body(bytes)?, wide(bytes, header::SEAL));
-    ensure!(seal == 0 || seal == hash(bytes, body), "it is damaged");
-    let trace = records::read(body, wide(bytes, header::COMMIT) as u32).context("it is damaged")?;
-    Ok(Trace { header: head, ..trace })
+    Ok(read(bytes, false)?.0)
+}
+
+/// Checks a trace like [`parse`], but reads only its process and its cells. `whole` will give the rest.
+pub fn outline(
+    bytes: &[u8],
+    whole: impl Fn() -> Result<Trace, String> + Send + Sync + 'static,
+) -> Result<Trace> {
+    let (trace, records) = read(bytes, true)?;
+    let unread = Unread { fingerprint: hash(bytes, body(bytes)?), records, read: Box::new(whole) };
+    Ok(Trace { unread: Some(unread), ..trace })
 }
 
 /// For the trace of a process that has ended: a header that guards the cells too, and the length to

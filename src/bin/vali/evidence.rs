@@ -8,9 +8,11 @@ use clap::Args;
 use globset::Glob;
 use vali_elem::{Pcfg, View, Waiver};
 use vali_eval::{Coverage, Events, Layouts, Run};
-use vali_exec::{Executable, Recordings, Store, Suppressions, changed_lines, program_of, read_waivers};
+use vali_exec::{
+    Executable, Recordings, Store, Summaries, Summed, Suppressions, changed_lines, program_of, read_waivers,
+};
 use vali_model::Program;
-use vali_report::{Changes, Evidence, Scope, findings_of, with_waivers};
+use vali_report::{Changes, Evidence, Scope, findings_with, with_waivers};
 
 use crate::options::{self, ViewOptions};
 use crate::output;
@@ -43,7 +45,9 @@ impl Selection {
             .as_deref()
             .map(|since| changed_lines(since).map(|lines| (since, lines)))
             .transpose()?;
-        evaluate(Recordings::read(&Store::locate()?)?, &view, &self.runs, read_waivers, |scope| {
+        let store = Store::locate()?;
+        let (recordings, summaries) = (Recordings::outlines(&store, true)?, &Summaries::of(&store, true));
+        evaluate(recordings, summaries, &view, &self.runs, read_waivers, |scope| {
             let changes = changed.map(|(since, lines)| Changes::new(since, lines, scope.names));
             then(&Scope { changes: changes.as_ref(), ..*scope })
         })
@@ -70,21 +74,25 @@ fn set_aside(runs: &mut Vec<Run>, patterns: &[String]) -> Result<Vec<Run>> {
 /// The required elements are the same whichever runs `patterns` choose.
 pub fn evaluate<T>(
     mut recordings: Recordings,
+    summaries: &Summaries,
     view: &View,
     patterns: &[String],
     waivers: fn(&Program) -> Result<Vec<Waiver>>,
     then: impl FnOnce(&Scope) -> Result<T>,
 ) -> Result<T> {
     let program = recordings.program();
+    summaries.keep_only(&recordings.runs);
     let others = set_aside(&mut recordings.runs, patterns)?;
     let Recordings { runs, units, warnings, .. } = &recordings;
     let layouts = &Layouts::new(&program, units.iter().map(|(hash, unit)| (*hash, unit)));
-    let jobs = &Events::of_runs(runs, layouts, view);
+    let Summed { jobs, findings, warnings: unread } = summaries.sum(runs, layouts, view)?;
+    let (jobs, warnings) = (&jobs, &[&warnings[..], &unread].concat());
     let mut seen = Events::seen(jobs, view);
-    seen.extend(Events::seen(&Events::of_runs(&others, layouts, view), view));
+    seen.extend(Events::seen(&summaries.sum(&others, layouts, view)?.jobs, view));
     let pcfg = &with_waivers(Pcfg::new(&program, view.clone(), &seen)?, waivers(&program)?);
     let (names, suppressions) = (&output::names(&program), Suppressions::locate()?);
-    let findings = &names.findings(findings_of(runs, layouts, jobs), |finding| suppressions.reason(finding));
+    let findings =
+        &names.findings(findings_with(runs, layouts, findings), |finding| suppressions.reason(finding));
     let evidence =
         &Evidence { pcfg, layouts, runs, jobs, coverage: &Coverage::of_all(pcfg, jobs), findings, warnings };
     then(&Scope { evidence, names, changes: None })

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 
 use anyhow::{Context, Result, bail};
 use vali_elem::{Pcfg, View};
-use vali_exec::{Recordings, Store, read_source, read_waivers};
+use vali_exec::{Recordings, Store, Summaries, read_source, read_waivers};
 use vali_report::{Explanation, Scope, find_element, text};
 
 use crate::{evidence, output};
@@ -25,8 +25,9 @@ pub fn element(program: Option<&OsStr>, mut view: View, id: u64) -> Result<Expla
         match program {
             Some(program) => evidence::before_runs(program, view.clone(), explain),
             None => {
-                let recordings = Recordings::read(&Store::locate()?).context("no program is named")?;
-                evidence::evaluate(recordings, view, &[], read_waivers, explain)
+                let store = Store::locate()?;
+                let recordings = Recordings::outlines(&store, true).context("no program is named")?;
+                evidence::evaluate(recordings, &Summaries::of(&store, true), view, &[], read_waivers, explain)
             }
         }
     };

@@ -38,13 +38,13 @@ pub fn whole(file: Option<&Path>) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Passes on `file`, or vali's own input, and keeps what the job is given in `copy`. Of a terminal, or past
-/// the limit, there is no copy.
+/// Passes on `file`, or vali's own input, and keeps what the job is given in `copy`. Of a terminal, past the
+/// limit, or in a store that can't take it, there is no copy.
 pub fn copied(file: Option<File>, copy: PathBuf) -> io::Result<Stdio> {
     let mut source = file.map_or_else(|| io::stdin().as_fd().try_clone_to_owned().map(File::from), Ok)?;
     let metadata = source.metadata()?;
     if metadata.file_type().is_fifo() || metadata.file_type().is_socket() {
-        let ((reader, writer), kept) = (io::pipe()?, File::create(&copy)?);
+        let ((reader, writer), kept) = (io::pipe()?, File::create(&copy).ok());
         std::thread::spawn(move || forward(source, writer, kept, &copy));
         return Ok(reader.into());
     }
@@ -52,13 +52,13 @@ pub fn copied(file: Option<File>, copy: PathBuf) -> io::Result<Stdio> {
     let length = metadata.len().saturating_sub(start);
     let mut bytes = vec![0; length.min(MAX_INPUT) as usize];
     if !source.is_terminal() && length <= MAX_INPUT && source.read_exact_at(&mut bytes, start).is_ok() {
-        fs::write(copy, bytes)?;
+        let _ = fs::write(&copy, bytes).or_else(|_| fs::remove_file(&copy));
     }
     Ok(source.into())
 }
 
-fn forward(mut source: File, mut job: io::PipeWriter, mut kept: File, path: &Path) -> io::Result<()> {
-    let (mut buffer, mut total, mut keeps) = (vec![0; 1 << 16], 0, true);
+fn forward(mut source: File, mut job: io::PipeWriter, mut kept: Option<File>, path: &Path) -> io::Result<()> {
+    let (mut buffer, mut total) = (vec![0; 1 << 16], 0);
     loop {
         let bytes = match source.read(&mut buffer) {
             Ok(0) => return Ok(()),
@@ -66,8 +66,7 @@ fn forward(mut source: File, mut job: io::PipeWriter, mut kept: File, path: &Pat
             count => &buffer[..count?],
         };
         total += bytes.len() as u64;
-        if keeps && (total > MAX_INPUT || kept.write_all(bytes).is_err()) {
-            keeps = false;
+        if kept.take_if(|kept| total > MAX_INPUT || kept.write_all(bytes).is_err()).is_some() {
             let _ = fs::remove_file(path);
         }
         job.write_all(bytes)?;

@@ -50,7 +50,9 @@ impl Job<'_> {
         let launcher = self.ranks.map(|ranks| self.launcher(ranks)).transpose()?;
         enter(&here)?;
         let shown = self.command.iter().map(|word| word.to_string_lossy().into()).collect();
-        let mut recording = store.begin(self.name.clone(), shown, self.ranks, self.setting.clone())?;
+        let (mut recording, begun) =
+            store.begin_anyway(self.name.clone(), shown, self.ranks, self.setting.clone());
+        begun.unwrap_or_else(|error| output::warn(&[format!("{error:#}; the program runs all the same")]));
         let mut run = || {
             let mut launch =
                 Launch::new(&words, launcher.as_ref().zip(self.ranks), self.setting.threads, &recording)?;
@@ -77,17 +79,25 @@ impl Job<'_> {
                 return Err(error);
             }
         };
-        recording.finish(ending)?;
+        let unfinished = recording.finish(ending).err().map(|error| format!("{error:#}"));
 
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(unfinished);
         let runs = recording.read(&mut warnings);
+        // One warning has named the cause. The report lists what follows from it.
+        let is_partial = recording.has_warned();
+        warnings.retain(|_| !is_partial);
         if ending == Ending::TimedOut {
             vali::say(format!(
                 "vali: stopped after {} seconds",
                 self.timeout.unwrap_or_default().as_secs_f64()
             ));
         }
-        if runs.iter().all(|run| run.jobs.is_empty()) && warnings.is_empty() {
+        let is_empty = runs.iter().all(|run| run.jobs.is_empty());
+        if is_empty && is_partial {
+            vali::say("vali: nothing could be recorded");
+            return Ok(ending.status());
+        }
+        if is_empty && warnings.is_empty() {
             recording.discard();
             let nothing = "nothing was recorded: no program built with vali-cc ran";
             if ending.status() == 0 {
@@ -98,14 +108,15 @@ impl Job<'_> {
                 .map_or(nothing.into(), |ranks| format!("only 0 of {ranks} ranks reported"))]);
             return Ok(ending.status());
         }
-        warnings.extend(runs.iter().flat_map(vali_report::run_warnings));
+        warnings.extend(runs.iter().filter(|_| !is_partial).flat_map(vali_report::run_warnings));
         output::warn(&warnings);
         let recorded = match &runs[..] {
             [only] => format!("run {} ({})", only.id, text::count(only.ranks_reported() as usize, "rank")),
             all => format!("{} as run {}", text::count(all.len(), "job"), recording.id),
         };
         self.say_results(&Recordings::with_units(store, runs, Vec::new()), suppressions);
-        vali::say(format!("vali: recorded {recorded}; see `vali report`"));
+        let part = if is_partial { "part of " } else { "" };
+        vali::say(format!("vali: recorded {part}{recorded}; see `vali report`"));
         Ok(ending.status())
     }
 

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use vali_agents::unit::Suite;
 use vali_agents::{Case, cases_in};
 use vali_elem::Criterion;
-use vali_exec::{Recordings, Store, read_waivers};
+use vali_exec::{Recordings, Store, Summaries, read_waivers};
 use vali_model::Program;
 use vali_report::{Baseline, Scope, cobertura, dot, html, lcov, markdown, printable, text};
 
@@ -99,7 +99,8 @@ impl Report {
     }
 
     fn read_baseline(&self, path: &Path) -> Result<Baseline> {
-        let recordings = Recordings::as_recorded(&Store::open(path)?)?;
+        let store = Store::open(path)?;
+        let recordings = Recordings::outlines(&store, false)?;
         output::warn(&recordings.warnings);
         // The comments of a file that has changed since are on other lines than its code was.
         let waivers = |program: &Program| {
@@ -107,7 +108,8 @@ impl Report {
             all.retain(|waiver| !program.edited.contains(&*waiver.origin.0.to_string_lossy()));
             Ok(all)
         };
-        evidence::evaluate(recordings, &self.selection.view()?, &[], waivers, |scope| Ok(Baseline::of(scope)))
+        let (summaries, view) = (&Summaries::of(&store, false), &self.selection.view()?);
+        evidence::evaluate(recordings, summaries, view, &[], waivers, |scope| Ok(Baseline::of(scope)))
     }
 
     fn render(&self, scope: &Scope, report: &mut vali_report::Report) -> Result<String> {

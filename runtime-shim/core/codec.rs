@@ -1,0 +1,127 @@
+//! What the writer and the reader both know about the records so far, so that a loop need not be spelled out.
+//!
+//! A record goes in pieces of up to [`WIDTH`] words. Each is taken as a change to the last piece in its slot,
+//! which is its kind and call. Counters then change alike in every iteration, so there are few distinct
+//! changes, and the last two predict the next. Only a wrong prediction is written.
+
+pub const WIDTH: usize = 16;
+pub type Words = [u32; WIDTH];
+
+/// A token is a varint. Its low bits count the predicted pieces before it, and the rest is one of these.
+pub mod token {
+    pub const RUN_BITS: u32 = 4;
+    /// It bounds the work that a byte of trace can ask of a reader.
+    pub const MAX_RUN: u32 = (1 << RUN_BITS) - 1;
+
+    pub const NOTHING: u32 = 0;
+    /// A new change: its slot, which is followed by its shape if it is new too; a mask of the words that
+    /// change; and the difference of each, zigzagged. All are varints.
+    pub const CHANGE: u32 = 1;
+    /// Zeros up to a multiple of four bytes, and then a record as it is.
+    pub const PLAIN: u32 = 2;
+    /// This and above: a known change, by its number.
+    pub const KNOWN: u32 = 3;
+}
+
+/// When there are so many changes, they are forgotten.
+const MAX_CHANGES: usize = 1 << 14;
+
+/// A piece's kind in the low byte, its length in the next, and whether its record goes on.
+pub fn shape(kind: u32, length: usize, has_more: bool) -> u32 {
+    kind | (length as u32) << 8 | u32::from(has_more) << 16
+}
+
+pub struct Slot {
+    pub words: Words,
+    /// Its shape, and above that the call, which only the writer knows.
+    pub key: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Change {
+    pub by: Words,
+    pub slot: u32,
+}
+
+pub struct History {
+    pub slots: Vec<Slot>,
+    pub changes: Vec<Change>,
+    /// For each context, the change that last came next.
+    next: Box<[u16; MAX_CHANGES]>,
+    context: usize,
+    latest: usize,
+}
+
+impl Default for History {
+    fn default() -> History {
+        History {
+            slots: Vec::new(),
+            changes: Vec::new(),
+            next: Box::new([0; MAX_CHANGES]),
+            context: 0,
+            latest: 0,
+        }
+    }
+}
+
+impl History {
+    /// The number of the change that is expected. There may be no such change.
+    #[inline(always)]
+    pub fn predicted(&self) -> usize {
+        self.next[self.context % MAX_CHANGES].into()
+    }
+
+    #[inline(always)]
+    pub fn follow(&mut self, change: usize) {
+        (self.context, self.latest) = (change + 130 * self.latest, change);
+    }
+
+    /// Before following a change that was not predicted.
+    pub fn correct(&mut self, change: usize) {
+        self.next[self.context % MAX_CHANGES] = change as u16;
+    }
+
+    /// Gives its number, which is 0 if the others are forgotten.
+    pub fn add(&mut self, change: Change) -> usize {
+        if self.changes.len() == MAX_CHANGES {
+            self.changes.clear();
+        }
+        self.changes.push(change);
+        self.changes.len() - 1
+    }
+}
+
+pub fn zigzag(difference: u32) -> u32 {
+    difference << 1 ^ (difference as i32 >> 31) as u32
+}
+
+pub fn unzigzag(number: u32) -> u32 {
+    number >> 1 ^ (number & 1).wrapping_neg()
+}
+
+pub fn put_varint(bytes: &mut Vec<u8>, mut number: u32) {
+    while number > 0x7f {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+#[inline]
+pub fn take_varint(bytes: &mut &[u8]) -> Option<u32> {
+    let mut number = 0;
+    for shift in [0, 7, 14, 21, 28] {
+        let byte = *bytes.split_off_first()?;
+        number |= u32::from(byte & 0x7f) << shift;
+        if byte <= 0x7f {
+            return Some(number);
+        }
+    }
+    None
+}
+
+/// The header's commit field: the bytes of tokens, the predicted pieces after them, and the checksum of both.
+#[inline(always)]
+pub fn commit(bytes: usize, run: u32, checksum: u32) -> u64 {
+    (bytes as u64) << 32 | u64::from((checksum ^ run << token::RUN_BITS) & !token::MAX_RUN | run)
+}

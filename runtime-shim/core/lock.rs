@@ -1,0 +1,127 @@
+//! A lock that costs its first thread no atomic instruction, until a second thread wants it.
+//!
+//! Most programs call MPI from one thread, where a mutex would be a good part of a message's latency.
+
+use std::cell::UnsafeCell;
+use std::ffi::c_long;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
+
+unsafe extern "C" {
+    safe fn pthread_self() -> usize;
+    fn syscall(number: c_long, ...) -> c_long;
+}
+
+// Commands of `membarrier`.
+const BARRIER: c_long = 1 << 3;
+const REGISTER: c_long = 1 << 4;
+
+fn membarrier(command: c_long) -> bool {
+    let number = match std::env::consts::ARCH {
+        "x86_64" => 324,
+        "aarch64" | "riscv64" => 283,
+        _ => return false,
+    };
+    // SAFETY: the call takes three integers, and touches no memory.
+    unsafe { syscall(number, command, 0 as c_long, 0 as c_long) == 0 }
+}
+
+/// Never 0.
+#[inline(always)]
+fn thread() -> usize {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the ABI has the thread's control block start with its own address.
+    unsafe {
+        let own: usize;
+        std::arch::asm!("mov {}, fs:0", out(reg) own, options(nostack, pure, readonly, preserves_flags));
+        own
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    pthread_self()
+}
+
+pub trait Guarded {
+    fn start() -> Self;
+    /// `thread` is about to use it, and another may have since it last did.
+    fn pass_to(&mut self, thread: usize);
+}
+
+pub struct Lock<T> {
+    /// The thread that needs no mutex, or 0.
+    owner: AtomicUsize,
+    owner_is_inside: AtomicBool,
+    is_closed: AtomicBool,
+    mutex: Mutex<()>,
+    value: UnsafeCell<Option<T>>,
+}
+
+// SAFETY: one thread at a time reaches the value, and nothing that the core keeps in it is tied to a thread.
+unsafe impl<T> Sync for Lock<T> {}
+
+impl<T: Guarded> Lock<T> {
+    pub const fn new() -> Self {
+        Lock {
+            owner: AtomicUsize::new(0),
+            owner_is_inside: AtomicBool::new(false),
+            is_closed: AtomicBool::new(false),
+            mutex: Mutex::new(()),
+            value: UnsafeCell::new(None),
+        }
+    }
+
+    /// From now on, actions are left undone.
+    pub fn close(&self) {
+        self.is_closed.store(true, Relaxed);
+        self.owner.store(0, Relaxed);
+    }
+
+    /// An action in a signal handler that interrupts the owner's is left undone too.
+    #[inline(always)]
+    pub fn with<R: Default>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+        let own = thread();
+        if self.owner.load(Relaxed) == own {
+            if self.owner_is_inside.load(Relaxed) {
+                return R::default();
+            }
+            self.owner_is_inside.store(true, Relaxed);
+            // A thread that takes the lock away makes this a real barrier.
+            compiler_fence(SeqCst);
+            if self.owner.load(Relaxed) == own {
+                // SAFETY: any other thread waits until the owner has left.
+                let result = unsafe { &mut *self.value.get() }.as_mut().map(action);
+                self.owner_is_inside.store(false, Release);
+                return result.unwrap_or_default();
+            }
+            self.owner_is_inside.store(false, Release);
+        }
+        self.with_mutex(action)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn with_mutex<R: Default>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+        if self.is_closed.load(Relaxed) {
+            return R::default();
+        }
+        let _guard = self.mutex.lock();
+        if self.owner.load(Relaxed) != 0 {
+            self.owner.store(0, SeqCst);
+            membarrier(BARRIER);
+            while self.owner_is_inside.load(Acquire) {
+                std::thread::yield_now();
+            }
+        }
+        // SAFETY: there is no owner, and this thread has the mutex.
+        let value = unsafe { &mut *self.value.get() };
+        // Registering is quick while the process has one thread, so it comes first.
+        let may_own = value.is_none() && membarrier(REGISTER);
+        let value = value.get_or_insert_with(T::start);
+        value.pass_to(pthread_self());
+        let result = action(value);
+        if may_own {
+            self.owner.store(thread(), Relaxed);
+        }
+        result
+    }
+}

@@ -1,0 +1,148 @@
+//! A rank's sends, receives and collectives, in a few bytes each.
+
+use std::ops::Index;
+
+use super::column::Column;
+use super::{Action, Collective, Operation};
+
+/// Sends, receives and probes, in posting order.
+///
+/// A loop makes the same few operations again and again, so each has only the number of its *form*: the
+/// operation with 0 for its tags, its count and its choice, and with its batch counted back from itself.
+/// What is worked out once for a form holds for all of its operations.
+#[derive(Debug, Default)]
+pub struct Operations {
+    pub(super) forms: Vec<Operation>,
+    pub(super) form_ids: Column,
+    pub(super) tags: Column,
+    pub(super) counts: Column,
+    /// For the first receive of a batch, the list of the uses that the batch reached.
+    pub(super) use_lists: Column,
+    /// List `n` is at `n - 1`, as an earlier list and the number of one more use.
+    pub(super) uses: Vec<(u32, u32)>,
+    pub(super) choices: Vec<u32>,
+}
+
+impl Operations {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.form_ids.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn at(&self, index: usize) -> Operation {
+        let mut own = *self.form(index);
+        own.tag = own.tag.map(|_| self.tag(index));
+        own.data.count = self.count(index);
+        if let Action::Receive(receive) = &mut own.action {
+            receive.choice =
+                receive.choice.map(|_| self.choices.partition_point(|own| (*own as usize) < index));
+            if let Some(arrival) = &mut receive.arrival {
+                (arrival.tag, arrival.batch) =
+                    (self.tag(index), (index as u32 + 1).wrapping_sub(arrival.batch));
+            }
+        }
+        own
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Operation> + ExactSizeIterator {
+        (0..self.len()).map(|index| self.at(index))
+    }
+
+    /// They include the forms that operations had before they completed.
+    pub fn forms(&self) -> &[Operation] {
+        &self.forms
+    }
+
+    /// The position of an operation's form.
+    #[inline]
+    pub fn form_id(&self, index: usize) -> usize {
+        self.form_ids.get(index) as usize
+    }
+
+    #[inline]
+    pub fn form(&self, index: usize) -> &Operation {
+        &self.forms[self.form_id(index)]
+    }
+
+    /// The operations whose form is wanted.
+    pub fn indices(&self, is_wanted: impl Fn(&Operation) -> bool) -> impl Iterator<Item = usize> {
+        let wanted = Vec::from_iter(self.forms.iter().map(is_wanted));
+        let end = if wanted.contains(&true) { self.len() } else { 0 };
+        (0..end).filter(move |index| wanted[self.form_id(*index)])
+    }
+
+    /// The tag that it names, or else the one that arrived.
+    #[inline]
+    pub fn tag(&self, index: usize) -> i32 {
+        self.tags.get(index) as i32
+    }
+
+    #[inline]
+    pub fn count(&self, index: usize) -> u32 {
+        self.counts.get(index)
+    }
+
+    /// The wildcards that a schedule can force, in order.
+    pub fn choices(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.choices.iter().map(|index| *index as usize)
+    }
+
+    /// Stands for the uses that a receive's batch reached. See [`Operations::uses`].
+    #[inline]
+    pub fn use_list(&self, index: usize) -> u32 {
+        let first =
+            self.form(index).arrival().map(|arrival| (index as u32).wrapping_sub(arrival.batch) as usize);
+        first.filter(|first| *first < self.len()).map_or(0, |first| self.use_lists.get(first))
+    }
+
+    /// The numbers of a list's uses, latest first.
+    pub fn uses(&self, list: u32) -> impl Iterator<Item = u32> {
+        let link = |list: u32| self.uses.get((list as usize).checked_sub(1)?);
+        std::iter::successors(link(list), move |(rest, _)| link(*rest)).map(|(_, number)| *number)
+    }
+}
+
+/// Collective calls in order. Those that are alike are held once.
+#[derive(Debug, Default)]
+pub struct Collectives {
+    pub(super) forms: Vec<Collective>,
+    pub(super) form_ids: Column,
+}
+
+impl Collectives {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.form_ids.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Collective> + ExactSizeIterator {
+        (0..self.len()).map(|index| &self[index])
+    }
+
+    /// The distinct calls.
+    pub fn forms(&self) -> &[Collective] {
+        &self.forms
+    }
+
+    #[inline]
+    pub fn form_id(&self, index: usize) -> usize {
+        self.form_ids.get(index) as usize
+    }
+}
+
+impl Index<usize> for Collectives {
+    type Output = Collective;
+
+    #[inline]
+    fn index(&self, index: usize) -> &Collective {
+        &self.forms[self.form_id(index)]
+    }
+}
