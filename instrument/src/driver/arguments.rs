@@ -1,7 +1,7 @@
 //! Sorts a compiler's arguments by what they are for.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,7 @@ enum Shape {
 }
 
 use super::Language;
+use super::response_files::Expansion;
 use Role::*;
 use Shape::*;
 
@@ -149,7 +150,7 @@ pub struct Arguments(pub Vec<Argument>);
 impl Arguments {
     /// With `is_cxx`, a `.c` file is C++, as it is to `g++`.
     pub fn parse(words: &[OsString], is_cxx: bool) -> Arguments {
-        let mut words = expand(words, 0).into_iter();
+        let mut words = Expansion::of(words).into_iter();
         let (mut arguments, mut language) = (Vec::new(), None::<OsString>);
         while let Some(word) = words.next() {
             let (mut role, takes_next) = match word.as_bytes() {
@@ -261,21 +262,6 @@ fn input(path: &Path, language: Option<&OsStr>, is_cxx: bool) -> Role {
         }
         _ => Input,
     }
-}
-
-/// Replaces each `@FILE` by the words in it.
-fn expand(words: &[OsString], depth: usize) -> Vec<OsString> {
-    let contents = |word: &OsString| {
-        let text =
-            std::fs::read(OsStr::from_bytes(word.as_bytes().strip_prefix(b"@").filter(|_| depth < 16)?))
-                .ok()?;
-        let text = Vec::from_iter(text.into_iter().filter(|byte| *byte != b'\r'));
-        Some(expand(
-            &Vec::from_iter(shlex::bytes::split(&text)?.into_iter().map(OsString::from_vec)),
-            depth + 1,
-        ))
-    };
-    words.iter().flat_map(|word| contents(word).unwrap_or_else(|| vec![word.clone()])).collect()
 }
 
 #[cfg(test)]

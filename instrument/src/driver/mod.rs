@@ -8,6 +8,7 @@ mod compiler;
 mod mpi_flags;
 mod object;
 mod reading;
+mod response_files;
 mod sanitizer;
 mod shim;
 
@@ -20,11 +21,12 @@ use std::process::{ExitStatus, Stdio};
 
 use anyhow::{Context, Result, anyhow};
 
+pub use arguments::Arguments;
 pub use compiler::{Compiler, Language};
 pub use reading::{Compilation, PATH_OPTIONS, Parsed};
 
 use crate::Selection;
-use arguments::{Arguments, Role};
+use arguments::Role;
 use object::{Build, Object};
 
 /// Walking a function recurses as deeply as it nests, and so does clang.
