@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use vali_elem::View;
 use vali_eval::{Finding, Layouts, findings};
-use vali_exec::{Executable, Launcher, Sandbox, Store, Suppressions};
+use vali_exec::{Campaign, Executable, Launcher, Sandbox, Store, Suppressions};
 use vali_model::{Program, Rank, Unit, UnitHash};
 
 use crate::race::{self, Behaviour};
@@ -21,6 +21,7 @@ pub enum Outcome {
 
 /// Checks cases against one build.
 pub struct Checker {
+    pub campaign: Campaign,
     executable: Executable,
     units: Vec<(UnitHash, Unit)>,
     program: Program,
@@ -32,7 +33,14 @@ impl Checker {
     pub fn new(executable: Executable, launcher: Option<Launcher>) -> Result<Checker> {
         let units = executable.units()?;
         let program = Program::of(&units);
-        Ok(Checker { executable, units, program, launcher, suppressions: Suppressions::locate()? })
+        Ok(Checker {
+            campaign: Campaign::default(),
+            executable,
+            units,
+            program,
+            launcher,
+            suppressions: Suppressions::locate()?,
+        })
     }
 
     /// Records its runs in `store`. `path` is the case's file.
@@ -41,14 +49,12 @@ impl Checker {
             .launcher
             .clone()
             .map_or_else(|| Launcher::find(&self.executable, case.invocation.ranks), Ok)?;
+        let (Case { folder, invocation, .. }, cases) = (case, path.parent().unwrap_or(path));
+        let mut sandbox =
+            Sandbox::within(&self.campaign, &self.executable, launcher, folder, invocation, cases)?;
+        sandbox.label = path.to_string_lossy().into();
         let runner = Runner {
-            sandbox: Sandbox::new(
-                &self.executable.path,
-                launcher,
-                &case.folder,
-                &case.invocation,
-                path.parent().unwrap_or(path),
-            )?,
+            sandbox,
             layouts: &Layouts::new(&self.program, self.units.iter().map(|(hash, unit)| (*hash, unit))),
             view: &View::default(),
             suppressions: &self.suppressions,

@@ -8,15 +8,18 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use vali_elem::View;
 use vali_eval::{Alternative, Choices, Covered, Events, Finding, Layouts, Schedule, findings};
-use vali_exec::{Executable, Invocation, Launcher, Limits, Sandbox, Store, Suppressions};
+use vali_exec::{Campaign, Executable, Invocation, Launcher, Limits, Order, Sandbox, Store, Suppressions};
 
 use crate::race::{self, Behaviour};
 use crate::runner::{Execution, Runner, Verdict};
 
 /// Of the schedules that wait their turn.
 const MAX_WAITING: usize = 200_000;
+/// For each job, how many of them are looked at for one that can start early.
+const LOOKS: usize = 16;
 
 pub struct Exploration<'a> {
+    pub campaign: &'a Campaign,
     pub executable: &'a Executable,
     pub launcher: Launcher,
     /// The folder whose files the program may read.
@@ -53,6 +56,15 @@ enum Plan {
     Given(Schedule),
 }
 
+impl Plan {
+    fn schedule(&self) -> Schedule {
+        match self {
+            Plan::Other(choices, alternative) => choices.schedule_for(alternative),
+            Plan::Given(schedule) => schedule.clone(),
+        }
+    }
+}
+
 struct Explorer<'a> {
     request: &'a Exploration<'a>,
     runner: Runner<'a>,
@@ -73,8 +85,9 @@ pub fn explore(
     layouts: &Layouts,
     report: &mut dyn FnMut(&Explored),
 ) -> Result<Explored> {
-    let Exploration { executable, launcher, folder, invocation, .. } = request;
-    let sandbox = Sandbox::new(&executable.path, launcher.clone(), folder, invocation, &request.store.path)?;
+    let Exploration { campaign, executable, launcher, folder, invocation, .. } = request;
+    let sandbox =
+        Sandbox::within(campaign, executable, launcher.clone(), folder, invocation, &request.store.path)?;
     let view = &View { ranks: Some(invocation.ranks), ..View::default() };
     let mut explorer = Explorer {
         request,
@@ -98,6 +111,7 @@ pub fn explore(
             explorer.explored.gaps.insert("it stopped at --max-runs");
             break;
         }
+        campaign.expect(|| explorer.forecast(&schedule));
         explorer.run(&schedule)?;
         explorer.explored.left = explorer.promising.len() + explorer.waiting.len();
         report(&explorer.explored);
@@ -115,6 +129,28 @@ impl Explorer<'_> {
         }
     }
 
+    fn is_new(&self, schedule: &Schedule) -> bool {
+        !self.tried.contains(schedule) && !self.taken.iter().any(|taken| schedule.is_part_of(taken))
+    }
+
+    fn order(&self, schedule: &Schedule) -> Order {
+        // A forced probe that can't succeed is polled for ever, which only shows as nothing happening.
+        let limits = Limits { polling_waits: !schedule.is_empty(), ..self.runner.limits };
+        self.runner.sandbox.order(&self.request.invocation, schedule, limits)
+    }
+
+    /// `first`, and the schedules that follow it unless it changes the plans.
+    fn forecast(&self, first: &Schedule) -> impl Iterator<Item = Order> {
+        let (looks, mut seen) = (LOOKS * self.request.campaign.jobs(), HashSet::new());
+        let promising = self.promising.iter().take(looks).filter(|plan| self.is_promising(plan));
+        let others = promising.chain(self.waiting.iter().take(looks)).map(Plan::schedule);
+        [first.clone()]
+            .into_iter()
+            .chain(others.filter(move |own| self.is_new(own) && seen.insert(own.clone())))
+            .take(self.request.max_runs - self.explored.runs)
+            .map(|schedule| self.order(&schedule))
+    }
+
     fn next(&mut self) -> Option<Schedule> {
         loop {
             let plan = match self.promising.pop_front() {
@@ -124,23 +160,17 @@ impl Explorer<'_> {
                 }
                 plan => plan.or_else(|| self.waiting.pop_front())?,
             };
-            let schedule = match plan {
-                Plan::Other(choices, alternative) => choices.schedule_for(&alternative),
-                Plan::Given(schedule) => schedule,
-            };
-            if !self.taken.iter().any(|taken| schedule.is_part_of(taken))
-                && self.tried.insert(schedule.clone())
-            {
+            let schedule = plan.schedule();
+            if self.is_new(&schedule) {
+                self.tried.insert(schedule.clone());
                 return Some(schedule);
             }
         }
     }
 
     fn run(&mut self, schedule: &Schedule) -> Result<()> {
-        let Exploration { invocation, store, name, .. } = self.request;
-        // A forced probe that can't succeed is polled for ever, which only shows as nothing happening.
-        let limits = Limits { polling_waits: !schedule.is_empty(), ..self.runner.limits };
-        let mut execution = self.runner.run_with(invocation, schedule, limits, Some((store, name)))?;
+        let Exploration { store, name, .. } = self.request;
+        let mut execution = self.runner.perform(&self.order(schedule), Some((store, name)))?;
         if execution.run.jobs.is_empty() {
             store.remove(&execution.run.id);
             bail!("the program did not start{}", execution.complaint());

@@ -86,10 +86,13 @@ pub fn confirm(
     invocation: &Invocation,
     mut sides: [(&Schedule, Behaviour); 2],
 ) -> Result<Option<[String; 2]>> {
-    for side in [0, 1].repeat(REPEATS) {
+    let turns = [0, 1].repeat(REPEATS);
+    for (turn, &side) in turns.iter().enumerate() {
         if sides[0].1.contrast(&sides[1].1).is_none() {
             return Ok(None);
         }
+        let order = |side: &usize| runner.sandbox.order(invocation, sides[*side].0, runner.limits);
+        runner.sandbox.campaign.expect(|| turns[turn..].iter().map(order));
         let (schedule, behaviour) = &mut sides[side];
         behaviour.add(&runner.run(invocation, schedule)?);
     }

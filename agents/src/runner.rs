@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use vali_elem::View;
 use vali_eval::{Choices, Ending, Events, Finding, FindingKind, Layouts, Run, Schedule, findings};
-use vali_exec::{Invocation, Limits, Sandbox, Store, Suppressions};
+use vali_exec::{Invocation, Limits, Order, Sandbox, Store, Suppressions};
 
 use crate::expected;
 
@@ -67,8 +67,12 @@ impl Runner<'_> {
         limits: Limits,
         record: Option<(&Store, &str)>,
     ) -> Result<Execution> {
-        let trial = self.sandbox.run(invocation, schedule, limits, record)?;
-        let run = trial.run;
+        self.perform(&self.sandbox.order(invocation, schedule, limits), record)
+    }
+
+    pub fn perform(&self, order: &Order, record: Option<(&Store, &str)>) -> Result<Execution> {
+        let trial = self.sandbox.perform(order, record)?;
+        let (run, ranks) = (trial.run, trial.outputs.len() as u32);
         let fault = findings::of(&run, self.layouts).filter(|finding| finding.kind != FindingKind::Timeout);
         let verdict = match (trial.ending, fault) {
             (Ending::Interrupted(_), _) => bail!("interrupted"),
@@ -77,11 +81,9 @@ impl Runner<'_> {
             }
             (_, Some(finding)) => Verdict::Faulty(finding),
             _ if findings::is_impossible_schedule(&run) => Verdict::Impossible,
-            (Ending::Exited(0), _) if run.ranks_reported() < invocation.ranks => Verdict::Discarded(format!(
-                "only {} of {} ranks reported",
-                run.ranks_reported(),
-                invocation.ranks
-            )),
+            (Ending::Exited(0), _) if run.ranks_reported() < ranks => {
+                Verdict::Discarded(format!("only {} of {ranks} ranks reported", run.ranks_reported()))
+            }
             // `MPI_Abort` with a code of 0 is a refusal all the same.
             (Ending::Exited(0), _) if run.traces().any(|trace| trace.header.aborted()) => Verdict::Ended(1),
             (Ending::Exited(status), _) => Verdict::Ended(status),

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use vali_runtime_shim::format::{self, env, store};
+use walkdir::WalkDir;
 
 use crate::store::{INPUT, MANIFEST, STALLED, entries};
-use crate::{Store, moved, summaries};
+use crate::{Store, campaign, gathering, moved, summaries};
 
 #[derive(Default)]
 pub struct Cleaned {
@@ -43,8 +44,23 @@ fn is_model(name: &str) -> bool {
 }
 
 impl Cleaned {
+    /// For a folder that only vali writes in.
+    fn remove(&mut self, folder: &Path, really: bool) -> Result<()> {
+        let all = WalkDir::new(folder).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
+        all.filter(|own| own.is_file())
+            .for_each(|own| (self.files, self.bytes) = (self.files + 1, self.bytes + own.len()));
+        if really {
+            fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+        }
+        Ok(())
+    }
+
     fn empty(&mut self, folder: &Path, is_own: fn(&str) -> bool, really: bool) -> Result<()> {
         for path in entries(folder) {
+            if name(&path) == gathering::FOLDER && folder.join(MANIFEST).exists() {
+                self.remove(&path, really)?;
+                continue;
+            }
             let Some(file) = path.symlink_metadata().ok().filter(|own| own.is_file() && is_own(name(&path)))
             else {
                 self.left.push(path);
@@ -62,7 +78,7 @@ impl Cleaned {
 }
 
 impl Store {
-    /// Removes all runs and models or, unless `really`, counts them. The store's own folder stays, since
+    /// Removes all runs, models and interrupted campaigns or, unless `really`, counts them. The store's own folder stays, since
     /// it marks where programs record.
     pub fn clean(&self, really: bool) -> Result<Cleaned> {
         let mut cleaned = Cleaned::default();
@@ -79,6 +95,13 @@ impl Store {
         let _ = really.then(|| fs::remove_dir(self.runs()));
         cleaned.empty(&self.path.join(store::MODELS), is_model, really)?;
         cleaned.empty(&self.path.join(summaries::FOLDER), summaries::is_summary, really)?;
+        let campaigns = self.path.join(campaign::CAMPAIGNS);
+        for folder in
+            entries(&campaigns).into_iter().filter(|own| is_hex(name(own)) && campaign::is_left(own))
+        {
+            cleaned.remove(&folder, really)?;
+        }
+        let _ = really.then(|| fs::remove_dir(campaigns));
         Ok(cleaned)
     }
 }

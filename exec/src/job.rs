@@ -1,15 +1,14 @@
 //! Runs one command to its end, or to a limit, and leaves nothing of it running.
 
 use std::ffi::OsString;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rustix::process::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use vali_eval::{Ending, Job};
 use vali_runtime_shim::format::env;
@@ -48,6 +47,11 @@ pub struct Launch<'a> {
     /// The folder of its captured output. Such a job has all its files in scratch folders, so it
     /// needs no time to clean up.
     pub(crate) outputs: Option<&'a Path>,
+    pub(crate) launcher: Option<Launcher>,
+    /// The program and its arguments. They join the command last, after any options for the launcher.
+    rest: Vec<OsString>,
+    /// Set once nobody waits for the job any more.
+    pub(crate) is_abandoned: Option<&'a AtomicBool>,
 }
 
 impl<'a> Launch<'a> {
@@ -58,8 +62,11 @@ impl<'a> Launch<'a> {
         threads: Option<u32>,
         recording: &'a Recording,
     ) -> Result<Self> {
-        let all = [job.map(|(launcher, ranks)| launcher.prefix(ranks)).unwrap_or_default(), words.to_vec()]
-            .concat();
+        let mut all = job.map(|(launcher, ranks)| launcher.prefix(ranks)).unwrap_or_default();
+        let rest = if all.is_empty() { Vec::new() } else { words.to_vec() };
+        if rest.is_empty() {
+            all = words.into();
+        }
         let (program, arguments) = all.split_first().context("there is no command to run")?;
         let mut command = Command::new(program);
         command
@@ -73,8 +80,19 @@ impl<'a> Launch<'a> {
         command.envs(threads.map(|threads| ("OMP_NUM_THREADS", threads.to_string())));
         let ranks = job.map_or(1, |(_, ranks)| ranks);
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        launcher::prepare(&mut command, ranks as usize * threads.unwrap_or(1) as usize > cores);
-        Ok(Launch { command, limits: Limits::default(), recording, is_one_job: job.is_some(), outputs: None })
+        // Slurm gives each rank its processors, however few this host has.
+        let is_placed = job.is_some_and(|(launcher, _)| launcher.is_slurm());
+        launcher::prepare(&mut command, !is_placed && ranks as usize * threads.unwrap_or(1) as usize > cores);
+        Ok(Launch {
+            command,
+            limits: Limits::default(),
+            recording,
+            is_one_job: job.is_some(),
+            outputs: None,
+            launcher: job.map(|(launcher, _)| launcher.clone()),
+            rest,
+            is_abandoned: None,
+        })
     }
 
     pub fn check_buffers(&mut self) {
@@ -94,26 +112,30 @@ impl<'a> Launch<'a> {
     }
 
     /// How it ended, and the most memory that it was seen to use.
-    pub fn run(mut self) -> Result<(Ending, u64)> {
+    pub fn run(self) -> Result<(Ending, u64)> {
+        self.run_timed().map(|(ending, memory, _)| (ending, memory))
+    }
+
+    /// Also gives how long it ran. A trial's time in Slurm's queue doesn't count.
+    pub(crate) fn run_timed(mut self) -> Result<(Ending, u64, Duration)> {
         if let Some(signal) = interrupted() {
-            return Ok((Ending::Interrupted(signal), 0));
+            return Ok((Ending::Interrupted(signal), 0, Duration::ZERO));
         }
-        // SAFETY: the closure makes one system call, and neither allocates nor locks.
-        unsafe {
-            self.command
-                .pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?))
-        };
-        let family = Family::new();
-        let mut child = self
-            .command
-            .spawn()
-            .with_context(|| format!("cannot run {}", self.command.get_program().display()))?;
+        self.launcher.iter().for_each(|launcher| launcher.pass_variables(&mut self.command));
+        self.command.args(&self.rest);
+        let (family, mut child) =
+            Family::start(&mut self.command, &self.recording.folder, self.outputs.is_some())?;
+        let is_srun = self.launcher.as_ref().is_some_and(Launcher::is_slurm);
+        let mut awaited = self.outputs.filter(|_| is_srun).map(|folder| folder.join("0.out"));
         let (mut watch, mut checked) = (Watch::new(self.limits, &self.recording.folder), Instant::now());
         // A job of the user's own may be long, and share the cores with vali.
         let interval = if self.outputs.is_some() { CHECK } else { 5 * CHECK };
         let ending = loop {
             if let Some(signal) = interrupted() {
                 break Ok(Ending::Interrupted(signal));
+            }
+            if self.is_abandoned.is_some_and(|flag| flag.load(Ordering::Relaxed)) {
+                break Ok(Ending::Interrupted(SIGTERM as u8));
             }
             match child.try_wait() {
                 Ok(Some(status)) => {
@@ -126,6 +148,10 @@ impl<'a> Launch<'a> {
             }
             if checked.elapsed() >= interval {
                 checked = Instant::now();
+                awaited.take_if(|first_output| first_output.exists());
+                if awaited.is_some() {
+                    watch.started = checked;
+                }
                 if let Some(ending) = watch.check(self.outputs) {
                     break Ok(ending);
                 }
@@ -139,12 +165,17 @@ impl<'a> Launch<'a> {
                 }
             }
         };
-        family.end(&mut child, self.outputs.is_none());
+        // Only the launcher can end the ranks on other hosts.
+        family.end(
+            &mut child,
+            self.outputs.is_none() || self.launcher.as_ref().is_some_and(Launcher::is_remote),
+        );
         let has_stalled =
             |ending: &Ending| matches!(ending, Ending::Exited(1..)) && !self.recording.stalled().is_empty();
         Ok((
             ending.map(|ending| if has_stalled(&ending) { Ending::Stalled } else { ending })?,
             watch.peak_memory,
+            watch.started.elapsed(),
         ))
     }
 }

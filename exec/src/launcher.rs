@@ -1,12 +1,13 @@
 //! Finds the launcher that belongs to a program's MPI. The other MPI's would start one-rank jobs, silently.
 
 use std::ffi::OsString;
+use std::io::{PipeReader, PipeWriter};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 
-use crate::Executable;
+use crate::{Executable, slurm};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mpi {
@@ -35,7 +36,7 @@ impl Mpi {
         Some((if named(&["libopen-pal"]).is_some() { Mpi::OpenMpi } else { Mpi::Mpich }, library))
     }
 
-    fn owns(self, launcher: &Path) -> bool {
+    pub(crate) fn owns(self, launcher: &Path) -> bool {
         let Ok(output) = Command::new(launcher).arg("--version").stdin(Stdio::null()).output() else {
             return false;
         };
@@ -100,10 +101,24 @@ impl Launcher {
         Ok(Launcher { words: vec![path.into()], named: None })
     }
 
+    /// With the options that it needs for the program's MPI, if the user has left them out.
+    pub fn suited_to(mut self, executable: &Executable) -> Launcher {
+        if let Some((mpi, _)) = Mpi::of(executable) {
+            slurm::choose_plugin(&mut self, mpi);
+        }
+        self
+    }
+
     pub(crate) fn prefix(&self, ranks: u32) -> Vec<OsString> {
         let count = (!self.words.is_empty()).then(|| ["-n".into(), ranks.to_string().into()]);
         self.words.iter().cloned().chain(count.into_iter().flatten()).collect()
     }
+}
+
+/// Input that never comes, for as long as its writer is kept. MPICH's launcher passes on the end of its input,
+/// and dies of `SIGPIPE` if a short job has ended by then.
+pub(crate) fn silence() -> Result<(PipeReader, PipeWriter)> {
+    std::io::pipe().context("cannot create a pipe")
 }
 
 /// Lets Open MPI run as root and with more ranks than cores. If `crowded`, ranks and threads that wait

@@ -1,32 +1,41 @@
 //! Starts, watches and stops jobs, and owns the store. The only crate that knows launchers.
 
 mod builds;
+mod campaign;
 mod checkouts;
 mod cleaning;
 mod config;
 mod ctest;
 mod executable;
+mod gathering;
 mod git;
+mod hosts;
 mod jail;
 mod job;
+mod journal;
 mod launcher;
 mod merging;
 mod moved;
 mod processes;
 mod recordings;
 mod sandbox;
+mod slots;
+mod slurm;
 mod source;
 mod store;
 mod summaries;
 mod suppressions;
+mod trial;
 mod waiver_comments;
 mod waivers;
 mod watch;
 mod workspace;
 
+pub use campaign::{Campaign, Start};
 pub use cleaning::Cleaned;
 pub use config::{ConfigFile, hint};
 pub use executable::Executable;
+pub use gathering::NodeStore;
 pub use git::changed_lines;
 pub use jail::check_jail;
 pub use job::{KEY_VARIABLE, Launch, interrupted};
@@ -38,5 +47,11 @@ pub use source::{program_of, read_source};
 pub use store::{Origin, Recording, Setting, Store};
 pub use summaries::{Summaries, Summed};
 pub use suppressions::Suppressions;
+pub use trial::Order;
 pub use waivers::{Addition, element_id, line_range, read_waivers};
 pub use watch::Limits;
+
+/// A thread that panics takes the command down, so what it left is never relied on.
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,7 +1,8 @@
 //! Copies the runs of another store into this one. Traces and models stay as they were recorded, with a
-//! note of where their paths are now. A run that is there already is left alone.
+//! note of where their paths are now. A run that is there already gains only the files that it lacks, so
+//! the stores of a job's nodes add up to one run.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,14 +13,16 @@ use vali_model::{Moves, blob};
 use vali_runtime_shim::format::store;
 
 use crate::checkouts::{self, Sources};
-use crate::store::{Manifest, entries, trace_files};
-use crate::{Store, moved, recordings};
+use crate::store::{MANIFEST, Manifest, entries, trace_files};
+use crate::{Store, moved, recordings, watch};
 
 #[derive(Default)]
 pub struct Merged {
     pub added: usize,
     /// Folders of runs that the store had.
     pub known: usize,
+    /// Traces that joined a run which the store had.
+    pub joined: usize,
     pub moves: Moves,
     pub warnings: Vec<String>,
 }
@@ -102,22 +105,47 @@ impl Store {
     ) -> Result<()> {
         let is_new =
             |file: &PathBuf| file.is_file() && file.file_stem().is_none_or(|stem| !present.contains(stem));
-        let mut name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        // Every store has a folder of jobs that vali did not start, and it grows.
-        if name.starts_with(store::DIRECT) {
-            let Some(first) = trace_files(folder).into_iter().find(is_new) else {
-                merged.known += 1;
-                return Ok(());
-            };
-            name = format!("{}-{}", store::DIRECT, first.file_stem().unwrap_or_default().display());
+        let (name, mut files) = (folder.file_name().unwrap_or_default(), entries(folder));
+        files.retain(is_new);
+        if !name.to_string_lossy().starts_with(store::DIRECT) {
+            return self.add_files(folder, files, staged, &self.runs().join(name), merged);
         }
-        let target = self.runs().join(name);
-        if target.exists() {
+        // Every store has a folder of jobs that vali did not start, and it grows.
+        let traces = Vec::from_iter(trace_files(folder).into_iter().filter(is_new));
+        merged.known += usize::from(traces.is_empty());
+        let (own, mut parts) = (self.runs().join(store::DIRECT), jobs_of(&traces));
+        parts.retain(|(_, size), stems| stems.len() < *size as usize);
+        let ours = if parts.is_empty() { BTreeMap::new() } else { jobs_of(&trace_files(&own)) };
+        for (job @ (id, size), stems) in parts {
+            let is_its = |file: &mut PathBuf| stems.contains(&stem_of(file));
+            let apart = self.runs().join(format!("{}-{id:08x}{size:08x}", store::DIRECT));
+            let target = if ours.contains_key(&job) { &own } else { &apart };
+            self.add_files(folder, files.extract_if(.., is_its).collect(), staged, target, merged)?;
+        }
+        let Some(first) = traces.iter().find(|trace| files.contains(trace)) else { return Ok(()) };
+        let name = format!("{}-{}", store::DIRECT, first.file_stem().unwrap_or_default().display());
+        self.add_files(folder, files, staged, &self.runs().join(name), merged)
+    }
+
+    /// `files` are of the other store's `folder`.
+    fn add_files(
+        &self,
+        folder: &Path,
+        mut files: Vec<PathBuf>,
+        staged: &Path,
+        target: &Path,
+        merged: &mut Merged,
+    ) -> Result<()> {
+        let place = |file: &Path| target.join(file.file_name().unwrap_or_default());
+        files.retain(|file| !place(file).exists());
+        let traces = HashSet::<PathBuf>::from_iter(trace_files(folder));
+        let ranks = files.iter().filter(|file| traces.contains(*file)).count();
+        if target.exists() && ranks == 0 && files.iter().all(|file| !file.ends_with(MANIFEST)) {
             merged.known += 1;
             return Ok(());
         }
         fs::create_dir(staged)?;
-        for file in entries(folder).into_iter().filter(is_new) {
+        for file in files {
             copy(&file, &staged.join(file.file_name().unwrap_or_default()))?;
         }
         carry_note(&moved::of_run(folder), &moved::of_run(staged), &merged.moves)?;
@@ -129,10 +157,35 @@ impl Store {
             all.for_each(|path| *path = merged.moves.name(path));
             manifest.write(staged)?;
         }
-        fs::rename(staged, &target).with_context(|| format!("cannot write {}", target.display()))?;
-        merged.added += recordings::outline_folder(&target, &mut merged.warnings).len();
+        // Other nodes may be merging their parts of the job at this moment.
+        match fs::rename(staged, target) {
+            Ok(()) => merged.added += recordings::outline_folder(target, &mut merged.warnings).len(),
+            Err(_) if target.is_dir() => {
+                for file in entries(staged).into_iter().filter(|file| *file != moved::of_run(staged)) {
+                    fs::rename(&file, place(&file))
+                        .with_context(|| format!("cannot write to {}", target.display()))?;
+                }
+                fs::remove_dir_all(staged)?;
+                merged.joined += ranks;
+            }
+            Err(error) => return Err(error).with_context(|| format!("cannot write {}", target.display())),
+        }
         Ok(())
     }
+}
+
+/// The stems of each job's traces, by a part of its id and its size. Processes that never reached `MPI_Init` have size 0.
+fn jobs_of(traces: &[PathBuf]) -> BTreeMap<(u32, u32), HashSet<OsString>> {
+    let mut jobs = BTreeMap::<_, HashSet<_>>::new();
+    for (header, stem) in traces.iter().filter_map(|path| watch::header(path).zip(path.file_stem())) {
+        jobs.entry(header.job).or_default().insert(stem.into());
+    }
+    jobs
+}
+
+/// What a file's name has before its first dot, as a trace's notes have in common with it.
+fn stem_of(file: &Path) -> OsString {
+    file.file_name().unwrap_or_default().to_string_lossy().split('.').next().unwrap_or_default().into()
 }
 
 /// What was merged before moves again.

@@ -1,21 +1,36 @@
 //! Ends everything that a job started.
 //!
 //! MPICH gives each rank a session of its own, so a process group would miss them. Instead vali adopts
-//! orphans, which keeps every process of the job among its descendants.
+//! orphans, which keeps every process of the job among its descendants. Where jobs run side by side, an
+//! orphan is told by its process group, or by the run's folder in its environment.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::process::Child;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, Result};
 use rustix::process::{self, Pid, Signal, WaitOptions};
+use vali_runtime_shim::format::env;
+
+use crate::locked;
 
 /// How long a launcher gets to clean up after itself.
 const GRACE: Duration = Duration::from_secs(2);
 /// A process that is stuck in the kernel can't be killed, and must not hold vali up for ever.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// The leader of each job that is running, with its run's folder.
+static JOBS: Mutex<Vec<(Pid, PathBuf)>> = Mutex::new(Vec::new());
+
 pub struct Family {
+    leader: Pid,
+    /// It has left vali's process group, so the children that are still there are vali's own helpers.
+    is_apart: bool,
     /// Children that vali had before the job, from whoever executed it. They are not its to end.
     strangers: HashSet<i32>,
 }
@@ -52,6 +67,13 @@ pub fn is_alive(pid: u32) -> bool {
         .is_some_and(|rest| rest.starts_with(['R', 'S', 'D', 'T', 't']))
 }
 
+/// Whether it is on this host, and records in `folder`. A rank elsewhere may have the id of any process here.
+pub fn records_in(pid: u32, folder: &Path) -> bool {
+    let wanted = [env::RUN.as_bytes(), b"=", folder.as_os_str().as_bytes()].concat();
+    let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    variables.split(|byte| *byte == 0).any(|variable| variable == wanted)
+}
+
 pub fn threads(pid: u32) -> Vec<u32> {
     let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
@@ -65,17 +87,41 @@ pub fn is_parked(pid: u32, thread: u32) -> bool {
 }
 
 impl Family {
-    /// Call it before the job starts. Only one job may run at a time.
-    pub fn new() -> Family {
+    /// Starts the job that records in `folder`. Only one that `is_apart` may run beside other processes of vali's.
+    pub fn start(command: &mut Command, folder: &Path, is_apart: bool) -> Result<(Family, Child)> {
         let own = process::getpid();
         let _ = process::set_child_subreaper(Some(own));
-        Family { strangers: children().remove(&own.as_raw_pid()).into_iter().flatten().collect() }
+        // SAFETY: the closure makes one system call, and neither allocates nor locks.
+        unsafe { command.pre_exec(|| Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?)) };
+        if is_apart {
+            command.process_group(0);
+        }
+        let strangers = children().remove(&own.as_raw_pid()).into_iter().flatten().collect();
+        let mut jobs = locked(&JOBS);
+        let child =
+            command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        let leader = Pid::from_child(&child);
+        jobs.push((leader, folder.into()));
+        Ok((Family { leader, is_apart, strangers }, child))
+    }
+
+    /// Of a child of vali's. An orphan that shows no sign of another job is this one's.
+    fn owns(&self, pid: Pid) -> bool {
+        let jobs = locked(&JOBS);
+        let Ok(group) = process::getpgid(Some(pid)) else { return false };
+        let is_others = |(leader, folder): &(Pid, PathBuf)| {
+            *leader != self.leader
+                && ([pid, group].contains(leader) || records_in(pid.as_raw_pid() as u32, folder))
+        };
+        !self.strangers.contains(&pid.as_raw_pid())
+            && (!self.is_apart || group != process::getpgrp())
+            && !jobs.iter().any(is_others)
     }
 
     fn members(&self) -> Vec<Pid> {
         let mut children = children();
         let mut members = children.remove(&process::getpid().as_raw_pid()).unwrap_or_default();
-        members.retain(|pid| !self.strangers.contains(pid));
+        members.retain(|pid| Pid::from_raw(*pid).is_some_and(|pid| self.owns(pid)));
         let mut next = 0;
         while let Some(pid) = members.get(next).copied() {
             members.extend(children.remove(&pid).into_iter().flatten());
@@ -93,7 +139,6 @@ impl Family {
     /// Asks all to stop, and kills those that don't in time. With `gently` false there is no asking.
     pub fn end(&self, leader: &mut Child, gently: bool) {
         let (start, mut asked) = (Instant::now(), !gently);
-        let leader_pid = Pid::from_child(leader);
         while start.elapsed() < PATIENCE {
             let _ = leader.try_wait();
             let members = self.members();
@@ -112,11 +157,17 @@ impl Family {
             }
             for pid in members {
                 signal.into_iter().for_each(|signal| _ = process::kill_process(pid, signal));
-                if pid != leader_pid {
+                if pid != self.leader {
                     let _ = process::waitpid(Some(pid), WaitOptions::NOHANG);
                 }
             }
             std::thread::sleep(Duration::from_millis(3));
         }
+    }
+}
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        locked(&JOBS).retain(|(leader, _)| *leader != self.leader);
     }
 }

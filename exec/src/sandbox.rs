@@ -1,27 +1,21 @@
-//! Runs one program again and again: in a scratch folder, under limits, with each rank's output apart.
+//! Runs one program again and again, each time in a copy of the working folder.
 
-use std::ffi::OsString;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::fs;
+use std::hash::Hash;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tempfile::TempDir;
 use vali_eval::{Ending, Run, Schedule};
-use vali_runtime_shim::format::env;
+use vali_runtime_shim::format::store;
+use xxhash_rust::xxh3::Xxh3;
 
+use crate::campaign::CAMPAIGNS;
+use crate::store::{MANIFEST, Manifest};
+use crate::trial::{self, Finished, Note, Order, Site};
 use crate::workspace::Workspace;
-use crate::{Launch, Launcher, Limits, Setting, Store, jail, launcher};
-
-/// Starts a rank. Launchers mix the ranks' lines, and MPICH's fails if input is left unread, so each
-/// rank gets files instead. Its first argument is their folder. No file may grow past 2 GiB.
-const RANK_SCRIPT: &str = r#"files=$1; shift
-rank=${PMI_RANK:-${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${SLURM_PROCID:-0}}}}
-if [ "$rank" = 0 ]; then input=$files/stdin; else input=/dev/null; fi
-ulimit -c 0; ulimit -f 4194304 2>/dev/null
-if [ -n "$VALI_DATA_LIMIT" ]; then ulimit -d "$VALI_DATA_LIMIT" 2>/dev/null; fi
-exec "$@" <"$input" >>"$files/$rank.out""#;
+use crate::{Campaign, Executable, Launcher, Limits, Store, recordings, summaries};
 
 /// What a program is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -46,16 +40,17 @@ pub struct Trial {
 }
 
 pub struct Sandbox {
-    program: PathBuf,
+    pub campaign: Campaign,
+    /// Tells its trials from those of the campaign's other sandboxes, where they may be alike.
+    pub label: String,
     pub launcher: Launcher,
     /// More variables for each job.
     pub environment: Vec<(&'static str, String)>,
     /// The most bytes that one rank can allocate.
     pub data_limit: Option<u64>,
-    /// Jobs have no network, and can write only to their scratch folder and their store.
+    /// Jobs have no network, and can write only to their scratch folder.
     pub is_jailed: bool,
-    workspace: Workspace,
-    scratch: TempDir,
+    site: Arc<Site>,
 }
 
 impl Sandbox {
@@ -67,21 +62,75 @@ impl Sandbox {
         invocation: &Invocation,
         skip: &Path,
     ) -> Result<Sandbox> {
+        Sandbox::within(&Campaign::default(), &Executable::any(program)?, launcher, folder, invocation, skip)
+    }
+
+    /// Like [`Sandbox::new`], with trials that belong to `campaign`.
+    pub fn within(
+        campaign: &Campaign,
+        executable: &Executable,
+        launcher: Launcher,
+        folder: &Path,
+        invocation: &Invocation,
+        skip: &Path,
+    ) -> Result<Sandbox> {
         let input = String::from_utf8_lossy(&invocation.stdin);
         let words =
             invocation.arguments.iter().map(String::as_str).chain(input.split_whitespace().take(10_000));
-        let workspace = Workspace::survey(folder, words, skip)?;
-        let scratch =
-            tempfile::Builder::new().prefix("vali-").tempdir().context("cannot create a scratch folder")?;
+        let stores = campaign.home.iter().map(|home| &home.store);
+        let own = stores.flat_map(|path| {
+            [CAMPAIGNS, summaries::FOLDER, store::RUNS, store::MODELS].map(|name| path.join(name))
+        });
+        let workspace = Workspace::survey(folder, words, &Vec::from_iter(own.chain([skip.into()])))?;
+        let Executable { path: program, libraries, .. } = executable;
+        let mut hasher = Xxh3::new();
+        (program, libraries, &workspace.folder, &workspace.named).hash(&mut hasher);
+        // A program that the campaign builds is built again when it resumes.
+        if campaign.holds(program) {
+            hasher.update(&fs::read(program).with_context(|| format!("cannot read {}", program.display()))?);
+        }
+        if let Some(journal) = &campaign.slots.journal {
+            let files = libraries.iter().chain([program]).map(AsRef::as_ref).chain(workspace.files());
+            // With no list of inputs, its trials are not used again.
+            let _ = journal.depend_on(files.filter(|path| !campaign.holds(path)));
+        }
+        let site = Site {
+            program: program.clone(),
+            workspace,
+            hash: hasher.digest128(),
+            scratch: if launcher.is_remote() {
+                campaign.scratch(None)
+            } else {
+                Campaign::default().scratch(None)
+            }?,
+            home: campaign.home.clone(),
+            is_abandoned: false.into(),
+        };
         Ok(Sandbox {
-            program: program.into(),
-            launcher,
+            campaign: campaign.clone(),
+            label: String::new(),
+            launcher: launcher.suited_to(executable),
             environment: Vec::new(),
             data_limit: None,
             is_jailed: false,
-            workspace,
-            scratch,
+            site: site.into(),
         })
+    }
+
+    /// For [`Campaign::expect`] and [`Sandbox::perform`].
+    pub fn order(&self, invocation: &Invocation, schedule: &Schedule, limits: Limits) -> Order {
+        Order {
+            site: Arc::clone(&self.site),
+            invocation: invocation.clone(),
+            schedule: schedule.clone(),
+            limits,
+            label: self.label.clone(),
+            launcher: self.launcher.clone(),
+            environment: self.environment.clone(),
+            data_limit: self.data_limit,
+            is_jailed: self.is_jailed,
+            test_time: None,
+        }
     }
 
     /// With `record`, the run is kept in that store under that name.
@@ -92,97 +141,48 @@ impl Sandbox {
         limits: Limits,
         record: Option<(&Store, &str)>,
     ) -> Result<Trial> {
-        let trial = tempfile::tempdir_in(&self.scratch).context("cannot create a scratch folder")?;
-        let [files, temporary] = ["files", "tmp"].map(|name| trial.path().join(name));
-        let folder = self.workspace.copy_to(&trial.path().join("root"))?;
-        let prepare = || {
-            [&files, &temporary].into_iter().try_for_each(fs::create_dir)?;
-            fs::write(files.join("stdin"), &invocation.stdin)?;
-            fs::write(files.join("schedule"), schedule.for_shim())?;
-            File::options().append(true).create(true).open(files.join("messages"))
-        };
-        let messages = prepare().with_context(|| format!("cannot write to {}", trial.path().display()))?;
+        self.perform(&self.order(invocation, schedule, limits), record)
+    }
 
-        let own_store = Store { path: self.scratch.path().join("store") };
-        // To name a run, vali starts the ctest that a note in its folder gives, and jailed code can write there.
-        let unkept = (&own_store, self.is_jailed.then(|| "jailed".into()));
-        let (store, name) = record.map_or(unkept, |(store, name)| (store, Some(name.into())));
-        let shown = [self.program.to_string_lossy().into_owned()]
-            .into_iter()
-            .chain(invocation.arguments.iter().cloned());
-        let launcher = self.launcher.named.clone();
-        let setting = Setting {
-            folder: Some(self.workspace.folder.to_string_lossy().into()),
-            threads: invocation.threads,
-            launcher,
-        };
-        let mut recording = store.begin(name, shown.collect(), Some(invocation.ranks), setting)?;
-        fs::write(recording.input(), &invocation.stdin)
-            .with_context(|| format!("cannot write to {}", store.path.display()))?;
-        let mut words: Vec<OsString> = vec![
-            "/bin/sh".into(),
-            "-c".into(),
-            RANK_SCRIPT.into(),
-            "sh".into(),
-            (&files).into(),
-            (&self.program).into(),
-        ];
-        words.extend(invocation.arguments.iter().map(OsString::from));
-
-        let mut starter = self.launcher.clone();
-        if self.is_jailed {
-            let inner = if starter.words.is_empty() { &mut words } else { &mut starter.words };
-            inner.splice(0..0, jail::prefix(&[self.scratch.path(), &recording.store])?);
+    /// Like [`Sandbox::run`]. A trial that was interrupted is not kept, since it runs again on resuming.
+    pub fn perform(&self, order: &Order, record: Option<(&Store, &str)>) -> Result<Trial> {
+        let finished = self.campaign.obtain(order)?;
+        let (unkept, record) = (self.site.store("unkept"), record.filter(|_| !finished.is_cut_short()));
+        let (store, name) = record.map_or((&unkept, None), |(store, name)| (store, Some(name)));
+        let folder = store.runs().join(&finished.note.run);
+        // One from before an interruption is there already.
+        if !folder.exists() {
+            publish(&finished, store, name)
+                .with_context(|| format!("cannot write to the store {}", store.path.display()))?;
         }
-        let mut launch =
-            Launch::new(&words, Some((&starter, invocation.ranks)), invocation.threads, &recording)?;
-        launch.command.envs(self.environment.iter().cloned());
-        launch.command.envs(self.data_limit.map(|bytes| ("VALI_DATA_LIMIT", (bytes >> 10).to_string())));
-        launcher::prepare(&mut launch.command, true);
-        launch.check_buffers();
-        launch
-            .command
-            .current_dir(&folder)
-            .env("PWD", &folder)
-            .stdin(Stdio::null())
-            .stdout(messages.try_clone()?)
-            .stderr(messages);
-        launch.command.env(env::SCHEDULE, files.join("schedule")).env("VALI_DIGESTS", "1");
-        // Open MPI's files go where they are removed even if it is killed, and it doesn't linger after an abort.
-        launch.command.envs(
-            ["TMPDIR", "OMPI_MCA_btl_vader_backing_directory", "OMPI_MCA_btl_sm_backing_directory"]
-                .map(|name| (name, &temporary)),
-        );
-        launch.command.env("OMPI_MCA_odls_base_sigkill_timeout", "0");
-        // All ranks are on this host, and probing for fast networks is two thirds of a short job's time.
-        launch.command.envs(std::env::var_os("OMPI_MCA_pml").is_none().then_some(("OMPI_MCA_pml", "ob1")));
-        (launch.limits, launch.outputs) = (limits, Some(files.as_path()));
-        let started = Instant::now();
-        let (ending, peak_memory) = launch.run()?;
-        let elapsed = started.elapsed();
+        let Note { run: id, ending, accidents, messages, elapsed, peak_memory } = finished.note;
+        let mut run = recordings::read_folder(&folder, &mut Vec::new()).pop().unwrap_or_default();
+        run.findings.clear();
+        unkept.remove(&id);
+        Ok(Trial { run, ending, outputs: finished.outputs, accidents, messages, elapsed, peak_memory })
+    }
+}
 
-        recording.finish(ending)?;
-        let run = if ending == Ending::OverLimit { None } else { recording.read(&mut Vec::new()).pop() }
-            .unwrap_or_default();
-        if record.is_none() {
-            recording.discard();
+/// A reader finds the whole run or none of it. Runs are in the order of this call, whenever they ran.
+fn publish(finished: &Finished, store: &Store, name: Option<&str>) -> Result<()> {
+    let staged = store.path.join(CAMPAIGNS).join(&finished.note.run);
+    let write = || {
+        [&staged, &store.runs()].into_iter().try_for_each(fs::create_dir_all)?;
+        finished.files.iter().try_for_each(|(name, bytes)| fs::write(staged.join(name), bytes))?;
+        let mut manifest = Manifest::read(&staged)?.with_context(|| format!("a run has no {MANIFEST}"))?;
+        manifest.name = name.map(String::from);
+        manifest.started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        manifest.write(&staged)?;
+        if name.is_some() {
+            trial::copy_models(&finished.models, &store.path.join(store::MODELS))?;
         }
-        let read = |name: String| {
-            if ending == Ending::OverLimit {
-                Vec::new()
-            } else {
-                fs::read(files.join(name)).unwrap_or_default()
-            }
-        };
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        Ok(Trial {
-            run,
-            ending,
-            outputs: (0..invocation.ranks).map(|rank| read(format!("{rank}.out"))).collect(),
-            accidents: vec![self.program.to_string_lossy().into(), folder.to_string_lossy().into(), host],
-            messages: String::from_utf8_lossy(&read("messages".into())).into(),
-            elapsed,
-            peak_memory,
-        })
+        Ok(fs::rename(&staged, store.runs().join(&finished.note.run))?)
+    };
+    write().inspect_err(|_| _ = fs::remove_dir_all(&staged))
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.campaign.slots.abandon(&self.site);
     }
 }

@@ -185,6 +185,8 @@ impl Store {
         let folder = self.runs().join(&finding.run);
         let mut manifest =
             Manifest::read(&folder)?.with_context(|| format!("the run {} is gone", finding.run))?;
+        // A campaign that resumes comes to its findings again.
+        manifest.findings.retain(|known| known != finding);
         manifest.findings.push(finding.clone());
         manifest.write(&folder)
     }

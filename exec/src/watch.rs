@@ -43,7 +43,7 @@ struct Process {
 pub struct Watch<'a> {
     limits: Limits,
     folder: &'a Path,
-    started: Instant,
+    pub started: Instant,
     processes: BTreeMap<PathBuf, Process>,
     /// For each job, the standstill that was last looked into, and how long it may last; `None` is for ever.
     verdicts: HashMap<u32, (Instant, Option<Duration>)>,
@@ -53,7 +53,7 @@ pub struct Watch<'a> {
 /// A job that can't go on: a part of its id, and its processes.
 pub type Stalled = (u32, Vec<u32>);
 
-fn header(path: &Path) -> Option<Header> {
+pub(crate) fn header(path: &Path) -> Option<Header> {
     let mut bytes = [0; Header::SIZE];
     File::open(path).ok()?.read_exact(&mut bytes).ok()?;
     Header::parse(&bytes).ok()
@@ -80,8 +80,8 @@ impl<'a> Watch<'a> {
         if self.limits.memory.is_none() && self.limits.disk.is_none() {
             return None;
         }
-        let memory =
-            self.processes.values().map(|process| processes::resident_memory(process.header.pid)).sum();
+        let local = self.processes.values().filter(|process| process.is_local);
+        let memory = local.map(|process| processes::resident_memory(process.header.pid)).sum();
         self.peak_memory = self.peak_memory.max(memory);
         let files =
             [Some(self.folder), outputs].into_iter().flatten().flat_map(fs::read_dir).flatten().flatten();
@@ -96,7 +96,7 @@ impl<'a> Watch<'a> {
         let now = known.filter(|header| header.exited() && header.finalized()).or_else(|| header(&path))?;
         let new = || Process {
             header: now,
-            is_local: processes::is_alive(now.pid),
+            is_local: processes::records_in(now.pid, self.folder),
             still_since: Instant::now(),
             is_polling: false,
         };

@@ -21,6 +21,8 @@ pub struct Workspace {
     pub folder: PathBuf,
     /// Absolute paths, each with whether it is a folder. Parents sort first.
     entries: BTreeSet<(PathBuf, bool)>,
+    /// Those of them that the words name.
+    pub named: BTreeSet<PathBuf>,
 }
 
 /// Compiled code, which a program doesn't open as data.
@@ -39,15 +41,20 @@ fn without_dots(path: &Path) -> PathBuf {
 }
 
 impl Workspace {
-    /// `words` may be relative paths. `skip` is a folder to leave out.
-    pub fn survey<'a>(folder: &Path, words: impl Iterator<Item = &'a str>, skip: &Path) -> Result<Workspace> {
+    /// `words` may be relative paths. `skip` are folders to leave out.
+    pub fn survey<'a>(
+        folder: &Path,
+        words: impl Iterator<Item = &'a str>,
+        skip: &[PathBuf],
+    ) -> Result<Workspace> {
         let folder = folder
             .canonicalize()
             .with_context(|| format!("cannot find the working folder {}", folder.display()))?;
-        let skip = skip.canonicalize().unwrap_or_default();
+        let skip = Vec::from_iter(skip.iter().filter_map(|path| path.canonicalize().ok()));
         let wanted = |entry: &walkdir::DirEntry| {
             entry.depth() == 0
-                || (entry.path() != skip && !entry.file_name().as_encoded_bytes().starts_with(b"."))
+                || (skip.iter().all(|own| own != entry.path())
+                    && !entry.file_name().as_encoded_bytes().starts_with(b"."))
         };
         let walk = |root: &Path, depth| {
             let entries = WalkDir::new(root)
@@ -79,6 +86,7 @@ impl Workspace {
             }
         }
 
+        let mut named = BTreeSet::new();
         let names: BTreeSet<&str> =
             words.flat_map(|word| [word, word.rsplit('=').next().unwrap_or(word)]).collect();
         for name in names.into_iter().filter(|name| !name.is_empty() && Path::new(name).is_relative()) {
@@ -91,6 +99,7 @@ impl Workspace {
             );
             for (_, metadata, path) in walk(&path, usize::MAX).take_while(|_| !folder.starts_with(&path)) {
                 bytes += metadata.len();
+                named.insert(path.clone());
                 entries.insert((path, metadata.is_dir()));
                 ensure!(
                     entries.len() <= NAMED_ENTRIES && bytes <= NAMED_BYTES,
@@ -98,7 +107,11 @@ impl Workspace {
                 );
             }
         }
-        Ok(Workspace { folder, entries })
+        Ok(Workspace { folder, entries, named })
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.entries.iter().filter(|(_, is_folder)| !is_folder).map(|(path, _)| path.as_path())
     }
 
     /// Makes the copy under `root`, at its own absolute path so that `../data` is found too. Gives its folder.

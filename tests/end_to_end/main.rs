@@ -3,6 +3,7 @@
 mod analyzing;
 mod bad_input;
 mod building;
+mod campaigns;
 mod compiling;
 mod cxx;
 mod driver;

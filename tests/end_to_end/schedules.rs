@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use crate::support::*;
 
-const ORDERS: &str = include_str!("../programs/orders.c");
+pub const ORDERS: &str = include_str!("../programs/orders.c");
 
 /// The senders of rank 0's receives, for each recorded run.
-fn orders(project: &Project) -> Vec<String> {
+pub fn orders(project: &Project) -> Vec<String> {
     let order = |run: &vali_eval::Run| {
         let taken = run.job().unwrap().traces[0]
             .operations

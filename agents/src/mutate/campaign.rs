@@ -69,7 +69,7 @@ struct Bench<'a> {
 
 impl Bench<'_> {
     /// The test at which the job failed, and how long it took.
-    fn run(&mut self, batch: &Batch, mutant: usize) -> Result<(Option<String>, Duration)> {
+    fn run(&self, batch: &Batch, mutant: usize) -> Result<(Option<String>, Duration)> {
         let arguments = vec![format!("--gtest_filter={}", batch.tests.join(":")), "--gtest_fail_fast".into()];
         let (timeout, steps) = (Some(batch.timeout), batch.tests.len() as u32 + 2);
         let trial = self.jobs.run(Job {
@@ -93,7 +93,7 @@ impl Bench<'_> {
 
     /// One for each suite and rank count. Tests that only pass apart get one each.
     fn batches(
-        &mut self,
+        &self,
         listed: Vec<(String, Vec<u32>)>,
         patience: Duration,
         failing: &mut Vec<String>,
@@ -151,22 +151,25 @@ fn attack(
     let built =
         workshop.build(&assembly, &std::path::absolute(&path)?, Main::Tests, Variant::Mutated(&mutants))?;
     let built = built.map_err(|refusal| anyhow!("{} doesn't build: {}", path.display(), refusal.placed()))?;
-    let mut bench = Bench { program, jobs: Jobs::new(&built.path, &campaign.suite.folder, campaign.rules)? };
+    let bench = Bench { program, jobs: Jobs::new(&built.path, &campaign.suite.folder, campaign.rules)? };
     let batches = bench.batches(unit::listed_in(&path)?, campaign.rules.timeout, &mut score.failing)?;
-    for (number, index) in (1..).zip(alive) {
-        let judged = &mut score.mutants[index];
-        (campaign.progress)(&format!("{}: mutant {number} of {}", program.name, mutants.len()));
-        judged.fate = if built.stillborn.contains(&number) { Fate::Stillborn } else { Fate::Survived };
-        let own = format!("{}.", unit::suite_of(&judged.mutant.function));
+    let killer = |&(number, _): &(usize, usize)| {
+        let own = format!("{}.", unit::suite_of(&mutants[number - 1].function));
         let (near, far) = batches.iter().partition::<Vec<_>, _>(|batch| batch.tests[0].starts_with(&own));
-        for batch in near.into_iter().chain(far).filter(|_| !built.stillborn.contains(&number)) {
-            if let Some(test) = bench.run(batch, number)?.0 {
-                (judged.fate, judged.killed_by) = (Fate::Killed, Some(format!("{}.{test}", program.name)));
-                break;
-            }
-        }
-    }
-    Ok(())
+        let tried = near.into_iter().chain(far).filter(|_| !built.stillborn.contains(&number));
+        tried.map(|batch| Ok(bench.run(batch, number)?.0)).find_map(Result::transpose).transpose()
+    };
+    campaign.rules.campaign.each(&Vec::from_iter((1..).zip(alive)), killer, |&(number, index), test| {
+        (campaign.progress)(&format!("{}: mutant {number} of {}", program.name, mutants.len()));
+        let judged = &mut score.mutants[index];
+        judged.fate = match test {
+            Some(_) => Fate::Killed,
+            None if built.stillborn.contains(&number) => Fate::Stillborn,
+            None => Fate::Survived,
+        };
+        judged.killed_by = test.map(|test| format!("{}.{test}", program.name));
+        Ok(())
+    })
 }
 
 pub fn campaign(campaign: &Campaign) -> Result<Score> {
@@ -174,7 +177,7 @@ pub fn campaign(campaign: &Campaign) -> Result<Score> {
     suite.present().for_each(|program| {
         by_subject.entry(suite.assembly(program).subject.file).or_default().push(program)
     });
-    let workshop = Workshop::new(Some(&suite.harness()))?;
+    let workshop = Workshop::new(Some(&suite.harness()), &campaign.rules.campaign)?;
     vali_instrument::on_large_stack(|| {
         let read = |programs: &Vec<&Delivered>| {
             let mut assembly = suite.assembly(programs[0]);
@@ -209,13 +212,23 @@ pub fn campaign(campaign: &Campaign) -> Result<Score> {
                 attack(campaign, &workshop, program, &mut score, first)?;
             }
             (campaign.progress)("comparing the survivors' object code");
-            for (judged, function) in
-                score.mutants[first..].iter_mut().zip(functions).filter(|(own, _)| own.fate == Fate::Survived)
-            {
-                if equivalence::is_equivalent(&workshop, assembly, parsed, function, &judged.mutant)? {
-                    judged.fate = Fate::Equivalent;
-                }
-            }
+            let survivors =
+                (first..).zip(functions).filter(|(index, _)| score.mutants[*index].fate == Fate::Survived);
+            let survivors = Vec::from_iter(
+                survivors.map(|(index, own)| (index, own, score.mutants[index].mutant.clone())),
+            );
+            campaign.rules.campaign.each(
+                &survivors,
+                |(_, function, mutant)| {
+                    equivalence::is_equivalent(&workshop, assembly, parsed, function, mutant)
+                },
+                |(index, ..), is_equivalent| {
+                    if is_equivalent {
+                        score.mutants[*index].fate = Fate::Equivalent;
+                    }
+                    Ok(())
+                },
+            )?;
         }
         Ok(score)
     })

@@ -9,6 +9,7 @@ mod proposal;
 mod proposer;
 mod recipe;
 mod suite;
+mod turn;
 mod writer;
 
 use std::ops::RangeInclusive;
@@ -18,7 +19,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use vali_elem::{Criterion, Pcfg};
 use vali_eval::{Finding, Layouts, Run, Schedule};
-use vali_exec::{Executable, Invocation, Launcher, Limits, Sandbox, Store, Suppressions};
+use vali_exec::{Campaign, Executable, Invocation, Launcher, Limits, Order, Sandbox, Store, Suppressions};
 use vali_report::Names;
 
 use crate::llm::Client;
@@ -27,20 +28,16 @@ use crate::{Case, cases_in};
 use analyzer::{Analyzer, Needs};
 use critic::Critic;
 use proposer::Proposer;
-use recipe::{Agenda, Aim};
+use recipe::Agenda;
+use turn::{Move, PLATEAU, Turn};
 use writer::Writer;
 
-/// After so many runs that gained nothing, coverage has stopped growing.
-const PLATEAU: usize = 12;
-/// After so many, a program with no competing messages has nothing left to look for.
-const HOPELESS: usize = 200;
-/// With nothing left uncovered, so many more runs look for a race: equal messages can cover every order.
-const LAST_CHECKS: usize = 2 * PLATEAU;
 const MEMORY_LIMIT: u64 = 2 << 30;
 /// Between looks for a model's reply, when there is nothing else to do.
 const POLL: Duration = Duration::from_millis(20);
 
 pub struct Request<'a> {
+    pub campaign: &'a Campaign,
     pub executable: &'a Executable,
     pub launcher: Launcher,
     /// The folder whose files the program may read.
@@ -119,8 +116,9 @@ pub fn generate(
     // This makes the proofs, before the search's time starts.
     let names = Names::new(pcfg.program, &request.folder);
     let unproved = pcfg.proof_limits(&|function, place| names.at(function, place));
-    let sandbox = Sandbox::new(
-        &request.executable.path,
+    let sandbox = Sandbox::within(
+        request.campaign,
+        request.executable,
         request.launcher.clone(),
         &request.folder,
         &request.start,
@@ -143,7 +141,7 @@ pub fn generate(
         since_gain: 0,
         has_competition: false,
         reserve: Duration::ZERO,
-        started: Instant::now(),
+        started: request.campaign.now(),
         progress: Progress::default(),
     };
     let mut runs = search.run_existing()?;
@@ -170,13 +168,17 @@ pub fn generate(
 }
 
 impl Search<'_> {
+    fn elapsed(&self) -> Duration {
+        self.request.campaign.now() - self.started
+    }
+
     fn progress(&self) -> Progress {
         let Critic { rejected, discarded, faults, .. } = &self.critic;
         Progress {
             rejected: *rejected,
             discarded: *discarded,
             findings: faults.len(),
-            elapsed: self.started.elapsed(),
+            elapsed: self.elapsed(),
             ..self.progress
         }
     }
@@ -191,7 +193,11 @@ impl Search<'_> {
         };
         let paths = cases_in(&self.request.out).unwrap_or_default();
         let mut runs = Vec::new();
-        for case in paths.iter().filter_map(|path| Case::read(path).ok()).filter(is_own).collect::<Vec<_>>() {
+        let cases = Vec::from_iter(paths.iter().filter_map(|path| Case::read(path).ok()).filter(is_own));
+        for (index, case) in cases.iter().enumerate() {
+            let Runner { sandbox, limits, .. } = &self.runner;
+            let order = |case: &Case| sandbox.order(&case.invocation, &case.schedule, *limits);
+            sandbox.campaign.expect(|| cases[index..].iter().map(order));
             let execution = self.runner.run(&case.invocation, &case.schedule)?;
             let (input, known) =
                 (self.critic.add_input(case.invocation.clone()), self.critic.candidates.len());
@@ -248,7 +254,7 @@ impl Search<'_> {
     /// Searches until the time or the ideas run out. Gives what went wrong with the model.
     fn run_rest(&mut self, mut proposer: Proposer, report: &mut dyn FnMut(Progress)) -> Result<Vec<String>> {
         let mut has_ideas = true;
-        while self.started.elapsed() + self.reserve < self.request.budget {
+        while self.elapsed() + self.reserve < self.request.budget {
             if let Some(invocation) = proposer.take() {
                 let gained = self.try_proposal(invocation)?;
                 proposer.learn(gained);
@@ -287,73 +293,45 @@ impl Search<'_> {
 
     /// Tries one more candidate. Returns false if there is none worth trying.
     fn step(&mut self) -> Result<bool> {
-        const COVERING: &[Aim] = &[Aim::Element];
-        const EXPLORING: &[Aim] = &[Aim::Frontier, Aim::Starve];
-        const RACING: &[Aim] = &[Aim::Race, Aim::Frontier];
-        let is_done = match self.has_competition {
-            true => self.needs.nothing && self.since_gain >= LAST_CHECKS,
-            false => self.needs.nothing || self.since_gain > HOPELESS,
+        let turn = Turn {
+            analyzer: &self.analyzer,
+            inputs: &self.critic.inputs,
+            parents: &self.parents,
+            needs: &self.needs,
+            runs: self.progress.runs,
+            since_gain: self.since_gain,
+            has_competition: self.has_competition,
         };
-        if is_done {
-            return Ok(false);
-        }
-        // What each turn prefers; `None` is a new input. A turn with nothing to do gets a new input too.
-        let turns: &[Option<&[Aim]>] = match self.since_gain < PLATEAU && !self.needs.nothing {
-            true => &[
-                None,
-                Some(COVERING),
-                Some(COVERING),
-                None,
-                Some(COVERING),
-                Some(EXPLORING),
-                None,
-                Some(COVERING),
-                Some(RACING),
-            ],
-            false => {
-                &[None, Some(COVERING), Some(RACING), None, Some(RACING), None, Some(EXPLORING), Some(RACING)]
+        let Some(chosen) = turn.choose(&mut self.writer, &mut self.agenda) else { return Ok(false) };
+        let campaign = self.request.campaign;
+        // Guesses that waited in line would keep the next real move from its slot.
+        campaign.expect(|| {
+            let guesses = turn.forecast(&chosen, self.writer.clone(), self.agenda.clone());
+            let orders = guesses.take(campaign.jobs() - 1).map(|own| self.order(&own));
+            [self.order(&chosen)].into_iter().chain(orders)
+        });
+        let execution = self.runner.perform(&self.order(&chosen), None)?;
+        match chosen {
+            Move::Input(invocation) => {
+                let input = self.critic.add_input(invocation);
+                let gained = self.judge(input, &execution, false)?;
+                self.writer.learn(gained);
             }
-        };
-        let turn = turns[self.progress.runs % turns.len()];
-        // Equal messages rarely change a result, so those orders wait for every fourth round.
-        let only_differing = turn == Some(RACING) && !(self.progress.runs / turns.len()).is_multiple_of(4);
-        Ok(turn.map_or(Ok(false), |aims| self.try_schedule(aims, only_differing))?
-            || self.try_input()?
-            || self.try_schedule(COVERING, false)?
-            || self.try_schedule(&[EXPLORING, RACING].concat(), false)?)
-    }
-
-    fn try_input(&mut self) -> Result<bool> {
-        let inputs = Vec::from_iter(self.critic.inputs.iter().map(|input| &input.invocation));
-        let Some(invocation) = self.writer.write(&inputs, &self.parents, &self.needs) else {
-            return Ok(false);
-        };
-        let execution = self.runner.run(&invocation, &Schedule::default())?;
-        let input = self.critic.add_input(invocation);
-        let gained = self.judge(input, &execution, false)?;
-        self.writer.learn(gained);
+            Move::Schedule(recipe) => _ = self.judge(recipe.input, &execution, recipe.differs)?,
+        }
         Ok(true)
     }
 
-    fn try_schedule(&mut self, aims: &[Aim], only_differing: bool) -> Result<bool> {
-        let Some(recipe) =
-            self.agenda.next(aims, only_differing, &self.analyzer, |input| self.critic.inputs[input].weight)
-        else {
-            return Ok(false);
-        };
-        let quick = Limits {
-            stall: Some(Duration::from_millis(150) + self.usual / 2),
-            polling_waits: true,
-            ..self.runner.limits
-        };
-        let execution = self.runner.run_with(
-            &self.critic.inputs[recipe.input].invocation,
-            &recipe.schedule,
-            quick,
-            None,
-        )?;
-        self.judge(recipe.input, &execution, recipe.differs)?;
-        Ok(true)
+    fn order(&self, chosen: &Move) -> Order {
+        let Runner { sandbox, limits, .. } = &self.runner;
+        match chosen {
+            Move::Input(invocation) => sandbox.order(invocation, &Schedule::default(), *limits),
+            Move::Schedule(recipe) => {
+                let stall = Some(Duration::from_millis(150) + self.usual / 2);
+                let quick = Limits { stall, polling_waits: true, ..*limits };
+                sandbox.order(&self.critic.inputs[recipe.input].invocation, &recipe.schedule, quick)
+            }
+        }
     }
 
     /// Returns whether the run gained coverage.

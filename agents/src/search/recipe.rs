@@ -31,6 +31,7 @@ pub struct Recipe {
     pub differs: bool,
 }
 
+#[derive(Clone)]
 struct Waiting {
     input: usize,
     choices: Rc<Choices>,
@@ -39,6 +40,7 @@ struct Waiting {
 }
 
 /// The schedules that runs so far have suggested.
+#[derive(Clone)]
 pub struct Agenda {
     random: Rng,
     waiting: Vec<Waiting>,

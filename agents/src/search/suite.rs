@@ -97,7 +97,10 @@ impl Author<'_> {
             tick();
         }
         let (mut written, mut unstable) = (HashSet::new(), self.critic.crashing_inputs.clone());
-        while let Some((index, purpose)) = choose(self.critic, &written, &unstable).into_iter().next() {
+        while let chosen @ [(index, purpose), ..] = &choose(self.critic, &written, &unstable)[..] {
+            let (index, purpose) = (*index, purpose.clone());
+            std::thread::sleep(CLOCK_TICK.saturating_sub(self.critic.candidates[index].made.elapsed()));
+            self.expect(chosen);
             match self.write_passing(index, purpose, &mut suite)? {
                 true => written.insert(index),
                 false => unstable.insert(self.critic.candidates[index].input),
@@ -110,6 +113,17 @@ impl Author<'_> {
                 .then(|| format!("{dropped} of the inputs passed once but not again, and were not kept")),
         );
         Ok(suite)
+    }
+
+    /// The runs that check these candidates may start, of those that are old enough.
+    fn expect(&self, chosen: &[(usize, String)]) {
+        let (sandbox, limits) = (&self.runner.sandbox, Runner::patient(Duration::from_secs(self.timeout)));
+        let candidates = chosen.iter().map(|(index, _)| &self.critic.candidates[*index]);
+        let due = candidates.filter(|own| own.made.elapsed() >= CLOCK_TICK);
+        let runs = due.flat_map(|own| std::iter::repeat_n(own, repeats(self.critic)));
+        sandbox.campaign.expect(|| {
+            runs.map(|own| sandbox.order(&self.critic.inputs[own.input].invocation, &own.schedule, limits))
+        });
     }
 
     fn case(&self, input: usize, schedule: &Schedule, purpose: String) -> Case {
@@ -158,7 +172,6 @@ impl Author<'_> {
         let candidate = &self.critic.candidates[index];
         let (mut case, mut behaviour) =
             (self.case(candidate.input, &candidate.schedule, purpose), candidate.behaviour.clone());
-        std::thread::sleep(CLOCK_TICK.saturating_sub(candidate.made.elapsed()));
         let limits = Runner::patient(Duration::from_secs(self.timeout));
         for _ in 1..repeats(self.critic) {
             behaviour.add(&self.runner.run_with(&case.invocation, &case.schedule, limits, None)?);

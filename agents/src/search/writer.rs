@@ -15,6 +15,7 @@ const ATTEMPTS: usize = 200;
 const OPENING: usize = 6;
 const MAX_INPUT_GROWTH: usize = 1 << 20;
 
+#[derive(Clone)]
 pub struct Writer {
     random: Rng,
     ranks: RangeInclusive<u32>,

@@ -26,8 +26,11 @@ pub fn check(
     store: &Store,
     report: &mut dyn FnMut(Checked) -> Result<()>,
 ) -> Result<()> {
-    let (workshop, aim, suppressions) =
-        (Workshop::new(Some(&suite.harness()))?, Aim::new(&View::default(), &[]), Suppressions::locate()?);
+    let (workshop, aim, suppressions) = (
+        Workshop::new(Some(&suite.harness()), &rules.campaign)?,
+        Aim::new(&View::default(), &[]),
+        Suppressions::locate()?,
+    );
     for program in suite.present() {
         let (assembly, path) = (suite.assembly(program), suite.file(&program.name));
         workshop.check(&assembly)?;
@@ -40,43 +43,41 @@ pub fn check(
         )?;
         let built =
             built.map_err(|refusal| anyhow!("{} doesn't build: {}", path.display(), refusal.placed()))?;
-        let mut jobs = Jobs::new(&built.path, &suite.folder, rules)?;
+        let jobs = Jobs::new(&built.path, &suite.folder, rules)?;
         let models = Models::of(&jobs.executable)?;
         let gauge = Gauge::new(&models, &aim, &suppressions)?;
-        for (test, counts) in listed_in(&path)? {
-            for ranks in counts {
-                let arguments = vec![format!("--gtest_filter={test}")];
-                let trial = jobs.run(Job {
-                    ranks,
-                    arguments,
-                    steps: 3,
-                    record: Some((store, &test)),
-                    is_foreign: program.has_model_code,
-                    ..Job::default()
+        let listed = listed_in(&path)?;
+        let runs = listed.iter().flat_map(|(test, counts)| counts.iter().map(move |ranks| (test, *ranks)));
+        let runs = Vec::from_iter(runs);
+        for (index, &(test, ranks)) in runs.iter().enumerate() {
+            let job = |&(test, ranks): &(&String, u32)| Job {
+                ranks,
+                arguments: vec![format!("--gtest_filter={test}")],
+                steps: 3,
+                is_foreign: program.has_model_code,
+                ..Job::default()
+            };
+            jobs.expect(|| runs[index..].iter().map(job));
+            let trial = jobs.run(Job { record: Some((store, test)), ..job(&(test, ranks)) })?;
+            let found =
+                gauge.read(&trial.run).findings.first().map(|own| format!("{}: {}", own.kind, own.message));
+            let was_run = trial
+                .outputs
+                .first()
+                .is_some_and(|output| String::from_utf8_lossy(output).contains("[ RUN      ]"));
+            let is_skipped = trial.ending.status() == 0
+                && (!was_run || String::from_utf8_lossy(&trial.outputs[0]).contains("[  SKIPPED ]"));
+            if !is_skipped {
+                let name = format!(
+                    "{}.{test}{}",
+                    program.name,
+                    if ranks > 0 { format!(".n{ranks}") } else { String::new() }
+                );
+                report(Checked {
+                    time: trial.elapsed,
+                    name,
+                    failure: found.or_else(|| (!has_passed(&trial)).then(|| failure(&trial))),
                 })?;
-                let found = gauge
-                    .read(&trial.run)
-                    .findings
-                    .first()
-                    .map(|own| format!("{}: {}", own.kind, own.message));
-                let was_run = trial
-                    .outputs
-                    .first()
-                    .is_some_and(|output| String::from_utf8_lossy(output).contains("[ RUN      ]"));
-                let is_skipped = trial.ending.status() == 0
-                    && (!was_run || String::from_utf8_lossy(&trial.outputs[0]).contains("[  SKIPPED ]"));
-                if !is_skipped {
-                    let name = format!(
-                        "{}.{test}{}",
-                        program.name,
-                        if ranks > 0 { format!(".n{ranks}") } else { String::new() }
-                    );
-                    report(Checked {
-                        time: trial.elapsed,
-                        name,
-                        failure: found.or_else(|| (!has_passed(&trial)).then(|| failure(&trial))),
-                    })?;
-                }
             }
         }
     }

@@ -80,21 +80,24 @@ impl Sheet {
     }
 }
 
-/// Runs a test without probes, each time in a new job and with other contents in fresh memory.
-fn repeat(sheet: &Sheet, position: usize, test: &Test, jobs: &mut Jobs) -> Result<Option<Critique>> {
-    for (ranks, (run, filler)) in test
-        .ranks()
-        .into_iter()
-        .flat_map(|ranks| [0].into_iter().chain(oracle::FILLERS).enumerate().map(move |own| (ranks, own)))
-    {
-        let timeout = test.finding.as_ref().filter(|_| test.recipe.conditions.rounds.is_none()).map(|_| HANG);
-        let trial = jobs.run(Job { filler, timeout, ..job(test, ranks) })?;
+/// The jobs that try a test without probes, each with other contents in fresh memory.
+fn repeats(test: &Test) -> impl Iterator<Item = Job<'static>> {
+    let timeout = test.finding.as_ref().filter(|_| test.recipe.conditions.rounds.is_none()).map(|_| HANG);
+    test.ranks().into_iter().flat_map(move |ranks| {
+        [0].into_iter().chain(oracle::FILLERS).map(move |filler| Job { filler, timeout, ..job(test, ranks) })
+    })
+}
+
+/// Runs those jobs.
+fn repeat(sheet: &Sheet, position: usize, test: &Test, jobs: &Jobs) -> Result<Option<Critique>> {
+    for job in repeats(test) {
+        let (is_first, trial) = (job.filler == 0, jobs.run(job)?);
         match (has_passed(&trial), &test.finding) {
             (true, _) => {}
             (false, Some(_)) => return Ok(None),
             (false, None) => {
                 return Ok(Some(sheet.critique(
-                    if run == 0 { Code::ErrFails } else { Code::ErrUnstable },
+                    if is_first { Code::ErrFails } else { Code::ErrUnstable },
                     position,
                     &failure(&trial),
                 )));
@@ -112,7 +115,7 @@ fn repeat(sheet: &Sheet, position: usize, test: &Test, jobs: &mut Jobs) -> Resul
 /// Runs a test with probes, and sets what it covers.
 fn measure(
     test: &mut Test,
-    jobs: &mut Jobs,
+    jobs: &Jobs,
     gauge: &Gauge,
     targets: &[Target],
     store: Option<&Store>,
@@ -187,9 +190,10 @@ pub fn examine(
             .filter(|(_, own)| !is_placed || !own.lines.is_empty())
             .for_each(|(index, own)| critiques[*index] = Some(own));
     };
-    let mut plain = station.jobs(&program)?;
+    let plain = station.jobs(&program)?;
     for (position, index) in left.iter().enumerate() {
-        critiques[*index] = repeat(&sheet, position, tests[*index], &mut plain)?;
+        plain.expect(|| left[position..].iter().flat_map(|index| repeats(tests[*index])));
+        critiques[*index] = repeat(&sheet, position, tests[*index], &plain)?;
     }
     let left = Vec::from_iter(
         left.into_iter().filter(|index| critiques[*index].is_none() || tests[*index].finding.is_some()),
@@ -198,7 +202,7 @@ pub fn examine(
         return Ok(critiques);
     }
     // The search has checked its own cases' use of memory.
-    let mut jobs = match store {
+    let jobs = match store {
         None => lab::measured(station, &sheet.path, Main::Tests)?,
         Some(_) => station.jobs(
             &station
@@ -209,10 +213,12 @@ pub fn examine(
     let models = Models::of(&jobs.executable)?;
     let gauge = Gauge::new(&models, &station.request.aim, station.request.suppressions)?.with_waivers()?;
     let mut targets = std::collections::HashMap::new();
-    for index in left {
+    for (position, &index) in left.iter().enumerate() {
+        let coming = left[position..].iter().map(|index| &*tests[*index]);
+        jobs.expect(|| coming.flat_map(|test| test.ranks().into_iter().map(|ranks| job(test, ranks))));
         let (first, last) = tests[index].lines;
         let own = targets.entry(first).or_insert_with(|| gauge.targets(station.file(), &(first..=last)));
-        critiques[index] = measure(tests[index], &mut jobs, &gauge, own, store)?.or(critiques[index].take());
+        critiques[index] = measure(tests[index], &jobs, &gauge, own, store)?.or(critiques[index].take());
     }
     Ok(critiques)
 }

@@ -1,7 +1,6 @@
 //! The loop for one function: from its uncovered elements and mutants to candidate tests.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
 
 use anyhow::Result;
 
@@ -196,7 +195,7 @@ fn by_search(lab: &mut Lab, author: &mut Author, mut found: Found, outcome: &mut
     if request.searches() {
         (request.progress)(&format!("{name}: searching"));
         found.hits.extend(known.iter().cloned());
-        search::search(lab, &mut found, Instant::now() + request.budget / 2)?;
+        search::search(lab, &mut found, lab.now() + request.budget / 2)?;
     }
     (request.progress)(&format!("{name}: recording"));
     let (mut chosen, bugs) = sketches(lab, &mut found, author.areas, outcome)?;
@@ -207,7 +206,7 @@ fn by_search(lab: &mut Lab, author: &mut Author, mut found: Found, outcome: &mut
         &mut chosen,
         &killed,
         Some(&found).filter(|_| request.searches()),
-        Instant::now() + request.budget / 2,
+        lab.now() + request.budget / 2,
     )?;
     prune(lab, &mut chosen, &known);
     chosen.sort_by_key(|own| own.sketch.rounds > 1);

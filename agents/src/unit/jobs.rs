@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use vali_eval::{Ending, Schedule};
-use vali_exec::{Executable, Invocation, Launcher, Limits, Sandbox, Store, Trial};
+use vali_exec::{Campaign, Executable, Invocation, Launcher, Limits, Order, Sandbox, Store, Trial};
 
 use crate::runner::DISK_LIMIT;
 
@@ -17,6 +17,7 @@ const LAUNCH: Duration = Duration::from_secs(20);
 /// What the user has said about running tests.
 #[derive(Clone)]
 pub struct Rules {
+    pub campaign: Campaign,
     pub launcher: Option<Launcher>,
     /// For one call or one test.
     pub timeout: Duration,
@@ -47,7 +48,6 @@ pub struct Job<'a> {
 pub struct Jobs<'a> {
     pub executable: Executable,
     sandbox: Sandbox,
-    launcher: Launcher,
     rules: &'a Rules,
 }
 
@@ -66,34 +66,35 @@ impl<'a> Jobs<'a> {
             "the tests load both MPICH and Open MPI; set VALI_CC to the wrapper that the libraries were built with"
         );
         let launcher = rules.launcher.clone().map_or_else(|| Launcher::find(&executable, 1), Ok)?;
-        let sandbox = Sandbox::new(program, launcher.clone(), folder, &Invocation::default(), Path::new(""))?;
-        Ok(Jobs { executable, sandbox, launcher, rules })
+        let sandbox = Sandbox::within(
+            &rules.campaign,
+            &executable,
+            launcher,
+            folder,
+            &Invocation::default(),
+            Path::new(""),
+        )?;
+        Ok(Jobs { executable, sandbox, rules })
     }
 
-    pub fn run(&mut self, job: Job) -> Result<Trial> {
-        let has_probes = self.executable.has_probes();
-        let (timeout, sandbox) = (job.timeout.unwrap_or(self.rules.timeout), &mut self.sandbox);
-        sandbox.launcher =
-            if job.ranks == 0 { Launcher { words: Vec::new(), named: None } } else { self.launcher.clone() };
-        sandbox.is_jailed = job.is_foreign && !self.rules.trusts_model;
-        // A sanitizer reserves terabytes, and has a limit of its own.
-        sandbox.data_limit = (!has_probes).then_some(self.rules.memory);
-        let mebibytes = self.rules.memory >> 20;
-        let sanitizer = format!(
-            "detect_leaks=0:symbolize=0:verify_asan_link_order=0:alloc_dealloc_mismatch=0:hard_rss_limit_mb={mebibytes}:max_allocation_size_mb={mebibytes}"
-        );
-        sandbox.environment = Vec::from([
-            ("VALI_TEST_RANKS", job.ranks.to_string()),
-            ("VALI_TEST_TIMEOUT", timeout.as_secs_f64().to_string()),
-            ("VALI_CASE_MILLISECONDS", timeout.as_millis().to_string()),
-            ("VALI_MUTANT", job.mutant.to_string()),
-            ("MALLOC_PERTURB_", job.filler.to_string()),
-            ("ASAN_OPTIONS", sanitizer),
-            ("GTEST_COLOR", "no".into()),
-        ]);
-        sandbox.environment.extend(has_probes.then(|| ("VALI_TEST_MEASURED", "1".into())));
+    pub fn run(&self, job: Job) -> Result<Trial> {
+        let trial = self.sandbox.perform(&self.order(&job)?, job.record)?;
+        if let Ending::Interrupted(_) = trial.ending {
+            bail!("interrupted");
+        }
+        Ok(trial)
+    }
+
+    /// Says which jobs are likely to be run next, so that they can start now.
+    pub fn expect<'j, I: IntoIterator<Item = Job<'j>>>(&self, jobs: impl FnOnce() -> I) {
+        self.rules.campaign.expect(|| jobs().into_iter().filter_map(|job| self.order(&job).ok()));
+    }
+
+    fn order(&self, job: &Job) -> Result<Order> {
+        let (has_probes, timeout) = (self.executable.has_probes(), job.timeout.unwrap_or(self.rules.timeout));
+        let is_jailed = job.is_foreign && !self.rules.trusts_model;
         // In a jail, ranks have process ids that mean nothing out here.
-        let is_watched = has_probes && !sandbox.is_jailed;
+        let is_watched = has_probes && !is_jailed;
         let limits = Limits {
             time: Some(LAUNCH + timeout * job.steps.max(1)),
             stall: is_watched.then_some(STALL),
@@ -104,13 +105,31 @@ impl<'a> Jobs<'a> {
         let invocation = Invocation {
             ranks: job.ranks.max(1),
             threads: Some(2),
-            arguments: job.arguments,
+            arguments: job.arguments.clone(),
             stdin: Vec::new(),
         };
-        let trial = sandbox.run(&invocation, &job.schedule, limits, job.record)?;
-        if let Ending::Interrupted(_) = trial.ending {
-            bail!("interrupted");
+        let mut order = self.sandbox.order(&invocation, &job.schedule, limits);
+        // A jail has no network to reach Slurm by. Without one, tests that need no MPI go to its nodes too.
+        if job.ranks == 0 && (is_jailed || !order.launcher.is_slurm()) {
+            order.launcher = Launcher { words: Vec::new(), named: None };
+        } else if is_jailed && order.launcher.is_slurm() {
+            order.launcher = Launcher::find(&self.executable, job.ranks)?;
         }
-        Ok(trial)
+        (order.is_jailed, order.test_time) = (is_jailed, Some(timeout));
+        // A sanitizer reserves terabytes, and has a limit of its own.
+        order.data_limit = (!has_probes).then_some(self.rules.memory);
+        let mebibytes = self.rules.memory >> 20;
+        let sanitizer = format!(
+            "detect_leaks=0:symbolize=0:verify_asan_link_order=0:alloc_dealloc_mismatch=0:hard_rss_limit_mb={mebibytes}:max_allocation_size_mb={mebibytes}"
+        );
+        order.environment = Vec::from([
+            ("VALI_TEST_RANKS", job.ranks.to_string()),
+            ("VALI_MUTANT", job.mutant.to_string()),
+            ("MALLOC_PERTURB_", job.filler.to_string()),
+            ("ASAN_OPTIONS", sanitizer),
+            ("GTEST_COLOR", "no".into()),
+        ]);
+        order.environment.extend(has_probes.then(|| ("VALI_TEST_MEASURED", "1".into())));
+        Ok(order)
     }
 }

@@ -1,7 +1,7 @@
 //! Runs a function's cases: measured, plainly, on its mutants, or under ThreadSanitizer.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use vali_eval::{Choices, Finding, Schedule};
@@ -82,7 +82,7 @@ pub fn schedule_of(order: &str) -> Option<Schedule> {
 /// With checks on memory, where the compiler has them and they start on this machine.
 pub fn measured<'a>(station: &Station<'a>, file: &Path, main: Main) -> Result<Jobs<'a>> {
     if let Ok(program) = station.build(file, main, Variant::Checked)? {
-        let mut jobs = station.jobs(&program)?;
+        let jobs = station.jobs(&program)?;
         let is_foreign = main == Main::Tests;
         let arguments = Vec::from_iter(is_foreign.then(|| "--gtest_list_tests".into()));
         if jobs.run(Job { arguments, is_foreign, ..Job::default() })?.ending == vali_eval::Ending::Exited(0) {
@@ -205,6 +205,37 @@ impl<'a> Lab<'a> {
         }
     }
 
+    /// By the clock that budgets are measured on.
+    pub fn now(&self) -> Instant {
+        self.station.request.rules.campaign.now()
+    }
+
+    /// Says which cases are likely to be measured next.
+    pub fn expect<I: IntoIterator<Item = Case>>(&self, cases: impl FnOnce() -> I) {
+        self.measured.expect(|| cases().into_iter().map(|case| self.job(&case)));
+    }
+
+    /// Says which batches are likely to be run next, each with its mutant and its time-out.
+    pub fn expect_batches<I>(&self, batches: impl FnOnce() -> I)
+    where
+        I: IntoIterator<Item = (Vec<Case>, usize, Option<Duration>)>,
+    {
+        let job = |(cases, mutant, timeout): (Vec<Case>, _, _)| self.batch_job(&cases, mutant, timeout, 0);
+        self.plain.expect(|| batches().into_iter().filter_map(job));
+    }
+
+    fn batch_job(
+        &self,
+        cases: &[Case],
+        mutant: usize,
+        timeout: Option<Duration>,
+        filler: u8,
+    ) -> Option<Job<'static>> {
+        let arguments = cases.iter().map(|case| case.argument(self.skipped[case.plan].0, true)).collect();
+        let (ranks, steps) = (cases.first()?.ranks, cases.len() as u32 + 4);
+        Some(Job { ranks, arguments, mutant, timeout, steps, filler, ..Job::default() })
+    }
+
     pub fn measure(&mut self, case: &Case) -> Result<Tried> {
         self.runs += 1;
         let trial = self.measured.run(self.job(case))?;
@@ -256,16 +287,9 @@ impl<'a> Lab<'a> {
         timeout: Option<Duration>,
         filler: u8,
     ) -> Result<Vec<Vec<Reading>>> {
-        let Some(ranks) = cases.first().map(|case| case.ranks) else { return Ok(Vec::new()) };
-        let (arguments, steps) = (
-            cases.iter().map(|case| case.argument(self.skipped[case.plan].0, true)).collect(),
-            cases.len() as u32 + 4,
-        );
+        let Some(job) = self.batch_job(cases, mutant, timeout, filler) else { return Ok(Vec::new()) };
         self.runs += 1;
-        Ok(by_case(
-            &self.plain.run(Job { ranks, arguments, mutant, timeout, steps, filler, ..Job::default() })?,
-            ranks,
-        ))
+        Ok(by_case(&self.plain.run(job)?, cases[0].ranks))
     }
 
     /// The data races in a case; `None` if ThreadSanitizer doesn't work here.
@@ -275,7 +299,7 @@ impl<'a> Lab<'a> {
             self.racing = Some(program.ok().map(|program| self.station.jobs(&program)).transpose()?);
         }
         let job = Job { timeout: None, ..self.job(case) };
-        let Some(Some(jobs)) = &mut self.racing else { return Ok(None) };
+        let Some(Some(jobs)) = &self.racing else { return Ok(None) };
         let findings = self.gauge.read(&jobs.run(job)?.run).findings;
         Ok(Some(
             findings.into_iter().filter(|finding| finding.kind == vali_eval::FindingKind::DataRace).collect(),

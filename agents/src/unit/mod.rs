@@ -103,7 +103,7 @@ pub fn generate(request: &Request) -> Result<Summary> {
     if let Some(model) = &request.model {
         model.check(&request.rules)?;
     }
-    let workshop = Workshop::new(None)?;
+    let workshop = Workshop::new(None, &request.rules.campaign)?;
     vali_instrument::on_large_stack(|| {
         let files = compilations.iter().map(|own| own.parse()).collect::<Result<Vec<_>>>()?;
         let is_defined =

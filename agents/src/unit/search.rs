@@ -97,12 +97,18 @@ pub fn wander(lab: &Lab, case: &Case, random: &mut fastrand::Rng) -> Case {
     case
 }
 
-struct Search<'a, 'l> {
-    lab: &'a mut Lab<'l>,
-    found: &'a mut Found,
+/// What choosing a case changes.
+#[derive(Clone, Default)]
+struct Untried {
     seen: HashSet<Case>,
     queue: VecDeque<Case>,
     random: fastrand::Rng,
+}
+
+struct Search<'a, 'l> {
+    lab: &'a mut Lab<'l>,
+    found: &'a mut Found,
+    untried: Untried,
     /// The cases to vary.
     parents: Vec<Case>,
     /// The positions of failed runs that got further than any before them, and may be a step from passing.
@@ -114,11 +120,16 @@ impl Search<'_, '_> {
     fn run(&mut self, mut case: Case) -> Result<bool> {
         let mut tried = self.lab.measure(&case)?;
         let new = Hits::from_iter(tried.hits.difference(&self.found.hits).cloned());
-        self.seen.insert(case.clone());
+        self.untried.seen.insert(case.clone());
         if tried.fault.is_none() && !new.is_empty() {
             case = simplify(case, |simpler| {
                 // What has been tried has been counted, so it gives nothing new.
-                let own = self.seen.insert(simpler.clone()).then(|| self.lab.measure(simpler)).transpose()?;
+                let own = self
+                    .untried
+                    .seen
+                    .insert(simpler.clone())
+                    .then(|| self.lab.measure(simpler))
+                    .transpose()?;
                 Ok(own
                     .filter(|own| own.fault.is_none() && own.hits.is_superset(&new))
                     .map(|own| tried = own)
@@ -141,7 +152,7 @@ impl Search<'_, '_> {
                 .iter()
                 .take(3)
                 .map(|other| order_of(&tried.choices.schedule_for(other)));
-            self.queue.extend(others.map(|order| Case { order, ..case.clone() }));
+            self.untried.queue.extend(others.map(|order| Case { order, ..case.clone() }));
         }
         let is_unseen = |id: &String| !self.found.tried.iter().any(|own| own.hits.contains(id));
         let scouts = !is_valid && new.iter().any(is_unseen);
@@ -155,19 +166,32 @@ impl Search<'_, '_> {
             case.setting[*room] < if is_first { 3 } else { 1 }
                 && tried.fault.as_ref().is_some_and(|own| own.contains("overflow"))
         }) {
-            self.queue.push_front(case.with(room, case.setting[room] + 1));
+            self.untried.queue.push_front(case.with(room, case.setting[room] + 1));
         }
-        self.seen.extend([case, tried.case.clone()]);
+        self.untried.seen.extend([case, tried.case.clone()]);
         self.found.tried.push(tried);
         Ok(gains || scouts)
     }
 
-    /// `lines` hold the lines and branches that are left.
-    fn next(&mut self, lines: &BTreeSet<u32>) -> Option<Case> {
-        while let Some(case) = self.queue.pop_front() {
+    /// Starts `case`, and those that follow it if none of them gets anywhere new.
+    fn expect(&self, case: &Case, lines: &BTreeSet<u32>) {
+        self.lab.expect(|| {
+            let (mut untried, mut runs) = (self.untried.clone(), self.found.tried.len());
+            let following = std::iter::successors(Some(case.clone()), move |latest| {
+                untried.seen.insert(latest.clone());
+                runs += 1;
+                self.next(&mut untried, runs, lines)
+            });
+            following.take(self.lab.station.request.rules.campaign.jobs())
+        });
+    }
+
+    /// The case to try after so many `runs`. `lines` hold the lines and branches that are left.
+    fn next(&self, untried: &mut Untried, runs: usize, lines: &BTreeSet<u32>) -> Option<Case> {
+        while let Some(case) = untried.queue.pop_front() {
             let is_spare =
                 self.lab.plans[case.plan].style.is_roomy && !self.parents.is_empty() && lines.is_empty();
-            if !self.seen.contains(&case) && !is_spare {
+            if !untried.seen.contains(&case) && !is_spare {
                 return Some(case);
             }
         }
@@ -196,21 +220,20 @@ impl Search<'_, '_> {
             }
         };
         // In turn: what decides an open condition, any one change, and several.
-        let (turn, start) =
-            (self.found.tried.len() % 4, self.found.tried.len() / 4 + self.found.tried.len() % 4);
+        let (turn, start) = (runs % 4, runs / 4 + runs % 4);
         let rotated = || (0..parents.len()).map(|index| &parents[(start + index) % parents.len()]);
         let near = || {
             rotated()
                 .flat_map(|parent| neighbours(self.lab, parent))
-                .filter(|(_, case)| !self.seen.contains(case))
+                .filter(|(_, case)| !untried.seen.contains(case))
         };
         let aimed = near()
             .find(|(knob, case)| is_aimed(knob, case))
             .filter(|_| turn != 1 && turn != 3 || lines.is_empty());
         let chosen = aimed.or_else(|| near().next().filter(|_| turn != 3)).map(|(_, case)| case);
-        let mut far =
-            (0..50).map(|_| wander(self.lab, &parents[self.random.usize(..parents.len())], &mut self.random));
-        chosen.or_else(|| far.find(|case| !self.seen.contains(case)))
+        let mut far = (0..50)
+            .map(|_| wander(self.lab, &parents[untried.random.usize(..parents.len())], &mut untried.random));
+        chosen.or_else(|| far.find(|case| !untried.seen.contains(case)))
     }
 }
 
@@ -228,11 +251,9 @@ pub fn search(lab: &mut Lab, found: &mut Found, deadline: Instant) -> Result<()>
         found.valid().map(|own| own.case.clone()).collect(),
     );
     let mut search = Search {
-        seen: found.tried.iter().map(|own| own.case.clone()).collect(),
+        untried: Untried { seen: found.tried.iter().map(|own| own.case.clone()).collect(), queue, random },
         lab,
         found,
-        queue,
-        random,
         parents,
         scouts: Vec::new(),
     };
@@ -247,9 +268,14 @@ pub fn search(lab: &mut Lab, found: &mut Found, deadline: Instant) -> Result<()>
         // Without MPI, a run takes a fraction of the time.
         let patience =
             PATIENCE[usize::from(lines.is_empty())] * if search.lab.plans[0].has_mpi() { 1 } else { 3 };
-        let is_done = search.queue.is_empty() && (open.is_empty() || idle >= patience);
-        let is_late = Instant::now() >= deadline && !search.found.tried.is_empty();
-        let Some(case) = (!is_done && !is_late).then(|| search.next(&lines)).flatten() else { return Ok(()) };
+        let is_done = search.untried.queue.is_empty() && (open.is_empty() || idle >= patience);
+        let is_late = search.lab.now() >= deadline && !search.found.tried.is_empty();
+        let mut untried = std::mem::take(&mut search.untried);
+        let next =
+            (!is_done && !is_late).then(|| search.next(&mut untried, search.found.tried.len(), &lines));
+        let Some(case) = next.flatten() else { return Ok(()) };
+        search.untried = untried;
+        search.expect(&case, &lines);
         idle = if search.run(case)? { 0 } else { idle + 1 };
     }
 }

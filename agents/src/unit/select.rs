@@ -39,8 +39,8 @@ fn wait(microseconds: u64) -> Option<Duration> {
     Some(SHORTEST_WAIT + Duration::from_micros(20 * microseconds))
 }
 
-/// The position of the first of `chosen`, among those at `among`, that kills the mutant.
-fn killer(lab: &mut Lab, chosen: &mut [Choice], among: &[usize], mutant: usize) -> Result<Option<usize>> {
+/// The tests at `among` in the jobs that they share: each job's positions, calls and time-out.
+fn batches(chosen: &[Choice], among: &[usize]) -> Vec<(Vec<usize>, Vec<Case>, Option<Duration>)> {
     // A test that ends its process, or repeats its call, has a job to itself.
     let mut groups = BTreeMap::<(usize, u32), Vec<usize>>::new();
     for &index in among {
@@ -50,10 +50,18 @@ fn killer(lab: &mut Lab, chosen: &mut [Choice], among: &[usize], mutant: usize) 
     }
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|((apart, _), members)| (*apart, members[0]));
-    for (_, members) in groups {
+    let batch = |(_, members): (_, Vec<usize>)| {
         let calls = Vec::from_iter(members.iter().flat_map(|index| chosen[*index].sketch.calls()));
         let time = members.iter().map(|index| chosen[*index].sketch.microseconds).max().unwrap_or(0);
-        let (mut readings, mut first) = (lab.batch(&calls, mutant, wait(time), 0)?.into_iter(), None);
+        (members, calls, wait(time))
+    };
+    groups.into_iter().map(batch).collect()
+}
+
+/// The position of the first of `chosen`, among those at `among`, that kills the mutant.
+fn killer(lab: &mut Lab, chosen: &mut [Choice], among: &[usize], mutant: usize) -> Result<Option<usize>> {
+    for (members, calls, timeout) in batches(chosen, among) {
+        let (mut readings, mut first) = (lab.batch(&calls, mutant, timeout, 0)?.into_iter(), None);
         for index in members {
             let Choice { sketch, is_sharp, .. } = &mut chosen[index];
             let own = Vec::from_iter(readings.by_ref().take(sketch.calls().len()));
@@ -131,13 +139,15 @@ fn pool(lab: &mut Lab, found: &Found, chosen: &[Choice]) -> Result<Vec<Vec<(Case
 /// A new test that kills the mutant.
 fn hunt(lab: &mut Lab, pool: &mut [Vec<(Case, Expected, u64)>], mutant: usize) -> Result<Option<Choice>> {
     let mut suspects = 0;
+    let batch = |group: &[(Case, Expected, u64)]| {
+        let time = group.iter().map(|own| own.2).max().unwrap_or(0);
+        (Vec::from_iter(group.iter().map(|(case, ..)| case.clone())), mutant, wait(time))
+    };
+    lab.expect_batches(|| pool.iter().map(|group| batch(group)));
     for group in pool {
         loop {
-            let (cases, time) = (
-                Vec::from_iter(group.iter().map(|(case, ..)| case.clone())),
-                group.iter().map(|own| own.2).max(),
-            );
-            let readings = lab.batch(&cases, mutant, wait(time.unwrap_or(0)), 0)?;
+            let (cases, _, timeout) = batch(group);
+            let readings = lab.batch(&cases, mutant, timeout, 0)?;
             let Some(position) =
                 group.iter().zip(&readings).position(|((_, expected, _), own)| !expected.holds(own))
             else {
@@ -192,11 +202,17 @@ pub fn select(
     deadline: Instant,
 ) -> Result<()> {
     let (mutants, mut others) = (lab.mutants.clone(), None);
-    for (number, mutant) in mutants.iter().filter(|(_, mutant)| !killed.contains(&mutant.id)) {
-        if Instant::now() >= deadline || chosen.is_empty() {
+    let alive = Vec::from_iter(mutants.iter().filter(|(_, mutant)| !killed.contains(&mutant.id)));
+    for (turn, (number, mutant)) in alive.iter().enumerate() {
+        if lab.now() >= deadline || chosen.is_empty() {
             break;
         }
         let all = Vec::from_iter(0..chosen.len());
+        // Most mutants die in their first job.
+        lab.expect_batches(|| {
+            let (_, calls, timeout) = batches(chosen, &all).swap_remove(0);
+            alive[turn..].iter().map(move |(number, _)| (calls.clone(), *number, timeout))
+        });
         let mut index = killer(lab, chosen, &all, *number)?;
         if let Some(found) = found.filter(|_| index.is_none()) {
             let pool = match &mut others {
@@ -215,7 +231,7 @@ pub fn select(
             .iter()
             .filter(|(_, own)| ran.contains(&own.line) && !["peer", "tag", "root"].contains(&own.operator));
         for (number, _) in met.rev().take(4) {
-            if !chosen[index].is_sharp && Instant::now() < deadline {
+            if !chosen[index].is_sharp && lab.now() < deadline {
                 killer(lab, chosen, &[index], *number)?;
             }
         }

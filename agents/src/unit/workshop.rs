@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 use tempfile::TempDir;
+use vali_exec::Campaign;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::assembly::{Assembly, Part};
@@ -52,10 +53,13 @@ pub struct Program {
     pub stillborn: BTreeSet<usize>,
 }
 
+/// Locked while the compiler runs, so that a second thread waits for it.
+type Made = Mutex<Option<Built<PathBuf>>>;
+
 pub struct Workshop {
     scratch: TempDir,
     harness: PathBuf,
-    objects: Mutex<HashMap<u64, Built<PathBuf>>>,
+    objects: Mutex<HashMap<u64, Arc<Made>>>,
 }
 
 impl Refusal {
@@ -102,9 +106,8 @@ impl Variant<'_> {
 
 impl Workshop {
     /// `harness` is the user's copy, if the tests have been delivered.
-    pub fn new(harness: Option<&Path>) -> Result<Workshop> {
-        let scratch =
-            tempfile::Builder::new().prefix("vali-").tempdir().context("cannot create a scratch folder")?;
+    pub fn new(harness: Option<&Path>, campaign: &Campaign) -> Result<Workshop> {
+        let scratch = campaign.scratch(Some("build"))?;
         let workshop =
             Workshop { harness: scratch.path().join(harness::FOLDER), scratch, objects: Mutex::default() };
         for (name, text) in harness::DELIVERED.iter().chain(&harness::OWN) {
@@ -152,10 +155,15 @@ impl Workshop {
         Ok(command)
     }
 
+    fn slot(&self, key: u64) -> Arc<Made> {
+        Arc::clone(self.objects.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default())
+    }
+
     fn make(&self, mut command: Command, extension: &str) -> Result<Built<PathBuf>> {
         let key = xxh3_64(format!("{command:?}").as_bytes());
-        let objects = || self.objects.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        if let Some(known) = objects().get(&key) {
+        let slot = self.slot(key);
+        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = &*slot {
             return Ok(known.clone());
         }
         let path = self.scratch.path().join(format!("{key:016x}.{extension}"));
@@ -169,8 +177,7 @@ impl Workshop {
         } else {
             Err(Refusal { messages, is_link: extension != "o" })
         };
-        objects().insert(key, made.clone());
-        Ok(made)
+        Ok(slot.insert(made).clone())
     }
 
     /// Only a part that `holds` the subject gets probes, but all get the variant's sanitizers.
@@ -206,6 +213,9 @@ impl Workshop {
 
     /// The object of `part` with other preprocessed text.
     pub fn object_of(&self, assembly: &Assembly, part: &Part, text: &[u8]) -> Result<Built<PathBuf>> {
+        // Another thread may have the same text, and must not remove it under this one's compiler.
+        let turn = self.slot(xxh3_64(text));
+        let _turn = turn.lock().unwrap_or_else(PoisonError::into_inner);
         let mut own = Part {
             file: self.file(if part.is_cxx { "mutated.ii" } else { "mutated.i" }, text)?,
             ..part.clone()

@@ -9,7 +9,7 @@ use vali_report::text::count;
 
 use crate::output;
 
-/// Forget all recorded runs. Generated tests, and a language model's cached replies, stay
+/// Forget all recorded runs and interrupted campaigns. Generated tests, and a language model's cached replies, stay
 #[derive(Args)]
 #[command(after_help = "Example:\n  vali clean && vali run -- ctest")]
 pub struct Clean {

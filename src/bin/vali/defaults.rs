@@ -13,7 +13,8 @@ use vali_exec::{ConfigFile, hint};
 
 const FORMAT: &str = "1";
 /// Keys outside a table, which are for each command that has them.
-const SHARED: [&str; 7] = ["k", "max-depth", "context", "proof-budget", "launcher", "threads", "timeout"];
+const SHARED: [&str; 8] =
+    ["k", "max-depth", "context", "proof-budget", "launcher", "threads", "timeout", "jobs"];
 /// Keys that are no options.
 const OTHERS: [&str; 3] = ["format", "suppress", "waiver"];
 

@@ -11,6 +11,7 @@ use vali_exec::{Executable, Invocation, Launcher, Store, Suppressions};
 use vali_model::Program;
 use vali_report::text::count;
 
+use crate::campaign::CampaignOptions;
 use crate::options::{self, JobOptions};
 use crate::{input, output};
 
@@ -19,7 +20,7 @@ const TIMEOUT: Duration = Duration::from_secs(300);
 /// Run a program once for each way that its wildcard receives and probes can match
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  vali explore -n 4 -- ./farm\n  echo 8 3 2 | vali explore -n 3 --max-runs 50 -- ./gcd"
+    after_help = "Examples:\n  vali explore -n 4 -- ./farm\n  echo 8 3 2 | vali explore -n 3 --max-runs 50 -- ./gcd\n  vali explore -n 4 --jobs 16 --launcher srun -- ./farm"
 )]
 pub struct Explore {
     /// Start this many ranks
@@ -27,6 +28,8 @@ pub struct Explore {
     ranks: Option<u32>,
     #[command(flatten)]
     job: JobOptions,
+    #[command(flatten)]
+    campaign: CampaignOptions,
     /// Stop after this many schedules
     #[arg(long, value_name = "N", default_value_t = 500, value_parser = clap::value_parser!(u32).range(1..))]
     max_runs: u32,
@@ -43,7 +46,11 @@ impl Explore {
             bail!("say how many ranks {} takes, as -n 4", self.command[0]);
         }
         let (ranks, suppressions) = (self.ranks.unwrap_or(1), Suppressions::locate()?);
+        let (store, stdin) = (Store::locate()?, input::whole(self.job.stdin.as_deref())?);
+        let campaign =
+            self.campaign.begin(&store, ("explore", &self.command, ranks, &stdin, &self.job.name))?;
         let request = Exploration {
+            campaign: &campaign,
             executable: &executable,
             launcher: self.job.launcher.named()?.map_or_else(|| Launcher::find(&executable, ranks), Ok)?,
             folder: std::env::current_dir().context("cannot find the working folder")?,
@@ -51,12 +58,12 @@ impl Explore {
                 ranks,
                 threads: self.job.threads,
                 arguments: self.command[1..].to_vec(),
-                stdin: input::whole(self.job.stdin.as_deref())?,
+                stdin,
             },
             max_runs: self.max_runs as usize,
             timeout: self.job.timeout.unwrap_or(TIMEOUT),
             name: self.job.name.unwrap_or("explore".into()),
-            store: &Store::locate()?,
+            store: &store,
             suppressions: &suppressions,
         };
         let layouts = Layouts::new(&program, units.iter().map(|(hash, unit)| (*hash, unit)));

@@ -14,6 +14,7 @@ use vali_eval::{Coverage, Ending, Events, Layouts};
 use vali_exec::{Executable, Invocation, Launcher, Store, Suppressions, program_of, read_waivers};
 use vali_report::{Evidence, Report, printable, text, with_waivers};
 
+use crate::campaign::CampaignOptions;
 use crate::model_options::{self, ModelOptions};
 use crate::options::{self, JobOptions, ViewOptions};
 use crate::units::{self, UnitOptions};
@@ -33,6 +34,8 @@ pub struct Generate {
     pub ranks: Option<RangeInclusive<u32>>,
     #[command(flatten)]
     pub job: JobOptions,
+    #[command(flatten)]
+    pub campaign: CampaignOptions,
     /// The folder for the tests. Those that are there already stay
     #[arg(long, value_name = "DIR", default_value = "vali-tests")]
     pub out: PathBuf,
@@ -98,7 +101,11 @@ impl Generate {
         let all = Vec::from_iter(criteria::ALL);
         let store = Store::locate()?;
         let model = self.model.client(&store)?;
+        let stdin = input::whole(self.job.stdin.as_deref())?;
+        let campaign =
+            self.campaign.begin(&store, ("gen", &self.command, &ranks, &stdin, &self.out, self.seed))?;
         let request = Request {
+            campaign: &campaign,
             executable: &executable,
             launcher: self
                 .job
@@ -110,7 +117,7 @@ impl Generate {
                 ranks: *ranks.start(),
                 threads: self.job.threads,
                 arguments: self.command[1..].to_vec(),
-                stdin: input::whole(self.job.stdin.as_deref())?,
+                stdin,
             },
             ranks,
             criteria: if self.view.criteria.is_empty() { &all } else { &self.view.criteria },

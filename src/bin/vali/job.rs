@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use vali_eval::{Ending, FindingKind, Layouts};
-use vali_exec::{Executable, Launch, Launcher, Limits, Recordings, Setting, Store, Suppressions};
+use vali_exec::{Executable, Launch, Launcher, Limits, NodeStore, Recordings, Setting, Store, Suppressions};
 use vali_report::{findings_of, text};
 
 use crate::{input, output};
@@ -22,6 +22,8 @@ pub struct Job<'a> {
     pub stdin: Option<File>,
     pub timeout: Option<Duration>,
     pub check_buffers: bool,
+    /// Where ranks record on their own nodes, until the job has ended.
+    pub node_dir: Option<PathBuf>,
     /// The job whose MPI choices it is to make.
     pub repeats: Option<&'a vali_eval::Job>,
 }
@@ -53,9 +55,17 @@ impl Job<'_> {
         let (mut recording, begun) =
             store.begin_anyway(self.name.clone(), shown, self.ranks, self.setting.clone());
         begun.unwrap_or_else(|error| output::warn(&[format!("{error:#}; the program runs all the same")]));
+        let (job, mut on_nodes) = (launcher.as_ref().zip(self.ranks), None);
         let mut run = || {
-            let mut launch =
-                Launch::new(&words, launcher.as_ref().zip(self.ranks), self.setting.threads, &recording)?;
+            let nodes = self
+                .node_dir
+                .as_deref()
+                .zip(job)
+                .map(|(folder, job)| NodeStore::new(folder, job, &recording));
+            let nodes = nodes.transpose()?;
+            words.splice(0..0, nodes.iter().flat_map(NodeStore::prefix));
+            let mut launch = Launch::new(&words, job, self.setting.threads, &recording)?;
+            nodes.iter().for_each(|nodes| nodes.attach(&mut launch.command));
             launch.limits = Limits { time: self.timeout, stall: Some(Limits::STALL), ..Limits::default() };
             if self.ranks.is_some() || self.stdin.is_some() {
                 launch.command.stdin(
@@ -70,7 +80,12 @@ impl Job<'_> {
                 launch.check_buffers();
             }
             self.repeats.iter().try_for_each(|job| launch.repeat(job))?;
-            launch.run()
+            let ended = launch.run()?;
+            if let Some(nodes) = nodes {
+                output::warn(&Vec::from_iter(nodes.gather().err().map(|error| format!("{error:#}"))));
+                on_nodes = Some(nodes.path);
+            }
+            anyhow::Ok(ended)
         };
         let ending = match run() {
             Ok((ending, _)) => ending,
@@ -92,8 +107,16 @@ impl Job<'_> {
                 self.timeout.unwrap_or_default().as_secs_f64()
             ));
         }
+        let reported: u32 = runs.iter().map(vali_eval::Run::ranks_reported).sum();
+        if let Some(path) = on_nodes.filter(|_| Some(reported) < self.ranks) {
+            warnings.push(format!(
+                "traces may be left on the nodes; copy each node's {} here, and add it with `vali merge`",
+                path.display()
+            ));
+        }
         let is_empty = runs.iter().all(|run| run.jobs.is_empty());
         if is_empty && is_partial {
+            output::warn(&warnings);
             vali::say("vali: nothing could be recorded");
             return Ok(ending.status());
         }
@@ -126,7 +149,7 @@ impl Job<'_> {
             self.command[1..].iter().find_map(|word| Executable::open(word).ok()).ok_or(error)
         });
         match (executable, self.setting.launcher.as_deref().map(Launcher::named).transpose()?) {
-            (Ok(_), Some(named)) => Ok(named),
+            (Ok(executable), Some(named)) => Ok(named.suited_to(&executable)),
             (Ok(executable), None) => Launcher::find(&executable, ranks),
             (Err(_), Some(named)) if is_script(&self.command[0]) => Ok(named),
             (Err(error), None) if is_script(&self.command[0]) => {

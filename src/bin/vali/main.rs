@@ -1,6 +1,7 @@
 //! The `vali` command.
 
 mod analyze;
+mod campaign;
 mod clean;
 mod defaults;
 mod doctor;

@@ -44,6 +44,9 @@ impl Merge {
             let merged =
                 store.merge(other, moves.as_ref()).with_context(|| format!("cannot merge {path}"))?;
             let mut line = format!("{path}: added {}", count(merged.added, "run"));
+            if merged.joined > 0 {
+                line += &format!(", and {} of runs that were there", count(merged.joined, "rank"));
+            }
             if merged.known > 0 {
                 line += &format!(", had {} already", merged.known);
             }

@@ -6,9 +6,11 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use vali_agents::mutate::{self, Campaign, Fate, Score};
 use vali_agents::unit::Suite;
+use vali_exec::Store;
 use vali_model::Program;
 use vali_report::printable;
 
+use crate::campaign::CampaignOptions;
 use crate::options::LauncherOption;
 use crate::output;
 use crate::units::{self, Format};
@@ -16,7 +18,7 @@ use crate::units::{self, Format};
 /// Plant small faults in the functions under test, and list those that the unit tests miss
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  vali mutate\n  vali mutate vali-tests/halo_test.cpp --function halo_exchange"
+    after_help = "Examples:\n  vali mutate --jobs 8\n  vali mutate vali-tests/halo_test.cpp --function halo_exchange"
 )]
 pub struct Mutate {
     /// The folder of unit tests, or one file of them
@@ -33,6 +35,8 @@ pub struct Mutate {
     trust_model: bool,
     #[command(flatten)]
     launcher: LauncherOption,
+    #[command(flatten)]
+    campaign: CampaignOptions,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -45,7 +49,10 @@ impl Mutate {
             "there are no unit tests in {}; write some with `vali gen FILE`",
             self.tests.display()
         );
-        let rules = units::rules(&self.launcher, None, None, self.trust_model)?;
+        let running = self
+            .campaign
+            .begin(&Store::locate()?, ("mutate", &self.tests, &self.functions, self.held_out))?;
+        let rules = units::rules(&running, &self.launcher, None, None, self.trust_model)?;
         let campaign = |progress: &(dyn Fn(&str) + Sync)| {
             mutate::campaign(&Campaign {
                 suite: &suite,

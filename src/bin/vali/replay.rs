@@ -51,6 +51,7 @@ impl Replay {
             stdin,
             timeout: self.timeout,
             check_buffers: true,
+            node_dir: None,
             repeats: Some(recorded),
         };
         job.record(&store, &suppressions)

@@ -1,6 +1,7 @@
 //! `vali run`.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
@@ -12,7 +13,9 @@ use crate::options::{self, JobOptions};
 
 /// Run a program and record what it exercises
 #[derive(Args)]
-#[command(after_help = "Examples:\n  vali run -n 3 -- ./gcd < input.txt\n  vali run -- make check")]
+#[command(
+    after_help = "Examples:\n  vali run -n 3 -- ./gcd < input.txt\n  vali run -- make check\n  vali run -n 256 --launcher srun --node-dir /tmp -- ./solver"
+)]
 pub struct Run {
     /// Start this many ranks. Without it, the command starts its own jobs
     #[arg(short = 'n', value_name = "RANKS", value_parser = options::ranks, allow_negative_numbers = true)]
@@ -22,6 +25,9 @@ pub struct Run {
     /// Also find buffers that change while they are being sent; this reads each one twice
     #[arg(long)]
     check_buffers: bool,
+    /// Record in this folder of each node's own disk, and gather the traces when the job has ended
+    #[arg(long, value_name = "DIR", requires = "ranks")]
+    node_dir: Option<PathBuf>,
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
@@ -37,6 +43,7 @@ impl Run {
             stdin: self.job.stdin.as_deref().map(input::open).transpose()?,
             timeout: self.job.timeout,
             check_buffers: self.check_buffers,
+            node_dir: self.node_dir,
             repeats: None,
         };
         job.record(&Store::locate()?, &Suppressions::locate()?)

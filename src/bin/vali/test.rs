@@ -15,6 +15,7 @@ use vali_exec::{Executable, Store};
 use vali_report::junit::{self, Tested};
 use vali_report::printable;
 
+use crate::campaign::CampaignOptions;
 use crate::options::LauncherOption;
 use crate::{output, units};
 
@@ -27,6 +28,8 @@ pub struct Test {
     cases: PathBuf,
     #[command(flatten)]
     launcher: LauncherOption,
+    #[command(flatten)]
+    campaign: CampaignOptions,
     /// Also write the results to this file, as JUnit XML
     #[arg(long, value_name = "PATH")]
     junit: Option<PathBuf>,
@@ -53,35 +56,41 @@ impl Test {
         );
         let cases = paths.iter().map(|path| Case::read(path)).collect::<Result<Vec<_>>>()?;
         let (store, mut checkers, mut tested) = (Store::locate()?, HashMap::new(), Vec::new());
-        for (path, case) in paths.iter().zip(&cases) {
-            let checker =
-                match checkers.entry(self.program.clone().unwrap_or_else(|| case.program.clone().into())) {
-                    Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(new) => {
-                        let checker = Checker::new(Executable::open(new.key())?, self.launcher.named()?)?;
-                        new.insert(checker)
+        let campaign = self.campaign.begin(&store, ("test", &self.cases, &self.program))?;
+        let program = |case: &Case| self.program.clone().unwrap_or_else(|| case.program.clone().into());
+        for case in &cases {
+            if let Entry::Vacant(new) = checkers.entry(program(case)) {
+                let checker = Checker::new(Executable::open(new.key())?, self.launcher.named()?)?;
+                new.insert(checker).campaign = campaign.clone();
+            }
+        }
+        let check = |(path, case): &(&PathBuf, &Case)| {
+            let start = Instant::now();
+            Ok((checkers[&program(case)].check(case, path, &store)?, start.elapsed()))
+        };
+        let checked =
+            campaign.each(&Vec::from_iter(paths.iter().zip(&cases)), check, |(path, _), (outcome, time)| {
+                let (line, failure) = match outcome {
+                    Outcome::Passed => (format!("ok      {}", path.display()), None),
+                    Outcome::Failed(reason) => {
+                        (format!("FAILED  {}: {reason}", path.display()), Some(reason))
                     }
                 };
-            let start = Instant::now();
-            let outcome = checker.check(case, path, &store);
-            if let Some(signal) = vali_exec::interrupted() {
-                return Ok(Ending::Interrupted(signal).status());
-            }
-            let (line, failure) = match outcome? {
-                Outcome::Passed => (format!("ok      {}", path.display()), None),
-                Outcome::Failed(reason) => (format!("FAILED  {}: {reason}", path.display()), Some(reason)),
-            };
-            let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
-            tested.push(Tested { name, time: start.elapsed(), failure });
-            output::emit(&(printable(&line) + "\n"), None)?;
+                let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
+                tested.push(Tested { name, time, failure });
+                output::emit(&(printable(&line) + "\n"), None)
+            });
+        if let Some(signal) = vali_exec::interrupted() {
+            return Ok(Ending::Interrupted(signal).status());
         }
+        checked?;
         let mut report = |Checked { name, time, failure }: Checked| {
             let text =
                 failure.as_ref().map_or(format!("ok      {name}"), |own| format!("FAILED  {name}: {own}"));
             tested.push(Tested { name, time, failure });
             output::emit(&(Vec::from_iter(text.lines().map(printable)).join("\n        ") + "\n"), None)
         };
-        let rules = units::rules(&self.launcher, None, None, self.trust_model)?;
+        let rules = units::rules(&campaign, &self.launcher, None, None, self.trust_model)?;
         if has_units
             && let Err(status) = units::watched(|_| unit::check(&suite, &rules, &store, &mut report))?
         {

@@ -12,7 +12,7 @@ use vali_agents::sources::Sources;
 use vali_agents::unit::{
     self, Aim, FunctionSummary, Model, Prompting, Recipes, Request, Rules, Summary, Writing,
 };
-use vali_exec::{Store, Suppressions};
+use vali_exec::{Campaign, Store, Suppressions};
 use vali_model::Program;
 use vali_report::{printable, text};
 
@@ -93,13 +93,20 @@ impl UnitOptions {
 }
 
 pub fn rules(
+    campaign: &Campaign,
     launcher: &LauncherOption,
     timeout: Option<Duration>,
     mebibytes: Option<u32>,
     trusts_model: bool,
 ) -> Result<Rules> {
     let memory = u64::from(mebibytes.unwrap_or(MEBIBYTES)) << 20;
-    Ok(Rules { launcher: launcher.named()?, timeout: timeout.unwrap_or(TIMEOUT), memory, trusts_model })
+    Ok(Rules {
+        campaign: campaign.clone(),
+        launcher: launcher.named()?,
+        timeout: timeout.unwrap_or(TIMEOUT),
+        memory,
+        trusts_model,
+    })
 }
 
 /// Does `work` under a spinner. The inner error is the exit status after an interruption.
@@ -130,6 +137,8 @@ pub fn json(
 
 pub fn generate(command: &Generate, files: Vec<PathBuf>) -> Result<u8> {
     let (own, store) = (&command.units, Store::locate()?);
+    let campaign =
+        command.campaign.begin(&store, ("gen", &files, &own.functions, &command.out, command.seed))?;
     let mut usage = None;
     let summary = watched(|progress| {
         let client = command.model.client(&store)?;
@@ -164,7 +173,13 @@ pub fn generate(command: &Generate, files: Vec<PathBuf>) -> Result<u8> {
             seed: command.seed,
             rounds: own.rounds.unwrap_or(unit::MAX_ROUNDS),
             out: command.out.clone(),
-            rules: rules(&command.job.launcher, command.job.timeout, command.memory, own.trust_model)?,
+            rules: rules(
+                &campaign,
+                &command.job.launcher,
+                command.job.timeout,
+                command.memory,
+                own.trust_model,
+            )?,
             model,
             graph: &Graph::load(&own.patterns)?,
             store: &store,

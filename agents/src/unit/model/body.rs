@@ -104,13 +104,15 @@ fn try_mutants(
 ) -> Result<()> {
     let file = station.workshop.file(critic::FILE, code::file(station.preamble, &[test]).0.as_bytes())?;
     let Ok(program) = station.build(&file, Main::Tests, Variant::Mutated(shown))? else { return Ok(()) };
-    let mut jobs = station.jobs(&program)?;
-    for (mutant, own) in (1..)
-        .zip(shown)
-        .filter(|(number, own)| !program.stillborn.contains(number) && !killed.contains(&own.id))
-    {
-        let trial =
-            jobs.run(Job { mutant, timeout: Some(MUTANT_TIMEOUT), ..critic::job(test, test.ranks()[0]) })?;
+    let jobs = station.jobs(&program)?;
+    let is_alive =
+        |(number, own): &(usize, &Mutant)| !program.stillborn.contains(number) && !killed.contains(&own.id);
+    let alive = Vec::from_iter((1..).zip(shown).filter(is_alive));
+    for (turn, &(mutant, own)) in alive.iter().enumerate() {
+        let job =
+            |mutant| Job { mutant, timeout: Some(MUTANT_TIMEOUT), ..critic::job(test, test.ranks()[0]) };
+        jobs.expect(|| alive[turn..].iter().map(|(mutant, _)| job(*mutant)));
+        let trial = jobs.run(job(mutant))?;
         if !critic::has_passed(&trial) {
             test.is_sharp |= critic::failure(&trial).contains(": Failure");
             test.kills.insert(own.id.clone());

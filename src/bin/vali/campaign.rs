@@ -1,0 +1,59 @@
+//! The options of the commands that run many jobs, and what is said when one resumes.
+
+use std::hash::Hash;
+use std::ops::Deref;
+
+use anyhow::Result;
+use clap::Args;
+use vali_exec::{Campaign, Start, Store};
+use vali_report::printable;
+use vali_report::text::count;
+
+use crate::output;
+
+#[derive(Args)]
+pub struct CampaignOptions {
+    /// Run this many MPI jobs at a time: on this host's cores or, with --launcher srun, wherever Slurm puts them
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    jobs: u16,
+    /// Start again, even if the same command was interrupted before
+    #[arg(long)]
+    fresh: bool,
+}
+
+/// Ends its campaign when it is dropped.
+pub struct Running(Campaign);
+
+impl CampaignOptions {
+    /// `purpose` tells it from the other campaigns that may have been interrupted in this folder.
+    pub fn begin(&self, store: &Store, purpose: impl Hash) -> Result<Running> {
+        let (campaign, start) = Campaign::begin(store, purpose, self.jobs.into(), self.fresh)?;
+        match start {
+            Start::New => {}
+            Start::Resumed(trials) => {
+                vali::say(format!("vali: resuming after {}; --fresh starts again", count(trials, "job")));
+            }
+            Start::Outdated(file) => {
+                vali::say(printable(&format!("vali: starting again, since {file} has changed")));
+            }
+            Start::Unkept(reason) => output::warn(&[format!("{reason}; progress is not kept")]),
+        }
+        Ok(Running(campaign))
+    }
+}
+
+impl Deref for Running {
+    type Target = Campaign;
+
+    fn deref(&self) -> &Campaign {
+        &self.0
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if self.0.end() {
+            vali::say("vali: the same command resumes from here");
+        }
+    }
+}

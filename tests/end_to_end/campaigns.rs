@@ -1,0 +1,175 @@
+//! `--jobs`, resuming, and jobs whose ranks record in different places. `suites/` has real hosts and Slurm.
+
+use std::collections::BTreeSet;
+
+use crate::schedules::{ORDERS, orders};
+use crate::support::*;
+
+/// MPICH's launcher. It logs how many of its kind are running, and signals vali when the log has `$STOP` lines.
+const COUNTING: &str = r#"#!/bin/sh
+here=$(dirname "$0")
+touch "$here/running/$$"
+ls "$here/running" | wc -l >>"$here/log"
+if [ "$(wc -l <"$here/log")" = "$STOP" ]; then rm "$here/running/$$"; kill "-$SIGNAL" $PPID; exec sleep 60; fi
+mpiexec.mpich "$@"
+status=$?
+rm "$here/running/$$"
+exit $status
+"#;
+const COUNTED: &str = r#"--launcher "'$PWD/.bin/mpiexec-counting'""#;
+/// Each of its branches takes another input.
+const STEPS: &str = r#"#include <stdio.h>
+#include <stdlib.h>
+int main(int argc, char **argv) {
+  int a = atoi(argv[1]), b = atoi(argv[2]);
+  if (a == 77) puts(b == 41 ? "both" : "first");
+  else if (b > 3 * a) puts(a % 5 == 2 ? "far, odd" : "far");
+  return a < 0;
+}
+"#;
+
+fn counting() -> Project {
+    let project = Project::new(MPICH);
+    project.write(".bin/mpiexec-counting", COUNTING);
+    project.sh("chmod +x .bin/*; mkdir .bin/running");
+    project
+}
+
+/// How many jobs have started since the last call, and the most at a time.
+fn launches(project: &Project) -> (usize, usize) {
+    let log = project.sh("cat .bin/log; rm -f .bin/log .bin/running/*").stdout;
+    (log.lines().count(), log.lines().map(|line| line.parse().unwrap()).max().unwrap())
+}
+
+#[test]
+fn explore_runs_each_order_once_with_three_at_a_time() {
+    let project = counting();
+    project.build("orders", ORDERS, "");
+    let explore = format!("vali explore -n 4 -j 3 --timeout 60 {COUNTED} -- ./orders recv 312");
+    let said = project.try_sh(&explore).exits(1).stdout;
+    assert!(
+        said.starts_with("Ran 6 schedules, of which 1 did not") && said.contains("was exhaustive"),
+        "{said}"
+    );
+    assert!(said.contains(": message-race: "), "{said}");
+    let orders = orders(&project);
+    assert_eq!((orders.len(), BTreeSet::from_iter(&orders).len()), (6, 6));
+    assert!((2..=3).contains(&launches(&project).1));
+    assert!(!project.path(".vali/campaigns").exists());
+}
+
+#[test]
+fn explore_goes_on_from_where_it_was_stopped_or_killed() {
+    let project = counting();
+    project.build("orders", ORDERS, "");
+    let explore = format!("vali explore -n 4 --timeout 60 {COUNTED} -- ./orders recv none");
+    let stopped = project.try_sh(&format!("STOP=3 SIGNAL=TERM {explore} >first.log")).exits(143);
+    assert!(stopped.stderr.contains("the same command resumes"), "{}", stopped.stderr);
+    assert_eq!(orders(&project).len(), 2);
+    project.try_sh(&format!("STOP=6 SIGNAL=KILL {explore} >first.log; true")).exits(137);
+    assert_eq!((orders(&project).len(), launches(&project).0), (4, 6));
+
+    let done = project.sh(&explore);
+    assert!(done.stderr.contains("resuming after 4 jobs"), "{}", done.stderr);
+    assert!(done.stdout.starts_with("Ran 6 schedules.\nThe search was exhaustive"), "{}", done.stdout);
+    let orders = orders(&project);
+    assert_eq!((orders.len(), BTreeSet::from_iter(&orders).len(), launches(&project).0), (6, 6, 2));
+}
+
+#[test]
+fn a_campaign_starts_again_after_a_change_or_when_told_to() {
+    let project = counting();
+    project.build("orders", ORDERS, "");
+    project.write("settings", "old");
+    let explore =
+        |options: &str| format!("vali explore -n 3 --timeout 60 {COUNTED} {options} -- ./orders recv none");
+    for (change, options, said) in [
+        ("echo new > settings", "", "settings has changed"),
+        ("touch orders", "", "orders has changed"),
+        ("true", "--fresh", ""),
+        ("vali clean; rmdir .vali", "", ""),
+    ] {
+        project.try_sh(&format!("STOP=2 SIGNAL=INT {}", explore(""))).exits(130);
+        launches(&project);
+        let done = project.sh(&format!("{change}; {}", explore(options)));
+        assert!(done.stderr.contains(said) && !done.stderr.contains("resuming"), "{}", done.stderr);
+        assert_eq!(launches(&project).0, 2, "{change}");
+    }
+}
+
+#[test]
+fn a_seed_gives_the_same_cases_whatever_the_jobs_and_the_interruptions() {
+    let project = counting();
+    project.build("steps", STEPS, "");
+    let search = |options: &str| {
+        format!("vali gen --seed 3 --budget 600 --criterion branches {options} -- ./steps 1 2")
+    };
+    let cases = |out: &str| project.sh(&format!("cd {out}; tail -n +1 *")).stdout;
+    let runs = |done: Done| done.stdout.split(" in ").next().unwrap().to_owned();
+    let alone = runs(project.sh(&search("--out .one")));
+    assert!(cases(".one").contains("both") && cases(".one").contains("far, odd"), "{}", cases(".one"));
+
+    let again = search(&format!("--out .other {COUNTED}"));
+    project.try_sh(&format!("STOP=9 SIGNAL=TERM {again}")).exits(143);
+    let resumed = project.sh(&again.replace("gen", "gen --jobs 3"));
+    assert!(resumed.stderr.contains("resuming after 8 jobs"), "{}", resumed.stderr);
+    assert_eq!((runs(resumed), cases(".other")), (alone, cases(".one")));
+    assert!((2..=3).contains(&launches(&project).1));
+
+    project.sh("sed -i s/both/neither/ .one/*");
+    let tested = project.try_sh("vali test .one").exits(1).stdout;
+    assert_eq!(project.try_sh(&format!("vali test .one -j 2 {COUNTED}")).exits(1).stdout, tested);
+    assert_eq!(launches(&project), (tested.lines().count() - 1, 2));
+}
+
+#[test]
+fn a_launcher_that_starts_nothing_fails_no_test() {
+    let project = Project::new(MPICH);
+    project.build("steps", STEPS, "");
+    project
+        .write("vali-tests/a.toml", "format = 1\nprogram = '../steps'\nfolder = '..'\nranks = 1\nexit = 0\n");
+    let done = project.try_sh(r#"vali test --launcher "sh -c 'echo the queue is closed; exit 1'""#).exits(2);
+    assert!(
+        done.stderr.contains("started no rank") && done.stderr.contains("the queue is closed"),
+        "{done:?}"
+    );
+}
+
+#[test]
+fn the_stores_of_a_jobs_nodes_merge_into_one_run() {
+    let project = Project::new(MPICH);
+    project.build("gcd", GCD, "");
+    let job = "echo 8 3 2 | timeout 60 mpiexec.mpich -n 1 env VALI_DIR=a ./gcd : -n 2 env VALI_DIR=b ./gcd";
+    project.sh(&format!("{job}; {job}"));
+    for merge in ["vali merge b; vali merge a b", "rm -r .vali; cp -r a .vali; vali merge b"] {
+        assert!(project.sh(merge).stdout.contains("of runs that were there"));
+        let report = project.json("report -n 3");
+        let reported =
+            Vec::from_iter(report["runs"].as_array().unwrap().iter().map(|run| &run["ranks_reported"]));
+        assert_eq!(reported, [3, 3]);
+        assert!(counts(&report, "all-sync-events-loop").0 >= 4);
+    }
+}
+
+#[test]
+fn traces_that_cannot_be_gathered_stay_on_their_nodes_and_join_their_run_later() {
+    let project = Project::new(MPICH);
+    project.build("gcd", GCD, "");
+    project.sh("echo 8 3 2 > in; vali run -n 3 --timeout 60 --stdin in --node-dir node -- ./gcd; rmdir node");
+    assert_eq!(counts(&project.json("report -n 3"), "all-sync-events-loop"), (4, 48));
+
+    project.write("once", "#!/bin/sh\nmkdir used && exec mpiexec.mpich \"$@\"");
+    let run = "vali run -n 3 --timeout 60 --stdin in --name late --launcher ./once --node-dir node -- ./gcd";
+    let said = project.sh(&format!("vali clean; chmod +x once; {run}")).stderr;
+    assert!(said.contains("cannot gather") && said.contains("add it with `vali merge`"), "{said}");
+    project.sh("vali merge node/*");
+    let report = project.json("report -n 3");
+    assert_eq!((&report["runs"][0]["name"], &report["runs"][0]["exit"]), (&"late".into(), &0.into()));
+    assert_eq!(counts(&report, "all-sync-events-loop"), (4, 48));
+
+    let done =
+        project.sh("VALI_DIR=in/store vali run -n 3 --timeout 60 --stdin in --node-dir other -- ./gcd");
+    assert!(done.stdout == "1\n" && done.stderr.contains("add it with `vali merge`"), "{done:?}");
+    project.sh("vali clean; vali merge other/*");
+    assert_eq!(counts(&project.json("report -n 3"), "all-sync-events-loop"), (4, 48));
+}
