@@ -1,9 +1,11 @@
 //! Other projects' tests, from Debian's packages: whatever passes plainly passes under vali.
 //! `scripts/suites` runs those that are ignored here.
 
+mod hosts;
 mod large;
 mod mbi;
 mod mpich;
+mod slurm;
 mod sundials;
 mod units;
 
