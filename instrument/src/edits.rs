@@ -21,7 +21,7 @@ pub struct Edits {
 
 impl Edits {
     /// Insertions at one offset stay in the order in which they were made.
-    pub fn insert(&mut self, at: usize, text: String) {
+    pub fn insert(&mut self, at: usize, text: impl Into<Vec<u8>>) {
         self.edits.push((at..at, Order::Point(self.edits.len()), text.into()));
     }
 
@@ -91,7 +91,7 @@ mod tests {
         edits.wrap(&(0..1), "C(", ")c".into());
         edits.wrap(&(0..3), "D(", ")d".into());
         edits.wrap(&(0..3), "E(", ")e".into());
-        edits.insert(0, "P;".into());
+        edits.insert(0, "P;");
         edits.replace(0..1, "z".into());
         let mut out = Vec::new();
         edits.apply(b"x+y;", 0, |offset| offset, None, &mut out);

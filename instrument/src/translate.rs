@@ -113,10 +113,11 @@ impl Translation {
         !blamed.is_empty()
     }
 
-    pub fn instrumented(&self, runtime: &Runtime) -> Result<Vec<u8>> {
+    /// With `is_tuned`, it uses more of the compiler, to run faster.
+    pub fn instrumented(&self, runtime: &Runtime, is_tuned: bool) -> Result<Vec<u8>> {
         let lowered = Vec::from_iter(self.functions.iter().flatten());
         let unmeasured = Vec::from_iter(self.unmeasured().map(|definition| &*definition.key));
-        probes::instrumented(&self.source, &self.unit(&lowered), &lowered, &unmeasured, runtime)
+        probes::instrumented(&self.source, &self.unit(&lowered), &lowered, &unmeasured, runtime, is_tuned)
     }
 
     fn unmeasured(&self) -> impl Iterator<Item = &Definition> {

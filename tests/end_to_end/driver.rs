@@ -53,6 +53,8 @@ fn every_way_to_an_object_measures_it() {
             "cp twice.c twice.txt; vali-cc -x c twice.txt -x none main.c",
             "vali-cc -x c - main.c < twice.c",
             "vali-cc -O2 -flto -c twice.c main.c; vali-cc -O2 -flto twice.o main.o",
+            "export VALI_CC=\"$MPICC -O2 -flto\"; vali-cc -c twice.c main.c; vali-cc twice.o main.o",
+            "vali-cc -O2 -masm=intel -mcmodel=large twice.c main.c",
             "vali-cc -c -x c-header all.h -o all.h.gch; vali-cc -include all.h twice.c main.c",
             "vali-cc -shared -fPIC twice.c -o libtwice.so; vali-cc main.c -L. -ltwice -Wl,-rpath,'$ORIGIN'",
             "VALI_CC=\"ccache $MPICC -O1\" vali-cc twice.c main.c",
@@ -105,4 +107,36 @@ fn filters_choose_the_files_and_a_system_folder_can_be_opted_in() {
     assert_eq!(files("VALI_ISYSTEM=dep VALI_EXCLUDE=$PWD/src"), set(["dep/lib.h", "third party/twice.c"]));
     let refused = project.try_sh("VALI_EXCLUDE='a[' vali-cc -c src/main.c").exits(2);
     assert!(refused.stderr.contains("VALI_EXCLUDE holds a bad pattern"), "{}", refused.stderr);
+}
+
+#[test]
+fn without_warnings_a_build_keeps_its_errors_and_dependency_files() {
+    for toolchain in TWO {
+        let project = Project::new(toolchain);
+        project.write("twice.c", format!("#include \"a.h\"\nstatic int unused;\n{TWICE}"));
+        project.write("a.h", "");
+        project.write("main.c", MAIN);
+        project.write("bad.c", "int f(void) { return missing; }\n");
+        for arguments in [
+            "-c twice.c -MD -MP -MT 'x y' -MF d; cat d",
+            "-c twice.c -MMD -o 'b $.o'; cat b*.d",
+            "-c twice.c main.c -MMD; cat twice.d main.d",
+            "-c bad.c",
+            "-c absent.c",
+            "main.c 2>&1 | grep -c 'undefined reference'",
+        ] {
+            let [plain, ours] = ["$MPICC", "VALI_WARNINGS=off vali-cc"].map(|compiler| {
+                let done = project.try_sh(&format!("rm -f d *.d *.o; {compiler} {arguments}"));
+                (done.status, done.stdout, done.stderr)
+            });
+            assert_eq!(ours, plain, "{arguments}");
+        }
+        assert!(project.sh("vali-cc -Wall -c twice.c").stderr.contains("unused"));
+        let quiet =
+            project.sh("export VALI_WARNINGS=off; vali-cc -Wall -c twice.c; vali-cc twice.o main.c; ./a.out");
+        assert_eq!((&*quiet.stderr, counts(&project.json("report"), "lines")), ("", (4, 4)));
+        assert!(
+            project.try_sh("VALI_WARNINGS=no vali-cc -c main.c").exits(2).stderr.contains("`on` or `off`")
+        );
+    }
 }

@@ -224,6 +224,11 @@ impl Arguments {
         ["--output=", "--output", "-o"].iter().find_map(|option| output.value_of(option)).map(PathBuf::from)
     }
 
+    /// Where `-c` puts the object of `source`.
+    pub fn object_of(&self, source: &Path) -> PathBuf {
+        self.output().unwrap_or_else(|| Path::new(source.file_name().unwrap_or_default()).with_extension("o"))
+    }
+
     /// Whether the command ends in a link. With only a header as input, it precompiles that.
     pub fn links(&self) -> bool {
         let is_header = |argument: &Argument| match &argument.language {

@@ -11,10 +11,12 @@ mod reading;
 mod response_files;
 mod sanitizer;
 mod shim;
+mod single_pass;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
@@ -58,21 +60,28 @@ pub fn compile(language: Language, words: &[OsString], warn: &mut dyn FnMut(Stri
             .context("cannot read standard input")?;
         plain.stdin(File::open(input)?);
     }
-    let mut child = plain.args(&shim).args(&words).spawn().with_context(|| compiler.not_found())?;
+    plain.args(&shim).args(&words);
+    let is_single_pass = single_pass::applies(&arguments)?;
+    let mut start_plain = || plain.spawn().with_context(|| compiler.not_found());
+    let mut child = (!is_single_pass).then(&mut start_plain).transpose()?;
     let build = Build {
         compiler: &compiler,
         arguments: &arguments,
         selection: &selection,
         input: input.as_deref(),
         is_sanitized,
+        writes_dependencies: is_single_pass,
     };
     let instrument = |(index, path, language): (usize, &Path, Language)| {
         (index, on_large_stack(|| build.object(path, language, &scratch.path().join(index.to_string()))))
     };
     let built = Vec::from_iter(arguments.sources().map(instrument));
-    let status = child.wait()?;
-    if !status.success() {
-        return Ok(exit_code(status));
+    if child.is_none() && built.iter().any(|(_, result)| result.is_err()) {
+        child = Some(start_plain()?);
+    }
+    let status = child.map(|mut child| child.wait()).transpose()?;
+    if let Some(failure) = status.filter(|status| !status.success()) {
+        return Ok(exit_code(failure));
     }
 
     let mut objects = BTreeMap::new();
@@ -86,10 +95,8 @@ pub fn compile(language: Language, words: &[OsString], warn: &mut dyn FnMut(Stri
     }
     if arguments.has(Role::CompileOnly) {
         for (index, object) in &objects {
-            let named_after_source =
-                || Path::new(arguments.0[*index].path().file_name().unwrap_or_default()).with_extension("o");
-            let output = arguments.output().unwrap_or_else(named_after_source);
-            if output.is_file() {
+            let output = arguments.object_of(arguments.0[*index].path());
+            if output.is_file() || status.is_none() {
                 build
                     .install(object, &output)
                     .with_context(|| format!("cannot write {}", output.display()))?;
@@ -98,7 +105,14 @@ pub fn compile(language: Language, words: &[OsString], warn: &mut dyn FnMut(Stri
     } else if !objects.is_empty() {
         let output =
             compiler.quietly(|command| command.args(&shim).args(with_objects(&arguments, &objects)))?;
-        if !output.status.success() {
+        if output.status.success() && status.is_none() {
+            std::io::stdout().write_all(&output.stdout)?;
+            std::io::stderr().write_all(&output.stderr)?;
+        } else if !output.status.success() {
+            let status = status.map_or_else(|| anyhow::Ok(start_plain()?.wait()?), Ok)?;
+            if !status.success() {
+                return Ok(exit_code(status));
+            }
             warn(format!(
                 "the program is not measured, since it does not link with probes: {}",
                 compiler::complaint(&output)

@@ -10,7 +10,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::arguments::{Arguments, Role};
 use super::compiler::{self, Compiler, Language};
-use super::{sanitizer, shim};
+use super::{sanitizer, shim, single_pass};
 use crate::Selection;
 use crate::front::{Source, canonical};
 use crate::translate::Translation;
@@ -26,6 +26,8 @@ pub struct Build<'a> {
     /// A copy of standard input, if that is a source.
     pub input: Option<&'a Path>,
     pub is_sanitized: bool,
+    /// The user's own compile may not run, so preprocessing writes its dependency files.
+    pub writes_dependencies: bool,
 }
 
 /// A source with its probes.
@@ -50,6 +52,9 @@ impl Build<'_> {
         let input = self.input.map(File::open).transpose()?;
         let output = compiler.quietly(|command| {
             command.args(arguments.words(&[Role::General, Role::Preprocessor]));
+            if self.writes_dependencies {
+                command.args(single_pass::dependency_options(arguments, &arguments.object_of(path)));
+            }
             input.into_iter().for_each(|file| _ = command.stdin(file));
             command
                 .args(["-E", "-dD", "-dI", "-v", "-w", "-x", name(language)])
@@ -75,8 +80,11 @@ impl Build<'_> {
                 || folder == Path::new("/usr/local/include")
         };
         let system = Vec::from_iter(folders.iter().map(|folder| canonical(folder)).filter(is_system));
-        let source =
+        let mut source =
             Source::new(&fs::read(&preprocessed)?, &|header| self.selection.is_foreign(header, &system));
+        source.dialect.is_unusual |= self.is_sanitized
+            || arguments.has_word(|word| word.starts_with(b"-flto"))
+            || rules_out_assembly(&output.stderr);
         let clang = clang_arguments(arguments, language, source.dialect.cxx, folders);
         Ok((source, clang))
     }
@@ -94,13 +102,18 @@ impl Build<'_> {
         let refusal = translation.refusal().map(|reason| format!("{reason}; see `vali doctor`"));
         let object = Object { path: object, text, language, refusal };
         for round in 0.. {
-            fs::write(&object.text, translation.instrumented(&runtime)?)?;
+            // What is there only for speed is the first to go.
+            fs::write(&object.text, translation.instrumented(&runtime, round == 0)?)?;
             let output = self.compile(&object, &object.path)?;
-            if output.status.success() {
+            let has_assembly = round == 0 && translation.source.dialect.takes_assembly();
+            if output.status.success() && !(has_assembly && is_bitcode(&fs::read(&object.path)?)) {
                 break;
             }
+            if round == 0 {
+                continue;
+            }
             let mut errors = compiler::errors(&output.stderr);
-            if round >= RETREATS {
+            if round > RETREATS {
                 errors.iter_mut().for_each(|error| error.0.clear());
             }
             if !translation.retreat(&errors) {
@@ -135,7 +148,9 @@ impl Build<'_> {
             return Ok(());
         }
         // A compiler cache may have made the plain one a link to its own copy.
-        fs::remove_file(output)?;
+        if output.exists() {
+            fs::remove_file(output)?;
+        }
         Ok(fs::copy(&object.path, output).map(drop)?)
     }
 }
@@ -149,6 +164,21 @@ fn search_list(verbose: &[u8]) -> Vec<PathBuf> {
     let lines =
         verbose.split(|byte| *byte == b'\n').skip_while(|line| !line.starts_with(b"#include <...>")).skip(1);
     lines.map_while(|line| Some(PathBuf::from(OsString::from_vec(line.strip_prefix(b" ")?.into())))).collect()
+}
+
+/// Whether the compiler has an option under which probes can't be assembly. `-v` shows an MPI wrapper's too.
+fn rules_out_assembly(verbose: &[u8]) -> bool {
+    let options = ["-flto", "-masm=", "-inline-asm=", "-mcmodel=", "-fsanitize", "-fsplit-stack", "-mabi="];
+    let verbose = String::from_utf8_lossy(verbose);
+    let lists =
+        verbose.lines().filter(|line| line.starts_with("COLLECT_GCC_OPTIONS=") || line.contains(" -cc1 "));
+    let words = Vec::from_iter(lists.flat_map(|line| line.split([' ', '\''])));
+    words.is_empty() || words.iter().any(|word| options.iter().any(|option| word.starts_with(option)))
+}
+
+/// Whether clang made it for LTO, which its `-v` doesn't show. The linker would mix up the assembly of two such.
+fn is_bitcode(object: &[u8]) -> bool {
+    !object.starts_with(b"\x7fELF") || object.windows(10).any(|bytes| bytes == b".llvm.lto\0")
 }
 
 /// The user's language options, and the real compiler's header search list. `year` is that of its C++ standard.

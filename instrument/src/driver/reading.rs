@@ -74,7 +74,14 @@ impl Compilation {
     fn preprocess_in(&self, folder: &Path) -> Result<(Source, Vec<OsString>)> {
         let arguments = Arguments::parse(&self.options.concat(), self.language == Language::Cxx);
         let (compiler, selection) = (&self.compiler, &Selection::from_environment()?);
-        let build = Build { compiler, arguments: &arguments, selection, input: None, is_sanitized: false };
+        let build = Build {
+            compiler,
+            arguments: &arguments,
+            selection,
+            input: None,
+            is_sanitized: false,
+            writes_dependencies: false,
+        };
         build.preprocess(&self.file, self.language, folder)
     }
 

@@ -75,26 +75,51 @@ impl Drop for TranslationUnit {
 }
 
 impl TranslationUnit {
-    pub fn parse(path: &Path, arguments: &[OsString]) -> Result<TranslationUnit> {
+    /// With `skips_system_bodies`, it reads no bodies of functions in C++ system headers, which is quicker.
+    pub fn parse(path: &Path, arguments: &[OsString], skips_system_bodies: bool) -> Result<TranslationUnit> {
         load()?;
-        let path = CString::new(path.as_os_str().as_bytes())?;
-        let arguments: Vec<CString> =
+        let name = CString::new(path.as_os_str().as_bytes())?;
+        let words: Vec<CString> =
             arguments.iter().map(|a| CString::new(a.as_bytes())).collect::<Result<_, _>>()?;
-        let pointers = Vec::from_iter(arguments.iter().map(|argument| argument.as_ptr()));
+        let pointers = Vec::from_iter(words.iter().map(|word| word.as_ptr()));
         let mut parsed =
             TranslationUnit { index: call!(clang_createIndex(0, 0)), unit: null_mut(), file: null_mut() };
-        let status = call!(clang_parseTranslationUnit2(
-            parsed.index,
-            path.as_ptr(),
-            pointers.as_ptr(),
-            pointers.len() as i32,
-            null_mut(),
-            0,
-            CXTranslationUnit_KeepGoing,
-            &mut parsed.unit
-        ));
-        ensure!(status == CXError_Success, "libclang could not parse it (error {status})");
-        parsed.file = call!(clang_getFile(parsed.unit, path.as_ptr()));
+        if skips_system_bodies {
+            // Only the indexer can, but it does not keep going after a fatal error.
+            let (action, mut callbacks) =
+                (call!(clang_IndexAction_create(parsed.index)), IndexerCallbacks::default());
+            let status = call!(clang_indexSourceFile(
+                action,
+                null_mut(),
+                &mut callbacks,
+                size_of::<IndexerCallbacks>() as u32,
+                CXIndexOptSkipParsedBodiesInSession,
+                name.as_ptr(),
+                pointers.as_ptr(),
+                pointers.len() as i32,
+                null_mut(),
+                0,
+                &mut parsed.unit,
+                CXTranslationUnit_None
+            ));
+            call!(clang_IndexAction_dispose(action));
+            if status != CXError_Success || parsed.diagnostics().any(|own| own.0 == CXDiagnostic_Fatal) {
+                return Self::parse(path, arguments, false);
+            }
+        } else {
+            let status = call!(clang_parseTranslationUnit2(
+                parsed.index,
+                name.as_ptr(),
+                pointers.as_ptr(),
+                pointers.len() as i32,
+                null_mut(),
+                0,
+                CXTranslationUnit_KeepGoing,
+                &mut parsed.unit
+            ));
+            ensure!(status == CXError_Success, "libclang could not parse it (error {status})");
+        }
+        parsed.file = call!(clang_getFile(parsed.unit, name.as_ptr()));
         Ok(parsed)
     }
 
@@ -104,15 +129,19 @@ impl TranslationUnit {
 
     /// The errors in the parsed file itself, each with its offset.
     pub fn errors(&self) -> Vec<(usize, String)> {
-        let error = |index| {
+        let errors = self.diagnostics().filter(|(severity, ..)| *severity >= CXDiagnostic_Error);
+        errors.filter_map(|(_, offset, message)| Some((offset?, message))).collect()
+    }
+
+    fn diagnostics(&self) -> impl Iterator<Item = (CXDiagnosticSeverity, Option<usize>, String)> {
+        (0..call!(clang_getNumDiagnostics(self.unit))).map(|index| {
             let diagnostic = call!(clang_getDiagnostic(self.unit, index));
             let offset = self.offset(call!(clang_getDiagnosticLocation(diagnostic)));
-            let is_error = call!(clang_getDiagnosticSeverity(diagnostic)) >= CXDiagnostic_Error;
+            let severity = call!(clang_getDiagnosticSeverity(diagnostic));
             let message = string(call!(clang_getDiagnosticSpelling(diagnostic)));
             call!(clang_disposeDiagnostic(diagnostic));
-            offset.filter(|_| is_error).map(|offset| (offset, message))
-        };
-        (0..call!(clang_getNumDiagnostics(self.unit))).filter_map(error).collect()
+            (severity, offset, message)
+        })
     }
 
     fn offset(&self, location: CXSourceLocation) -> Option<usize> {

@@ -75,7 +75,7 @@ struct Finder<'a> {
 
 /// Parses `path`, which holds the source's copy for clang.
 pub fn parse(source: &Source, path: &Path, arguments: &[OsString]) -> Result<Declarations> {
-    Ok(find(source, &TranslationUnit::parse(path, arguments)?))
+    Ok(find(source, &TranslationUnit::parse(path, arguments, source.dialect.cxx > 0)?))
 }
 
 /// As [`parse`], with what a caller of the file's functions must know.
@@ -84,7 +84,7 @@ pub fn parse_with_interface(
     path: &Path,
     arguments: &[OsString],
 ) -> Result<(Declarations, Interface)> {
-    let unit = TranslationUnit::parse(path, arguments)?;
+    let unit = TranslationUnit::parse(path, arguments, source.dialect.cxx > 0)?;
     Ok((find(source, &unit), super::interface::read(source, unit.root())))
 }
 

@@ -58,6 +58,9 @@ pub enum Hook {
     /// The hooks between these two are inside the construct. Its directive is rewritten for them.
     Open,
     Close(usize),
+    /// The hooks between these two are in a statement with a loop, whose text may be written twice.
+    Stretch(Span),
+    StretchEnd,
     /// Ahead of an expression.
     Before {
         span: Span,
@@ -200,6 +203,8 @@ pub struct Block {
     pub sealed: bool,
     /// It may not be appended to another: it is an MPI call's own.
     pub alone: bool,
+    /// Its test only reads variables, so it can't fail.
+    pub has_safe_test: bool,
 }
 
 impl Builder<'_> {

@@ -1,7 +1,7 @@
 //! Branches: conditions, and the operators that evaluate an operand only sometimes.
 
 use anyhow::{Result, bail};
-use vali_model::{Expr, Outcome, Slot};
+use vali_model::{BinaryOp, Expr, Outcome, Slot};
 
 use super::Builder;
 use super::blocks::{Access, AccessKind, BlockId, Hook};
@@ -22,6 +22,17 @@ fn deciding(tree: &Tree) -> &Tree {
             _ => tree,
         },
         _ => tree,
+    }
+}
+
+/// Whether an operation neither changes anything, nor can fault or throw.
+fn is_safe(tree: &Tree) -> bool {
+    match &tree.kind {
+        _ if matches!(tree.ty, Type::Dependent | Type::Other) => false,
+        Kind::Variable(variable) => !variable.reference,
+        Kind::Binary(op) => !matches!(op, BinaryOp::Div | BinaryOp::Rem),
+        Kind::Unary(op) => matches!(op, UnaryOp::Minus | UnaryOp::Complement | UnaryOp::Not),
+        kind => matches!(kind, Kind::Integer(_) | Kind::Inert(_) | Kind::Cast),
     }
 }
 
@@ -54,6 +65,7 @@ impl Builder<'_> {
                 match known {
                     Ok(holds) => self.leave(Some(if holds { yes } else { no }), start),
                     Err(test) => {
+                        self.block().has_safe_test = tree.all().all(is_safe);
                         let (taken, not_taken) = self.two_ways(test, start);
                         // Around `whole`, a hint such as `__builtin_expect` still sees its own operand.
                         self.hooks.push(Hook::Outcome {

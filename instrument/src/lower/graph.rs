@@ -8,7 +8,7 @@ use vali_model::{
 };
 
 use super::Probe;
-use super::blocks::{Access, Block, BlockId, Buffers, Way};
+use super::blocks::{Access, AccessKind, Block, BlockId, Buffers, Way};
 use super::witnesses::Witnesses;
 
 const MAX_LOOP_NESTING: u32 = 256;
@@ -22,6 +22,7 @@ pub struct Graph {
     pub calls: HashMap<BlockId, CallId>,
     pub regions: Table<NodeId, Option<usize>>,
     pub ways: Vec<(EdgeId, Way)>,
+    pub bare_tests: Table<NodeId, bool>,
     /// The node that each live block is, is a part of, or leads straight to.
     pub nodes: HashMap<BlockId, NodeId>,
 }
@@ -92,6 +93,8 @@ pub fn build(mut blocks: Blocks, function: &mut Function) -> Result<Graph> {
             graph.calls.insert(made.block, call);
             call
         });
+        let only_tests = block.accesses.iter().all(|access| access.kind == AccessKind::Test);
+        graph.bare_tests.push(block.has_safe_test && only_tests && !block.calls && block.lines.len() == 1);
         block.lines.sort_unstable();
         block.lines.dedup();
         graph.accesses.push(std::mem::take(&mut block.accesses));

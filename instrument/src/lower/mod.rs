@@ -20,6 +20,7 @@ mod opaque;
 mod openmp;
 mod requests;
 mod statements;
+mod stretches;
 mod teams;
 mod variables;
 mod witnesses;
@@ -109,6 +110,10 @@ pub struct Lowered {
     /// The parts of it that get no probes, each with the reason.
     pub left_out: Vec<(usize, String)>,
     pub form: Form,
+    /// The nodes that are nothing but a test which can't fail.
+    pub bare_tests: Table<NodeId, bool>,
+    /// Its body has no loop, and may be written twice.
+    pub is_stretch: bool,
 }
 
 /// What the language allows in a function's body.
@@ -239,5 +244,7 @@ pub fn lower(context: &Context, definition: &Definition) -> Result<Lowered> {
         region_of: graph.regions,
         left_out: builder.left_out,
         form,
+        bare_tests: graph.bare_tests,
+        is_stretch: form != Form::Expression && stretches::may_repeat(context, body, &body.span),
     })
 }

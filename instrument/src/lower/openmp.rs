@@ -69,6 +69,11 @@ fn loads(directive: &Directive, sections: usize) -> Vec<Load> {
     loads.into_iter().filter(|(_, has)| is_counted && *has).map(|(load, _)| load).collect()
 }
 
+/// Whether a loop construct concerns only the thread that meets it, and not the others of its team.
+fn is_one_threads_choice(directive: &Directive) -> bool {
+    matches!(&*directive.name, "simd" | "parallel for" | "parallel for simd")
+}
+
 /// The loops that a directive applies to, and the body of the innermost.
 fn nest<'t>(directive: &Directive, mut tree: &'t Tree) -> Option<(Vec<&'t Tree>, &'t Tree)> {
     let counts = directive.arguments("collapse").chain(directive.arguments("ordered"));
@@ -190,6 +195,12 @@ impl Builder<'_> {
         self.start_at(start, start);
         self.regions[index].before = self.current;
         self.clauses(directive, start);
+        // All threads of a team must meet the same worksharing loop, so only its body can have a copy.
+        let is_stretch = shape == Shape::Loops
+            && is_one_threads_choice(directive)
+            && body
+                .and_then(|body| nest(directive, body))
+                .is_some_and(|(_, inner)| self.open_stretch(inner, start..end));
         let copies = self.variables.copies.len();
         self.floor = pragma.end;
         // An exception can't leave a construct.
@@ -222,6 +233,7 @@ impl Builder<'_> {
             self.start_apart(end, end);
         }
         self.regions[index].after = self.current;
+        self.hooks.extend(is_stretch.then_some(Hook::StretchEnd));
         self.text(end, "}");
 
         let shares_storage =
@@ -435,6 +447,7 @@ impl Builder<'_> {
         // `continue` ends a `do` that runs once, so the step after it always runs.
         self.text(at, " {");
         self.step(at, index, Step::Enter);
+        let is_stretch = !is_one_threads_choice(&directive) && self.open_stretch(body, at..end);
         self.hooks.push(Hook::Statement { at, listed: true, block: inside });
         self.text(at, " do ");
         (self.current, self.floor) = (inside, at);
@@ -442,6 +455,7 @@ impl Builder<'_> {
         elements.into_iter().for_each(|(declared, elements)| self.take_element(declared, elements));
         self.loop_body(body, again, (exit, None))?;
         self.text(end, " while (0);");
+        self.hooks.extend(is_stretch.then_some(Hook::StretchEnd));
         self.step(end, index, Step::Leave);
         self.text(end, "}");
         self.link(self.current, head);

@@ -133,7 +133,7 @@ impl Builder<'_> {
         }
         let (at, first_hook) = (self.opening(tree, listed), self.hooks.len());
         self.start(start, |block| Hook::Statement { at, listed, block });
-        self.plain_statement(tree)?;
+        self.stretch(tree, at, |builder| builder.plain_statement(tree))?;
         if std::mem::take(&mut self.may_throw) {
             self.interrupt(start);
         }

@@ -1,30 +1,37 @@
 //! What each probe of one function does, as C expressions.
 //!
-//! Per variable `v`, the local `__vali_d<v>` holds its latest def where a use needs to know, and
-//! `__vali_m<v>` the batch of messages that this def received, or 0.
+//! Per variable `v`, the local `__vali_h<v>` holds the bit of its latest def where a use needs to know, and
+//! `__vali_d<v>` its number where a bit won't do. `__vali_m<v>` is the batch of messages that this def
+//! received, or 0.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use vali_model::{
-    CallId, DefId, EdgeId, Function, Id, NodeId, Outcome, Table, UseId, UseKind, VarId, Watch, reaching_defs,
-};
+use vali_model::{CallId, DefId, Function, Id, NodeId, Table, UseId, UseKind, VarId, Watch};
 
-use super::Runtime;
+use super::layout::{Layout, Mark};
+use super::stretches::{Stretch, Stretches};
+use super::words::{Style, Words};
 use crate::lower::{BlockId, Form, Lowered, Probe};
+
+/// What the probes of a unit share.
+pub struct Shared {
+    pub words: Words,
+    pub style: Style,
+    pub is_cxx: bool,
+    /// Log every node.
+    pub paths: bool,
+}
 
 pub struct Actions<'a> {
     pub(super) lowered: &'a Lowered,
+    pub(super) layout: &'a Layout<'a>,
+    pub(super) stretches: &'a Stretches,
+    pub(super) shared: &'a mut Shared,
     function: &'a Function,
-    pub is_cxx: bool,
-    /// The function's first number in its unit.
-    first: u32,
-    paths: bool,
-    is_watched: bool,
-    defs: Table<NodeId, Vec<DefId>>,
-    uses: Table<NodeId, Vec<UseId>>,
-    tests: Table<EdgeId, Vec<UseId>>,
+    /// The stretch whose faster copy is being written.
+    pub(super) copy: Option<&'a Stretch>,
     /// Whether a message can reach each use.
-    gets_message: Table<UseId, bool>,
+    pub(super) gets_message: Table<UseId, bool>,
     has_def_local: Table<VarId, bool>,
     has_message_local: Table<VarId, bool>,
     /// The locals that the probes so far need, each with its declaration.
@@ -33,37 +40,38 @@ pub struct Actions<'a> {
     pub(super) needed: Vec<BTreeSet<String>>,
 }
 
+/// Marks that one test can set, and what follows them.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub marks: Vec<Mark>,
+    pub steps: Vec<String>,
+}
+
 impl<'a> Actions<'a> {
-    pub fn new(lowered: &'a Lowered, first: u32, runtime: &Runtime, is_cxx: bool) -> Self {
-        let function = &lowered.function;
+    pub fn new(layout: &'a Layout, stretches: &'a Stretches, shared: &'a mut Shared) -> Self {
+        let function = layout.function;
         let mut actions = Actions {
-            lowered,
-            is_cxx,
+            lowered: layout.lowered,
+            layout,
+            stretches,
+            shared,
             function,
-            first,
-            paths: runtime.paths,
-            is_watched: runtime.is_watched,
-            defs: function.nodes.filled(Vec::new()),
-            uses: function.nodes.filled(Vec::new()),
-            tests: function.edges.filled(Vec::new()),
+            copy: None,
             gets_message: function.uses.filled(false),
             has_def_local: function.variables.filled(false),
             has_message_local: function.variables.filled(false),
             locals: BTreeMap::new(),
             needed: Vec::new(),
         };
-        function.defs.entries().for_each(|(id, def)| actions.defs[def.node].push(id));
-        let receives = function.defs.iter().any(|def| !def.carries.is_empty());
-        let reaching = receives.then(|| reaching_defs(function, |_| true));
         for (id, used) in function.uses.entries() {
-            match used.kind {
-                UseKind::Predicate(edge) => actions.tests[edge].push(id),
-                _ => actions.uses[used.node].push(id),
-            }
             let carried = |def: &DefId| !function.defs[*def].carries.is_empty();
-            actions.gets_message[id] = !matches!(used.kind, UseKind::Send(_))
-                && reaching.as_ref().is_some_and(|reaching| reaching[id].iter().any(carried));
-            actions.has_def_local[used.variable] |= !matches!(used.watch, Watch::Sole(_));
+            actions.gets_message[id] =
+                !matches!(used.kind, UseKind::Send(_)) && layout.reaching[id].iter().any(carried);
+            actions.has_def_local[used.variable] |= match used.watch {
+                Watch::Sole(_) => false,
+                Watch::Cells { .. } => layout.bits[used.variable].is_none(),
+                Watch::Record => true,
+            };
             actions.has_message_local[used.variable] |= actions.gets_message[id];
         }
         actions
@@ -71,7 +79,7 @@ impl<'a> Actions<'a> {
 
     /// The process-wide number of one of the function's calls, uses, nodes or edges.
     pub fn number(&self, id: impl Id) -> String {
-        format!("__vali_u.base + {}u", self.first as usize + id.index())
+        format!("__vali_u.base + {}u", self.layout.first as usize + id.index())
     }
 
     /// The declarations that the function starts with.
@@ -103,72 +111,83 @@ impl<'a> Actions<'a> {
         self.declare("unsigned", &format!("{letters}{}", id.index()), "0")
     }
 
-    fn boolean(&self) -> &'static str {
-        if self.is_cxx { "bool" } else { "_Bool" }
-    }
-
     /// The function's first cell.
     pub fn cells(&mut self) -> String {
-        let ty = self.boolean();
-        self.declare(&format!("{ty} *"), "c", &format!("({ty} *)__vali_u.cells + {}", self.first))
+        let ty = if self.shared.is_cxx { "bool" } else { "_Bool" };
+        self.declare(&format!("{ty} *"), "c", &format!("({ty} *)__vali_u.cells + {}", self.layout.first))
     }
 
-    /// The locals that hold the latest def of `variable` and its messages, as far as it has them.
-    pub(super) fn trackers(&mut self, variable: VarId) -> [Option<String>; 2] {
-        [(self.has_def_local[variable], "d"), (self.has_message_local[variable], "m")]
-            .map(|(has, letter)| has.then(|| self.local(letter, variable)))
+    /// The local with the bit of a variable's latest def, or with `prefix` the one that keeps an earlier value.
+    pub(super) fn bit_local(&mut self, prefix: &str, variable: VarId) -> Option<String> {
+        let bits = self.layout.bits[variable]?;
+        Some(self.declare("unsigned", &format!("{prefix}h{variable}"), &format!("{}u", bits.of(bits.first))))
+    }
+
+    /// The locals that hold the latest def of `variable`, its bit and its messages, as far as it has them.
+    pub(super) fn trackers(&mut self, prefix: &str, variable: VarId) -> [Option<String>; 3] {
+        [
+            self.has_def_local[variable].then(|| self.local(&format!("{prefix}d"), variable)),
+            self.bit_local(prefix, variable),
+            self.has_message_local[variable].then(|| self.local(&format!("{prefix}m"), variable)),
+        ]
+    }
+
+    pub(super) fn tracks_def(&self, variable: VarId) -> bool {
+        self.has_def_local[variable] || self.layout.bits[variable].is_some()
     }
 
     pub(super) fn is_tracked(&self, variable: VarId) -> bool {
-        self.has_def_local[variable] || self.has_message_local[variable]
+        self.tracks_def(variable) || self.has_message_local[variable]
     }
 
-    /// The steps of a block's probe, and of those that borrow its hook.
-    pub fn steps(&mut self, block: BlockId) -> Vec<String> {
-        let (mut steps, mut stack, mut seen) = (Vec::new(), vec![(block, false)], BTreeSet::new());
-        while let Some((block, is_ready)) = stack.pop() {
-            let Some(probe) = self.lowered.probes.get(&block) else { continue };
-            if is_ready {
-                steps.extend(self.probe(probe));
-            } else if seen.insert(block.index()) {
-                stack.extend(probe.after.iter().rev().map(|after| (*after, false)));
-                stack.push((block, true));
-                stack.extend(probe.before.map(|before| (before, false)));
+    /// The steps of the probes at the hooks of `blocks`, with nothing between them.
+    pub fn steps(&mut self, blocks: &[BlockId]) -> Vec<String> {
+        let batches = self.batches(blocks);
+        batches.into_iter().flat_map(|batch| [self.mark(&batch.marks), batch.steps]).flatten().collect()
+    }
+
+    /// Marks join those before them, unless a step between the two changes what they read.
+    pub(super) fn batches(&mut self, blocks: &[BlockId]) -> Vec<Batch> {
+        let (layout, function) = (self.layout, self.function);
+        let (mut batches, mut batch, mut changed) = (Vec::new(), Batch::default(), BTreeSet::new());
+        for probe in blocks.iter().flat_map(|block| layout.probes(*block)) {
+            let mut marks = layout.marks(probe);
+            marks.retain(|mark| self.copy.is_none_or(|copy| !copy.marks.contains(mark)));
+            if marks
+                .iter()
+                .any(|mark| matches!(mark, Mark::Pair(id) if changed.contains(&function.uses[*id].variable)))
+            {
+                batches.push(std::mem::take(&mut batch));
+                changed.clear();
             }
+            batch.marks.extend(marks);
+            self.probe(probe, &mut batch.steps);
+            let defs = probe.node.iter().flat_map(|node| &layout.defs[*node]);
+            changed.extend(defs.map(|def| function.defs[*def].variable));
         }
-        steps
+        batches.push(batch);
+        batches
     }
 
     fn log_step(&mut self, kind: &str, id: impl Id) -> Option<String> {
-        let frame = self.paths.then(|| self.declare("unsigned", "f", "__vali_frame()"))?;
+        let frame = self.shared.paths.then(|| self.declare("unsigned", "f", "__vali_frame()"))?;
         Some(format!("__vali_step({frame}, __vali_{kind}, {})", self.number(id)))
     }
 
-    fn probe(&mut self, probe: &Probe) -> Vec<String> {
-        let function = self.function;
-        let (mut cells, mut steps) = (Vec::from_iter(probe.cell.map(|cell| cell.to_string())), Vec::new());
-        if let Some(edge) = probe.edge.filter(|edge| function.edges[*edge].outcome != Outcome::Always) {
-            steps.extend(self.log_step("edge", edge));
-            for id in self.tests[edge].clone() {
-                let prefix = if self.is_overwritten(id) { "o" } else { "" };
-                self.record_use(id, prefix, &mut cells, &mut steps);
-            }
-        }
+    /// What a probe does besides its marks.
+    fn probe(&mut self, probe: &Probe, steps: &mut Vec<String>) {
+        let (layout, function) = (self.layout, self.function);
+        let is_test = |id: &UseId| function.uses[*id].kind != UseKind::Computation;
+        steps.extend(layout.outcome(probe).and_then(|edge| self.log_step("edge", edge)));
+        steps.extend(layout.uses_at(probe).filter(is_test).filter_map(|id| self.log_use(id)));
         if let Some(node) = probe.node {
             steps.extend(self.log_step("node", node));
-            for id in self.uses[node]
-                .clone()
-                .into_iter()
-                .filter(|id| function.uses[*id].kind == UseKind::Computation)
-            {
-                self.record_use(id, "", &mut cells, &mut steps);
-            }
-            self.save_tested(node, &mut steps);
+            steps.extend(layout.uses_at(probe).filter(|id| !is_test(id)).filter_map(|id| self.log_use(id)));
+            self.save_tested(node, steps);
             if !function.nodes[node].call.is_some_and(|call| function.calls[call].mpi) {
-                self.define(node, &mut steps);
+                self.define(node, steps);
             }
         }
-        (!cells.is_empty()).then(|| self.mark(&cells)).into_iter().chain(steps).collect()
     }
 
     /// An MPI node's defs wait for its return: only then is it known which receives it completed.
@@ -181,7 +200,7 @@ impl<'a> Actions<'a> {
     /// For each send that `call` makes or starts, one more than the def that reaches its buffer.
     pub fn sent_defs(&mut self, call: CallId) -> Vec<(CallId, String)> {
         let mut sent = Vec::new();
-        for id in self.uses[self.function.calls[call].node].clone() {
+        for &id in &self.layout.uses[self.function.calls[call].node] {
             let used = &self.function.uses[id];
             let UseKind::Send(send) = used.kind else { continue };
             sent.push(match used.watch {
@@ -192,82 +211,60 @@ impl<'a> Actions<'a> {
         sent
     }
 
-    /// Whether the node that tests a variable goes on to define it, as `while (n--)` does.
-    fn is_overwritten(&self, id: UseId) -> bool {
+    /// `o` if the node that tests a variable goes on to define it, as `while (n--)` does. The use then reads
+    /// the locals with that prefix.
+    pub(super) fn prefix(&self, id: UseId) -> &'static str {
         let used = &self.function.uses[id];
-        !used.after_own_def
-            && self.defs[used.node].iter().any(|def| self.function.defs[*def].variable == used.variable)
+        let is_own = |def: &DefId| self.function.defs[*def].variable == used.variable;
+        let is_tested = matches!(used.kind, UseKind::Predicate(_)) && !used.after_own_def;
+        if is_tested && self.layout.defs[used.node].iter().any(is_own) { "o" } else { "" }
     }
 
     fn save_tested(&mut self, node: NodeId, steps: &mut Vec<String>) {
         let Some(edge) = self.function.nodes[node].edges.first() else { return };
-        for id in
-            self.tests[*edge].clone().into_iter().filter(|id| self.is_overwritten(*id)).collect::<Vec<_>>()
-        {
-            let variable = self.function.uses[id].variable;
-            for (wanted, letter) in
-                [(self.has_def_local[variable], "d"), (self.has_message_local[variable], "m")]
-            {
-                if wanted {
-                    steps.push(format!(
-                        "{} = {}",
-                        self.local(&format!("o{letter}"), variable),
-                        self.local(letter, variable)
-                    ));
-                }
+        for &id in &self.layout.tests[*edge] {
+            let (prefix, variable) = (self.prefix(id), self.function.uses[id].variable);
+            if !prefix.is_empty() {
+                let [saved, latest] = [prefix, ""].map(|prefix| self.trackers(prefix, variable));
+                let pairs = saved.into_iter().flatten().zip(latest.into_iter().flatten());
+                steps.extend(pairs.map(|(saved, latest)| format!("{saved} = {latest}")));
             }
         }
     }
 
-    fn record_use(&mut self, id: UseId, prefix: &str, cells: &mut Vec<String>, steps: &mut Vec<String>) {
-        let used = &self.function.uses[id];
-        if let Watch::Cells { cell, first, count } = used.watch {
-            let def = self.local(&format!("{prefix}d"), used.variable);
-            cells.push(format!("{cell} + __vali_among({def} - {first}u, {count})"));
+    /// The condition that the local `batch` holds messages which a use has not logged, and where it notes them.
+    pub(super) fn unlogged(&mut self, id: UseId, batch: &str) -> (String, String) {
+        let logged = self.local("l", id);
+        (format!("{batch} != {logged} && {batch}"), logged)
+    }
+
+    fn log_use(&mut self, id: UseId) -> Option<String> {
+        if !self.gets_message[id] || self.copy.is_some_and(|copy| copy.uses.contains(&id)) {
+            return None;
         }
-        if self.gets_message[id] {
-            let (batch, logged) = (self.local(&format!("{prefix}m"), used.variable), self.local("l", id));
-            let log = format!("__vali_use({logged} = {batch}, {})", self.number(id));
-            steps.push(format!("(__builtin_expect({batch} != {logged} && {batch}, 0) ? {log} : (void)0)"));
-        }
+        let batch = self.local(&format!("{}m", self.prefix(id)), self.function.uses[id].variable);
+        let (is_new, logged) = self.unlogged(id, &batch);
+        let log = format!("__vali_use({logged} = {batch}, {})", self.number(id));
+        Some(format!("(__builtin_expect({is_new}, 0) ? {log} : (void)0)"))
     }
 
     fn define(&mut self, node: NodeId, steps: &mut Vec<String>) {
-        let function = self.function;
-        for id in self.defs[node].clone() {
+        let (layout, function) = (self.layout, self.function);
+        for &id in &layout.defs[node] {
             let def = &function.defs[id];
             let batches = def.carries.iter().map(|call| format!("__vali_batch({})", self.number(*call)));
             let batch = batches.reduce(|a, b| format!("{a} | {b}")).unwrap_or_else(|| "0".into());
-            let mut sets = Vec::new();
-            if self.has_def_local[def.variable] {
-                sets.push(format!("{} = {id}", self.local("d", def.variable)));
-            }
-            if self.has_message_local[def.variable] {
-                sets.push(format!("{} = {batch}", self.local("m", def.variable)));
-            }
-            sets.extend(self.note_for_team(node, def.variable));
+            let bit = layout.bits[def.variable].map_or(0, |bits| bits.of(id));
+            let values = [id.to_string(), format!("{bit}u"), batch.clone()];
+            let locals = self.trackers("", def.variable).into_iter().zip(values);
+            let mut sets =
+                Vec::from_iter(locals.filter_map(|(local, value)| Some(format!("{} = {value}", local?))));
+            sets.extend(self.note_for_team(id));
             if def.certain {
                 steps.extend(sets);
             } else if !sets.is_empty() {
                 steps.push(format!("(({batch}) ? ({}) : 0)", sets.join(", ")));
             }
         }
-    }
-
-    /// Cells are written only while one is clear, so that threads share them without contention, and
-    /// written at once, so that they are in the trace whenever the process dies.
-    fn mark(&mut self, cells: &[String]) -> String {
-        let (first, ty) = (self.cells(), self.boolean());
-        if self.is_watched {
-            return format!(
-                "({})",
-                Vec::from_iter(cells.iter().map(|cell| format!("__vali_unseen(&{first}[{cell}])")))
-                    .join(", ")
-            );
-        }
-        let all_set = Vec::from_iter(cells.iter().map(|cell| format!("{first}[{cell}]"))).join(" & ");
-        let set = Vec::from_iter(cells.iter().map(|cell| format!("*({ty} volatile *)&{first}[{cell}] = 1")))
-            .join(", ");
-        format!("(__builtin_expect({all_set}, 1) ? (void)0 : (void)({set}))")
     }
 }

@@ -1,11 +1,13 @@
 //! The C that carries a probe at each kind of hook, without changing what the code around it means.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use vali_model::{Call, CallId, Id};
 
 use super::actions::Actions;
 use super::chains::Chains;
+use super::stretches::Stretch;
 use crate::edits::Edits;
 use crate::front::Source;
 use crate::front::lexer::Span;
@@ -23,31 +25,69 @@ struct Writer<'a> {
 }
 
 /// Adds the edits for one function.
-pub fn write<'a>(
-    source: &'a Source,
-    lowered: &'a Lowered,
-    actions: Actions<'a>,
-    chains: &'a Chains,
-    edits: &'a mut Edits,
-) {
+pub fn write<'a>(source: &'a Source, actions: Actions<'a>, chains: &'a Chains, edits: &'a mut Edits) {
+    let (lowered, whole) = (actions.lowered, actions.stretches.whole.as_ref());
     let mut writer = Writer { source, lowered, actions, chains, edits, hoisted: BTreeSet::new() };
-    let [mut entry, mut exit, mut dispatch] = [const { String::new() }; 3];
-    for hook in &lowered.hooks {
-        match hook {
-            Hook::Entry(block) => entry.extend(writer.probe(*block).map(|probe| probe + ";")),
-            Hook::Exit(block) => exit = writer.probe(*block).unwrap_or_default(),
-            Hook::Dispatch { block, labels } => dispatch = writer.dispatch(*block, labels),
-            _ => _ = writer.hook(hook),
-        }
-    }
+    let all = 0..lowered.hooks.len();
+    let copy = whole.map(|stretch| {
+        writer.copy(stretch, &lowered.body, |writer| {
+            let [entry, exit] = writer.hooks(all.clone());
+            writer.edits.wrap(&lowered.body, entry, exit);
+        })
+    });
+    let [entry, exit] = writer.hooks(all);
     // The body keeps a block of its own, since `__label__` and some pragmas must come first in theirs.
     if lowered.form != Form::Expression {
-        let open = format!("{{{}{}{entry}", writer.actions.preamble(), String::from_iter(writer.hoisted));
-        writer.edits.wrap(&lowered.body, open, format!("{exit};{dispatch}}}"));
+        let open = format!("{{{}{}", writer.actions.preamble(), String::from_iter(writer.hoisted));
+        let close = if copy.is_some() { "}}" } else { "}" };
+        let open = [open.into_bytes(), copy.unwrap_or_default(), entry.into_bytes()].concat();
+        writer.edits.wrap(&lowered.body, open, exit + close);
     }
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    /// Adds the edits for some hooks, and gives the statements that go before and after the function's body.
+    fn hooks(&mut self, range: Range<usize>) -> [String; 2] {
+        let (hooks, stretches) = (&self.lowered.hooks, self.actions.stretches);
+        let (mut entries, mut exit, mut dispatch) = (Vec::new(), String::new(), String::new());
+        let mut copied_end = None;
+        for index in range {
+            match (&hooks[index], stretches.loops.get(&index)) {
+                (Hook::Entry(block), _) => entries.push(*block),
+                (Hook::Exit(block), _) => exit = self.probe(*block).unwrap_or_default(),
+                (Hook::Dispatch { block, labels }, _) => dispatch = self.dispatch(*block, labels),
+                (Hook::Stretch(span), Some(stretch)) => {
+                    let length =
+                        hooks[index..].iter().take_while(|hook| !matches!(hook, Hook::StretchEnd)).count();
+                    let copy = self.copy(stretch, span, |writer| _ = writer.hooks(index + 1..index + length));
+                    self.edits.insert(span.start, [b" {", &copy[..]].concat());
+                    copied_end = Some(span.end);
+                }
+                (Hook::StretchEnd, _) => {
+                    copied_end.take().into_iter().for_each(|end| self.edits.insert(end, "}}"))
+                }
+                (hook, _) => _ = self.hook(hook),
+            }
+        }
+        let steps = self.actions.steps(&entries);
+        [self.sequence(steps).unwrap_or_default() + ";", format!("{exit};{dispatch}")]
+    }
+
+    /// `if (GUARD) { COPY } else {`, where `edit` adds the edits of the copy.
+    fn copy(&mut self, stretch: &'a Stretch, span: &Span, edit: impl FnOnce(&mut Self)) -> Vec<u8> {
+        let (source, (guard, promises)) = (self.source, self.actions.guard(stretch));
+        let others = std::mem::take(self.edits);
+        self.actions.copy = Some(stretch);
+        edit(self);
+        self.actions.copy = None;
+        let mut text = format!(" if ({guard}) {{{promises}").into_bytes();
+        let [from, to] = [span.start, span.end].map(|offset| source.in_compilable(offset));
+        let locate = |offset| source.in_compilable(offset);
+        std::mem::replace(self.edits, others).apply(&source.compilable[..to], from, locate, None, &mut text);
+        text.extend(format!("{}}} else {{", self.line_marker(span.start)).bytes());
+        text
+    }
+
     /// Steps as one expression of type void, if there are any.
     fn sequence(&self, steps: Vec<String>) -> Option<String> {
         (!steps.is_empty())
@@ -55,7 +95,7 @@ impl Writer<'_> {
     }
 
     fn probe(&mut self, block: BlockId) -> Option<String> {
-        let steps = self.actions.steps(block);
+        let steps = self.actions.steps(&[block]);
         self.sequence(steps)
     }
 
@@ -77,13 +117,15 @@ impl Writer<'_> {
         format!("\n# {}\n", self.source.place(offset).1)
     }
 
-    /// The probes of a condition's two outcomes, each followed by a comma.
+    /// Steps that are followed by a comma.
+    fn leading(&self, steps: Vec<String>) -> String {
+        self.sequence(steps).map(|text| text + ", ").unwrap_or_default()
+    }
+
+    /// Those of a condition's two outcomes, if either has any.
     fn outcomes(&mut self, yes: BlockId, no: BlockId) -> Option<[String; 2]> {
-        let probes = [self.probe(yes), self.probe(no)];
-        probes
-            .iter()
-            .any(Option::is_some)
-            .then(|| probes.map(|probe| probe.map(|text| text + ", ").unwrap_or_default()))
+        let steps = [yes, no].map(|block| self.actions.steps(&[block]));
+        steps.iter().any(|steps| !steps.is_empty()).then(|| steps.map(|steps| self.leading(steps)))
     }
 
     fn hook(&mut self, hook: &Hook) -> Option<()> {
@@ -95,7 +137,7 @@ impl Writer<'_> {
                     if *listed { format!(" {probe};") } else { format!(" if ({probe}, 0); else ") },
                 );
             }
-            Hook::Text { at, text } => self.edits.insert(*at, (*text).into()),
+            Hook::Text { at, text } => self.edits.insert(*at, *text),
             Hook::Break { at, block } => {
                 let broke = self.actions.local("k", *block);
                 self.edits.insert(*at, format!(" if ({broke} = 1, 0); else "));
@@ -129,9 +171,19 @@ impl Writer<'_> {
                 self.edits.lead(span, format!("({probe}, "), ")".into());
             }
             Hook::Outcome { span, yes, no } => {
-                let [yes, no] = self.outcomes(*yes, *no)?;
-                let [one, zero] = if self.actions.is_cxx { ["true", "false"] } else { ["1", "0"] };
-                self.edits.wrap(span, "((", format!(") ? ({yes}{one}) : ({no}{zero}))"));
+                let [one, zero] = if self.actions.shared.is_cxx { ["true", "false"] } else { ["1", "0"] };
+                let (open, tested, [yes, no]) = match self.actions.mark_either(*yes, *no) {
+                    Some((outcome, tests, steps)) => {
+                        let tested = format!(" ? 1 : 0, {}, {outcome})", self.sequence(tests)?);
+                        (format!("({outcome} = "), tested, steps.map(|own| self.leading(own)))
+                    }
+                    None => (String::new(), String::new(), self.outcomes(*yes, *no)?),
+                };
+                self.edits.wrap(
+                    span,
+                    format!("({open}("),
+                    format!("){tested} ? ({yes}{one}) : ({no}{zero}))"),
+                );
             }
             Hook::Elvis { span, yes, no } => {
                 let value = format!("__vali_t{}", yes.index());
@@ -167,7 +219,7 @@ impl Writer<'_> {
             }
             Hook::Case { span, listed, block } => {
                 let (probe, label) = (self.probe(*block)?, format!("__vali_case{}", block.index()));
-                self.edits.insert(span.start, " if (0) {".into());
+                self.edits.insert(span.start, " if (0) {");
                 let end = if *listed {
                     format!(" {probe}; }}")
                 } else {
@@ -188,7 +240,7 @@ impl Writer<'_> {
                     self.edits.replace(self.source.tokens[token].clone(), String::new());
                 }
             }
-            Hook::Entry(_) | Hook::Exit(_) | Hook::Dispatch { .. } => {}
+            Hook::Entry(_) | Hook::Exit(_) | Hook::Dispatch { .. } | Hook::Stretch(_) | Hook::StretchEnd => {}
         }
         Some(())
     }
@@ -217,12 +269,12 @@ impl Writer<'_> {
                 after.push(format!("__vali_pop(&__vali_k{unique})"));
             }
         }
-        after.extend(self.actions.steps(block));
+        after.extend(self.actions.steps(&[block]));
         let (Some(after), value) = (self.sequence(after), format!("__vali_t{unique}")) else { return };
-        if self.actions.is_cxx && ty == Type::Void {
+        if self.actions.shared.is_cxx && ty == Type::Void {
             return self.edits.wrap(span, "((void)(", format!("), {after})"));
         }
-        if self.actions.is_cxx {
+        if self.actions.shared.is_cxx {
             let value = self.actions.declare("int", &format!("t{unique}"), "0");
             return self.edits.wrap(span, format!("({value} = "), format!(", {after}, +{value})"));
         }

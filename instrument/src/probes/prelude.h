@@ -59,7 +59,6 @@ __vali_entered(unsigned long __key, unsigned long __name) {
   return 0;
 }
 
-/* Threads race on cells by design, so under ThreadSanitizer they are set out of its sight. */
-static __attribute__((__noinline__, __unused__, __no_sanitize_thread__)) void __vali_unseen(BOOL *__cell) {
-  if (!*__cell) *__cell = 1;
+INLINE void __vali_set_cell(unsigned __cell) {
+  if (__builtin_expect(!__vali_u.cells[__cell], 0)) *(volatile unsigned char *)&__vali_u.cells[__cell] = 1;
 }

@@ -6,6 +6,8 @@ use anyhow::Result;
 use vali_model::{Unit, blob};
 use vali_runtime_shim::glue;
 
+use super::actions::Shared;
+use super::words::Style;
 use crate::front::Source;
 
 /// In an object, it comes before the folder of the `mpi.h` that was used, which the link step may need.
@@ -34,7 +36,7 @@ fn path(path: &Path) -> String {
     literal(path.as_os_str().as_encoded_bytes())
 }
 
-pub fn text(source: &Source, unit: &Unit, runtime: &Runtime) -> Result<String> {
+pub fn text(source: &Source, unit: &Unit, runtime: &Runtime, shared: &Shared) -> Result<String> {
     let (_, model) = blob::encode(unit)?;
     let (section, size, span) = (blob::SECTION, model.len(), unit.span());
     let (model, library) = (literal(&model), path(&runtime.library));
@@ -50,10 +52,13 @@ pub fn text(source: &Source, unit: &Unit, runtime: &Runtime) -> Result<String> {
         let note = literal(MPI_FOLDER_MARK.as_bytes()) + &path(folder);
         own += &format!("static const char __vali_mpi[] __attribute__((__used__)) =\n{note};\n");
     }
-    let is_cxx = source.dialect.cxx > 0;
+    own += &shared.words.tables();
+    let (is_cxx, is_assembly) = (shared.is_cxx, shared.style == Style::Assembly);
     let has_threads = unit.functions.iter().any(|function| !function.constructs.is_empty());
     let helpers = [
         (include_str!("prelude.h"), true),
+        (include_str!("marking.h"), true),
+        (include_str!("detour.h"), is_assembly),
         (include_str!("guard.h"), is_cxx),
         (include_str!("threads.h"), has_threads),
         (include_str!("constructor.h"), true),
@@ -62,7 +67,11 @@ pub fn text(source: &Source, unit: &Unit, runtime: &Runtime) -> Result<String> {
     let helpers = String::from_iter(helpers.iter().filter(|(_, wanted)| *wanted).map(|(text, _)| *text))
         .replace("INLINE", "static __inline__ __attribute__((__always_inline__, __unused__))")
         .replace("BOOL", if is_cxx { "bool" } else { "_Bool" })
+        .replace("MISS_ATTRIBUTES", if is_assembly { ", __target__(\"general-regs-only\")" } else { "" })
+        // gcc sees that two calls give the same value, and clang that two pieces of assembly do.
+        .replace("OPAQUE", if source.dialect.is_clang { "__always_inline__" } else { "__noipa__" })
         // The text is preprocessed already.
-        .replace("__ATOMIC_RELAXED", "0");
+        .replace("__ATOMIC_RELAXED", "0")
+        .replace("__ATOMIC_SEQ_CST", "5");
     Ok(format!("{}{own}{helpers}", glue::ABI))
 }

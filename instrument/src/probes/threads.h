@@ -1,5 +1,7 @@
 /* What probes need in OpenMP constructs. The references are weak, since `atomic` alone needs no library. */
 static int __vali_team_size(void) __attribute__((__weakref__("omp_get_num_threads")));
+/* The same, for a loop that the compiler is to move it out of. */
+static int __vali_same_team_size(void) __attribute__((__weakref__("omp_get_num_threads"), __const__, __nothrow__));
 static int __vali_next_team_size(void) __attribute__((__weakref__("omp_get_max_threads")));
 static int __vali_level(void) __attribute__((__weakref__("omp_get_level")));
 static int __vali_active_level(void) __attribute__((__weakref__("omp_get_active_level")));
@@ -21,6 +23,11 @@ static __attribute__((__noinline__, __unused__)) unsigned long __vali_forked(BOO
   if (__threads > 1) __vali_set(__cells);
   if (__threads > 1 && __vali_active_level() > 1) __vali_set(__cells + 3);
   return __threads;
+}
+
+/* The same, once the team is gone. */
+INLINE void __vali_joined(BOOL *__cells, unsigned long __threads) {
+  if (__threads > 1 && __vali_active_level()) __vali_set(__cells + 3);
 }
 
 INLINE void __vali_loaded(BOOL *__cells, unsigned long __pieces, unsigned long __threads) {

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use vali_model::{Clause, Directive, Load, NodeId, VarId};
+use vali_model::{Clause, Def, DefId, Directive, Load, VarId};
 
 use super::actions::Actions;
 use crate::front::pragma;
@@ -52,20 +52,23 @@ impl<'a> Actions<'a> {
         variables.iter().map(one).collect()
     }
 
-    /// After a def at `node`.
-    pub(super) fn note_for_team(&mut self, node: NodeId, variable: VarId) -> Option<String> {
+    /// After a def.
+    pub(super) fn note_for_team(&mut self, id: DefId) -> Option<String> {
+        let Def { node, variable, .. } = self.lowered.function.defs[id];
         let team = self.lowered.region_of[node].and_then(|region| self.region(region).team);
         if self.lowered.regions.is_empty() || !self.exchanged(team).contains(&variable) {
             return None;
         }
-        let [def, batch] = self.trackers(variable).map(|local| local.unwrap_or("0".into()));
+        let def = if self.tracks_def(variable) { id } else { DefId(0) };
+        let [.., batch] = self.trackers("", variable).map(|local| local.unwrap_or("0".into()));
         Some(format!("{} = ({def} + 1ul) << 32 | {batch}", self.word(&name("w", team, variable))))
     }
 
     fn adopt(&mut self, variable: VarId, note: &str) -> String {
-        let [def, batch] = self.trackers(variable);
-        let def = def.map(|def| format!("{def} = (unsigned)({note} >> 32) - 1;"));
-        def.into_iter().chain(batch.map(|batch| format!("{batch} = (unsigned){note};"))).collect()
+        let def = format!("(unsigned)({note} >> 32) - 1");
+        let bit = self.layout.bits[variable].map(|bits| bits.of_text(&def)).unwrap_or_default();
+        let locals = self.trackers("", variable).into_iter().zip([def, bit, format!("(unsigned){note}")]);
+        locals.filter_map(|(local, value)| Some(format!("{} = {value};", local?))).collect()
     }
 
     /// With `merges`, several threads publish side by side.
@@ -134,6 +137,9 @@ impl<'a> Actions<'a> {
                 if counts {
                     let [pieces, threads] = counters(self);
                     text += &match forks {
+                        true if self.copy.is_some() => {
+                            format!("{pieces}++; {threads} = __vali_same_team_size();")
+                        }
                         true => format!("if (!{pieces}++) {threads} = __vali_forked({});", cells(self)),
                         false => format!("{pieces}++;"),
                     };
@@ -156,6 +162,9 @@ impl<'a> Actions<'a> {
             Step::Finish => {
                 if counts {
                     let ([pieces, threads], cells) = (counters(self), cells(self));
+                    if forks && self.copy.is_some() {
+                        text += &format!("__vali_joined({cells}, {threads});");
+                    }
                     let is_default = !directive.has("if") && !directive.has("num_threads");
                     let idle = if is_default { "__vali_default_team()" } else { "0" };
                     text += &match forks {
@@ -217,7 +226,7 @@ impl<'a> Actions<'a> {
         };
         for kind in [("shared", ""), ("firstprivate", ""), ("reduction", "+:"), ("reduction", "max:")] {
             let own = locals.iter().filter(|local| clause_of(local) == kind).map(String::as_str);
-            let unit = (kind.0 == "shared" && directive.has("default")).then_some("__vali_u");
+            let unit = (kind.0 == "shared" && directive.has("default")).then_some("__vali_u, __vali_missing");
             let names = Vec::from_iter(own.chain(unit)).join(", ");
             if !names.is_empty() {
                 directive
