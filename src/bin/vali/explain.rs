@@ -12,6 +12,8 @@ use crate::{evidence, output};
 
 /// The most ranks that are tried for an id, where neither -n nor a run says how many there are.
 const GUESSED: u32 = 8;
+/// With more sync edges in the folded view, each guess would take too long.
+const SMALL: usize = 100;
 
 /// Of the element with this id in `program`, or else in the recorded runs.
 pub fn element(program: Option<&OsStr>, mut view: View, id: u64) -> Result<Explanation> {
@@ -52,8 +54,8 @@ pub fn element(program: Option<&OsStr>, mut view: View, id: u64) -> Result<Expla
 fn size_with(scope: &Scope, id: u64) -> Option<u32> {
     let (pcfg, mut tried) = (scope.evidence.pcfg, HashSet::new());
     let recorded = scope.evidence.jobs.iter().rev().map(|events| events.job.size);
-    let mut sizes =
-        recorded.chain(2..=GUESSED).filter(|size| pcfg.view.ranks.is_none() && tried.insert(*size));
+    let guessed = (2..=GUESSED).filter(|_| pcfg.sync_edges.len() <= SMALL);
+    let mut sizes = recorded.chain(guessed).filter(|size| pcfg.view.ranks.is_none() && tried.insert(*size));
     sizes.find(|size| {
         let view = View { ranks: Some(*size), proof_budget: 0, ..pcfg.view.clone() };
         Pcfg::new(pcfg.program, view, &HashSet::new())
