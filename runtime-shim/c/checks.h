@@ -31,7 +31,7 @@ static __thread int nesting, thread_id;
 static int threads_inside;
 static unsigned latest_inside;
 
-HOT void enter_thread(unsigned id, const char *name, int blocks) {
+static void enter_thread(unsigned id, const char *name, int blocks) {
   const site *here = &(site){{.id = id}, name};
   if (threaded && blocks) __vali_set_blocked(thread_id ? thread_id : (thread_id = (int)syscall(SYS_gettid)), 1);
   if (!initialized || threaded) return;

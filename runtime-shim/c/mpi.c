@@ -48,16 +48,13 @@ HOT site take_site(const char *name) {
   return here;
 }
 
-static void begin_call(unsigned id, const char *name, int blocks) {
-  if (yielding && blocks) idle_polls = 0;
-  enter_thread(id, name, blocks);
-  __vali_enter(id, blocks);
-  if (watch_count) compare_buffers();
-}
-
 HOT site enter_call(const char *name, int blocks) {
   site here = take_site(name);
-  begin_call(here.at.id, name, blocks);
+  if (yielding && blocks) idle_polls = 0;
+  if (thread_level >= MPI_THREAD_SERIALIZED || !pthread_equal(pthread_self(), main_thread))
+    enter_thread(here.at.id, name, blocks);
+  __vali_enter(here.at.id, blocks);
+  if (watch_count) compare_buffers();
   return here;
 }
 
@@ -65,7 +62,7 @@ HOT site enter_call(const char *name, int blocks) {
 /* For a call that involves no other rank. */
 #define enter_local() take_site(__func__)
 
-static int leave(int blocked, int result) {
+HOT int leave(int blocked, int result) {
   if (watch_count) copy_buffers();
   __vali_leave(blocked);
   leave_thread(blocked);

@@ -9,13 +9,13 @@ typedef struct {
   unsigned words[2 * MAX_RUNS];
 } runs;
 
+/* The number of each basic type, once it has one, and the last one that was used. */
+static unsigned basic_numbers[BASICS];
+static int latest_basic;
+
 static int basic_index(MPI_Datatype type) {
-  /* Most programs send few types, so the last answer is tried first. */
-  static int latest;
-  int index = __atomic_load_n(&latest, __ATOMIC_RELAXED);
-  if (basic_types[index] == type) return index;
-  for (index = 0; index < BASICS && basic_types[index] != type;) index++;
-  if (index < BASICS) __atomic_store_n(&latest, index, __ATOMIC_RELAXED);
+  int index = 0;
+  while (index < BASICS && basic_types[index] != type) index++;
   return index;
 }
 
@@ -73,24 +73,31 @@ static unsigned long flatten(MPI_Datatype type, runs *into) {
   return times >> 32 ? 0 : times;
 }
 
-/* The number of the type of a buffer, or 0 if there is something wrong with either. */
-static unsigned check_buffer(const site *here, const void *buffer, MPI_Count count, MPI_Datatype type) {
-  static unsigned numbers[BASICS];
+static unsigned check_any_buffer(const site *here, const void *buffer, MPI_Count count, MPI_Datatype type) {
   int basic = basic_index(type), size = 0;
   if (count < 0) return INVALID(here, "is given the count %lld", (long long)count);
   if (!type || type == MPI_DATATYPE_NULL) return count ? INVALID(here, "is given a null datatype") : 0;
   if (!buffer && count && basic < BASICS) return INVALID(here, "is given a null buffer");
   if (!initialized || finalized) return 0;
 
-  unsigned number = basic < BASICS ? __atomic_load_n(&numbers[basic], __ATOMIC_RELAXED) : __vali_type(HANDLE(type));
+  if (basic < BASICS) __atomic_store_n(&latest_basic, basic, __ATOMIC_RELAXED);
+  unsigned number = basic < BASICS ? __atomic_load_n(&basic_numbers[basic], __ATOMIC_RELAXED) : __vali_type(HANDLE(type));
   if (number == -1u) return count ? INVALID(here, "is given a datatype that is not committed") : 0;
   if (number) return number;
   runs signature;
   unsigned times = (unsigned)flatten(type, &signature);
   PMPI_Type_size(type, &size);
   number = __vali_add_type(HANDLE(type), size > 0 ? (unsigned)size : 0, times, signature.words, times ? signature.count : 0);
-  if (basic < BASICS) __atomic_store_n(&numbers[basic], number, __ATOMIC_RELAXED);
+  if (basic < BASICS) __atomic_store_n(&basic_numbers[basic], number, __ATOMIC_RELAXED);
   return number;
+}
+
+/* The number of the type of a buffer, or 0 if there is something wrong with either. Most programs send few types. */
+HOT unsigned check_buffer(const site *here, const void *buffer, MPI_Count count, MPI_Datatype type) {
+  int basic = __atomic_load_n(&latest_basic, __ATOMIC_RELAXED);
+  unsigned number = __atomic_load_n(&basic_numbers[basic], __ATOMIC_RELAXED);
+  int is_usual = number && basic_types[basic] == type && buffer && count >= 0 && !finalized;
+  return is_usual ? number : check_any_buffer(here, buffer, count, type);
 }
 
 static unsigned narrowed(MPI_Count count) { return count < 0 ? 0 : count > -1u ? -1u : (unsigned)count; }

@@ -4,9 +4,9 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::c_long;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
+use std::sync::{Mutex, MutexGuard};
 
 unsafe extern "C" {
     safe fn pthread_self() -> usize;
@@ -79,32 +79,42 @@ impl<T: Guarded> Lock<T> {
     /// An action in a signal handler that interrupts the owner's is left undone too.
     #[inline(always)]
     pub fn with<R: Default>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+        let Some(guard) = self.enter() else { return R::default() };
+        // SAFETY: this thread is the owner, whom any other waits for, or else it has the mutex and there is none.
+        let result = unsafe { &mut *self.value.get() }.as_mut().map(action);
+        match guard {
+            None => self.owner_is_inside.store(false, Release),
+            Some(guard) => unlock(guard),
+        }
+        result.unwrap_or_default()
+    }
+
+    /// `None` if it can't. The owner gets no guard.
+    #[inline(always)]
+    fn enter(&self) -> Option<Option<MutexGuard<'_, ()>>> {
         let own = thread();
         if self.owner.load(Relaxed) == own {
             if self.owner_is_inside.load(Relaxed) {
-                return R::default();
+                return None;
             }
             self.owner_is_inside.store(true, Relaxed);
             // A thread that takes the lock away makes this a real barrier.
             compiler_fence(SeqCst);
             if self.owner.load(Relaxed) == own {
-                // SAFETY: any other thread waits until the owner has left.
-                let result = unsafe { &mut *self.value.get() }.as_mut().map(action);
-                self.owner_is_inside.store(false, Release);
-                return result.unwrap_or_default();
+                return Some(None);
             }
             self.owner_is_inside.store(false, Release);
         }
-        self.with_mutex(action)
+        self.enter_by_mutex()
     }
 
     #[cold]
     #[inline(never)]
-    fn with_mutex<R: Default>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+    fn enter_by_mutex(&self) -> Option<Option<MutexGuard<'_, ()>>> {
         if self.is_closed.load(Relaxed) {
-            return R::default();
+            return None;
         }
-        let _guard = self.mutex.lock();
+        let guard = self.mutex.lock().ok()?;
         if self.owner.load(Relaxed) != 0 {
             self.owner.store(0, SeqCst);
             membarrier(BARRIER);
@@ -115,13 +125,18 @@ impl<T: Guarded> Lock<T> {
         // SAFETY: there is no owner, and this thread has the mutex.
         let value = unsafe { &mut *self.value.get() };
         // Registering is quick while the process has one thread, so it comes first.
-        let may_own = value.is_none() && membarrier(REGISTER);
-        let value = value.get_or_insert_with(T::start);
-        value.pass_to(pthread_self());
-        let result = action(value);
-        if may_own {
+        let owns = value.is_none() && membarrier(REGISTER);
+        value.get_or_insert_with(T::start).pass_to(pthread_self());
+        if owns {
+            self.owner_is_inside.store(true, Relaxed);
             self.owner.store(thread(), Relaxed);
         }
-        result
+        Some((!owns).then_some(guard))
     }
+}
+
+#[cold]
+#[inline(never)]
+fn unlock(guard: MutexGuard<'_, ()>) {
+    drop(guard);
 }

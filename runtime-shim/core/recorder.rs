@@ -330,6 +330,11 @@ impl Recorder {
             forced,
         ];
         self.log_of(kind::POST, a, &words);
+        if from.flags & format::BLOCKS != 0
+            && let Some(Err(error)) = self.writer.as_mut().map(Writer::use_pause)
+        {
+            self.give_up(&error);
+        }
         let operation = self.next_operation(from);
         if operation != 0
             && let Some((earlier, own)) = self.latest.replace((operation, receiving))

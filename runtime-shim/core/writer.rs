@@ -90,6 +90,19 @@ impl Writer {
         Ok(())
     }
 
+    /// For a rank that is about to wait. It ends a run that the reply would fill, which is then on its way sooner.
+    #[inline(always)]
+    pub fn use_pause(&mut self) -> io::Result<()> {
+        /// A completion, a use and a send.
+        const REPLY: u32 = 3;
+        if self.encoder.run + REPLY >= token::MAX_RUN {
+            self.encoder.token(token::NOTHING);
+            self.write_tokens()?;
+            self.commit();
+        }
+        Ok(())
+    }
+
     /// A record that a reader can find without decoding the others.
     pub fn plain(&mut self, kind: u32, words: &[u32]) -> io::Result<()> {
         self.make_room(PLAIN_HEAD + 4 * words.len())?;

@@ -45,6 +45,9 @@ fn random_records_come_back_whenever_the_trace_is_read() {
                 }
                 .unwrap();
                 expected.push((call, peer, tag, count, None));
+                if step % 7 == 0 {
+                    writer.use_pause().unwrap();
+                }
             }
             let numbers = Vec::from_iter(first..=expected.len() as u32);
             writer.record(kind::AWAIT, 0, &[&[format::NEEDS_ALL], &numbers[..]].concat()).unwrap();
