@@ -5,6 +5,7 @@ mod hosts;
 mod large;
 mod mbi;
 mod mpich;
+mod scale;
 mod slurm;
 mod sundials;
 mod units;

@@ -1,0 +1,180 @@
+//! Many messages, ranks and runs, and a file system that is not a local disk. They print the tables of
+//! docs/performance.md.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use crate::recording::TRAFFIC;
+use crate::support::*;
+
+/// The least of three tries.
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    megabytes: f64,
+}
+
+impl std::fmt::Display for Cost {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:.2} s, {:.0} MB", self.seconds, self.megabytes)
+    }
+}
+
+fn project(toolchain: Toolchain) -> Project {
+    let project = Project::alone(toolchain);
+    project.build("traffic", TRAFFIC, "-O2");
+    project
+}
+
+fn seconds(project: &Project, script: &str) -> f64 {
+    let start = Instant::now();
+    project.sh(script);
+    start.elapsed().as_secs_f64()
+}
+
+/// Of `vali report ARGUMENTS`, each time after `before`.
+fn cost(project: &Project, before: &str, arguments: &str) -> Cost {
+    let mut least = Cost { seconds: f64::MAX, megabytes: f64::MAX };
+    for _ in 0..3 {
+        project.sh(before);
+        let taken = seconds(project, &format!("command time -f %M -o peak vali report {arguments} > report"));
+        let peak = project.read("peak").trim().parse::<f64>().unwrap() * 1024.0 / 1e6;
+        least = Cost { seconds: least.seconds.min(taken), megabytes: least.megabytes.min(peak) };
+    }
+    least
+}
+
+fn first_report(project: &Project, arguments: &str) -> Cost {
+    cost(project, "rm -rf .vali/summaries", arguments)
+}
+
+#[track_caller]
+fn assert_whole(report: &Value, ranks: u64, messages: u64) {
+    assert_eq!(report["runs"][0]["ranks_reported"], ranks);
+    assert_eq!(report["messages"], json!({ "paired": messages, "unpaired": 0 }));
+    assert_eq!((&report["findings"], &report["warnings"]), (&json!([]), &json!([])));
+}
+
+#[track_caller]
+fn assert_in_proportion([small, large]: [Cost; 2]) {
+    assert!(large.megabytes <= 10.0 * small.megabytes, "{small}; {large}");
+}
+
+/// Adds the traces of a job whose ranks run one after the other. Only MPI itself is a stand-in.
+fn record_alone(project: &Project, jobs: &str, ranks: u64, arguments: &str) {
+    project.write("alone.c", include_str!("../../programs/alone.c"));
+    project.sh(&format!(
+        "$MPICC -O2 -shared -fPIC alone.c -o alone.so
+         for job in $(seq {jobs}); do for rank in $(seq 0 {}); do
+           JOB=$job PMI_RANK=$rank PMI_SIZE={ranks} LD_PRELOAD=./alone.so ./traffic {arguments}
+         done; done > /dev/null",
+        ranks - 1
+    ));
+}
+
+#[test]
+#[ignore = "long"]
+fn every_message_of_a_timed_ping_pong_is_recorded() {
+    println!("\n| MPI | Plain | Recorded, over plain |");
+    for toolchain in TWO {
+        let project = Project::alone(toolchain);
+        project.write("latency.c", include_str!("../../programs/latency.c"));
+        project.sh("$MPICC -O2 -DPLAIN -c latency.c -o plain.o; vali-cc -O2 latency.c plain.o -o latency");
+        for _ in 0..3 {
+            let done = project.sh("rm -rf .vali; vali run -n 2 --timeout 300 -- ./latency");
+            println!("| {} | {} |", toolchain.mpi, done.stdout.trim());
+            assert_whole(&project.json("report"), 2, 501 * 2000);
+        }
+    }
+}
+
+#[test]
+#[ignore = "long"]
+fn ten_million_messages_take_under_500_mb() {
+    println!("\n| Pattern | Messages | Job | Bytes a message | First report | Second report |");
+    let project = project(MPICH);
+    for (pattern, each_round) in [("plain", 2), ("wildcards", 2), ("halo", 4), ("noise", 2)] {
+        let costs = [1_000_000, 10_000_000].map(|messages| {
+            project.sh("rm -rf .vali");
+            let job = format!("timeout 900 mpiexec.mpich -n 2 ./traffic {pattern} {}", messages / each_round);
+            let job = seconds(&project, &job);
+            let bytes: f64 = project.sh("cat .vali/runs/*/* | wc -c").stdout.trim().parse().unwrap();
+            let (first, second) = (first_report(&project, ""), cost(&project, "", ""));
+            let bytes = bytes / messages as f64;
+            println!("| {pattern} | {messages} | {job:.2} s | {bytes:.2} | {first} | {second} |");
+            assert_whole(&project.json("report"), 2, messages);
+            assert!(first.megabytes < 500.0 && (bytes <= 8.0 || pattern == "noise"));
+            first
+        });
+        assert_in_proportion(costs);
+    }
+}
+
+#[test]
+#[ignore = "long"]
+fn sixty_four_real_ranks_are_recorded_whole() {
+    for toolchain in TWO {
+        let project = project(toolchain);
+        for (pattern, messages) in [("halo", 64 * 2 * 20), ("farm", 63 * 2 * 20)] {
+            let done =
+                project.sh(&format!("rm -rf .vali; vali run -n 64 --timeout 900 -- ./traffic {pattern} 20"));
+            assert_eq!(done.stdout, format!("{messages}\n"));
+            assert_whole(&project.json("report -n 64"), 64, messages);
+        }
+    }
+}
+
+#[test]
+#[ignore = "long"]
+fn the_traces_of_4096_ranks_are_reported_whole() {
+    println!("\n| Pattern | Ranks | Messages | Text | HTML |");
+    let project = project(MPICH);
+    for (pattern, idle) in [("halo", 0), ("farm", 1)] {
+        let costs = [410, 4096].map(|ranks| {
+            project.sh("rm -rf .vali");
+            record_alone(&project, "1", ranks, &format!("{pattern} 100"));
+            let messages = 2 * 100 * (ranks - idle);
+            let [text, page] = ["", "--format html"].map(|own| first_report(&project, own));
+            println!("| {pattern} | {ranks} | {messages} | {text} | {page} |");
+            assert_whole(&project.json("report"), ranks, messages);
+            text
+        });
+        assert_in_proportion(costs);
+    }
+}
+
+#[test]
+#[ignore = "long"]
+fn a_thousand_runs_are_evaluated_once() {
+    println!("\n| Runs | First report | After one more run |");
+    let project = project(MPICH);
+    let costs = [("1 100", 100), ("101 1000", 1000)].map(|(jobs, runs)| {
+        record_alone(&project, jobs, 2, "plain 10000");
+        let first = first_report(&project, "");
+        assert_whole(&project.json("report"), 2, runs * 20_000);
+        let one_more = "timeout 60 vali run -n 2 --name more -- ./traffic plain 10000";
+        println!("| {runs} | {first} | {} |", cost(&project, one_more, ""));
+        project.sh("rm -r $(dirname .vali/runs/*/run.json)");
+        first
+    });
+    assert_in_proportion(costs);
+}
+
+/// FUSE without its page cache refuses shared mappings, as some cluster file systems do.
+#[test]
+#[ignore = "needs FUSE"]
+fn a_store_on_a_file_system_without_mappings_gives_the_same_report() {
+    let project = project(MPICH);
+    let job = "vali run -n 4 --timeout 60 -- ./traffic halo 500";
+    let done = project.sh(&format!(
+        "{job}; mkdir disk shared; bindfs -o direct_io disk shared; trap 'fusermount -u shared' EXIT
+         export VALI_DIR=$PWD/shared/forced; VALI_MMAP=1 {job}
+         export VALI_DIR=$PWD/shared/store; {job}; vali report -n 4 --format json > shared.json"
+    ));
+    assert_eq!(done.stderr.matches("warning").count(), 1, "{}", done.stderr);
+    assert!(done.stderr.contains("forced: No such device") && done.stdout == "4000\n".repeat(3), "{done:?}");
+    let shared: Value = serde_json::from_str(&project.read("shared.json")).unwrap();
+    assert_whole(&shared, 4, 4000);
+    assert_eq!(shared["criteria"], project.json("report -n 4")["criteria"]);
+}
