@@ -175,7 +175,8 @@ impl Chooser<'_> {
             return None;
         }
         let blocks = Vec::from_iter(layout.lowered.hooks.iter().flat_map(blocks));
-        let stretch = self.stretch(layout, &blocks, &Spine::of_function(function), |_| true);
+        let stretch =
+            self.stretch(layout, &blocks, &nodes(layout, &blocks), &Spine::of_function(function), |_| true);
         Some(stretch).filter(|stretch| stretch.saved >= 6 + 2 * (stretch.kept + stretch.calls))
     }
 
@@ -194,8 +195,7 @@ impl Chooser<'_> {
         let one = |start: usize| {
             let own = || hooks[start..].iter().take_while(|hook| !matches!(hook, Hook::StretchEnd));
             let mut blocks = Vec::from_iter(own().flat_map(blocks));
-            let probes = blocks.iter().flat_map(|block| layout.probes(*block));
-            let nodes = HashSet::<NodeId>::from_iter(probes.filter_map(|probe| probe.node));
+            let nodes = nodes(layout, &blocks);
             let id =
                 function.nodes[*nodes.iter().max_by_key(|node| (function.depth(**node), **node))?].inside?;
             let inside = |node: NodeId| function.nodes[node].inside == Some(id);
@@ -207,20 +207,22 @@ impl Chooser<'_> {
                 return None;
             }
 
-            // The probes by which control leaves the loop are no part of it, and stay.
-            let is_in_loop = |block: &BlockId| {
-                let probe = layout.lowered.probes.get(block);
-                probe
-                    .and_then(|probe| probe.node.or(Some(function.edges[probe.edge?].to)))
-                    .is_some_and(inside)
-            };
-            let mut has_started = false;
+            // What leads only out of the loop is no part of it, and keeps its probes.
+            let (mut nodes, mut rest): (BTreeSet<_>, BTreeSet<_>) =
+                nodes.into_iter().partition(|node| inside(*node));
+            while let Some(&node) =
+                rest.iter().find(|node| function.successors(**node).any(|to| nodes.contains(&to)))
+            {
+                nodes.extend(rest.take(&node));
+            }
             blocks.retain(|block| {
-                has_started |= is_in_loop(block);
-                !has_started || is_in_loop(block)
+                let Some(probe) = layout.lowered.probes.get(block) else { return false };
+                let reached = probe.node.or(probe.edge.map(|edge| function.edges[edge].to));
+                reached.is_none_or(|node| nodes.contains(&node))
             });
             let head = *heads.get(&id)?;
-            let stretch = self.stretch(layout, &blocks, &Spine::new(function, head, head, inside), inside);
+            let spine = Spine::new(function, head, head, inside);
+            let stretch = self.stretch(layout, &blocks, &nodes, &spine, inside);
             // A loop that is left without probes can be unrolled and vectorised. One whose guard is inside can't.
             let has_guard_inside = matches!(hooks[..start].last(), Some(Hook::Thread { .. }));
             let is_freed = stretch.kept + stretch.calls == 0 && !has_guard_inside;
@@ -234,18 +236,18 @@ impl Chooser<'_> {
         starts.filter_map(|(start, _)| one(start)).collect()
     }
 
-    /// `blocks` are those whose hooks can run before one of the `spine`, and `repeats` says which nodes are
-    /// in the loop.
+    /// `nodes` must hold all that can run in the stretch before one of the `spine`, and `repeats` says which
+    /// are in the loop. Only the hooks of `blocks` may lose marks.
     fn stretch(
         &self,
         layout: &Layout,
         blocks: &[BlockId],
+        nodes: &BTreeSet<NodeId>,
         spine: &Spine,
         repeats: impl Fn(NodeId) -> bool,
     ) -> Stretch {
         let (function, mut stretch) = (layout.function, Stretch::default());
         let hooks = Vec::from_iter(blocks.iter().map(|block| layout.probes(*block)));
-        let nodes = BTreeSet::from_iter(hooks.iter().flatten().filter_map(|probe| probe.node));
         for probe in hooks.iter().flatten().filter(|probe| spine.has(probe)) {
             stretch.uses.extend(layout.uses_at(probe));
             for mark in layout.marks(probe) {
@@ -305,6 +307,10 @@ impl Chooser<'_> {
         }
         stretch
     }
+}
+
+fn nodes(layout: &Layout, blocks: &[BlockId]) -> BTreeSet<NodeId> {
+    blocks.iter().flat_map(|block| layout.probes(*block)).filter_map(|probe| probe.node).collect()
 }
 
 fn is_quiet(function: &Function) -> bool {

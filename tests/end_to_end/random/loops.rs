@@ -76,16 +76,21 @@ impl Writer {
         let depth = self.random.u32(..3);
         let (free, bound) =
             (self.block(depth, &["break", "continue", "return c"]), self.block(depth, &["continue"]));
-        match self.random.u8(..7) {
+        let inner = match self.random.u8(..7) {
             0 => format!("while (n-- > 0) {{\n{free}}}\n"),
             1 => format!("do {{\n{free}}} while (--n > 0);\n"),
-            2 => format!("for (int i = 0; i < n; i++)\nfor (int j = i; j < 2; j++) {{\n{free}}}\n"),
+            2 => format!("for (late < 9 || (a = 1); n > 0; n--) {{\n{free}}}\n"),
             3 => format!("#pragma omp parallel for\nfor (int i = 0; i < n; i++) {{\n{bound}}}\n"),
             4 => {
                 format!("#pragma omp parallel\n#pragma omp for\nfor (int i = 0; i < n; i++) {{\n{bound}}}\n")
             }
             5 => self.block(0, &[]) + &self.block(0, &[]),
             _ => format!("for (int i = 0; i < n; i++) {{\n{free}}}\n"),
+        };
+        if self.random.bool() {
+            inner
+        } else {
+            format!("for (int round = 0; round < 2; round++) {{\n{inner}}}\n")
         }
     }
 }
