@@ -17,12 +17,8 @@ fn virtual_names(declarations: &Declarations) -> HashSet<&str> {
         .collect()
 }
 
-/// The C++ functions that may be entered other than by a direct call, by name or key.
-pub fn entered_unseen(
-    source: &Source,
-    declarations: &Declarations,
-    lowered: &[&Lowered],
-) -> BTreeSet<String> {
+/// The names of C++ functions that stand elsewhere than in a direct call, if only by chance.
+pub fn mentioned(source: &Source, declarations: &Declarations, lowered: &[&Lowered]) -> BTreeSet<String> {
     let names = HashSet::<&[u8]>::from_iter(
         declarations.signatures.iter().map(|signature| signature.name.as_bytes()),
     );
@@ -35,18 +31,14 @@ pub fn entered_unseen(
     let in_libraries =
         names.iter().copied().filter(|name| source.foreign_words.contains(*name) && *name != b"main");
 
-    let mut exposed = BTreeSet::from_iter(
-        mentioned.chain(in_libraries).map(|name| String::from_utf8_lossy(name).into_owned()),
-    );
-    exposed.extend(virtual_names(declarations).into_iter().map(String::from));
-    exposed.extend(
-        declarations
-            .functions
-            .iter()
-            .filter(|definition| definition.implicit)
-            .map(|definition| definition.key.clone()),
-    );
-    exposed
+    mentioned.chain(in_libraries).map(|name| String::from_utf8_lossy(name).into_owned()).collect()
+}
+
+/// The C++ functions that are entered with no call that names them, by name or key.
+pub fn called_unseen(declarations: &Declarations) -> BTreeSet<String> {
+    let implicit = declarations.functions.iter().filter(|definition| definition.implicit);
+    let virtuals = virtual_names(declarations).into_iter().map(String::from);
+    virtuals.chain(implicit.map(|definition| definition.key.clone())).collect()
 }
 
 /// See [`vali_model::Unit::candidates`].

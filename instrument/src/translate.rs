@@ -131,9 +131,11 @@ impl Translation {
         let files = BTreeSet::from_iter(functions.iter().map(|function| &function.files[0]));
         let version = |file: &String| Some((file.clone(), Unit::version(&std::fs::read(file).ok()?)));
         let unseen = self.unmeasured().map(|definition| &definition.span).chain(&declarations.initializers);
-        let mut exposed = linkage::entered_unseen(source, declarations, lowered);
-        exposed.extend(unseen.flat_map(|span| source.names(span)));
-        exposed.extend(lowered.iter().flat_map(|lowered| &lowered.exposed).cloned());
+        let mut pointed_to = linkage::called_unseen(declarations);
+        pointed_to.extend(unseen.flat_map(|span| source.names(span)));
+        pointed_to.extend(lowered.iter().flat_map(|lowered| &lowered.exposed).cloned());
+        let mut exposed = linkage::mentioned(source, declarations, lowered);
+        exposed.extend(pointed_to.iter().cloned());
 
         // A tentative definition may be followed by one with a value.
         let mut globals = BTreeMap::new();
@@ -147,6 +149,7 @@ impl Translation {
             skipped: self.skipped(),
             globals: globals.into_values().collect(),
             exposed,
+            pointed_to,
             mpi: self.mpi,
             candidates: linkage::candidates(declarations, &functions),
             declaratives: self.declaratives(),

@@ -10,7 +10,7 @@ use crate::{Unit, UnitHash};
 
 /// The ELF section in which the linker gathers the blobs of all units.
 pub const SECTION: &str = "vali_models";
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 const MAGIC: &[u8; 8] = b"VALIUNIT";
 const HEADER: usize = 24;
 const MAX_JSON: usize = 1 << 30;
@@ -42,7 +42,10 @@ pub fn split(mut bytes: &[u8]) -> Result<Vec<(UnitHash, &[u8])>> {
         let (header, rest) = bytes[start..].split_at_checked(HEADER).context("the model is cut short")?;
         ensure!(header.starts_with(MAGIC), "it is not a vali model");
         let format = u32::from_le_bytes(header[8..12].try_into()?);
-        ensure!(format == FORMAT, "the model has format {format}, and this vali reads {FORMAT}");
+        ensure!(
+            (1..=FORMAT).contains(&format),
+            "the model has format {format}, and this vali reads up to {FORMAT}"
+        );
         let length = u32::from_le_bytes(header[12..16].try_into()?) as usize;
         let hash = u64::from_le_bytes(header[16..].try_into()?);
         let (payload, rest) = rest.split_at_checked(length).context("the model is cut short")?;

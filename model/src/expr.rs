@@ -1,17 +1,19 @@
-//! The integer and communicator values of a function, as far as rank inference needs them.
+//! The integers, communicators and pointers of a function, as far as rank inference and proofs need them.
 
 use serde::{Deserialize, Serialize};
 
-/// A scalar whose value may be followed.
+/// An object whose value may be followed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Slot {
     /// A parameter, local or temporary. Parameter `i` is slot `i`.
     Local(u32),
     /// An object of static storage, by its [`crate::Global::key`].
     Global(String),
+    /// What a pointer points to.
+    At(Box<Expr>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum BinaryOp {
     Add,
     Sub,
@@ -34,6 +36,29 @@ pub enum BinaryOp {
 impl BinaryOp {
     pub fn compares(self) -> bool {
         matches!(self, Self::Lt | Self::Le | Self::Gt | Self::Ge | Self::Eq | Self::Ne)
+    }
+
+    /// The comparison that holds when this one doesn't.
+    pub fn negated(self) -> BinaryOp {
+        match self {
+            Self::Lt => Self::Ge,
+            Self::Le => Self::Gt,
+            Self::Gt => Self::Le,
+            Self::Ge => Self::Lt,
+            Self::Eq => Self::Ne,
+            _ => Self::Eq,
+        }
+    }
+
+    /// The comparison that says the same of swapped operands.
+    pub fn mirrored(self) -> BinaryOp {
+        match self {
+            Self::Lt => Self::Gt,
+            Self::Le => Self::Ge,
+            Self::Gt => Self::Lt,
+            Self::Ge => Self::Le,
+            same => same,
+        }
     }
 
     /// C's result on exact operands, or `None` where C leaves it undefined.
@@ -61,7 +86,7 @@ impl BinaryOp {
 }
 
 /// An expression without side effects.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Expr {
     #[default]
     Unknown,
@@ -76,11 +101,36 @@ pub enum Expr {
         signed: bool,
         value: Box<Expr>,
     },
+    /// A pointer to a variable, or to its first element.
+    Address(Slot),
+    /// From a pointer to a struct, one to this field. With no name, from an array to its first element.
+    Field(Box<Expr>, String),
+    /// A pointer, moved by this many elements.
+    Offset(Box<Expr>, Box<Expr>),
+    /// A pointer to what the function's allocation of this number gives.
+    Fresh(u32),
+    /// All that a struct holds.
+    Whole(Slot),
+}
+
+impl Slot {
+    /// What `pointer` points to.
+    pub fn at(pointer: Expr) -> Option<Slot> {
+        match pointer {
+            Expr::Unknown => None,
+            Expr::Address(slot) => Some(slot),
+            pointer => Some(Slot::At(Box::new(pointer))),
+        }
+    }
+
+    pub fn address(self) -> Expr {
+        if let Slot::At(pointer) = self { *pointer } else { Expr::Address(self) }
+    }
 }
 
 impl Expr {
     /// Deeper expressions become [`Expr::Unknown`], which bounds every recursion over them.
-    const MAX_DEPTH: usize = 16;
+    pub const MAX_DEPTH: usize = 16;
 
     /// `a op b`, folded if both are constants.
     pub fn binary(op: BinaryOp, a: Expr, b: Expr) -> Expr {
@@ -113,11 +163,14 @@ impl Expr {
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Expr)) {
         visit(self);
         match self {
-            Expr::Binary(_, a, b) => {
+            Expr::Binary(_, a, b) | Expr::Offset(a, b) => {
                 a.walk(visit);
                 b.walk(visit);
             }
-            Expr::Convert { value, .. } => value.walk(visit),
+            Expr::Convert { value, .. }
+            | Expr::Field(value, _)
+            | Expr::Read(Slot::At(value))
+            | Expr::Whole(Slot::At(value)) => value.walk(visit),
             _ => {}
         }
     }
@@ -126,16 +179,19 @@ impl Expr {
         value.and_then(|v| i64::try_from(v).ok()).map_or(Expr::Unknown, Expr::Const)
     }
 
-    fn depth(&self) -> usize {
+    pub fn depth(&self) -> usize {
         match self {
-            Expr::Binary(_, a, b) => 1 + a.depth().max(b.depth()),
-            Expr::Convert { value, .. } => 1 + value.depth(),
+            Expr::Binary(_, a, b) | Expr::Offset(a, b) => 1 + a.depth().max(b.depth()),
+            Expr::Convert { value, .. }
+            | Expr::Field(value, _)
+            | Expr::Read(Slot::At(value))
+            | Expr::Whole(Slot::At(value)) => 1 + value.depth(),
             _ => 0,
         }
     }
 }
 
-/// An assignment that a node makes to a followed scalar.
+/// An assignment that a node makes to a followed object. It ends the values of all that the object held.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Effect {
     pub slot: Slot,

@@ -5,7 +5,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::mpi::MpiFunction;
-use crate::{CallId, Construct, DefId, EdgeId, Effect, Expr, LoopId, NodeId, Slot, Table, UseId, VarId};
+use crate::{
+    CallId, Construct, DefId, EdgeId, Effect, Expr, LoopId, Memory, NodeId, Slot, Table, UseId, VarId,
+};
 
 /// A source line. `file` indexes [`Function::files`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -54,6 +56,9 @@ pub struct Function {
     /// order that no path shows, which is neither required nor a surprise.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub concurrent: Vec<VarId>,
+    /// Models of format 1 have none, and say nothing of fields, arrays and pointers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Memory>,
 }
 
 /// A basic block. It makes its `effects`, then its `call`, then leaves by an edge that `test` picks.
@@ -141,6 +146,15 @@ pub struct Call {
     /// It is inside an OpenMP parallel region of its function.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub in_parallel: bool,
+    /// It is inside an OpenMP construct of any kind.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_construct: bool,
+    /// A pointer to the object of a method or constructor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<Expr>,
+    /// Its buffers hold `int`s, and it moves them as `MPI_INT`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub moves_ints: bool,
 }
 
 impl Call {

@@ -6,6 +6,7 @@ mod function;
 mod ids;
 pub mod interface;
 pub mod loops;
+mod memory;
 mod moves;
 pub mod mpi;
 mod openmp;
@@ -18,6 +19,7 @@ pub use function::{Call, Def, Edge, Function, Loop, Node, Outcome, Place, Use, U
 pub use ids::{
     CallId, DefId, EdgeId, FileId, FunctionId, Id, Iteration, LoopId, NodeId, Rank, Table, UseId, VarId,
 };
+pub use memory::Memory;
 pub use moves::{Move, Moves, join_twins};
 pub use openmp::{Clause, Construct, Declarative, Directive, Load};
 pub use program::{Image, Program};

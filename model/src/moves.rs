@@ -61,10 +61,19 @@ impl Moves {
 fn likenesses(unit: &Unit) -> Vec<u64> {
     let mut taken = HashMap::<u64, u64>::new();
     let likeness = |function: &Function| {
-        let mut plain = Function { fingerprint: 0, overload: None, ..function.clone() };
+        // Values are left out, since models of different formats hold more or fewer.
+        let (escaped, memory) = Default::default();
+        let mut plain =
+            Function { fingerprint: 0, overload: None, slots: 0, escaped, memory, ..function.clone() };
+        for node in plain.nodes.ids() {
+            let node = &mut plain.nodes[node];
+            (node.effects, node.test, node.returns) = Default::default();
+        }
         for call in plain.calls.ids() {
-            let callee = &mut plain.calls[call].callee;
-            callee.truncate(callee.find('#').unwrap_or(callee.len()));
+            let call = &mut plain.calls[call];
+            call.callee.truncate(call.callee.find('#').unwrap_or(call.callee.len()));
+            (call.arguments, call.result, call.object, call.in_construct, call.moves_ints) =
+                Default::default();
         }
         let version = unit.versions.get(&function.files[0]).copied().unwrap_or(0);
         let hash = xxh3_64_with_seed(&serde_json::to_vec(&plain).unwrap_or_default(), version);

@@ -283,6 +283,7 @@ fn parameter(word: &str) -> Option<Parameter> {
         "int" => (Role::In, "int"),
         "ints" => (Role::In, "const int *"),
         "outint" => (Role::Out, "int *"),
+        "inoutints" => (Role::InOut, "int *"),
         "outtext" => (Role::Out, "char *"),
         "type" => (Role::In, "MPI_Datatype"),
         "types" => (Role::In, "const MPI_Datatype *"),

@@ -13,6 +13,8 @@ pub struct Image {
     pub functions: BTreeSet<FunctionId>,
     /// Functions and globals that may be reached by pointer or from unmeasured code.
     pub exposed: HashSet<String>,
+    /// See [`Unit::pointed_to`].
+    pub pointed_to: HashSet<String>,
     /// The initial value of each global that nothing out of sight can change, by key.
     pub globals: BTreeMap<String, Expr>,
     pub mpi: Option<MpiConstants>,
@@ -121,6 +123,7 @@ impl Program {
         for (hash, unit) in units {
             image.units.insert(*hash);
             image.exposed.extend(unit.exposed.iter().cloned());
+            image.pointed_to.extend(unit.pointed_to.iter().cloned());
             image.mpi = image.mpi.or(unit.mpi);
             image.is_partial |= known(unit).len() < unit.functions.len();
             for (function, id) in known(unit).into_iter().map(|(index, id)| (&unit.functions[index], id)) {

@@ -20,6 +20,9 @@ pub struct Unit {
     /// Functions and globals that code may reach by pointer or implicitly, or that unmeasured code
     /// mentions. Each is a short name or a function's key.
     pub exposed: BTreeSet<String>,
+    /// The part of `exposed` that is more than a word in common with other code.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub pointed_to: BTreeSet<String>,
     pub mpi: Option<MpiConstants>,
     /// For each call that a template leaves open, the keys of the declared functions that fit it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

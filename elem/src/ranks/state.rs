@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use vali_model::{BinaryOp, Effect, Expr, Function, Slot};
 
 use super::globals::Globals;
-use super::value::{self, Comm, Value};
+use super::value::{Comm, Value};
 
 pub type GlobalValues<'a> = BTreeMap<&'a str, Value>;
 
@@ -78,7 +78,7 @@ impl<'a> Scope<'a> {
             Slot::Local(slot) if self.escaped.binary_search(slot).is_err() => {
                 put(&mut state.locals, *slot, value)
             }
-            Slot::Local(_) => {}
+            Slot::Local(_) | Slot::At(_) => {}
             Slot::Global(key) => {
                 if let Some((key, _)) = self.globals.variable.get_key_value(key.as_str()) {
                     put(&mut state.globals, key, value.ranked_if(state.diverged));
@@ -89,7 +89,6 @@ impl<'a> Scope<'a> {
 
     pub fn evaluate(&self, state: &State, expr: &Expr) -> Value {
         match expr {
-            Expr::Unknown => Value::UNKNOWN,
             Expr::Const(value) => Value::exactly((*value).into()),
             Expr::CommWorld => Value::communicator(Comm::World),
             Expr::CommSelf => Value::communicator(Comm::OwnRank),
@@ -105,6 +104,7 @@ impl<'a> Scope<'a> {
             }
             Expr::Binary(op, a, b) => Value::binary(*op, &self.evaluate(state, a), &self.evaluate(state, b)),
             Expr::Convert { bits, signed, value } => self.evaluate(state, value).convert(*bits, *signed),
+            _ => Value::UNKNOWN,
         }
     }
 
@@ -114,8 +114,8 @@ impl<'a> Scope<'a> {
             Expr::Binary(op, a, b) if op.compares() => (*op, &**a, &**b),
             _ => (BinaryOp::Ne, test, &Expr::Const(0)),
         };
-        let op = if holds { op } else { value::negated(op) };
-        for (op, own, other) in [(op, a, b), (value::mirrored(op), b, a)] {
+        let op = if holds { op } else { op.negated() };
+        for (op, own, other) in [(op, a, b), (op.mirrored(), b, a)] {
             let (old, other) = (self.evaluate(state, own), self.evaluate(state, other));
             match own {
                 Expr::Read(slot) if old.comm == Comm::Unknown => {

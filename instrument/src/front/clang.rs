@@ -267,6 +267,15 @@ impl<'unit> Cursor<'unit> {
         call!(clang_getCursorTLSKind(self.raw)) != CXTLS_None
     }
 
+    pub fn is_bit_field(self) -> bool {
+        call!(clang_Cursor_isBitField(self.raw)) != 0
+    }
+
+    /// The declaration of its type.
+    pub fn type_declaration(self) -> Self {
+        Cursor { raw: call!(clang_getTypeDeclaration(self.ty().0)), unit: self.unit }
+    }
+
     pub fn has_attributes(self) -> bool {
         call!(clang_Cursor_hasAttrs(self.raw)) != 0
     }
@@ -442,6 +451,11 @@ impl Type<'_> {
         let element = Type::new(call!(clang_getArrayElementType(self.0)));
         (element.kind() != CXType_Invalid)
             .then(|| (element, call!(clang_getArraySize(self.0)).try_into().ok()))
+    }
+
+    /// Equal for the types of one struct or class.
+    pub fn declaration_hash(self) -> u32 {
+        call!(clang_hashCursor(clang_getCanonicalCursor(clang_getTypeDeclaration(self.0))))
     }
 
     /// The integer type beneath an enumeration.

@@ -9,7 +9,7 @@ use super::entities::{self, classify, is_variable, variable};
 use super::lexer::Span;
 use super::operators::operator;
 use super::source::Source;
-use super::tree::{Callee, Kind, Storage, Tree, Type, UnaryOp, Variable};
+use super::tree::{Callee, Kind, Storage, Tree, Type, UnaryOp};
 
 /// Each arm of an `else if` ladder, and each operand of a long sum, is a level.
 const MAX_NESTING: usize = 5_000;
@@ -46,6 +46,7 @@ impl<'a> Converter<'a> {
             tree.children.retain(|child| child.span != (0..0));
         }
         tree.writable = self.is_cxx && !cursor.ty().unreferenced().is_const() && is_object(cursor, &tree);
+        tree.shape = super::shapes::of(cursor, &tree, self.is_cxx);
         Ok(tree)
     }
 
@@ -178,7 +179,7 @@ impl<'a> Converter<'a> {
     }
 
     pub fn this(self, at: usize) -> Tree {
-        Tree::new(Kind::Variable(Variable::this()), Type::Pointer { writable: true }, at..at, Vec::new())
+        Tree::this(at)
     }
 }
 

@@ -28,6 +28,11 @@ pub struct Definition {
     pub external: bool,
     pub parameters: Vec<(Variable, Type)>,
     pub result: Type,
+    /// Its result is a reference through which the caller may write.
+    pub gives_object: bool,
+    /// It is a lambda, so its `this` is not the object that it is called on.
+    pub is_lambda: bool,
+    pub is_constructor: bool,
     /// A constructor's member initializers.
     pub initializers: Vec<Tree>,
     /// The body, or why it is not understood.
@@ -247,6 +252,11 @@ impl Finder<'_> {
                 .map(|one| (variable(one), classify(one.ty())))
                 .collect(),
             result: if cursor.is_function() { classify(cursor.result_type()) } else { Type::Dependent },
+            gives_object: cursor.is_function()
+                && cursor.result_type().kind() == CXType_LValueReference
+                && !cursor.result_type().pointee().is_const(),
+            is_lambda: !cursor.is_function(),
+            is_constructor: cursor.is_function() && cursor.function_kind() == CXCursor_Constructor,
             initializers: Vec::new(),
             body,
             implicit: false,

@@ -11,6 +11,7 @@ mod interface;
 pub mod lexer;
 mod operators;
 pub mod pragma;
+pub mod shapes;
 mod source;
 mod tokens;
 pub mod tree;

@@ -12,6 +12,22 @@ pub struct Tree {
     pub children: Vec<Tree>,
     /// In C++: it is an object that a reference bound here could change.
     pub writable: bool,
+    pub shape: Shape,
+}
+
+/// What following pointers needs to know of an expression.
+#[derive(Clone, Debug, Default)]
+pub struct Shape {
+    /// For a pointer or an array, a hash of the type of its elements; for a struct, of its own. It is 0
+    /// where that leads only to characters and floating-point numbers.
+    pub target: u64,
+    pub is_record: bool,
+    pub is_array: bool,
+    /// It points to `int`.
+    pub has_ints: bool,
+    /// A member's own key, unless it may overlap another or change by itself. For a list, the scalars
+    /// that it starts to fill; an array has one, with no name.
+    pub fields: Box<[(String, Type)]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -260,7 +276,11 @@ impl Type {
 
 impl Tree {
     pub fn new(kind: Kind, ty: Type, span: Span, children: Vec<Tree>) -> Tree {
-        Tree { kind, ty, span, children, writable: false }
+        Tree { kind, ty, span, children, writable: false, shape: Shape::default() }
+    }
+
+    pub fn this(at: usize) -> Tree {
+        Tree::new(Kind::Variable(Variable::this()), Type::Pointer { writable: true }, at..at, Vec::new())
     }
 
     /// Whether an expression has branches or calls.

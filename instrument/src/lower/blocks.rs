@@ -169,6 +169,8 @@ pub struct DirectCall {
     pub result: Option<Slot>,
     pub buffers: Buffers,
     pub unchained: bool,
+    pub object: Option<Expr>,
+    pub moves_ints: bool,
 }
 
 /// An edge that no probe sees.

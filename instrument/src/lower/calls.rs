@@ -39,7 +39,8 @@ impl Builder<'_> {
         let is_mpi =
             is_mpi && callee.is_some_and(|c| matches!(c.dispatch, Dispatch::Direct | Dispatch::Open));
         let known = mpi::function(name).filter(|f| is_mpi && f.parameters.len() == operands.len());
-        let literals = self.literals;
+        let (literals, made) =
+            (self.literals, self.pointers.constructing.take_if(|(made, _)| std::ptr::eq(*made, tree)));
         if is_mpi {
             self.start_before(tree);
         }
@@ -79,6 +80,9 @@ impl Builder<'_> {
             return Ok((Expr::Unknown, part));
         }
 
+        if is_library && object.is_none() && !is_mpi {
+            self.pass_to_library(tree, name);
+        }
         let mut result = None;
         if let Some(callee) =
             callee.filter(|callee| is_mpi || (!is_library && callee.dispatch != Dispatch::Virtual))
@@ -86,18 +90,29 @@ impl Builder<'_> {
             let arguments = &arguments[1..];
             let buffers =
                 known.map(|function| self.buffers(function, arguments, operands)).unwrap_or_default();
-            result = (!is_mpi && tree.ty.is_followed()).then(|| Slot::Local(self.variables.new_slot()));
+            result = (!is_mpi && (tree.ty.is_followed() || tree.shape.target != 0))
+                .then(|| Slot::Local(self.variables.new_slot()));
             let handed_back = known.and_then(|f| arguments[f.position(Role::Result)?].slot.clone());
             let placed = operands.iter().take_while(|operand| operand.kind != Kind::Pack).count();
             let unchained = callee.dispatch == Dispatch::Implicit || self.form == Form::Expression;
             // A call that doesn't fit the table is left to PMPI, like one from unmeasured code.
             if !is_mpi || known.is_some() || mpi::function(name).is_none() {
+                let mut values =
+                    Vec::from_iter(arguments[..placed].iter().map(|argument| argument.value.clone()));
+                let moves_ints =
+                    known.is_some_and(|function| self.pass_to_mpi(function, operands, &mut values));
+                let is_bound = !is_mpi && callee.dispatch != Dispatch::Open;
+                let object = is_bound.then(|| self.pass(tree, object, &mut values)).flatten();
                 self.block().call = Some(DirectCall {
                     block,
                     place,
                     callee: if is_mpi { name.into() } else { callee.key.clone() },
                     mpi: is_mpi,
-                    arguments: arguments[..placed].iter().map(|argument| argument.value.clone()).collect(),
+                    arguments: values,
+                    object: object
+                        .or(made.map(|(_, address)| address))
+                        .filter(|object| *object != Expr::Unknown),
+                    moves_ints,
                     result: result.clone().or(handed_back),
                     buffers,
                     unchained,
@@ -127,7 +142,8 @@ impl Builder<'_> {
         if defines_later {
             self.define(&arguments, &tree.children);
         }
-        Ok((result.map_or(Expr::Unknown, Expr::Read), part))
+        self.pointers.results.extend(result.map(|result| (tree as *const Tree, result)));
+        Ok((self.integer(tree), part))
     }
 
     /// A method's object as an argument, or else as what its result is a part of.

@@ -29,11 +29,13 @@ impl Builder<'_> {
         tree.children[..in_type].iter().filter(is_size).try_for_each(|size| self.opaque(size))?;
 
         let literals = self.literals;
+        self.begin_object(tree, initializer);
         let value = match initializer {
             Some(initializer) if variable.reference && initializer.ty != Type::Void => {
                 self.bind(initializer);
                 let object = self.named(initializer)?;
                 self.line(variable.declared);
+                self.initialize(tree, initializer);
                 self.refer(tree, object);
                 return Ok(());
             }
@@ -50,6 +52,7 @@ impl Builder<'_> {
         self.may_throw |=
             tree.ty == Type::Dependent && initializer.is_none_or(|init| init.kind == Kind::List);
         self.line(variable.declared);
+        initializer.into_iter().for_each(|initializer| self.initialize(tree, initializer));
         self.introduce(tree, AccessKind::Write, value);
         Ok(())
     }

@@ -24,7 +24,7 @@ pub fn converted(value: Expr, from: Type, to: Type) -> Expr {
 }
 
 /// `a op b` with a result of type `ty`. Signed arithmetic at `int` or wider never wraps in a valid program.
-fn arithmetic(op: BinaryOp, a: Expr, b: Expr, ty: Type) -> Expr {
+pub fn arithmetic(op: BinaryOp, a: Expr, b: Expr, ty: Type) -> Expr {
     match ty {
         Type::Bool if op.compares() => Expr::binary(op, a, b),
         Type::Integer { bits: 32.., signed: true } if op != BinaryOp::Shl => Expr::binary(op, a, b),
@@ -33,7 +33,7 @@ fn arithmetic(op: BinaryOp, a: Expr, b: Expr, ty: Type) -> Expr {
     }
 }
 
-fn unary(op: UnaryOp, value: Expr, ty: Type) -> Expr {
+pub fn unary(op: UnaryOp, value: Expr, ty: Type) -> Expr {
     match op {
         UnaryOp::Minus => arithmetic(BinaryOp::Sub, Expr::Const(0), value, ty),
         UnaryOp::Complement => arithmetic(BinaryOp::Sub, Expr::Const(-1), value, ty),
@@ -69,19 +69,20 @@ impl Builder<'_> {
             }
             (Kind::Cast, _) if self.context.is_handle(tree, COMM_WORLD) => Expr::CommWorld,
             (Kind::Cast, _) if self.context.is_handle(tree, COMM_SELF) => Expr::CommSelf,
+            (Kind::Cast, [.., inner]) if tree.ty == Type::Void => self.item(inner).map(|()| Expr::Unknown)?,
             (Kind::Cast, [.., inner]) => converted(self.value(inner)?, inner.ty, tree.ty),
             (Kind::Variable(variable), _) => {
                 let path = self.path(tree);
                 self.access(path, AccessKind::Read, start);
                 match variable.storage {
                     Storage::StaticLocal(Some(value)) => Expr::Const(value),
-                    _ => self.slot(tree).map_or(Expr::Unknown, Expr::Read),
+                    _ => self.read(tree),
                 }
             }
             (Kind::Member { .. } | Kind::Subscript | Kind::Unary(UnaryOp::Deref), _) => {
                 let path = self.object(tree)?;
                 self.access(path, AccessKind::Read, start);
-                Expr::Unknown
+                self.read(tree)
             }
             (Kind::Unary(UnaryOp::Address), _) => self.object(tree).map(|_| Expr::Unknown)?,
             (Kind::Unary(UnaryOp::Step { .. }), [target]) => self.assignment(tree, target, None)?.1,
@@ -122,6 +123,8 @@ impl Builder<'_> {
             }
             (Kind::Operation, operands) => {
                 operands.iter().for_each(|operand| self.bind(operand));
+                let made = self.pointer_value(tree);
+                self.expect_constructor(operands.last().filter(|_| operands.len() == 1), made);
                 self.unsequenced(operands, |builder, _, operand| builder.value(operand))?;
                 self.line(start);
                 self.interrupt(start);
@@ -137,7 +140,7 @@ impl Builder<'_> {
             (Kind::List, items) => {
                 // A member may be a reference.
                 items.iter().filter(|_| !tree.ty.points()).for_each(|item| self.bind(item));
-                self.unsequenced(items, |builder, _, item| builder.value(item)).map(|_| Expr::Unknown)?
+                self.unsequenced(items, |builder, _, item| builder.item(item)).map(|_| Expr::Unknown)?
             }
             (Kind::CompoundLiteral, [.., list]) => {
                 self.literals += usize::from(tree.ty.points());
@@ -154,6 +157,14 @@ impl Builder<'_> {
             }
             _ => bail!("vali does not know the expression at line {}", self.place(start).line),
         })
+    }
+
+    fn read(&mut self, tree: &Tree) -> Expr {
+        if tree.ty.is_followed() { self.load(tree) } else { Expr::Unknown }
+    }
+
+    fn item(&mut self, tree: &Tree) -> Result<()> {
+        self.value(tree).map(|value| self.pointers.remember(tree, value))
     }
 
     /// Walks operands that the compiler may evaluate in any order. If two of them hold probes, those
@@ -184,7 +195,7 @@ impl Builder<'_> {
         let right = operand.map_or(Ok(Expr::Unknown), |operand| self.value_as(operand, target.ty))?;
         let middle = self.probed;
         let (path, slot) = (self.object(target)?, self.slot(target));
-        let old = slot.clone().map_or(Expr::Unknown, Expr::Read);
+        let old = self.read(target);
         let new = match tree.kind {
             Kind::Assign(None) => right,
             Kind::Assign(Some(op)) if operand.is_some_and(|o| o.ty == target.ty) => {
@@ -204,12 +215,26 @@ impl Builder<'_> {
         }
         self.line(tree.span.start);
         self.access(path.clone(), AccessKind::Write, target.span.start);
+        match slot {
+            Some(_) if self.region.is_none() => self.pointers.take(target),
+            Some(_) => {}
+            None => self.assign(tree, target, operand, new.clone()),
+        }
         self.set(slot, new);
         if tree.kind == Kind::Assign(None) && self.predicate.is_some() {
             self.access(path.clone(), AccessKind::Read, target.span.start);
         }
-        let is_postfix = matches!(tree.kind, Kind::Unary(UnaryOp::Step { postfix: true, .. }));
-        Ok((path, if is_postfix { Expr::Unknown } else { old }))
+        // An assignment may change where its own subscript points.
+        let mut is_indexed = false;
+        old.walk(&mut |part| is_indexed |= matches!(part, Expr::Offset(..)));
+        let value = match tree.kind {
+            _ if is_indexed => Expr::Unknown,
+            Kind::Unary(UnaryOp::Step { by, postfix: true }) => {
+                arithmetic(BinaryOp::Sub, old, Expr::Const(by), target.ty)
+            }
+            _ => old,
+        };
+        Ok((path, value))
     }
 
     /// A value that is converted to `ty`. For `bool`, that makes a branch of an open `&&` or `||`.

@@ -88,6 +88,9 @@ pub fn build(mut blocks: Blocks, function: &mut Function) -> Result<Graph> {
                 result,
                 unchained: made.unchained,
                 in_parallel: false,
+                in_construct: block.region.is_some(),
+                object: made.object,
+                moves_ints: made.moves_ints,
             });
             graph.buffers.push(made.buffers);
             graph.calls.insert(made.block, call);

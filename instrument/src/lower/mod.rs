@@ -14,12 +14,15 @@ mod exceptions;
 mod expressions;
 mod graph;
 mod headers;
+mod leaks;
 mod library;
 mod loops;
 mod opaque;
 mod openmp;
+mod pointers;
 mod requests;
 mod statements;
+mod stores;
 mod stretches;
 mod teams;
 mod variables;
@@ -38,7 +41,7 @@ pub use variables::global_key;
 
 use crate::front::lexer::Span;
 use crate::front::tree::{Kind, Tree, Type, UnaryOp};
-use crate::front::{Definition, Source};
+use crate::front::{Definition, Source, mpi_constants};
 use blocks::Block;
 
 /// What the functions of one file share.
@@ -64,6 +67,12 @@ impl Context<'_> {
             if let Kind::Integer(value) = self.constants.get(index)? { Some(*value) } else { None }
         };
         Some(MpiConstants { any_source: value(0)?, any_tag: value(1)?, proc_null: value(2)? })
+    }
+
+    fn is_int(&self, datatype: &Tree) -> bool {
+        mpi_constants()
+            .position(|name| name == "MPI_INT")
+            .is_some_and(|index| self.is_handle(datatype, index))
     }
 
     /// Whether `tree` is the predefined handle at `index`: a number in MPICH, an address in Open MPI.
@@ -135,6 +144,7 @@ struct Builder<'a> {
     files: Vec<String>,
     jumps: statements::Jumps,
     variables: variables::Variables,
+    pointers: pointers::Pointers,
     /// While in a condition: its reads, by block and position.
     predicate: Option<Vec<(BlockId, usize)>>,
     /// How many compound literals so far have storage that a block of vali's would end too soon.
@@ -191,6 +201,7 @@ pub fn lower(context: &Context, definition: &Definition) -> Result<Lowered> {
         files: Vec::new(),
         jumps: statements::Jumps::new(body),
         variables: variables::Variables::new(&definition.parameters, &body.span),
+        pointers: pointers::Pointers::new(definition),
         predicate: None,
         literals: 0,
         exposed: BTreeSet::new(),
@@ -211,6 +222,7 @@ pub fn lower(context: &Context, definition: &Definition) -> Result<Lowered> {
     };
     let place = builder.place(definition.offset);
     builder.function_body(place, definition, body)?;
+    let memory = Some(builder.finish_memory(definition, body));
     let mut regions = builder.regions;
     teams::find_joined(&mut regions, &builder.blocks);
 
@@ -225,6 +237,7 @@ pub fn lower(context: &Context, definition: &Definition) -> Result<Lowered> {
         escaped: builder.variables.escaped.iter().copied().collect(),
         no_data_flow: builder.no_data_flow,
         returns_twice: builder.returns_twice,
+        memory,
         ..Function::default()
     };
     let graph = graph::build(builder.blocks, &mut function)?;

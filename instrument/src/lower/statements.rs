@@ -77,6 +77,7 @@ impl Builder<'_> {
             self.line(initializer.span.start);
             self.bind(initializer);
             self.opaque(initializer)?;
+            self.initialize_member(definition, initializer);
         }
         self.may_throw = false;
         Ok(())
@@ -94,9 +95,13 @@ impl Builder<'_> {
         self.hooks.push(Hook::Before { span: value.span.clone(), block: self.current });
         self.start_before(value);
         self.line(value.span.start);
-        let result = self.value_as(value, self.result)?;
+        let result = self.returned(value)?;
         self.block().returns = Some(result);
         Ok(())
+    }
+
+    fn returned(&mut self, tree: &Tree) -> Result<Expr> {
+        self.value_as(tree, self.result).map(|value| self.result(tree, value))
     }
 
     /// `listed` says whether other statements may stand beside it.
@@ -232,8 +237,7 @@ impl Builder<'_> {
                     self.line(start);
                 }
                 value.iter().for_each(|value| self.bind(value));
-                let value =
-                    value.first().map_or(Ok(Expr::Unknown), |value| self.value_as(value, self.result))?;
+                let value = value.first().map_or(Ok(Expr::Unknown), |value| self.returned(value))?;
                 self.settle(start);
                 self.block().returns = Some(value);
                 self.jump(None, start);

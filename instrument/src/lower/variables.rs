@@ -54,7 +54,7 @@ pub struct Variables {
     /// A C++ reference is the object that it was bound to.
     pub aliases: HashMap<usize, Named>,
     root_of: HashMap<usize, usize>,
-    slot_of: HashMap<usize, u32>,
+    slot_of: HashMap<usize, (u32, String)>,
     body: Span,
 }
 
@@ -73,7 +73,10 @@ impl Variables {
         let mut variables = Variables { body: body.clone(), ..Variables::default() };
         for (parameter, ty) in parameters {
             let slot = variables.new_slot();
-            variables.slot_of.insert(parameter.declared, slot);
+            variables.slot_of.insert(parameter.declared, (slot, parameter.name.clone()));
+            if !ty.is_followed() || parameter.reference {
+                variables.escaped.insert(slot);
+            }
             variables.visible.push(Tree::new(Kind::Variable(parameter.clone()), *ty, 0..0, Vec::new()));
         }
         variables
@@ -82,6 +85,22 @@ impl Variables {
     pub fn new_slot(&mut self) -> u32 {
         self.slots += 1;
         self.slots - 1
+    }
+
+    /// A lambda's capture has none, since it may change between the lambda's statements.
+    pub fn own_slot(&mut self, variable: &Variable) -> Option<u32> {
+        let known = self.slot_of.get(&variable.declared).map(|(slot, _)| *slot);
+        if known.is_some() || !self.body.contains(&variable.declared) {
+            return known;
+        }
+        let slot = self.new_slot();
+        self.slot_of.insert(variable.declared, (slot, variable.name.clone()));
+        Some(slot)
+    }
+
+    /// The slots of the variables that have one of these names.
+    pub fn named(&self, names: &[String]) -> impl Iterator<Item = u32> {
+        self.slot_of.values().filter(|(_, name)| names.contains(name)).map(|(slot, _)| *slot)
     }
 
     pub fn name(&self, path: &Path) -> String {
@@ -138,14 +157,7 @@ impl Builder<'_> {
             return None;
         }
         match variable.storage {
-            Storage::Automatic => {
-                let known = self.variables.slot_of.get(&variable.declared).copied();
-                // A lambda's capture may change between its statements.
-                let is_own = self.variables.body.contains(&variable.declared);
-                let slot = known.or_else(|| is_own.then(|| self.variables.new_slot()))?;
-                self.variables.slot_of.insert(variable.declared, slot);
-                Some(Slot::Local(slot))
-            }
+            Storage::Automatic => self.variables.own_slot(variable).map(Slot::Local),
             Storage::Global { .. } => Some(Slot::Global(global_key(variable, self.context.path))),
             Storage::StaticLocal(_) | Storage::Foreign => None,
         }
@@ -181,7 +193,7 @@ impl Builder<'_> {
         match slot {
             Some(Slot::Local(slot)) => _ = self.variables.escaped.insert(slot),
             Some(Slot::Global(key)) => self.exposed.extend(key.split('@').next().map(String::from)),
-            None => {}
+            Some(Slot::At(_)) | None => {}
         }
     }
 
@@ -242,7 +254,8 @@ impl Builder<'_> {
                 let start = self.probed;
                 let named = self.named(base)?;
                 let middle = self.probed;
-                self.value(index)?;
+                let value = self.value(index)?;
+                self.pointers.remember(index, value);
                 self.block().sealed |= start != middle && middle != self.probed;
                 named.map(part)
             }

@@ -1,0 +1,133 @@
+//! Finds the pointers that go where the model doesn't show. Only uses that are known to be harmless don't.
+
+use vali_model::{BinaryOp, Expr, Memory, Slot};
+
+use super::Builder;
+use crate::front::tree::{Dispatch, Kind, Tree, Type, UnaryOp};
+use crate::front::{Definition, Source};
+
+/// Whether `parent` only looks at its child at `index`, or stands for the same memory itself.
+fn is_harmless(source: &Source, parent: &Tree, index: usize) -> bool {
+    let child = &parent.children[index];
+    match &parent.kind {
+        Kind::Cast => {
+            let is_read = !parent.writable && !child.ty.points() && !child.shape.is_record;
+            // A designated initializer has no type either.
+            let is_dropped =
+                parent.ty == Type::Void && source.token(source.token_from(parent.span.start)) == b"(";
+            is_read || is_dropped || parent.ty == Type::Bool || parent.same_inside().is_some()
+        }
+        Kind::Member { .. } => !parent.shape.fields.is_empty(),
+        Kind::Subscript | Kind::Unary(UnaryOp::Deref) => child.leads_on() || child.ty.is_followed(),
+        Kind::Unary(UnaryOp::Address) => parent.leads_on() && !child.shape.is_array,
+        Kind::Binary(BinaryOp::Add | BinaryOp::Sub) => parent.ty != Type::Dependent,
+        Kind::Binary(op) => op.compares(),
+        Kind::Unary(UnaryOp::Not)
+        | Kind::And
+        | Kind::Or
+        | Kind::If
+        | Kind::While
+        | Kind::Do
+        | Kind::For { .. } => true,
+        Kind::Compound | Kind::Label(_) | Kind::Case | Kind::Default | Kind::Declarations | Kind::Headed => {
+            true
+        }
+        Kind::Conditional | Kind::Comma => index == 0,
+        _ => false,
+    }
+}
+
+impl Builder<'_> {
+    pub(super) fn finish_memory(&mut self, definition: &Definition, body: &Tree) -> Memory {
+        let source = self.context.source;
+        let mut stack = Vec::from_iter(definition.initializers.iter().chain([body]));
+        definition.initializers.iter().for_each(|value| self.leak(value, false));
+        while let Some(parent) = stack.pop() {
+            if matches!(parent.kind, Kind::Inert(_)) {
+                continue;
+            }
+            self.leak_unseen(parent);
+            if let Some(object) = indirect_receiver(source, parent) {
+                let pointer = self.object_pointer(object);
+                self.pointers.memory.receivers.insert(pointer);
+                self.pointers.take(object);
+            }
+            if let (Kind::Statements, [block]) = (&parent.kind, &parent.children[..]) {
+                block.children.last().into_iter().for_each(|value| self.leak(value, false));
+            }
+            for (index, child) in parent.children.iter().enumerate() {
+                let is_target = match parent.kind {
+                    Kind::Assign(_) | Kind::Unary(UnaryOp::Step { .. }) => index == 0,
+                    _ => matches!(parent.kind, Kind::Unary(UnaryOp::Address) | Kind::Assembly),
+                };
+                if !self.pointers.has_taken(child) && !is_harmless(source, parent, index) {
+                    self.leak(child, is_target);
+                }
+            }
+            stack.extend(&parent.children);
+        }
+        let cleans_up = source.tokens_in(&body.span).any(|at| {
+            matches!(source.token(at), b"cleanup" | b"__cleanup__") && source.token(at - 1) == b"("
+        });
+        if self.pointers.is_lost || cleans_up {
+            for tree in
+                body.all().filter(|tree| matches!(tree.kind, Kind::Variable(_) | Kind::Declaration { .. }))
+            {
+                self.leak(tree, true);
+            }
+        }
+        let references = (0..).zip(&definition.parameters).filter(|(_, (variable, _))| variable.reference);
+        let mut memory = std::mem::take(&mut self.pointers.memory);
+        // An integer variable that has not escaped is safe whatever is done with it here.
+        let is_safe = |slot: &u32| !self.variables.escaped.contains(slot);
+        memory.leaks.retain(|leak| {
+            *leak != Expr::Unknown && !matches!(leak, Expr::Address(Slot::Local(slot)) if is_safe(slot))
+        });
+        memory.receivers.remove(&Expr::Unknown);
+        Memory {
+            references: references.map(|(slot, _)| slot).collect(),
+            constructs: definition.is_constructor,
+            ..memory
+        }
+    }
+
+    /// `is_target` says that it is used as an object, which C's trees don't show.
+    fn leak(&mut self, tree: &Tree, is_target: bool) {
+        let is_held = tree.ty.is_followed() || tree.shape.target != 0;
+        if is_held && (is_target || tree.writable) {
+            let address = self.address(tree);
+            self.pointers.memory.leaks.insert(address);
+        }
+        let pointer = match self.handed_over(tree) {
+            Expr::Whole(slot) => slot.address(),
+            pointer => pointer,
+        };
+        self.pointers.memory.leaks.insert(pointer);
+    }
+
+    /// Where the tree leaves code out, any variable that its words name may be used in any way.
+    fn leak_unseen(&mut self, tree: &Tree) {
+        let source = self.context.source;
+        let is_placed = tree.kind == Kind::Operation && tree.ty.points() && !self.allocates(tree);
+        if tree.kind == Kind::Hidden || is_placed {
+            let names = Vec::from_iter(source.names(&tree.span));
+            let leaks = Vec::from_iter(self.variables.named(&names).map(Slot::Local).map(Expr::Address));
+            let this = self.storage(&Tree::this(0));
+            self.pointers.memory.leaks.extend(leaks.into_iter().chain(this.map(Expr::Read)));
+        }
+    }
+}
+
+/// The object of a virtual call, or of one through a pointer to a method.
+fn indirect_receiver<'t>(source: &Source, call: &'t Tree) -> Option<&'t Tree> {
+    let target = call.children.first().filter(|_| call.kind == Kind::Call)?.bare();
+    match (&target.kind, &target.children[..]) {
+        (Kind::Method(callee), [object]) if callee.dispatch == Dispatch::Virtual && !callee.foreign => {
+            Some(object)
+        }
+        (Kind::Builtin, [object, method]) => {
+            source.text(object.span.end..method.span.start).contains(&b'*').then_some(object)
+        }
+        _ => None,
+    }
+}

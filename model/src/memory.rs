@@ -1,0 +1,31 @@
+//! What a function does with pointers, beyond what its effects and calls show.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Expr;
+
+/// Every pointer to an integer, a handle or a struct is either in an effect, an argument or a result, or
+/// is among `leaks`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// Pointers through which anything may be written, at any time.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub leaks: BTreeSet<Expr>,
+    /// The objects of methods that are called virtually or through a pointer.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub receivers: BTreeSet<Expr>,
+    /// The parameters that are references. Their slots hold pointers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub references: Vec<u32>,
+    /// The slot of `this`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub this: Option<u32>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub constructs: bool,
+    /// The keys of the global structs, arrays and pointers that it names.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub globals: BTreeSet<String>,
+}
