@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use petgraph::algo::kosaraju_scc;
+use petgraph::graphmap::DiGraphMap;
 use vali_model::{FunctionId, Image, Program};
 
 use crate::CallRef;
@@ -70,6 +72,14 @@ impl CallGraph {
             calls.filter(|(call, _)| call.get(program).in_parallel).map(|(_, callee)| *callee),
         );
         set
+    }
+
+    /// The functions that may call themselves, directly or not.
+    pub fn recursive(&self) -> BTreeSet<FunctionId> {
+        let calls = self.callees.values().flatten().map(|(call, callee)| (call.function, *callee));
+        let graph = DiGraphMap::<_, ()>::from_edges(calls);
+        let is_cycle = |group: &Vec<FunctionId>| group.len() > 1 || graph.contains_edge(group[0], group[0]);
+        kosaraju_scc(&graph).into_iter().filter(is_cycle).flatten().collect()
     }
 
     /// The functions for which `holds`, and all that may call them.

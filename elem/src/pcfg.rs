@@ -10,6 +10,7 @@ use vali_model::{EdgeId, FunctionId, Image, Program, Rank, Table};
 use crate::calls::CallGraph;
 use crate::depth::Depths;
 use crate::matching::{self, Endpoint};
+use crate::proof::Proofs;
 use crate::ranks::{self, Reach};
 use crate::{CallRef, Element, End, Flow, Rounds, Side, Site, View, Waivers};
 
@@ -28,6 +29,7 @@ pub struct Pcfg<'a> {
     depths: Depths,
     in_teams: BTreeSet<FunctionId>,
     pub(crate) proof_budget: u64,
+    pub(crate) proofs: Proofs,
 }
 
 impl<'a> Pcfg<'a> {
@@ -57,6 +59,7 @@ impl<'a> Pcfg<'a> {
             depths,
             in_teams,
             proof_budget,
+            proofs: Proofs::default(),
         };
         let mut taken = BTreeMap::new();
         for (image, graph) in program.images.iter().zip(&graphs) {
@@ -64,6 +67,9 @@ impl<'a> Pcfg<'a> {
             pcfg.connect(image, &reaches)?;
             for reach in reaches {
                 for (function, edges) in reach.edges {
+                    if pcfg.view.ranks.is_none() {
+                        pcfg.proofs.ways.entry(function).or_default().insert(edges.to_vec());
+                    }
                     let all: &mut Table<EdgeId, bool> =
                         taken.entry((function, reach.class.owner)).or_insert_with(|| edges.clone());
                     edges.entries().for_each(|(edge, open)| all[edge] |= open);
@@ -78,6 +84,7 @@ impl<'a> Pcfg<'a> {
                 .collect();
         }
         pcfg.add_flows(&taken);
+        pcfg.proofs.prepare(program.images.len(), pcfg.flows.iter().map(|((id, _), flow)| (*id, flow)));
 
         for (_, end) in pcfg.ends.keys() {
             let (k, depth) = (pcfg.view.k, pcfg.depth(&end.site));

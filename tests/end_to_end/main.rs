@@ -21,6 +21,7 @@ mod mpi_calls;
 mod openmp;
 mod page;
 mod pmandel;
+mod proofs;
 mod random;
 mod rebuilding;
 mod recording;

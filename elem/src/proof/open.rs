@@ -8,8 +8,30 @@ pub const TOLD_APART: u32 = 64;
 /// A set of iterations: bit `n - 1` for the `n`th.
 pub type Ordinals = u64;
 
-pub fn ordinal(iteration: u32) -> Ordinals {
+fn ordinal(iteration: u32) -> Ordinals {
     1 << (iteration.clamp(1, TOLD_APART) - 1)
+}
+
+/// Those for which `holds` is true. Its last item stands for all later ones too.
+pub fn ordinals_of(holds: impl DoubleEndedIterator<Item = bool>) -> Ordinals {
+    let mut holds = holds.rev().peekable();
+    let later = if holds.peek() == Some(&true) { !0 } else { 0 };
+    holds.fold(later, |later, holds| later << 1 | Ordinals::from(holds))
+}
+
+/// The iterations of one end, and the highest of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Times {
+    pub ordinals: Ordinals,
+    pub most: u32,
+}
+
+impl Times {
+    pub const ANY: Times = Times { ordinals: !0, most: u32::MAX };
+
+    pub fn or(self, other: Times) -> Times {
+        Times { ordinals: self.ordinals | other.ordinals, most: self.most.max(other.most) }
+    }
 }
 
 /// Pairs of a send's iteration `i` and a receive's `j`. An end that an element lacks is at 1.
@@ -41,6 +63,48 @@ impl Open {
         Open { rows, most: (u32::MAX, u32::MAX), band: (-FAR, FAR) }
     }
 
+    pub(crate) fn product(send: Times, receive: Times) -> Open {
+        // From here on all iterations are alike.
+        let alike = TOLD_APART - send.ordinals.leading_zeros().max(send.ordinals.leading_ones()) + 1;
+        let row = |i| if send.ordinals & ordinal(i) == 0 { 0 } else { receive.ordinals };
+        Open { most: (send.most, receive.most), ..Open::of((1..=alike).map(row).collect()) }
+    }
+
+    /// Where `j - i` is from `least` to `most`.
+    pub(crate) fn band(least: i64, most: i64) -> Open {
+        Open { band: (least, most), ..Open::all() }
+    }
+
+    fn combined(&self, other: &Open, rows: impl Fn(Ordinals, Ordinals) -> Ordinals) -> Open {
+        let all = 1..=self.rows.len().max(other.rows.len()) as u32;
+        Open::of(all.map(|i| rows(self.row(i), other.row(i))).collect())
+    }
+
+    pub(crate) fn meet(&self, other: &Open) -> Open {
+        let most = (self.most.0.min(other.most.0), self.most.1.min(other.most.1));
+        let band = (self.band.0.max(other.band.0), self.band.1.min(other.band.1));
+        Open { most, band, ..self.combined(other, |a, b| a & b) }
+    }
+
+    /// All that either holds, and perhaps more among the iterations that are not told apart.
+    pub(crate) fn join(&self, other: &Open) -> Open {
+        if self.is_empty() || other.is_empty() {
+            return if other.is_empty() { self } else { other }.clone();
+        }
+        let most = (self.most.0.max(other.most.0), self.most.1.max(other.most.1));
+        let band = (self.band.0.min(other.band.0), self.band.1.max(other.band.1));
+        Open { most, band, ..self.combined(other, |a, b| a | b) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count_up_to(u32::MAX, u32::MAX) == 0
+    }
+
+    /// The `j`s that may go with `i`, or with any if that is 0.
+    pub(crate) fn receives(&self, i: u32) -> Ordinals {
+        if i == 0 { Ordinals::from(!self.is_empty()) } else { self.row(i) }
+    }
+
     fn row(&self, i: u32) -> Ordinals {
         self.rows[(i as usize).min(self.rows.len()) - 1]
     }
@@ -48,7 +112,7 @@ impl Open {
     /// Whether the element can happen at these iterations, or at all if both are 0.
     pub fn contains(&self, rounds: Rounds) -> bool {
         if rounds == Rounds::default() {
-            return self.count_up_to(u32::MAX, u32::MAX) > 0;
+            return !self.is_empty();
         }
         let (i, j) = (rounds.send.0.max(1), rounds.receive.0.max(1));
         self.row(i) & ordinal(j) != 0 && self.span(i, u32::MAX).contains(&j.into())
@@ -108,4 +172,33 @@ fn up_to_gap(is: (u32, u32), js: (u32, u32), gap: i64) -> i128 {
         side(is.1.into()) - side(i128::from(is.0) - 1)
     };
     if js.0 > js.1 { 0 } else { from(js.0.into()) - from(i128::from(js.1) + 1) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_and_lists_agree_with_trying_every_pair() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..200 {
+            let mut times =
+                || Times { ordinals: random.u64(..) | !0 << random.u32(..64), most: random.u32(1..120) };
+            let (a, b, c) = (times(), times(), times());
+            let gap = random.i64(-9..9);
+            let open = Open::product(a, b).meet(&Open::band(gap, gap + 20));
+            let last = Rounds::new(random.u32(1..80), random.u32(1..80));
+            let has = |times: Times, own: u32| times.ordinals & ordinal(own) != 0 && own <= times.most;
+            let holds = |Rounds { send, receive }: &Rounds| {
+                has(a, send.0)
+                    && has(b, receive.0)
+                    && (gap..=gap + 20).contains(&(i64::from(receive.0) - i64::from(send.0)))
+            };
+            let expected = Vec::from_iter(last.all().filter(holds));
+            assert_eq!(Vec::from_iter(open.within(last)), expected);
+            assert_eq!(open.count(last), expected.len() as u64);
+            let joined = open.join(&Open::product(c, a));
+            assert!(expected.iter().all(|rounds| joined.contains(*rounds)));
+        }
+    }
 }

@@ -291,7 +291,7 @@ fn branch<'a>(
 }
 
 /// Each node's place in an order in which only the edges that close loops go backwards.
-fn reverse_postorder(function: &Function) -> Table<NodeId, usize> {
+pub fn reverse_postorder(function: &Function) -> Table<NodeId, usize> {
     let (mut order, mut seen, mut next) =
         (function.nodes.filled(0), function.nodes.filled(false), function.nodes.len());
     let mut stack = vec![(Function::ENTRY, 0)];

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use rayon::prelude::*;
 use vali_model::{CallId, EdgeId, Function, FunctionId, Image, NodeId, Program, Rank, Table};
 
+pub use interpreter::reverse_postorder;
 pub use value::{Comm, Value};
 
 use crate::calls::{CallGraph, Root};

@@ -56,7 +56,7 @@ impl Value {
         Value { comm, ..Value::UNKNOWN }
     }
 
-    fn between(low: i128, high: i128) -> Value {
+    pub fn between(low: i128, high: i128) -> Value {
         Value { low: low.clamp(-FAR, FAR - 1), high: high.clamp(1 - FAR, FAR), ..Value::UNKNOWN }
     }
 
@@ -105,7 +105,7 @@ impl Value {
     pub fn binary(op: BinaryOp, a: &Value, b: &Value) -> Value {
         let value = match (op, a.constant().zip(b.constant())) {
             (_, Some((a, b))) => op.apply(a, b).map_or(Value::UNKNOWN, Value::exactly),
-            _ if op.compares() => match (a.narrowed(op, b), a.narrowed(negated(op), b)) {
+            _ if op.compares() => match (a.narrowed(op, b), a.narrowed(op.negated(), b)) {
                 (None, _) => Value::between(0, 0),
                 (_, None) => Value::between(1, 1),
                 _ => Value::between(0, 1),
@@ -148,31 +148,6 @@ impl Value {
             _ => {}
         }
         (low <= high).then_some(Value { low, high, ..*self })
-    }
-}
-
-/// The comparison that holds when `op` doesn't.
-pub fn negated(op: BinaryOp) -> BinaryOp {
-    use BinaryOp::*;
-    match op {
-        Lt => Ge,
-        Le => Gt,
-        Gt => Le,
-        Ge => Lt,
-        Eq => Ne,
-        _ => Eq,
-    }
-}
-
-/// The comparison that says the same of swapped operands.
-pub fn mirrored(op: BinaryOp) -> BinaryOp {
-    use BinaryOp::*;
-    match op {
-        Lt => Gt,
-        Le => Ge,
-        Gt => Lt,
-        Ge => Le,
-        same => same,
     }
 }
 

@@ -1,7 +1,9 @@
 //! Seeded random programs whose payloads say who sent what. `VALI_SEEDS=N` tries more of them.
 
 mod loops;
+mod patterns;
 mod program;
+mod soundness;
 
 use std::collections::BTreeSet;
 

@@ -1,0 +1,253 @@
+//! What is proved infeasible, and what must not be.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::support::*;
+use crate::worked_example::FEASIBLE;
+
+const EDGES: &str = "all-edges-s";
+const EVENTS: &str = "all-sync-events-loop";
+
+/// `SEND` and `RECV` take a peer and a tag. `n` is not known before the run.
+fn program(before: &str, body: &str) -> String {
+    format!(
+        "#include <mpi.h>\n#include <stdlib.h>\nMPI_Status status;\n\
+         #define SEND(to, tag) MPI_Send(&x, 1, MPI_INT, to, tag, comm)\n\
+         #define RECV(from, tag) MPI_Recv(&x, 1, MPI_INT, from, tag, comm, &status)\n\
+         {before}\nint main(int argc, char **argv) {{\nint rank, size, x = 0, n = atoi(argv[1]);\n\
+         MPI_Comm comm = MPI_COMM_WORLD;\nMPI_Init(&argc, &argv);\nMPI_Comm_rank(comm, &rank);\n\
+         MPI_Comm_size(comm, &size);\n{body}\nreturn MPI_Finalize();\n}}\n"
+    )
+}
+
+struct Built {
+    project: Project,
+    source: String,
+}
+
+impl Built {
+    fn new(toolchain: Toolchain, source: String) -> Built {
+        let project = Project::new(toolchain);
+        project.build("program", &source, "-w -fopenmp");
+        Built { project, source }
+    }
+
+    fn with_status(&self, view: &str, criterion: &str, status: &str) -> Vec<Value> {
+        let mut elements = self.project.elements(&format!("elem program {view}"), criterion);
+        elements.retain(|element| element["status"] == status);
+        elements
+    }
+
+    #[track_caller]
+    fn left(&self, view: &str, criterion: &str) -> BTreeSet<String> {
+        names(&self.source, &self.with_status(view, criterion, "uncovered"), &["send", "recv"])
+    }
+
+    #[track_caller]
+    fn reason(&self, view: &str, criterion: &str, wanted: &str) -> String {
+        let is_it =
+            |element: &&Value| names(&self.source, &[(*element).clone()], &["send", "recv"]) == set([wanted]);
+        let infeasible = self.with_status(view, criterion, "infeasible");
+        infeasible.iter().find(is_it).expect(wanted)["reason"].as_str().unwrap().into()
+    }
+}
+
+#[test]
+fn gcd_keeps_its_four_loop_edges_and_its_eight_events() {
+    for toolchain in TWO {
+        let gcd = Built::new(toolchain, GCD.into());
+        let in_loops = ["send-a/0 take/1", "send-b/0 take/2", "answer/1 collect/0", "answer/2 collect/0"];
+        assert_eq!(gcd.left("-n 3", EDGES), &set(in_loops) | &set(["stop-1/0 take/1", "stop-2/0 take/2"]));
+        assert_eq!(gcd.left("-n 3", EVENTS), set(FEASIBLE));
+        // The first answer of a round goes to `second`, and the other to `first`.
+        let uses = names(GCD, &gcd.with_status("-n 3", "all-s-c-uses-loop", "uncovered"), &["recv", "use"]);
+        let at_master = BTreeSet::from_iter(uses.into_iter().filter(|name| name.starts_with("collect")));
+        let expected =
+            ["collect/0#1 use-second/0#1", "collect/0#2 use-first/0#2", "collect/0#3 use-first/0#3"];
+        assert_eq!(at_master, set(expected));
+
+        assert!(
+            gcd.reason("-n 3", EDGES, "send-a/0 take/2").contains("program.c:18 on rank 0 has destination 1")
+        );
+        assert!(
+            gcd.reason("-n 3", EVENTS, "answer/1#1 collect/0#4")
+                .ends_with("program.c:27 on rank 0 runs at most 3 times")
+        );
+        let overtaking = gcd.reason("-n 3", EVENTS, "send-a/0#1 take/1#2");
+        assert!(
+            overtaking.contains("overtake")
+                && overtaking.contains("only the 1st receive at program.c:55 on rank 1"),
+            "{overtaking}"
+        );
+    }
+}
+
+#[test]
+fn the_examples_reach_every_edge_and_event_that_is_left() {
+    // The sync edges and events, counted by hand for two rounds.
+    let examples = [
+        (include_str!("../../examples/ring.c"), 3, (3, 6)),
+        (include_str!("../../examples/halo.c"), 3, (4, 8)),
+        // Rank 0 hears from 1 and 2 in turn, and rank 2 from 3. Each site is in two loops, apart from the
+        // send, after which its inner loop ends.
+        (include_str!("../../examples/tree.c"), 4, (3, 6)),
+        (include_str!("../../examples/pipeline.c"), 3, (4, 4)),
+        // In each of 2 phases and 2 rounds: 2 tasks, and 2 answers at either of 2 receives.
+        (include_str!("../../examples/phases.c"), 3, (8, 24)),
+    ];
+    for (source, ranks, (edges, events)) in examples {
+        let project = Project::new(MPICH);
+        project.build("example", source, "-O1 -Wall -Werror");
+        let criteria = format!("-n {ranks} --criterion {EDGES} --criterion {EVENTS}");
+        project.sh(&format!("vali gen {criteria} --budget 120 -- ./example 1"));
+        let report =
+            project.json(&format!("report {criteria} --fail-under {EDGES}=100 --fail-under {EVENTS}=100"));
+        assert_eq!([EDGES, EVENTS].map(|name| counts(&report, name).0), [edges, events], "{source}");
+    }
+}
+
+#[test]
+fn peers_are_worked_out_for_each_rank_and_for_any_size() {
+    let body = "if (rank % 2) SEND(rank - 1, 0); /* @down */
+        else if (rank + 1 < size) RECV(rank ^ 1, 0); /* @from-above */
+        if (rank % 2 == 0 && rank + 2 < size) SEND(rank + 2, 0); /* @skip */
+        if (rank % 2 == 0 && rank > 0) RECV(rank - 2, 0); /* @from-even */";
+    let built = Built::new(OPEN_MPI, program("", body));
+    assert_eq!(built.left("", EDGES), set(["down from-above", "skip from-even"]));
+    assert!(built.reason("", EDGES, "down from-even").contains("destination rank - 1"));
+
+    let body = "int dims[2] = {0, 0}, periods[2] = {0, 1};
+        struct grid *grid = malloc(sizeof *grid);
+        MPI_Dims_create(size, 2, dims);
+        MPI_Cart_create(comm, 2, dims, periods, 0, &grid->comm);
+        for (int axis = 0; axis < 2; axis++) MPI_Cart_shift(grid->comm, axis, 1, &grid->from[axis], &grid->to[axis]);
+        shift(grid, 0);
+        shift(grid, 1);";
+    let before = "struct grid { MPI_Comm comm; int from[2], to[2]; };
+        static void shift(const struct grid *grid, int axis) {
+          MPI_Sendrecv_replace(0, 0, MPI_INT, grid->to[axis], 0, grid->from[axis], 0, grid->comm, &status); /* @at */
+        }";
+    for toolchain in TWO {
+        // Three rows of two. Columns end, and rows wrap.
+        let pairs = [(0, 2), (1, 3), (2, 4), (3, 5), (0, 1), (1, 0), (2, 3), (3, 2), (4, 5), (5, 4)];
+        let built = Built::new(toolchain, program(before, body));
+        assert_eq!(built.left("-n 6", EDGES), pairs.map(|(from, to)| format!("at/{from} at/{to}")).into());
+        built.project.sh("vali run -n 6 --timeout 120 -- ./program 0");
+        built.project.json("report -n 6 --criterion all-edges-s --fail-under all-edges-s=100");
+    }
+}
+
+#[test]
+fn tags_communicators_and_collectives_keep_messages_apart() {
+    let body = "for (int i = 0; i < n; i++) {
+          if (rank) SEND(0, 100 + i); /* @high */
+          else RECV(MPI_ANY_SOURCE, i % 8); /* @low */
+        }
+        if (!rank) RECV(MPI_ANY_SOURCE, MPI_ANY_TAG); /* @early */
+        MPI_Barrier(comm);
+        if (rank) SEND(0, 50); /* @late */
+        MPI_Comm first, second;
+        MPI_Comm_dup(comm, &first);
+        MPI_Comm_dup(comm, &second);
+        if (rank) MPI_Send(&x, 1, MPI_INT, 0, 50, first); /* @first */
+        else MPI_Recv(&x, 1, MPI_INT, 1, 50, second, &status); /* @second */";
+    let built = Built::new(MPICH, program("", body));
+    assert_eq!(built.left("", EDGES), set(["high early"]));
+    for (edge, words) in [
+        ("high low", "has tag 100"),
+        ("late early", "collective"),
+        ("first second", "different communicators"),
+    ] {
+        assert!(built.reason("", EDGES, edge).contains(words), "{edge}");
+    }
+}
+
+#[test]
+fn counting_holds_for_any_number_of_iterations() {
+    let body = "for (int i = 0; i < n; i++) {
+          if (rank == 0) SEND(1, 0); /* @a */
+          if (rank == 0) SEND(1, 0); /* @b */
+          if (rank == 1) RECV(MPI_ANY_SOURCE, 0); /* @x */
+          if (rank == 1) RECV(MPI_ANY_SOURCE, 0); /* @y */
+        }
+        for (int i = 0; i < 100; i++) {
+          if (rank == 1) SEND(0, 1); /* @c */
+          if (rank == 0) RECV(1, 1); /* @z */
+        }";
+    let built = Built::new(MPICH, program("", body));
+    assert_eq!(built.left("", EDGES), set(["a x", "b y", "c z"]));
+    assert_eq!(
+        built.left("", EVENTS),
+        set(["a#1 x#1", "a#2 x#2", "b#1 y#1", "b#2 y#2", "c#1 z#1", "c#2 z#2"])
+    );
+
+    let body = "for (int i = 0; i < n; i++)\nif (rank == 0) SEND(1, 0); else if (rank == 1) RECV(0, 0);
+        for (int i = 0; i < 100; i++)\nif (rank == 1) SEND(0, 0); else if (rank == 0) RECV(1, 0);";
+    let report = Built::new(MPICH, program("", body)).project.json("elem program -k 1000");
+    assert_eq!(
+        (&report["criteria"][EVENTS]["uncovered"], counts(&report, EVENTS).1),
+        (&1_100.into(), 2_000_000)
+    );
+}
+
+#[test]
+fn a_size_that_must_be_a_cube_tells_faces_from_edges() {
+    let body = "int side = n;
+        if (side * side * side != size) MPI_Abort(comm, 1);
+        if (argc > 5) SEND(rank + side * side, 0); /* @plane */
+        if (argc > 2) SEND(rank + side * side + side, 0); /* @edge */
+        if (argc > 3) RECV(rank - side * side - side, 0); /* @from-edge */
+        if (argc > 4) RECV(rank - side * side, 0); /* @from-plane */";
+    let built = Built::new(OPEN_MPI, program("", body));
+    assert_eq!(built.left("-n 8", EDGES).len(), 4 + 2);
+    assert!(!built.left("", EDGES).contains("plane from-edge"));
+}
+
+#[test]
+fn pairs_that_constants_or_the_rank_contradict_are_dropped() {
+    let body = "int sum = 0, own = 0; /* @zero */
+        for (int i = 0; i < 3; i++) sum += n;
+        if (rank == 0) own = n; /* @root */
+        if (rank != 0) x = own; /* @others */
+        if (n > 5) x = 1; /* @large */
+        if (n < 5) return x; /* @small */
+        n = sum; /* @total */";
+    let built = Built::new(MPICH, program("", body));
+    let dropped = names(&built.source, &built.with_status("", "all-c-uses", "infeasible"), &["def", "use"]);
+    assert_eq!(dropped, set(["zero total", "root others", "large small"]));
+    // A loop of three laps doesn't end at its first test.
+    assert_eq!(built.with_status("", "all-p-uses", "infeasible").len(), 1);
+    assert_eq!(built.with_status("", "branches", "infeasible").len(), 0);
+}
+
+#[test]
+fn nothing_is_proved_of_what_may_change_out_of_sight() {
+    let changes = [
+        ("static void set(void *tag) { *(int *)tag = 2; }", "set(&tags.own);"),
+        ("static void set(void) { tags.own = 2; }\nvoid (*volatile call)(void) = set;", "call();"),
+        ("static int *kept;\nstatic void keep(int *tag) { kept = tag; }", "keep(&tags.own); *kept = 2;"),
+        ("", "\n#pragma omp parallel\ntags.own = 2;\n"),
+        ("", "MPI_Bcast(&tags, 2, MPI_INT, 1, comm);"),
+    ];
+    let with = |(before, change): (&str, &str)| {
+        let body = format!(
+            "tags.own = 1;\n{change}\nif (!rank) SEND(1, tags.own); /* @send */\nelse RECV(0, 2); /* @two */"
+        );
+        Built::new(MPICH, program(&format!("struct {{ int other, own; }} tags;\n{before}"), &body))
+    };
+    assert_eq!(with(("", "tags.other = n;")).left("-n 2", EDGES), set([]));
+    for change in changes {
+        assert_eq!(with(change).left("-n 2", EDGES), set(["send/0 two/1"]), "{change:?}");
+    }
+}
+
+#[test]
+fn past_the_budget_elements_stay_uncovered_and_the_report_says_so() {
+    let gcd = Built::new(MPICH, GCD.into());
+    let report = gcd.project.json("elem program -n 3 --proof-budget 100");
+    assert_eq!(report["criteria"][EVENTS]["uncovered"], 48);
+    assert!(report["warnings"][0].as_str().unwrap().contains("ran out of budget"));
+    assert_eq!(gcd.project.json("elem program -n 3")["warnings"], serde_json::json!([]));
+}

@@ -1,0 +1,61 @@
+//! Nothing that a proof rules out ever happens, in any order of a random program's wildcards.
+
+use std::ops::Range;
+
+use super::patterns::{self, Program};
+use crate::support::*;
+
+fn try_seeds(seeds: Range<u64>) {
+    let (mut proved, mut runs) = (0, 0);
+    for seed in seeds.clone() {
+        // Open MPI takes far longer to start.
+        let project = Project::new(if seed % 25 == 3 { OPEN_MPI } else { MPICH });
+        let Program { source, ranks, input, is_cxx } = patterns::generate(seed);
+        println!("seed {seed}");
+        project.write("random.c", &source);
+        project.sh(if is_cxx {
+            "mv random.c random.cpp; vali-c++ -w random.cpp -o random"
+        } else {
+            "vali-cc -w random.c -o random"
+        });
+        let explored = project.try_sh(&format!("vali explore -n {ranks} --timeout 120 -- ./random {input}"));
+        assert!(
+            explored.stdout.contains("The search was exhaustive"),
+            "{}{}{source}",
+            explored.stdout,
+            explored.stderr
+        );
+        runs += project.recordings().runs.len();
+
+        let (k, context) = ([2, 3, 9][seed as usize % 3], seed / 3 % 3);
+        for view in [format!("-n {ranks}"), String::new()] {
+            let report =
+                project.sh(&format!("vali report {view} -k {k} --context {context} --format json")).stdout;
+            let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+            for (name, counts) in report["criteria"].as_object().unwrap() {
+                assert_eq!(
+                    counts["unexpected"], 0,
+                    "{name} with {view} -k {k} --context {context}, input {input}, in\n{source}"
+                );
+            }
+            assert!(counts(&report, "all-edges-s").0 > 0 || input == 0, "{source}");
+            proved += report["criteria"]["all-sync-events-loop"]["infeasible"].as_u64().unwrap();
+        }
+    }
+    println!("{} programs, {runs} runs, {proved} infeasible sync events", seeds.count());
+    assert!(proved > 0);
+}
+
+#[test]
+fn nothing_infeasible_happens_in_thirty_programs() {
+    try_seeds(0..30);
+}
+
+/// `VALI_SEEDS=FIRST..END` picks others.
+#[test]
+#[ignore = "a long suite"]
+fn nothing_infeasible_happens_in_two_thousand_programs() {
+    let seeds = std::env::var("VALI_SEEDS").unwrap_or("0..2000".into());
+    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
+    try_seeds(first.parse().unwrap()..end.parse().unwrap());
+}
