@@ -198,8 +198,8 @@ fn a_size_that_must_be_a_cube_tells_faces_from_edges() {
         if (side * side * side != size) MPI_Abort(comm, 1);
         if (argc > 5) SEND(rank + side * side, 0); /* @plane */
         if (argc > 2) SEND(rank + side * side + side, 0); /* @edge */
-        if (argc > 3) RECV(rank - side * side - side, 0); /* @from-edge */
-        if (argc > 4) RECV(rank - side * side, 0); /* @from-plane */";
+        if (rank >= side * side + side) RECV(rank - side * side - side, 0); /* @from-edge */
+        if (rank >= side * side) RECV(rank - side * side, 0); /* @from-plane */";
     let built = Built::new(OPEN_MPI, program("", body));
     assert_eq!(built.left("-n 8", EDGES).len(), 4 + 2);
     assert!(!built.left("", EDGES).contains("plane from-edge"));

@@ -113,7 +113,8 @@ pub fn generate(
     layouts: &Layouts,
     report: &mut dyn FnMut(Progress),
 ) -> Result<Generated> {
-    // This makes the proofs, before the search's time starts.
+    // The search's time starts after this.
+    pcfg.prove();
     let names = Names::new(pcfg.program, &request.folder);
     let unproved = pcfg.proof_limits(&|function, place| names.at(function, place));
     let sandbox = Sandbox::within(

@@ -76,14 +76,26 @@ impl Pcfg<'_> {
         self
     }
 
+    fn talk(&self, image: usize) -> &Talk {
+        let images = &self.program.images;
+        let steps = self.proof_budget / (images.len() as u64).clamp(1, MAX_PROGRAM_PARTS);
+        self.proofs.talks[image].get_or_init(|| Talk::new(self, &images[image], steps))
+    }
+
+    /// Makes the proofs about messages now, rather than when they are first asked for.
+    pub fn prove(&self) {
+        (0..self.program.images.len())
+            .filter(|_| self.proof_budget > 0)
+            .for_each(|image| _ = self.talk(image));
+    }
+
     /// The proofs of the images that have an element's sends and receives.
     fn talks(&self, element: &Element) -> impl Iterator<Item = &Talk> {
         let (ends, images) = (ends_of(element), &self.program.images);
-        let steps = self.proof_budget / (images.len() as u64).clamp(1, MAX_PROGRAM_PARTS);
-        let own = images.iter().zip(&self.proofs.talks).filter(move |(image, _)| {
-            !ends.is_empty() && ends.iter().all(|(_, end)| has_site(image, &end.site))
-        });
-        own.map(move |(image, talk)| talk.get_or_init(|| Talk::new(self, image, steps)))
+        let has_ends = move |image: &usize| {
+            !ends.is_empty() && ends.iter().all(|(_, end)| has_site(&images[*image], &end.site))
+        };
+        (0..images.len()).filter(has_ends).map(|image| self.talk(image))
     }
 
     fn contradicted(&self, function: FunctionId, rank: Option<Rank>) -> Option<&Pairs> {

@@ -47,11 +47,7 @@ impl Builder<'_> {
                 continue;
             }
             self.leak_unseen(parent);
-            if let Some(object) = indirect_receiver(source, parent) {
-                let pointer = self.object_pointer(object);
-                self.pointers.memory.receivers.insert(pointer);
-                self.pointers.take(object);
-            }
+            indirect_receiver(source, parent).into_iter().for_each(|object| self.receive_unseen(object));
             if let (Kind::Statements, [block]) = (&parent.kind, &parent.children[..]) {
                 block.children.last().into_iter().for_each(|value| self.leak(value, false));
             }
@@ -91,6 +87,13 @@ impl Builder<'_> {
         }
     }
 
+    /// A method of the user's gets `object`, by a call that the model doesn't show.
+    pub(super) fn receive_unseen(&mut self, object: &Tree) {
+        let pointer = self.object_pointer(object);
+        self.pointers.memory.receivers.insert(pointer);
+        self.pointers.take(object);
+    }
+
     /// `is_target` says that it is used as an object, which C's trees don't show.
     fn leak(&mut self, tree: &Tree, is_target: bool) {
         let is_held = tree.ty.is_followed() || tree.shape.target != 0;
@@ -118,8 +121,12 @@ impl Builder<'_> {
     }
 }
 
-/// The object of a virtual call, or of one through a pointer to a method.
+/// The object of a virtual call, of one through a pointer to a method, or of the destructor that `delete` calls.
 fn indirect_receiver<'t>(source: &Source, call: &'t Tree) -> Option<&'t Tree> {
+    if let (Kind::Operation, [deleted]) = (&call.kind, &call.children[..]) {
+        let first = source.token_from(call.span.start);
+        return (source.token(first) == b"delete" && source.token(first + 1) != b"[").then_some(deleted);
+    }
     let target = call.children.first().filter(|_| call.kind == Kind::Call)?.bare();
     match (&target.kind, &target.children[..]) {
         (Kind::Method(callee), [object]) if callee.dispatch == Dispatch::Virtual && !callee.foreign => {

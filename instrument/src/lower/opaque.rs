@@ -55,6 +55,10 @@ impl Builder<'_> {
                     tree.children.iter().for_each(|operand| self.bind(operand));
                 }
                 Kind::Function(callee) if !callee.foreign => _ = self.exposed.insert(callee.name.clone()),
+                Kind::Method(callee) if !callee.foreign => {
+                    self.exposed.insert(callee.name.clone());
+                    tree.children.iter().for_each(|object| self.receive_unseen(object));
+                }
                 Kind::Function(callee)
                     if mpi::function(&callee.name).is_some_and(|function| function.has_sites()) =>
                 {
