@@ -153,7 +153,8 @@ export function breakdown(row, byIteration, cases = casesOf(row)) {
     const count = countCase(row, own, byIteration);
     const tests = byIteration ? [...new Set(own[2].flatMap((iteration) => testsIn(iteration[2])))] : testsIn(own[1]);
     const by = count.covered > 0 ? `covered by ${fewOf(tests)}` : "uncovered";
-    const label = [byIteration ? score(count) : sign(count), " ", own[0][0] !== null && `${ranksText(own[0])}: `];
+    const mark = byIteration && count.total > 0 ? score(count) : sign(count);
+    const label = [mark, " ", own[0][0] !== null && `${ranksText(own[0])}: `];
     const reasons = [...new Set(reasonsOf(own, byIteration))].filter((reason) => reason !== undefined);
     const why = reasons
       .slice(0, REASONS)

@@ -25,19 +25,22 @@ await drive(async (reader) => {
   await reader.choose("Test", "easy");
   assert.deepEqual(await shown(), reported("easy.json"));
   await reader.choose("Criterion", "all-sync-events-loop");
-  assert.deepEqual(await shown(), { "all-sync-events-loop": "4/48" });
+  assert.deepEqual(await shown(), { "all-sync-events-loop": "4/8" });
   await reader.choose("Test", "all");
-  assert.deepEqual(await shown(), { "all-sync-events-loop": "8/48" });
+  assert.deepEqual(await shown(), { "all-sync-events-loop": "8/8" });
   await reader.choose("Rank", "2");
-  assert.deepEqual(await shown(), { "all-sync-events-loop": "3/24" });
+  assert.deepEqual(await shown(), { "all-sync-events-loop": "3/3" });
 
-  // An uncovered element leads to both of its ends.
+  // Rank 2 answers first or second, and gets no message of the first send.
+  await reader.choose("Test", "easy");
   await reader.follow("Elements");
-  assert.deepEqual(await reader.texts(".element"), [
-    "✗ 0/8send gcd.c:18 → receive gcd.c:55",
-    "◐ 1/8send gcd.c:22 → receive gcd.c:55",
-    "◐ 2/8send gcd.c:67 → receive gcd.c:27",
-  ]);
+  assert.deepEqual(await reader.texts(".element"), ["◐ 1/2send gcd.c:67 → receive gcd.c:27"]);
+  await reader.choose("Show", "infeasible");
+  assert.equal((await reader.texts(".element"))[0], "∅ infeasiblesend gcd.c:18 → receive gcd.c:55");
+  await page.locator("button.opener").first().click();
+  assert.match((await reader.texts(".reason"))[0], /^∅ infeasible: .*gcd\.c:18/);
+
+  // An element leads to both of its ends.
   for (const [end, code] of [
     ["gcd.c:18", "@send-a"],
     ["gcd.c:55", "@take"],
@@ -51,18 +54,18 @@ await drive(async (reader) => {
 
   // From the matrix to an edge, its grid of iterations, and the graph.
   await reader.follow("Sync edges");
-  assert.deepEqual(await reader.texts(".matrix .score"), ["◐ 2/3", "◐ 2/3", "✓ 1/1", "✓ 1/1"]);
+  assert.deepEqual(await reader.texts(".matrix .score"), ["✓ 2/2", "✓ 2/2", "✓ 1/1", "✓ 1/1"]);
   assert.deepEqual(await reader.texts(".matrix small"), ["8 sent", "6 sent", "5 sent", "3 sent"]);
   await reader.follow(/5 sent/);
   await reader.follow("Show iterations");
-  assert.deepEqual(await reader.texts(".grid tr:has(td)"), ["send 1✓✓✗✗", "send 2✗✗✓✗", "send 1✓✓✗✗", "send 2✗✗✗✗"]);
+  assert.deepEqual(await reader.texts(".grid tr:has(td)"), ["send 1✓✓∅∅", "send 2∅∅✓∅", "send 1✓✓∅∅", "send 2∅∅∅∅"]);
   assert.equal(await page.locator(".grid [title='send 2 → receive 3: covered by race']").count(), 1);
   await reader.assertAccessible();
   await reader.follow("Show in the graph");
   assert.deepEqual(await reader.texts(".sync.chosen"), ["Send at line 67 to receive at line 27: covered, 2/2"]);
   assert.deepEqual(
     [await page.locator(".sync .covered").count(), await page.locator(".sync .partial").count()],
-    [3, 2],
+    [5, 0],
   );
   assert.deepEqual(await reader.texts(".node.uncovered text"), ["✗ 11 MPI_Abort(MPI_COMM_WORLD, 2);"]);
   await reader.choose("Functions", "Any one function…");

@@ -31,7 +31,9 @@ fn defs_reach_uses_as_the_rules_for_variables_say() {
         )
     };
     assert_eq!(outcomes("covered"), set(["entry false", "n true", "loop true", "loop false"]));
-    assert_eq!(outcomes("uncovered"), set(["entry true", "n false"]));
+    assert_eq!(outcomes("uncovered"), set(["entry true"]));
+    // `n` starts at 2, so the first test of it can't fail.
+    assert_eq!(outcomes("infeasible"), set(["n false"]));
 }
 
 #[test]

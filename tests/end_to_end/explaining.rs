@@ -52,3 +52,71 @@ fn an_uncovered_message_gets_the_branches_trips_and_sender_that_reach_it() {
     );
     assert!(project.try_sh("vali elem gcd --explain gcd.c:11").exits(2).stderr.contains("16 hex digits"));
 }
+
+#[test]
+fn an_infeasible_element_has_one_reason_everywhere_and_needs_no_waiver() {
+    let project = Project::new(MPICH);
+    project.build("gcd", GCD, "");
+    let id = id_of(&project, "all-sync-events-loop", &["send", "recv"], "send-a/0#2 take/1#1");
+    let explanation = project.json(&format!("elem gcd -n 3 --explain {id}"));
+    let reason = explanation["reason"].as_str().unwrap();
+    assert!(explanation["status"] == "infeasible" && reason.contains("gcd.c:18"), "{explanation}");
+    assert!(ways(&explanation).is_empty());
+    let text = project.sh(&format!("vali elem gcd -n 3 --explain {id}")).stdout;
+    assert!(text.ends_with(&format!("It is infeasible: {reason}\n")), "{text}");
+    let listing = project.sh("vali elem gcd -n 3 --criterion all-sync-events-loop").stdout;
+    assert!(
+        listing.contains("(40 infeasible)") && listing.contains(&format!("[infeasible: {reason}]")),
+        "{listing}"
+    );
+
+    assert_eq!(
+        project.json(&format!("elem gcd -n 3 --proof-budget 0 --explain {id}"))["status"],
+        "uncovered"
+    );
+    let hurried = project.sh(&format!("vali elem gcd -n 3 --proof-budget 10 --explain {id}"));
+    assert!(hurried.stderr.contains("--proof-budget"), "{hurried:?}");
+
+    project.sh(&format!("vali waive --program gcd -n 3 --proof-budget 0 --id {id} --reason 'in order'"));
+    assert_eq!(project.json("elem gcd -n 3")["waivers"][0]["state"], "needless");
+}
+
+/// Proofs assume that no library takes the program's messages, as this one does.
+const THIEF: &str = r#"#pragma GCC system_header
+#include <mpi.h>
+static void steal(void) {
+  int value;
+  MPI_Recv(&value, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+"#;
+
+const ROBBED: &str = r#"#include <thief.h>
+int main(int argc, char **argv) {
+  int rank, value = 0;
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  if (rank == 0) steal();
+  for (int i = 0; i < 2 + rank; i++) {
+    if (rank == 1) MPI_Send(&value, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+    else MPI_Recv(&value, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+  MPI_Finalize();
+}
+"#;
+
+#[test]
+fn a_run_that_contradicts_a_proof_counts_and_is_the_first_warning() {
+    let project = Project::new(MPICH);
+    project.write("library/thief.h", THIEF);
+    project.build("robbed", ROBBED, "-isystem library");
+    project.sh("vali run -n 2 --timeout 60 -- ./robbed");
+    let done = project.sh("vali report -n 2 --criterion all-sync-events-loop");
+    let first = done.stderr.lines().next().unwrap_or_default();
+    let taken = "the 2nd send at robbed.c:8 on rank 1 has been taken by the 1st receive";
+    assert!(first.contains("A PROOF IS WRONG") && first.contains(taken), "{done:?}");
+    assert!(done.stdout.contains("UNEXPECTED"), "{done:?}");
+    let report: Value = serde_json::from_str(&project.sh("vali report -n 2 --format json").stdout).unwrap();
+    let counts = &report["criteria"]["all-sync-events-loop"];
+    assert_eq!([&counts["covered"], &counts["unexpected"]], [1, 1]);
+    project.json("report -n 2 --proof-budget 0");
+}

@@ -115,7 +115,9 @@ fn the_text_report_fits_a_screen_and_names_the_other_arrival_order() {
             .contains("def-answer/2#1 answer/2#1 collect/0#2 use-first/0#2")
     );
     project.try_sh("vali report -n 3 --fail-under all-nodes-s=100 --fail-under all-s-p-uses=50").exits(0);
-    project.try_sh("vali report -n 3 --fail-under all-sync-events-loop=8.4").exits(1);
+    project.try_sh("vali report -n 3 --fail-under all-sync-events-loop=50").exits(0);
+    project.try_sh("vali report -n 3 --fail-under all-sync-events-loop=50.1").exits(1);
+    project.try_sh("vali report -n 3 --proof-budget 0 --fail-under all-sync-events-loop=8.4").exits(1);
 }
 
 #[test]

@@ -21,8 +21,9 @@ pub fn element(program: Option<&OsStr>, mut view: View, id: u64) -> Result<Expla
         let explain = |scope: &Scope| {
             let (pcfg, names) = (scope.evidence.pcfg, scope.names);
             let Some(found) = find_element(pcfg, names, id) else { return Ok(Err(size_with(scope, id))) };
+            let explanation = Explanation::new(scope, found, &read_source);
             output::warn(&pcfg.proof_limits(&|function, place| names.at(function, place)));
-            Ok(Ok(Explanation::new(scope, found, &read_source)))
+            Ok(Ok(explanation))
         };
         match program {
             Some(program) => evidence::before_runs(program, view.clone(), explain),
