@@ -6,7 +6,7 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Unit, UnitHash};
+use crate::{Unit, UnitHash, soundness};
 
 /// The ELF section in which the linker gathers the blobs of all units.
 pub const SECTION: &str = "vali_models";
@@ -32,7 +32,13 @@ pub fn decode(bytes: &[u8]) -> Result<Vec<(UnitHash, Unit)>> {
 pub fn unpack(payload: &[u8]) -> Result<Unit> {
     let json = miniz_oxide::inflate::decompress_to_vec_with_limit(payload, MAX_JSON)
         .map_err(|error| anyhow!("the model does not unpack: {error}"))?;
-    serde_json::from_slice(&json).context("the model does not parse")
+    from_json(&json)
+}
+
+/// From a payload that has been inflated.
+pub fn from_json(json: &[u8]) -> Result<Unit> {
+    let unit = serde_json::from_slice(json).context("the model does not parse")?;
+    soundness::check(&unit).map(|()| unit)
 }
 
 /// The payload of each blob in `bytes`.

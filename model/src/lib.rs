@@ -12,6 +12,7 @@ pub mod mpi;
 mod openmp;
 mod program;
 mod reaching;
+mod soundness;
 mod unit;
 
 pub use expr::{BinaryOp, Effect, Expr, Slot};
