@@ -17,7 +17,7 @@ use std::sync::Arc;
 use vali_model::mpi::Flow;
 use vali_model::{DefId, Rank, UnitHash};
 
-pub use file::{Header, outline, parse, seal};
+pub use file::{Header, mend, outline, parse, seal};
 pub use logs::{EventIter, EventLog, Outcomes};
 pub use operations::{Collectives, Operations};
 

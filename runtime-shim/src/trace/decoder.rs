@@ -25,7 +25,20 @@ fn is_summed(head: u32) -> bool {
 }
 
 /// Hands over each token, and checks them against the header's `commit` field.
-fn scan(body: &[u8], commit: u64, mut visit: impl FnMut(Token) -> Option<()>) -> Option<()> {
+fn scan(body: &[u8], commit: u64, visit: impl FnMut(Token) -> Option<()>) -> Option<()> {
+    (tokens(body, commit, visit)? == commit).then_some(())
+}
+
+/// The `commit` field with which `body` passes its check.
+pub fn recommit(body: &[u8], commit: u64, is_first_format: bool) -> Option<u64> {
+    match is_first_format {
+        true => Some((body.len() as u64 / 4) << 32 | u64::from(first_records(body, |_, _, _| Some(()))?)),
+        false => tokens(body, commit, |_| Some(())),
+    }
+}
+
+/// Gives the `commit` field that they add up to.
+fn tokens(body: &[u8], commit: u64, mut visit: impl FnMut(Token) -> Option<()>) -> Option<u64> {
     let sum =
         |checksum, bytes: &[u8]| bytes.iter().fold(checksum, |sum, byte| format::mix(sum, (*byte).into()));
     let (mut rest, mut checksum, mut slots) = (body, 0, 0);
@@ -57,7 +70,7 @@ fn scan(body: &[u8], commit: u64, mut visit: impl FnMut(Token) -> Option<()>) ->
     }
     let run = commit as u32 & token::MAX_RUN;
     visit(Token::Run(run))?;
-    (codec::commit(body.len(), run, checksum) == commit).then_some(())
+    Some(codec::commit(body.len(), run, checksum))
 }
 
 /// Reads only the plain records, and gives about how many others there are.
@@ -126,8 +139,22 @@ impl Decoder<'_> {
 }
 
 /// Reads the first format, or with `skims` only what [`skim`] would. Gives how many records there are.
-pub fn first_format(mut body: &[u8], commit: u64, reader: &mut Reader, skims: bool) -> Option<u64> {
-    let (mut checksum, mut count, mut words) = (0, 0, Vec::new());
+pub fn first_format(body: &[u8], commit: u64, reader: &mut Reader, skims: bool) -> Option<u64> {
+    let mut count = 0;
+    let checksum = first_records(body, |kind, payload, words| {
+        count += 1;
+        match kind {
+            kind if format::is_plain(kind) => reader.plain(kind, payload),
+            _ if skims => Some(()),
+            kind => reader.record(kind, words),
+        }
+    })?;
+    (checksum == commit as u32).then_some(count)
+}
+
+/// Hands over each record's kind, and its payload as bytes and as words. Gives their checksum.
+fn first_records(mut body: &[u8], mut visit: impl FnMut(u32, &[u8], &[u32]) -> Option<()>) -> Option<u32> {
+    let (mut checksum, mut words) = (0, Vec::new());
     while !body.is_empty() {
         let (head, payload) = take_plain(&mut body)?;
         words.clear();
@@ -135,12 +162,7 @@ pub fn first_format(mut body: &[u8], commit: u64, reader: &mut Reader, skims: bo
             words.extend(payload.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)));
         }
         checksum = words.iter().fold(format::mix(checksum, head), |sum, word| format::mix(sum, *word));
-        match head & 0xff {
-            kind if format::is_plain(kind) => reader.plain(kind, payload)?,
-            _ if skims => {}
-            kind => reader.record(kind, &words)?,
-        }
-        count += 1;
+        visit(head & 0xff, payload, &words)?;
     }
-    (checksum == commit as u32).then_some(count)
+    Some(checksum)
 }

@@ -187,3 +187,14 @@ pub fn seal(bytes: &[u8]) -> Result<(Vec<u8>, u64)> {
     head[header::SEAL..][..8].copy_from_slice(&seal.to_le_bytes());
     Ok((head, length))
 }
+
+/// Gives a trace that was edited the lengths and the checksum that fit it, so that a fuzzer gets past them.
+pub fn mend(bytes: &mut [u8]) -> Option<()> {
+    Header::parse(bytes).ok()?;
+    let commit =
+        decoder::recommit(&bytes[Header::SIZE..], wide(bytes, header::COMMIT), is_first_format(bytes))?;
+    for (at, value) in [(header::COMMIT, commit), (header::LENGTH, bytes.len() as u64), (header::SEAL, 0)] {
+        bytes[at..][..8].copy_from_slice(&value.to_le_bytes());
+    }
+    Some(())
+}

@@ -1,0 +1,49 @@
+//! What `vali report` and `vali elem` make of models and traces, without a store.
+
+use std::path::Path;
+
+use vali_elem::{Pcfg, View, criteria};
+use vali_eval::{Choices, Coverage, Events, Layouts, Run};
+use vali_model::{Program, Unit, UnitHash};
+use vali_report::loops::Loops;
+use vali_report::{Evidence, Names, Report, Scope, dot, findings_of, html, lcov, text};
+
+/// Enough for the seeds' proofs to get under way.
+const PROOF_BUDGET: u64 = 50_000;
+
+/// A report takes far longer than reading, so under the fuzzer only one input in so many gets one.
+const SAMPLE: usize = if cfg!(test) { 1 } else { 13 };
+
+/// A number that any change to the input is likely to change.
+pub fn variant(bytes: &[u8]) -> usize {
+    bytes.iter().map(|byte| usize::from(*byte)).sum()
+}
+
+/// `variant` picks a view and a format. An error is no failure.
+pub fn make(units: &[(UnitHash, &Unit)], runs: &[Run], ranks: u32, variant: usize) -> Option<()> {
+    let ranks = Some(ranks).filter(|_| variant.is_multiple_of(2));
+    let proof_budget = if runs.is_empty() { PROOF_BUDGET } else { 0 };
+    let view = View { ranks, proof_budget, ..View::default() };
+    view.check().ok()?;
+    let program = Program::link(&[units.into()]);
+    let layouts = &Layouts::new(&program, units.iter().copied());
+    let jobs = &Events::of_runs(runs, layouts, &view);
+    jobs.iter().for_each(|events| _ = Choices::new(events).open_schedules().next());
+    let findings = findings_of(runs, layouts, jobs);
+    variant.is_multiple_of(SAMPLE).then_some(())?;
+
+    let pcfg = &Pcfg::new(&program, view.clone(), &Events::seen(jobs, &view)).ok()?;
+    let (names, coverage) = (&Names::new(&program, Path::new("/")), &Coverage::of_all(pcfg, jobs));
+    let findings = &names.findings(findings, |_| None);
+    let evidence = &Evidence { pcfg, layouts, runs, jobs, coverage, findings, warnings: &[] };
+    let scope = &Scope { evidence, names, changes: None };
+    let chosen = [&criteria::ALL[variant / 8 % criteria::ALL.len()]];
+    let report = Report::of(scope, &chosen, true, 5).ok()?;
+    match variant / 2 % 4 {
+        0 => _ = html::page(scope, &report, &chosen, &[], &|_| None),
+        1 => _ = (report.json(), report.sarif(), lcov::tracefile(scope)),
+        2 => _ = (dot::pcfg(pcfg, names, Some(coverage)), Loops::new(pcfg, names).text()),
+        _ => _ = text::coverage(&report, &chosen),
+    }
+    Some(())
+}

@@ -1,0 +1,43 @@
+//! The traces of one job, one after another. Their models are among the seeds of that target.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use vali_eval::{Ending, Job, Run, Standstill};
+use vali_model::{Unit, blob};
+use vali_runtime_shim::format::MAGIC;
+use vali_runtime_shim::trace::{self, Trace};
+
+use crate::{reports, seeds};
+
+static MODELS: LazyLock<Vec<Unit>> =
+    LazyLock::new(|| seeds("models").iter().filter_map(|(_, bytes)| blob::from_json(bytes).ok()).collect());
+
+fn parse(file: &[u8]) -> Option<Trace> {
+    let _ = (trace::seal(file), trace::outline(file, || Err(String::new())));
+    let mut file = file.to_vec();
+    trace::mend(&mut file)?;
+    trace::parse(&file).ok()
+}
+
+pub fn read(bytes: &[u8]) -> bool {
+    let starts = Vec::from_iter((0..bytes.len()).filter(|at| bytes[*at..].starts_with(MAGIC)));
+    let ends = starts.iter().skip(1).copied().chain([bytes.len()]);
+    let traces = starts.iter().zip(ends).map(|(start, end)| parse(&bytes[*start..end]));
+    let Some(traces) = traces.collect::<Option<Vec<_>>>() else { return false };
+    let traces =
+        Vec::from_iter(BTreeMap::from_iter(traces.into_iter().map(|own| (own.rank, own))).into_values());
+    let Some(size) = traces.first().map(|trace| trace.size) else { return false };
+
+    let cells = traces.iter().flat_map(|trace| &trace.units).map(|unit| (unit.hash, unit.cells.len()));
+    let model = |(hash, span)| Some((hash, MODELS.iter().find(|own| own.span() as usize == span)?));
+    let units = Vec::from_iter(BTreeMap::from_iter(cells).into_iter().filter_map(model));
+    let endings = [Ending::Exited(0), Ending::Exited(1), Ending::Stalled, Ending::TimedOut];
+    let variant = reports::variant(bytes);
+    let job = Job { size, traces };
+    let _ = (Standstill::of(&job), job.schedule().for_shim());
+    let run =
+        Run { ranks: size, ending: endings.get(variant % 5).copied(), jobs: vec![job], ..Run::default() };
+    reports::make(&units, &[run], size.min(8), variant);
+    true
+}
