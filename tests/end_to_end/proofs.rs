@@ -69,7 +69,8 @@ fn gcd_keeps_its_four_loop_edges_and_its_eight_events() {
         assert_eq!(at_master, set(expected));
 
         assert!(
-            gcd.reason("-n 3", EDGES, "send-a/0 take/2").contains("program.c:18 on rank 0 has destination 1")
+            gcd.reason("-n 3", EDGES, "send-a/0 take/2")
+                .contains("program.c:18 on rank 0 goes to rank 1, not to rank 2")
         );
         assert!(
             gcd.reason("-n 3", EVENTS, "answer/1#1 collect/0#4")

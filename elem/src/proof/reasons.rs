@@ -265,9 +265,21 @@ impl Reasons<'_> {
         {
             return format!("{sent} has tag {a}, and {taken} wants {b}");
         }
-        match [from, to].map(|reach| values(reach, |own| own.peer, [mpi.proc_null, mpi.any_source])) {
-            [Some(a), Some(b)] => format!(
-                "{sent} has destination {a}, and {taken} has source {b}: no two ranks that run them name each other with one tag"
+        let peers = [from, to].map(|reach| values(reach, |own| own.peer, [mpi.proc_null, mpi.any_source]));
+        let misses = |reach: &Reach, other: End| {
+            let names = |own: &Envelope, rank: Rank| {
+                !own.comm.is_some_and(|comm| comm.is_numbered)
+                    || [rank.0.into(), mpi.any_source].iter().any(|peer| own.peer.overlaps(Int::of(*peer)))
+            };
+            other.rank.filter(|rank| !reach.envelopes.iter().any(|(own, ..)| names(own, *rank)))
+        };
+        match (peers, misses(from, receive), misses(to, send)) {
+            ([Some(peer), _], Some(rank), _) => format!("{sent} goes to rank {peer}, not to rank {rank}"),
+            ([_, Some(peer)], _, Some(rank)) => {
+                format!("{taken} takes from rank {peer}, not from rank {rank}")
+            }
+            ([Some(a), Some(b)], ..) => format!(
+                "{sent} has destination {a}, and {taken} has source {b}; no two ranks that run them name each other with one tag"
             ),
             _ => format!(
                 "no two ranks that run {sent} and {taken} compute each other as their peers with one tag"
