@@ -2,10 +2,81 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use vali_model::Function;
+use vali_model::{Function, mpi};
 
+use crate::front::lexer::is_word_byte;
 use crate::front::{Declarations, Definition, Source, pragma};
 use crate::lower::Lowered;
+
+/// How the names start with which libc, libltdl, GLib, PETSc, Boost and Qt load code or find a symbol,
+/// and those to which the linker's `--wrap` leads calls.
+const LOADERS: [&str; 14] = [
+    "__wrap_",
+    "dlopen",
+    "dlmopen",
+    "dlsym",
+    "dlvsym",
+    "lt_dlopen",
+    "lt_dlsym",
+    "g_module_open",
+    "g_module_symbol",
+    "PetscDL",
+    "shared_library",
+    "import_symbol",
+    "QLibrary",
+    "QPluginLoader",
+];
+
+/// See [`vali_model::Unit::loads_code`].
+pub fn loads_code(source: &Source) -> bool {
+    let is_loader = |word: &[u8]| LOADERS.iter().any(|loader| word.starts_with(loader.as_bytes()));
+    source.tokens.iter().map(|token| source.text(token.clone())).any(is_loader)
+}
+
+/// The names in declarations whose attributes have a function called, or give something a second name.
+pub fn attributed(source: &Source) -> BTreeSet<String> {
+    let telling = ["constructor", "destructor", "cleanup", "alias", "weakref", "ifunc"];
+    let bare =
+        |index: usize, mark: char| String::from_utf8_lossy(source.token(index)).trim_matches(mark).to_owned();
+    let is_inside = |index: &usize| !matches!(source.token(*index), b";" | b"{" | b"}");
+    let (mut names, mut done) = (BTreeSet::new(), 0);
+    for index in 0..source.tokens.len() {
+        let open = match source.token(index) {
+            _ if index < done => continue,
+            b"__attribute__" | b"__attribute" => index + 1,
+            b"[" if source.token(index + 1) == b"[" => index,
+            _ => continue,
+        };
+        done = source.closing(open);
+        if (open..done).any(|at| telling.contains(&&*bare(at, '_'))) {
+            let first = (0..index).rev().take_while(is_inside).last().unwrap_or(index);
+            done = (done..source.tokens.len()).find(|at| !is_inside(at)).unwrap_or(source.tokens.len());
+            let is_name = |word: &String| word.bytes().next().is_some_and(is_word_byte);
+            names.extend((first..done).map(|at| bare(at, '"')).filter(is_name));
+        }
+    }
+    names
+}
+
+/// The MPI functions that may run with no call in the model: by pointer, under their `PMPI_` names,
+/// in code without probes, or behind C++ bindings.
+pub fn unseen_mpi(source: &Source, lowered: &[&Lowered]) -> BTreeSet<String> {
+    let called = HashSet::<usize>::from_iter(lowered.iter().flat_map(|lowered| &lowered.called).copied());
+    let mut names = BTreeSet::new();
+    for (index, token) in source.tokens.iter().enumerate().filter(|(_, token)| !called.contains(&token.start))
+    {
+        let word = source.text(token.clone());
+        let is_scope = || (1..=2).all(|next| source.token(index + next) == b":");
+        let is_boost = || word == b"mpi" && source.token(index.saturating_sub(3)) == b"boost";
+        if (word == b"MPI" && is_scope()) || is_boost() {
+            names.extend(["MPI_Sendrecv", "MPI_Barrier", "MPI_Comm_split"].map(String::from));
+        }
+        let name = word.strip_prefix(b"P").unwrap_or(word);
+        let name = name.starts_with(b"MPI_").then(|| String::from_utf8_lossy(name));
+        names.extend(name.filter(|name| mpi::function(name).is_some()).map(String::from));
+    }
+    names
+}
 
 /// A template may override a virtual function without saying so, which leaves only the name to go by.
 fn virtual_names(declarations: &Declarations) -> HashSet<&str> {

@@ -134,7 +134,9 @@ impl Translation {
         let mut pointed_to = linkage::called_unseen(declarations);
         pointed_to.extend(unseen.flat_map(|span| source.names(span)));
         pointed_to.extend(lowered.iter().flat_map(|lowered| &lowered.exposed).cloned());
+        pointed_to.extend(linkage::attributed(source));
         let mut exposed = linkage::mentioned(source, declarations, lowered);
+        exposed.extend(linkage::unseen_mpi(source, lowered));
         exposed.extend(pointed_to.iter().cloned());
 
         // A tentative definition may be followed by one with a value.
@@ -150,6 +152,7 @@ impl Translation {
             globals: globals.into_values().collect(),
             exposed,
             pointed_to,
+            loads_code: linkage::loads_code(source),
             mpi: self.mpi,
             candidates: linkage::candidates(declarations, &functions),
             declaratives: self.declaratives(),

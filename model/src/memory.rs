@@ -25,6 +25,9 @@ pub struct Memory {
     pub this: Option<u32>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub constructs: bool,
+    /// The keys of the fields that are structs, and whose address it takes. A cast may lead from there to the whole.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub embedded: BTreeSet<String>,
     /// The keys of the global structs, arrays and pointers that it names.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub globals: BTreeSet<String>,

@@ -20,6 +20,8 @@ pub struct Image {
     pub mpi: Option<MpiConstants>,
     /// It was built from an earlier version of a function, which is left out.
     pub is_partial: bool,
+    /// See [`Unit::loads_code`].
+    pub loads_code: bool,
     targets: HashMap<(FunctionId, CallId), Vec<FunctionId>>,
 }
 
@@ -124,6 +126,7 @@ impl Program {
             image.units.insert(*hash);
             image.exposed.extend(unit.exposed.iter().cloned());
             image.pointed_to.extend(unit.pointed_to.iter().cloned());
+            image.loads_code |= unit.loads_code;
             image.mpi = image.mpi.or(unit.mpi);
             image.is_partial |= known(unit).len() < unit.functions.len();
             for (function, id) in known(unit).into_iter().map(|(index, id)| (&unit.functions[index], id)) {

@@ -23,6 +23,9 @@ pub struct Unit {
     /// The part of `exposed` that is more than a word in common with other code.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub pointed_to: BTreeSet<String>,
+    /// It loads code or looks symbols up while it runs, as with `dlsym`, or has the linker redirect calls.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub loads_code: bool,
     pub mpi: Option<MpiConstants>,
     /// For each call that a template leaves open, the keys of the declared functions that fit it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

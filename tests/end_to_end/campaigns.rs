@@ -64,7 +64,7 @@ fn explore_goes_on_from_where_it_was_stopped_or_killed() {
     project.build("orders", ORDERS, "");
     let explore = format!("vali explore -n 4 --timeout 60 {COUNTED} -- ./orders recv none");
     let stopped = project.try_sh(&format!("STOP=3 SIGNAL=TERM {explore} >first.log")).exits(143);
-    assert!(stopped.stderr.contains("the same command resumes"), "{}", stopped.stderr);
+    assert!(stopped.stderr.ends_with("vali: interrupted\n"), "{}", stopped.stderr);
     assert_eq!(orders(&project).len(), 2);
     project.try_sh(&format!("STOP=6 SIGNAL=KILL {explore} >first.log; true")).exits(137);
     assert_eq!((orders(&project).len(), launches(&project).0), (4, 6));

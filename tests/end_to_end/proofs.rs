@@ -245,6 +245,18 @@ fn nothing_is_proved_of_what_may_change_out_of_sight() {
 }
 
 #[test]
+fn a_function_that_nothing_calls_may_still_be_found_by_its_name() {
+    let before = "#include <dlfcn.h>\nvoid talk(MPI_Comm comm, int x) {\nSEND(1, 2); /* @send */\n}";
+    let with = |call: &str| {
+        let body = format!("if (!rank) {{ {call} }}\nelse RECV(0, 2); /* @receive */");
+        Built::new(MPICH, program(before, &body))
+    };
+    assert!(with("").reason("-n 2", EDGES, "send/0 receive/1").contains("`talk`, which nothing calls"));
+    let found = with("((void (*)(MPI_Comm, int))dlsym(dlopen(0, RTLD_NOW), argv[2]))(comm, x);");
+    assert!(found.left("-n 2", EDGES).contains("send/0 receive/1"));
+}
+
+#[test]
 fn past_the_budget_elements_stay_uncovered_and_the_report_says_so() {
     let gcd = Built::new(MPICH, GCD.into());
     let report = gcd.project.json("elem program -n 3 --proof-budget 100");

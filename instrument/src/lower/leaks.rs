@@ -47,6 +47,11 @@ impl Builder<'_> {
                 continue;
             }
             self.leak_unseen(parent);
+            self.leak_bindings(parent);
+            if let (Kind::Unary(UnaryOp::Address), [inner]) = (&parent.kind, &parent.children[..]) {
+                let fields = inner.bare().shape.fields.iter().filter(|_| inner.shape.is_record);
+                self.pointers.memory.embedded.extend(fields.map(|(key, _)| key.clone()));
+            }
             indirect_receiver(source, parent).into_iter().for_each(|object| self.receive_unseen(object));
             if let (Kind::Statements, [block]) = (&parent.kind, &parent.children[..]) {
                 block.children.last().into_iter().for_each(|value| self.leak(value, false));
@@ -114,9 +119,28 @@ impl Builder<'_> {
         let is_placed = tree.kind == Kind::Operation && tree.ty.points() && !self.allocates(tree);
         if tree.kind == Kind::Hidden || is_placed {
             let names = Vec::from_iter(source.names(&tree.span));
-            let leaks = Vec::from_iter(self.variables.named(&names).map(Slot::Local).map(Expr::Address));
+            let slots = Vec::from_iter(self.variables.named(&names));
+            let leaks = slots.iter().map(|slot| Expr::Address(Slot::Local(*slot)));
             let this = self.storage(&Tree::this(0));
-            self.pointers.memory.leaks.extend(leaks.into_iter().chain(this.map(Expr::Read)));
+            self.pointers.memory.leaks.extend(leaks.chain(this.map(Expr::Read)));
+            // `new (&x) int` writes `x`.
+            let is_new = |at: &usize| source.token(*at) == b"new" && source.token(at + 1) == b"(";
+            if let Some(new) = source.tokens_in(&tree.span).find(is_new) {
+                let place = Vec::from_iter(source.names(&source.span_of(new + 1..source.closing(new + 1))));
+                self.variables.escaped.extend(Vec::from_iter(self.variables.named(&place)));
+                self.exposed.extend(place);
+            }
+        }
+    }
+
+    /// A structured binding is another name for a part of its object, and the model doesn't say which.
+    fn leak_bindings(&mut self, tree: &Tree) {
+        let is_declaration = |tree: &Tree| matches!(tree.kind, Kind::Declaration { .. });
+        if is_declaration(tree) && tree.children.iter().any(is_declaration) {
+            for part in [tree].into_iter().chain(&tree.children) {
+                self.escape(part);
+                self.leak(part, true);
+            }
         }
     }
 }

@@ -1,11 +1,12 @@
 //! The options of the commands that run many jobs, and what is said when one resumes.
 
 use std::hash::Hash;
+use std::io::IsTerminal;
 use std::ops::Deref;
 
 use anyhow::Result;
 use clap::Args;
-use vali_exec::{Campaign, Start, Store};
+use vali_exec::{Campaign, Start, Store, interrupted};
 use vali_report::printable;
 use vali_report::text::count;
 
@@ -52,7 +53,8 @@ impl Deref for Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if self.0.end() {
+        // Scripts get one line about a signal.
+        if self.0.end() && (interrupted().is_none() || std::io::stderr().is_terminal()) {
             vali::say("vali: the same command resumes from here");
         }
     }

@@ -7,6 +7,7 @@ pub const MOST_ITERATIONS: u32 = 4;
 
 const PRELUDE: &str = r#"#include <mpi.h>
 #include <stdio.h>
+#include <unistd.h>
 static int rank, size, g;
 static FILE *out;
 static MPI_Comm copy, reversed, half;
@@ -224,7 +225,7 @@ impl Writer {
                 3 => (
                     String::new(),
                     format!("MPI_Irecv(in, 3, MPI_INT, {from}, &one);"),
-                    "do MPI_Test(&one, &flag, &status); while (!flag);",
+                    "do { usleep(200); MPI_Test(&one, &flag, &status); } while (!flag);",
                 ),
                 _ => (String::new(), format!("MPI_Recv(in, 3, MPI_INT, {from}, MPI_STATUS_IGNORE);"), ""),
             };
@@ -256,9 +257,9 @@ impl Writer {
             "while (receives--) MPI_Wait(&receiving[receives], &status);",
             "do MPI_Waitany(receives, receiving, &index, MPI_STATUS_IGNORE); while (index != MPI_UNDEFINED);",
             "do MPI_Waitsome(receives, receiving, &done, indices, MPI_STATUSES_IGNORE); while (done != MPI_UNDEFINED);",
-            "do MPI_Testall(receives, receiving, &flag, MPI_STATUSES_IGNORE); while (!flag);",
-            "do MPI_Testany(receives, receiving, &index, &flag, &status); while (!flag || index != MPI_UNDEFINED);",
-            "do MPI_Testsome(receives, receiving, &done, indices, MPI_STATUSES_IGNORE); while (done != MPI_UNDEFINED);",
+            "do { usleep(200); MPI_Testall(receives, receiving, &flag, MPI_STATUSES_IGNORE); } while (!flag);",
+            "do { usleep(200); MPI_Testany(receives, receiving, &index, &flag, &status); } while (!flag || index != MPI_UNDEFINED);",
+            "do { usleep(200); MPI_Testsome(receives, receiving, &done, indices, MPI_STATUSES_IGNORE); } while (done != MPI_UNDEFINED);",
         ]);
         self.line(&format!("}}\n{completion}\nfor (i = 0; i < {times}; i++) {{"));
         for (index, (message, ..)) in ends.iter().enumerate() {

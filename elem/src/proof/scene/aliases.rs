@@ -74,7 +74,7 @@ impl<'a> Aliases<'a> {
         // A write ends the values in an object, but not those that its pointers lead to.
         let changed =
             Vec::from_iter(written.filter(|set| shared.contains(set)).flat_map(|set| aliases.within(set)));
-        aliases.wild = aliases.below(&aliases.wild);
+        aliases.spread_wildness(scene);
         // Nothing points to an integer that has not escaped, whatever it is passed to.
         for (root, set) in &aliases.roots {
             let is_safe = match *root {
@@ -95,6 +95,24 @@ impl<'a> Aliases<'a> {
         }
         aliases.wild.extend(changed);
         aliases
+    }
+
+    /// Down to all that a wild set holds or points to, and up from a struct that is embedded in another.
+    fn spread_wildness(&mut self, scene: &Scene<'a>) {
+        let memories = scene.live.iter().flat_map(|id| &scene.function(*id).memory);
+        let embedded = BTreeSet::from_iter(memories.flat_map(|memory| &memory.embedded).map(String::as_str));
+        let mut wholes = Map::<Alias, Vec<Alias>>::default();
+        for (whole, parts) in self.parts.iter().enumerate() {
+            for (_, part) in parts.iter().filter(|(key, _)| embedded.contains(**key)) {
+                wholes.entry(self.sets.find(*part)).or_default().push(whole);
+            }
+        }
+        let mut stack = Vec::from_iter(std::mem::take(&mut self.wild));
+        while let Some(set) = stack.pop().map(|set| self.sets.find(set)) {
+            if self.wild.insert(set) {
+                stack.extend(self.parts[set].values().chain(wholes.get(&set).into_iter().flatten()));
+            }
+        }
     }
 
     fn add(&mut self, scene: &Scene<'a>, id: FunctionId) {

@@ -15,7 +15,7 @@ pub use slice::{Need, Slice, counts_of, is_event};
 pub use walkway::Walkway;
 
 use super::values::Int;
-use crate::calls::CallGraph;
+use crate::calls::{self, CallGraph};
 use crate::{CallRef, Site};
 
 pub struct Scene<'a> {
@@ -80,7 +80,8 @@ impl<'a> Scene<'a> {
         let of = |id: &FunctionId| &program.functions[*id];
         let mains =
             Vec::from_iter(image.functions.iter().filter(|id| of(id).name == "main" && of(id).external));
-        let (&[&main], false) = (&mains[..], image.is_partial) else { return None };
+        // What is loaded while it runs may send anything, and any function may be found by its name.
+        let (&[&main], false) = (&mains[..], image.is_partial || image.loads_code) else { return None };
         let talkers = graph.leading_to(|id| program.functions[id].calls.iter().any(talks));
         let cut = if cuts_recursion { &graph.recursive() & &talkers } else { BTreeSet::new() };
         let (live, timed, untimed, once, stray_tags) = Default::default();
@@ -101,7 +102,14 @@ impl<'a> Scene<'a> {
             has_stray_meetings: false,
             has_stray_communicators: false,
         };
-        let exposed = || image.functions.iter().copied().filter(|id| *id != main && image.exposes(of(id)));
+        // Models of format 1 don't tell whether a function that has no caller may be found by its name.
+        let named = graph.roots.iter().filter(|(id, root)| {
+            *root == calls::Root::Uncalled && of(id).external && of(id).memory.is_none()
+        });
+        let exposed = || {
+            let own = image.functions.iter().copied().filter(|id| *id != main && image.exposes(of(id)));
+            own.chain(named.clone().map(|(id, _)| *id))
+        };
         graph.extend_down(&mut scene.live, exposed().chain([main]));
         let calls = scene.live.iter().flat_map(|id| &graph.callees[id]);
         let started =
