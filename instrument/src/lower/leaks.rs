@@ -48,6 +48,7 @@ impl Builder<'_> {
             }
             self.leak_unseen(parent);
             self.leak_bindings(parent);
+            self.leak_open_parameter(definition, parent);
             if let (Kind::Unary(UnaryOp::Address), [inner]) = (&parent.kind, &parent.children[..]) {
                 let fields = inner.bare().shape.fields.iter().filter(|_| inner.shape.is_record);
                 self.pointers.memory.embedded.extend(fields.map(|(key, _)| key.clone()));
@@ -101,7 +102,7 @@ impl Builder<'_> {
 
     /// `is_target` says that it is used as an object, which C's trees don't show.
     fn leak(&mut self, tree: &Tree, is_target: bool) {
-        let is_held = tree.ty.is_followed() || tree.shape.target != 0;
+        let is_held = tree.ty.is_followed() || tree.shape.target != 0 || tree.ty == Type::Dependent;
         if is_held && (is_target || tree.writable) {
             let address = self.address(tree);
             self.pointers.memory.leaks.insert(address);
@@ -130,6 +131,15 @@ impl Builder<'_> {
                 self.variables.escaped.extend(Vec::from_iter(self.variables.named(&place)));
                 self.exposed.extend(place);
             }
+        }
+    }
+
+    /// Its callers know what a parameter leads to, but a template may not, and then shows none of its writes.
+    fn leak_open_parameter(&mut self, definition: &Definition, tree: &Tree) {
+        let Kind::Variable(variable) = &tree.kind else { return };
+        if !tree.ty.is_followed() && tree.ty != Type::Float && tree.shape.target == 0 {
+            let slot = definition.parameters.iter().position(|(own, _)| own.declared == variable.declared);
+            self.pointers.memory.leaks.extend(slot.map(|slot| Expr::Address(Slot::Local(slot as u32))));
         }
     }
 
