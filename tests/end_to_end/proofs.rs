@@ -231,6 +231,10 @@ fn nothing_is_proved_of_what_may_change_out_of_sight() {
         ("static int *kept;\nstatic void keep(int *tag) { kept = tag; }", "keep(&tags.own); *kept = 2;"),
         ("", "\n#pragma omp parallel\ntags.own = 2;\n"),
         ("", "MPI_Bcast(&tags, 2, MPI_INT, 1, comm);"),
+        (
+            "static void end(int *unused) { tags.own = 2; }",
+            "{ int guard __attribute__((cleanup(end))) = 0; }",
+        ),
     ];
     let with = |(before, change): (&str, &str)| {
         let body = format!(
@@ -241,6 +245,74 @@ fn nothing_is_proved_of_what_may_change_out_of_sight() {
     assert_eq!(with(("", "tags.other = n;")).left("-n 2", EDGES), set([]));
     for change in changes {
         assert_eq!(with(change).left("-n 2", EDGES), set(["send/0 two/1"]), "{change:?}");
+    }
+}
+
+#[test]
+fn nothing_is_proved_of_a_value_that_changes_under_another_name() {
+    let constructor = "int tag = 1;\n__attribute__((constructor)) static void begin(void) { tag = 2; }";
+    let derived = "struct base { int kind; };\nstruct derived { struct base base; int tag; };
+        static void set(struct base *base) { ((struct derived *)base)->tag = 2; }";
+    let exchange = |tag: &str| format!("if (!rank) SEND(1, {tag}); /* @send */\nelse RECV(0, 2); /* @two */");
+    for source in [
+        program(constructor, &exchange("tag")),
+        program(derived, &format!("struct derived d;\nd.tag = 1;\nset(&d.base);\n{}", exchange("d.tag"))),
+    ] {
+        let built = Built::new(MPICH, source);
+        assert_eq!(built.left("-n 2", EDGES), set(["send/0 two/1"]), "{}", built.source);
+    }
+}
+
+#[test]
+fn nothing_is_proved_of_what_templates_and_bindings_may_change() {
+    let before = "#include <new>\n#include <utility>\nstruct Pair { int a, b; };
+        template <class T> void look(T value) {}
+        template <class T> void point(T *to) { *to = 2; }
+        template <class T> void refer(T &to) { to = 2; }
+        template <class T> void copy(T to) { to = 2; }
+        template <class T> void move(T &&to) { std::forward<T>(to) = 2; }
+        template <class... T> void fold(T &...to) { ((to = 2), ...); }
+        template <class T> struct Two { T at[2]; void set() { at[1] = 2; } };
+        template <class T, int N> struct Many { T at[N]; void set() { at[1] = 2; } };
+        template <int N> struct Ints { int at[N]; void set() { at[1] = 2; } };";
+    let changes = [
+        ("int a = 1; point(&a);", "a"),
+        ("int b = 1; refer(b);", "b"),
+        ("int c = 1; copy<int &>(c);", "c"),
+        ("int d = 1; move(d);", "d"),
+        ("int e = 1, f = 1; fold(e, f);", "e"),
+        ("", "f"),
+        ("Two<int> g; g.at[1] = 1; g.set();", "g.at[1]"),
+        ("Many<int, 2> h; h.at[1] = 1; h.set();", "h.at[1]"),
+        ("Ints<2> i; i.at[1] = 1; i.set();", "i.at[1]"),
+        ("Pair j; j.b = 1; auto &[first, second] = j; second = 2;", "j.b"),
+        ("int k = 1; new (&k) int(2);", "k"),
+    ];
+    let sends = changes.map(|(change, tag)| format!("{change}\nSEND(1, {tag});\n")).concat();
+    let body = format!(
+        "if (!rank) {{\n{sends}int same = 1; look(same);\nif (n) SEND(1, same); /* @unchanged */
+        }} else for (int i = 0; i < {}; i++) RECV(0, 2); /* @two */",
+        changes.len()
+    );
+    let built = Built { project: Project::new(MPICH), source: program(before, &body) };
+    built.project.build_cxx("program", &built.source, "-w -std=c++17");
+    built.project.sh("vali run -n 2 --timeout 120 -- ./program 0");
+    assert_eq!(counts(&built.project.json("report -n 2"), EDGES).0, changes.len() as u64);
+    assert!(built.reason("-n 2", EDGES, "unchanged/0 two/1").contains("has tag 1"));
+}
+
+#[test]
+fn messages_are_not_counted_where_a_call_to_mpi_is_out_of_sight() {
+    let with = |first: &str| {
+        let body = format!(
+            "if (!rank) {{\n{first}\nSEND(1, 0); /* @send */\n}} else {{
+            RECV(0, 0); /* @first */\nif (n) RECV(0, 0); /* @second */\n}}"
+        );
+        Built::new(MPICH, program("__typeof__(MPI_Send) *volatile by_pointer;", &body)).left("-n 2", EDGES)
+    };
+    assert_eq!(with(""), set(["send/0 first/1"]));
+    for send in ["PMPI_Send", "by_pointer = MPI_Send; by_pointer"] {
+        assert!(with(&format!("{send}(&x, 1, MPI_INT, 1, 0, comm);")).contains("send/0 second/1"), "{send}");
     }
 }
 

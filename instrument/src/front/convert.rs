@@ -4,7 +4,8 @@
 use anyhow::{Context, Result, bail, ensure};
 use clang_sys::*;
 
-use super::clang::Cursor;
+use super::clang::{self, Cursor};
+use super::declarations::parameters;
 use super::entities::{self, classify, is_variable, variable};
 use super::lexer::Span;
 use super::operators::operator;
@@ -158,7 +159,11 @@ impl<'a> Converter<'a> {
     /// `span` is the text that names `function`.
     pub fn callee(self, function: Cursor, span: &Span) -> Callee {
         let (name, foreign) = (function.name(), function.offset().is_none());
+        let is_open = |ty: clang::Type| classify(ty) == Type::Dependent && !ty.is_reference();
         Callee {
+            hides_references: self.is_cxx
+                && !foreign
+                && parameters(function.pattern()).into_iter().map(Cursor::ty).any(is_open),
             key: if self.is_cxx && !foreign { entities::key(self.source, function) } else { name.clone() },
             token: self.source.last_name(span),
             no_return: function.ty().spelling().ends_with(") __attribute__((noreturn))")

@@ -209,6 +209,8 @@ pub struct Callee {
     /// For [`Dispatch::Open`], whether each argument may be changed, the last standing for the rest.
     /// It is empty if no declaration is in sight.
     pub changes: Vec<bool>,
+    /// Its template has a parameter, such as a pack, that may be a reference without showing it.
+    pub hides_references: bool,
     /// Declared in a system or MPI header.
     pub foreign: bool,
     pub no_return: bool,

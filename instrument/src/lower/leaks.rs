@@ -102,7 +102,10 @@ impl Builder<'_> {
 
     /// `is_target` says that it is used as an object, which C's trees don't show.
     fn leak(&mut self, tree: &Tree, is_target: bool) {
-        let is_held = tree.ty.is_followed() || tree.shape.target != 0 || tree.ty == Type::Dependent;
+        let is_array_field = tree.shape.is_array && matches!(tree.kind, Kind::Member { .. });
+        // What a template leaves open may be integers to its callers.
+        let is_open = tree.ty == Type::Dependent || (is_array_field && self.context.is_cxx());
+        let is_held = tree.ty.is_followed() || tree.shape.target != 0 || is_open;
         if is_held && (is_target || tree.writable) {
             let address = self.address(tree);
             self.pointers.memory.leaks.insert(address);

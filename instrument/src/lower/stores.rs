@@ -156,6 +156,7 @@ impl Builder<'_> {
 
     /// Gives a function of the user's its pointers, structs and references. Returns its object.
     pub(super) fn pass(&mut self, call: &Tree, object: Option<&Tree>, values: &mut [Expr]) -> Option<Expr> {
+        let hides_references = call.callee().is_some_and(|callee| callee.hides_references);
         for (operand, value) in call.children[1..].iter().zip(values) {
             match () {
                 _ if operand.writable && !operand.shape.is_record && !operand.shape.is_array => {
@@ -171,7 +172,9 @@ impl Builder<'_> {
                 }
                 _ => {}
             }
-            self.pointers.take(operand);
+            if !(hides_references && operand.writable) {
+                self.pointers.take(operand);
+            }
         }
         object.inspect(|object| self.pointers.take(object));
         object.map(|object| self.object_pointer(object))
