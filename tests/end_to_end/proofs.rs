@@ -290,7 +290,7 @@ fn nothing_is_proved_of_what_templates_and_bindings_may_change() {
     ];
     let sends = changes.map(|(change, tag)| format!("{change}\nSEND(1, {tag});\n")).concat();
     let body = format!(
-        "if (!rank) {{\n{sends}int same = 1; look(same);\nif (n) SEND(1, same); /* @unchanged */
+        "if (!rank) {{\n{sends}Pair same; same.a = 1; look(same.a);\nif (n) SEND(1, same.a); /* @unchanged */
         }} else for (int i = 0; i < {}; i++) RECV(0, 2); /* @two */",
         changes.len()
     );
@@ -308,10 +308,10 @@ fn messages_are_not_counted_where_a_call_to_mpi_is_out_of_sight() {
             "if (!rank) {{\n{first}\nSEND(1, 0); /* @send */\n}} else {{
             RECV(0, 0); /* @first */\nif (n) RECV(0, 0); /* @second */\n}}"
         );
-        Built::new(MPICH, program("__typeof__(MPI_Send) *volatile by_pointer;", &body)).left("-n 2", EDGES)
+        Built::new(MPICH, program("", &body)).left("-n 2", EDGES)
     };
     assert_eq!(with(""), set(["send/0 first/1"]));
-    for send in ["PMPI_Send", "by_pointer = MPI_Send; by_pointer"] {
+    for send in ["PMPI_Send", "__typeof__(MPI_Send) *volatile send = MPI_Send; send"] {
         assert!(with(&format!("{send}(&x, 1, MPI_INT, 1, 0, comm);")).contains("send/0 second/1"), "{send}");
     }
 }
