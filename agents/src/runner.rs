@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use vali_elem::View;
 use vali_eval::{Choices, Ending, Events, Finding, FindingKind, Layouts, Run, Schedule, findings};
-use vali_exec::{Invocation, Limits, Order, Sandbox, Store, Suppressions};
+use vali_exec::{Invocation, Limits, Order, Sandbox, Store, Suppressions, Violation};
 
 use crate::expected;
 
@@ -22,6 +22,8 @@ pub enum Verdict {
     Impossible,
     /// It reached a limit while a rank still computed, or left no traces to judge it by.
     Discarded(String),
+    /// It hit the confinement, so whatever followed says nothing about the program.
+    Confined(Violation),
 }
 
 pub struct Execution {
@@ -35,6 +37,8 @@ pub struct Execution {
     pub elapsed: Duration,
     pub peak_memory: u64,
     pub choices: Choices,
+    /// How many bytes of its standard input the program read.
+    pub input_read: usize,
 }
 
 pub struct Runner<'a> {
@@ -90,9 +94,10 @@ impl Runner<'_> {
             (Ending::OverLimit, _) => Verdict::Discarded("it went over the limit on memory or output".into()),
             (Ending::TimedOut | Ending::Stalled, _) => Verdict::Discarded("it did not end in time".into()),
         };
+        let verdict = trial.violation.map_or(verdict, Verdict::Confined);
         let events = Vec::from_iter(run.job().map(|job| Events::new(job, self.layouts, self.view)));
         let choices = events.first().map(Choices::new).unwrap_or_default();
-        let mut findings = if verdict == Verdict::Impossible {
+        let mut findings = if matches!(verdict, Verdict::Impossible | Verdict::Confined(_)) {
             Vec::new()
         } else {
             findings::all(&run, self.layouts, &events)
@@ -108,6 +113,7 @@ impl Runner<'_> {
             elapsed: trial.elapsed,
             peak_memory: trial.peak_memory,
             choices,
+            input_read: trial.input_read,
         })
     }
 }

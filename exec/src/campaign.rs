@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -17,7 +17,7 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::journal::Journal;
 use crate::slots::Slots;
 use crate::trial::{Finished, Order};
-use crate::{KEY_VARIABLE, Store, interrupted};
+use crate::{Confinement, KEY_VARIABLE, Store, cleanup, interrupted, locked};
 
 /// In the store.
 pub(crate) const CAMPAIGNS: &str = "campaigns";
@@ -26,11 +26,12 @@ const LOCK: &str = "lock";
 /// As the main thread has.
 const STACK: usize = 8 << 20;
 
-/// The default runs one trial at a time, and keeps nothing.
+/// The default runs one confined trial at a time, and keeps nothing.
 #[derive(Clone)]
 pub struct Campaign {
     pub(crate) slots: Arc<Slots>,
     pub(crate) home: Option<Arc<Home>>,
+    pub confinement: Confinement,
     is_crowded: Arc<AtomicBool>,
 }
 
@@ -42,6 +43,10 @@ pub(crate) struct Home {
     _lock: File,
     /// A launcher failed, which is no fault of the trials so far.
     pub is_unfinished: AtomicBool,
+    /// A confined rank has run on a kernel that can't report what it refuses.
+    pub has_unmonitored_ranks: AtomicBool,
+    /// The copy of vali's executable that other hosts run, once it is made.
+    shared_executable: Mutex<Option<PathBuf>>,
 }
 
 /// What became of an earlier campaign like it.
@@ -57,7 +62,7 @@ pub enum Start {
 
 impl Default for Campaign {
     fn default() -> Campaign {
-        Campaign { slots: Arc::new(Slots::new(1, None)), home: None, is_crowded: Arc::default() }
+        Campaign { slots: Arc::new(Slots::new(1, None)), home: None, confinement: Confinement::default(), is_crowded: Arc::default() }
     }
 }
 
@@ -86,28 +91,49 @@ impl Home {
                 None => folder.set_file_name(format!("{:016x}", fastrand::u64(..))),
             }
         };
-        let _ = fs::remove_dir_all(folder.join(SCRATCH));
+        let _ = cleanup::remove_tree(&folder.join(SCRATCH));
         fs::create_dir_all(folder.join(SCRATCH))?;
-        Ok(Home { folder, store: store.path.clone(), made, _lock: lock, is_unfinished: false.into() })
+        cleanup::adopt_folder(&folder.join(SCRATCH))?;
+        Ok(Home {
+            folder,
+            store: store.path.clone(),
+            made,
+            _lock: lock,
+            is_unfinished: false.into(),
+            has_unmonitored_ranks: false.into(),
+            shared_executable: Mutex::default(),
+        })
+    }
+
+    /// vali's executable, at a path that every node sees.
+    pub fn shared_executable(&self) -> std::io::Result<PathBuf> {
+        let mut made = locked(&self.shared_executable);
+        let copy = self.folder.join(SCRATCH).join("vali");
+        if made.is_none() {
+            let original = std::env::current_exe()?;
+            fs::hard_link(&original, &copy).or_else(|_| fs::copy(&original, &copy).map(drop))?;
+        }
+        Ok(made.insert(copy).clone())
     }
 }
 
 impl Campaign {
     /// Takes over from an interrupted campaign with the same `purpose` in this folder, unless it is to be
     /// `fresh`. Call [`Campaign::end`] after its last sandbox has gone.
-    pub fn begin(store: &Store, purpose: impl Hash, jobs: usize, fresh: bool) -> Result<(Campaign, Start)> {
+    pub fn begin(store: &Store, purpose: impl Hash, jobs: usize, fresh: bool, confinement: Confinement) -> Result<(Campaign, Start)> {
         let mut settings = BTreeMap::from_iter(std::env::vars_os());
         settings.retain(|name, _| {
-            name != KEY_VARIABLE
+            name != KEY_VARIABLE && name != cleanup::OWNER_VARIABLE
                 && ["VALI_", "OMP_"].iter().any(|own| name.to_string_lossy().starts_with(own))
         });
         let mut name = Xxh3::new();
-        (purpose, std::env::current_dir().ok(), settings, env!("CARGO_PKG_VERSION")).hash(&mut name);
+        (purpose, &confinement, std::env::current_dir().ok(), settings, env!("CARGO_PKG_VERSION")).hash(&mut name);
         let (home, trouble) = match Home::new(&store.path.join(CAMPAIGNS), name.digest(), store) {
             Ok(home) => (home, None),
             Err(error) => {
                 let parent = std::env::temp_dir().join(format!("vali-{:016x}", fastrand::u64(..)));
                 let home = Home::new(&parent, 0, store).context("cannot create a scratch folder")?;
+                cleanup::adopt_folder(&parent).context("cannot create a scratch folder")?;
                 (home, Some(format!("cannot write to the store {}: {error}", store.path.display())))
             }
         };
@@ -119,7 +145,7 @@ impl Campaign {
             (.., trials) => Start::Resumed(trials),
         };
         let slots = Arc::new(Slots::new(jobs.max(1), Some(journal)));
-        Ok((Campaign { slots, home: Some(home.into()), is_crowded: Arc::default() }, start))
+        Ok((Campaign { slots, home: Some(home.into()), confinement, is_crowded: Arc::default() }, start))
     }
 
     /// Removes its progress, unless it was cut short. Returns whether it can be resumed.
@@ -127,10 +153,15 @@ impl Campaign {
         let Some(home) = &self.home else { return false };
         let is_cut_short = interrupted().is_some() || home.is_unfinished.load(Relaxed);
         let is_kept = is_cut_short && home.folder.starts_with(&home.store);
-        let _ = fs::remove_dir_all(if is_kept { home.folder.join(SCRATCH) } else { home.folder.clone() });
+        let _ = cleanup::remove_tree(&if is_kept { home.folder.join(SCRATCH) } else { home.folder.clone() });
         let above = home.folder.parent().into_iter().chain(home.made.iter().map(PathBuf::as_path));
         above.for_each(|folder| _ = fs::remove_dir(folder));
         is_kept
+    }
+
+    /// Whether a confined rank has run without vali learning what it was refused.
+    pub fn has_unmonitored_ranks(&self) -> bool {
+        self.home.as_ref().is_some_and(|home| home.has_unmonitored_ranks.load(Relaxed))
     }
 
     /// How many trials may run at a time.
@@ -147,7 +178,7 @@ impl Campaign {
     pub fn scratch(&self, name: Option<&str>) -> Result<TempDir> {
         let mut builder = tempfile::Builder::new();
         let made = match (&self.home, name) {
-            (None, _) => builder.prefix("vali-").tempdir(),
+            (None, _) => return cleanup::scratch_folder(),
             (Some(home), None) => builder.prefix("jobs-").tempdir_in(home.folder.join(SCRATCH)),
             (Some(home), Some(name)) => {
                 builder.prefix(name).rand_bytes(0).tempdir_in(home.folder.join(SCRATCH))
@@ -248,7 +279,7 @@ mod tests {
     fn two_campaigns_that_are_alike_keep_apart_and_leave_no_store() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store { path: folder.path().join(".vali") };
-        let [first, second] = [(); 2].map(|()| Campaign::begin(&store, "test", 1, false).unwrap().0);
+        let [first, second] = [(); 2].map(|()| Campaign::begin(&store, "test", 1, false, Confinement::default()).unwrap().0);
         let scratches = [&first, &second].map(|own| own.scratch(Some("build")).unwrap());
         assert!(!second.end() && scratches[0].path().exists() && !scratches[1].path().exists());
         assert!(!first.end() && !store.path.exists());

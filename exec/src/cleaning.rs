@@ -29,7 +29,7 @@ fn name(path: &Path) -> &str {
 
 fn is_of_run(name: &str) -> bool {
     match Vec::from_iter(name.split('.'))[..] {
-        [id, format::EXTENSION | format::NAME | format::CTEST | format::WARNED | format::LOST]
+        [id, format::EXTENSION | format::NAME | format::CTEST | format::WARNED | format::LOST | format::READ_AHEAD]
         | [id, format::RACES, _] => is_hex(id),
         [_, STALLED] | ["run", moved::EXTENSION] => true,
         _ => [INPUT, MANIFEST, &env::SCHEDULE.to_lowercase(), &env::OUTCOMES.to_lowercase()]

@@ -64,7 +64,7 @@ impl Note {
 
     /// ctest is asked from another folder, since even listing overwrites its log of the last run.
     fn tests(&self, build: &Path) -> Option<Vec<Test>> {
-        let scratch = tempfile::tempdir().ok()?;
+        let scratch = crate::scratch_folder().ok()?;
         fs::write(scratch.path().join(TEST_FILE), format!("subdirs([====[{}]====])\n", build.to_str()?))
             .ok()?;
         let mut command = Command::new(&self.ctest);

@@ -51,12 +51,18 @@ impl Launcher {
             word.starts_with('-') && HOST_OPTIONS.split(' ').any(|own| Some(own) == option)
         };
         let is_given_hosts = || {
-            HOST_VARIABLES.split(' ').any(|name| env::var_os(name).is_some()) || slurm::has_several_nodes()
+            HOST_VARIABLES.split(' ').any(|name| env::var_os(name).is_some()) || slurm::has_other_nodes()
         };
         let is_local = self.words.first().is_none_or(|first| {
             is_mpiexec(first) && !self.words.iter().any(names_hosts) && !is_given_hosts()
         });
         !is_local
+    }
+
+    /// Whether standard input has to go through it: to another host, or to ranks that the user has chosen.
+    pub(crate) fn must_forward_input(&self) -> bool {
+        let chooses_ranks = |word: &OsString| ["-s", "-stdin", "--stdin"].iter().any(|option| word == option);
+        self.is_remote() || self.words.iter().any(chooses_ranks)
     }
 
     fn is_open_mpi(&self) -> bool {

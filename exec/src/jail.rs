@@ -2,10 +2,12 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
+
+use crate::confinement::enforcement::try_bubblewrap;
 
 /// `/run` is hidden because a socket can be connected to on a read-only mount.
 const WORDS: &str = "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /run --unshare-all --cap-drop ALL \
@@ -15,14 +17,8 @@ const WORDS: &str = "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /run --
 pub fn check_jail() -> Result<()> {
     static FAULT: LazyLock<Option<String>> = LazyLock::new(|| {
         let mut command = Command::new("bwrap");
-        match command.args(WORDS.split(' ').skip(1)).arg("true").stdin(Stdio::null()).output() {
-            Ok(output) if output.status.success() => None,
-            Ok(output) => Some(format!(
-                "bubblewrap does not work here ({})",
-                String::from_utf8_lossy(&output.stderr).trim()
-            )),
-            Err(_) => Some("bubblewrap is not installed".into()),
-        }
+        command.args(WORDS.split(' ').skip(1));
+        try_bubblewrap(command).err()
     });
     FAULT.as_ref().map_or(Ok(()), |fault| {
         Err(anyhow!("{fault}, so code that a model wrote runs only with --trust-model"))

@@ -205,6 +205,8 @@ mod tests {
             messages: "two\nlines".into(),
             elapsed: Duration::from_secs(1),
             peak_memory: 0,
+            violation: None,
+            input_read: None,
         };
         let (outputs, files) = (vec![b"\xff\n".into(), Vec::new()], vec![("stdin".into(), b"8 3".into())]);
         journal.add(KEY, &Finished { note, outputs, files, models: folder.path().join("none") }).unwrap();

@@ -9,6 +9,9 @@ use anyhow::{Context, Result};
 
 use crate::{Executable, slurm};
 
+/// Launchers give a process its rank in one of these. An earlier one overrides a later one.
+pub(crate) const RANK_VARIABLES: [&str; 4] = ["PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mpi {
     Mpich,
@@ -117,8 +120,8 @@ impl Launcher {
 
 /// Input that never comes, for as long as its writer is kept. MPICH's launcher passes on the end of its input,
 /// and dies of `SIGPIPE` if a short job has ended by then.
-pub(crate) fn silence() -> Result<(PipeReader, PipeWriter)> {
-    std::io::pipe().context("cannot create a pipe")
+pub(crate) fn silence() -> std::io::Result<(PipeReader, PipeWriter)> {
+    std::io::pipe()
 }
 
 /// Lets Open MPI run as root and with more ranks than cores. If `crowded`, ranks and threads that wait

@@ -5,6 +5,7 @@
 //! orphan is told by its process group, or by the run's folder in its environment.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -17,7 +18,7 @@ use anyhow::{Context, Result};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use vali_runtime_shim::format::env;
 
-use crate::locked;
+use crate::{cleanup, locked};
 
 /// How long a launcher gets to clean up after itself.
 const GRACE: Duration = Duration::from_secs(2);
@@ -69,9 +70,51 @@ pub fn is_alive(pid: u32) -> bool {
 
 /// Whether it is on this host, and records in `folder`. A rank elsewhere may have the id of any process here.
 pub fn records_in(pid: u32, folder: &Path) -> bool {
-    let wanted = [env::RUN.as_bytes(), b"=", folder.as_os_str().as_bytes()].concat();
+    has_variable(pid, env::RUN, folder.as_os_str())
+}
+
+fn has_variable(pid: u32, name: &str, value: &OsStr) -> bool {
+    let wanted = [name.as_bytes(), b"=", value.as_bytes()].concat();
     let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
     variables.split(|byte| *byte == 0).any(|variable| variable == wanted)
+}
+
+/// `roots`, followed by their descendants.
+fn with_descendants(mut roots: Vec<i32>, mut children: HashMap<i32, Vec<i32>>) -> Vec<Pid> {
+    let mut next = 0;
+    while let Some(pid) = roots.get(next).copied() {
+        roots.extend(children.remove(&pid).into_iter().flatten());
+        next += 1;
+    }
+    roots.into_iter().filter_map(Pid::from_raw).collect()
+}
+
+/// Ends every process that has this variable, and its descendants. They get time to end their ranks on other hosts.
+pub fn end_all_with(name: &str, value: &OsStr) {
+    let start = Instant::now();
+    // A descendant without the variable is remembered, since it can't be found once its parent has ended.
+    let mut known = HashSet::<Pid>::new();
+    while start.elapsed() < PATIENCE {
+        let children = children();
+        let is_root = |pid: &i32| {
+            Pid::from_raw(*pid).is_some_and(|pid| known.contains(&pid)) || has_variable(*pid as u32, name, value)
+        };
+        let roots = children.values().flatten().copied().filter(is_root).collect();
+        let mut members = HashSet::<Pid>::from_iter(with_descendants(roots, children));
+        members.retain(|pid| is_alive(pid.as_raw_pid() as u32));
+        if members.is_empty() {
+            return;
+        }
+        for pid in &members {
+            if start.elapsed() > GRACE {
+                let _ = process::kill_process(*pid, Signal::KILL);
+            } else if !known.contains(pid) {
+                let _ = process::kill_process(*pid, Signal::TERM);
+            }
+        }
+        known = members;
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 pub fn threads(pid: u32) -> Vec<u32> {
@@ -89,6 +132,7 @@ pub fn is_parked(pid: u32, thread: u32) -> bool {
 impl Family {
     /// Starts the job that records in `folder`. Only one that `is_apart` may run beside other processes of vali's.
     pub fn start(command: &mut Command, folder: &Path, is_apart: bool) -> Result<(Family, Child)> {
+        cleanup::adopt_job(command)?;
         let own = process::getpid();
         let _ = process::set_child_subreaper(Some(own));
         // SAFETY: the closure makes one system call, and neither allocates nor locks.
@@ -122,12 +166,7 @@ impl Family {
         let mut children = children();
         let mut members = children.remove(&process::getpid().as_raw_pid()).unwrap_or_default();
         members.retain(|pid| Pid::from_raw(*pid).is_some_and(|pid| self.owns(pid)));
-        let mut next = 0;
-        while let Some(pid) = members.get(next).copied() {
-            members.extend(children.remove(&pid).into_iter().flatten());
-            next += 1;
-        }
-        members.into_iter().filter_map(Pid::from_raw).collect()
+        with_descendants(members, children)
     }
 
     /// Kills those of `pids` that are members.

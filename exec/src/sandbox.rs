@@ -1,4 +1,4 @@
-//! Runs one program again and again, each time in a copy of the working folder.
+//! Runs one program again and again, each time confined to a mirror of the working folder.
 
 use std::fs;
 use std::hash::Hash;
@@ -12,10 +12,11 @@ use vali_runtime_shim::format::store;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::campaign::CAMPAIGNS;
+use crate::confinement::enforcement;
 use crate::store::{MANIFEST, Manifest};
 use crate::trial::{self, Finished, Note, Order, Site};
 use crate::workspace::Workspace;
-use crate::{Campaign, Executable, Launcher, Limits, Store, recordings, summaries};
+use crate::{Campaign, Executable, Launcher, Limits, Store, Violation, recordings, scratch_folder, summaries};
 
 /// What a program is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -37,6 +38,10 @@ pub struct Trial {
     pub messages: String,
     pub elapsed: Duration,
     pub peak_memory: u64,
+    /// What the confinement refused it. Such a trial says nothing about the program, and is in no store.
+    pub violation: Option<Violation>,
+    /// How many bytes of its standard input the program read.
+    pub input_read: usize,
 }
 
 pub struct Sandbox {
@@ -54,18 +59,7 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// The copy of `folder` holds the files that `invocation` names, and leaves out `skip`.
-    pub fn new(
-        program: &Path,
-        launcher: Launcher,
-        folder: &Path,
-        invocation: &Invocation,
-        skip: &Path,
-    ) -> Result<Sandbox> {
-        Sandbox::within(&Campaign::default(), &Executable::any(program)?, launcher, folder, invocation, skip)
-    }
-
-    /// Like [`Sandbox::new`], with trials that belong to `campaign`.
+    /// The trials belong to `campaign`, and run in a mirror of `folder`. `skip` holds none of their inputs.
     pub fn within(
         campaign: &Campaign,
         executable: &Executable,
@@ -81,7 +75,11 @@ impl Sandbox {
         let own = stores.flat_map(|path| {
             [CAMPAIGNS, summaries::FOLDER, store::RUNS, store::MODELS].map(|name| path.join(name))
         });
-        let workspace = Workspace::survey(folder, words, &Vec::from_iter(own.chain([skip.into()])))?;
+        let confinement = campaign.confinement.clone();
+        let linked = own.chain([skip.into()]).chain(confinement.writable.iter().cloned());
+        let workspace = Workspace::survey(folder, words, &Vec::from_iter(linked))?;
+        let is_confined_here = !confinement.is_off && !launcher.is_remote();
+        let mechanism = is_confined_here.then(enforcement::available).transpose()?;
         let Executable { path: program, libraries, .. } = executable;
         let mut hasher = Xxh3::new();
         (program, libraries, &workspace.folder, &workspace.named).hash(&mut hasher);
@@ -90,7 +88,7 @@ impl Sandbox {
             hasher.update(&fs::read(program).with_context(|| format!("cannot read {}", program.display()))?);
         }
         if let Some(journal) = &campaign.slots.journal {
-            let files = libraries.iter().chain([program]).map(AsRef::as_ref).chain(workspace.files());
+            let files = libraries.iter().chain([program]).chain(&workspace.inputs).map(AsRef::as_ref);
             // With no list of inputs, its trials are not used again.
             let _ = journal.depend_on(files.filter(|path| !campaign.holds(path)));
         }
@@ -98,11 +96,10 @@ impl Sandbox {
             program: program.clone(),
             workspace,
             hash: hasher.digest128(),
-            scratch: if launcher.is_remote() {
-                campaign.scratch(None)
-            } else {
-                Campaign::default().scratch(None)
-            }?,
+            scratch: if launcher.is_remote() { campaign.scratch(None) } else { scratch_folder() }?,
+            idle_mirrors: Default::default(),
+            confinement,
+            mechanism,
             home: campaign.home.clone(),
             is_abandoned: false.into(),
         };
@@ -147,7 +144,8 @@ impl Sandbox {
     /// Like [`Sandbox::run`]. A trial that was interrupted is not kept, since it runs again on resuming.
     pub fn perform(&self, order: &Order, record: Option<(&Store, &str)>) -> Result<Trial> {
         let finished = self.campaign.obtain(order)?;
-        let (unkept, record) = (self.site.store("unkept"), record.filter(|_| !finished.is_cut_short()));
+        let unkept = self.site.store("unkept");
+        let record = record.filter(|_| !finished.is_cut_short() && finished.note.violation.is_none());
         let (store, name) = record.map_or((&unkept, None), |(store, name)| (store, Some(name)));
         let folder = store.runs().join(&finished.note.run);
         // One from before an interruption is there already.
@@ -155,11 +153,13 @@ impl Sandbox {
             publish(&finished, store, name)
                 .with_context(|| format!("cannot write to the store {}", store.path.display()))?;
         }
-        let Note { run: id, ending, accidents, messages, elapsed, peak_memory } = finished.note;
+        let Note { run: id, ending, accidents, messages, elapsed, peak_memory, violation, input_read } = finished.note;
         let mut run = recordings::read_folder(&folder, &mut Vec::new()).pop().unwrap_or_default();
         run.findings.clear();
         unkept.remove(&id);
-        Ok(Trial { run, ending, outputs: finished.outputs, accidents, messages, elapsed, peak_memory })
+        let input_read = input_read.unwrap_or(order.invocation.stdin.len());
+        let outputs = finished.outputs;
+        Ok(Trial { run, ending, outputs, accidents, messages, elapsed, peak_memory, violation, input_read })
     }
 }
 

@@ -11,9 +11,14 @@ use crate::{Launcher, Mpi};
 
 const EXPORTS: &str = "SLURM_EXPORT_ENV";
 
-/// Whether vali runs in an allocation of more than one node.
-pub fn has_several_nodes() -> bool {
-    env::var("SLURM_JOB_NUM_NODES").is_ok_and(|count| count != "1")
+/// Whether vali runs in an allocation that has other nodes than this host. A shell from `salloc` is on none.
+pub fn has_other_nodes() -> bool {
+    env::var("SLURM_JOB_NUM_NODES").is_ok_and(|count| count != "1" || env::var_os("SLURMD_NODENAME").is_none())
+}
+
+/// Whether vali runs in an allocation, where `mpiexec` may start its ranks through `srun`.
+pub fn is_in_allocation() -> bool {
+    env::var_os("SLURM_JOB_ID").is_some()
 }
 
 fn said(program: &OsStr, arguments: &[&str]) -> String {

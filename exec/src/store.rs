@@ -47,6 +47,9 @@ pub struct Setting {
     pub threads: Option<u32>,
     /// The user's `--launcher`.
     pub launcher: Option<String>,
+    /// The file that was the job's standard input, where the run has no copy of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
 }
 
 /// How to start a recorded job again.
@@ -149,6 +152,7 @@ impl Store {
         let first = run.job().and_then(|job| job.traces.first());
         let start = first.and_then(|trace| trace.start.clone());
         let input = Some(folder.join(INPUT)).filter(|path| path.exists());
+        let input = input.or(manifest.setting.input.as_ref().map(PathBuf::from));
         let origin = match (manifest.ranks, first.zip(start)) {
             (Some(_), _) => Origin {
                 command: manifest.command.iter().map(OsString::from).collect(),
@@ -164,7 +168,7 @@ impl Store {
                 setting: Setting {
                     folder: Some(start.folder.to_string_lossy().into()),
                     threads: start.threads,
-                    launcher: None,
+                    ..Setting::default()
                 },
                 input,
             },
@@ -240,9 +244,15 @@ impl Recording {
         self.has_failed || has_file(&self.folder, format::WARNED)
     }
 
-    /// Where a copy of its standard input belongs.
-    pub fn input(&self) -> PathBuf {
-        self.folder.join(INPUT)
+    /// Keeps what the program has read of its standard input. In a store that can't take it, there is no copy.
+    pub(crate) fn keep_input(&self, bytes: &[u8]) {
+        let path = self.folder.join(INPUT);
+        let _ = fs::write(&path, bytes).or_else(|_| fs::remove_file(&path));
+    }
+
+    /// Has a replay read the file at `path`, since vali can't tell how much of it this run reads.
+    pub(crate) fn refer_to_input(&mut self, path: &Path) {
+        self.manifest.setting.input = path.to_str().map(String::from);
     }
 
     pub(crate) fn mark_stalled(&self, job: u32) {

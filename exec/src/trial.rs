@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::hash::Hash;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -17,21 +17,17 @@ use vali_runtime_shim::format::{env, store};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::campaign::Home;
+use crate::confinement::enforcement::Mechanism;
+use crate::confinement::network;
+use crate::confinement::policy::SHARED_FOLDERS;
+use crate::input::ReadWatch;
+use crate::mirror::Mirror;
+use crate::rank::{self, RankFiles, RankSetup};
 use crate::store::entries;
 use crate::workspace::Workspace;
-use crate::{Invocation, Launch, Launcher, Limits, Recording, Setting, Store};
-use crate::{interrupted, jail, launcher, slurm};
+use crate::{Confinement, Invocation, Launch, Launcher, Limits, Recording, Setting, Store, Violation};
+use crate::{cleanup, interrupted, jail, launcher, locked, slurm};
 
-/// Starts a rank. Launchers mix the ranks' lines, and MPICH's fails if input is left unread, so each
-/// rank gets files instead. Its first argument is their folder. No file may grow past 2 GiB.
-const RANK_SCRIPT: &str = r#"files=$1; shift
-rank=${PMI_RANK:-${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${SLURM_PROCID:-0}}}}
-if [ "$rank" = 0 ]; then input=$files/stdin; else input=/dev/null; fi
-ulimit -c 0; ulimit -f 4194304 2>/dev/null
-if [ -n "$VALI_DATA_LIMIT" ]; then ulimit -d "$VALI_DATA_LIMIT" 2>/dev/null; fi
-exec "$@" <"$input" >>"$files/$rank.out""#;
-/// Goes first on other hosts, whose names may be in the output.
-const HOST_SCRIPT: &str = r#"true >"$1/$(uname -n).host""#;
 /// A scheduler signals a job's steps a moment before the script that vali runs in.
 const SIGNAL_DELAY: Duration = Duration::from_millis(300);
 
@@ -42,6 +38,11 @@ pub(crate) struct Site {
     /// Of the program and the files that it is given.
     pub hash: u128,
     pub scratch: TempDir,
+    /// The mirrors that no trial is using, each with the folder that holds it.
+    pub idle_mirrors: Mutex<Vec<(TempDir, Mirror)>>,
+    pub confinement: Confinement,
+    /// What confines its ranks, if they run on this host.
+    pub mechanism: Option<Mechanism>,
     pub home: Option<Arc<Home>>,
     pub is_abandoned: AtomicBool,
 }
@@ -71,6 +72,11 @@ pub(crate) struct Note {
     pub messages: String,
     pub elapsed: Duration,
     pub peak_memory: u64,
+    #[serde(default)]
+    pub violation: Option<Violation>,
+    /// It is absent where that is not known.
+    #[serde(default)]
+    pub input_read: Option<usize>,
 }
 
 /// All that a trial left, before it is in any store.
@@ -96,6 +102,17 @@ impl Site {
 
     pub fn store(&self, name: &str) -> Store {
         Store { path: self.scratch.path().join(name) }
+    }
+
+    /// A mirror that shows nothing of earlier trials.
+    fn take_mirror(&self) -> io::Result<(TempDir, Mirror)> {
+        let idle = locked(&self.idle_mirrors).pop();
+        if let Some(restored) = idle.filter(|(_, mirror)| mirror.restore(&self.workspace).is_ok()) {
+            return Ok(restored);
+        }
+        let folder = tempfile::tempdir_in(self.scratch.path().canonicalize()?)?;
+        let mirror = Mirror::new(folder.path(), &self.workspace)?;
+        Ok((folder, mirror))
     }
 }
 
@@ -138,28 +155,49 @@ impl Order {
 
     fn begin(&self) -> Result<Recording> {
         let Site { program, workspace, .. } = &*self.site;
-        let Invocation { ranks, threads, arguments, stdin } = &self.invocation;
+        let Invocation { ranks, threads, arguments, .. } = &self.invocation;
         let shown = [program.to_string_lossy().into_owned()].into_iter().chain(arguments.iter().cloned());
         let setting = Setting {
             folder: Some(workspace.folder.to_string_lossy().into()),
             threads: *threads,
             launcher: self.launcher.named.clone(),
+            input: None,
         };
         // To name a run, vali starts the ctest that a note in its folder gives, and jailed code can write there.
-        let recording =
-            self.site.store("store").begin(Some("trial".into()), shown.collect(), Some(*ranks), setting)?;
-        fs::write(recording.input(), stdin)
-            .with_context(|| format!("cannot write to {}", recording.store.display()))?;
-        Ok(recording)
+        self.site.store("store").begin(Some("trial".into()), shown.collect(), Some(*ranks), setting)
+    }
+
+    /// Whether its job gets a network of its own. A jail has one already, and Slurm is reached over the real one.
+    fn is_offline(&self) -> bool {
+        self.site.mechanism.is_some() && !self.is_jailed && !slurm::is_in_allocation() && network::can_isolate()
+    }
+
+    /// `scratch` are the folders that its ranks may change.
+    fn rank_setup(&self, scratch: [&Path; 4], mirror: &Mirror) -> io::Result<RankSetup> {
+        let Site { workspace, confinement, mechanism, .. } = &*self.site;
+        let canonical = |folder: &Path| folder.canonicalize().map(OsString::from);
+        Ok(RankSetup {
+            is_confined: !confinement.is_off,
+            mechanism: *mechanism,
+            is_offline: self.is_offline(),
+            scratch: scratch.into_iter().map(canonical).collect::<io::Result<_>>()?,
+            writable: confinement.writable.iter().map(OsString::from).collect(),
+            mirror: mirror.root.clone().into(),
+            working_folder: workspace.folder.clone().into(),
+            named: workspace.named.iter().map(OsString::from).collect(),
+            data_limit: self.data_limit,
+        })
     }
 
     /// `files` is the folder of its input and output.
     fn launch<'a>(&'a self, files: &'a Path, recording: &'a Recording, crowd: usize) -> Result<Launch<'a>> {
         let mut starter = self.launcher.clone();
-        let script =
-            if starter.is_remote() { format!("{HOST_SCRIPT}\n{RANK_SCRIPT}") } else { RANK_SCRIPT.into() };
-        let mut words: Vec<OsString> =
-            vec!["/bin/sh".into(), "-c".into(), script.into(), "sh".into(), files.into()];
+        let vali = match self.site.home.as_ref().filter(|_| starter.is_remote()) {
+            Some(home) => home.shared_executable(),
+            None => std::env::current_exe(),
+        };
+        let vali = vali.context("cannot give the ranks vali's executable")?;
+        let mut words: Vec<OsString> = vec![vali.into(), rank::COMMAND.into(), files.into()];
         words.push((&self.site.program).into());
         words.extend(self.invocation.arguments.iter().map(OsString::from));
         if self.is_jailed {
@@ -172,7 +210,9 @@ impl Order {
 
         let (command, slowdown) = (&mut launch.command, self.slowdown(crowd));
         command.envs(self.environment.iter().cloned());
-        command.envs(self.data_limit.map(|bytes| ("VALI_DATA_LIMIT", (bytes >> 10).to_string())));
+        if self.is_offline() {
+            network::isolate(command);
+        }
         if let Some(time) = self.test_time.map(|time| time.mul_f64(slowdown)) {
             command.env("VALI_TEST_TIMEOUT", time.as_secs_f64().to_string());
             command.env("VALI_CASE_MILLISECONDS", time.as_millis().to_string());
@@ -198,17 +238,23 @@ impl Order {
     /// Runs it, as one of `crowd` at a time.
     pub(crate) fn execute(&self, crowd: usize) -> Result<Finished> {
         let trial = tempfile::tempdir_in(&self.site.scratch).context("cannot create a scratch folder")?;
-        let [files, temporary] = ["files", "tmp"].map(|name| trial.path().join(name));
-        let folder = self.site.workspace.copy_to(&trial.path().join("root"))?;
+        let files = RankFiles(trial.path().join("files"));
+        let temporary = trial.path().join("tmp");
+        let (mirror_folder, mirror) = self.site.take_mirror().context("cannot mirror the working folder")?;
+        let folder = mirror.path_of(&self.site.workspace.folder);
+        let mut recording = self.begin()?;
         let prepare = || {
-            [&files, &temporary].into_iter().try_for_each(fs::create_dir)?;
-            fs::write(files.join("stdin"), &self.invocation.stdin)?;
-            fs::write(files.join("schedule"), self.schedule.for_shim())?;
-            File::options().append(true).create(true).open(files.join("messages"))
+            [&files.hosts(), &files.shared_entries(), &temporary].into_iter().try_for_each(fs::create_dir_all)?;
+            let setup = self.rank_setup([&temporary, &files.0, mirror_folder.path(), &recording.store], &mirror)?;
+            fs::write(files.setup(), serde_json::to_vec(&setup)?)?;
+            fs::write(files.input(), &self.invocation.stdin)?;
+            fs::write(files.0.join("schedule"), self.schedule.for_shim())?;
+            File::options().append(true).create(true).open(files.0.join("messages"))
         };
         let messages = prepare().with_context(|| format!("cannot write to {}", trial.path().display()))?;
-        let mut recording = self.begin()?;
-        let mut launch = self.launch(&files, &recording, crowd)?;
+        let is_input_watched = !self.invocation.stdin.is_empty() && !self.launcher.is_remote();
+        let input_watch = is_input_watched.then(|| ReadWatch::start(&files.input()).ok()).flatten();
+        let mut launch = self.launch(&files.0, &recording, crowd)?;
         let (silence, _open) = launcher::silence()?;
         let command = launch.command.current_dir(&folder).env("PWD", &folder);
         command.stdin(silence).stdout(messages.try_clone()?).stderr(messages);
@@ -227,17 +273,18 @@ impl Order {
         }
         // The signal may be what ended it.
         ending = interrupted().map_or(ending, Ending::Interrupted);
+        let violation = self.review_confinement(&files)?;
+        locked(&self.site.idle_mirrors).push((mirror_folder, mirror));
+        let input_read = self.input_read(&files, input_watch);
+        recording.keep_input(&self.invocation.stdin[..input_read]);
         recording.finish(ending)?;
 
         let read = |path: &Path| {
             if ending == Ending::OverLimit { Vec::new() } else { fs::read(path).unwrap_or_default() }
         };
-        let messages = String::from_utf8_lossy(&read(&files.join("messages"))).into_owned();
-        let hosts = Vec::from_iter(
-            entries(&files)
-                .iter()
-                .filter_map(|path| Some(path.file_name()?.to_str()?.strip_suffix(".host")?.into())),
-        );
+        let messages = String::from_utf8_lossy(&read(&files.0.join("messages"))).into_owned();
+        let hosts = entries(&files.hosts());
+        let hosts = Vec::from_iter(hosts.iter().filter_map(|path| Some(path.file_name()?.to_str()?.into())));
         self.check_launcher(ending, &hosts, &messages)?;
         let own_host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let accidents = [self.site.program.to_string_lossy().into(), folder.to_string_lossy().into()];
@@ -248,15 +295,48 @@ impl Order {
                 Ok((path.file_name().unwrap_or_default().to_string_lossy().into(), fs::read(&path)?))
             });
         let finished = Finished {
-            note: Note { run: recording.id.clone(), ending, accidents, messages, elapsed, peak_memory },
+            note: Note { run: recording.id.clone(), ending, accidents, messages, elapsed, peak_memory, violation, input_read: Some(input_read) },
             outputs: (0..self.invocation.ranks)
-                .map(|rank| read(&files.join(format!("{rank}.out"))))
+                .map(|rank| read(&files.output(rank)))
                 .collect(),
             files: kept.collect::<io::Result<_>>().context("cannot read a trial's traces")?,
             models: recording.store.join(store::MODELS),
         };
         recording.discard();
         Ok(finished)
+    }
+
+    /// Gives what the ranks were refused, and removes the shared memory that they left. It fails if a rank
+    /// could not be confined.
+    fn review_confinement(&self, files: &RankFiles) -> Result<Option<Violation>> {
+        if let Ok(reason) = fs::read_to_string(files.failure()) {
+            bail!(reason);
+        }
+        if let Some(home) = &self.site.home
+            && !self.site.confinement.is_off
+            && files.unmonitored().exists()
+        {
+            home.has_unmonitored_ranks.store(true, Relaxed);
+        }
+        // A jail has shared folders of its own.
+        if !self.launcher.is_remote() && !self.is_jailed {
+            for name in entries(&files.shared_entries()).iter().filter_map(|note| note.file_name()) {
+                SHARED_FOLDERS.iter().for_each(|folder| _ = cleanup::remove_tree(&Path::new(folder).join(name)));
+            }
+        }
+        Ok(fs::read(files.violation()).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+    }
+
+    /// How many bytes of its standard input the program has read. In doubt, it has read all.
+    fn input_read(&self, files: &RankFiles, watch: Option<ReadWatch>) -> usize {
+        let length = self.invocation.stdin.len();
+        let position = fs::read_to_string(files.input_position()).ok().and_then(|text| text.parse().ok());
+        match (watch.map(|watch| watch.has_seen_a_read()), position) {
+            (Some(false), _) => 0,
+            // A program that opens /dev/stdin has a position of its own.
+            (Some(true), Some(0)) | (_, None) => length,
+            (_, Some(position)) => length.min(position),
+        }
     }
 
     /// A job that a scheduler refused or took away says nothing about the program.

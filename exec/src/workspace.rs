@@ -1,28 +1,31 @@
-//! The copy of the user's working folder that a candidate runs in, so that it finds its input files and
-//! can't spoil them.
+//! Chooses the part of the user's working folder that a [mirror](crate::mirror) holds as real folders and copies.
+//!
+//! A program can tell a link from a file, as when it lists a folder, so the small files nearby are copies.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs::File;
 use std::io::Read;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use walkdir::WalkDir;
+use anyhow::{Context, Result};
+use walkdir::{DirEntry, WalkDir};
 
-/// Files that nothing names are copied, nearest first, within these limits.
-const AMBIENT_ENTRIES: usize = 400;
-const AMBIENT_BYTES: u64 = 16 << 20;
-const AMBIENT_DEPTH: usize = 3;
-/// Files and folders that the arguments or the input name are copied whole, or refused.
-const NAMED_ENTRIES: usize = 20_000;
-const NAMED_BYTES: u64 = 4 << 30;
+/// Entries are taken nearest first, within these limits.
+const MAX_ENTRIES: usize = 400;
+const MAX_BYTES: u64 = 16 << 20;
+const MAX_DEPTH: usize = 3;
+/// Of a folder that the invocation names, so many entries are watched for changes.
+const MAX_WATCHED: usize = 20_000;
 
 pub struct Workspace {
     pub folder: PathBuf,
-    /// Absolute paths, each with whether it is a folder. Parents sort first.
-    entries: BTreeSet<(PathBuf, bool)>,
-    /// Those of them that the words name.
-    pub named: BTreeSet<PathBuf>,
+    /// The absolute paths of the real folders and the copies, each with whether it is a folder.
+    entries: BTreeMap<PathBuf, bool>,
+    /// The canonical paths of the files and folders that the arguments or the input name by relative paths.
+    pub named: Vec<PathBuf>,
+    /// The files that jobs are likely to read, copied or not.
+    pub inputs: BTreeSet<PathBuf>,
 }
 
 /// Compiled code, which a program doesn't open as data.
@@ -32,16 +35,8 @@ fn is_code(path: &Path) -> bool {
         && matches!(&magic, b"\x7fELF" | b"!<ar")
 }
 
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir { _ = plain.pop() } else { plain.push(part) }
-    }
-    plain
-}
-
 impl Workspace {
-    /// `words` may be relative paths. `skip` are folders to leave out.
+    /// `words` may be relative paths. The folders in `skip` stay links.
     pub fn survey<'a>(
         folder: &Path,
         words: impl Iterator<Item = &'a str>,
@@ -51,82 +46,54 @@ impl Workspace {
             .canonicalize()
             .with_context(|| format!("cannot find the working folder {}", folder.display()))?;
         let skip = Vec::from_iter(skip.iter().filter_map(|path| path.canonicalize().ok()));
-        let wanted = |entry: &walkdir::DirEntry| {
-            entry.depth() == 0
-                || (skip.iter().all(|own| own != entry.path())
-                    && !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        let is_wanted = |entry: &DirEntry| {
+            let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+            entry.depth() == 0 || !(is_hidden || skip.iter().any(|skipped| skipped == entry.path()))
         };
         let walk = |root: &Path, depth| {
-            let entries = WalkDir::new(root)
-                .follow_links(true)
-                .max_depth(depth)
-                .sort_by_file_name()
-                .into_iter()
-                .filter_entry(wanted)
-                .flatten();
-            entries.filter_map(|entry| {
-                Some((
-                    entry.depth(),
-                    entry.metadata().ok().filter(|m| m.is_dir() || m.is_file())?,
-                    entry.into_path(),
-                ))
-            })
+            WalkDir::new(root).max_depth(depth).sort_by_file_name().into_iter().filter_entry(is_wanted).flatten()
         };
 
-        let (mut entries, mut bytes) = (BTreeSet::new(), 0);
-        for depth in 1..=AMBIENT_DEPTH {
-            for (_, metadata, path) in
-                walk(&folder, depth).filter(|(own, ..)| *own == depth).take(2 * AMBIENT_ENTRIES)
-            {
-                let size = if metadata.is_file() { metadata.len() } else { 0 };
-                if entries.len() < AMBIENT_ENTRIES && bytes + size <= AMBIENT_BYTES && !is_code(&path) {
+        let mut entries = BTreeMap::from_iter(folder.ancestors().map(|path| (path.into(), true)));
+        let most_entries = entries.len() + MAX_ENTRIES;
+        let mut inputs = BTreeSet::new();
+        let mut bytes = 0;
+        for depth in 1..=MAX_DEPTH {
+            for entry in walk(&folder, depth).filter(|entry| entry.depth() == depth).take(2 * MAX_ENTRIES) {
+                let is_folder = entry.file_type().is_dir();
+                let is_data = entry.path().is_file() && !is_code(entry.path());
+                if is_data {
+                    inputs.insert(entry.path().into());
+                }
+                let size = if is_folder { 0 } else { entry.metadata().map_or(0, |file| file.len()) };
+                let is_copyable = is_folder || (is_data && !entry.path_is_symlink());
+                if is_copyable && entries.len() < most_entries && bytes + size <= MAX_BYTES {
                     bytes += size;
-                    entries.insert((path, metadata.is_dir()));
+                    entries.insert(entry.into_path(), is_folder);
                 }
             }
         }
 
-        let mut named = BTreeSet::new();
-        let names: BTreeSet<&str> =
-            words.flat_map(|word| [word, word.rsplit('=').next().unwrap_or(word)]).collect();
-        for name in names.into_iter().filter(|name| !name.is_empty() && Path::new(name).is_relative()) {
-            let path = without_dots(&folder.join(name));
-            // A file that is yet to be written needs its folder.
-            entries.extend(
-                path.parent()
-                    .filter(|parent| name.contains('/') && parent.is_dir())
-                    .map(|parent| (parent.into(), true)),
-            );
-            for (_, metadata, path) in walk(&path, usize::MAX).take_while(|_| !folder.starts_with(&path)) {
-                bytes += metadata.len();
-                named.insert(path.clone());
-                entries.insert((path, metadata.is_dir()));
-                ensure!(
-                    entries.len() <= NAMED_ENTRIES && bytes <= NAMED_BYTES,
-                    "{name} is too large to copy for each candidate; name it by its absolute path"
-                );
-            }
-        }
-        Ok(Workspace { folder, entries, named })
+        let names = words.flat_map(|word| [word, word.rsplit('=').next().unwrap_or(word)]);
+        let relative = names.filter(|name| !name.is_empty() && Path::new(name).is_relative());
+        let mut named = BTreeSet::from_iter(relative.filter_map(|name| folder.join(name).canonicalize().ok()));
+        named.retain(|path| !folder.starts_with(path));
+        inputs.extend(named.iter().flat_map(|path| walk(path, usize::MAX).take(MAX_WATCHED)).map(DirEntry::into_path));
+        Ok(Workspace { folder, entries, named: named.into_iter().collect(), inputs })
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.entries.iter().filter(|(_, is_folder)| !is_folder).map(|(path, _)| path.as_path())
+    /// Whether the mirror has a real folder or a copy for this path.
+    pub fn lists(&self, path: &Path) -> bool {
+        self.entries.contains_key(path)
     }
 
-    /// Makes the copy under `root`, at its own absolute path so that `../data` is found too. Gives its folder.
-    pub fn copy_to(&self, root: &Path) -> Result<PathBuf> {
-        let moved = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
-        fs::create_dir_all(moved(&self.folder))
-            .with_context(|| format!("cannot write to {}", root.display()))?;
-        for (path, is_folder) in &self.entries {
-            // One that has gone or can't be read is missing for the candidate, as it would be for the user.
-            let _ = if *is_folder {
-                fs::create_dir_all(moved(path))
-            } else {
-                fs::copy(path, moved(path)).map(drop)
-            };
-        }
-        Ok(moved(&self.folder))
+    pub fn lists_folder(&self, path: &Path) -> bool {
+        self.entries.get(path) == Some(&true)
+    }
+
+    /// The names that it lists directly in `folder`. The user may not be allowed to list a folder above theirs.
+    pub fn names_in(&self, folder: &Path) -> impl Iterator<Item = OsString> {
+        let children = self.entries.keys().filter(move |path| path.parent() == Some(folder));
+        children.filter_map(|path| path.file_name().map(OsString::from))
     }
 }

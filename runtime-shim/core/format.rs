@@ -16,6 +16,8 @@ pub const CTEST: &str = "ctest";
 pub const WARNED: &str = "warned";
 /// Of an empty file that stands for a process whose trace could not be started.
 pub const LOST: &str = "lost";
+/// Of a file that holds a number: how many bytes were still in the buffer of `stdin` when its process ended.
+pub const READ_AHEAD: &str = "read-ahead";
 
 /// A trace that is not mapped is copied to its file at least this often.
 pub const COPY_INTERVAL: std::time::Duration = std::time::Duration::from_secs(1);
@@ -173,6 +175,8 @@ pub mod env {
     pub const OUTCOMES: &str = "VALI_OUTCOMES";
     /// Set to have buffers copied and compared.
     pub const CHECK_BUFFERS: &str = "VALI_CHECK_BUFFERS";
+    /// In a confined job, the words to put before the command of `MPI_Comm_spawn`, each on a line.
+    pub const SPAWN_PREFIX: &str = "VALI_SPAWN_PREFIX";
     /// The most bytes that one trace may have.
     pub const LIMIT: &str = "VALI_TRACE_LIMIT";
     /// Set where vali has already said that the store can't be written.

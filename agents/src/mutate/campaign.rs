@@ -81,6 +81,9 @@ impl Bench<'_> {
             is_foreign: self.program.has_model_code,
             ..Job::default()
         })?;
+        if let Some(violation) = trial.violation.as_ref().filter(|_| mutant == 0) {
+            bail!("a test of {} {violation}; {}", self.program.name, violation.remedy());
+        }
         let report = String::from_utf8_lossy(&trial.outputs[0]).into_owned();
         let last = report
             .lines()

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use vali_eval::{Choices, Coverage, Covered, Difference, Events, Finding, FindingKind, Schedule, findings};
-use vali_exec::Invocation;
+use vali_exec::{Invocation, Violation};
 
 use super::analyzer::Analyzer;
 use crate::race::{self, Behaviour};
@@ -20,6 +20,19 @@ pub struct Input {
     pub racy: bool,
     /// How many elements its first run covered.
     pub weight: usize,
+    /// The most bytes of its standard input that any of its runs has read.
+    read: usize,
+}
+
+impl Input {
+    /// The invocation for a case, without the lines of input that the program never read.
+    pub fn as_read(&self) -> Invocation {
+        let mut invocation = self.invocation.clone();
+        let lines = invocation.stdin.split_inclusive(|byte| *byte == b'\n');
+        let kept = lines.fold(0, |length, line| if length < self.read { length + line.len() } else { length });
+        invocation.stdin.truncate(kept);
+        invocation
+    }
 }
 
 /// A run that passed, and so may become a test.
@@ -52,6 +65,9 @@ pub struct Critic {
     pub faults: Vec<Fault>,
     /// Inputs on which some run crashed. Their other runs make no reliable tests.
     pub crashing_inputs: HashSet<usize>,
+    /// Inputs on which some run hit the confinement. They become no case, since a case also runs without vali.
+    pub confined_inputs: HashSet<usize>,
+    pub first_violation: Option<Violation>,
     pub rejected: usize,
     pub discarded: usize,
     /// Every element that a passing run has covered, numbered.
@@ -71,7 +87,7 @@ pub struct Worth {
 impl Critic {
     pub fn add_input(&mut self, invocation: Invocation) -> usize {
         self.inputs.iter().position(|input| input.invocation == invocation).unwrap_or_else(|| {
-            self.inputs.push(Input { invocation, first: None, racy: false, weight: 0 });
+            self.inputs.push(Input { invocation, first: None, racy: false, weight: 0, read: 0 });
             self.inputs.len() - 1
         })
     }
@@ -86,7 +102,19 @@ impl Critic {
         differs: bool,
     ) -> Result<Worth> {
         let mut worth = Worth { passed: execution.verdict == Verdict::Ended(0), ..Worth::default() };
+        self.inputs[input].read = self.inputs[input].read.max(execution.input_read);
         match &execution.verdict {
+            Verdict::Confined(violation) => {
+                self.confined_inputs.insert(input);
+                self.first_violation.get_or_insert_with(|| violation.clone());
+                self.faults.retain(|fault| fault.input != input);
+                self.discarded += 1;
+                return Ok(worth);
+            }
+            _ if self.confined_inputs.contains(&input) => {
+                self.discarded += 1;
+                return Ok(Worth::default());
+            }
             Verdict::Impossible | Verdict::Discarded(_) => {
                 self.discarded += 1;
                 return Ok(worth);

@@ -20,7 +20,7 @@ use anyhow::{Result, bail, ensure};
 use vali_elem::{Criterion, Pcfg};
 use vali_eval::{Finding, Layouts, Run, Schedule};
 use vali_exec::{Campaign, Executable, Invocation, Launcher, Limits, Order, Sandbox, Store, Suppressions};
-use vali_report::Names;
+use vali_report::{Names, text};
 
 use crate::llm::Client;
 use crate::runner::{Execution, Runner, Verdict};
@@ -158,7 +158,11 @@ pub fn generate(
     let author = suite::Author { request, runner: &search.runner, critic: &search.critic, timeout };
     let suite = author.write(|| report(search.progress()))?;
     runs.extend(suite.runs);
-    let warnings = refusal.into_iter().chain(unproved).chain(troubles).chain(suite.warnings).collect();
+    let confined = search.critic.first_violation.as_ref().map(|violation| {
+        let inputs = text::count(search.critic.confined_inputs.len(), "input");
+        format!("the confinement stopped {inputs}, which got no case; the first {violation}")
+    });
+    let warnings = refusal.into_iter().chain(confined).chain(unproved).chain(troubles).chain(suite.warnings).collect();
     Ok(Generated {
         cases: suite.cases,
         findings: suite.findings,
@@ -223,6 +227,7 @@ impl Search<'_> {
             Verdict::Ended(status) => {
                 Some(format!("the given invocation exits with status {status}{}", execution.complaint()))
             }
+            Verdict::Confined(violation) => bail!("the given invocation {violation}; {}", violation.remedy()),
             Verdict::Discarded(reason) => {
                 bail!("the given invocation can't be used: {reason}{}", execution.complaint())
             }

@@ -11,7 +11,7 @@ use vali_model::Rank;
 
 use super::Request;
 use super::critic::{Critic, Fault};
-use crate::runner::Runner;
+use crate::runner::{Runner, Verdict};
 use crate::{Case, cases_in, expected};
 
 /// How many inputs are kept in two orders for the sake of the orders alone.
@@ -30,7 +30,10 @@ pub fn repeats(critic: &Critic) -> usize {
 pub fn choose(critic: &Critic, written: &HashSet<usize>, unstable: &HashSet<usize>) -> Vec<(usize, String)> {
     let (candidates, mut chosen) = (&critic.candidates, Vec::new());
     let is_sound = |index: usize| !critic.inputs[candidates[index].input].racy;
-    let is_stable = |index: &usize| !unstable.contains(&candidates[*index].input);
+    let is_stable = |index: &usize| {
+        let input = &candidates[*index].input;
+        !unstable.contains(input) && !critic.confined_inputs.contains(input)
+    };
     let exists = |index: &usize| candidates[*index].existing || written.contains(index);
     let mut covered: HashSet<usize> =
         (0..candidates.len()).filter(exists).flat_map(|index| &candidates[index].covered).copied().collect();
@@ -122,13 +125,13 @@ impl Author<'_> {
         let due = candidates.filter(|own| own.made.elapsed() >= CLOCK_TICK);
         let runs = due.flat_map(|own| std::iter::repeat_n(own, repeats(self.critic)));
         sandbox.campaign.expect(|| {
-            runs.map(|own| sandbox.order(&self.critic.inputs[own.input].invocation, &own.schedule, limits))
+            runs.map(|own| sandbox.order(&self.critic.inputs[own.input].as_read(), &own.schedule, limits))
         });
     }
 
     fn case(&self, input: usize, schedule: &Schedule, purpose: String) -> Case {
         let (program, folder) = (self.request.executable.path.clone(), self.request.folder.clone());
-        let invocation = self.critic.inputs[input].invocation.clone();
+        let invocation = self.critic.inputs[input].as_read();
         Case {
             purpose,
             program,
@@ -215,17 +218,15 @@ impl Author<'_> {
                     && old.other_schedule.is_some() == case.other_schedule.is_some()
             })
         };
-        let path = match cases_in(&self.request.out)?.into_iter().find(is_same) {
-            Some(path) => path,
-            None => {
-                suite
-                    .cases
-                    .push(case.write(&self.request.out, &format!("{}-{}", self.stem(), finding.kind))?);
-                suite.cases[suite.cases.len() - 1].clone()
-            }
-        };
+        let stem = format!("{}-{}", self.stem(), finding.kind);
+        let existing = cases_in(&self.request.out)?.into_iter().find(is_same);
+        let path = existing.clone().unwrap_or_else(|| Case::free_path(&self.request.out, &stem));
         for schedule in [&case.schedule].into_iter().chain(&case.other_schedule) {
             let recorded = self.record(&case, schedule, &path)?;
+            if let Verdict::Confined(violation) = &recorded.verdict {
+                suite.warnings.push(format!("a {} got no case, since its input {violation}", finding.kind));
+                return Ok(());
+            }
             if finding.kind != FindingKind::MessageRace
                 && recorded.findings.iter().all(|own| own.kind != finding.kind)
             {
@@ -236,6 +237,9 @@ impl Author<'_> {
                 ));
             }
             finding.run = recorded.run.id;
+        }
+        if existing.is_none() {
+            suite.cases.push(case.write(&self.request.out, &stem)?);
         }
         finding.case = Some(std::path::absolute(&path)?.to_string_lossy().into());
         self.request.store.add_finding(&finding)?;

@@ -59,8 +59,13 @@ pub fn check(
             };
             jobs.expect(|| runs[index..].iter().map(job));
             let trial = jobs.run(Job { record: Some((store, test)), ..job(&(test, ranks)) })?;
-            let found =
-                gauge.read(&trial.run).findings.first().map(|own| format!("{}: {}", own.kind, own.message));
+            let found = match &trial.violation {
+                Some(violation) => Some(format!("it {violation}; {}", violation.remedy())),
+                None => {
+                    let findings = gauge.read(&trial.run).findings;
+                    findings.first().map(|finding| format!("{}: {}", finding.kind, finding.message))
+                }
+            };
             let was_run = trial
                 .outputs
                 .first()

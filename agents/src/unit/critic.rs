@@ -49,6 +49,11 @@ pub fn failure(trial: &Trial) -> String {
     if lines.is_empty() { format!("it ends with status {}", trial.ending.status()) } else { lines.join("\n") }
 }
 
+/// A test that hits the confinement is never delivered, since CTest would run it without one.
+fn confinement_critique(trial: &Trial) -> Option<Critique> {
+    trial.violation.as_ref().map(|violation| Critique::new(Code::ErrForbidden, format!("it {violation}")))
+}
+
 /// A file of tests.
 struct Sheet {
     path: PathBuf,
@@ -92,6 +97,9 @@ fn repeats(test: &Test) -> impl Iterator<Item = Job<'static>> {
 fn repeat(sheet: &Sheet, position: usize, test: &Test, jobs: &Jobs) -> Result<Option<Critique>> {
     for job in repeats(test) {
         let (is_first, trial) = (job.filler == 0, jobs.run(job)?);
+        if let Some(critique) = confinement_critique(&trial) {
+            return Ok(Some(critique));
+        }
         match (has_passed(&trial), &test.finding) {
             (true, _) => {}
             (false, Some(_)) => return Ok(None),
@@ -124,6 +132,9 @@ fn measure(
     let name = test.recipe.test_id.clone();
     for ranks in test.ranks() {
         let trial = jobs.run(Job { record: store.map(|store| (store, &*name)), ..job(test, ranks) })?;
+        if let Some(critique) = confinement_critique(&trial) {
+            return Ok(Some(critique));
+        }
         let measurement = gauge.read(&trial.run);
         test.hits.extend(measurement.hits(targets));
         if let Some(finding) = &mut test.finding {

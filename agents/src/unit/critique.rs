@@ -7,7 +7,7 @@ use serde::Serialize;
 pub enum Code {
     /// The model's reply was cut off, or held no test.
     ErrNoTest,
-    /// It holds a preprocessor directive or assembly.
+    /// It holds a preprocessor directive or assembly, or it hits the confinement.
     ErrForbidden,
     ErrCompile,
     ErrFails,

@@ -246,6 +246,16 @@ impl<'a> Lab<'a> {
         );
         let (measurement, readings) =
             (self.gauge.read(&trial.run), by_case(&trial, case.ranks).pop().unwrap_or_default());
+        if let Some(violation) = &trial.violation {
+            return Ok(Tried {
+                case: case.clone(),
+                readings,
+                hits: Hits::default(),
+                findings: Vec::new(),
+                choices: Default::default(),
+                fault: Some(violation.to_string()),
+            });
+        }
         // How long a buffer is that the function hands back is a guess too, and the call is not to blame for it.
         let (skipped, has_passed) = &mut self.skipped[case.plan];
         if let Some(index) = readings.iter().filter_map(|own| own.looking).min().filter(|_| !*has_passed) {
@@ -300,7 +310,8 @@ impl<'a> Lab<'a> {
         }
         let job = Job { timeout: None, ..self.job(case) };
         let Some(Some(jobs)) = &self.racing else { return Ok(None) };
-        let findings = self.gauge.read(&jobs.run(job)?.run).findings;
+        let trial = jobs.run(job)?;
+        let findings = if trial.violation.is_some() { Vec::new() } else { self.gauge.read(&trial.run).findings };
         Ok(Some(
             findings.into_iter().filter(|finding| finding.kind == vali_eval::FindingKind::DataRace).collect(),
         ))

@@ -3,10 +3,11 @@
 use std::hash::Hash;
 use std::io::IsTerminal;
 use std::ops::Deref;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use vali_exec::{Campaign, Start, Store, interrupted};
+use vali_exec::{Campaign, Confinement, Start, Store, interrupted};
 use vali_report::printable;
 use vali_report::text::count;
 
@@ -20,6 +21,12 @@ pub struct CampaignOptions {
     /// Start again, even if the same command was interrupted before
     #[arg(long)]
     fresh: bool,
+    /// Let jobs change this folder too, for real; it may be repeated
+    #[arg(long, value_name = "DIR")]
+    writable: Vec<PathBuf>,
+    /// Let jobs change any file and use the network, as where the machine can't confine them
+    #[arg(long)]
+    unconfined: bool,
 }
 
 /// Ends its campaign when it is dropped.
@@ -28,7 +35,8 @@ pub struct Running(Campaign);
 impl CampaignOptions {
     /// `purpose` tells it from the other campaigns that may have been interrupted in this folder.
     pub fn begin(&self, store: &Store, purpose: impl Hash) -> Result<Running> {
-        let (campaign, start) = Campaign::begin(store, purpose, self.jobs.into(), self.fresh)?;
+        let confinement = Confinement::new(&self.writable, self.unconfined)?;
+        let (campaign, start) = Campaign::begin(store, purpose, self.jobs.into(), self.fresh, confinement)?;
         match start {
             Start::New => {}
             Start::Resumed(trials) => {
@@ -53,6 +61,11 @@ impl Deref for Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
+        if self.0.has_unmonitored_ranks() {
+            output::warn(&["jobs were confined, but this kernel can't report what it refused them, so a finding \
+                            or a new test may rest on a refused write"
+                .into()]);
+        }
         // Scripts get one line about a signal.
         if self.0.end() && (interrupted().is_none() || std::io::stderr().is_terminal()) {
             vali::say("vali: the same command resumes from here");

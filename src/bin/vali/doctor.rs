@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use vali_eval::{Ending, Schedule};
-use vali_exec::{Executable, Invocation, Launcher, Limits, Mpi, Sandbox};
+use vali_exec::{Campaign, Confinement, Executable, Invocation, Launcher, Limits, Mpi, Sandbox};
 use vali_instrument::{Compiler, Language};
 
 use crate::output;
@@ -42,7 +42,7 @@ impl Doctor {
     pub fn run(self) -> Result<u8> {
         vali::prepare_libclang();
         let mut checks = Checks::default();
-        let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
+        let scratch = vali_exec::scratch_folder()?;
         let (source, program) = (scratch.path().join("sample.c"), scratch.path().join("sample"));
         std::fs::write(&source, SAMPLE)?;
 
@@ -54,11 +54,14 @@ impl Doctor {
         )?;
         let remedy = "Install an MPI (sudo apt-get install gcc mpich libmpich-dev), or set VALI_CC to your MPI's compiler.";
         let compiler = checks.note("MPI compiler", plain_compile(&source, &program), remedy)?;
+        let remedy = "gen, explore, test and mutate need Linux 5.13 with Landlock, or bubblewrap (sudo apt-get install bubblewrap).";
+        let mechanism = Confinement::mechanism().map(|name| (format!("by {name}"), ()));
+        let is_confined = checks.note("confinement", mechanism, remedy)?.is_some();
         if clang.and(compiler).is_some() {
             let remedy = "Check that libclang's own headers are installed, and that $VALI_CACHE or ~/.cache is writable.";
             if let Some(executable) = checks.note("vali-cc", measured_compile(&source, &program), remedy)? {
                 let remedy = "Install the launcher of that MPI (sudo apt-get install mpich, or openmpi-bin), or pass --launcher.";
-                checks.note("a job of two ranks", launch(&executable, scratch.path()), remedy)?;
+                checks.note("a job of two ranks", launch(&executable, scratch.path(), is_confined), remedy)?;
             }
         }
         Ok((checks.missing > 0).into())
@@ -94,12 +97,14 @@ fn measured_compile(source: &Path, program: &Path) -> Result<(String, Executable
     ))
 }
 
-fn launch(executable: &Executable, folder: &Path) -> Result<(String, ())> {
+fn launch(executable: &Executable, folder: &Path, is_confined: bool) -> Result<(String, ())> {
     let (launcher, invocation) =
         (Launcher::find(executable, 2)?, Invocation { ranks: 2, ..Invocation::default() });
     let name = launcher.words[0].to_string_lossy().into_owned();
     let limits = Limits { time: Some(Duration::from_secs(30)), ..Limits::default() };
-    let trial = Sandbox::new(&executable.path, launcher, folder, &invocation, folder)?.run(
+    let mut campaign = Campaign::default();
+    campaign.confinement = Confinement::new(&[], !is_confined)?;
+    let trial = Sandbox::within(&campaign, executable, launcher, folder, &invocation, folder)?.run(
         &invocation,
         &Schedule::default(),
         limits,

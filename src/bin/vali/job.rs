@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use vali_eval::{Ending, FindingKind, Layouts};
-use vali_exec::{Executable, Launch, Launcher, Limits, NodeStore, Recordings, Setting, Store, Suppressions};
+use vali_exec::{Executable, JobInput, Launch, Launcher, Limits, NodeStore, Recordings, Setting, Store, Suppressions};
 use vali_report::{findings_of, text};
 
-use crate::{input, output};
+use crate::output;
 
 pub struct Job<'a> {
     pub command: &'a [OsString],
@@ -63,15 +63,16 @@ impl Job<'_> {
                 .zip(job)
                 .map(|(folder, job)| NodeStore::new(folder, job, &recording));
             let nodes = nodes.transpose()?;
+            let has_input = self.ranks.is_some() || self.stdin.is_some();
+            let input = has_input.then(|| JobInput::new(self.stdin.take(), launcher.as_ref()));
+            let mut input = input.transpose().context("cannot pass on the program's input")?;
             words.splice(0..0, nodes.iter().flat_map(NodeStore::prefix));
+            words.splice(0..0, input.iter().flat_map(JobInput::prefix));
             let mut launch = Launch::new(&words, job, self.setting.threads, &recording)?;
             nodes.iter().for_each(|nodes| nodes.attach(&mut launch.command));
             launch.limits = Limits { time: self.timeout, stall: Some(Limits::STALL), ..Limits::default() };
-            if self.ranks.is_some() || self.stdin.is_some() {
-                launch.command.stdin(
-                    input::copied(self.stdin.take(), recording.input())
-                        .context("cannot copy the program's input")?,
-                );
+            if let Some(input) = &mut input {
+                input.attach(&mut launch.command);
             }
             if folder != here {
                 launch.command.current_dir(&folder).env("PWD", &folder);
@@ -80,20 +81,23 @@ impl Job<'_> {
                 launch.check_buffers();
             }
             self.repeats.iter().try_for_each(|job| launch.repeat(job))?;
-            let ended = launch.run()?;
+            let (ending, _) = launch.run()?;
             if let Some(nodes) = nodes {
                 output::warn(&Vec::from_iter(nodes.gather().err().map(|error| format!("{error:#}"))));
                 on_nodes = Some(nodes.path);
             }
-            anyhow::Ok(ended)
+            anyhow::Ok((ending, input))
         };
-        let ending = match run() {
-            Ok((ending, _)) => ending,
+        let (ending, input) = match run() {
+            Ok(ended) => ended,
             Err(error) => {
                 recording.discard();
                 return Err(error);
             }
         };
+        if let Some(Err(error)) = input.map(|input| input.keep_in(&mut recording)) {
+            output::warn(&[format!("the program's input is not kept for a replay: {error}")]);
+        }
         let unfinished = recording.finish(ending).err().map(|error| format!("{error:#}"));
 
         let mut warnings = Vec::from_iter(unfinished);

@@ -68,7 +68,17 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    vali::main_of("vali", || match parse()? {
+    vali::main_of("vali", || {
+        if let Some(status) = vali_exec::run_helper(&Vec::from_iter(std::env::args_os().skip(1))) {
+            return status;
+        }
+        let _cleanup = vali_exec::CleanupGuard::default();
+        run(parse()?)
+    })
+}
+
+fn run(command: Command) -> Result<u8> {
+    match command {
         Command::Run(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Runs(command) => command.run(),
@@ -85,7 +95,7 @@ fn main() -> ExitCode {
         Command::Doctor(command) => command.run(),
         Command::Completions(command) => command.run(Arguments::command()),
         Command::Man(command) => command.run(Arguments::command()),
-    })
+    }
 }
 
 /// A bad value gets one line, like any other bad input. Other mistakes get the usage too.

@@ -1,0 +1,200 @@
+//! A stand-in for the user's file tree, in which a job can read everything and spoil nothing.
+//!
+//! The mirror holds the working folder at its own absolute path, so `../data` is found too. The entries that
+//! the [`Workspace`] lists are real folders and copies. Every other entry is a link to the original, which
+//! the monitor replaces by a copy when a job is about to change it. After a job, only what it changed is
+//! put back, so the next job uses the same mirror.
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use crate::cleanup::remove_tree;
+use crate::workspace::Workspace;
+
+/// The mirror's links start with this, which tells them from those that a job makes, even after a rename.
+const LINK_PREFIX: &str = "/.";
+/// A folder of the mirror has this modification time until a job adds or removes one of its entries.
+const UNTOUCHED: Duration = Duration::from_secs(1);
+
+pub(crate) struct Mirror {
+    /// What stands for `/`.
+    pub root: PathBuf,
+}
+
+fn link(original: &Path, entry: &Path) -> io::Result<()> {
+    let mut target = OsString::from(LINK_PREFIX);
+    target.push(original);
+    symlink(target, entry)
+}
+
+/// The original that `entry` stands for, if it is one of the mirror's links.
+pub(crate) fn linked_original(entry: &Path) -> Option<PathBuf> {
+    let target = fs::read_link(entry).ok()?;
+    let original = target.as_os_str().as_bytes().strip_prefix(LINK_PREFIX.as_bytes())?;
+    original.starts_with(b"/").then(|| OsStr::from_bytes(original).into())
+}
+
+/// A folder that can't be listed has none.
+fn entry_names(folder: &Path) -> impl Iterator<Item = OsString> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name())
+}
+
+/// The copy has the original's modification time, by which [`is_unchanged_copy`] knows it.
+fn copy(original: &Path, destination: &Path) -> io::Result<()> {
+    fs::copy(original, destination)?;
+    File::open(destination)?.set_modified(original.metadata()?.modified()?)
+}
+
+fn is_unchanged_copy(copy: &Metadata, original: &Metadata) -> bool {
+    let stamp = |file: &Metadata| (file.len(), file.modified().ok(), file.mode());
+    stamp(copy) == stamp(original)
+}
+
+/// Replaces the link `entry` by a folder of links or by a copy of the file `real`. The copy is empty unless
+/// it `keeps_contents`. Several ranks may ask at once.
+pub(crate) fn replace_link(root: &Path, entry: &Path, real: &Path, keeps_contents: bool) -> io::Result<()> {
+    let staging = tempfile::tempdir_in(root.parent().unwrap_or(root))?;
+    let lock = File::create(root.with_extension("lock"))?;
+    // Some shared file systems have no locks.
+    let _ = rustix::fs::flock(&lock, rustix::fs::FlockOperation::LockExclusive);
+    if linked_original(entry).is_none() {
+        return Ok(());
+    }
+    let replacement = staging.path().join("entry");
+    let metadata = real.metadata()?;
+    if metadata.is_dir() {
+        fs::create_dir(&replacement)?;
+        entry_names(real).try_for_each(|name| link(&real.join(&name), &replacement.join(&name)))?;
+        // An exchange leaves no moment at which another rank finds nothing there. NFS and Lustre have none.
+        let (cwd, exchange) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
+        if rustix::fs::renameat_with(cwd, &replacement, cwd, entry, exchange).is_ok() {
+            return Ok(());
+        }
+        fs::remove_file(entry)?;
+    } else if metadata.is_file() && keeps_contents {
+        copy(real, &replacement)?;
+    } else if metadata.is_file() {
+        File::create(&replacement)?.set_permissions(metadata.permissions())?;
+    } else {
+        return Ok(());
+    }
+    fs::rename(replacement, entry)
+}
+
+impl Mirror {
+    /// Makes it in `folder`, which has nothing else but the mirror's lock and files that are being copied.
+    pub fn new(folder: &Path, workspace: &Workspace) -> io::Result<Mirror> {
+        let mirror = Mirror { root: folder.join("root") };
+        fs::create_dir(&mirror.root)?;
+        mirror.restore(workspace)?;
+        Ok(mirror)
+    }
+
+    /// Where the mirror has the absolute path `original`.
+    pub fn path_of(&self, original: &Path) -> PathBuf {
+        self.root.join(original.strip_prefix("/").unwrap_or(original))
+    }
+
+    /// Undoes what a job has done to it.
+    pub fn restore(&self, workspace: &Workspace) -> io::Result<()> {
+        // A link in the root's place would lead the removals to real files.
+        if !self.root.symlink_metadata()?.is_dir() {
+            return Err(io::ErrorKind::NotADirectory.into());
+        }
+        self.restore_folder(Path::new("/"), workspace)
+    }
+
+    fn restore_folder(&self, original: &Path, workspace: &Workspace) -> io::Result<()> {
+        let folder = self.path_of(original);
+        let untouched = SystemTime::UNIX_EPOCH + UNTOUCHED;
+        let has_same_entries = folder.metadata()?.modified()? == untouched;
+        let mut is_complete = has_same_entries;
+        let mut kept = HashSet::new();
+        for entry in fs::read_dir(&folder)? {
+            let entry = entry?;
+            let original = original.join(entry.file_name());
+            let kind = entry.file_type()?;
+            let is_intact = if kind.is_symlink() {
+                has_same_entries
+                    || (linked_original(&entry.path()).as_ref() == Some(&original) && !workspace.lists(&original))
+            } else if kind.is_dir() {
+                workspace.lists_folder(&original) && self.restore_folder(&original, workspace).is_ok()
+            } else {
+                let copy = entry.metadata()?;
+                original.metadata().is_ok_and(|original| is_unchanged_copy(&copy, &original))
+            };
+            if is_intact {
+                kept.insert(entry.file_name());
+            } else {
+                remove_tree(&entry.path())?;
+                is_complete = false;
+            }
+        }
+        if is_complete {
+            return Ok(());
+        }
+        for name in entry_names(original).chain(workspace.names_in(original)) {
+            if kept.insert(name.clone()) {
+                self.add(&original.join(name), workspace)?;
+            }
+        }
+        File::open(folder)?.set_modified(untouched)
+    }
+
+    fn add(&self, original: &Path, workspace: &Workspace) -> io::Result<()> {
+        let entry = self.path_of(original);
+        if workspace.lists_folder(original) {
+            fs::create_dir(entry)?;
+            return self.restore_folder(original, workspace);
+        }
+        if workspace.lists(original) {
+            if copy(original, &entry).is_ok() {
+                return Ok(());
+            }
+            // Through a link, a file that has gone or can't be read fails as it would for the user.
+            let _ = fs::remove_file(&entry);
+        }
+        link(original, &entry)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_file_is_linked_and_a_jobs_changes_are_undone() {
+        let top = tempfile::tempdir().unwrap();
+        let project = top.path().canonicalize().unwrap().join("project");
+        fs::create_dir_all(project.join("decks")).unwrap();
+        for name in ["decks/a", "decks/b", "decks/c"] {
+            fs::write(project.join(name), name).unwrap();
+        }
+        File::create(project.join("mesh")).unwrap().set_len(1 << 36).unwrap();
+        let workspace = Workspace::survey(&project, ["mesh"].into_iter(), &[]).unwrap();
+        let scratch = tempfile::tempdir().unwrap();
+        let mirror = Mirror::new(scratch.path(), &workspace).unwrap();
+        let folder = mirror.path_of(&project);
+        assert_eq!(linked_original(&folder.join("mesh")), Some(project.join("mesh")));
+
+        let untouched_inode = folder.join("decks/c").metadata().unwrap().ino();
+        fs::write(folder.join("decks/a"), "changed").unwrap();
+        fs::remove_file(folder.join("decks/b")).unwrap();
+        fs::rename(folder.join("mesh"), folder.join("moved")).unwrap();
+        fs::create_dir_all(folder.join("../results/new")).unwrap();
+        mirror.restore(&workspace).unwrap();
+
+        for name in ["decks/a", "decks/b", "decks/c"] {
+            assert_eq!(fs::read_to_string(folder.join(name)).unwrap(), name);
+        }
+        assert_eq!(folder.join("decks/c").metadata().unwrap().ino(), untouched_inode);
+        assert_eq!(folder.join("mesh").metadata().unwrap().len(), 1 << 36);
+        assert!(!folder.join("moved").exists() && !folder.join("../results").exists());
+    }
+}
