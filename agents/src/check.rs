@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use vali_elem::View;
-use vali_eval::{Finding, Layouts, findings};
+use vali_eval::{Finding, Layouts};
 use vali_exec::{Campaign, Executable, Launcher, Sandbox, Store, Suppressions};
 use vali_model::{Program, Rank, Unit, UnitHash};
 
@@ -72,14 +72,11 @@ impl Checker {
             return Ok(Outcome::Failed(reason));
         }
         // Where both runs made the same choices, the wildcard is gone, and with it the race.
-        let Some(difference) = first.choices.first_difference(&second.choices) else {
+        let runs = [(&first.choices, Behaviour::of(&first)), (&second.choices, Behaviour::of(&second))];
+        let Some(race) = race::establish(&runner, &case.invocation, runs)? else {
             return Ok(Outcome::Passed);
         };
-        let sides = [(&case.schedule, Behaviour::of(&first)), (other_schedule, Behaviour::of(&second))];
-        let Some([one, other]) = race::confirm(&runner, &case.invocation, sides)? else {
-            return Ok(Outcome::Passed);
-        };
-        let mut finding = findings::message_race(&self.program, &second.run, &difference, [&one, &other]);
+        let mut finding = race.finding(&self.program, &second.run);
         finding.case = Some(std::path::absolute(path)?.to_string_lossy().into());
         store.add_finding(&finding)?;
         Ok(Outcome::Failed(format!("{}: {}", finding.kind, finding.message)))

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use vali_elem::View;
-use vali_eval::{Alternative, Choices, Covered, Events, Finding, Layouts, Schedule, findings};
+use vali_eval::{Alternative, Choices, Covered, Events, Finding, Layouts, Schedule};
 use vali_exec::{Campaign, Executable, Invocation, Launcher, Limits, Order, Sandbox, Store, Suppressions};
 
-use crate::race::{self, Behaviour};
+use crate::race::{self, Behaviour, KnownRaces};
 use crate::runner::{Execution, Runner, Verdict};
 
 /// Of the schedules that wait their turn.
@@ -45,8 +45,8 @@ pub struct Explored {
     pub left: usize,
     /// Why schedules may have been missed, if they may.
     pub gaps: BTreeSet<&'static str>,
-    /// The program also has tests or waits for any request, whose outcomes were left to MPI.
-    pub has_other_choices: bool,
+    /// How the first of those that failed did, as a predicate.
+    pub first_failure: Option<String>,
     pub findings: Vec<Finding>,
 }
 
@@ -77,6 +77,7 @@ struct Explorer<'a> {
     taken: Vec<Schedule>,
     /// The first run of each different behaviour that may be compared, with its id.
     firsts: Vec<(Rc<Choices>, Behaviour, String)>,
+    races: KnownRaces,
     explored: Explored,
 }
 
@@ -104,6 +105,7 @@ pub fn explore(
         tried: HashSet::new(),
         taken: Vec::new(),
         firsts: Vec::new(),
+        races: KnownRaces::default(),
         explored: Explored::default(),
     };
     while let Some(schedule) = explorer.next() {
@@ -115,6 +117,9 @@ pub fn explore(
         explorer.run(&schedule)?;
         explorer.explored.left = explorer.promising.len() + explorer.waiting.len();
         report(&explorer.explored);
+    }
+    if explorer.explored.failed == explorer.explored.runs {
+        explorer.explored.gaps.insert("no run exited with 0");
     }
     Ok(explorer.explored)
 }
@@ -171,7 +176,10 @@ impl Explorer<'_> {
     fn run(&mut self, schedule: &Schedule) -> Result<()> {
         let Exploration { store, name, .. } = self.request;
         let mut execution = self.runner.perform(&self.order(schedule), Some((store, name)))?;
-        if execution.run.jobs.is_empty() {
+        if let Verdict::Confined(violation) = &execution.verdict {
+            bail!("the given invocation {violation}; {}", violation.remedy());
+        }
+        if execution.run.traces().all(|trace| trace.units.is_empty()) {
             store.remove(&execution.run.id);
             bail!("the program did not start{}", execution.complaint());
         }
@@ -184,12 +192,43 @@ impl Explorer<'_> {
         explored.runs += 1;
         explored.failed += usize::from(execution.verdict != Verdict::Ended(0));
         explored.findings.append(&mut execution.findings);
-        explored.has_other_choices |= execution.run.traces().any(|trace| trace.header.choices > 0);
+        if let Verdict::Ended(status @ 1..) = execution.verdict {
+            explored
+                .first_failure
+                .get_or_insert_with(|| format!("exits with status {status}{}", execution.complaint()));
+        }
+        let run = &execution.run;
+        let has_passed = execution.verdict == Verdict::Ended(0);
         let gaps = [
-            (matches!(execution.verdict, Verdict::Discarded(_)), "a run did not reach its end"),
+            (
+                run.traces().any(|trace| trace.header.partial() || trace.header.has_unseen_calls()),
+                "vali did not see all of the program's MPI calls",
+            ),
+            (
+                run.traces().any(|trace| trace.header.joined_late()),
+                "MPI was started before vali's runtime was loaded",
+            ),
+            (
+                has_passed
+                    && run.ranks > 1
+                    && run.job().is_some_and(|job| job.traces.iter().any(|trace| !trace.initialized)),
+                "vali did not see every rank start MPI",
+            ),
+            (
+                run.jobs.iter().filter(|job| job.traces.iter().any(|trace| trace.initialized)).count() > 1,
+                "the program starts other jobs, whose choices were left to MPI",
+            ),
+            (
+                vali_eval::poll_outcomes_may_matter(run, self.runner.layouts),
+                "the outcomes of tests, probes that don't block and waits for any request were left to MPI",
+            ),
+            (
+                matches!(execution.verdict, Verdict::Discarded(_)),
+                "a run did not reach its end, or not on all ranks",
+            ),
             (choices.is_partial, "some wildcards are persistent, or too far into the run"),
             (
-                execution.run.traces().any(|trace| trace.header.threaded())
+                execution.run.traces().any(|trace| trace.header.has_mpi_threads())
                     && !choices.alternatives.is_empty(),
                 "threads may post wildcards in any order",
             ),
@@ -234,22 +273,21 @@ impl Explorer<'_> {
             Vec::from_iter(self.firsts.iter().filter(|(_, first, _)| first.contrast(&behaviour).is_some()));
         let is_new =
             self.firsts.len() < KEPT && (differing.len() == self.firsts.len() || self.firsts.len() < 2);
-        if let Some((first, earlier, id, difference)) = differing
-            .iter()
-            .find_map(|(first, earlier, id)| Some((first, earlier, id, first.first_difference(&choices)?)))
-        {
-            let bare = findings::message_race(program, &execution.run, &difference, ["", ""]);
-            let is_known = self.explored.findings.iter().any(|known| known.identity() == bare.identity());
-            let (one, other) = (first.schedule(), choices.schedule());
-            if !is_known && self.request.suppressions.reason(&bare).is_none() {
-                let sides = [(&one, earlier.clone()), (&other, behaviour.clone())];
-                if let Some([one, other]) = race::confirm(&self.runner, &self.request.invocation, sides)? {
-                    let mut finding =
-                        findings::message_race(program, &execution.run, &difference, [&one, &other]);
-                    // The run to replay is the one that fails, if only one does.
-                    if behaviour.always_passes() && !earlier.always_passes() {
-                        finding.run.clone_from(id);
-                    }
+        let is_unexplained = |first: &Choices| {
+            first.first_difference(&choices).is_some() && !self.races.explain(first, &choices)
+        };
+        if let Some((first, earlier, id)) = differing.iter().find(|(first, ..)| is_unexplained(first)) {
+            let runs = [(&**first, earlier.clone()), (&*choices, behaviour.clone())];
+            if let Some(race) = race::establish(&self.runner, &self.request.invocation, runs)? {
+                self.races.add(&race);
+                let mut finding = race.finding(program, &execution.run);
+                // The run to replay is the one that fails, if only one does.
+                if behaviour.always_passes() && !earlier.always_passes() {
+                    finding.run.clone_from(id);
+                }
+                let is_known =
+                    self.explored.findings.iter().any(|known| known.identity() == finding.identity());
+                if !is_known && self.request.suppressions.reason(&finding).is_none() {
                     self.request.store.add_finding(&finding)?;
                     self.explored.findings.push(finding);
                 }

@@ -54,8 +54,11 @@ impl Alternative {
 }
 
 /// A wildcard at which two runs part ways.
+#[derive(Clone, Copy)]
 pub struct Difference {
     pub rank: Rank,
+    /// The wildcard's place among those of its rank.
+    pub index: usize,
     pub call: Option<CallRef>,
     pub sources: [Rank; 2],
 }
@@ -247,23 +250,29 @@ impl Choices {
         schedule
     }
 
-    /// The earliest wildcard that took another sender in `other`.
-    pub fn first_difference(&self, other: &Choices) -> Option<Difference> {
+    /// The wildcards that took another sender in `other`, the earliest first.
+    pub fn differences(&self, other: &Choices) -> Vec<Difference> {
         let theirs: HashMap<_, _> =
             other.choices.iter().map(|choice| ((choice.rank, choice.index), choice.source)).collect();
-        let differing = self
+        let with_theirs = self
             .choices
             .iter()
-            .filter_map(|own| Some((own, *theirs.get(&(own.rank, own.index))?)))
-            .filter(|(own, source)| own.source != *source);
-        let earliest = differing.min_by_key(|(own, _)| {
-            own.clocks.as_ref().map_or(u64::MAX, |(_, at)| at.iter().map(|t| u64::from(*t)).sum())
+            .filter_map(|choice| Some((choice, *theirs.get(&(choice.rank, choice.index))?)));
+        let mut differing = Vec::from_iter(with_theirs.filter(|(choice, source)| choice.source != *source));
+        differing.sort_by_cached_key(|(choice, _)| {
+            choice.clocks.as_ref().map_or(u64::MAX, |(_, at)| at.iter().map(|t| u64::from(*t)).sum())
         });
-        earliest.map(|(own, source)| Difference {
-            rank: own.rank,
-            call: own.call,
-            sources: [own.source, source],
-        })
+        let difference = |(choice, source): (&Choice, Rank)| Difference {
+            rank: choice.rank,
+            index: choice.index,
+            call: choice.call,
+            sources: [choice.source, source],
+        };
+        differing.into_iter().map(difference).collect()
+    }
+
+    pub fn first_difference(&self, other: &Choices) -> Option<Difference> {
+        self.differences(other).into_iter().next()
     }
 }
 

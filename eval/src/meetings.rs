@@ -12,6 +12,7 @@ use crate::signatures::Signature;
 const SCATTER: u32 = 2;
 const GATHER: u32 = 3;
 const ALLGATHER: u32 = 4;
+const ALLTOALL: u32 = 5;
 
 /// A rank's call: the position of its trace, and its own in that.
 pub type Attendee = (usize, usize);
@@ -38,7 +39,7 @@ pub struct Disagreement {
 pub fn name(call: &Collective) -> &'static str {
     mpi::functions()
         .find(|function| function.code() == call.function)
-        .map_or("a collective", |function| function.name)
+        .map_or("a collective", |function| function.plain_name())
 }
 
 impl<'a> Meetings<'a> {
@@ -101,13 +102,13 @@ impl<'a> Meetings<'a> {
         &self.job.traces[trace].collectives[index]
     }
 
-    /// The members of a call's communicator that have not made it.
+    /// The members of a call's communicator that have not made it, as far as those are known.
     pub fn absent(&self, attendee: Attendee) -> Vec<Rank> {
         let (present, call) = (self.calls(self.of(attendee)), self.call(attendee));
         let is_present = |rank: &Rank| {
             present.binary_search_by_key(rank, |(trace, _)| self.job.traces[*trace as usize].rank).is_ok()
         };
-        match present.len() == call.size as usize && !call.bridged {
+        match call.comm == 0 || (present.len() == call.size as usize && !call.bridged) {
             true => Vec::new(),
             false => {
                 self.job.traces[attendee.0].members(call.comm).filter(|rank| !is_present(rank)).collect()
@@ -151,23 +152,50 @@ impl<'a> Meetings<'a> {
         let side = |side: usize| {
             attendees.iter().filter_map(move |own| Some((*own, side, self.signature(*own, side)?)))
         };
-        let parts = || side(0).chain(side(1)).filter(|(.., data)| !first.varies || data.bytes() > 0);
+        let parts_of = |which| side(which).filter(|(.., data)| !first.varies || data.bytes() > 0);
+        let parts = || parts_of(0).chain(parts_of(1));
         let between = |parts: [(Attendee, usize, String); 2], in_types| Disagreement {
             calls: [parts[0].0, parts[1].0],
             phrases: parts
                 .map(|(_, side, data)| format!("{} {data} in {}", ["sends", "expects"][side], name(first))),
             in_types,
         };
-        let one = parts().next()?;
-        for other in parts() {
-            if let Some([own, theirs]) = one.2.clash(other.2) {
-                return Some(between([(one.0, one.1, own.into()), (other.0, other.1, theirs.into())], true));
+        let type_clash = |mut pair: [(Attendee, usize, Signature); 2]| {
+            pair.sort_by_key(|(_, side, _)| *side);
+            let [one, other] = pair;
+            let [its, theirs] = one.2.clash(other.2)?;
+            Some(between([(one.0, one.1, its.into()), (other.0, other.1, theirs.into())], true))
+        };
+        if first.varies && first.shape == ALLTOALL {
+            // Types match pair by pair (MPI 3.1, 5.8). A part must fit every part of the other side only
+            // if it involves all ranks. Otherwise it must fit one.
+            for which in [0, 1].into_iter().filter(|which| side(1 - which).count() == first.size as usize) {
+                for part in parts_of(which) {
+                    let mut clashes = parts_of(1 - which).map(|other| type_clash([part, other]));
+                    let clash = match self.call(part.0).involves_all[which] {
+                        true => clashes.flatten().next(),
+                        false => clashes.next().flatten().filter(|_| clashes.all(|clash| clash.is_some())),
+                    };
+                    if clash.is_some() {
+                        return clash;
+                    }
+                }
             }
-            if !first.varies && one.2.bytes() != other.2.bytes() {
-                return Some(between(
-                    [one, other].map(|(own, side, data)| (own, side, data.to_string())),
-                    false,
-                ));
+        } else {
+            // The ranks of a gather need only agree with its root, which may take their data as MPI_PACKED.
+            let one = if first.shape == GATHER { parts_of(1).next() } else { parts().next() }?;
+            for other in parts() {
+                if let Some(clash) = type_clash([one, other]) {
+                    return Some(clash);
+                }
+                if !first.varies && one.2.bytes() != other.2.bytes() {
+                    let mut pair = [one, other];
+                    pair.sort_by_key(|(_, side, _)| *side);
+                    return Some(between(
+                        pair.map(|(call, side, data)| (call, side, data.to_string())),
+                        false,
+                    ));
+                }
             }
         }
 

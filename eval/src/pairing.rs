@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use vali_model::Rank;
 use vali_runtime_shim::trace::{Operation, Operations, Peer};
 
-use crate::Job;
+use crate::{Job, late_start};
 
 /// An operation of a job: the position of its trace, and its own in that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -129,8 +129,11 @@ impl Pairing {
         let senders = job.traces.par_iter().enumerate();
         let all: Vec<_> = senders.map(|(position, trace)| queues_from(position, &trace.operations)).collect();
         let mut inboxes = Vec::from_iter(job.traces.iter().map(|_| Vec::new()));
-        for ((comm, to), queue) in all.into_iter().flatten() {
-            if let Some(receiver) = job.position(to) {
+        // One send or receive that a trace lacks would shift every later pair of its queue.
+        let is_in_step = late_start::is_in_step(job);
+        let is_complete = |position: &usize| is_in_step && !job.traces[*position].header.has_unseen_calls();
+        for ((comm, to), queue) in all.into_iter().flatten().filter(|(_, queue)| is_complete(&queue.sender)) {
+            if let Some(receiver) = job.position(to).filter(is_complete) {
                 inboxes[receiver].push(((comm, job.traces[queue.sender].rank), queue));
             }
         }

@@ -8,7 +8,7 @@ use vali_model::{Rank, UnitHash};
 use vali_runtime_shim::Schedule;
 use vali_runtime_shim::trace::Trace;
 
-use crate::Finding;
+use crate::{Finding, late_start};
 
 /// The MPI calls of a run with more records are not read. They would take over 8 GB, and are numbered in 32 bits.
 const MAX_RECORDS: u64 = 1 << 30;
@@ -51,10 +51,11 @@ impl Job {
         self.traces.binary_search_by_key(&rank, |trace| trace.rank).ok()
     }
 
-    /// Whether its traces show every MPI call that vali knows.
+    /// Whether its traces show every MPI call that vali knows, or all since a point that its ranks have in common.
     pub fn is_whole(&self) -> bool {
         self.traces.len() == self.size as usize
-            && !self.traces.iter().any(|trace| trace.header.partial() || trace.header.bypassed())
+            && !self.traces.iter().any(|trace| trace.header.partial() || trace.header.has_unseen_calls())
+            && late_start::is_in_step(self)
     }
 
     /// The schedule under which every wildcard takes the same sender again.

@@ -19,10 +19,10 @@ fn name(basic: u32) -> &'static str {
 }
 
 impl<'a> Signature<'a> {
-    /// `None` if the trace doesn't say, or the count is too large for it.
+    /// `None` if the trace doesn't say, or the count or the type is too large for it.
     pub fn of(trace: &'a Trace, data: Data) -> Option<Self> {
         Some(Signature {
-            datatype: trace.datatype(data).filter(|_| data.count != u32::MAX)?,
+            datatype: trace.datatype(data).filter(|datatype| data.count.max(datatype.bytes) != u32::MAX)?,
             count: data.count,
         })
     }

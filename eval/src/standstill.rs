@@ -105,6 +105,8 @@ impl Judge<'_> {
         let stuck = |awaited, near_miss| Some(Stuck { trace, on: Some(pending), awaited, near_miss });
         let index = match pending {
             Pending::Operation(index) => index,
+            // Ranks of another job may be what it waits for.
+            Pending::Collective(index) if self.meetings.call((trace, index)).comm == 0 => return None,
             Pending::Collective(index) => {
                 self.in_flight = self.in_flight.max(self.meetings.bytes((trace, index)));
                 let absent = self.meetings.absent((trace, index));

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use vali_eval::Run;
 use vali_model::{Unit, UnitHash, blob};
 
-use crate::executable;
+use crate::binaries;
 
 type Units = BTreeSet<UnitHash>;
 
@@ -20,7 +20,7 @@ impl Builds {
     pub fn on_disk(runs: &[Run], units: &mut BTreeMap<UnitHash, Unit>) -> Builds {
         let traced = runs.iter().flat_map(Run::traces).flat_map(|trace| &trace.units);
         let read = |path: &PathBuf| {
-            let section = executable::section(path).ok()??;
+            let (_, section) = binaries::models(path).ok()??;
             let blobs = blob::split(&section).ok().filter(|blobs| !blobs.is_empty())?;
             let new = blobs.iter().filter(|(hash, _)| !units.contains_key(hash));
             let new = new

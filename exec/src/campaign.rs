@@ -62,7 +62,12 @@ pub enum Start {
 
 impl Default for Campaign {
     fn default() -> Campaign {
-        Campaign { slots: Arc::new(Slots::new(1, None)), home: None, confinement: Confinement::default(), is_crowded: Arc::default() }
+        Campaign {
+            slots: Arc::new(Slots::new(1, None)),
+            home: None,
+            confinement: Confinement::default(),
+            is_crowded: Arc::default(),
+        }
     }
 }
 
@@ -120,14 +125,22 @@ impl Home {
 impl Campaign {
     /// Takes over from an interrupted campaign with the same `purpose` in this folder, unless it is to be
     /// `fresh`. Call [`Campaign::end`] after its last sandbox has gone.
-    pub fn begin(store: &Store, purpose: impl Hash, jobs: usize, fresh: bool, confinement: Confinement) -> Result<(Campaign, Start)> {
+    pub fn begin(
+        store: &Store,
+        purpose: impl Hash,
+        jobs: usize,
+        fresh: bool,
+        confinement: Confinement,
+    ) -> Result<(Campaign, Start)> {
         let mut settings = BTreeMap::from_iter(std::env::vars_os());
         settings.retain(|name, _| {
-            name != KEY_VARIABLE && name != cleanup::OWNER_VARIABLE
+            name != KEY_VARIABLE
+                && name != cleanup::OWNER_VARIABLE
                 && ["VALI_", "OMP_"].iter().any(|own| name.to_string_lossy().starts_with(own))
         });
         let mut name = Xxh3::new();
-        (purpose, &confinement, std::env::current_dir().ok(), settings, env!("CARGO_PKG_VERSION")).hash(&mut name);
+        (purpose, &confinement, std::env::current_dir().ok(), settings, env!("CARGO_PKG_VERSION"))
+            .hash(&mut name);
         let (home, trouble) = match Home::new(&store.path.join(CAMPAIGNS), name.digest(), store) {
             Ok(home) => (home, None),
             Err(error) => {
@@ -279,7 +292,8 @@ mod tests {
     fn two_campaigns_that_are_alike_keep_apart_and_leave_no_store() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store { path: folder.path().join(".vali") };
-        let [first, second] = [(); 2].map(|()| Campaign::begin(&store, "test", 1, false, Confinement::default()).unwrap().0);
+        let [first, second] =
+            [(); 2].map(|()| Campaign::begin(&store, "test", 1, false, Confinement::default()).unwrap().0);
         let scratches = [&first, &second].map(|own| own.scratch(Some("build")).unwrap());
         assert!(!second.end() && scratches[0].path().exists() && !scratches[1].path().exists());
         assert!(!first.end() && !store.path.exists());

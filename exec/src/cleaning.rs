@@ -9,7 +9,7 @@ use vali_runtime_shim::format::{self, env, store};
 use walkdir::WalkDir;
 
 use crate::store::{INPUT, MANIFEST, STALLED, entries};
-use crate::{Store, campaign, gathering, moved, summaries};
+use crate::{Store, campaign, gathering, inventory, moved, summaries};
 
 #[derive(Default)]
 pub struct Cleaned {
@@ -29,7 +29,15 @@ fn name(path: &Path) -> &str {
 
 fn is_of_run(name: &str) -> bool {
     match Vec::from_iter(name.split('.'))[..] {
-        [id, format::EXTENSION | format::NAME | format::CTEST | format::WARNED | format::LOST | format::READ_AHEAD]
+        [
+            id,
+            format::EXTENSION
+            | format::NAME
+            | format::CTEST
+            | format::WARNED
+            | format::LOST
+            | format::READ_AHEAD,
+        ]
         | [id, format::RACES, _] => is_hex(id),
         [_, STALLED] | ["run", moved::EXTENSION] => true,
         _ => [INPUT, MANIFEST, &env::SCHEDULE.to_lowercase(), &env::OUTCOMES.to_lowercase()]
@@ -55,21 +63,27 @@ impl Cleaned {
         Ok(())
     }
 
+    fn remove_file(&mut self, path: PathBuf, really: bool) -> Result<()> {
+        let Ok(file) = path.symlink_metadata() else { return Ok(()) };
+        if really {
+            fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+        self.files += 1;
+        self.bytes += file.len();
+        Ok(())
+    }
+
     fn empty(&mut self, folder: &Path, is_own: fn(&str) -> bool, really: bool) -> Result<()> {
         for path in entries(folder) {
             if name(&path) == gathering::FOLDER && folder.join(MANIFEST).exists() {
                 self.remove(&path, really)?;
                 continue;
             }
-            let Some(file) = path.symlink_metadata().ok().filter(|own| own.is_file() && is_own(name(&path)))
-            else {
+            if path.symlink_metadata().is_ok_and(|file| file.is_file()) && is_own(name(&path)) {
+                self.remove_file(path, really)?;
+            } else {
                 self.left.push(path);
-                continue;
-            };
-            if really {
-                fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
             }
-            (self.files, self.bytes) = (self.files + 1, self.bytes + file.len());
         }
         // This fails for a folder that holds something else.
         let _ = really.then(|| fs::remove_dir(folder));
@@ -94,6 +108,7 @@ impl Store {
         }
         let _ = really.then(|| fs::remove_dir(self.runs()));
         cleaned.empty(&self.path.join(store::MODELS), is_model, really)?;
+        cleaned.remove_file(self.path.join(inventory::FILE), really)?;
         cleaned.empty(&self.path.join(summaries::FOLDER), summaries::is_summary, really)?;
         let campaigns = self.path.join(campaign::CAMPAIGNS);
         for folder in

@@ -97,7 +97,8 @@ pub(crate) fn adopt_folder(folder: &Path) -> io::Result<()> {
 /// A folder under the temporary folder that goes when it is dropped, or else when vali has gone.
 pub fn scratch_folder() -> Result<TempDir> {
     let create = || {
-        let folder = tempfile::Builder::new().prefix("vali-").tempdir_in(std::env::temp_dir().canonicalize()?)?;
+        let folder =
+            tempfile::Builder::new().prefix("vali-").tempdir_in(std::env::temp_dir().canonicalize()?)?;
         adopt_folder(folder.path()).map(|()| folder)
     };
     create().context("cannot create a scratch folder")

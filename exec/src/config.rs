@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result, anyhow};
 
-const FILE: &str = "vali.toml";
+pub(crate) const FILE: &str = "vali.toml";
 
 pub struct ConfigFile {
     pub path: PathBuf,

@@ -29,9 +29,14 @@ fn is_srun(word: &OsString) -> bool {
 }
 
 impl Launcher {
+    /// Whether a word of a command names one.
+    pub fn is_named_by(word: &OsString) -> bool {
+        is_mpiexec(word) || is_srun(word)
+    }
+
     /// The position of the launcher proper, which may follow a wrapper such as `timeout`.
     fn starter(&self) -> Option<usize> {
-        self.words.iter().position(|word| is_mpiexec(word) || is_srun(word))
+        self.words.iter().position(Launcher::is_named_by)
     }
 
     /// The position of `srun`, if it is that.
@@ -50,9 +55,8 @@ impl Launcher {
             let option = word.trim_start_matches('-').split('=').next();
             word.starts_with('-') && HOST_OPTIONS.split(' ').any(|own| Some(own) == option)
         };
-        let is_given_hosts = || {
-            HOST_VARIABLES.split(' ').any(|name| env::var_os(name).is_some()) || slurm::has_other_nodes()
-        };
+        let is_given_hosts =
+            || HOST_VARIABLES.split(' ').any(|name| env::var_os(name).is_some()) || slurm::has_other_nodes();
         let is_local = self.words.first().is_none_or(|first| {
             is_mpiexec(first) && !self.words.iter().any(names_hosts) && !is_given_hosts()
         });

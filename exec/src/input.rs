@@ -76,7 +76,8 @@ impl JobInput {
     /// What goes before the program, so that rank 0 reads vali's pipe in the place of the launcher's.
     pub fn prefix(&self) -> Vec<OsString> {
         let Route::Pipe { reader, _silence: Some(_), .. } = &self.route else { return Vec::new() };
-        let rank = RANK_VARIABLES.iter().rev().fold("0".to_owned(), |rest, name| format!("${{{name}:-{rest}}}"));
+        let rank =
+            RANK_VARIABLES.iter().rev().fold("0".to_owned(), |rest, name| format!("${{{name}:-{rest}}}"));
         let script = format!(r#"if [ "{rank}" = 0 ]; then exec "$@" <"$0"; else exec "$@"; fi"#);
         let pipe = format!("/proc/{}/fd/{}", std::process::id(), reader.as_raw_fd());
         ["/bin/sh".to_owned(), "-c".into(), script, pipe].map(OsString::from).into()
@@ -94,7 +95,8 @@ impl JobInput {
             Route::Forwarded(source) => {
                 let metadata = source.metadata()?;
                 if metadata.is_file() {
-                    recording.refer_to_input(&fs::read_link(format!("/proc/self/fd/{}", source.as_raw_fd()))?);
+                    recording
+                        .refer_to_input(&fs::read_link(format!("/proc/self/fd/{}", source.as_raw_fd()))?);
                 } else if metadata.file_type().is_char_device() && !source.is_terminal() {
                     recording.keep_input(&[]);
                 }
@@ -141,7 +143,8 @@ fn copy_into_pipe(mut source: File, mut pipe: PipeWriter, written: &Mutex<Writte
 
 /// How many bytes `stdin`'s buffer still held when rank 0 ended, as the runtime noted in the run's folder.
 fn read_ahead(folder: &Path) -> u64 {
-    let notes = entries(folder).into_iter().filter(|path| path.extension().is_some_and(|end| end == READ_AHEAD));
+    let notes =
+        entries(folder).into_iter().filter(|path| path.extension().is_some_and(|end| end == READ_AHEAD));
     let count = |note: std::path::PathBuf| fs::read_to_string(note).ok()?.parse::<u64>().ok();
     notes.filter_map(count).min().unwrap_or(0)
 }

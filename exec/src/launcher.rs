@@ -10,7 +10,8 @@ use anyhow::{Context, Result};
 use crate::{Executable, slurm};
 
 /// Launchers give a process its rank in one of these. An earlier one overrides a later one.
-pub(crate) const RANK_VARIABLES: [&str; 4] = ["PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID"];
+pub(crate) const RANK_VARIABLES: [&str; 4] =
+    ["PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mpi {

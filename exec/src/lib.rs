@@ -1,5 +1,7 @@
 //! Starts, watches and stops jobs, and owns the store. The only crate that knows launchers.
 
+mod binaries;
+mod build_tree;
 mod builds;
 mod campaign;
 mod checkouts;
@@ -14,6 +16,7 @@ mod git;
 mod helper;
 mod hosts;
 mod input;
+mod inventory;
 mod jail;
 mod job;
 mod journal;
@@ -22,6 +25,7 @@ mod merging;
 mod mirror;
 mod moved;
 mod processes;
+mod python;
 mod rank;
 mod recordings;
 mod sandbox;
@@ -42,10 +46,10 @@ pub use cleaning::Cleaned;
 pub use cleanup::{CleanupGuard, scratch_folder};
 pub use config::{ConfigFile, hint};
 pub use confinement::{Confinement, Violation};
-pub use helper::run_helper;
-pub use executable::Executable;
+pub use executable::{Executable, restore_runtime_of, restore_runtimes};
 pub use gathering::NodeStore;
 pub use git::changed_lines;
+pub use helper::run_helper;
 pub use input::{JobInput, MAX_INPUT};
 pub use jail::check_jail;
 pub use job::{KEY_VARIABLE, Launch, interrupted};

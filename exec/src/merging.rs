@@ -13,6 +13,7 @@ use vali_model::{Moves, blob};
 use vali_runtime_shim::format::store;
 
 use crate::checkouts::{self, Sources};
+use crate::inventory::Inventory;
 use crate::store::{MANIFEST, Manifest, entries, trace_files};
 use crate::{Store, moved, recordings, watch};
 
@@ -87,6 +88,9 @@ impl Store {
                 copy(&model, &staging.path().join(name))?;
                 fs::rename(staging.path().join(name), target)?;
             }
+        }
+        if let Err(error) = Inventory::merge(self, other, &merged.moves) {
+            merged.warnings.push(format!("{error:#}; files that no test links may be missing from reports"));
         }
         let traces = entries(&self.runs()).into_iter().flat_map(|folder| trace_files(&folder));
         let present = HashSet::from_iter(traces.filter_map(|path| Some(path.file_stem()?.to_owned())));

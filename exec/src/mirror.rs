@@ -122,7 +122,8 @@ impl Mirror {
             let kind = entry.file_type()?;
             let is_intact = if kind.is_symlink() {
                 has_same_entries
-                    || (linked_original(&entry.path()).as_ref() == Some(&original) && !workspace.lists(&original))
+                    || (linked_original(&entry.path()).as_ref() == Some(&original)
+                        && !workspace.lists(&original))
             } else if kind.is_dir() {
                 workspace.lists_folder(&original) && self.restore_folder(&original, workspace).is_ok()
             } else {

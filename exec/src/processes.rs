@@ -97,7 +97,8 @@ pub fn end_all_with(name: &str, value: &OsStr) {
     while start.elapsed() < PATIENCE {
         let children = children();
         let is_root = |pid: &i32| {
-            Pid::from_raw(*pid).is_some_and(|pid| known.contains(&pid)) || has_variable(*pid as u32, name, value)
+            Pid::from_raw(*pid).is_some_and(|pid| known.contains(&pid))
+                || has_variable(*pid as u32, name, value)
         };
         let roots = children.values().flatten().copied().filter(is_root).collect();
         let mut members = HashSet::<Pid>::from_iter(with_descendants(roots, children));

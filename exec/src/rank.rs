@@ -169,17 +169,21 @@ pub(crate) fn run(arguments: &[OsString], is_in_bubblewrap: bool) -> Result<u8> 
         listener.recv().map(|listener| listener.serve(&monitor_policy, report))
     });
     if mechanism == Some(Mechanism::Landlock) {
-        enforcement::restrict_this_thread(&writable).context("cannot confine a rank").inspect_err(note_failure)?;
+        enforcement::restrict_this_thread(&writable)
+            .context("cannot confine a rank")
+            .inspect_err(note_failure)?;
     }
     match Listener::install() {
         Ok(listener) => listeners.send(listener).ok().context("the monitor has stopped")?,
         Err(_) => drop(File::create(files.unmonitored())?),
     }
 
-    let status = program.status().with_context(|| format!("cannot run {}", program.get_program().display()))?;
+    let status =
+        program.status().with_context(|| format!("cannot run {}", program.get_program().display()))?;
     // The rank shares the file's position with this process.
     if let Some(mut input) = input {
-        let _ = input.stream_position().and_then(|bytes| fs::write(files.input_position(), bytes.to_string()));
+        let _ =
+            input.stream_position().and_then(|bytes| fs::write(files.input_position(), bytes.to_string()));
     }
     // The launcher reports a signal only if its own child dies of it.
     if let Some(signal) = status.signal() {
@@ -193,17 +197,15 @@ pub(crate) fn run(arguments: &[OsString], is_in_bubblewrap: bool) -> Result<u8> 
 }
 
 /// The program's command, and its input if it has one.
-fn command_for(
-    words: &[OsString],
-    files: &RankFiles,
-    setup: &RankSetup,
-) -> Result<(Command, Option<File>)> {
+fn command_for(words: &[OsString], files: &RankFiles, setup: &RankSetup) -> Result<(Command, Option<File>)> {
     let is_spawned = words.first().is_some_and(|word| word == SPAWNED_MARK);
-    let (program, arguments) = words[usize::from(is_spawned)..].split_first().context("there is no program")?;
+    let (program, arguments) =
+        words[usize::from(is_spawned)..].split_first().context("there is no program")?;
     let mut command = Command::new(Executable::locate(program)?);
     command.arg0(program).args(arguments);
     // The runtime puts these words before the command of `MPI_Comm_spawn`, which the launcher would not confine.
-    let prefix = [std::env::current_exe()?.into(), COMMAND.into(), files.0.clone().into(), SPAWNED_MARK.into()];
+    let prefix =
+        [std::env::current_exe()?.into(), COMMAND.into(), files.0.clone().into(), SPAWNED_MARK.into()];
     command.env(env::SPAWN_PREFIX, <[OsString]>::join(&prefix, "\n".as_ref()));
     if setup.is_confined {
         enforcement::avoid_cross_memory_attach(&mut command);
@@ -236,4 +238,3 @@ fn lower_limit(resource: Resource, bytes: u64) {
     let limit = getrlimit(resource).current.map_or(bytes, |current| current.min(bytes));
     let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
 }
-

@@ -14,15 +14,18 @@ use vali_runtime_shim::format::{LOST, RACES, store};
 use vali_runtime_shim::trace::{self, Header, Trace};
 
 use crate::builds::Builds;
+use crate::inventory::{Inventory, Survey};
 use crate::store::{Manifest, Store, entries, has_file, job_name, stalled_jobs, trace_files};
 use crate::{Executable, moved};
 
+#[derive(Default)]
 pub struct Recordings {
     /// Oldest first.
     pub runs: Vec<Run>,
     pub units: BTreeMap<UnitHash, Unit>,
     pub warnings: Vec<String>,
     builds: Builds,
+    inventory: Inventory,
     /// The units that were merged from other checkouts.
     moved: BTreeSet<UnitHash>,
 }
@@ -37,23 +40,42 @@ struct Reading {
 impl Recordings {
     /// Fails if the store holds no trace at all.
     pub fn read(store: &Store) -> Result<Recordings> {
-        Ok(Recordings::read_runs(store, false)?.joined(true))
+        Ok(Recordings::read_runs(store, false)?.joined(store, true))
     }
 
     /// Like [`Recordings::read`], but of the programs that ran, whatever has been built since.
     pub fn as_recorded(store: &Store) -> Result<Recordings> {
-        Ok(Recordings::read_runs(store, false)?.joined(false))
+        Ok(Recordings::read_runs(store, false)?.joined(store, false))
     }
 
     /// Like [`Recordings::read`], or unless `as_built` like [`Recordings::as_recorded`], but with
     /// [outlines](trace::outline) for traces. [`crate::Summaries`] reads the rest where it is needed.
     pub fn outlines(store: &Store, as_built: bool) -> Result<Recordings> {
-        Ok(Recordings::read_runs(store, true)?.joined(as_built))
+        Ok(Recordings::read_runs(store, true)?.joined(store, as_built))
     }
 
-    fn joined(mut self, as_built: bool) -> Recordings {
+    /// Adds the code that was built and has not run.
+    fn joined(mut self, store: &Store, as_built: bool) -> Recordings {
+        self.inventory = Inventory::read(store).unwrap_or_else(|error| {
+            self.warnings.push(format!("{error:#}; files that no test links may be missing"));
+            Inventory::default()
+        });
         if as_built {
             self.builds = Builds::on_disk(&self.runs, &mut self.units);
+            let survey = Survey::of(store, &self.runs, &self.units);
+            self.inventory.update(&survey);
+            self.units.extend(survey.new_units.into_iter().map(|(hash, (unit, _))| (hash, unit)));
+        }
+        let mut missing = self.inventory.units();
+        missing.retain(|hash| !self.units.contains_key(hash));
+        // The loss of a model that a run needs has been reported.
+        self.runs
+            .iter()
+            .flat_map(|run| &run.jobs)
+            .flat_map(Job::units)
+            .for_each(|hash| _ = missing.remove(&hash));
+        for (_, trouble) in self.read_models(store, missing) {
+            self.warnings.push(format!("{trouble}; a file that no test links is left out"));
         }
         join_twins(&mut self.units, &self.moved);
         self
@@ -80,30 +102,12 @@ impl Recordings {
     }
 
     /// Adds the models that `runs` need.
-    pub fn with_units(store: &Store, mut runs: Vec<Run>, mut warnings: Vec<String>) -> Recordings {
+    pub fn with_units(store: &Store, mut runs: Vec<Run>, warnings: Vec<String>) -> Recordings {
         runs.sort_by(|a, b| (a.started, &a.id).cmp(&(b.started, &b.id)));
-        let hashes: BTreeSet<UnitHash> = runs.iter().flat_map(|run| &run.jobs).flat_map(Job::units).collect();
-        let read = |hash: UnitHash| {
-            let path = store.path.join(store::MODELS).join(store::model_name(hash.0));
-            let unit = fs::read(&path)
-                .map_err(Into::into)
-                .and_then(|bytes| blob::decode(&bytes)?.pop().context("it is empty"))
-                .and_then(|(hash, unit)| match moved::read(&moved::of_model(&path))? {
-                    moves if moves.0.is_empty() => Ok((hash, unit, false)),
-                    moves => Ok((hash, moves.unit(&unit)?, true)),
-                });
-            unit.map_err(|error: anyhow::Error| format!("{}: {error:#}", path.display()))
-        };
-        let (mut units, mut moved, mut lost) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
-        for (hash, result) in hashes.into_par_iter().map(|hash| (hash, read(hash))).collect::<Vec<_>>() {
-            match result {
-                Ok((hash, unit, is_moved)) => {
-                    units.insert(hash, unit);
-                    moved.extend(is_moved.then_some(hash));
-                }
-                Err(trouble) => lost.push((hash, trouble)),
-            }
-        }
+        let hashes = runs.iter().flat_map(|run| &run.jobs).flat_map(Job::units).collect();
+        let mut recordings = Recordings { runs, warnings, ..Recordings::default() };
+        let lost = recordings.read_models(store, hashes);
+        let Recordings { runs, units, warnings, .. } = &mut recordings;
         // The executable has a copy, unless it was rebuilt or removed.
         let executables: BTreeSet<_> =
             runs.iter().flat_map(Run::traces).map(|trace| &trace.executable).collect();
@@ -120,17 +124,48 @@ impl Recordings {
             };
             warnings.push(format!("{trouble}; {outcome}"));
         }
-        Recordings { runs, units, warnings, builds: Builds::default(), moved }
+        recordings
     }
 
-    /// Each program as it is built now, or else as its latest run had it.
+    /// Has the store note what else was built beside the programs of these runs, for reports that are made elsewhere.
+    pub fn note_builds(&self, store: &Store) -> Result<()> {
+        Inventory::refresh(store, &self.runs, &self.units)
+    }
+
+    /// Gives the models that can't be read, each with the reason.
+    fn read_models(&mut self, store: &Store, hashes: BTreeSet<UnitHash>) -> Vec<(UnitHash, String)> {
+        let read = |hash: UnitHash| {
+            let path = store.path.join(store::MODELS).join(store::model_name(hash.0));
+            let unit = fs::read(&path)
+                .map_err(Into::into)
+                .and_then(|bytes| blob::decode(&bytes)?.pop().context("it is empty"))
+                .and_then(|(hash, unit)| match moved::read(&moved::of_model(&path))? {
+                    moves if moves.0.is_empty() => Ok((hash, unit, false)),
+                    moves => Ok((hash, moves.unit(&unit)?, true)),
+                });
+            unit.map_err(|error: anyhow::Error| format!("{}: {error:#}", path.display()))
+        };
+        let mut lost = Vec::new();
+        for (hash, result) in hashes.into_par_iter().map(|hash| (hash, read(hash))).collect::<Vec<_>>() {
+            match result {
+                Ok((hash, unit, is_moved)) => {
+                    self.units.insert(hash, unit);
+                    self.moved.extend(is_moved.then_some(hash));
+                }
+                Err(trouble) => lost.push((hash, trouble)),
+            }
+        }
+        lost
+    }
+
+    /// Each program as it is built now, or else as its latest run had it, and all else that was built.
     pub fn program(&self) -> Program {
         let known = |hashes: BTreeSet<UnitHash>| {
             hashes.into_iter().filter_map(|hash| Some((hash, self.units.get(&hash)?))).collect()
         };
-        let images: Vec<Vec<(UnitHash, &Unit)>> =
-            self.builds.images(&self.runs).into_iter().map(known).collect();
-        crate::source::link(&images)
+        let mut images = self.builds.images(&self.runs);
+        images.extend(self.inventory.images(&images, &self.units));
+        crate::source::link(&Vec::<Vec<(UnitHash, &Unit)>>::from_iter(images.into_iter().map(known)))
     }
 }
 
@@ -258,12 +293,15 @@ fn jobs(mut traces: Vec<Trace>, ranks: Option<u32>) -> Vec<Job> {
     traces.sort_by_key(|trace| (!trace.initialized, trace.started));
     let main = traces.iter().find(|trace| Some(trace.size) == ranks).map(|trace| trace.job);
     let mut by_job = BTreeMap::<(u64, usize), BTreeMap<_, Trace>>::new();
-    for trace in traces {
+    for mut trace in traces {
         let job = main.filter(|_| !trace.initialized && Some(trace.size) == ranks).unwrap_or(trace.job);
         // A helper that a rank started has that rank's variables, but is a job of its own.
         let copy =
             (0..).find(|copy| by_job.get(&(job, *copy)).is_none_or(|taken| !taken.contains_key(&trace.rank)));
-        by_job.entry((job, copy.unwrap_or(0))).or_default().insert(trace.rank, trace);
+        let copy = copy.unwrap_or(0);
+        // A launcher may give a later job the same id. Each still needs its own, whose high bits name its run.
+        trace.job = trace.job.wrapping_add((copy as u64) << 32);
+        by_job.entry((job, copy)).or_default().insert(trace.rank, trace);
     }
     let job = |traces: Vec<Trace>| Job { size: traces[0].size, traces };
     let mut jobs = Vec::from_iter(by_job.into_values().map(|traces| job(traces.into_values().collect())));

@@ -4,6 +4,7 @@ use std::fs;
 use std::hash::Hash;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -16,7 +17,10 @@ use crate::confinement::enforcement;
 use crate::store::{MANIFEST, Manifest};
 use crate::trial::{self, Finished, Note, Order, Site};
 use crate::workspace::Workspace;
-use crate::{Campaign, Executable, Launcher, Limits, Store, Violation, recordings, scratch_folder, summaries};
+use crate::{
+    Campaign, Executable, Launcher, Limits, Recordings, Store, Violation, recordings, scratch_folder,
+    summaries,
+};
 
 /// What a program is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -94,6 +98,7 @@ impl Sandbox {
         }
         let site = Site {
             program: program.clone(),
+            prefix: executable.prefix(),
             workspace,
             hash: hasher.digest128(),
             scratch: if launcher.is_remote() { campaign.scratch(None) } else { scratch_folder() }?,
@@ -102,6 +107,7 @@ impl Sandbox {
             mechanism,
             home: campaign.home.clone(),
             is_abandoned: false.into(),
+            has_noted_builds: false.into(),
         };
         Ok(Sandbox {
             campaign: campaign.clone(),
@@ -153,9 +159,16 @@ impl Sandbox {
             publish(&finished, store, name)
                 .with_context(|| format!("cannot write to the store {}", store.path.display()))?;
         }
-        let Note { run: id, ending, accidents, messages, elapsed, peak_memory, violation, input_read } = finished.note;
+        let Note { run: id, ending, accidents, messages, elapsed, peak_memory, violation, input_read } =
+            finished.note;
         let mut run = recordings::read_folder(&folder, &mut Vec::new()).pop().unwrap_or_default();
         run.findings.clear();
+        if name.is_some() && !self.site.has_noted_builds.swap(true, Relaxed) {
+            let mut recordings = Recordings::with_units(store, vec![run], Vec::new());
+            // A report looks through the build tree again, so it misses the note only on another machine.
+            let _ = recordings.note_builds(store);
+            run = recordings.runs.remove(0);
+        }
         unkept.remove(&id);
         let input_read = input_read.unwrap_or(order.invocation.stdin.len());
         let outputs = finished.outputs;

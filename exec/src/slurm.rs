@@ -13,7 +13,8 @@ const EXPORTS: &str = "SLURM_EXPORT_ENV";
 
 /// Whether vali runs in an allocation that has other nodes than this host. A shell from `salloc` is on none.
 pub fn has_other_nodes() -> bool {
-    env::var("SLURM_JOB_NUM_NODES").is_ok_and(|count| count != "1" || env::var_os("SLURMD_NODENAME").is_none())
+    env::var("SLURM_JOB_NUM_NODES")
+        .is_ok_and(|count| count != "1" || env::var_os("SLURMD_NODENAME").is_none())
 }
 
 /// Whether vali runs in an allocation, where `mpiexec` may start its ranks through `srun`.

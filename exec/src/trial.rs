@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::hash::Hash;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -34,6 +34,8 @@ const SIGNAL_DELAY: Duration = Duration::from_millis(300);
 /// What the trials of one program share.
 pub(crate) struct Site {
     pub program: PathBuf,
+    /// The words that go before it.
+    pub prefix: Vec<OsString>,
     pub workspace: Workspace,
     /// Of the program and the files that it is given.
     pub hash: u128,
@@ -45,6 +47,8 @@ pub(crate) struct Site {
     pub mechanism: Option<Mechanism>,
     pub home: Option<Arc<Home>>,
     pub is_abandoned: AtomicBool,
+    /// The store has been told what was built beside its program.
+    pub has_noted_builds: AtomicBool,
 }
 
 /// A trial that is yet to run. Its fields are those of its [`crate::Sandbox`].
@@ -169,7 +173,10 @@ impl Order {
 
     /// Whether its job gets a network of its own. A jail has one already, and Slurm is reached over the real one.
     fn is_offline(&self) -> bool {
-        self.site.mechanism.is_some() && !self.is_jailed && !slurm::is_in_allocation() && network::can_isolate()
+        self.site.mechanism.is_some()
+            && !self.is_jailed
+            && !slurm::is_in_allocation()
+            && network::can_isolate()
     }
 
     /// `scratch` are the folders that its ranks may change.
@@ -198,6 +205,7 @@ impl Order {
         };
         let vali = vali.context("cannot give the ranks vali's executable")?;
         let mut words: Vec<OsString> = vec![vali.into(), rank::COMMAND.into(), files.into()];
+        words.extend(self.site.prefix.iter().cloned());
         words.push((&self.site.program).into());
         words.extend(self.invocation.arguments.iter().map(OsString::from));
         if self.is_jailed {
@@ -244,8 +252,11 @@ impl Order {
         let folder = mirror.path_of(&self.site.workspace.folder);
         let mut recording = self.begin()?;
         let prepare = || {
-            [&files.hosts(), &files.shared_entries(), &temporary].into_iter().try_for_each(fs::create_dir_all)?;
-            let setup = self.rank_setup([&temporary, &files.0, mirror_folder.path(), &recording.store], &mirror)?;
+            [&files.hosts(), &files.shared_entries(), &temporary]
+                .into_iter()
+                .try_for_each(fs::create_dir_all)?;
+            let setup =
+                self.rank_setup([&temporary, &files.0, mirror_folder.path(), &recording.store], &mirror)?;
             fs::write(files.setup(), serde_json::to_vec(&setup)?)?;
             fs::write(files.input(), &self.invocation.stdin)?;
             fs::write(files.0.join("schedule"), self.schedule.for_shim())?;
@@ -295,10 +306,17 @@ impl Order {
                 Ok((path.file_name().unwrap_or_default().to_string_lossy().into(), fs::read(&path)?))
             });
         let finished = Finished {
-            note: Note { run: recording.id.clone(), ending, accidents, messages, elapsed, peak_memory, violation, input_read: Some(input_read) },
-            outputs: (0..self.invocation.ranks)
-                .map(|rank| read(&files.output(rank)))
-                .collect(),
+            note: Note {
+                run: recording.id.clone(),
+                ending,
+                accidents,
+                messages,
+                elapsed,
+                peak_memory,
+                violation,
+                input_read: Some(input_read),
+            },
+            outputs: (0..self.invocation.ranks).map(|rank| read(&files.output(rank))).collect(),
             files: kept.collect::<io::Result<_>>().context("cannot read a trial's traces")?,
             models: recording.store.join(store::MODELS),
         };
@@ -321,7 +339,9 @@ impl Order {
         // A jail has shared folders of its own.
         if !self.launcher.is_remote() && !self.is_jailed {
             for name in entries(&files.shared_entries()).iter().filter_map(|note| note.file_name()) {
-                SHARED_FOLDERS.iter().for_each(|folder| _ = cleanup::remove_tree(&Path::new(folder).join(name)));
+                SHARED_FOLDERS
+                    .iter()
+                    .for_each(|folder| _ = cleanup::remove_tree(&Path::new(folder).join(name)));
             }
         }
         Ok(fs::read(files.violation()).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()))

@@ -51,7 +51,12 @@ impl Workspace {
             entry.depth() == 0 || !(is_hidden || skip.iter().any(|skipped| skipped == entry.path()))
         };
         let walk = |root: &Path, depth| {
-            WalkDir::new(root).max_depth(depth).sort_by_file_name().into_iter().filter_entry(is_wanted).flatten()
+            WalkDir::new(root)
+                .max_depth(depth)
+                .sort_by_file_name()
+                .into_iter()
+                .filter_entry(is_wanted)
+                .flatten()
         };
 
         let mut entries = BTreeMap::from_iter(folder.ancestors().map(|path| (path.into(), true)));
@@ -76,9 +81,12 @@ impl Workspace {
 
         let names = words.flat_map(|word| [word, word.rsplit('=').next().unwrap_or(word)]);
         let relative = names.filter(|name| !name.is_empty() && Path::new(name).is_relative());
-        let mut named = BTreeSet::from_iter(relative.filter_map(|name| folder.join(name).canonicalize().ok()));
+        let mut named =
+            BTreeSet::from_iter(relative.filter_map(|name| folder.join(name).canonicalize().ok()));
         named.retain(|path| !folder.starts_with(path));
-        inputs.extend(named.iter().flat_map(|path| walk(path, usize::MAX).take(MAX_WATCHED)).map(DirEntry::into_path));
+        inputs.extend(
+            named.iter().flat_map(|path| walk(path, usize::MAX).take(MAX_WATCHED)).map(DirEntry::into_path),
+        );
         Ok(Workspace { folder, entries, named: named.into_iter().collect(), inputs })
     }
 

@@ -14,5 +14,7 @@ mod translate;
 
 use selection::Selection;
 
-pub use driver::{Arguments, Compilation, Compiler, Language, PATH_OPTIONS, Parsed, compile, on_large_stack};
+pub use driver::{
+    Arguments, Compilation, Compiler, Language, PATH_OPTIONS, Parsed, compile, is_cache_empty, on_large_stack,
+};
 pub use front::{Definition, Source, canonical, lexer, libclang_environment, libclang_version, pragma, tree};

@@ -148,6 +148,7 @@ impl Translation {
         }
         Unit {
             source: self.path.clone(),
+            folder: std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into()),
             skipped: self.skipped(),
             globals: globals.into_values().collect(),
             exposed,

@@ -16,11 +16,15 @@ const HEADER: usize = 24;
 const MAX_JSON: usize = 1 << 30;
 
 pub fn encode(unit: &Unit) -> Result<(UnitHash, Vec<u8>)> {
-    let payload = miniz_oxide::deflate::compress_to_vec(&serde_json::to_vec(unit)?, 3);
+    wrap(&miniz_oxide::deflate::compress_to_vec(&serde_json::to_vec(unit)?, 3))
+}
+
+/// The blob of a payload.
+pub fn wrap(payload: &[u8]) -> Result<(UnitHash, Vec<u8>)> {
     let length = u32::try_from(payload.len()).context("the model is larger than 4 GiB")?;
-    let hash = xxh3_64(&payload);
+    let hash = xxh3_64(payload);
     let parts: [&[u8]; 5] =
-        [MAGIC, &FORMAT.to_le_bytes(), &length.to_le_bytes(), &hash.to_le_bytes(), &payload];
+        [MAGIC, &FORMAT.to_le_bytes(), &length.to_le_bytes(), &hash.to_le_bytes(), payload];
     Ok((UnitHash(hash), parts.concat()))
 }
 

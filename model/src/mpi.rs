@@ -113,9 +113,14 @@ impl MpiFunction {
         matches!(self.kind, Kind::Collective(_))
     }
 
-    /// Names it in traces, whatever else the table comes to hold.
+    /// Its name without the `_c` of a large-count form, which is the same operation (MPI 4.0, 19.2).
+    pub fn plain_name(&self) -> &'static str {
+        self.name.strip_suffix("_c").unwrap_or(self.name)
+    }
+
+    /// Names its operation in traces, whatever else the table comes to hold.
     pub fn code(&self) -> u32 {
-        xxhash_rust::xxh3::xxh3_64(self.name.as_bytes()) as u32
+        xxhash_rust::xxh3::xxh3_64(self.plain_name().as_bytes()) as u32
     }
 
     /// Whether its calls are told apart by their callers.
@@ -204,7 +209,7 @@ pub fn unmeasured_kind(name: &str) -> Option<&'static str> {
         Some("communication with another job")
     } else {
         let is_collective = function(plain.trim_end_matches("_init")).is_some_and(MpiFunction::is_collective);
-        is_collective.then_some("a persistent or large-count collective")
+        is_collective.then_some("a persistent collective")
     }
 }
 
@@ -248,6 +253,7 @@ fn parameter(word: &str) -> Option<Parameter> {
         "recvcount" => (Role::ReceiveCount, "int"),
         "largerecvcount" => (Role::ReceiveCount, "MPI_Count"),
         "large" => (Role::In, "MPI_Count"),
+        "larges" => (Role::In, "const MPI_Count *"),
         "text" => (Role::In, "const char *"),
         "addresses" => (Role::In, "const MPI_Aint *"),
         "errhandler" => (Role::In, "MPI_Errhandler"),

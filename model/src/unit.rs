@@ -14,6 +14,9 @@ pub struct UnitHash(pub u64);
 pub struct Unit {
     /// The absolute path of the file that was compiled.
     pub source: String,
+    /// The folder in which the compiler ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
     pub functions: Vec<Function>,
     pub skipped: Vec<Skipped>,
     pub globals: Vec<Global>,

@@ -88,14 +88,17 @@ pub(crate) fn not_measured(pcfg: &Pcfg, names: &Names) -> Vec<NotMeasured> {
 pub fn run_warnings(run: &Run) -> Vec<String> {
     let mut warnings = Vec::new();
     let (asked, reported) = (run.ranks, run.ranks_reported());
-    if reported < asked {
-        let is_split = run.jobs.len() > 1 && run.jobs.iter().all(|job| job.size == 1);
+    // An MPI library that can't reach the launcher takes its process for a whole job.
+    let alone = run.traces().filter(|trace| trace.initialized && trace.size == 1);
+    let launched = alone.map(|trace| trace.launched).max().unwrap_or(0);
+    if reported < asked.max(launched) {
+        let is_split = launched > 1 || (run.jobs.len() > 1 && run.jobs.iter().all(|job| job.size == 1));
         let cause = if is_split {
             "; each ran as a job of its own, so the launcher is probably another MPI's"
         } else {
             ""
         };
-        warnings.push(format!("only {reported} of {asked} ranks reported{cause}"));
+        warnings.push(format!("only {reported} of {} ranks reported{cause}", asked.max(launched)));
     }
     if run.traces().any(|trace| trace.header.partial()) {
         warnings.push("the recording stopped early, so its coverage is partial".into());
@@ -109,7 +112,20 @@ pub fn run_warnings(run: &Run) -> Vec<String> {
     }
     if run.traces().any(|trace| trace.header.bypassed()) {
         warnings.push(
-            "another MPI profiling layer took calls before vali saw them, so their messages are not measured"
+            "another MPI profiling layer took calls before vali saw them, or a library that was loaded late \
+             made them, so those ranks' messages are not measured or checked"
+                .into(),
+        );
+    }
+    if run.traces().any(|trace| trace.header.left_a_call()) {
+        warnings.push(
+            "an error handler did not return to its MPI call, so that rank's messages are not measured or checked".into(),
+        );
+    }
+    if run.traces().any(|trace| trace.header.joined_late()) {
+        warnings.push(
+            "MPI was started before a library built with vali-cc was loaded, so messages are measured and checked \
+             only if all had their counterparts; start the job with `vali run -n RANKS`"
                 .into(),
         );
     }

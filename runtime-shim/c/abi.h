@@ -46,7 +46,8 @@ enum __vali_mode {
   __vali_needs_all = 64,
   __vali_foreign = 128,
   __vali_varies = 256,
-  __vali_bridged = 512
+  __vali_bridged = 512,
+  __vali_sends_to_all = 1024
 };
 enum __vali_shape {
   __vali_no_data,
@@ -72,7 +73,16 @@ enum __vali_plan { __vali_fails = -1, __vali_free = -2 };
 enum __vali_wildcard { __vali_any = -1, __vali_nobody = -2, __vali_invalid = -3 };
 enum __vali_result { __vali_data, __vali_empty, __vali_void };
 enum __vali_state { __vali_running, __vali_finalizing, __vali_finalized, __vali_aborted, __vali_exited };
-enum __vali_flag { __vali_partial = 1, __vali_bypassed = 2, __vali_threaded = 4, __vali_clean = 16 };
+enum __vali_flag {
+  __vali_partial = 1,
+  __vali_bypassed = 2,
+  __vali_threaded = 4,
+  __vali_clean = 16,
+  __vali_late = 64,
+  __vali_handles_errors = 128,
+  __vali_in_handler = 256,
+  __vali_one_thread = 512
+};
 
 /* For `struct __vali_runtime`. */
 void __vali_restart(unsigned __id, unsigned __def);
@@ -86,12 +96,14 @@ const char *__vali_races(void);
 /* An operation is a send or a posted receive, numbered from 1; 0 is none. */
 void __vali_add_unit(struct __vali_unit *__unit, const char *__library);
 void __vali_forked(void);
-unsigned long __vali_job_seed(void);
-void __vali_join(unsigned long __job, int __rank, int __size);
+/* So many bytes are left in the buffer of `stdin`, as the process ends. */
+void __vali_read_ahead(unsigned long __bytes);
+void __vali_join(int __rank, int __size);
 void __vali_set_state(unsigned __state);
 /* The program's destructors have run. */
 void __vali_unload(void);
 void __vali_set_flag(unsigned __flag);
+void __vali_clear_flag(unsigned __flag);
 void __vali_set_signal(int __signal);
 void __vali_enter(unsigned __id, int __blocks);
 void __vali_leave(int __blocked);
@@ -137,7 +149,8 @@ void __vali_commit(unsigned long __type);
 void __vali_leaks(void);
 /* A datatype's number: 0 if it has none yet, and -1 if it is not committed. */
 unsigned __vali_type(unsigned long __handle);
-/* `runs` are pairs of a basic type and a count, which repeat `times`. There are none if that is not known. */
+/* A `size` of -1 is too large to tell. `runs` are pairs of a basic type and a count, which repeat
+ * `times`. There are none if that is not known. */
 unsigned __vali_add_type(unsigned long __handle, unsigned __size, unsigned __times, const unsigned *__runs, int __count);
 /* Threads that the MPI library started have ids in this range. */
 void __vali_set_helpers(int __first, int __last);

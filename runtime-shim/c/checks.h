@@ -18,11 +18,15 @@ __attribute__((format(printf, 4, 5))) static int fault(unsigned kind, const site
 
 #define INVALID(here, ...) fault(__vali_invalid_argument, here, 0, __VA_ARGS__)
 
-/* Fortran, or a profiling layer, may have started MPI out of sight. */
+static void join_running_job(void);
+
+/* A profiling layer may have started MPI out of sight. */
 static void check_lifetime(unsigned id, const char *name) {
   const site *here = &(site){{.id = id}, name};
   int is_up;
-  if (has_sessions || PMPI_Initialized(&is_up) != MPI_SUCCESS) return;
+  if (PMPI_Initialized(&is_up) != MPI_SUCCESS) return;
+  if (is_up && !initialized) join_running_job();
+  if (has_sessions) return;
   if (finalized || !is_up) fault(__vali_call_order, here, 0, finalized ? "comes after MPI_Finalize" : "comes before MPI_Init");
 }
 
@@ -34,6 +38,9 @@ static unsigned latest_inside;
 static void enter_thread(unsigned id, const char *name, int blocks) {
   const site *here = &(site){{.id = id}, name};
   if (threaded && blocks) __vali_set_blocked(thread_id ? thread_id : (thread_id = (int)syscall(SYS_gettid)), 1);
+  static int has_second_thread;
+  if (threaded && !pthread_equal(pthread_self(), main_thread) && !__atomic_exchange_n(&has_second_thread, 1, __ATOMIC_RELAXED))
+    __vali_clear_flag(__vali_one_thread);
   if (!initialized || threaded) return;
   if (thread_level < MPI_THREAD_SERIALIZED && !pthread_equal(pthread_self(), main_thread))
     fault(__vali_thread_level, here, 0, "is called by a second thread under MPI_THREAD_%s",

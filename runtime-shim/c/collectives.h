@@ -1,6 +1,7 @@
 /* Logs a collective with the arguments on which its ranks must agree. */
 
-/* What a rank sends or receives: one count, or a count and a displacement for each rank. */
+/* What a rank sends or receives: one count, or a count and a displacement for each rank. Large counts for
+ * each rank are not read, so such a part has `places` alone. */
 typedef struct {
   const void *buffer;
   MPI_Count count;
@@ -46,6 +47,11 @@ static MPI_Count add_up(part *own, int size) {
   return total;
 }
 
+static int are_all_positive(const int *counts, int size) {
+  while (size > 0 && counts[size - 1] > 0) size--;
+  return size == 0;
+}
+
 static meeting meet(const site *here, unsigned function, int blocks, MPI_Comm comm, unsigned flow, const int *root,
                     const MPI_Op *operation, unsigned shape, part sent, part received) {
   struct __vali_meeting call = {HANDLE(comm), 0, flow, 0, function, blocks ? __vali_blocks : 0, shape};
@@ -68,6 +74,7 @@ static meeting meet(const site *here, unsigned function, int blocks, MPI_Comm co
     const void *buffer = side && shape == __vali_allreduce && !rank && !own->buffer ? here : own->buffer;
     call.types[side] = check_buffer(here, buffer, total, own->type);
     call.counts[side] = narrowed(total);
+    if (own->counts && own->places && are_all_positive(own->counts, peers)) call.flags |= __vali_sends_to_all << side;
     if (!call.types[side] || buffer != own->buffer) own->count = 0;
     int is_spread = shape == __vali_alltoall || shape == (side ? __vali_gather : __vali_scatter) ||
                     (side && shape == __vali_allgather);

@@ -1,5 +1,9 @@
-/* PMPI wrappers get calls only if they precede the MPI library in the loader's search. Where the program
- * was linked without them, this points each module's table of MPI functions at the wrappers instead. */
+/* Leads MPI calls to the wrappers where the order of the libraries alone does not.
+ *
+ * A module's imports of MPI_X reach the wrappers only if those precede the MPI library in the loader's
+ * search, which they don't in a program that was linked without them, or in Python. Imports of PMPI_X never
+ * do, and MPI's Fortran bindings call the C library by those names. So each module's table of imported
+ * functions is pointed at the wrappers. */
 #include <elf.h>
 #include <link.h>
 
@@ -8,10 +12,19 @@
 enum { MAX_MODULES = 4096 };
 
 typedef struct {
+  /* The loader's count of loads when the list was made. */
   unsigned long long loads;
   int count;
   struct dl_phdr_info modules[MAX_MODULES];
 } module_list;
+
+/* What a module's dynamic section and program headers say. */
+typedef struct {
+  const struct dl_phdr_info *module;
+  uintptr_t values[DT_NUM], gnu_hash;
+  ElfW(Sym) *symbols;
+  const char *names;
+} module_tables;
 
 static int list_module(struct dl_phdr_info *module, size_t size, void *into) {
   module_list *list = into;
@@ -26,55 +39,159 @@ static void *module_of(void *address) {
   return address && dladdr(address, &info) ? info.dli_fbase : NULL;
 }
 
-/* The wrapper of this name, unless a profiling layer of the program's own comes first. */
-static void *wrapper(void *self, const char *name) {
-  int is_mpi = strncmp(name, "MPI_", 4) == 0;
-  if (!is_mpi && strcmp(name, "ucp_worker_progress") != 0) return NULL;
-  void *own = dlsym(self, name), *first = module_of(dlsym(RTLD_DEFAULT, name));
-  if (module_of(own) != module_of((void *)wrapper)) return NULL;
-  return !is_mpi || first == module_of(own) || first == module_of(dlsym(RTLD_DEFAULT, "PMPI_Send")) ? own : NULL;
+/* The loadable segment of `module` that holds `address`, or null. */
+static const ElfW(Phdr) *segment_of(const struct dl_phdr_info *module, const void *address) {
+  for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
+    if (segment->p_type == PT_LOAD && (uintptr_t)address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz)
+      return segment;
+  return NULL;
 }
 
-static void interpose_in(void *self, const struct dl_phdr_info *module) {
-  uintptr_t base = module->dlpi_addr, page = (uintptr_t)sysconf(_SC_PAGESIZE), fixed = 0, fixed_end = 0;
-  uintptr_t values[DT_NUM] = {0};
-  for (const ElfW(Phdr) *part = module->dlpi_phdr; part < module->dlpi_phdr + module->dlpi_phnum; part++) {
-    if (part->p_type == PT_GNU_RELRO) {
-      fixed = (base + part->p_vaddr) & -page;
-      fixed_end = (base + part->p_vaddr + part->p_memsz) & -page;
+/* glibc turns the entries of a dynamic section into addresses; other loaders leave them as offsets. */
+static void *address_in(const struct dl_phdr_info *module, uintptr_t value) {
+  return (void *)(value < module->dlpi_addr ? module->dlpi_addr + value : value);
+}
+
+static module_tables tables_of(const struct dl_phdr_info *module) {
+  module_tables tables = {module};
+  for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
+    if (segment->p_type != PT_DYNAMIC) continue;
+    for (const ElfW(Dyn) *entry = (void *)(module->dlpi_addr + segment->p_vaddr); entry->d_tag != DT_NULL; entry++) {
+      if (entry->d_tag > 0 && entry->d_tag < DT_NUM) tables.values[entry->d_tag] = entry->d_un.d_val;
+      if (entry->d_tag == DT_GNU_HASH) tables.gnu_hash = entry->d_un.d_val;
     }
-    if (part->p_type == PT_DYNAMIC)
-      for (const ElfW(Dyn) *entry = (void *)(base + part->p_vaddr); entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag > 0 && entry->d_tag < DT_NUM) values[entry->d_tag] = entry->d_un.d_val;
   }
-  /* glibc turns these into addresses; other loaders leave them as offsets. */
-#define ADDRESS(tag) ((void *)(values[tag] < base ? base + values[tag] : values[tag]))
-  const ElfW(Sym) *symbols = ADDRESS(DT_SYMTAB);
-  const char *names = ADDRESS(DT_STRTAB);
-  const int tables[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
-  for (int table = values[DT_PLTREL] == DT_RELA ? 0 : 1; table < 2; table++) {
-    const ElfW(Rela) *entry = ADDRESS(tables[table][0]), *end = entry + values[tables[table][1]] / sizeof *entry;
+  tables.symbols = address_in(module, tables.values[DT_SYMTAB]);
+  tables.names = address_in(module, tables.values[DT_STRTAB]);
+  return tables;
+}
+
+/* Only a module's hash table tells how many symbols it has. */
+static size_t symbol_count(const module_tables *tables) {
+  if (!tables->gnu_hash) return tables->values[DT_HASH] ? ((Elf_Symndx *)address_in(tables->module, tables->values[DT_HASH]))[1] : 0;
+  const uint32_t *header = address_in(tables->module, tables->gnu_hash);
+  uint32_t bucket_count = header[0], first_hashed = header[1], last = 0;
+  const uint32_t *buckets = (const uint32_t *)((const ElfW(Addr) *)(header + 4) + header[2]);
+  const uint32_t *chains = buckets + bucket_count;
+  for (uint32_t i = 0; i < bucket_count; i++)
+    if (buckets[i] > last) last = buckets[i];
+  if (last < first_hashed) return first_hashed;
+  while (!(chains[last - first_hashed] & 1)) last++;
+  return last + 1;
+}
+
+/* Stores a word in a module, even where the loader has made it read-only. It gives 0 if that fails. */
+static int overwrite(const struct dl_phdr_info *module, uintptr_t *place, uintptr_t value) {
+  const ElfW(Phdr) *segment = segment_of(module, place);
+  if (!segment) return 0;
+  uintptr_t page_size = (uintptr_t)sysconf(_SC_PAGESIZE), page = (uintptr_t)place & -page_size;
+  int protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+  for (segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
+    uintptr_t start = module->dlpi_addr + segment->p_vaddr;
+    if (segment->p_type == PT_GNU_RELRO && page >= (start & -page_size) && page < ((start + segment->p_memsz) & -page_size))
+      protection = PROT_READ;
+  }
+  int is_protected = !(protection & PROT_WRITE);
+  if (is_protected && mprotect((void *)page, page_size, protection | PROT_WRITE) != 0) return 0;
+  *place = value;
+  if (is_protected) mprotect((void *)page, page_size, protection);
+  return 1;
+}
+
+/* The loader's handle of this library, and its base address and that of the MPI library. */
+static void *glue_handle, *glue_module, *mpi_module;
+
+/* The wrapper of this name, or null if there is none. */
+static void *wrapper_named(const char *name) {
+  void *found = dlsym(glue_handle, name);
+  return module_of(found) == glue_module ? found : NULL;
+}
+
+static int starts_with(const char *text, const char *prefix) { return strncmp(text, prefix, strlen(prefix)) == 0; }
+
+/* Whether its calls of PMPI_X are meant to skip the wrappers: it is a part of MPI, or a profiling layer. */
+static int is_below_wrappers(const module_tables *tables) {
+  const char *path = tables->module->dlpi_name, *slash = strrchr(path, '/'), *file = slash ? slash + 1 : path;
+  if (starts_with(file, "mca_") || starts_with(file, "libmca_")) return 1;
+  for (size_t i = 0, count = symbol_count(tables); i < count; i++) {
+    const char *name = tables->names + tables->symbols[i].st_name;
+    if (tables->symbols[i].st_shndx != SHN_UNDEF && starts_with(name, "MPI_") && wrapper_named(name)) return 1;
+  }
+  return 0;
+}
+
+/* Where a module's import of `name` has to lead, or null if it stays as it is. */
+static void *redirection(const module_tables *tables, const char *name, int is_glue_first, int *skips_wrappers) {
+  if (starts_with(name, "PMPI_")) {
+    if (*skips_wrappers < 0) *skips_wrappers = is_below_wrappers(tables);
+    return *skips_wrappers ? NULL : wrapper_named(name + 1);
+  }
+  if (is_glue_first) return NULL;
+  if (strcmp(name, "ucp_worker_progress") == 0) return wrapper_named(name);
+  if (!starts_with(name, "MPI_")) return NULL;
+  /* A profiling layer of the program's own keeps the calls that it gets first. */
+  void *first = module_of(dlsym(RTLD_DEFAULT, name));
+  return first == glue_module || first == mpi_module ? wrapper_named(name) : NULL;
+}
+
+/* Gives whether the module had an import of PMPI_X that did not lead to the wrappers yet. */
+static int redirect_imports(const module_tables *tables, int is_glue_first) {
+  const int relocation_tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
+  int skips_wrappers = -1, was_unseen = 0;
+  for (int table = tables->values[DT_PLTREL] == DT_RELA ? 0 : 1; table < 2; table++) {
+    const ElfW(Rela) *entry = address_in(tables->module, tables->values[relocation_tags[table][0]]);
+    const ElfW(Rela) *end = entry + tables->values[relocation_tags[table][1]] / sizeof *entry;
     for (; entry < end; entry++) {
-      const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(entry->r_info)];
-      void *own = symbol->st_name && !entry->r_addend ? wrapper(self, names + symbol->st_name) : NULL;
-      uintptr_t slot = base + entry->r_offset;
-      int is_fixed = slot >= fixed && slot < fixed_end;
-      if (!own || (is_fixed && mprotect((void *)(slot & -page), page, PROT_READ | PROT_WRITE) != 0)) continue;
-      *(void **)slot = own;
-      if (is_fixed) mprotect((void *)(slot & -page), page, PROT_READ);
+      if (!ELF64_R_SYM(entry->r_info) || entry->r_addend) continue;
+      const char *name = tables->names + tables->symbols[ELF64_R_SYM(entry->r_info)].st_name;
+      uintptr_t wrapper = (uintptr_t)redirection(tables, name, is_glue_first, &skips_wrappers);
+      uintptr_t *slot = (uintptr_t *)(tables->module->dlpi_addr + entry->r_offset);
+      if (!wrapper || *slot == wrapper) continue;
+      was_unseen |= starts_with(name, "PMPI_");
+      if (!overwrite(tables->module, slot, wrapper)) __vali_set_flag(__vali_bypassed);
     }
   }
-#undef ADDRESS
+  return was_unseen;
 }
 
-/* The loader runs one constructor at a time, so this needs no lock. */
-void __vali_interpose(void) {
+/* Makes the MPI library's own symbols stand for the wrappers, for `dlsym` and the modules that load later. */
+static void redirect_exports(const module_tables *tables) {
+  for (size_t i = 0, count = symbol_count(tables); i < count; i++) {
+    ElfW(Sym) *symbol = &tables->symbols[i];
+    const char *name = tables->names + symbol->st_name;
+    void *wrapper = symbol->st_shndx != SHN_UNDEF && starts_with(name, "MPI_") ? wrapper_named(name) : NULL;
+    if (wrapper && !overwrite(tables->module, (uintptr_t *)&symbol->st_value, (uintptr_t)wrapper - tables->module->dlpi_addr))
+      __vali_set_flag(__vali_bypassed);
+  }
+}
+
+/* Handles the modules that were loaded since the last call. `newest` is an address in the module that is being
+ * loaded now, if any. It and those after it have not run yet, and the others may have called MPI unseen. */
+static void interpose(const void *newest) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   static module_list list;
+  /* A constructor holds the loader's lock, for which another thread in here may be waiting. */
+  if (pthread_mutex_trylock(&lock) != 0) return;
   list.count = 0;
   dl_iterate_phdr(list_module, &list);
-  Dl_info info;
-  if (!list.count || !dladdr((void *)wrapper, &info)) return;
-  if (module_of(dlsym(RTLD_DEFAULT, "MPI_Finalize")) == info.dli_fbase) return;
-  void *self = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  for (int i = 0; self && i < list.count; i++) interpose_in(self, &list.modules[i]);
+  Dl_info glue;
+  if (list.count && dladdr((void *)interpose, &glue) && (glue_handle = dlopen(glue.dli_fname, RTLD_LAZY | RTLD_NOLOAD))) {
+    void *mpi_function = dlsym(RTLD_DEFAULT, "PMPI_Query_thread");
+    glue_module = glue.dli_fbase;
+    mpi_module = module_of(mpi_function);
+    static int is_glue_first = -1, are_exports_redirected;
+    if (is_glue_first < 0) is_glue_first = module_of(dlsym(dlopen(NULL, RTLD_LAZY), "MPI_Finalize")) == glue_module;
+    int may_have_run = initialized;
+    for (const struct dl_phdr_info *module = list.modules; module < list.modules + list.count; module++) {
+      module_tables tables = tables_of(module);
+      if (!tables.values[DT_SYMTAB] || segment_of(module, (void *)interpose)) continue;
+      if (newest && segment_of(module, newest)) may_have_run = 0;
+      if (redirect_imports(&tables, is_glue_first) && may_have_run) __vali_set_flag(__vali_bypassed);
+      if (!is_glue_first && !are_exports_redirected && segment_of(module, mpi_function)) {
+        redirect_exports(&tables);
+        are_exports_redirected = 1;
+      }
+    }
+  }
+  pthread_mutex_unlock(&lock);
 }

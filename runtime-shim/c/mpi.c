@@ -87,6 +87,8 @@ HOT int leave(int blocked, int result) {
 
 #include "probes.h"
 #include "requests.h"
-#include "lifecycle.h"
+#include "handlers.h"
+#include "spawning.h"
 #include "interposing.h"
+#include "lifecycle.h"
 #include "generated.h"

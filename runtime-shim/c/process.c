@@ -5,6 +5,7 @@
 #include <link.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "abi.h"
@@ -41,8 +42,15 @@ void __vali_unwatch_signals(void) {
 
 static pid_t recording;
 
+void __vali_note_read_ahead(void) {
+#ifdef __GLIBC__
+  if (stdin->_IO_read_ptr < stdin->_IO_read_end) __vali_read_ahead((unsigned long)(stdin->_IO_read_end - stdin->_IO_read_ptr));
+#endif
+}
+
 static void at_exit(int status, void *unused) {
   if (getpid() != recording) return;
+  __vali_note_read_ahead();
   if (status == 0) __vali_set_flag(__vali_clean);
   __vali_set_state(__vali_exited);
 }

@@ -22,13 +22,13 @@ static const struct __vali_runtime runtime = {pending,    announce,     check_ta
                                               __vali_use, __vali_frame, __vali_step, __vali_pieces, __vali_races};
 
 /* A program that was linked without vali-cc has yet to load the MPI glue, and to send its calls there. */
-static void attach_glue(const char *path) {
+static void attach_glue(const struct __vali_unit *unit) {
   void *(*load)(const char *, int) = dlsym ? dlsym(RTLD_DEFAULT, "dlopen") : NULL;
   if (!load) return;
-  void (*interpose)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, "__vali_interpose");
-  void *glue = !interpose && path ? load(path, RTLD_LAZY | RTLD_GLOBAL) : NULL;
-  if (glue) interpose = (void (*)(void))dlsym(glue, "__vali_interpose");
-  if (interpose) interpose();
+  void (*attach)(const void *) = (void (*)(const void *))dlsym(RTLD_DEFAULT, "__vali_attach");
+  void *glue = !attach && unit->glue ? load(unit->glue, RTLD_LAZY | RTLD_GLOBAL) : NULL;
+  if (glue) attach = (void (*)(const void *))dlsym(glue, "__vali_attach");
+  if (attach) attach(unit);
 }
 
 /* Empty for the program itself. */
@@ -43,6 +43,6 @@ void __vali_register(struct __vali_unit *unit) {
   __vali_add_unit(unit, library_of(unit));
   unit->runtime = &runtime;
   __vali_start_process();
-  attach_glue(unit->glue);
+  attach_glue(unit);
   errno = saved;
 }

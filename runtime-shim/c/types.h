@@ -39,7 +39,8 @@ static int envelope_of(MPI_Datatype type, int *integers, int *addresses, int *ty
 
 /* Fills in `into`, and gives how often that repeats in `type`; 0 if the signature is unknown or too long. */
 static unsigned long flatten(MPI_Datatype type, runs *into) {
-  int integers, addresses, types, combiner, size, inner_size;
+  int integers, addresses, types, combiner;
+  MPI_Count size, inner_size;
   into->count = 0;
   if (basic_index(type) < BASICS) return (unsigned long)add_run(into, (unsigned)basic_index(type), 1);
   if (!envelope_of(type, &integers, &addresses, &types, &combiner) || !types) return 0;
@@ -52,8 +53,8 @@ static unsigned long flatten(MPI_Datatype type, runs *into) {
   for (int i = 0; has_parts && i < types; i++) {
     runs own;
     if (combiner != MPI_COMBINER_STRUCT) {
-      PMPI_Type_size(type, &size);
-      PMPI_Type_size(inner[i], &inner_size);
+      PMPI_Type_size_x(type, &size);
+      PMPI_Type_size_x(inner[i], &inner_size);
       times = size > 0 && inner_size > 0 ? flatten(inner[i], into) * (unsigned long)(size / inner_size) : 0;
     } else if (times && counts[i + 1]) {
       unsigned long repeats = flatten(inner[i], &own) * (unsigned long)counts[i + 1];
@@ -73,8 +74,11 @@ static unsigned long flatten(MPI_Datatype type, runs *into) {
   return times >> 32 ? 0 : times;
 }
 
+static unsigned narrowed(MPI_Count count) { return count < 0 ? 0 : count > -1u ? -1u : (unsigned)count; }
+
 static unsigned check_any_buffer(const site *here, const void *buffer, MPI_Count count, MPI_Datatype type) {
-  int basic = basic_index(type), size = 0;
+  int basic = basic_index(type);
+  MPI_Count size = 0;
   if (count < 0) return INVALID(here, "is given the count %lld", (long long)count);
   if (!type || type == MPI_DATATYPE_NULL) return count ? INVALID(here, "is given a null datatype") : 0;
   if (!buffer && count && basic < BASICS) return INVALID(here, "is given a null buffer");
@@ -86,8 +90,8 @@ static unsigned check_any_buffer(const site *here, const void *buffer, MPI_Count
   if (number) return number;
   runs signature;
   unsigned times = (unsigned)flatten(type, &signature);
-  PMPI_Type_size(type, &size);
-  number = __vali_add_type(HANDLE(type), size > 0 ? (unsigned)size : 0, times, signature.words, times ? signature.count : 0);
+  PMPI_Type_size_x(type, &size);
+  number = __vali_add_type(HANDLE(type), narrowed(size), times, signature.words, times ? signature.count : 0);
   if (basic < BASICS) __atomic_store_n(&basic_numbers[basic], number, __ATOMIC_RELAXED);
   return number;
 }
@@ -99,5 +103,3 @@ HOT unsigned check_buffer(const site *here, const void *buffer, MPI_Count count,
   int is_usual = number && basic_types[basic] == type && buffer && count >= 0 && !finalized;
   return is_usual ? number : check_any_buffer(here, buffer, count, type);
 }
-
-static unsigned narrowed(MPI_Count count) { return count < 0 ? 0 : count > -1u ? -1u : (unsigned)count; }

@@ -8,7 +8,7 @@ use crate::process::hash;
 
 #[derive(Clone, Default)]
 pub struct Communicator {
-    /// 0 if it was made out of the shim's sight.
+    /// 0 if it was made out of the shim's sight, or reaches into another job.
     pub id: u64,
     /// The world rank of each rank that a send or receive can name.
     peers: Rc<[i32]>,
@@ -73,6 +73,7 @@ impl Communicators {
         let members = of(local).wrapping_add(of(remote));
         let origin = parent.map_or(members, |parent| self.get(parent).id);
         let id = self.next_id(origin, members);
+        let id = if local.contains(&INVALID) || remote.contains(&INVALID) { 0 } else { id };
         let peers = if remote.is_empty() { local } else { remote };
         self.by_handle.insert(handle, Communicator { id, peers: peers.into() });
         self.latest.0 = None;

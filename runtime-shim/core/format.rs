@@ -133,6 +133,8 @@ pub const FOREIGN: u32 = 128;
 pub const VARIES: u32 = 256;
 /// A collective on an intercommunicator.
 pub const BRIDGED: u32 = 512;
+/// In a collective with a count for each rank, none of the counts for sending is 0. The next bit is for receiving.
+pub const SENDS_TO_ALL: u32 = 1024;
 
 // The enumerations of `c/abi.h`.
 pub const ANY: i32 = -1;
@@ -153,6 +155,14 @@ pub const ENDED: u32 = 8;
 pub const CLEAN: u32 = 16;
 /// The file is a copy of the trace, made from time to time.
 pub const COPIED: u32 = 32;
+/// MPI was running before the runtime was loaded, so the trace lacks the process's first calls.
+pub const LATE: u32 = 64;
+/// An error handler of the program's own has been called.
+pub const HANDLES_ERRORS: u32 = 128;
+/// One has not returned.
+pub const IN_HANDLER: u32 = 256;
+/// Several threads may call MPI, but only the main thread has.
+pub const ONE_THREAD: u32 = 512;
 pub const NODE: u32 = 0;
 pub const REQUEST_LEAK: u32 = 4;
 pub const RESOURCE_LEAK: u32 = 5;

@@ -15,6 +15,7 @@ mod encoder;
 mod format;
 mod handles;
 mod hashing;
+mod identity;
 mod lock;
 mod naming;
 mod process;
@@ -121,12 +122,13 @@ pub extern "C" fn __vali_forked() {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn __vali_job_seed() -> u64 {
-    process::unique()
+pub extern "C" fn __vali_read_ahead(bytes: u64) {
+    with(|recorder| recorder.note_read_ahead(bytes));
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn __vali_join(job: u64, rank: i32, size: i32) {
+pub extern "C" fn __vali_join(rank: i32, size: i32) {
+    let job = identity::job(size as u32);
     with(|recorder| recorder.identify(job, rank as u32, size as u32));
     set(header::JOB, job as u32);
     set(header::RANKS, size as u32);
@@ -150,6 +152,13 @@ pub extern "C" fn __vali_unload() {
 pub extern "C" fn __vali_set_flag(flag: u32) {
     if let Some(flags) = field(header::FLAGS) {
         flags.fetch_or(flag, Relaxed);
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn __vali_clear_flag(flag: u32) {
+    if let Some(flags) = field(header::FLAGS) {
+        flags.fetch_and(!flag, Relaxed);
     }
 }
 

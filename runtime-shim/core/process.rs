@@ -1,4 +1,4 @@
-//! What a process knows about itself and its job before MPI starts.
+//! What a process knows about itself, and what vali has told it to do.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{env, fs};
@@ -14,31 +14,13 @@ pub fn now() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as u64)
 }
 
-fn host() -> u64 {
+pub fn host() -> u64 {
     hash(fs::read("/proc/sys/kernel/hostname").unwrap_or_default().into_iter().map(u64::from))
 }
 
 /// A number that no other process, on any host, comes up with.
 pub fn unique() -> u64 {
     hash([host(), std::process::id().into(), now()])
-}
-
-/// Job, rank and size as far as the launcher tells them. They stand if the process ends before `MPI_Init`.
-pub fn provisional_identity() -> (u64, u32, u32) {
-    let number = |name: &str| env::var(name).ok()?.parse::<u32>().ok();
-    let launchers = [
-        ("PMI_RANK", "PMI_SIZE"),
-        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-        ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-    ];
-    let Some((rank, size)) = launchers.iter().find_map(|(rank, size)| number(rank).zip(number(size))) else {
-        return (unique(), 0, 1);
-    };
-    // Ranks of one job share a parent. Its start time, field 22, tells it from others with its id.
-    let parent = std::os::unix::process::parent_id();
-    let stat = fs::read_to_string(format!("/proc/{parent}/stat")).unwrap_or_default();
-    let started = stat.rsplit(") ").next().and_then(|rest| rest.split(' ').nth(19)?.parse().ok());
-    (hash([host(), parent.into(), started.unwrap_or(0)]), rank, size)
 }
 
 /// This rank's line of the file that `variable` names.

@@ -17,7 +17,7 @@ use crate::lock::Guarded;
 use crate::replay::Replay;
 use crate::teams::Teams;
 use crate::writer::{self, Writer};
-use crate::{backing, naming, process, warning};
+use crate::{backing, identity, naming, process, warning};
 
 /// An MPI call's number and those of its three innermost callers.
 pub type Chain = [u32; 4];
@@ -52,6 +52,7 @@ pub struct Transfer {
 pub struct Recorder {
     writer: Option<Writer>,
     store: PathBuf,
+    trace: Option<PathBuf>,
     started: u64,
     /// The last number given to a unit.
     numbered: u32,
@@ -88,7 +89,7 @@ fn halves(value: u64) -> [u32; 2] {
 impl Guarded for Recorder {
     fn start() -> Recorder {
         let mut recorder = Recorder { started: process::now(), ..Recorder::default() };
-        let (job, rank, size) = process::provisional_identity();
+        let (job, rank, size) = identity::provisional();
         let opened = recorder.open();
         recorder.identify(job, rank, size);
         recorder.log_path(kind::EXECUTABLE, &env::current_exe().unwrap_or_default());
@@ -202,7 +203,15 @@ impl Recorder {
         let path = folder.join(format!("{:016x}.{}", process::unique(), format::EXTENSION));
         self.writer = Some(Writer::create(&path).inspect_err(|_| abandon(&path))?);
         self.races = CString::new(path.with_extension(format::RACES).as_os_str().as_bytes()).ok();
+        self.trace = Some(path.clone());
         Ok(path)
+    }
+
+    /// Tells `vali run` how much of what the process took from its standard input it has not used.
+    pub fn note_read_ahead(&self, bytes: u64) {
+        if let Some(trace) = self.trace.as_ref().filter(|_| env::var_os(format::env::RUN).is_some()) {
+            let _ = fs::write(trace.with_extension(format::READ_AHEAD), bytes.to_string());
+        }
     }
 
     /// The program goes on whatever happens to the recording.

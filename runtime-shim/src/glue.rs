@@ -37,6 +37,8 @@ pub fn files() -> Vec<(&'static str, Vec<u8>)> {
         "transfers.h",
         "probes.h",
         "requests.h",
+        "handlers.h",
+        "spawning.h",
         "lifecycle.h"
     );
     let mut files = Vec::from(texts.map(|(name, text)| (name, text.into())));

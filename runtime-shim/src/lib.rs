@@ -9,6 +9,7 @@ mod codec;
 pub mod format;
 pub mod glue;
 mod schedule;
+pub mod spare_copy;
 pub mod trace;
 mod wrappers;
 

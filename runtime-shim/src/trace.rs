@@ -34,6 +34,8 @@ pub struct Trace {
     pub size: u32,
     /// Whether `job`, `rank` and `size` come from `MPI_Init`, rather than from the launcher's variables.
     pub initialized: bool,
+    /// How many processes the launcher's variables say that it started.
+    pub launched: u32,
     pub executable: PathBuf,
     pub units: Vec<UnitCells>,
     pub operations: Operations,
@@ -110,6 +112,7 @@ pub struct Fault {
 
 #[derive(Debug)]
 pub struct Datatype {
+    /// `u32::MAX` stands for that or more.
     pub bytes: u32,
     /// Its signature is `runs`, so many times; it is unknown if there are none.
     pub times: u32,
@@ -238,6 +241,8 @@ pub struct Collective {
     pub blocks: bool,
     /// It has a count for each rank, and `data` holds their sum.
     pub varies: bool,
+    /// It has a count for each rank and none of those is 0: for sending, and for receiving.
+    pub involves_all: [bool; 2],
     /// It is on an intercommunicator.
     pub bridged: bool,
     /// In the order of `__vali_shape`.

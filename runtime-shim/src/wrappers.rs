@@ -38,7 +38,7 @@ fn bookkeeping(function: &MpiFunction) -> (String, String) {
 
 /// A collective's shape for `c/collectives.h`, and what each rank sends and receives in it.
 fn data(function: &MpiFunction) -> String {
-    let name = function.name.to_lowercase();
+    let name = function.plain_name().to_lowercase();
     let base = name.trim_start_matches("mpi_i").trim_start_matches("mpi_");
     let shape = match base.trim_end_matches('v') {
         "bcast" | "scatter" | "gather" | "allgather" | "alltoall" | "reduce" => base.trim_end_matches('v'),
@@ -51,7 +51,8 @@ fn data(function: &MpiFunction) -> String {
         let buffer = function.position(role).or(function.position(Role::InOut)).unwrap_or(0);
         let count = (buffer..types.len()).find(|index| !types[*index].ends_with("void *")).unwrap_or(0);
         match types[count] {
-            "int" => format!("(part){{__a{buffer}, __a{count}, NULL, NULL, __a{}}}", count + 1),
+            "const MPI_Count *" => format!("(part){{.places = (const int *)__a{}}}", count + 1),
+            "int" | "MPI_Count" => format!("(part){{__a{buffer}, __a{count}, NULL, NULL, __a{}}}", count + 1),
             _ => format!("(part){{__a{buffer}, 0, __a{count}, __a{}, __a{}}}", count + 1, count + 2),
         }
     };

@@ -36,7 +36,7 @@ fn layouts_and_values_are_the_c_compilers() {
         types,
         counts
     ));
-    let values: [(&str, i64); 28] = [
+    let values: [(&str, i64); 33] = [
         ("clean", format::CLEAN.into()),
         ("peeks", format::PEEKS.into()),
         ("is_forced", format::FORCED.into()),
@@ -64,6 +64,11 @@ fn layouts_and_values_are_the_c_compilers() {
         ("partial", format::PARTIAL.into()),
         ("bypassed", format::BYPASSED.into()),
         ("threaded", format::THREADED.into()),
+        ("late", format::LATE.into()),
+        ("handles_errors", format::HANDLES_ERRORS.into()),
+        ("in_handler", format::IN_HANDLER.into()),
+        ("sends_to_all", format::SENDS_TO_ALL.into()),
+        ("one_thread", format::ONE_THREAD.into()),
         ("node", format::NODE.into()),
     ];
     facts.extend(values.map(|(name, value)| (format!("__vali_{name}"), value)));

@@ -99,3 +99,64 @@ fn replay_gives_the_same_input_and_says_when_the_program_diverges() {
         );
     }
 }
+
+/// Rank 1 adds up two messages, in either order. Rank 0 then fails unless its two come in the order of their senders.
+const TWO_PHASES: &str = r#"#include <mpi.h>
+#define TAKE(into, tag) MPI_Recv(&into, 1, MPI_INT, MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE)
+int main(void) {
+  int rank, a = 0, b = 0, failed = 0;
+  MPI_Init(0, 0);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  if (rank != 1) MPI_Send(&rank, 1, MPI_INT, 1, 1, MPI_COMM_WORLD);
+  if (rank == 1) TAKE(a, 1);
+  if (rank == 1) TAKE(b, 1);
+  if (rank == 1) failed = a + b != 2;
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank != 0) MPI_Send(&rank, 1, MPI_INT, 0, 2, MPI_COMM_WORLD);
+  if (rank == 0) TAKE(a, 2); /* @race */
+  if (rank == 0) TAKE(b, 2);
+  if (rank == 0) failed = a > b;
+  MPI_Finalize();
+  return failed;
+}
+"#;
+
+#[test]
+fn a_race_is_blamed_on_the_wildcard_that_decides_it() {
+    let project = Project::new(MPICH);
+    project.build("phases", TWO_PHASES, "");
+    // The two schedules of this case differ at every wildcard.
+    let case = "format = 1\nprogram = 'phases'\nranks = 3\n[schedule]\n0 = '1 2'\n1 = '0 2'\n[other_schedule]\n0 = '2 1'\n1 = '2 0'\n";
+    project.write("both.toml", case);
+    for command in ["vali test both.toml", "vali explore -n 3 --timeout 60 -- ./phases"] {
+        project.try_sh(&format!("rm -rf .vali; {command}")).exits(1);
+        let report = project.json("report");
+        let lines = report["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|finding| finding["sites"][0]["line"].as_u64().unwrap());
+        assert_eq!(BTreeSet::from_iter(lines), marked(TWO_PHASES, "race"), "{command}");
+    }
+}
+
+#[test]
+fn explore_is_not_exhaustive_where_mpi_made_choices_of_its_own() {
+    let project = Project::new(MPICH);
+    project.build("orders", ORDERS, "");
+    let peeks_once = "#include <mpi.h>\nint main(void) {\n  int found;\n  MPI_Init(0, 0);\n  MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);\n  return MPI_Finalize();\n}\n";
+    project.build("peek", peeks_once, "");
+    for program in ["./orders any none", "./peek"] {
+        let said = project.sh(&format!("vali explore -n 2 --timeout 60 -- {program}")).stdout;
+        assert!(said.contains("not exhaustive: the outcomes of tests"), "{said}");
+    }
+}
+
+#[test]
+fn explore_gives_no_all_clear_for_a_program_that_never_passes() {
+    let project = Project::new(MPICH);
+    let source = "#include <mpi.h>\n#include <stdio.h>\nint main(void) {\n  MPI_Init(0, 0);\n  fputs(\"no mesh\\n\", stderr);\n  MPI_Finalize();\n  return 3;\n}\n";
+    project.build("refuses", source, "");
+    let done = project.try_sh("vali explore -n 2 --timeout 60 -- ./refuses").exits(2);
+    assert!(done.stdout.is_empty() && done.stderr.contains("exits with status 3: no mesh"), "{done:?}");
+}

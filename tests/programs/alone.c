@@ -34,8 +34,13 @@ CALL(Group_free, (MPI_Group *group))
 CALL(Group_translate_ranks, (MPI_Group is_world, int count, const int *own, MPI_Group world, int *ranks),
      while (count--) ranks[count] = is_world ? own[count] : RANK)
 
-/* The only broadcast is the one that names the job. */
-CALL(Bcast, (void *job, int count, MPI_Datatype type, int root, MPI_Comm comm), *(long *)job = atol(getenv("JOB")) << 8)
+CALL(Is_thread_main, (int *is_main), *is_main = 1)
+int PMPI_Comm_create_keyval(MPI_Comm_copy_attr_function *copy, MPI_Comm_delete_attr_function *delete, int *key, void *state) {
+  return MPI_ERR_OTHER;
+}
+CALL(Initialized, (int *is_up), *is_up = 0)
+CALL(Finalized, (int *is_over), *is_over = 0)
+
 CALL(Reduce, (REDUCTION, int root, MPI_Comm comm))
 CALL(Allreduce, (REDUCTION, MPI_Comm comm))
 
@@ -51,4 +56,4 @@ CALL(Test_cancelled, (const MPI_Status *status, int *cancelled), *cancelled = 0)
 CALL(Type_contiguous, (int count, MPI_Datatype old, MPI_Datatype *type), *type = old)
 CALL(Type_commit, (MPI_Datatype *type))
 CALL(Type_free, (MPI_Datatype *type))
-CALL(Type_size, (MPI_Datatype type, int *size), *size = type >> 8 & 0xff)
+CALL(Type_size_x, (MPI_Datatype type, MPI_Count *size), *size = type >> 8 & 0xff)

@@ -1,5 +1,7 @@
 /* Times one ping-pong with and without vali, in turns so short that both meet the machine in the same state.
  * Compile it once plainly with -DPLAIN, and link that with the measured one. It prints medians. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,8 +9,10 @@
 enum { TURNS = 501, ROUNDS = 1000 };
 
 #ifdef PLAIN
-#define MPI_Send PMPI_Send
-#define MPI_Recv PMPI_Recv
+/* vali would lead calls of PMPI_Send by that name to its wrappers too. */
+#define LOOK_UP(name) ({ static __typeof__(name) *found; found ? found : (found = dlsym(RTLD_DEFAULT, #name)); })
+#define MPI_Send LOOK_UP(PMPI_Send)
+#define MPI_Recv LOOK_UP(PMPI_Recv)
 #define play play_plainly
 #endif
 

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use vali_eval::{Choices, Coverage, Covered, Difference, Events, Finding, FindingKind, Schedule, findings};
+use vali_eval::{Choices, Coverage, Covered, Events, Finding, FindingKind, Schedule};
 use vali_exec::{Invocation, Violation};
 
 use super::analyzer::Analyzer;
-use crate::race::{self, Behaviour};
+use crate::race::{self, Behaviour, KnownRaces};
 use crate::runner::{Execution, Runner, Verdict};
 
 /// An input that has been run.
@@ -29,7 +29,8 @@ impl Input {
     pub fn as_read(&self) -> Invocation {
         let mut invocation = self.invocation.clone();
         let lines = invocation.stdin.split_inclusive(|byte| *byte == b'\n');
-        let kept = lines.fold(0, |length, line| if length < self.read { length + line.len() } else { length });
+        let kept =
+            lines.fold(0, |length, line| if length < self.read { length + line.len() } else { length });
         invocation.stdin.truncate(kept);
         invocation
     }
@@ -73,6 +74,7 @@ pub struct Critic {
     /// Every element that a passing run has covered, numbered.
     elements: HashMap<Covered, usize>,
     first_candidates: HashMap<usize, usize>,
+    races: KnownRaces,
 }
 
 /// What a run was worth.
@@ -197,27 +199,20 @@ impl Critic {
             self.inputs[input].first = Some((execution.choices.clone(), behaviour));
             return Ok(());
         };
-        let Some(difference) =
-            choices.first_difference(&execution.choices).filter(|_| first.contrast(&behaviour).is_some())
-        else {
+        if first.contrast(&behaviour).is_none() {
             return Ok(());
-        };
-        let race = |difference: &Difference, results: [&str; 2]| {
-            findings::message_race(runner.layouts.program, &execution.run, difference, results)
-        };
-        let bare = race(&difference, ["", ""]);
-        if runner.suppressions.reason(&bare).is_none() && !self.is_known(&bare) {
-            let (schedule, other) = (choices.schedule(), execution.choices.schedule());
-            let sides = [(&schedule, first.clone()), (&other, behaviour)];
-            let Some([one, two]) = race::confirm(runner, &self.inputs[input].invocation, sides)? else {
+        }
+        if !self.races.explain(choices, &execution.choices) {
+            let runs = [(choices, first.clone()), (&execution.choices, behaviour)];
+            let Some(race) = race::establish(runner, &self.inputs[input].invocation, runs)? else {
                 return Ok(());
             };
-            self.faults.push(Fault {
-                finding: race(&difference, [&one, &two]),
-                input,
-                schedule,
-                other_schedule: Some(other),
-            });
+            self.races.add(&race);
+            let finding = race.finding(runner.layouts.program, &execution.run);
+            if runner.suppressions.reason(&finding).is_none() && !self.is_known(&finding) {
+                let [schedule, other] = race.schedules;
+                self.faults.push(Fault { finding, input, schedule, other_schedule: Some(other) });
+            }
         }
         self.inputs[input].racy = true;
         Ok(())

@@ -162,7 +162,8 @@ pub fn generate(
         let inputs = text::count(search.critic.confined_inputs.len(), "input");
         format!("the confinement stopped {inputs}, which got no case; the first {violation}")
     });
-    let warnings = refusal.into_iter().chain(confined).chain(unproved).chain(troubles).chain(suite.warnings).collect();
+    let warnings =
+        refusal.into_iter().chain(confined).chain(unproved).chain(troubles).chain(suite.warnings).collect();
     Ok(Generated {
         cases: suite.cases,
         findings: suite.findings,

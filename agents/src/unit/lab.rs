@@ -311,7 +311,8 @@ impl<'a> Lab<'a> {
         let job = Job { timeout: None, ..self.job(case) };
         let Some(Some(jobs)) = &self.racing else { return Ok(None) };
         let trial = jobs.run(job)?;
-        let findings = if trial.violation.is_some() { Vec::new() } else { self.gauge.read(&trial.run).findings };
+        let findings =
+            if trial.violation.is_some() { Vec::new() } else { self.gauge.read(&trial.run).findings };
         Ok(Some(
             findings.into_iter().filter(|finding| finding.kind == vali_eval::FindingKind::DataRace).collect(),
         ))

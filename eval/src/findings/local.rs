@@ -24,9 +24,12 @@ fn of_rank(scene: &Scene, trace: &Trace) -> Vec<Finding> {
     };
     let places =
         |calls: &[u32]| calls.iter().filter_map(|call| sites::place(layouts, trace, *call)).collect();
-    // Another profiling layer may have completed and freed things out of sight.
-    let is_sure = |kind: &&FindingKind| {
-        !header.bypassed() || !matches!(kind, FindingKind::RequestLeak | FindingKind::ResourceLeak)
+    let is_sure = |kind: &&FindingKind| match kind {
+        // Things may have been completed and freed out of sight.
+        FindingKind::RequestLeak | FindingKind::ResourceLeak => !header.has_unseen_calls(),
+        // A program that catches MPI's errors and goes on has provoked them on purpose.
+        FindingKind::InvalidArgument => !header.recovered_from_error(),
+        _ => true,
     };
     let logged = |fault: &Fault| {
         Some(finding(*KINDS.get(fault.kind as usize).filter(is_sure)?, &fault.text, places(&fault.calls)))
@@ -34,8 +37,10 @@ fn of_rank(scene: &Scene, trace: &Trace) -> Vec<Finding> {
     let mut found = Vec::from_iter(trace.faults.iter().filter_map(logged));
 
     let mut seen = HashSet::new();
-    for &leak in
-        trace.leaks.iter().filter(|leak| !header.bypassed() && seen.insert(sites::chain(trace, **leak)[0]))
+    for &leak in trace
+        .leaks
+        .iter()
+        .filter(|leak| !header.has_unseen_calls() && seen.insert(sites::chain(trace, **leak)[0]))
     {
         let text =
             format!("{} is never completed by a wait or a test", sites::describe(layouts, trace, leak));

@@ -10,7 +10,7 @@ use crate::{Difference, Run};
 
 /// `results` say what the program did under each schedule, such as "prints 3".
 pub fn message_race(program: &Program, run: &Run, difference: &Difference, results: [&str; 2]) -> Finding {
-    let Difference { rank, call, sources: [one, other] } = difference;
+    let Difference { rank, call, sources: [one, other], .. } = difference;
     let message = format!(
         "if rank {rank} takes the message of rank {one} here, {}; if it takes that of rank {other}, {}",
         results[0], results[1]

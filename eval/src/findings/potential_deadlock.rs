@@ -12,7 +12,8 @@ use crate::unbuffered;
 pub fn find(scene: &Scene) -> Vec<Finding> {
     let Scene { job, layouts, .. } = *scene;
     // Threads of one rank wait side by side, which one trace doesn't show.
-    if !job.is_whole() || !job.traces.iter().all(|trace| trace.header.finalized() && !trace.header.threaded())
+    if !job.is_whole()
+        || !job.traces.iter().all(|trace| trace.header.finalized() && !trace.header.has_mpi_threads())
     {
         return Vec::new();
     }

@@ -16,8 +16,26 @@ use serde::{Deserialize, Serialize};
 const COMPLETE_ABI: ABI = ABI::V3;
 /// How the names of the entries of `/dev` start that programs, MPI libraries and accelerators open for writing.
 const DEVICES: [&str; 20] = [
-    "null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "infiniband", "xpmem", "knem", "hfi1",
-    "cxi", "kgni", "kdreg", "nvidia", "gdrdrv", "kfd", "dri", "accel",
+    "null",
+    "zero",
+    "full",
+    "random",
+    "urandom",
+    "tty",
+    "ptmx",
+    "pts",
+    "infiniband",
+    "xpmem",
+    "knem",
+    "hfi1",
+    "cxi",
+    "kgni",
+    "kdreg",
+    "nvidia",
+    "gdrdrv",
+    "kfd",
+    "dri",
+    "accel",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,7 +127,7 @@ pub(crate) fn avoid_cross_memory_attach(command: &mut Command) {
     let settings = [
         ("UCX_MODULES", "^cma"),
         // System V segments leave nothing behind when a job is killed.
-        ("UCX_TLS", "^cma,posix"),
+        ("UCX_TLS", "^posix"),
         ("UCX_POSIX_USE_PROC_LINK", "n"),
         ("UCX_WARN_UNUSED_ENV_VARS", "n"),
         ("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),

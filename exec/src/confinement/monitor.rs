@@ -138,7 +138,8 @@ impl Call {
 
     /// The absolute path that the arguments name, with its links still unresolved.
     fn path(&self, arguments: PathArguments) -> Option<PathBuf> {
-        let descriptor = arguments.descriptor.map_or(libc::AT_FDCWD, |position| self.argument(position) as i32);
+        let descriptor =
+            arguments.descriptor.map_or(libc::AT_FDCWD, |position| self.argument(position) as i32);
         let start = match descriptor {
             libc::AT_FDCWD => format!("/proc/{}/cwd", self.notification.pid),
             _ => format!("/proc/{}/fd/{descriptor}", self.notification.pid),
@@ -186,14 +187,21 @@ impl Call {
             Effect::Connects => {
                 let address = self.address().filter(|_| policy.is_offline)?;
                 let host = address.ip().to_canonical();
-                let is_refused =
-                    !host.is_loopback() && !host.is_unspecified() && !NAME_SERVICE_PORTS.contains(&address.port());
+                let is_refused = !host.is_loopback()
+                    && !host.is_unspecified()
+                    && !NAME_SERVICE_PORTS.contains(&address.port());
                 is_refused.then(|| Answer::Refuse(Violation::Connection(address.to_string())))
             }
         }
     }
 
-    fn check(&self, policy: &Policy, arguments: PathArguments, change: Change, follows: bool) -> Option<Answer> {
+    fn check(
+        &self,
+        policy: &Policy,
+        arguments: PathArguments,
+        change: Change,
+        follows: bool,
+    ) -> Option<Answer> {
         let refused = policy.prepare(self.notification.pid, &self.path(arguments)?, change, follows).err()?;
         Some(Answer::Refuse(Violation::Write(refused.to_string_lossy().into())))
     }

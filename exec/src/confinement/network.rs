@@ -39,6 +39,8 @@ pub(crate) fn isolate(command: &mut Command) {
     unsafe { command.pre_exec(enter) };
     // The host's name may stand for an address that the namespace doesn't have.
     command.env("HYDRA_IFACE", "lo").env("I_MPI_HYDRA_IFACE", "lo");
+    // Open MPI reaches spawned ranks over TCP, and by default not over loopback.
+    command.env("OMPI_MCA_btl_tcp_if_include", "lo").env_remove("OMPI_MCA_btl_tcp_if_exclude");
 }
 
 fn checked(result: libc::c_int) -> io::Result<libc::c_int> {

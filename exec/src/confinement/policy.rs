@@ -105,7 +105,9 @@ impl Policy {
     fn materialize(&self, entry: &Path, change: Option<Change>, follows: bool) -> Result<(), PathBuf> {
         let Some(original) = mirror::linked_original(entry) else { return Ok(()) };
         let is_itself_meant = change.is_some() && !follows;
-        if change == Some(Change::Creation) || (is_itself_meant && original.is_symlink() && self.owns(&original)) {
+        if change == Some(Change::Creation)
+            || (is_itself_meant && original.is_symlink() && self.owns(&original))
+        {
             return Ok(());
         }
         let Ok(real) = original.canonicalize() else { return Ok(()) };
@@ -135,15 +137,21 @@ impl Policy {
     }
 
     fn allows(&self, target: &Path, change: Change) -> bool {
-        if change == Change::WorkingFolder || is_below(target, &self.scratch) || is_below(target, &self.writable) {
+        if change == Change::WorkingFolder
+            || is_below(target, &self.scratch)
+            || is_below(target, &self.writable)
+        {
             return true;
         }
         let exists = target.symlink_metadata().is_ok();
-        if let Some(entry) = SHARED_FOLDERS.iter().find_map(|folder| target.strip_prefix(folder).ok()?.iter().next())
+        if let Some(entry) =
+            SHARED_FOLDERS.iter().find_map(|folder| target.strip_prefix(folder).ok()?.iter().next())
         {
             let note = self.shared_entries.join(entry);
             let is_new_entry = !exists && target.ends_with(entry);
-            return note.exists() || (is_new_entry && File::create(note).is_ok()) || (exists && change == Change::Creation);
+            return note.exists()
+                || (is_new_entry && File::create(note).is_ok())
+                || (exists && change == Change::Creation);
         }
         let is_of_a_process = target.strip_prefix("/proc").is_ok_and(|rest| {
             rest.iter().next().is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_digit))
@@ -153,7 +161,8 @@ impl Policy {
             return true;
         }
         // What would fail without vali is left to fail with its usual error, as `mkdir -p` expects.
-        let is_forbidden = |path: &Path| rustix::fs::access(path, Access::WRITE_OK) == Err(rustix::io::Errno::ACCESS);
+        let is_forbidden =
+            |path: &Path| rustix::fs::access(path, Access::WRITE_OK) == Err(rustix::io::Errno::ACCESS);
         match change {
             Change::Creation if exists => true,
             Change::Metadata => !exists,
@@ -213,7 +222,8 @@ mod tests {
     #[test]
     fn a_file_of_the_working_folder_or_the_invocation_is_copied_before_it_changes() {
         let fixture = fixture();
-        for (path, original) in [(".hidden/state", "project/.hidden/state"), ("../data/named", "data/named")] {
+        for (path, original) in [(".hidden/state", "project/.hidden/state"), ("../data/named", "data/named")]
+        {
             assert_eq!(fixture.prepare(path, Change::Contents), Ok(()));
             assert_eq!(fs::read_to_string(fixture.mirrored.join(path)).unwrap(), "old");
             fs::write(fixture.mirrored.join(path), "new").unwrap();
@@ -259,6 +269,9 @@ mod tests {
         assert_eq!(fixture.prepare(data.join("absent/file").to_str().unwrap(), Change::Replacement), Ok(()));
         assert_eq!(fixture.prepare("/dev/null", Change::Replacement), Ok(()));
         assert_eq!(fixture.prepare("shortcut", Change::Entry), Ok(()));
-        assert_eq!(fixture.prepare("/dev/null", Change::Entry).is_err(), rustix::process::geteuid().is_root());
+        assert_eq!(
+            fixture.prepare("/dev/null", Change::Entry).is_err(),
+            rustix::process::geteuid().is_root()
+        );
     }
 }

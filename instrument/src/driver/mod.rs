@@ -26,6 +26,7 @@ use anyhow::{Context, Result, anyhow};
 pub use arguments::Arguments;
 pub use compiler::{Compiler, Language};
 pub use reading::{Compilation, PATH_OPTIONS, Parsed};
+pub use shim::is_cache_empty;
 
 use crate::Selection;
 use arguments::Role;

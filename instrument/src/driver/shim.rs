@@ -3,11 +3,11 @@
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use vali_runtime_shim::glue;
+use vali_runtime_shim::{glue, spare_copy};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::arguments::Arguments;
@@ -21,6 +21,8 @@ const LIBRARY: &str = "libvali.so";
 const SERIAL_LIBRARY: &str = "libvali-serial.so";
 /// It is there only if the compiler could build against an MPI.
 const MPI_OBJECT: &str = "mpi.o";
+/// It holds a copy of the library, from which vali restores a cache that was deleted.
+const SPARE_COPY: &str = "spare-copy.o";
 const OBJECTS: [&str; 3] = ["process.o", MPI_OBJECT, glue::CORE];
 
 /// The linker's arguments for the shim. They go first, since PMPI sees nothing unless it precedes libmpi.
@@ -39,7 +41,12 @@ pub fn link_arguments(compiler: &Compiler, arguments: &Arguments) -> Result<Vec<
             .collect());
     }
     // The library has no soname, so the program records its full path and needs no run path.
-    Ok(vec!["-Wl,--push-state,--no-as-needed".into(), folder.join(LIBRARY).into(), "-Wl,--pop-state".into()])
+    Ok(vec![
+        "-Wl,--push-state,--no-as-needed".into(),
+        folder.join(LIBRARY).into(),
+        "-Wl,--pop-state".into(),
+        folder.join(SPARE_COPY).into(),
+    ])
 }
 
 /// What an object needs to load the shim by itself. `mpi` is the folder of its `mpi.h`.
@@ -83,6 +90,12 @@ pub fn cache() -> Result<PathBuf> {
     Ok(folder)
 }
 
+/// Whether the cache holds no runtime that `vali-cc` has built, as after it was deleted.
+pub fn is_cache_empty() -> bool {
+    let folders = cache().ok().and_then(|cache| fs::read_dir(cache).ok());
+    !folders.into_iter().flatten().flatten().any(|folder| folder.path().join(SPARE_COPY).exists())
+}
+
 fn build(compiler: &Compiler, mpi: &MpiFlags) -> Result<PathBuf> {
     build_once(compiler, mpi).context("cannot build vali's runtime library")
 }
@@ -95,7 +108,8 @@ fn build_once(compiler: &Compiler, mpi: &MpiFlags) -> Result<PathBuf> {
     files.iter().for_each(|(_, contents)| key.update(contents));
     let cache = cache()?;
     let folder = cache.join(format!("shim-{:016x}", key.digest()));
-    if folder.join(LIBRARY).exists() {
+    // A folder that was restored from a program's spare copy has only the library.
+    if folder.join(SPARE_COPY).exists() {
         return Ok(folder);
     }
 
@@ -132,11 +146,22 @@ fn build_once(compiler: &Compiler, mpi: &MpiFlags) -> Result<PathBuf> {
         ensure!(output.status.success(), "{}", compiler::complaint(&output));
     }
 
-    // Under `make -j`, another link may have got there first.
-    fs::set_permissions(work.path(), fs::Permissions::from_mode(0o755))?;
-    let moved = fs::rename(work.path(), &folder);
-    if !folder.join(LIBRARY).exists() {
-        moved.with_context(|| format!("cannot create {}", folder.display()))?;
-    }
+    fs::write(at("spare-copy.c"), spare_copy::c_source(&folder.join(LIBRARY), &fs::read(at(LIBRARY))?))?;
+    let output = compile("spare-copy.c", SPARE_COPY)?;
+    ensure!(output.status.success(), "{}", compiler::complaint(&output));
+
+    // Under `make -j`, other links do the same. Each file arrives whole, and the one that marks the folder as complete last.
+    let install = || {
+        fs::create_dir_all(&folder)?;
+        let names = OBJECTS.into_iter().chain([LIBRARY, SERIAL_LIBRARY, SPARE_COPY]);
+        names.filter(|name| at(name).exists()).try_for_each(|name| {
+            match fs::hard_link(at(name), folder.join(name)) {
+                Err(_) if folder.join(name).exists() => Ok(()),
+                // Some file systems have no hard links.
+                linked => linked.or_else(|_| fs::rename(at(name), folder.join(name))),
+            }
+        })
+    };
+    install().with_context(|| format!("cannot create {}", folder.display()))?;
     Ok(folder)
 }

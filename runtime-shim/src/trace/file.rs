@@ -114,9 +114,35 @@ impl Header {
         if self.flags & format::COPIED == 0 || has_ended { Duration::ZERO } else { format::COPY_INTERVAL }
     }
 
-    /// A profiling layer of the program's own kept MPI calls from the shim.
+    /// MPI calls were kept from the shim, as by a profiling layer of the program's own.
     pub fn bypassed(&self) -> bool {
         self.flags & format::BYPASSED != 0
+    }
+
+    /// MPI was running before the runtime was loaded, so the process's first calls may be missing.
+    pub fn joined_late(&self) -> bool {
+        self.flags & format::LATE != 0
+    }
+
+    /// An error handler of the program's own was called, and the program went on to `MPI_Finalize`.
+    pub fn recovered_from_error(&self) -> bool {
+        self.flags & format::HANDLES_ERRORS != 0 && self.finalized()
+    }
+
+    /// An error handler threw or jumped out of an MPI call, so the trace doesn't say what became of that call.
+    pub fn left_a_call(&self) -> bool {
+        let has_ended_in_handler = !self.finalized() && (self.exited() || self.aborted() || self.signal != 0);
+        self.flags & format::IN_HANDLER != 0 && !has_ended_in_handler
+    }
+
+    /// Calls may be missing anywhere in the trace, or may not have done what it says.
+    pub fn has_unseen_calls(&self) -> bool {
+        self.bypassed() || self.left_a_call()
+    }
+
+    /// Several threads have called MPI, so the order of its calls may differ from run to run.
+    pub fn has_mpi_threads(&self) -> bool {
+        self.threaded() && self.flags & format::ONE_THREAD == 0
     }
 
     /// Several threads may call MPI, so one that is blocked doesn't stop the rank.

@@ -93,6 +93,7 @@ fn collective(words: [u32; 17]) -> Option<Collective> {
         function,
         blocks: flags & format::BLOCKS != 0,
         varies: flags & format::VARIES != 0,
+        involves_all: [0, 1].map(|side| flags & format::SENDS_TO_ALL << side != 0),
         bridged: flags & format::BRIDGED != 0,
         shape,
         operation,
@@ -133,6 +134,9 @@ impl Reader {
         match (kind, &words[..]) {
             (kind::PROCESS, &[job_low, job_high, low, high, rank, size]) => {
                 trace.initialized = trace.size != 0;
+                if !trace.initialized {
+                    trace.launched = size;
+                }
                 (trace.job, trace.started) = (whole(job_low, job_high), whole(low, high));
                 (trace.rank, trace.size) = (Rank(rank), size);
             }

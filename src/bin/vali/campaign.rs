@@ -62,9 +62,11 @@ impl Deref for Running {
 impl Drop for Running {
     fn drop(&mut self) {
         if self.0.has_unmonitored_ranks() {
-            output::warn(&["jobs were confined, but this kernel can't report what it refused them, so a finding \
+            output::warn(&[
+                "jobs were confined, but this kernel can't report what it refused them, so a finding \
                             or a new test may rest on a refused write"
-                .into()]);
+                    .into(),
+            ]);
         }
         // Scripts get one line about a signal.
         if self.0.end() && (interrupted().is_none() || std::io::stderr().is_terminal()) {

@@ -13,8 +13,18 @@ use vali_exec::{ConfigFile, hint};
 
 const FORMAT: &str = "1";
 /// Keys outside a table, which are for each command that has them.
-const SHARED: [&str; 10] =
-    ["k", "max-depth", "context", "proof-budget", "launcher", "threads", "timeout", "jobs", "writable", "unconfined"];
+const SHARED: [&str; 10] = [
+    "k",
+    "max-depth",
+    "context",
+    "proof-budget",
+    "launcher",
+    "threads",
+    "timeout",
+    "jobs",
+    "writable",
+    "unconfined",
+];
 /// Keys that are no options.
 const OTHERS: [&str; 3] = ["format", "suppress", "waiver"];
 

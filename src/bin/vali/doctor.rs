@@ -61,7 +61,11 @@ impl Doctor {
             let remedy = "Check that libclang's own headers are installed, and that $VALI_CACHE or ~/.cache is writable.";
             if let Some(executable) = checks.note("vali-cc", measured_compile(&source, &program), remedy)? {
                 let remedy = "Install the launcher of that MPI (sudo apt-get install mpich, or openmpi-bin), or pass --launcher.";
-                checks.note("a job of two ranks", launch(&executable, scratch.path(), is_confined), remedy)?;
+                checks.note(
+                    "a job of two ranks",
+                    launch(&executable, scratch.path(), is_confined),
+                    remedy,
+                )?;
             }
         }
         Ok((checks.missing > 0).into())

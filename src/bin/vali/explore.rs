@@ -9,6 +9,7 @@ use vali_agents::{Exploration, Explored};
 use vali_eval::{Ending, Layouts};
 use vali_exec::{Executable, Invocation, Launcher, Store, Suppressions};
 use vali_model::Program;
+use vali_report::printable;
 use vali_report::text::count;
 
 use crate::campaign::CampaignOptions;
@@ -82,6 +83,13 @@ impl Explore {
             return Ok(Ending::Interrupted(signal).status());
         }
         let explored = explored?;
+        let shows_nothing = explored.failed == explored.runs && explored.findings.is_empty();
+        if let Some(failure) = explored.first_failure.as_deref().filter(|_| shows_nothing) {
+            bail!(
+                "no schedule passed, so nothing is known of the program's races: it {}",
+                printable(failure)
+            );
+        }
         let mut text = summary(&explored);
         let findings = output::names(&program).findings(explored.findings, |_| None);
         text += &output::diagnostics(&findings);
@@ -98,15 +106,10 @@ fn summary(explored: &Explored) -> String {
     if explored.impossible > 0 {
         text += &format!("; {} could not happen", count(explored.impossible, "forced choice"));
     }
-    text += &match Vec::from_iter(explored.gaps.iter().copied()).join("; ") {
+    text + &match Vec::from_iter(explored.gaps.iter().copied()).join("; ") {
         gaps if gaps.is_empty() => {
             ".\nThe search was exhaustive: every way to match the wildcards has run.\n".into()
         }
         gaps => format!(".\nThe search was not exhaustive: {gaps}.\n"),
-    };
-    text + if explored.has_other_choices {
-        "The outcomes of tests, and of waits for any request, were left to MPI.\n"
-    } else {
-        ""
     }
 }

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use vali_eval::{Ending, FindingKind, Layouts};
-use vali_exec::{Executable, JobInput, Launch, Launcher, Limits, NodeStore, Recordings, Setting, Store, Suppressions};
+use vali_exec::{
+    Executable, JobInput, Launch, Launcher, Limits, NodeStore, Recordings, Setting, Store, Suppressions,
+};
 use vali_report::{findings_of, text};
 
 use crate::output;
@@ -49,7 +51,15 @@ impl Job<'_> {
         if which::which(&self.command[0]).is_ok() {
             words[0].clone_from(&self.command[0]);
         }
-        let launcher = self.ranks.map(|ranks| self.launcher(ranks)).transpose()?;
+        let python = self.python(&folder)?;
+        let hosted = python.as_ref().map(|(_, executable)| executable);
+        let launcher = self.ranks.map(|ranks| self.launcher(ranks, hosted)).transpose()?;
+        if let Some((position, executable)) = &python {
+            words.splice(*position..*position, executable.prefix());
+        }
+        if self.ranks.is_none() {
+            self.restore_runtimes(&folder)?;
+        }
         enter(&here)?;
         let shown = self.command.iter().map(|word| word.to_string_lossy().into()).collect();
         let (mut recording, begun) =
@@ -118,7 +128,11 @@ impl Job<'_> {
                 path.display()
             ));
         }
-        let is_empty = runs.iter().all(|run| run.jobs.is_empty());
+        // Python records from its start, even if it then loads no measured library.
+        let is_empty = runs
+            .iter()
+            .flat_map(vali_eval::Run::traces)
+            .all(|trace| python.is_some() && trace.units.is_empty());
         if is_empty && is_partial {
             output::warn(&warnings);
             vali::say("vali: nothing could be recorded");
@@ -126,7 +140,7 @@ impl Job<'_> {
         }
         if is_empty && warnings.is_empty() {
             recording.discard();
-            let nothing = "nothing was recorded: no program built with vali-cc ran";
+            let nothing = "nothing was recorded: no program built with vali-cc ran, or it must be rebuilt since vali's cache was deleted";
             if ending.status() == 0 {
                 bail!(nothing);
             }
@@ -136,22 +150,55 @@ impl Job<'_> {
             return Ok(ending.status());
         }
         warnings.extend(runs.iter().filter(|_| !is_partial).flat_map(vali_report::run_warnings));
+        warnings.dedup();
         output::warn(&warnings);
         let recorded = match &runs[..] {
             [only] => format!("run {} ({})", only.id, text::count(only.ranks_reported() as usize, "rank")),
             all => format!("{} as run {}", text::count(all.len(), "job"), recording.id),
         };
-        self.say_results(&Recordings::with_units(store, runs, Vec::new()), suppressions);
+        let recordings = Recordings::with_units(store, runs, Vec::new());
+        if let Some(error) = recordings.note_builds(store).err().filter(|_| !is_partial) {
+            output::warn(&[format!("{error:#}; a copy of the store will lack the files that no test links")]);
+        }
+        self.say_results(&recordings, suppressions);
         let part = if is_partial { "part of " } else { "" };
         vali::say(format!("vali: recorded {part}{recorded}; see `vali report`"));
         Ok(ending.status())
     }
 
-    /// The program may follow a wrapper such as `env` or `valgrind`, or be started by a script.
-    fn launcher(&self, ranks: u32) -> Result<Launcher> {
-        let executable = Executable::open(&self.command[0]).or_else(|error| {
-            self.command[1..].iter().find_map(|word| Executable::open(word).ok()).ok_or(error)
+    /// The program may follow a wrapper such as `env` or `valgrind`.
+    fn measured_program(&self) -> Result<Executable> {
+        let later_word = || self.command[1..].iter().find_map(|word| Executable::open(word).ok());
+        Executable::open(&self.command[0]).or_else(|error| later_word().ok_or(error))
+    }
+
+    /// The Python that the command starts as its ranks, if it does, and the position of its word.
+    fn python(&self, folder: &Path) -> Result<Option<(usize, Executable)>> {
+        // Without a launcher, Python is a script that may start jobs of any MPI.
+        let launcher = self.command.iter().position(Launcher::is_named_by);
+        let Some(first) = self.ranks.map(|_| 0).or(launcher.map(|position| position + 1)) else {
+            return Ok(None);
+        };
+        let words =
+            self.command.iter().enumerate().skip(first).filter(|(_, word)| !Path::new(word).ends_with("env"));
+        let mut programs = words.filter_map(|(position, word)| {
+            Some((position, Executable::locate(word).ok().filter(|path| which::which(path).is_ok())?))
         });
+        let Some((position, path)) = programs.next() else { return Ok(None) };
+        Ok(Executable::python(&path, folder)?.map(|python| (position, python)))
+    }
+
+    /// Puts back the runtime of the programs that a command may start, if the cache has been deleted.
+    fn restore_runtimes(&self, folder: &Path) -> Result<()> {
+        for path in self.command.iter().filter_map(|word| Executable::locate(word).ok()) {
+            vali_exec::restore_runtime_of(&path)?;
+        }
+        if vali_instrument::is_cache_empty() { vali_exec::restore_runtimes(folder) } else { Ok(()) }
+    }
+
+    /// The program may also be started by a script.
+    fn launcher(&self, ranks: u32, python: Option<&Executable>) -> Result<Launcher> {
+        let executable = python.cloned().map_or_else(|| self.measured_program(), Ok);
         match (executable, self.setting.launcher.as_deref().map(Launcher::named).transpose()?) {
             (Ok(executable), Some(named)) => Ok(named.suited_to(&executable)),
             (Ok(executable), None) => Launcher::find(&executable, ranks),

@@ -60,7 +60,8 @@ impl Test {
         let program = |case: &Case| self.program.clone().unwrap_or_else(|| case.program.clone().into());
         for case in &cases {
             if let Entry::Vacant(new) = checkers.entry(program(case)) {
-                let checker = Checker::new(Executable::open(new.key())?, self.launcher.named()?)?;
+                let checker =
+                    Checker::new(Executable::open_in(new.key(), &case.folder)?, self.launcher.named()?)?;
                 new.insert(checker).campaign = campaign.clone();
             }
         }

@@ -67,7 +67,7 @@ fn record_alone(project: &Project, jobs: &str, ranks: u64, arguments: &str) {
     project.sh(&format!(
         "$MPICC -O2 -shared -fPIC alone.c -o alone.so
          for job in $(seq {jobs}); do for rank in $(seq 0 {}); do
-           JOB=$job PMI_RANK=$rank PMI_SIZE={ranks} LD_PRELOAD=./alone.so ./traffic {arguments}
+           PMIX_NAMESPACE=$job PMI_RANK=$rank PMI_SIZE={ranks} LD_PRELOAD=./alone.so ./traffic {arguments}
          done; done > /dev/null",
         ranks - 1
     ));

@@ -1,0 +1,80 @@
+//! Reads what `vali-cc` has put into objects, archives, libraries and programs.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use object::read::archive::ArchiveFile;
+use object::{Object, ObjectKind, ObjectSection, ReadCache, ReadRef};
+use serde::{Deserialize, Serialize};
+use vali_model::blob;
+use vali_runtime_shim::spare_copy::{self, SpareCopy};
+
+/// Libraries come first, since their code may have callers that no program of the build has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum BinaryKind {
+    Archive,
+    SharedLibrary,
+    Program,
+    Object,
+}
+
+fn section<'a, R: ReadRef<'a>>(elf: &object::File<'a, R>, name: &str) -> Option<&'a [u8]> {
+    elf.section_by_name(name)?.data().ok()
+}
+
+/// The kind of an ELF file and the models in it, which may be none.
+fn elf_models<'a>(data: impl ReadRef<'a>) -> Option<(BinaryKind, Vec<u8>)> {
+    let elf = object::File::parse(data).ok()?;
+    let kind = match elf.kind() {
+        ObjectKind::Relocatable => BinaryKind::Object,
+        // A position-independent program has the type of a library, but names a loader.
+        ObjectKind::Dynamic if section(&elf, ".interp").is_none() => BinaryKind::SharedLibrary,
+        _ => BinaryKind::Program,
+    };
+    Some((kind, section(&elf, blob::SECTION).unwrap_or_default().into()))
+}
+
+/// The kind of a file and the models in it, which may be none. It is `None` for a file that is not compiled code.
+pub(crate) fn models(path: &Path) -> io::Result<Option<(BinaryKind, Vec<u8>)>> {
+    let file = ReadCache::new(File::open(path)?);
+    let Ok(archive) = ArchiveFile::parse(&file) else { return Ok(elf_models(&file)) };
+    let mut all = Vec::new();
+    for member in archive.members().map_while(Result::ok) {
+        let (offset, size) = member.file_range();
+        let found = if member.is_thin() {
+            let object = File::open(path.with_file_name(&*String::from_utf8_lossy(member.name())));
+            object.ok().and_then(|object| elf_models(&ReadCache::new(object)))
+        } else {
+            elf_models(file.range(offset, size))
+        };
+        all.extend(found.into_iter().flat_map(|(_, models)| models));
+    }
+    Ok(Some((BinaryKind::Archive, all)))
+}
+
+/// The runtime library that a program or library was linked with. It is put back if it has gone from the cache.
+pub(crate) fn restored_runtime(binary: &Path) -> Result<Option<PathBuf>> {
+    let Ok(file) = File::open(binary).map(ReadCache::new) else { return Ok(None) };
+    let Ok(elf) = object::File::parse(&file) else { return Ok(None) };
+    let Some(copy) = section(&elf, spare_copy::SECTION).and_then(SpareCopy::parse) else { return Ok(None) };
+    let write = || {
+        let folder = copy.path.parent().context("its path is damaged")?;
+        fs::create_dir_all(folder)?;
+        let mut library = tempfile::NamedTempFile::new_in(folder)?;
+        library.write_all(&copy.library().context("the copy is damaged")?)?;
+        anyhow::Ok(library.persist(copy.path)?.set_permissions(Permissions::from_mode(0o755))?)
+    };
+    if !copy.path.exists() {
+        write().with_context(|| {
+            let (binary, runtime) = (binary.display(), copy.path.display());
+            format!(
+                "{binary} needs {runtime}, which is gone and can't be put back; link it again with vali-cc"
+            )
+        })?;
+    }
+    Ok(Some(copy.path.into()))
+}

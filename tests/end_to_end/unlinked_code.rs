@@ -1,0 +1,52 @@
+//! Every file that `vali-cc` has built for the project counts, whether or not a test links it.
+
+use crate::support::*;
+
+/// A library of two files, a test that uses one of them, a tool that is never run, and a stray object.
+fn project() -> Project {
+    let project = Project::new(MPICH);
+    for name in ["used", "unused", "stray"] {
+        project.write(&format!("src/{name}.c"), format!("int {name}(void) {{\n  return 0;\n}}\n"));
+    }
+    project.write("src/tool.c", "int main(void) {\n  return 0;\n}\n");
+    project.write("src/test.c", "int used(void);\nint main(void) {\n  return used();\n}\n");
+    project.sh(
+        "mkdir build; cd build; vali-cc -c ../src/{used,unused,stray}.c; ar rcs libparts.a used.o unused.o; rm *used.o
+         vali-cc ../src/test.c libparts.a -o test; vali-cc ../src/tool.c -o tool",
+    );
+    project
+}
+
+fn all_files() -> std::collections::BTreeSet<String> {
+    set(["src/stray.c", "src/test.c", "src/tool.c", "src/unused.c", "src/used.c"])
+}
+
+#[test]
+fn archive_members_objects_and_programs_that_never_ran_count() {
+    let project = project();
+    project.write("other/main.c", "int main(void) { return 0; }\n");
+    project.sh("cd other; git init -q; vali-cc main.c -o main; cd ..; build/test");
+    assert_eq!(project.files(), all_files());
+    project.try_sh("vali report --fail-under lines=50").exits(1);
+
+    project.sh("rm src/stray.c");
+    assert!(!project.files().contains("src/stray.c"));
+}
+
+#[test]
+fn they_still_count_where_the_build_is_gone() {
+    let project = project();
+    project.sh("vali run -- build/test; rm -r build; mv .vali shard; vali merge shard");
+    assert_eq!(project.files(), all_files());
+}
+
+#[test]
+fn removing_the_only_test_of_a_file_is_a_regression() {
+    let project = project();
+    project.sh("VALI_DIR=base vali run -- build/test");
+    project.write("src/test.c", "int main(void) {\n  return 0;\n}\n");
+    project.sh("cd build; vali-cc ../src/test.c libparts.a -o test; vali run -- ./test");
+    let said =
+        project.try_sh("vali report --criterion lines --baseline base --fail-on-regression").exits(1).stdout;
+    assert!(said.contains("used.c"), "{said}");
+}
