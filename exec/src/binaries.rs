@@ -56,6 +56,12 @@ pub(crate) fn models(path: &Path) -> io::Result<Option<(BinaryKind, Vec<u8>)>> {
     Ok(Some((BinaryKind::Archive, all)))
 }
 
+/// The read-only data of an ELF file, which holds its string literals. Any other file has none.
+pub(crate) fn constants(path: &Path) -> Vec<u8> {
+    let Ok(file) = File::open(path).map(ReadCache::new) else { return Vec::new() };
+    object::File::parse(&file).ok().and_then(|elf| section(&elf, ".rodata")).unwrap_or_default().into()
+}
+
 /// The runtime library that a program or library was linked with. It is put back if it has gone from the cache.
 pub(crate) fn restored_runtime(binary: &Path) -> Result<Option<PathBuf>> {
     let Ok(file) = File::open(binary).map(ReadCache::new) else { return Ok(None) };

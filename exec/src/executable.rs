@@ -1,5 +1,6 @@
 //! A program on disk: its embedded models and the libraries that it loads.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -96,6 +97,15 @@ impl Executable {
         };
         // LD_PRELOAD can't hold a path with a space.
         vec!["env".into(), prepended("LD_LIBRARY_PATH", folder.as_os_str()), prepended("LD_PRELOAD", name)]
+    }
+
+    /// The variables of the environment whose names are strings in the program, and which it may therefore read.
+    pub(crate) fn variables_named(&self) -> BTreeMap<OsString, OsString> {
+        let constants = binaries::constants(&self.path);
+        // The linker may store a string as the end of a longer one.
+        let is_named =
+            |name: &OsStr| memchr::memmem::find(&constants, &[name.as_bytes(), b"\0"].concat()).is_some();
+        std::env::vars_os().filter(|(name, _)| name.len() > 1 && is_named(name)).collect()
     }
 
     pub fn has_probes(&self) -> bool {

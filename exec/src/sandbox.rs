@@ -73,8 +73,7 @@ impl Sandbox {
         skip: &Path,
     ) -> Result<Sandbox> {
         let input = String::from_utf8_lossy(&invocation.stdin);
-        let words =
-            invocation.arguments.iter().map(String::as_str).chain(input.split_whitespace().take(10_000));
+        let words = invocation.arguments.iter().map(String::as_str).chain(input.split_whitespace());
         let stores = campaign.home.iter().map(|home| &home.store);
         let own = stores.flat_map(|path| {
             [CAMPAIGNS, summaries::FOLDER, store::RUNS, store::MODELS].map(|name| path.join(name))
@@ -87,6 +86,7 @@ impl Sandbox {
         let Executable { path: program, libraries, .. } = executable;
         let mut hasher = Xxh3::new();
         (program, libraries, &workspace.folder, &workspace.named).hash(&mut hasher);
+        executable.variables_named().hash(&mut hasher);
         // A program that the campaign builds is built again when it resumes.
         if campaign.holds(program) {
             hasher.update(&fs::read(program).with_context(|| format!("cannot read {}", program.display()))?);

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -17,6 +17,9 @@ const MAX_BYTES: u64 = 16 << 20;
 const MAX_DEPTH: usize = 3;
 /// Of a folder that the invocation names, so many entries are watched for changes.
 const MAX_WATCHED: usize = 20_000;
+/// Only so many words, and files of this size, are looked through for paths.
+const MAX_WORDS: usize = 10_000;
+const MAX_DECK_BYTES: u64 = 1 << 20;
 
 pub struct Workspace {
     pub folder: PathBuf,
@@ -33,6 +36,12 @@ fn is_code(path: &Path) -> bool {
     let mut magic = [0; 4];
     File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
         && matches!(&magic, b"\x7fELF" | b"!<ar")
+}
+
+/// The words, and their values where they are like `--deck=FILE`, without quotes.
+fn path_candidates<'a>(words: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
+    let value = |word: &'a str| word.rsplit('=').next().unwrap_or(word).trim_matches(['"', '\'', ',']);
+    words.take(MAX_WORDS).flat_map(|word| [word, value(word)]).filter(|name| !name.is_empty()).collect()
 }
 
 impl Workspace {
@@ -79,14 +88,23 @@ impl Workspace {
             }
         }
 
-        let names = words.flat_map(|word| [word, word.rsplit('=').next().unwrap_or(word)]);
-        let relative = names.filter(|name| !name.is_empty() && Path::new(name).is_relative());
-        let mut named =
-            BTreeSet::from_iter(relative.filter_map(|name| folder.join(name).canonicalize().ok()));
-        named.retain(|path| !folder.starts_with(path));
-        inputs.extend(
-            named.iter().flat_map(|path| walk(path, usize::MAX).take(MAX_WATCHED)).map(DirEntry::into_path),
-        );
+        let names = path_candidates(words);
+        let existing =
+            |name: &&str| folder.join(name).canonicalize().ok().filter(|path| !folder.starts_with(path));
+        let relative = names.iter().filter(|name| Path::new(name).is_relative());
+        let named = BTreeSet::from_iter(relative.filter_map(existing));
+
+        // A deck may name further files, such as a mesh.
+        let given = BTreeSet::from_iter(names.iter().filter_map(existing));
+        let is_deck = |path: &&PathBuf| {
+            path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_DECK_BYTES)
+        };
+        let decks = Vec::from_iter(given.iter().filter(is_deck).filter_map(|path| fs::read(path).ok()));
+        let decks = Vec::from_iter(decks.iter().map(|bytes| String::from_utf8_lossy(bytes)));
+        let in_decks = path_candidates(decks.iter().flat_map(|deck| deck.split_whitespace()));
+        let further = in_decks.iter().filter_map(existing).filter(|path| path.is_file());
+        let below_given = given.iter().flat_map(|path| walk(path, usize::MAX).take(MAX_WATCHED));
+        inputs.extend(below_given.map(DirEntry::into_path).chain(further));
         Ok(Workspace { folder, entries, named: named.into_iter().collect(), inputs })
     }
 

@@ -9,20 +9,10 @@ use std::path::{Path, PathBuf};
 
 use crate::{copying, format};
 
-/// File systems on which a mapping is the page cache of a local disk: ext4, XFS, Btrfs, tmpfs, overlayfs,
-/// F2FS, ramfs, ZFS and bcachefs. On a shared one, other hosts don't see what is stored in a mapping, and a
-/// full quota or a lost server is a SIGBUS in the user's program.
-const LOCAL: [u32; 9] = [
-    0xef53,
-    0x5846_5342,
-    0x9123_683e,
-    0x0102_1994,
-    0x794c_7630,
-    0xf2f5_2010,
-    0x8584_58f6,
-    0x2fc1_2fc1,
-    0xca45_1a4e,
-];
+/// File systems on which a mapping is the page cache of a local disk, and room for it can be reserved: ext4, XFS,
+/// tmpfs, overlayfs, F2FS and ramfs. On a shared one, other hosts don't see what is stored in a mapping. There, and on
+/// one that copies on write such as Btrfs, a full disk or a lost server is a SIGBUS in the user's program.
+const LOCAL: [u32; 6] = [0xef53, 0x5846_5342, 0x0102_1994, 0x794c_7630, 0xf2f5_2010, 0x8584_58f6];
 const DEFAULT_LIMIT: usize = 1 << 30;
 /// The header counts bytes in 32 bits.
 const HIGHEST_LIMIT: usize = 4095 << 20;

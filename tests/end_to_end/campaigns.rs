@@ -173,3 +173,27 @@ fn traces_that_cannot_be_gathered_stay_on_their_nodes_and_join_their_run_later()
     project.sh("vali clean; vali merge other/*");
     assert_eq!(counts(&project.json("report -n 3"), "all-sync-events-loop"), (4, 48));
 }
+
+#[test]
+fn a_campaign_does_not_resume_from_runs_with_another_setting_or_mesh() {
+    let project = counting();
+    let source = ORDERS.replace(
+        "int main(",
+        "#include <stdlib.h>\nchar *setting(void) { return getenv(\"SOLVER_MODE\"); }\nint main(",
+    );
+    project.build("orders", &source, "");
+    let elsewhere = tempfile::tempdir().unwrap();
+    let mesh = elsewhere.path().join("mesh").display().to_string();
+    project.sh(&format!("echo 1 > {mesh}; echo 'mesh=\"{mesh}\"' > deck"));
+    let explore = format!("vali explore -n 3 --timeout 60 {COUNTED} -- ./orders recv none deck");
+    for (change, new_jobs) in [
+        ("export UNRELATED=1".into(), 1),
+        ("export SOLVER_MODE=fast".into(), 2),
+        (format!("echo 22 > {mesh}"), 2),
+    ] {
+        project.try_sh(&format!("STOP=2 SIGNAL=INT {explore}")).exits(130);
+        launches(&project);
+        project.sh(&format!("{change}; {explore}"));
+        assert_eq!(launches(&project).0, new_jobs, "{change}");
+    }
+}

@@ -89,7 +89,8 @@ fn a_header_of_several_objects_and_programs_is_merged() {
         "#include <vector>\n#include \"../inc/box.h\"\nint main() { return Box<double>::sign(0); }\n",
     );
     project.sh("vali-c++ -Iinc a.cpp low.cpp -o a; cd sub; vali-c++ -O2 b.cpp -o ../b; cd ..; ./a");
-    assert_eq!(project.uncovered_lines(), [9].into());
+    // Line 3 is the `main` of b.cpp.
+    assert_eq!(project.uncovered_lines(), [3, 9].into());
     project.sh("./b");
     let report = project.json("report");
     // The failure of the assertion is the one outcome left.

@@ -98,6 +98,7 @@ fn other_tools_accept_each_format_and_get_the_same_totals() {
     project.validate("report", "listed.json elem.json");
     project.validate("runs", "runs.json covering.json");
     project.validate("run", ".vali/runs/*/run.json");
+    project.validate("built", ".vali/built.json");
     project.validate("case", "case.json");
 }
 

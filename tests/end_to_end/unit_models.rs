@@ -52,9 +52,11 @@ fn codes(history: &Value) -> Vec<&str> {
 fn the_critic_sends_a_body_back_until_it_passes_and_the_body_is_jailed() {
     let project = Project::new(MPICH);
     let outside = project.path("escaped");
-    // It passes only where it can't write outside, and sees no network but its own loopback.
+    let escaping =
+        format!("EXPECT_EQ(std::fopen({outside:?}, \"w\"), nullptr);\nEXPECT_EQ(total(10, 0), 21);");
+    // It passes only where it sees no network but its own loopback.
     let jailed = format!(
-        "```cpp\nTEST(Any, Name) {{\n  EXPECT_EQ(std::fopen({outside:?}, \"w\"), nullptr);\n  char link[64] = \"\";\n  \
+        "```cpp\nTEST(Any, Name) {{\n  char link[64] = \"\";\n  \
          EXPECT_GT(readlink(\"/proc/self/ns/net\", link, 63), 0);\n  EXPECT_STRNE(link, {:?});\n  \
          EXPECT_EQ(total(10, 0), 21);\n  EXPECT_EQ(total(10, 59), -1);\n}}\n```",
         std::fs::read_link("/proc/self/ns/net").unwrap()
@@ -63,6 +65,7 @@ fn the_critic_sends_a_body_back_until_it_passes_and_the_body_is_jailed() {
         Response::cut_off("EXPECT_EQ(to"),
         Response::says("EXPECT_EQ(totl(10, 0), 21);"),
         Response::says("EXPECT_EQ(total(10, 0), 20);"),
+        Response::says(escaping),
         Response::says(jailed),
     ];
     let endpoint = endpoint(written.into());
@@ -70,7 +73,7 @@ fn the_critic_sends_a_body_back_until_it_passes_and_the_body_is_jailed() {
     let total = function(&summary, "total");
     assert_eq!(
         codes(&total["tests"][0]["history"]),
-        ["ERR_NO_TEST", "ERR_COMPILE", "ERR_FAILS"],
+        ["ERR_NO_TEST", "ERR_COMPILE", "ERR_FAILS", "ERR_FORBIDDEN"],
         "{summary}"
     );
     assert_eq!((&total["uncovered"], &summary["findings"]), (&json!([]), &json!([])));

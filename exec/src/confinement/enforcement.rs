@@ -121,13 +121,24 @@ pub(crate) fn restrict_this_thread(writable: &[&Path]) -> Result<()> {
     Ok(())
 }
 
+/// As the launcher tells a rank: MPICH's, Open MPI's, or else Slurm.
+fn is_job_on_one_host() -> bool {
+    let value = |name: &str| std::env::var_os(name);
+    let counts = [("MPI_LOCALNRANKS", "PMI_SIZE"), ("OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE")];
+    match counts.iter().find_map(|(local, all)| value(local).zip(value(all))) {
+        Some((local, all)) => local == all,
+        None => value("SLURM_STEP_NUM_NODES").is_some_and(|nodes| nodes == "1"),
+    }
+}
+
 /// A confined rank may not read another's memory or open its descriptors, so MPI must move data through
 /// shared memory. What the user has set stays.
 pub(crate) fn avoid_cross_memory_attach(command: &mut Command) {
     let settings = [
         ("UCX_MODULES", "^cma"),
-        // System V segments leave nothing behind when a job is killed.
-        ("UCX_TLS", "^posix"),
+        // System V segments leave nothing behind when a job is killed. In the place of cross-memory attach UCX
+        // would take TCP, over which MPICH 4.0 often hangs in MPI_Finalize.
+        ("UCX_TLS", if is_job_on_one_host() { "^posix,tcp" } else { "^posix" }),
         ("UCX_POSIX_USE_PROC_LINK", "n"),
         ("UCX_WARN_UNUSED_ENV_VARS", "n"),
         ("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
