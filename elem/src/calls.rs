@@ -21,6 +21,8 @@ pub enum Root {
     Uncalled,
     /// It is called directly, but a pointer or unmeasured code may enter it too.
     Exposed,
+    /// It is called directly within a library, whose users may call it too.
+    Exported,
 }
 
 impl CallGraph {
@@ -37,8 +39,7 @@ impl CallGraph {
         }
 
         let of = |id: &FunctionId| &program.functions[*id];
-        let is_main = |id: &FunctionId| of(id).name == "main" && of(id).external;
-        let has_main = image.functions.iter().any(is_main);
+        let is_main = |id: &FunctionId| of(id).is_main();
         let mut in_turn = Vec::from_iter(image.functions.iter().copied());
         // Functions that only call each other get a root last.
         in_turn.sort_by_key(|id| (!is_main(id), graph.callers.contains_key(id), !image.exposes(of(id))));
@@ -47,7 +48,9 @@ impl CallGraph {
             if !reached.contains(&id) {
                 graph.roots.push((id, if is_main(&id) { Root::Main } else { Root::Uncalled }));
                 graph.extend_down(&mut reached, [id]);
-            } else if image.exposes(of(&id)) || (of(&id).external && !has_main) {
+            } else if of(&id).external && !image.has_main {
+                graph.roots.push((id, Root::Exported));
+            } else if image.exposes(of(&id)) {
                 graph.roots.push((id, Root::Exposed));
             }
         }

@@ -6,6 +6,7 @@ mod conditions;
 pub mod criteria;
 mod depth;
 mod element;
+mod entries;
 mod family;
 mod flow;
 mod guards;

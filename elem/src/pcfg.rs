@@ -9,6 +9,7 @@ use vali_model::{EdgeId, FunctionId, Image, Program, Rank, Table};
 
 use crate::calls::CallGraph;
 use crate::depth::Depths;
+use crate::entries;
 use crate::matching::{self, Endpoint};
 use crate::proof::Proofs;
 use crate::ranks::{self, Reach};
@@ -76,6 +77,7 @@ impl<'a> Pcfg<'a> {
                 }
             }
         }
+        entries::prefer_known_callers(&mut pcfg.ends, &mut pcfg.sync_edges, seen);
         if pcfg.view.ranks.is_none() {
             taken = program
                 .functions

@@ -23,7 +23,8 @@ fn git(folder: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
 }
 
 /// The lines of the working tree that were added or changed since it parted from `revision`, by absolute
-/// path. All lines of a file that git doesn't track yet are new.
+/// path. All lines of a file that git doesn't track yet are new. A deletion is an empty range, at the line that
+/// follows it.
 pub fn changed_lines(revision: &str) -> Result<BTreeMap<String, Vec<Range<u32>>>> {
     let top = git(Path::new("."), &["rev-parse", "--show-toplevel"]).context("cannot find the repository")?;
     let top = Path::new(OsStr::from_bytes(top.strip_suffix(b"\n").unwrap_or(&top)));
@@ -54,7 +55,7 @@ fn added(diff: &[u8]) -> BTreeMap<Vec<u8>, Vec<Range<u32>>> {
             file = unquoted(name.strip_suffix(b"\t").unwrap_or(name)).into_iter().skip(2).collect();
         } else if line.starts_with(b"@@ ") {
             in_header = false;
-            if let Some(range) = hunk(&String::from_utf8_lossy(line)).filter(|range| !range.is_empty()) {
+            if let Some(range) = hunk(&String::from_utf8_lossy(line)) {
                 changed.entry(file.clone()).or_default().push(range);
             }
         }
@@ -67,7 +68,11 @@ fn hunk(header: &str) -> Option<Range<u32>> {
     let new = header.split(' ').nth(2)?.strip_prefix('+')?;
     let (first, count) = new.split_once(',').unwrap_or((new, "1"));
     let first: u32 = first.parse().ok()?;
-    Some(first..first.checked_add(count.parse().ok()?)?)
+    match count.parse().ok()? {
+        // For a deletion, git gives the line before it.
+        0 => first.checked_add(1).map(|next| next..next),
+        count => Some(first..first.checked_add(count)?),
+    }
 }
 
 /// git writes an unusual name as a string of C.
@@ -95,6 +100,6 @@ mod tests {
     #[test]
     fn added_text_that_looks_like_a_header_is_not_one() {
         let diff = b"diff --git x\n+++ \"b/\\303\\251 \\\"\\t.c\"\t\n@@ -1 +1,2 @@\n+++ b/other.c\n+x\n@@ -7 +7,0 @@\n@@ -9 +9 @@ f\n";
-        assert_eq!(super::added(diff), [("é \"\t.c".into(), vec![1..3, 9..10])].into());
+        assert_eq!(super::added(diff), [("é \"\t.c".into(), vec![1..3, 8..8, 9..10])].into());
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use vali_model::{Function, mpi};
 
 use crate::front::lexer::is_word_byte;
+use crate::front::tree::{Kind, Tree};
 use crate::front::{Declarations, Definition, Source, pragma};
 use crate::lower::Lowered;
 
@@ -53,6 +54,36 @@ pub fn attributed(source: &Source) -> BTreeSet<String> {
             done = (done..source.tokens.len()).find(|at| !is_inside(at)).unwrap_or(source.tokens.len());
             let is_name = |word: &String| word.bytes().next().is_some_and(is_word_byte);
             names.extend((first..done).map(|at| bare(at, '"')).filter(is_name));
+        }
+    }
+    names
+}
+
+/// The names in template arguments. A template may change a global that it gets by pointer or reference.
+pub fn in_template_arguments(source: &Source, declarations: &Declarations) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    if source.dialect.cxx == 0 {
+        return names;
+    }
+    // A name after `<` that the trees show is an operand of a comparison or a shift.
+    let mut operand_ends = HashSet::new();
+    for definition in &declarations.functions {
+        for tree in definition.body.iter().chain(&definition.initializers).flat_map(Tree::all) {
+            match &tree.kind {
+                Kind::Variable(_) | Kind::Member { .. } => operand_ends.insert(tree.span.end),
+                Kind::Function(callee) | Kind::Method(callee) => operand_ends.insert(callee.token.end),
+                _ => continue,
+            };
+        }
+    }
+    let mut depth = 0usize;
+    for (index, token) in source.tokens.iter().enumerate() {
+        match source.token(index) {
+            b"<" => depth += 1,
+            b">" if source.token(index.saturating_sub(1)) != b"-" => depth = depth.saturating_sub(1),
+            b";" | b"{" | b"}" => depth = 0,
+            _ if depth > 0 && !operand_ends.contains(&token.end) => names.extend(source.names(token)),
+            _ => {}
         }
     }
     names

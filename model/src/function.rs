@@ -222,6 +222,10 @@ impl Function {
         self.overload.as_ref().unwrap_or(&self.name)
     }
 
+    pub fn is_main(&self) -> bool {
+        self.name == "main" && self.external
+    }
+
     /// Its name as the code spells it, without namespaces and classes.
     pub fn short_name(&self) -> &str {
         self.name.rsplit("::").next().unwrap_or_default()

@@ -28,6 +28,12 @@ pub struct Memory {
     /// The keys of the fields that are structs, and whose address it takes. A cast may lead from there to the whole.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub embedded: BTreeSet<String>,
+    /// The structs of which it hands on a pointer or reference to a field.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub interiors: BTreeSet<Expr>,
+    /// It casts or moves a pointer in a way that may lead from a field to its struct, as `container_of` does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reinterprets: bool,
     /// The keys of the global structs, arrays and pointers that it names.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub globals: BTreeSet<String>,

@@ -20,6 +20,10 @@ pub struct Image {
     pub mpi: Option<MpiConstants>,
     /// It was built from an earlier version of a function, which is left out.
     pub is_partial: bool,
+    /// Without a measured `main` it is a library, whose exported names any code may use.
+    pub has_main: bool,
+    /// It has run in a job in which some ranks ran other code.
+    pub is_mixed: bool,
     /// See [`Unit::loads_code`].
     pub loads_code: bool,
     targets: HashMap<(FunctionId, CallId), Vec<FunctionId>>,
@@ -103,6 +107,13 @@ impl Program {
         Program::link(&[units.iter().map(|(hash, unit)| (*hash, unit)).collect()])
     }
 
+    /// Notes that these units ran in a job whose ranks did not all run one executable.
+    pub fn mark_mixed(&mut self, units: &BTreeSet<UnitHash>) {
+        for image in self.images.iter_mut().filter(|image| image.units.is_superset(units)) {
+            image.is_mixed = true;
+        }
+    }
+
     /// The id of a function with this very code, if the program still has it.
     pub fn id_of(&self, function: &Function) -> Option<FunctionId> {
         self.with_fingerprint(function.fingerprint)
@@ -126,6 +137,7 @@ impl Program {
             image.units.insert(*hash);
             image.exposed.extend(unit.exposed.iter().cloned());
             image.pointed_to.extend(unit.pointed_to.iter().cloned());
+            image.has_main |= unit.functions.iter().any(Function::is_main);
             image.loads_code |= unit.loads_code;
             image.mpi = image.mpi.or(unit.mpi);
             image.is_partial |= known(unit).len() < unit.functions.len();
@@ -161,6 +173,8 @@ impl Program {
         }
         // A static in a header has one key, but is a separate object in each unit.
         image.globals.retain(|key, _| definitions[key.as_str()] == 1);
+        // The user of a library may set its exported variables. Only the key of a `static` holds a path.
+        image.globals.retain(|key, _| image.has_main || key.contains('/'));
         image
     }
 }

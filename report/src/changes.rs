@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::Names;
 use crate::text::count;
+use crate::{Names, statements};
 
 const SOURCES: [&str; 5] = ["c", "cc", "cpp", "cxx", "C"];
 
@@ -20,18 +20,53 @@ pub struct Changes {
     lines: HashMap<String, Vec<Range<u32>>>,
 }
 
-impl Changes {
-    /// `lines` has absolute paths.
-    pub fn new(since: &str, lines: BTreeMap<String, Vec<Range<u32>>>, names: &Names) -> Changes {
-        let is_left_out = |file: &&String| {
-            file.rsplit_once('.').is_some_and(|(_, extension)| SOURCES.contains(&extension))
-                && names.program.files.binary_search(file).is_err()
-        };
-        Changes {
-            since: since.into(),
-            not_measured: lines.keys().filter(is_left_out).map(|file| names.path(file)).collect(),
-            lines: lines.into_iter().map(|(file, ranges)| (names.path(&file), ranges)).collect(),
+/// Whether `change` is to one of `lines`. An empty change is a deletion ahead of the line at which it starts.
+fn touches(change: &Range<u32>, lines: &Range<u32>) -> bool {
+    lines.start < change.end && change.start < lines.end
+}
+
+/// The changed lines, with all lines of each statement in `text` that has changed. `changes` are in order.
+fn whole_statements(changes: &[Range<u32>], text: &[u8]) -> Vec<Range<u32>> {
+    let is_changed = |lines: &Range<u32>| {
+        let first = changes.partition_point(|change| change.end <= lines.start);
+        changes.get(first).is_some_and(|change| touches(change, lines))
+    };
+    let mut all = Vec::from_iter(changes.iter().filter(|change| !change.is_empty()).cloned());
+    for statement in statements::find(text) {
+        if statement.lines.iter().chain(&statement.blocks).any(is_changed) {
+            all.extend(statement.lines);
         }
+    }
+    all.sort_by_key(|lines| lines.start);
+    let mut joined = Vec::<Range<u32>>::new();
+    for lines in all {
+        match joined.last_mut() {
+            Some(last) if lines.start <= last.end => last.end = last.end.max(lines.end),
+            _ => joined.push(lines),
+        }
+    }
+    joined
+}
+
+impl Changes {
+    /// `lines` has absolute paths, and an empty range for each deletion. `read` gives a file as it is now.
+    pub fn new(
+        since: &str,
+        lines: BTreeMap<String, Vec<Range<u32>>>,
+        names: &Names,
+        read: &dyn Fn(&str) -> Option<Vec<u8>>,
+    ) -> Changes {
+        let mut changes = Changes { since: since.into(), not_measured: Vec::new(), lines: HashMap::new() };
+        for (file, ranges) in lines {
+            let is_source = file.rsplit_once('.').is_some_and(|(_, extension)| SOURCES.contains(&extension));
+            if names.program.files.binary_search(&file).is_ok() {
+                let text = read(&file).unwrap_or_default();
+                changes.lines.insert(names.path(&file), whole_statements(&ranges, &text));
+            } else if is_source && ranges.iter().any(|range| !range.is_empty()) {
+                changes.not_measured.push(names.path(&file));
+            }
+        }
+        changes
     }
 
     pub(crate) fn has(&self, file: &str, line: u32) -> bool {
@@ -49,5 +84,24 @@ impl Changes {
             others => format!(" (like {})", count(others, "other file")),
         };
         Some(format!("{first}{others} has changed, but no recorded program has measured code from it"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::whole_statements;
+
+    #[test]
+    fn a_deletion_changes_a_statement_only_from_inside_it() {
+        let text = b"void f() {\n  a();\n  b(1,\n    2);\n  TRY({\n    c();\n  });\n}\n";
+        let changed = |first: u32, end: u32| {
+            Vec::from_iter(whole_statements(std::slice::from_ref(&(first..end)), text).into_iter().flatten())
+        };
+        assert_eq!(changed(4, 4), [3, 4]);
+        assert_eq!(changed(3, 3), [0; 0]);
+        assert_eq!(changed(5, 5), [0; 0]);
+        assert_eq!(changed(4, 5), [3, 4]);
+        // The preprocessor puts all the arguments of a macro on its first line.
+        assert_eq!(changed(6, 7), [5, 6, 7]);
     }
 }

@@ -6,7 +6,7 @@ use vali_elem::{Automaton, Criterion, Element, End, Pcfg, Rounds};
 use vali_eval::{Coverage, Status};
 use vali_model::{FunctionId, NodeId, Rank};
 
-use crate::{Names, printable};
+use crate::{Names, notes, printable};
 
 fn quoted(text: &str) -> String {
     let lines = Vec::from_iter(
@@ -21,7 +21,7 @@ fn node_name(function: FunctionId, node: NodeId, rank: Option<Rank>) -> String {
 }
 
 /// One cluster for each function on each rank, with sync edges dashed. What is infeasible or waived is
-/// grey and, with `coverage`, what is uncovered is red. Each says so.
+/// grey and, with `coverage`, what is uncovered is red. Each says so, and a note lists what is not measured.
 pub fn pcfg(pcfg: &Pcfg, names: &Names, coverage: Option<&Coverage>) -> String {
     let nothing = Coverage::default();
     let attributes = |label: String, element: Element| {
@@ -80,6 +80,11 @@ pub fn pcfg(pcfg: &Pcfg, names: &Names, coverage: Option<&Coverage>) -> String {
             name(send),
             name(receive)
         ));
+    }
+    let omitted = notes::not_measured_lines(&notes::not_measured(pcfg, names));
+    if !omitted.is_empty() {
+        let text = quoted(&format!("Not measured:\n{}", omitted.join("\n")));
+        lines.push(format!("  not_measured [shape=note, label={text}];"));
     }
     lines.join("\n") + "\n}\n"
 }

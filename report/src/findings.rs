@@ -97,13 +97,13 @@ impl Report {
     /// Its findings, the suppressed ones too.
     pub fn sarif(&self) -> String {
         let mut log = Log::default();
+        // In a message, brackets make a link and braces a placeholder.
+        let text = |text: &str| {
+            printable(text).replace('[', "\\[").replace(']', "\\]").replace('{', "{{").replace('}', "}}")
+        };
         for Reported { finding, reproduce, reason, .. } in self.findings.iter().chain(&self.suppressed) {
             let [description, help] = kinds::explained(finding.kind).map(String::from);
             let is_leak = matches!(finding.kind, FindingKind::RequestLeak | FindingKind::ResourceLeak);
-            // In a message, brackets make a link and braces a placeholder.
-            let text = |text: &str| {
-                printable(text).replace('[', "\\[").replace(']', "\\]").replace('{', "{{").replace('}', "}}")
-            };
             let location = |site: &FindingSite| Location {
                 file: site.file.clone(),
                 line: site.line,
@@ -117,6 +117,11 @@ impl Report {
             };
             log.add(Rule { id: finding.kind.to_string(), description, help }, entry);
         }
+        for note in &self.not_measured {
+            let location = Location { file: note.file.clone(), line: note.line, note: String::new() };
+            log.notify(text(&format!("not measured: {}", note.line())), Some(location));
+        }
+        self.warnings.iter().for_each(|warning| log.notify(text(warning), None));
         log.json()
     }
 }

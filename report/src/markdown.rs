@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use vali_elem::Criterion;
 
 use crate::files::{self, File, totals};
+use crate::notes::not_measured_lines;
 use crate::text::{count, difference, fraction, heading, left_out, percentage};
 use crate::{Counts, Report, Reported, Scope, printable};
 
@@ -124,6 +125,7 @@ pub fn summary(scope: &Scope, report: &Report, chosen: &[&Criterion]) -> String 
     [
         format!("## {}\n\n", prose(&heading(report))),
         criteria(report, chosen),
+        sentences("Not measured", &not_measured_lines(&report.not_measured)),
         compared.collect(),
         list("Findings", report.findings.iter().map(finding)),
         sentences("Next to cover", &report.next),

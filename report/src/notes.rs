@@ -8,8 +8,8 @@ use vali_eval::{Ending, Events, Run};
 use vali_model::mpi::{self, Kind};
 use vali_model::{Place, UseKind};
 
-use crate::Names;
 use crate::text::count;
+use crate::{Names, Scope, printable};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct NotMeasured {
@@ -21,6 +21,51 @@ pub struct NotMeasured {
     /// "code", "a statement", "data flow", "communication", "s-uses" or "s-c-uses and s-p-uses".
     pub what: &'static str,
     pub reason: String,
+}
+
+impl NotMeasured {
+    /// Such as "halo.c:3: data flow of `pack`: it calls setjmp".
+    pub(crate) fn line(&self) -> String {
+        let subject = self.function.as_ref().map_or("the file".into(), |name| format!("`{name}`"));
+        let part = if self.what == "code" { String::new() } else { format!("{} of ", self.what) };
+        printable(&format!("{}:{}: {part}{subject}: {}", self.file, self.line, self.reason))
+    }
+
+    /// Whether lines and branches are missing, and not only elements of the other criteria.
+    pub(crate) fn lacks_lines(&self) -> bool {
+        matches!(self.what, "code" | "a statement")
+    }
+}
+
+/// One line for each note, with missing code first. Receives that are read elsewhere are common, so they share one.
+pub(crate) fn not_measured_lines(notes: &[NotMeasured]) -> Vec<String> {
+    let (flows, mut code): (Vec<_>, Vec<_>) = notes.iter().partition(|note| note.what.starts_with("s-"));
+    code.sort_by_key(|note| !note.lacks_lines());
+    let mut lines = Vec::from_iter(code.iter().chain(flows.first()).map(|note| note.line()));
+    if let (Some(last), 2..) = (lines.last_mut(), flows.len()) {
+        *last += &format!(" (and {} like it)", flows.len() - 1);
+    }
+    lines
+}
+
+/// What was not measured, for output that has no room to say so. With `only_lines`, that output holds
+/// nothing but lines and branches.
+pub fn not_measured_warnings(scope: &Scope, only_lines: bool) -> Vec<String> {
+    let mut notes = not_measured(scope.evidence.pcfg, scope.names);
+    notes.retain(|note| !only_lines || note.lacks_lines());
+    not_measured_lines(&notes).iter().map(|line| format!("not measured: {line}")).collect()
+}
+
+/// Names the files of the report for which `exists` does not hold.
+pub fn missing_files_warning(names: &Names, exists: impl Fn(&str) -> bool) -> Option<String> {
+    const NAMED: usize = 5;
+    let missing = Vec::from_iter(names.program.files.iter().filter(|file| !exists(file)));
+    let mut listed = Vec::from_iter(missing.iter().take(NAMED).map(|file| names.path(file))).join(", ");
+    if missing.len() > NAMED {
+        listed += &format!(" and {} more", missing.len() - NAMED);
+    }
+    let verb = if missing.len() == 1 { "does" } else { "do" };
+    (!missing.is_empty()).then(|| format!("the report names {listed}, which {verb} not exist here"))
 }
 
 pub(crate) fn not_measured(pcfg: &Pcfg, names: &Names) -> Vec<NotMeasured> {

@@ -54,6 +54,8 @@ pub struct Entry {
 pub struct Log {
     rules: BTreeMap<String, Rule>,
     results: Vec<(String, Entry)>,
+    /// What the run left out or warns of. These are no results, so they raise no alerts.
+    notifications: Vec<(String, Option<Location>)>,
 }
 
 impl Location {
@@ -76,6 +78,10 @@ impl Log {
     pub fn add(&mut self, rule: Rule, entry: Entry) {
         self.results.push((rule.id.clone(), entry));
         self.rules.entry(rule.id.clone()).or_insert(rule);
+    }
+
+    pub fn notify(&mut self, message: String, location: Option<Location>) {
+        self.notifications.push((message, location));
     }
 
     pub fn json(&self) -> String {
@@ -108,7 +114,15 @@ impl Log {
         };
         let rules = Vec::from_iter(self.rules.values().map(rule));
         let driver = json!({ "name": "vali", "version": env!("CARGO_PKG_VERSION"), "rules": rules });
-        let run = json!({ "tool": { "driver": driver }, "results": Vec::from_iter(self.results.iter().map(result)) });
+        let mut run = json!({ "tool": { "driver": driver }, "results": Vec::from_iter(self.results.iter().map(result)) });
+        if !self.notifications.is_empty() {
+            let notification = |(message, location): &(String, Option<Location>)| {
+                let locations = Vec::from_iter(location.iter().map(Location::json));
+                json!({ "level": Level::Warning, "message": { "text": message }, "locations": locations })
+            };
+            let all = Vec::from_iter(self.notifications.iter().map(notification));
+            run["invocations"] = json!([{ "executionSuccessful": true, "toolExecutionNotifications": all }]);
+        }
         format!("{:#}\n", json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] }))
     }
 }

@@ -3,6 +3,7 @@
 use vali_elem::Criterion;
 
 use crate::comparison::Compared;
+use crate::notes::not_measured_lines;
 use crate::{Comparison, Counts, Report, Reported, printable};
 
 /// Of each list below the table.
@@ -87,20 +88,8 @@ fn section(title: &str, items: Vec<String>, shown: usize) -> String {
     if items.is_empty() { String::new() } else { format!("\n{title}:\n{lines}{rest}") }
 }
 
-/// Whole files and functions come first. Receives that are read elsewhere are common, so they get one line.
 fn not_measured(report: &Report) -> String {
-    let (code, flows): (Vec<_>, Vec<_>) =
-        report.not_measured.iter().partition(|note| !note.what.starts_with("s-"));
-    let line = |note: &&crate::notes::NotMeasured| {
-        let subject = note.function.as_ref().map_or("the file".into(), |name| format!("`{name}`"));
-        let part = if note.what == "code" { String::new() } else { format!("{} of ", note.what) };
-        printable(&format!("{}:{}: {part}{subject}: {}", note.file, note.line, note.reason))
-    };
-    let mut items = Vec::from_iter(code.iter().chain(flows.first()).map(line));
-    if let (Some(last), 2..) = (items.last_mut(), flows.len()) {
-        *last += &format!(" (and {} like it)", flows.len() - 1);
-    }
-    section("Not measured", items, SHOWN)
+    section("Not measured", not_measured_lines(&report.not_measured), SHOWN)
 }
 
 /// The criteria that have changed, and what was lost.

@@ -88,3 +88,34 @@ fn a_baseline_of_an_earlier_build_shows_what_was_lost_and_gained() {
     let fixed = project.sh("VALI_DIR=sound vali report --baseline .vali --format markdown").stdout;
     assert!(fixed.contains("### Findings that are gone\n\n- **crash**"), "{fixed}");
 }
+
+#[test]
+fn a_change_on_any_line_of_a_statement_counts() {
+    let before = "#include <mpi.h>
+#define TWICE(a, b) ((a) + (b))
+int main(int argc, char **argv) {
+  if (argc > 1) {
+    MPI_Send(&argc, 1, MPI_INT, 1,
+             7, MPI_COMM_WORLD);
+    argc = TWICE(argc,
+                 7);
+    int list[] = {argc,
+                  8,
+                  9};
+#pragma omp parallel \\
+    num_threads(7)
+    argv[0] = 0;
+  }
+  return 0;
+}
+";
+    let project = Project::new(MPICH);
+    project.write("main.c", before);
+    project.sh(&format!("git init -q; git add main.c; {COMMIT} first"));
+    project.build("main", &before.replace('7', "6").replace("                  8,\n", ""), "-fopenmp");
+    project.sh("./main");
+    let lines = project.elements("report --changed-since HEAD", "lines");
+    assert_eq!(names(before, &lines, &["node"]), set(["5", "7", "9"]));
+    let report = project.json("report --changed-since HEAD");
+    assert_eq!([counts(&report, "all-nodes-s"), counts(&report, "all-omp-constructs")], [(0, 1); 2]);
+}

@@ -318,14 +318,102 @@ fn messages_are_not_counted_where_a_call_to_mpi_is_out_of_sight() {
 
 #[test]
 fn a_function_that_nothing_calls_may_still_be_found_by_its_name() {
-    let before = "#include <dlfcn.h>\nvoid talk(MPI_Comm comm, int x) {\nSEND(1, 2); /* @send */\n}";
-    let with = |call: &str| {
-        let body = format!("if (!rank) {{ {call} }}\nelse RECV(0, 2); /* @receive */");
-        Built::new(MPICH, program(before, &body))
+    let with = |storage: &str| {
+        let before = format!("{storage} void talk(MPI_Comm comm, int x) {{\nSEND(1, 2); /* @send */\n}}");
+        Built::new(MPICH, program(&before, "if (rank) RECV(0, 2); /* @receive */"))
     };
-    assert!(with("").reason("-n 2", EDGES, "send/0 receive/1").contains("`talk`, which nothing calls"));
-    let found = with("((void (*)(MPI_Comm, int))dlsym(dlopen(0, RTLD_NOW), argv[2]))(comm, x);");
-    assert!(found.left("-n 2", EDGES).contains("send/0 receive/1"));
+    assert!(with("static").reason("-n 2", EDGES, "send/0 receive/1").contains("`talk`, which nothing calls"));
+    assert!(with("extern").left("-n 2", EDGES).contains("send/0 receive/1"));
+}
+
+#[test]
+fn nothing_is_proved_of_a_program_that_looks_functions_up() {
+    let body = "if (!rank) dlsym(dlopen(0, RTLD_NOW), argv[2]);\n\
+                if (!rank) SEND(1, 0); /* @send */\nelse { RECV(0, 0);\nRECV(0, 0); /* @second */\n}";
+    assert!(
+        Built::new(MPICH, program("#include <dlfcn.h>", body))
+            .left("-n 2", EDGES)
+            .contains("send/0 second/1")
+    );
+}
+
+/// A program in which each change turns its tag from 1 into 2. Every one of its sends must stay feasible.
+fn assert_changes_are_seen(before: &str, changes: &[(&str, &str)], is_cxx: bool) {
+    let sends = String::from_iter(changes.iter().map(|(change, tag)| format!("{change}\nSEND(1, {tag});\n")));
+    let body =
+        format!("if (!rank) {{\n{sends}}} else for (int i = 0; i < {}; i++) RECV(0, 2);", changes.len());
+    let project = Project::new(MPICH);
+    let build = if is_cxx { Project::build_cxx } else { Project::build };
+    build(&project, "program", &program(before, &body), "-w");
+    project.sh("vali run -n 2 --timeout 120 -- ./program 0");
+    for view in ["", "-n 2"] {
+        assert_eq!(counts(&project.json(&format!("report {view}")), EDGES).0, changes.len() as u64);
+    }
+}
+
+#[test]
+fn nothing_is_proved_of_a_struct_that_is_reached_from_its_field() {
+    let before = "#include <stddef.h>\nstruct s { int key, tag, list[2]; double real; char name[4]; };
+        #define SET(field, pointer) ((struct s *)((char *)(pointer) - offsetof(struct s, field)))->tag = 2
+        static void by_key(int *key) { ((struct s *)key)->tag = 2; }
+        static void by_list(int *list) { SET(list, list); }
+        static void by_real(double *real) { SET(real, real); }
+        static void by_name(char *name) { SET(name, name - 1); }";
+    let changes = [
+        ("struct s a; a.tag = 1; by_key(&a.key);", "a.tag"),
+        ("struct s b; b.tag = 1; by_list(b.list);", "b.tag"),
+        ("struct s c; c.tag = 1; by_real(&c.real);", "c.tag"),
+        ("struct s d; d.tag = 1; by_name(&d.name[1]);", "d.tag"),
+        ("struct s e; e.tag = 1; char *name = e.name + 1; by_name(name);", "e.tag"),
+    ];
+    assert_changes_are_seen(before, &changes, false);
+}
+
+#[test]
+fn nothing_is_proved_of_what_a_type_changes() {
+    let before = "int global = 1;\nstatic int raise_global(void) { return global = 2; }";
+    let changes = [
+        ("int a = 1; x = sizeof(char[a++]);", "a"),
+        ("int b = 1; char rows[3][n + 1]; x = sizeof rows[b++];", "b"),
+        ("int c = 1; typedef char row[++c];", "c"),
+        ("int d = 1; void *cast = (char (*)[d = 2])rows;", "d"),
+        ("int e = 1; __typeof__(char[e += 1]) copy;", "e"),
+        ("x = sizeof(char[raise_global()]);", "global"),
+    ];
+    assert_changes_are_seen(before, &changes, false);
+}
+
+#[test]
+fn nothing_is_proved_of_what_a_template_argument_points_to() {
+    let before = "int a = 1, b = 1, c = 1, d = 1;\nstruct Box { int tag; } box;
+        template <int *To> void point() { *To = 2; }
+        template <int &To> void refer() { To = 2; }
+        template <int *To> struct Setter { void set() { *To = 2; } };
+        using SetsC = Setter<&c>;
+        template <int *To = &d> void preset() { *To = 2; }
+        template <Box &To> void fill() { To.tag = 2; }";
+    let changes = [
+        ("point<&a>();", "a"),
+        ("refer<b>();", "b"),
+        ("SetsC().set();", "c"),
+        ("preset();", "d"),
+        ("box.tag = 1; fill<box>();", "box.tag"),
+    ];
+    assert_changes_are_seen(before, &changes, true);
+}
+
+#[test]
+fn nothing_is_proved_of_a_job_whose_ranks_run_different_programs() {
+    let project = Project::new(MPICH);
+    let body = "if (rank == 0) { RECV(MPI_ANY_SOURCE, 0);\nRECV(MPI_ANY_SOURCE, 0); }\nelse SEND(0, 0);";
+    project.build("measured", &program("", body), "");
+    // Rank 1 of this one sends twice, which no rank of the measured program does.
+    project.write("other.c", program("", "SEND(0, 0);\nSEND(0, 0);"));
+    project.write("empty.c", "int empty(void) { return 0; }\n");
+    project.sh("$MPICC -c other.c; vali-cc other.o empty.c -o other
+        timeout 60 mpiexec.mpich -n 1 ./measured 0 : -n 1 ./other 0");
+    assert_eq!(project.json("report -n 2")["criteria"][EDGES]["infeasible"], 0);
+    assert_eq!(project.json("elem measured -n 2")["criteria"][EDGES]["infeasible"], 1);
 }
 
 #[test]

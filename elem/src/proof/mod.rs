@@ -78,7 +78,8 @@ impl Pcfg<'_> {
 
     fn talk(&self, image: usize) -> &Talk {
         let images = &self.program.images;
-        let steps = self.proof_budget / (images.len() as u64).clamp(1, MAX_PROGRAM_PARTS);
+        let programs = images.iter().filter(|image| image.has_main).count() as u64;
+        let steps = self.proof_budget / programs.clamp(1, MAX_PROGRAM_PARTS);
         self.proofs.talks[image].get_or_init(|| Talk::new(self, &images[image], steps))
     }
 
@@ -89,11 +90,16 @@ impl Pcfg<'_> {
             .for_each(|image| _ = self.talk(image));
     }
 
-    /// The proofs of the images that have an element's sends and receives.
+    /// The proofs of the images that have an element's sends and receives. There are none for an end in a
+    /// library, since what one `main` does says nothing of the library's other callers.
     fn talks(&self, element: &Element) -> impl Iterator<Item = &Talk> {
         let (ends, images) = (ends_of(element), &self.program.images);
+        let is_in_library = ends.iter().any(|(_, end)| {
+            images.iter().any(|image| !image.has_main && image.functions.contains(&end.site.call.function))
+        });
+        let is_provable = !ends.is_empty() && !is_in_library;
         let has_ends = move |image: &usize| {
-            !ends.is_empty() && ends.iter().all(|(_, end)| has_site(&images[*image], &end.site))
+            is_provable && ends.iter().all(|(_, end)| has_site(&images[*image], &end.site))
         };
         (0..images.len()).filter(has_ends).map(|image| self.talk(image))
     }

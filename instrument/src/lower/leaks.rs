@@ -2,7 +2,8 @@
 
 use vali_model::{BinaryOp, Expr, Memory, Slot};
 
-use super::Builder;
+use super::{Builder, type_effects};
+use crate::front::lexer::Span;
 use crate::front::tree::{Dispatch, Kind, Tree, Type, UnaryOp};
 use crate::front::{Definition, Source};
 
@@ -68,6 +69,10 @@ impl Builder<'_> {
             }
             stack.extend(&parent.children);
         }
+        self.note_containers(body);
+        for span in type_effects::find(source, &definition.span, body) {
+            self.leak_names(&span);
+        }
         let cleans_up = source.tokens_in(&body.span).any(|at| {
             matches!(source.token(at), b"cleanup" | b"__cleanup__") && source.token(at - 1) == b"("
         });
@@ -86,11 +91,22 @@ impl Builder<'_> {
             *leak != Expr::Unknown && !matches!(leak, Expr::Address(Slot::Local(slot)) if is_safe(slot))
         });
         memory.receivers.remove(&Expr::Unknown);
+        memory.interiors.remove(&Expr::Unknown);
         Memory {
             references: references.map(|(slot, _)| slot).collect(),
             constructs: definition.is_constructor,
             ..memory
         }
+    }
+
+    /// Code out of the tree's sight may change or call whatever the words in `span` name.
+    fn leak_names(&mut self, span: &Span) {
+        let names = Vec::from_iter(self.context.source.names(span));
+        for slot in Vec::from_iter(self.variables.named(&names)) {
+            self.variables.escaped.insert(slot);
+            self.pointers.memory.leaks.insert(Expr::Address(Slot::Local(slot)));
+        }
+        self.exposed.extend(names);
     }
 
     /// A method of the user's gets `object`, by a call that the model doesn't show.

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use globset::Glob;
 use vali_elem::{Pcfg, View, Waiver};
-use vali_eval::{Coverage, Events, Layouts, Run};
+use vali_eval::{Coverage, Events, Job, Layouts, Run};
 use vali_exec::{
     Executable, Recordings, Store, Summaries, Summed, Suppressions, changed_lines, program_of, read_waivers,
 };
@@ -48,7 +48,8 @@ impl Selection {
         let store = Store::locate()?;
         let (recordings, summaries) = (Recordings::outlines(&store, true)?, &Summaries::of(&store, true));
         evaluate(recordings, summaries, &view, &self.runs, read_waivers, |scope| {
-            let changes = changed.map(|(since, lines)| Changes::new(since, lines, scope.names));
+            let changes = changed
+                .map(|(since, lines)| Changes::new(since, lines, scope.names, &vali_exec::read_source));
             then(&Scope { changes: changes.as_ref(), ..*scope })
         })
     }
@@ -71,6 +72,13 @@ fn set_aside(runs: &mut Vec<Run>, patterns: &[String]) -> Result<Vec<Run>> {
         .collect())
 }
 
+/// Whether some rank ran another executable than the rest, or may have, since it left no trace.
+fn is_mixed(job: &Job) -> bool {
+    let executables = HashSet::<_>::from_iter(job.traces.iter().map(|trace| &trace.executable));
+    let ranks = HashSet::<_>::from_iter(job.traces.iter().map(|trace| trace.rank));
+    executables.len() > 1 || ranks.len() < job.size as usize
+}
+
 /// The required elements are the same whichever runs `patterns` choose.
 pub fn evaluate<T>(
     mut recordings: Recordings,
@@ -80,7 +88,11 @@ pub fn evaluate<T>(
     waivers: fn(&Program) -> Result<Vec<Waiver>>,
     then: impl FnOnce(&Scope) -> Result<T>,
 ) -> Result<T> {
-    let program = recordings.program();
+    let mut program = recordings.program();
+    for job in recordings.runs.iter().flat_map(|run| &run.jobs).filter(|job| is_mixed(job)) {
+        let units = job.traces.iter().flat_map(|trace| &trace.units).map(|unit| unit.hash);
+        program.mark_mixed(&units.collect());
+    }
     summaries.keep_only(&recordings.runs);
     let others = set_aside(&mut recordings.runs, patterns)?;
     let Recordings { runs, units, warnings, .. } = &recordings;

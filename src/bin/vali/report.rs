@@ -11,7 +11,10 @@ use vali_agents::{Case, cases_in};
 use vali_elem::Criterion;
 use vali_exec::{Recordings, Store, Summaries, read_waivers};
 use vali_model::Program;
-use vali_report::{Baseline, Scope, cobertura, dot, html, lcov, markdown, printable, text};
+use vali_report::{
+    Baseline, Scope, cobertura, dot, html, lcov, markdown, missing_files_warning, not_measured_warnings,
+    printable, text,
+};
 
 use crate::evidence::{self, Selection};
 use crate::{options, output};
@@ -86,11 +89,18 @@ impl Report {
             let suggested = if chosen.is_empty() && self.format != Format::Html { 5 } else { 15 };
             let mut report = vali_report::Report::of(scope, chosen, self.format == Format::Json, suggested)?;
             report.baseline = baseline.map(|baseline| baseline.compare(scope, chosen));
+            let exists = |file: &str| Path::new(file).exists() || vali_exec::read_source(file).is_some();
+            report.warnings.extend(missing_files_warning(scope.names, exists));
             let text = self.render(scope, &mut report)?;
             let is_watched =
                 self.format == Format::Html && self.output.is_none() && std::io::stdout().is_terminal();
             output::emit(&text, self.output.as_deref().or(is_watched.then_some(PAGE.as_ref())))?;
             output::warn(&report.warnings);
+            match self.format {
+                Format::Lcov | Format::Cobertura => output::warn(&not_measured_warnings(scope, true)),
+                Format::Dot if !chosen.is_empty() => output::warn(&not_measured_warnings(scope, false)),
+                _ => {}
+            }
             if is_watched {
                 vali::say(format!("vali: wrote {PAGE}; open it in a browser"));
             }

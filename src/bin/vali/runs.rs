@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use vali_eval::Attribution;
 use vali_report::runs::{self, Covering};
-use vali_report::{Evidence, json};
+use vali_report::{Evidence, json, not_measured_warnings};
 
 use crate::evidence::Selection;
 use crate::output;
@@ -48,6 +48,7 @@ impl Runs {
             };
             output::emit(&text, None)?;
             output::warn(warnings);
+            output::warn(&not_measured_warnings(scope, false));
             Ok(0)
         })
     }

@@ -69,6 +69,7 @@ impl<'a> Aliases<'a> {
         let mut aliases = Aliases::default();
         scene.live.iter().for_each(|id| aliases.add(scene, *id));
         aliases.add_globals(scene);
+        aliases.leak_containers(scene);
         let shared = aliases.below(&aliases.shared);
         let written = aliases.written_untimed.iter().map(|set| aliases.sets.find(*set));
         // A write ends the values in an object, but not those that its pointers lead to.
@@ -95,6 +96,17 @@ impl<'a> Aliases<'a> {
         }
         aliases.wild.extend(changed);
         aliases
+    }
+
+    /// Where some code may get from a field to its struct, a pointer to a field gives the whole struct away.
+    fn leak_containers(&mut self, scene: &Scene<'a>) {
+        let memories =
+            || scene.live.iter().filter_map(|id| Some((*id, scene.function(*id).memory.as_ref()?)));
+        if scene.unmeasured.is_some() || memories().any(|(_, memory)| memory.reinterprets) {
+            for (id, memory) in memories() {
+                memory.interiors.iter().for_each(|container| self.leak(id, container));
+            }
+        }
     }
 
     /// Down to all that a wild set holds or points to, and up from a struct that is embedded in another.

@@ -27,6 +27,8 @@ pub struct Scene<'a> {
     pub context: usize,
     /// The functions that may run.
     pub live: BTreeSet<FunctionId>,
+    /// The exported functions that `main` does not lead to, and all that they call. A new test may call them.
+    callable: BTreeSet<FunctionId>,
     /// Those that `main` leads to, one call after another.
     pub timed: BTreeSet<FunctionId>,
     /// Those that a thread, a pointer or unmeasured code may start at any moment.
@@ -78,10 +80,10 @@ impl<'a> Scene<'a> {
         cuts_recursion: bool,
     ) -> Option<Self> {
         let of = |id: &FunctionId| &program.functions[*id];
-        let mains =
-            Vec::from_iter(image.functions.iter().filter(|id| of(id).name == "main" && of(id).external));
+        let mains = Vec::from_iter(image.functions.iter().filter(|id| of(id).is_main()));
         // What is loaded while it runs may send anything, and any function may be found by its name.
-        let (&[&main], false) = (&mains[..], image.is_partial || image.loads_code) else { return None };
+        let has_unknown_code = image.is_partial || image.is_mixed || image.loads_code;
+        let (&[&main], false) = (&mains[..], has_unknown_code) else { return None };
         let talkers = graph.leading_to(|id| program.functions[id].calls.iter().any(talks));
         let cut = if cuts_recursion { &graph.recursive() & &talkers } else { BTreeSet::new() };
         let (live, timed, untimed, once, stray_tags) = Default::default();
@@ -92,6 +94,7 @@ impl<'a> Scene<'a> {
             main,
             context,
             live,
+            callable: BTreeSet::new(),
             timed,
             untimed,
             talkers,
@@ -111,6 +114,8 @@ impl<'a> Scene<'a> {
             own.chain(named.clone().map(|(id, _)| *id))
         };
         graph.extend_down(&mut scene.live, exposed().chain([main]));
+        let unused = image.functions.iter().filter(|id| of(id).external && !scene.live.contains(id));
+        graph.extend_down(&mut scene.callable, unused.copied());
         let calls = scene.live.iter().flat_map(|id| &graph.callees[id]);
         let started =
             Vec::from_iter(calls.filter(|(call, _)| !scene.follows(*call)).map(|(_, callee)| *callee));
@@ -202,13 +207,16 @@ impl<'a> Scene<'a> {
         let chain = || [site.call].into_iter().chain(site.callers());
         chain().all(|call| self.follows(call))
             && chain().next_back().is_some_and(|call| {
-                self.timed.contains(&call.function) && !self.untimed.contains(&call.function)
+                self.timed.contains(&call.function)
+                    && !self.untimed.contains(&call.function)
+                    && !self.callable.contains(&call.function)
             })
     }
 
     /// The function on the way to `site` that nothing calls, if there is one.
     pub fn uncalled(&self, site: &Site) -> Option<FunctionId> {
         let outermost = site.callers().next_back().unwrap_or(site.call).function;
-        (self.unmeasured.is_none() && !self.live.contains(&outermost)).then_some(outermost)
+        let may_run = self.live.contains(&outermost) || self.callable.contains(&outermost);
+        (self.unmeasured.is_none() && !may_run).then_some(outermost)
     }
 }

@@ -1,0 +1,77 @@
+//! Pointers to fields, from which a cast such as `container_of` may lead to the whole struct.
+
+use vali_model::BinaryOp;
+
+use super::Builder;
+use super::library::{self, Treatment};
+use crate::front::tree::{Kind, Tree, Type, UnaryOp};
+
+/// Whether `tree` makes a pointer to integers or a struct out of something else, or moves a pointer to
+/// one by bytes.
+fn reinterprets(tree: &Tree) -> bool {
+    match (&tree.kind, &tree.children[..]) {
+        (Kind::Cast, [.., operand]) if tree.same_inside().is_none() => {
+            let is_allocation = operand.bare().callee().is_some_and(|callee| {
+                callee.foreign && matches!(&*callee.name, "malloc" | "calloc" | "realloc" | "aligned_alloc")
+            });
+            let is_object = tree.writable && tree.shape.is_record;
+            let is_open = tree.ty == Type::Dependent;
+            (tree.leads_on() || is_object || is_open) && !is_allocation && !operand.is_literal()
+        }
+        (Kind::Binary(BinaryOp::Add | BinaryOp::Sub) | Kind::Subscript, [base, _]) => {
+            base.ty.points() && !base.leads_on() && base.bare().shape.target != base.shape.target
+        }
+        (Kind::Binary(BinaryOp::Sub) | Kind::Assign(Some(BinaryOp::Sub)), _) => {
+            tree.ty.points() && !tree.leads_on()
+        }
+        // Copying the bytes of a pointer converts it too.
+        _ => tree.callee().is_some_and(|callee| callee.name == "bit_cast"),
+    }
+}
+
+/// The member whose address `tree` is, or into which it points.
+fn addressed_member(tree: &Tree) -> Option<&Tree> {
+    let mut object = match (&tree.kind, &tree.children[..]) {
+        (Kind::Unary(UnaryOp::Address), [object]) => object.bare(),
+        _ if tree.shape.is_array || tree.writable => tree,
+        _ => return None,
+    };
+    while object.kind == Kind::Subscript {
+        object = Some(object.children.first()?.bare()).filter(|array| array.shape.is_array)?;
+    }
+    matches!(object.kind, Kind::Member { .. }).then_some(object)
+}
+
+/// Whether `call` is to a library function that neither returns its pointers nor hands them to a callback.
+fn keeps_no_pointer(call: &Tree) -> bool {
+    let Some(callee) = call.callee().filter(|callee| callee.foreign) else { return false };
+    let has_callback = call.children[1..].iter().any(|operand| {
+        operand.all().any(|part| matches!(&part.kind, Kind::Function(named) if !named.foreign))
+    });
+    let is_known = library::treatment(&callee.name, 0, true) != Treatment::ByType;
+    !has_callback && (is_known || !call.ty.points())
+}
+
+impl Builder<'_> {
+    /// Fills in [`vali_model::Memory::interiors`] and [`vali_model::Memory::reinterprets`].
+    pub(super) fn note_containers(&mut self, body: &Tree) {
+        let mut stack = vec![(body, false)];
+        while let Some((tree, is_kept_here)) = stack.pop() {
+            self.pointers.memory.reinterprets |= reinterprets(tree);
+            if let Some(member) = addressed_member(tree).filter(|_| !is_kept_here) {
+                let containers = Vec::from_iter(member.children.iter().map(|base| self.object_pointer(base)));
+                self.pointers.memory.interiors.extend(containers);
+            }
+            for (index, child) in tree.children.iter().enumerate() {
+                let stays_here = match tree.kind {
+                    Kind::Cast => is_kept_here || (!tree.writable && !tree.ty.points() && !child.ty.points()),
+                    Kind::Call => keeps_no_pointer(tree),
+                    Kind::Assign(_) => index == 0,
+                    Kind::Subscript | Kind::Member { .. } | Kind::Method(_) | Kind::Unary(_) => true,
+                    _ => false,
+                };
+                stack.push((child, stays_here));
+            }
+        }
+    }
+}
