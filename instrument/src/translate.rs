@@ -52,12 +52,14 @@ impl Translation {
         let ignored;
         (declarations.functions, ignored) = declarations.functions.into_iter().partition(is_selected);
 
+        let vector_loops = lower::VectorLoops::find(&source, &declarations.functions, simd_only);
         let context = Context {
             source: &source,
             path: &path,
             constants: &declarations.constants,
             simd_only,
             functions: &spans,
+            vector_loops: &vector_loops,
         };
         let for_devices = linkage::for_devices(&source);
         // Two lambdas of one function, for example, may have the same name and text.
@@ -65,6 +67,10 @@ impl Translation {
         let lower = |definition: &Definition| {
             if for_devices(definition) {
                 return Err("it is declared for a device".into());
+            }
+            if let Some(offset) = vector_loops.caller_of(definition) {
+                let line = source.place(offset).1;
+                return Err(format!("probes in it could change how the loop at line {line} rounds"));
             }
             let mut lowered = lower::lower(&context, definition).map_err(|error| error.to_string())?;
             let fingerprint = lower::fingerprint(&source, definition, &lowered.function);
@@ -80,6 +86,20 @@ impl Translation {
         Translation { source, path, declarations, ignored, functions, lost, mpi, refusal }
     }
 
+    /// One that only says why the file at `path` is not measured. `source` is that of an empty file.
+    pub fn refused(path: &Path, source: Source, reason: &str) -> Translation {
+        Translation {
+            source,
+            path: path.to_string_lossy().into_owned(),
+            declarations: Declarations::default(),
+            ignored: Vec::new(),
+            functions: Vec::new(),
+            lost: Vec::new(),
+            mpi: None,
+            refusal: Some(reason.into()),
+        }
+    }
+
     pub fn refusal(&self) -> Option<&str> {
         self.refusal.as_deref()
     }
@@ -93,8 +113,8 @@ impl Translation {
             || self.declarations.functions.iter().enumerate().filter(|(i, _)| self.functions[*i].is_ok());
         for (file, line, message) in errors {
             let holds = |(_, definition): &(usize, &Definition)| {
-                let (first, last) =
-                    (self.source.place(definition.span.start), self.source.place(definition.span.end));
+                let first = self.source.presumed_place(definition.span.start);
+                let last = self.source.presumed_place(definition.span.end);
                 first.0 == file && (first.1..=last.1).contains(line)
             };
             let innermost = measured().filter(holds).min_by_key(|(_, definition)| definition.span.len());
@@ -136,6 +156,7 @@ impl Translation {
         pointed_to.extend(lowered.iter().flat_map(|lowered| &lowered.exposed).cloned());
         pointed_to.extend(linkage::attributed(source));
         let mut exposed = linkage::mentioned(source, declarations, lowered);
+        exposed.extend(linkage::in_template_arguments(source, declarations));
         exposed.extend(linkage::unseen_mpi(source, lowered));
         exposed.extend(pointed_to.iter().cloned());
 

@@ -229,6 +229,15 @@ impl Arguments {
         self.output().unwrap_or_else(|| Path::new(source.file_name().unwrap_or_default()).with_extension("o"))
     }
 
+    /// The objects or the program that the command writes.
+    pub fn outputs(&self) -> Vec<PathBuf> {
+        if self.has(CompileOnly) && !self.has(NoCode) {
+            let inputs = self.0.iter().filter(|argument| matches!(argument.role, Source(_) | Input));
+            return inputs.map(|input| self.object_of(input.path())).collect();
+        }
+        Vec::from_iter(self.output().or_else(|| self.links().then(|| "a.out".into())))
+    }
+
     /// Whether the command ends in a link. With only a header as input, it precompiles that.
     pub fn links(&self) -> bool {
         let is_header = |argument: &Argument| match &argument.language {

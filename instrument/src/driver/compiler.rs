@@ -106,7 +106,7 @@ impl Compiler {
         let mut command = self.command();
         command.env("LC_ALL", "C").env("CCACHE_DISABLE", "1").env_remove("DEPENDENCIES_OUTPUT");
         arguments(command.stdin(Stdio::null()));
-        command.output().with_context(|| self.not_found())
+        output_of(&mut command).with_context(|| self.not_found())
     }
 
     /// Differs between compilers, and between the MPIs that one name may stand for over time.
@@ -119,6 +119,12 @@ impl Compiler {
 
         identity
     }
+}
+
+/// As [`Command::output`], but it starts nothing once a signal has come.
+pub fn output_of(command: &mut Command) -> std::io::Result<Output> {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    super::interruption::unless_interrupted(|| command.spawn())?.wait_with_output()
 }
 
 /// The errors in a compiler's messages: absolute file, line and text.

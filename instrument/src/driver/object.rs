@@ -10,7 +10,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::arguments::{Arguments, Role};
 use super::compiler::{self, Compiler, Language};
-use super::{sanitizer, shim, single_pass};
+use super::{interruption, sanitizer, shim, single_pass};
 use crate::Selection;
 use crate::front::{Source, canonical};
 use crate::translate::Translation;
@@ -48,7 +48,7 @@ impl Build<'_> {
         folder: &Path,
     ) -> Result<(Source, Vec<OsString>)> {
         let (compiler, arguments, preprocessed) = (self.compiler, self.arguments, folder.join("plain.i"));
-        fs::create_dir_all(folder)?;
+        interruption::unless_interrupted(|| fs::create_dir_all(folder))?;
         let input = self.input.map(File::open).transpose()?;
         let output = compiler.quietly(|command| {
             command.args(arguments.words(&[Role::General, Role::Preprocessor]));
@@ -85,6 +85,9 @@ impl Build<'_> {
         source.dialect.is_unusual |= self.is_sanitized
             || arguments.has_word(|word| word.starts_with(b"-flto"))
             || rules_out_assembly(&output.stderr);
+        let reordering = [&b"-fassociative-math"[..], b"-funsafe-math-optimizations", b"-ffp-model=fast"];
+        source.dialect.reassociates |= arguments.has_word(|word| reordering.contains(&word));
+        source.dialect.has_fma &= !arguments.has_word(|word| word == b"-ffp-contract=off");
         let clang = clang_arguments(arguments, language, source.dialect.cxx, folders);
         Ok((source, clang))
     }
@@ -123,6 +126,28 @@ impl Build<'_> {
         Ok(object)
     }
 
+    /// Makes an object from the `empty` source, whose model gives the `reason` why `named` is not measured.
+    pub(super) fn object_without_code(
+        &self,
+        empty: &Path,
+        language: Language,
+        folder: &Path,
+        named: &Path,
+        reason: &str,
+    ) -> Result<Object> {
+        // A header that the command forces in would define its variables a second time.
+        let general = self.arguments.0.iter().filter(|argument| argument.role == Role::General);
+        let build = Build { arguments: &Arguments(general.cloned().collect()), ..*self };
+        let (source, _) = build.preprocess(empty, language, folder)?;
+        let runtime = shim::runtime(self.compiler, self.arguments, None)?;
+        let object =
+            Object { path: folder.join("note.o"), text: folder.join("note.i"), language, refusal: None };
+        fs::write(&object.text, Translation::refused(named, source, reason).instrumented(&runtime, false)?)?;
+        let output = build.compile(&object, &object.path)?;
+        ensure!(output.status.success(), "{}", compiler::complaint(&output));
+        Ok(object)
+    }
+
     fn compile(&self, object: &Object, output: &Path) -> Result<Output> {
         let language = if object.language == Language::C { "cpp-output" } else { "c++-cpp-output" };
         self.compiler.quietly(|command| {
@@ -147,12 +172,19 @@ impl Build<'_> {
             ensure!(done.status.success(), "{}", compiler::complaint(&done));
             return Ok(());
         }
+        Ok(replace(output, &object.path)?)
+    }
+}
+
+/// Gives `output` the contents of `object`.
+pub(super) fn replace(output: &Path, object: &Path) -> std::io::Result<()> {
+    interruption::unless_interrupted(|| {
         // A compiler cache may have made the plain one a link to its own copy.
         if output.exists() {
             fs::remove_file(output)?;
         }
-        Ok(fs::copy(&object.path, output).map(drop)?)
-    }
+        fs::copy(object, output).map(drop)
+    })
 }
 
 fn name(language: Language) -> &'static str {
@@ -177,7 +209,7 @@ fn rules_out_assembly(verbose: &[u8]) -> bool {
 }
 
 /// Whether clang made it for LTO, which its `-v` doesn't show. The linker would mix up the assembly of two such.
-fn is_bitcode(object: &[u8]) -> bool {
+pub(super) fn is_bitcode(object: &[u8]) -> bool {
     !object.starts_with(b"\x7fELF") || object.windows(10).any(|bytes| bytes == b".llvm.lto\0")
 }
 

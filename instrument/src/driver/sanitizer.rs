@@ -98,8 +98,8 @@ fn set_up(compiler: &Compiler) -> Result<(PathBuf, PathBuf)> {
     if kept.exists() {
         return Ok((libraries, kept));
     }
-    let work =
-        tempfile::tempdir_in(&cache).with_context(|| format!("cannot write to {}", cache.display()))?;
+    let work = super::interruption::scratch_folder(".tmp", &cache)
+        .with_context(|| format!("cannot write to {}", cache.display()))?;
     let at = |name: &str| work.path().join(name);
     let run = |words: &[OsString], input: &str, output: &str| {
         let done =

@@ -99,8 +99,8 @@ fn build_once(compiler: &Compiler, mpi: &MpiFlags) -> Result<PathBuf> {
         return Ok(folder);
     }
 
-    let work =
-        tempfile::tempdir_in(&cache).with_context(|| format!("cannot write to {}", cache.display()))?;
+    let work = super::interruption::scratch_folder(".tmp", &cache)
+        .with_context(|| format!("cannot write to {}", cache.display()))?;
     let at = |name: &str| work.path().join(name);
     files.iter().try_for_each(|(name, contents)| fs::write(at(name), contents))?;
     fs::write(at("has-mpi.c"), "#include <mpi.h>\nvoid *profiled = (void *)PMPI_Send;\n")?;

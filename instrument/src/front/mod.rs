@@ -9,6 +9,7 @@ mod declarations;
 mod entities;
 mod interface;
 pub mod lexer;
+mod line_directives;
 mod operators;
 pub mod pragma;
 pub mod shapes;

@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use vali_model::mpi;
 
 use super::lexer::{self, Span};
+use super::line_directives::LineDirectives;
 use super::pragma::Pragma;
 
 /// A function at the end of clang's copy, whose statements are the MPI constants that vali must know.
@@ -29,8 +30,12 @@ pub fn mpi_constants() -> impl Iterator<Item = &'static str> {
 struct Line {
     analysis: usize,
     compilable: usize,
+    /// Where reports put it.
     file: usize,
     number: u32,
+    /// Where the compiler takes it to be. That differs after a `#line` that names a missing file.
+    presumed_file: usize,
+    presumed_number: u32,
 }
 
 /// The language, as the compiler's own macros tell it.
@@ -41,6 +46,10 @@ pub struct Dialect {
     pub openmp: bool,
     pub openacc: bool,
     pub optimizes: bool,
+    /// The compiler may reorder floating-point arithmetic, as under `-ffast-math`.
+    pub reassociates: bool,
+    /// The target has fused multiply-add instructions.
+    pub has_fma: bool,
     /// The major version of the gcc that the compiler is, or passes for.
     gnu: u32,
     pub is_clang: bool,
@@ -85,6 +94,12 @@ enum Piece<'a> {
     Pragma { text: &'a [u8], line: Line },
 }
 
+struct OpenFile {
+    file: usize,
+    /// They are read when they are first needed.
+    directives: Option<LineDirectives>,
+}
+
 #[derive(Default)]
 struct Reader<'a> {
     /// Says whether a header that the compiler calls a system header is to be left to clang.
@@ -95,6 +110,10 @@ struct Reader<'a> {
     file_numbers: HashMap<&'a [u8], usize>,
     file: usize,
     number: u32,
+    /// The file that is being read, after those that include it. `#line` does not change them.
+    open_files: Vec<OpenFile>,
+    /// While `#line` names a missing file: the real file, and what its line numbers are ahead by.
+    relocation: Option<(usize, u32)>,
     /// How many includes deep the text is in a system or MPI header.
     foreign: usize,
     built_in: bool,
@@ -146,6 +165,11 @@ impl Source {
         self.line_at(offset).map_or(("", 0), |line| (&self.files[line.file], line.number))
     }
 
+    /// The same as the compiler has them, in its messages and in `__LINE__`.
+    pub fn presumed_place(&self, offset: usize) -> (&str, u32) {
+        self.line_at(offset).map_or(("", 0), |line| (&self.files[line.presumed_file], line.presumed_number))
+    }
+
     /// How far into its line of preprocessed text.
     pub fn column(&self, offset: usize) -> usize {
         self.line_at(offset).map_or(0, |line| offset - line.analysis)
@@ -165,18 +189,20 @@ impl<'a> Reader<'a> {
     fn line(&mut self, text: &'a [u8], at: usize) -> usize {
         let mut tokens = Vec::new();
         let is_directive = text[at] == b'#';
-        let end = match is_directive {
+        // A macro may hold a raw string of several lines.
+        let end = match is_directive && !text[at..].starts_with(b"#define ") {
             true => {
                 text[at..].iter().position(|byte| *byte == b'\n').map_or(text.len(), |length| at + length)
             }
             false => lexer::line(text, at, &mut tokens),
         };
         let line = &text[at..end];
-        let number = self.number;
-        self.number = number.saturating_add(1 + line.iter().filter(|byte| **byte == b'\n').count() as u32);
+        let place = self.place();
+        // gcc counts the line breaks in the raw strings that it prints. clang prints them again as empty lines.
+        let breaks = if is_directive { 0 } else { line_breaks(line) };
+        let counted = if self.source.dialect.is_clang { 0 } else { breaks };
+        self.number = self.number.saturating_add(1 + counted);
         if is_directive {
-            let place =
-                Line { analysis: 0, compilable: self.source.compilable.len(), file: self.file, number };
             if !self.directive(line, place) {
                 return end;
             }
@@ -189,13 +215,27 @@ impl<'a> Reader<'a> {
                 }
             }
         } else if !tokens.is_empty() {
-            let place =
-                Line { analysis: 0, compilable: self.source.compilable.len(), file: self.file, number };
             tokens.iter_mut().for_each(|token| *token = token.start - at..token.end - at);
             self.pieces.push(Piece::Code { text: line, line: place, tokens });
         }
         self.source.compilable.extend_from_slice(line);
+        if counted < breaks {
+            self.source.compilable.extend(format!("\n# {}", self.number).bytes());
+        }
         end
+    }
+
+    /// That of the line which comes next.
+    fn place(&self) -> Line {
+        let (file, shift) = self.relocation.unwrap_or((self.file, 0));
+        Line {
+            analysis: 0,
+            compilable: self.source.compilable.len(),
+            file,
+            number: self.number.wrapping_add(shift),
+            presumed_file: self.file,
+            presumed_number: self.number,
+        }
     }
 
     /// Returns whether the real compiler is to see the line as it is.
@@ -237,6 +277,7 @@ impl<'a> Reader<'a> {
         if self.built_in && self.source.top == 0 {
             self.source.top = self.source.compilable.len();
         }
+        let was_foreign = self.foreign > 0;
         if flags.contains(&b'1') {
             let is_mpi = name.ends_with(b"/mpi.h") || name == b"mpi.h";
             if is_mpi {
@@ -267,8 +308,27 @@ impl<'a> Reader<'a> {
                 files.push(absolute(name).to_string_lossy().into_owned());
                 files.len() - 1
             });
+            if flags.contains(&b'2') && !was_foreign {
+                self.open_files.pop();
+            }
+            if flags.contains(&b'1') || self.open_files.is_empty() {
+                self.open_files.push(OpenFile { file: self.file, directives: None });
+            }
+            self.relocation = self.relocate(name, number);
         }
         Some(())
+    }
+
+    /// Lines that `#line` attributes to a missing file go to the file that really holds them.
+    fn relocate(&mut self, name: &[u8], number: u32) -> Option<(usize, u32)> {
+        let files = &self.source.files;
+        let open = self.open_files.last_mut().filter(|open| open.file != self.file)?;
+        if name.starts_with(b"<") && open.directives.is_none() {
+            return None;
+        }
+        let read = || LineDirectives::new(&std::fs::read(&files[open.file]).unwrap_or_default());
+        let real = open.directives.get_or_insert_with(read).follow(name, number)?;
+        (!absolute(name).exists()).then_some((open.file, real.wrapping_sub(number)))
     }
 
     fn finish(self) -> Source {
@@ -297,7 +357,9 @@ impl<'a> Reader<'a> {
             match piece {
                 Piece::Code { text, line, tokens } => {
                     let start = out.len();
-                    source.lines.push(Line { analysis: start, ..line });
+                    let line = Line { analysis: start, ..line };
+                    source.lines.push(line);
+                    source.lines.extend(after_raw_strings(text, &tokens, line, &source.files[line.file]));
                     source
                         .tokens
                         .extend(tokens.into_iter().map(|token| start + token.start..start + token.end));
@@ -335,6 +397,8 @@ impl Dialect {
         self.openmp |= definition.starts_with(b"#define _OPENMP ");
         self.openacc |= definition.starts_with(b"#define _OPENACC ");
         self.optimizes |= definition.starts_with(b"#define __OPTIMIZE__ ");
+        self.reassociates |= definition.starts_with(b"#define __FAST_MATH__ ");
+        self.has_fma |= definition.starts_with(b"#define __FP_FAST_FMA ");
         self.is_x86_64 |= definition.starts_with(b"#define __x86_64__ ");
         let number = |value: &[u8]| std::str::from_utf8(value).ok()?.trim().parse().ok();
         self.gnu = definition.strip_prefix(b"#define __GNUC__ ").and_then(number).unwrap_or(self.gnu);
@@ -348,6 +412,38 @@ impl Dialect {
     pub fn takes_assembly(self) -> bool {
         self.is_x86_64 && (self.is_clang || self.gnu >= 10) && !self.is_unusual
     }
+}
+
+fn line_breaks(text: &[u8]) -> u32 {
+    text.iter().filter(|byte| **byte == b'\n').count() as u32
+}
+
+/// The lines on which the raw strings in `text` end. `first` is the line of `file` on which `text` starts.
+fn after_raw_strings(text: &[u8], tokens: &[Span], first: Line, file: &str) -> Vec<Line> {
+    let mut lines = Vec::new();
+    if !text.contains(&b'\n') {
+        return lines;
+    }
+    let contents = std::fs::read(file).unwrap_or_default();
+    let mut breaks = 0;
+    for token in tokens.iter().filter(|token| text[(*token).clone()].contains(&b'\n')) {
+        let string = &text[token.clone()];
+        let opening = string.split(|byte| *byte == b'\n').next().unwrap_or_default().trim_ascii_end();
+        let index = (first.number + breaks).saturating_sub(1) as usize;
+        // A string that a macro brings in takes up no lines where the macro is used.
+        let written = contents.split(|byte| *byte == b'\n').nth(index);
+        if written.is_none_or(|written| written.trim_ascii_end().ends_with(opening)) {
+            breaks += line_breaks(string);
+        }
+        lines.push(Line {
+            analysis: first.analysis + token.end,
+            compilable: first.compilable + token.end,
+            number: first.number + breaks,
+            presumed_number: first.presumed_number + breaks,
+            ..first
+        });
+    }
+    lines
 }
 
 /// clang marks the lines that `-dI` adds.

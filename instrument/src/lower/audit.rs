@@ -89,8 +89,8 @@ pub fn fingerprint(source: &Source, definition: &Definition, function: &Function
         let token = source.token(index);
         let is_beside_text =
             [index.saturating_sub(2), index + 2].iter().any(|at| source.token(*at).starts_with(b"\""));
-        let is_line =
-            is_beside_text && token == source.place(source.tokens[index].start).1.to_string().as_bytes();
+        let is_line = is_beside_text
+            && token == source.presumed_place(source.tokens[index].start).1.to_string().as_bytes();
         hasher.update(if is_line || is_file(token) { b"__PLACE__" } else { token });
         hasher.update(b" ");
     }

@@ -2,9 +2,9 @@
 
 use vali_model::{Effect, Expr, Id, Outcome, Place, Slot};
 
-use super::Builder;
 use super::teams::Step;
 use super::variables::Path;
+use super::{Builder, DryRun, TailStatement};
 use crate::front::lexer::Span;
 use crate::front::tree::{Tree, Type};
 
@@ -61,6 +61,10 @@ pub enum Hook {
     /// The hooks between these two are in a statement with a loop, whose text may be written twice.
     Stretch(Span),
     StretchEnd,
+    /// The hooks of the expressions in this statement follow.
+    Tail(TailStatement),
+    /// All the probes of a loop that must stay as it is.
+    DryRun(DryRun),
     /// Ahead of an expression.
     Before {
         span: Span,

@@ -133,11 +133,14 @@ impl Builder<'_> {
         if ends {
             self.leave(None, tree.span.start);
         }
-        match known {
-            Some(_) if is_cxx => {
-                self.start_after_value(tree, Type::Integer { bits: 32, signed: true }, false, Some(block))
-            }
-            _ => self.start_after(tree, literals, Some(block)),
+        // The defs of an MPI node are recorded after its call. A function with an output returns an `int`.
+        let int = Type::Integer { bits: 32, signed: true };
+        let has_defs = arguments.iter().any(|argument| argument.written)
+            || (tree.ty == int && tree.changed().next().is_some());
+        if is_cxx && (known.is_some() || (is_mpi && has_defs)) {
+            self.start_after_value(tree, int, false, Some(block));
+        } else {
+            self.start_after(tree, literals, Some(block));
         }
         if defines_later {
             self.define(&arguments, &tree.children);

@@ -8,8 +8,10 @@ mod audit;
 mod blocks;
 mod calls;
 mod conditions;
+mod containers;
 mod dataflow;
 mod declarations;
+mod dry_runs;
 mod exceptions;
 mod expressions;
 mod graph;
@@ -24,8 +26,11 @@ mod requests;
 mod statements;
 mod stores;
 mod stretches;
+mod tail_calls;
 mod teams;
+mod type_effects;
 mod variables;
+mod vector_loops;
 mod witnesses;
 
 use std::collections::{BTreeSet, HashMap};
@@ -35,9 +40,12 @@ use vali_model::{CallId, EdgeId, Function, MpiConstants, NodeId, Place, Table};
 
 pub use audit::{fingerprint, lost_code};
 pub use blocks::{BlockId, Hook};
+pub use dry_runs::DryRun;
 pub use expressions::constant;
+pub use tail_calls::{TailCall, TailStatement};
 pub use teams::{Region, Step};
 pub use variables::global_key;
+pub use vector_loops::VectorLoops;
 
 use crate::front::lexer::Span;
 use crate::front::tree::{Kind, Tree, Type, UnaryOp};
@@ -55,6 +63,7 @@ pub struct Context<'a> {
     pub simd_only: bool,
     /// The text of each function, in order. A lambda's lies inside another's.
     pub functions: &'a [Span],
+    pub vector_loops: &'a VectorLoops,
 }
 
 impl Context<'_> {
@@ -170,6 +179,8 @@ struct Builder<'a> {
     region: Option<usize>,
     /// The end of the latest OpenMP directive or added brace. A statement's probe can't go ahead of it.
     floor: usize,
+    /// By the start of each statement that only a `return` follows, the text of that `return`.
+    exits: HashMap<usize, String>,
 }
 
 impl Builder<'_> {
@@ -219,6 +230,7 @@ pub fn lower(context: &Context, definition: &Definition) -> Result<Lowered> {
         regions: Vec::new(),
         region: None,
         floor: 0,
+        exits: tail_calls::Exits::find(context.source, definition, body).into_iter().collect(),
     };
     let place = builder.place(definition.offset);
     builder.function_body(place, definition, body)?;

@@ -30,6 +30,8 @@ enum Shape {
     Sections,
     /// It may run on a device, which can't reach the trace, or vali doesn't know what it allows.
     Closed,
+    /// A loop whose result would change with a probe in it.
+    Vector,
 }
 
 fn shape(directive: &Directive) -> Shape {
@@ -153,6 +155,7 @@ impl Builder<'_> {
         let is_loop_nest = body.is_some_and(|body| pragmas.len() == 1 && nest(directive, body).is_some());
         let shape = match shape(directive) {
             Shape::Loops if !is_loop_nest => Shape::Closed,
+            Shape::Loops if body.is_some_and(|body| self.context.vector_loops.has(body)) => Shape::Vector,
             shape => shape,
         };
         let is_section =
@@ -179,7 +182,11 @@ impl Builder<'_> {
             } else {
                 outer.and_then(|outer| self.regions[outer].team)
             },
-            loads: if shape == Shape::Closed { Vec::new() } else { loads(directive, sections.len()) },
+            loads: if matches!(shape, Shape::Closed | Shape::Vector) {
+                Vec::new()
+            } else {
+                loads(directive, sections.len())
+            },
             sections: sections.len(),
             first_slot: self.variables.slots,
             ..Region::default()
@@ -207,6 +214,21 @@ impl Builder<'_> {
         let handlers = std::mem::take(&mut self.handlers);
         match (shape, body) {
             (Shape::Loops, Some(body)) => self.shared_loop(index, body)?,
+            (Shape::Vector, Some(body)) => {
+                if !loads(directive, 0).is_empty() {
+                    let reason = format!(
+                        "counting the loads of this `omp {}` could change its rounding",
+                        directive.name
+                    );
+                    self.left_out.push((start, reason));
+                }
+                self.privatize(index, body);
+                self.step(start, index, Step::Prepare);
+                self.start_apart(start, body.span.start);
+                self.vector_loop(body, start)?;
+                // Its probes all run ahead of the directive, which so needs no clauses for them.
+                self.hooks.push(Hook::Open);
+            }
             (Shape::Block | Shape::Sections, Some(body)) => {
                 self.privatize(index, body);
                 self.step(start, index, Step::Prepare);

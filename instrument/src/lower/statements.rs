@@ -138,6 +138,17 @@ impl Builder<'_> {
         }
         let (at, first_hook) = (self.opening(tree, listed), self.hooks.len());
         self.start(start, |block| Hook::Statement { at, listed, block });
+        if self.context.vector_loops.has(tree) {
+            self.text(at, " {");
+            self.vector_loop(tree, at)?;
+            // The loop's probes have all run before it starts, so they can't witness what follows it.
+            self.block().sealed = true;
+            let end = self.context.source.statement_end(tree);
+            self.start_at(end, start);
+            self.text(end, "}");
+            return Ok(());
+        }
+        self.note_tail_calls(tree, at, listed);
         self.stretch(tree, at, |builder| builder.plain_statement(tree))?;
         if std::mem::take(&mut self.may_throw) {
             self.interrupt(start);

@@ -35,7 +35,7 @@ pub fn may_repeat(context: &Context, body: &Tree, span: &Span) -> bool {
     let next_function = context.functions.partition_point(|function| function.start <= span.start);
     tokens.len() <= MOST_TOKENS
         && context.functions.get(next_function).is_none_or(|function| function.start >= span.end)
-        && source.place(span.start).0 == source.place(span.end).0
+        && source.presumed_place(span.start).0 == source.presumed_place(span.end).0
         && !body.all().any(is_obstacle)
         && !tokens.into_iter().any(|index| is_unique(source.token(index)))
         && source.pragmas_in(source.before(body.span.start)..span.end).is_empty()

@@ -20,6 +20,8 @@ pub struct Shared {
     pub is_cxx: bool,
     /// Log every node.
     pub paths: bool,
+    /// How many tests of the stack's depth have been written.
+    pub depth_tests: usize,
 }
 
 pub struct Actions<'a> {

@@ -8,26 +8,38 @@ use vali_model::{Call, CallId, Id};
 use super::actions::Actions;
 use super::chains::Chains;
 use super::stretches::Stretch;
+use super::tail_calls::EndlessCalls;
 use crate::edits::Edits;
 use crate::front::Source;
 use crate::front::lexer::Span;
 use crate::front::tree::Type;
-use crate::lower::{BlockId, Form, Hook, Lowered};
+use crate::lower::{BlockId, DryRun, Form, Hook, Lowered};
 
-struct Writer<'a> {
-    source: &'a Source,
-    lowered: &'a Lowered,
-    actions: Actions<'a>,
-    chains: &'a Chains<'a>,
-    edits: &'a mut Edits,
+pub(super) struct Writer<'a> {
+    pub source: &'a Source,
+    pub lowered: &'a Lowered,
+    pub actions: Actions<'a>,
+    pub chains: &'a Chains<'a>,
+    pub endless: &'a EndlessCalls,
+    pub edits: &'a mut Edits,
+    /// How the names of the helpers end that push and pop its sites.
+    site_suffix: &'static str,
     /// Declarations for the top of the function, of what no OpenMP construct may use.
     hoisted: BTreeSet<String>,
 }
 
 /// Adds the edits for one function.
-pub fn write<'a>(source: &'a Source, actions: Actions<'a>, chains: &'a Chains, edits: &'a mut Edits) {
+pub fn write<'a>(
+    source: &'a Source,
+    actions: Actions<'a>,
+    chains: &'a Chains,
+    endless: &'a EndlessCalls,
+    edits: &'a mut Edits,
+) {
     let (lowered, whole) = (actions.lowered, actions.stretches.whole.as_ref());
-    let mut writer = Writer { source, lowered, actions, chains, edits, hoisted: BTreeSet::new() };
+    let site_suffix = if source.dialect.is_clang && endless.are_in(lowered) { "_hidden" } else { "" };
+    let mut writer =
+        Writer { source, lowered, actions, chains, endless, edits, site_suffix, hoisted: BTreeSet::new() };
     let all = 0..lowered.hooks.len();
     let copy = whole.map(|stretch| {
         writer.copy(stretch, &lowered.body, |writer| {
@@ -63,6 +75,7 @@ impl<'a> Writer<'a> {
                     self.edits.insert(span.start, [b" {", &copy[..]].concat());
                     copied_end = Some(span.end);
                 }
+                (Hook::Tail(tail), _) => self.tail_statement(tail, &hooks[index + 1..]),
                 (Hook::StretchEnd, _) => {
                     copied_end.take().into_iter().for_each(|end| self.edits.insert(end, "}}"))
                 }
@@ -75,16 +88,24 @@ impl<'a> Writer<'a> {
 
     /// `if (GUARD) { COPY } else {`, where `edit` adds the edits of the copy.
     fn copy(&mut self, stretch: &'a Stretch, span: &Span, edit: impl FnOnce(&mut Self)) -> Vec<u8> {
-        let (source, (guard, promises)) = (self.source, self.actions.guard(stretch));
-        let others = std::mem::take(self.edits);
+        let (guard, promises) = self.actions.guard(stretch);
         self.actions.copy = Some(stretch);
-        edit(self);
+        let copy = self.edited(span, edit);
         self.actions.copy = None;
-        let mut text = format!(" if ({guard}) {{{promises}").into_bytes();
+        let open = format!(" if ({guard}) {{{promises}");
+        let close = format!("{}}} else {{", self.line_marker(span.start));
+        [open.as_bytes(), &copy, close.as_bytes()].concat()
+    }
+
+    /// The text of `span`, with only the edits that `edit` adds.
+    pub(super) fn edited(&mut self, span: &Span, edit: impl FnOnce(&mut Self)) -> Vec<u8> {
+        let source = self.source;
+        let others = std::mem::take(self.edits);
+        edit(self);
         let [from, to] = [span.start, span.end].map(|offset| source.in_compilable(offset));
         let locate = |offset| source.in_compilable(offset);
+        let mut text = Vec::new();
         std::mem::replace(self.edits, others).apply(&source.compilable[..to], from, locate, None, &mut text);
-        text.extend(format!("{}}} else {{", self.line_marker(span.start)).bytes());
         text
     }
 
@@ -106,15 +127,15 @@ impl<'a> Writer<'a> {
     }
 
     /// The arguments with which a call leaves its site, if it has to.
-    fn site(&mut self, id: CallId) -> Option<String> {
+    pub(super) fn site(&mut self, id: CallId) -> Option<String> {
         let call: &Call =
             Some(&self.lowered.function.calls[id]).filter(|call| self.chains.needs_site(call))?;
         Some(format!("{}, {}ul, {}", self.callers(), Chains::sought(call), self.actions.number(id)))
     }
 
     /// What follows a line of vali's own at `offset`, so that the user's lines keep their numbers.
-    fn line_marker(&self, offset: usize) -> String {
-        format!("\n# {}\n", self.source.place(offset).1)
+    pub(super) fn line_marker(&self, offset: usize) -> String {
+        format!("\n# {}\n", self.source.presumed_place(offset).1)
     }
 
     /// Steps that are followed by a comma.
@@ -128,7 +149,7 @@ impl<'a> Writer<'a> {
         steps.iter().any(|steps| !steps.is_empty()).then(|| steps.map(|steps| self.leading(steps)))
     }
 
-    fn hook(&mut self, hook: &Hook) -> Option<()> {
+    pub(super) fn hook(&mut self, hook: &Hook) -> Option<()> {
         match hook {
             Hook::Statement { at, listed, block } => {
                 let probe = self.probe(*block)?;
@@ -148,7 +169,8 @@ impl<'a> Writer<'a> {
             }
             Hook::Site { span, call } => {
                 let site = self.site(*self.lowered.calls.get(call)?)?;
-                let guard = self.actions.at_run_time(&format!("(void)__vali_guard({site})"), "(void)0");
+                let guard = format!("(void)__vali_guard{}({site})", self.site_suffix);
+                let guard = self.actions.at_run_time(&guard, "(void)0");
                 self.edits.wrap(span, format!("({guard}, "), ")".into());
             }
             Hook::Thread { at, region, step } => {
@@ -240,9 +262,30 @@ impl<'a> Writer<'a> {
                     self.edits.replace(self.source.tokens[token].clone(), String::new());
                 }
             }
-            Hook::Entry(_) | Hook::Exit(_) | Hook::Dispatch { .. } | Hook::Stretch(_) | Hook::StretchEnd => {}
+            Hook::DryRun(dry_run) => self.dry_run(dry_run),
+            Hook::Entry(_)
+            | Hook::Exit(_)
+            | Hook::Dispatch { .. }
+            | Hook::Stretch(_)
+            | Hook::StretchEnd
+            | Hook::Tail(_) => {}
         }
         Some(())
+    }
+
+    /// Runs a loop's header for at most two iterations, with the probes of its body but not the body itself.
+    fn dry_run(&mut self, dry_run: &DryRun) {
+        let [entry, test, iteration, exit] =
+            [&dry_run.entry, &dry_run.test, &dry_run.iteration, &dry_run.exit].map(|blocks| {
+                let probes = blocks.iter().filter_map(|block| self.probe(*block));
+                String::from_iter(probes.map(|probe| probe + ";"))
+            });
+        let counter = dry_run.counter.as_ref().map(|name| format!("__typeof__({name}) {name};"));
+        let header = self.source.text(dry_run.header.clone()).iter();
+        let header = Vec::from_iter(header.map(|byte| if *byte == b'\n' { b' ' } else { *byte }));
+        let open = format!(" {{ int __vali_done = 0; {}{entry}", counter.unwrap_or_default());
+        let close = format!("{{ {test}{iteration} if (__vali_done++) break; }} {test}{exit} }}");
+        self.edits.insert(dry_run.at, [open.as_bytes(), &header, close.as_bytes()].concat());
     }
 
     /// It must end in a real computed `goto`: without one, compilers give different labels one address.
@@ -265,8 +308,8 @@ impl<'a> Writer<'a> {
                 after = self.actions.after_mpi(id);
             } else if let Some(site) = self.site(id) {
                 declarations = format!("struct __vali_call __vali_k{unique};");
-                before = format!("__vali_push(&__vali_k{unique}, {site}), ");
-                after.push(format!("__vali_pop(&__vali_k{unique})"));
+                before = format!("__vali_push{}(&__vali_k{unique}, {site}), ", self.site_suffix);
+                after.push(format!("__vali_pop{}(&__vali_k{unique})", self.site_suffix));
             }
         }
         after.extend(self.actions.steps(&[block]));

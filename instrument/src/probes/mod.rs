@@ -8,6 +8,7 @@ mod layout;
 mod marks;
 mod prelude;
 mod stretches;
+mod tail_calls;
 mod threads;
 mod words;
 
@@ -46,10 +47,17 @@ pub fn instrumented(
         true => stretches::choose(unit, &layouts),
         false => layouts.iter().map(|_| Default::default()).collect(),
     };
-    let mut shared = Shared { words: Words::default(), style, is_cxx: dialect.cxx > 0, paths: runtime.paths };
+    let mut shared = Shared {
+        words: Words::default(),
+        style,
+        is_cxx: dialect.cxx > 0,
+        paths: runtime.paths,
+        depth_tests: 0,
+    };
+    let endless = tail_calls::EndlessCalls::new(unit, lowered, is_tuned && dialect.optimizes);
     let mut edits = Edits::default();
     for (layout, stretches) in layouts.iter().zip(&stretches) {
-        hooks::write(source, Actions::new(layout, stretches, &mut shared), &chains, &mut edits);
+        hooks::write(source, Actions::new(layout, stretches, &mut shared), &chains, &endless, &mut edits);
     }
     let calls = unit.functions.iter().flat_map(|function| function.calls.iter());
     let wrapped = calls.filter_map(|call| call.mpi_function()).filter(|function| function.is_wrapped());

@@ -45,13 +45,22 @@ INLINE void __vali_push(struct __vali_call *__call, const struct __vali_call *__
 
 INLINE void __vali_pop(struct __vali_call *__call) { *__vali_pending() = __call->previous; }
 
+/* The `id` of a pending call that stands for a tail call. Its `caller` is that call itself. */
+enum { __vali_handed_over = 0x7fffffff };
+
 /* The call that entered a function of one of these names, if measured code made it directly. In C++,
  * calls among its arguments are still pending, so it may not be the latest. */
 static __inline__ __attribute__((__unused__, __no_sanitize_address__)) const struct __vali_call *
 __vali_entered(unsigned long __key, unsigned long __name) {
   struct __vali_call *__call = *__vali_pending();
-  const struct __vali_call *__caller = __call ? __call->caller : 0;
+  const struct __vali_call *__caller;
   int __left;
+  if (__builtin_expect(__call && __call->id == __vali_handed_over, 0) && __call->check == __vali_check(__call)) {
+    if (__call->callee == __key || __call->callee == __name)
+      return __call->callee = 0, __vali_pop(__call), __call->caller;
+    __call = __call->previous;
+  }
+  __caller = __call ? __call->caller : 0;
   for (__left = 64; __call && __left && __call->check == __vali_check(__call); __call = __call->previous, __left--) {
     if (__call->caller != __caller) break;
     if (__call->callee == __key || __call->callee == __name) return __call->callee = 0, __call;

@@ -55,17 +55,29 @@ pub fn text(source: &Source, unit: &Unit, runtime: &Runtime, shared: &Shared) ->
     own += &shared.words.tables();
     let (is_cxx, is_assembly) = (shared.is_cxx, shared.style == Style::Assembly);
     let has_threads = unit.functions.iter().any(|function| !function.constructs.is_empty());
+    let has_tail_calls = shared.depth_tests > 0;
     let helpers = [
         (include_str!("prelude.h"), true),
         (include_str!("marking.h"), true),
         (include_str!("detour.h"), is_assembly),
         (include_str!("guard.h"), is_cxx),
+        (include_str!("tail_calls.h"), has_tail_calls),
+        // The same guard, over the functions that hide its address.
+        (
+            &include_str!("guard.h")
+                .replace("__vali_guard", "__vali_guard_hidden")
+                .replace("__vali_push", "__vali_push_hidden")
+                .replace("__vali_pop", "__vali_pop_hidden"),
+            is_cxx && has_tail_calls,
+        ),
         (include_str!("threads.h"), has_threads),
         (include_str!("constructor.h"), true),
         (include_str!("races.h"), runtime.keeps_races),
     ];
     let helpers = String::from_iter(helpers.iter().filter(|(_, wanted)| *wanted).map(|(text, _)| *text))
         .replace("INLINE", "static __inline__ __attribute__((__always_inline__, __unused__))")
+        .replace("DEPTH_TESTS", &shared.depth_tests.to_string())
+        .replace("NOESCAPE", if source.dialect.is_clang { "__attribute__((__noescape__))" } else { "" })
         .replace("BOOL", if is_cxx { "bool" } else { "_Bool" })
         .replace("MISS_ATTRIBUTES", if is_assembly { ", __target__(\"general-regs-only\")" } else { "" })
         // gcc sees that two calls give the same value, and clang that two pieces of assembly do.

@@ -1,0 +1,79 @@
+//! Sources that get no probes. Each gets a note: an object with no code, whose model names it in reports.
+
+use std::fs;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+use anyhow::{Context, Result, ensure};
+
+use super::arguments::{Argument, Role};
+use super::object::{Build, Object, is_bitcode};
+use super::{Language, compiler, interruption};
+use crate::front::canonical;
+
+/// Why vali can't measure an input, if that is source code.
+pub fn reason(argument: &Argument) -> Option<&'static str> {
+    if argument.role != Role::Input {
+        return None;
+    }
+    let kind = argument.language.as_deref().or(argument.path().extension())?.to_str()?.to_ascii_lowercase();
+    Some(match &*kind {
+        "i" | "ii" | "cpp-output" | "c++-cpp-output" => "it is preprocessed already",
+        "s" | "sx" | "assembler" | "assembler-with-cpp" => "it is assembly",
+        "f" | "for" | "ftn" | "fpp" | "f77" | "f90" | "f95" | "f03" | "f08" => "it is Fortran",
+        "f77-cpp-input" | "f95-cpp-input" => "it is Fortran",
+        "cu" | "cuda" | "hip" | "m" | "mm" | "objective-c" | "objective-c++" => "it is neither C nor C++",
+        "c" | "cc" | "cpp" | "cxx" | "c++" if is_pipe(argument) => {
+            "it comes from a pipe, which can be read only once"
+        }
+        _ => return None,
+    })
+}
+
+fn is_pipe(argument: &Argument) -> bool {
+    fs::metadata(argument.path()).is_ok_and(|metadata| metadata.file_type().is_fifo())
+}
+
+pub fn is_piped_source(argument: &Argument) -> bool {
+    reason(argument).is_some() && is_pipe(argument)
+}
+
+impl Build<'_> {
+    /// Compiles one input of a link command to `object`, without probes and with its diagnostics.
+    pub fn compile_plain(&self, source: &Argument, object: &Path) -> Result<ExitStatus> {
+        let mut command = self.compiler.command();
+        command.args(self.arguments.words(&[Role::General, Role::Preprocessor, Role::Report]));
+        command.args(source.language.iter().flat_map(|language| ["-x".as_ref(), language.as_os_str()]));
+        command.arg("-c").arg(source.path()).arg("-o").arg(object);
+        let child = interruption::unless_interrupted(|| command.spawn());
+        Ok(child.with_context(|| self.compiler.not_found())?.wait()?)
+    }
+
+    /// Compiles the note for `source` in `folder`. There is none if the user's filters leave `source` out.
+    pub fn note(&self, source: &Path, reason: &str, folder: &Path) -> Option<Object> {
+        let name = if source.is_file() { canonical(source) } else { std::path::absolute(source).ok()? };
+        if !self.selection.measures(&name) {
+            return None;
+        }
+        let empty = folder.join("note.c");
+        interruption::unless_interrupted(|| fs::create_dir_all(folder).and_then(|()| fs::write(&empty, "")))
+            .ok()?;
+        let build = Build { input: None, writes_dependencies: false, ..*self };
+        // Options such as `-std=c++17` suit only one of the two languages.
+        let compile = |language| build.object_without_code(&empty, language, folder, &name, reason).ok();
+        compile(Language::C).or_else(|| compile(Language::Cxx))
+    }
+}
+
+/// Adds `note` to the plain object at `output`. That stays as it is if the two can't be joined.
+pub fn attach(note: &Object, output: &Path) -> Result<()> {
+    let has_bitcode = is_bitcode(&fs::read(output)?) || is_bitcode(&fs::read(&note.path)?);
+    ensure!(!has_bitcode, "it is compiled for link-time optimisation");
+    let joined = note.path.with_file_name("joined.o");
+    let mut linker = Command::new("ld");
+    linker.arg("-r").arg(std::path::absolute(output)?).arg(&note.path).arg("-o").arg(&joined);
+    let linked = compiler::output_of(&mut linker)?;
+    ensure!(linked.status.success(), "{}", compiler::complaint(&linked));
+    Ok(super::object::replace(output, &joined)?)
+}

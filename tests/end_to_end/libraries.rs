@@ -1,0 +1,96 @@
+//! What a library requires does not depend on the tests that happen to exist.
+
+use std::collections::HashSet;
+
+use vali_elem::{Element, Pcfg, Rounds, Side, View, criteria};
+use vali_exec::Executable;
+use vali_model::{Program, Unit, UnitHash};
+
+use crate::support::*;
+
+const LIBRARY: &str = "#include <mpi.h>
+int is_enabled = 0;
+static void pass(int peer, int tag) { MPI_Send(&peer, 1, MPI_INT, peer, tag, MPI_COMM_WORLD); }
+void untested(int peer) { pass(peer, 9); }
+void send_all(int peer, int count) {
+  for (int i = 0; i < count; i++) MPI_Send(&i, 1, MPI_INT, peer, 1, MPI_COMM_WORLD);
+  if (is_enabled) MPI_Send(&peer, 1, MPI_INT, peer, 2, MPI_COMM_WORLD);
+}
+void take(int peer) { MPI_Recv(&peer, 1, MPI_INT, peer, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE); }
+";
+
+fn test_calling(calls: &str) -> String {
+    format!(
+        "#include <mpi.h>\nvoid untested(int), send_all(int, int), take(int);\nint main(void) {{\nint rank;\n\
+         MPI_Init(0, 0);\nMPI_Comm_rank(MPI_COMM_WORLD, &rank);\n{calls}\nreturn MPI_Finalize();\n}}\n"
+    )
+}
+
+/// Each send that is required and not infeasible, as its line and rank, and whether it has a caller.
+fn open_sends(program: &Program, ranks: Option<u32>) -> Vec<(u32, Option<u32>, bool)> {
+    let pcfg = Pcfg::new(program, View { ranks, ..View::default() }, &HashSet::new()).unwrap();
+    let describe = |(element, _): (Element, Rounds)| {
+        let Element::Site { side: Side::Send, end } = element else { return None };
+        let line = end.site.call.get(program).place.line;
+        (!pcfg.open(&element).is_empty()).then_some((
+            line,
+            end.rank.map(|rank| rank.0),
+            end.site.via[0].is_some(),
+        ))
+    };
+    let mut sends =
+        Vec::from_iter(criteria::named("all-nodes-s").unwrap().required(&pcfg).filter_map(describe));
+    sends.sort_unstable();
+    sends
+}
+
+#[test]
+fn an_image_without_main_undoes_what_one_test_proves() {
+    let project = Project::new(MPICH);
+    project.write("library.c", LIBRARY);
+    project.build("test", &test_calling("if (rank == 0) send_all(1, 1); else take(0);"), "library.c");
+    let units = Executable::open(project.path("test").as_os_str()).unwrap().units().unwrap();
+    let whole: Vec<(UnitHash, &Unit)> = units.iter().map(|(hash, unit)| (*hash, unit)).collect();
+    let library =
+        Vec::from_iter(whole.iter().copied().filter(|(_, unit)| unit.source.ends_with("library.c")));
+
+    // A closed program keeps its proof about line 7, but `untested` may yet be called.
+    let closed = Program::link(std::slice::from_ref(&whole));
+    assert_eq!(open_sends(&closed, None), [(3, None, true), (6, None, true)]);
+
+    // Each send is required once on each rank: through the test's call if that rank makes one.
+    let open = Program::link(&[whole, library]);
+    assert_eq!(open_sends(&open, None), [(3, None, true), (6, None, true), (7, None, true)]);
+    let on_each_rank = |line| [(line, Some(0), true), (line, Some(1), line == 3)];
+    assert_eq!(open_sends(&open, Some(2)), [3, 6, 7].map(on_each_rank).concat());
+    for ranks in [None, Some(2)] {
+        let pcfg = Pcfg::new(&open, View { ranks, ..View::default() }, &HashSet::new()).unwrap();
+        let events = Vec::from_iter(criteria::named("all-events-s-loop").unwrap().required(&pcfg));
+        assert!(!events.is_empty() && events.iter().all(|(event, last)| pcfg.open(event).contains(*last)));
+        for (send, receive) in &pcfg.sync_edges {
+            assert!(
+                pcfg.ends.contains_key(&(Side::Send, *send))
+                    && pcfg.ends.contains_key(&(Side::Receive, *receive))
+            );
+        }
+    }
+}
+
+#[test]
+fn an_exported_send_is_uncovered_until_some_test_runs_it() {
+    let project = Project::new(MPICH);
+    project.write(
+        "library.c",
+        "#include <mpi.h>\nvoid untested(int peer) { MPI_Send(0, 0, MPI_INT, peer, 0, MPI_COMM_WORLD); }\n",
+    );
+    project.sh("vali-cc -c library.c");
+    project.build("first", &test_calling(""), "library.o");
+    let calls =
+        "if (rank) untested(0); else MPI_Recv(0, 0, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);";
+    project.build("second", &test_calling(calls), "library.o");
+    let gate = "vali report --fail-under all-nodes-s=100";
+    project.try_sh(&format!("vali run -n 1 --timeout 60 -- ./first; {gate}")).exits(1);
+    project.sh("vali run -n 2 --timeout 60 -- ./second");
+    assert_eq!(counts(&project.json("report"), "all-nodes-s").0, 1);
+    project.sh(gate);
+}
