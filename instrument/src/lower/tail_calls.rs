@@ -26,6 +26,8 @@ pub struct TailStatement {
 #[derive(Clone, Debug)]
 pub struct TailCall {
     pub span: Span,
+    /// With the sums and products around it, which a compiler can work out ahead of the call.
+    pub with_arithmetic: Span,
     /// The key of its function. There is none for a call that is virtual or by pointer.
     pub callee: Option<String>,
     /// Its scalar arguments that make calls themselves.
@@ -144,7 +146,11 @@ fn add_calls(value: &Tree, calls: &mut Vec<TailCall>) {
         (Kind::Binary(BinaryOp::Add | BinaryOp::Mul | BinaryOp::Sub), [a, b])
             if has_call(a) != has_call(b) =>
         {
-            add_calls(if has_call(a) { a } else { b }, calls)
+            let operand = if has_call(a) { a } else { b };
+            add_calls(operand, calls);
+            if let Some(call) = calls.last_mut().filter(|call| call.with_arithmetic == operand.bare().span) {
+                call.with_arithmetic = value.span.clone();
+            }
         }
         (Kind::Call, [_, arguments @ ..]) => {
             let callee = value.callee();
@@ -163,6 +169,7 @@ fn add_calls(value: &Tree, calls: &mut Vec<TailCall>) {
                 arguments.iter().filter(is_scalar).filter(|argument| may_move && has_call(argument));
             calls.push(TailCall {
                 span: value.span.clone(),
+                with_arithmetic: value.span.clone(),
                 callee: callee
                     .filter(|callee| callee.dispatch != Dispatch::Virtual)
                     .map(|callee| callee.key.clone()),

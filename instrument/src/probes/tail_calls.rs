@@ -102,7 +102,7 @@ impl Writer<'_> {
             // Under `musttail`, the call must stay as it is written.
             [call] if tail.required_by.is_some() || is_straight => {
                 preparation = writer.prepare_jump(call, &hooks);
-                writer.add_outside(&call.span, &hooks, call);
+                writer.add_outside(&tail.span, &hooks, call);
             }
             calls => writer.add_jumps(calls, &hooks),
         });
@@ -130,7 +130,7 @@ impl Writer<'_> {
         let moved = if self.site_of(call, hooks).is_some() { &call.calling_arguments[..] } else { &[] };
         for hook in hooks.iter().filter(|hook| !follows(hook, call)) {
             let Some(place) = expression(hook).filter(|place| encloses(span, place)) else { continue };
-            if *place != call.span && !moved.iter().any(|argument| encloses(argument, place)) {
+            if *place != call.with_arithmetic && !moved.iter().any(|argument| encloses(argument, place)) {
                 self.hook(hook);
             }
         }
@@ -146,9 +146,9 @@ impl Writer<'_> {
         }
         for call in calls {
             let mut preparation = Vec::new();
-            let jump = self.edited(&call.span, |writer| {
+            let jump = self.edited(&call.with_arithmetic, |writer| {
                 preparation = writer.prepare_jump(call, hooks);
-                writer.add_outside(&call.span, hooks, call);
+                writer.add_outside(&call.with_arithmetic, hooks, call);
             });
             // A comma keeps a reference that the call returns, which a block would not.
             let (open, close) = if preparation.is_empty() {
@@ -159,9 +159,9 @@ impl Writer<'_> {
                 ([b"({", &preparation[..]].concat(), ";})")
             };
             let choice = format!("({} ? ", self.is_deep());
-            let rest = format!("{close} :{}", self.line_marker(call.span.start));
+            let rest = format!("{close} :{}", self.line_marker(call.with_arithmetic.start));
             self.edits.wrap(
-                &call.span,
+                &call.with_arithmetic,
                 [choice.as_bytes(), &open, &jump, rest.as_bytes()].concat(),
                 ")".into(),
             );
