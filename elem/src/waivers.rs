@@ -47,6 +47,8 @@ pub struct Named {
 /// A waiver is known by its position in `all`.
 #[derive(Debug, Default)]
 pub struct Waivers {
+    /// The files whose comments are left out, since their code has moved after the build.
+    pub moved_files: BTreeSet<String>,
     pub all: Vec<Waiver>,
     /// Reports make the ids, so they fill this in.
     pub named: HashMap<Element, Vec<Named>>,

@@ -149,7 +149,11 @@ impl Translation {
         let (source, declarations) = (&self.source, &self.declarations);
         let functions = Vec::from_iter(lowered.iter().map(|lowered| lowered.function.clone()));
         let files = BTreeSet::from_iter(functions.iter().map(|function| &function.files[0]));
-        let version = |file: &String| Some((file.clone(), Unit::version(&std::fs::read(file).ok()?)));
+        let texts = Vec::from_iter(
+            files.into_iter().filter_map(|file| Some((file.clone(), std::fs::read(file).ok()?))),
+        );
+        let hashes =
+            |hash: fn(&[u8]) -> u64| texts.iter().map(|(file, text)| (file.clone(), hash(text))).collect();
         let unseen = self.unmeasured().map(|definition| &definition.span).chain(&declarations.initializers);
         let mut pointed_to = linkage::called_unseen(declarations);
         pointed_to.extend(unseen.flat_map(|span| source.names(span)));
@@ -177,7 +181,8 @@ impl Translation {
             mpi: self.mpi,
             candidates: linkage::candidates(declarations, &functions),
             declaratives: self.declaratives(),
-            versions: files.into_iter().filter_map(version).collect(),
+            layouts: hashes(vali_model::source_text::layout),
+            versions: hashes(Unit::version),
             functions,
         }
     }

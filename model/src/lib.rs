@@ -13,6 +13,7 @@ mod openmp;
 mod program;
 mod reaching;
 mod soundness;
+pub mod source_text;
 mod unit;
 
 pub use expr::{BinaryOp, Effect, Expr, Slot};

@@ -49,6 +49,8 @@ pub struct Program {
     pub skipped: BTreeSet<Skipped>,
     /// The files that have changed since any of it was compiled.
     pub edited: BTreeSet<String>,
+    /// See [`Unit::layouts`].
+    pub layouts: BTreeMap<String, u64>,
     file_ids: Table<FunctionId, Vec<FileId>>,
     by_fingerprint: HashMap<u64, FunctionId>,
 }
@@ -95,6 +97,10 @@ impl Program {
                 .iter()
                 .filter(|(file, own)| sources.get(**file).is_some_and(|now| now != *own))
                 .map(|(file, _)| file.to_string())
+                .collect(),
+            layouts: units()
+                .flat_map(|unit| unit.layouts.iter().filter(move |(file, _)| counts(unit, file)))
+                .map(|(file, layout)| (file.clone(), *layout))
                 .collect(),
             images: Vec::new(),
         };

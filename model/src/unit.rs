@@ -30,6 +30,9 @@ pub struct Unit {
     /// For each call that a template leaves open, the keys of the declared functions that fit it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub candidates: BTreeMap<String, Vec<String>>,
+    /// The [`crate::source_text::layout`] of each file that has a version.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub layouts: BTreeMap<String, u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub declaratives: Vec<Declarative>,
     /// The [`Unit::version`] of each file that defines one of its functions.

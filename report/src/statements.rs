@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use vali_model::source_text::{is_word, token_length};
+
 #[derive(Debug, Default)]
 pub struct Statement {
     /// Its lines, without those of the blocks inside it.
@@ -16,44 +18,6 @@ pub struct Statement {
 struct Token<'a> {
     text: &'a [u8],
     lines: Range<u32>,
-}
-
-fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)
-}
-
-/// The length of `text` up to and with the first `end` that starts at or after `from`.
-fn length_through(text: &[u8], from: usize, end: &[u8]) -> usize {
-    let found = text[from..].windows(end.len()).position(|window| window == end);
-    found.map_or(text.len(), |at| from + at + end.len())
-}
-
-/// The length of the word, literal, comment, escaped line break or other byte that `text` starts with.
-fn token_length(text: &[u8]) -> usize {
-    match text {
-        [b'/', b'*', ..] => length_through(text, 2, b"*/"),
-        [b'/', b'/', ..] => text.iter().take_while(|byte| **byte != b'\n').count(),
-        [b'\\', b'\n', ..] => 2,
-        [b'\\', b'\r', b'\n', ..] => 3,
-        [quote @ (b'"' | b'\''), ..] => {
-            let mut length = 1;
-            while text.get(length).is_some_and(|byte| byte != quote && *byte != b'\n') {
-                length += if text[length] == b'\\' { token_length(&text[length..]).max(2) } else { 1 };
-            }
-            (length + usize::from(text.get(length) == Some(quote))).min(text.len())
-        }
-        [b'0'..=b'9', ..] => text.iter().take_while(|byte| is_word(**byte) || **byte == b'\'').count(),
-        [first, ..] if is_word(*first) => {
-            let length = text.iter().take_while(|byte| is_word(**byte)).count();
-            let is_raw = matches!(&text[..length], b"R" | b"LR" | b"uR" | b"UR" | b"u8R");
-            let rest = text[length..].strip_prefix(b"\"").filter(|_| is_raw).unwrap_or_default();
-            match rest.iter().take(17).position(|byte| *byte == b'(') {
-                Some(open) => length_through(text, length + 1, &[b")", &rest[..open], b"\""].concat()),
-                None => length,
-            }
-        }
-        _ => 1,
-    }
 }
 
 /// The tokens of the code, and the lines of each preprocessor directive.

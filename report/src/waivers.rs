@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::Serialize;
 use vali_elem::{Element, Family, Named, Pcfg, Rounds, View, Waiver, Waivers, criteria};
 use vali_eval::{Status, Tally};
+use vali_model::{Program, source_text};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::lookup::Lookup;
@@ -34,9 +35,20 @@ pub(crate) fn shape(names: &Names, element: &Element) -> String {
     format!("{:08x}", xxh3_64(&Vec::from_iter(numbers.concat().into_iter().flat_map(u32::to_le_bytes))) >> 32)
 }
 
+/// Whether the code in `file` may be on other lines than in the build, so that its comments would name others.
+fn has_moved_code(program: &Program, file: &str) -> bool {
+    let layout = || std::fs::read(file).ok().map(|text| source_text::layout(&text));
+    program.edited.contains(file) && program.layouts.get(file).is_none_or(|built| layout() != Some(*built))
+}
+
 /// `pcfg` with these waivers, and with the elements that their ids name.
-pub fn with_waivers(mut pcfg: Pcfg, all: Vec<Waiver>) -> Pcfg {
+pub fn with_waivers(mut pcfg: Pcfg, mut all: Vec<Waiver>) -> Pcfg {
+    let origin = |waiver: &Waiver| waiver.origin.0.to_string_lossy().into_owned();
+    let mut moved_files = BTreeSet::from_iter(all.iter().map(origin));
+    moved_files.retain(|file| has_moved_code(pcfg.program, file));
+    all.retain(|waiver| !moved_files.contains(&origin(waiver)));
     let mut waivers = Waivers::new(pcfg.program, all);
+    waivers.moved_files = moved_files;
     let wanted = HashSet::from_iter(waivers.all.iter().flat_map(|waiver| &waiver.ids).copied());
     if !wanted.is_empty() {
         let names = &Names::new(pcfg.program, Path::new("."));
@@ -174,7 +186,7 @@ fn some_of(ids: &BTreeSet<u64>) -> String {
 pub(crate) fn audit(evidence: &Evidence, names: &Names) -> (Vec<Audited>, Vec<String>) {
     let pcfg = evidence.pcfg;
     let elsewhere = LazyCell::new(|| matching_elsewhere(pcfg));
-    let (mut audited, mut warnings, mut edited) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let (mut audited, mut warnings) = (Vec::new(), Vec::new());
     for (index, (waiver, usage)) in pcfg.waivers.all.iter().zip(usages(evidence)).enumerate() {
         let Usage { all, code, found, covered } = usage;
         let is_foreign =
@@ -216,7 +228,6 @@ pub(crate) fn audit(evidence: &Evidence, names: &Names) -> (Vec<Audited>, Vec<St
         let (path, line) = (waiver.origin.0.to_string_lossy(), waiver.origin.1);
         let file = names.path(&path);
         warnings.extend(complaints.iter().map(|(_, text)| format!("{file}:{line}: the waiver {text}")));
-        edited.extend(pcfg.program.edited.contains(&*path).then(|| file.clone()));
         let state = match complaints.first() {
             Some((state, _)) => *state,
             None if is_empty => State::Elsewhere,
@@ -232,8 +243,11 @@ pub(crate) fn audit(evidence: &Evidence, names: &Names) -> (Vec<Audited>, Vec<St
             covered: all.covered,
         });
     }
-    let moved = |file| {
-        format!("the waivers in {file} may be on other lines than in the build; build and run it again")
+    let moved = |file: &String| {
+        let file = names.path(file);
+        format!(
+            "the waivers in {file} may be on other lines than in the build, so they waive nothing; build it again"
+        )
     };
-    (audited, edited.into_iter().map(moved).chain(warnings).collect())
+    (audited, pcfg.waivers.moved_files.iter().map(moved).chain(warnings).collect())
 }

@@ -37,3 +37,16 @@ fn reports_name_the_sources_that_get_no_probes() {
         assert_eq!(counts(&report, "lines"), (1, 1));
     }
 }
+
+#[test]
+fn reports_name_the_branches_of_a_member_initializer() {
+    let source = "struct Size {\nint value;\nSize(int given) : value(given < 0 ? 0 : given) {}\n};\n\
+                  int main(int argc, char **) { return Size(-argc).value; }\n";
+    let project = Project::new(MPICH);
+    project.build_cxx("size", source, "");
+    let report = project.sh("./size; vali report").stdout;
+    assert!(
+        report.contains("size.cpp:3: a statement of `Size::Size`: no probe can go into the branches"),
+        "{report}"
+    );
+}

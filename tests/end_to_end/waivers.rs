@@ -66,8 +66,12 @@ fn comments_waive_in_every_format_until_a_run_covers_them() {
     assert_eq!(states(&project.json("report")), ["covered"; 3]);
     assert_eq!(waived(&project, "report", "lines"), set([]));
 
+    // A comment that moves no code needs no new build. One that does would shift the waivers below it.
+    project.sh("sed -i '1s|$| // A remark.|' waived.c");
+    assert_eq!(states(&project.json("report")), ["covered"; 3]);
     let warnings = project.sh("sed -i '1i // A new line.' waived.c; vali elem waived").stderr;
     assert!(warnings.contains("the waivers in waived.c may be on other lines"), "{warnings}");
+    assert_eq!(waived(&project, "elem waived", "lines"), set([]));
 }
 
 #[test]

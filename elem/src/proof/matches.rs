@@ -19,9 +19,11 @@ pub type Edges = Map<(End, End), [Open; 3]>;
 /// A usage, by its script and its number there.
 pub type At = (usize, usize);
 
-/// Whether a source may be `MPI_ANY_SOURCE`, if `equals` compares it.
+/// Whether a source may be `MPI_ANY_SOURCE`, if `equals` compares it. One that is computed from the side of
+/// a cube is taken not to get there by accident.
 pub fn is_wild(source: Int, mpi: MpiConstants, equals: impl Fn(Int, Int) -> Truth) -> bool {
-    equals(source, Int::of(mpi.any_source)) != Truth::No
+    !source.form().is_some_and(|form| form.has_powers())
+        && equals(source, Int::of(mpi.any_source)) != Truth::No
 }
 
 pub fn are_numbered(send: Envelope, receive: Envelope) -> Option<Comm> {

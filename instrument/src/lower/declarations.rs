@@ -102,7 +102,7 @@ impl Builder<'_> {
             self.context.is_cxx() && init.all().any(|part| matches!(part.kind, Kind::Call | Kind::Operation))
         };
         if let Some(initializer) = initializer.filter(runs) {
-            self.opaque(initializer)?;
+            self.opaque_initializer(initializer)?;
         }
         for part in tree.all() {
             match &part.kind {

@@ -5,6 +5,7 @@ use vali_model::mpi;
 
 use super::Builder;
 use super::blocks::AccessKind;
+use super::vector_loops::is_branch;
 use crate::front::tree::{Kind, Tree, UnaryOp};
 
 impl Builder<'_> {
@@ -14,6 +15,21 @@ impl Builder<'_> {
             Some(jump) => bail!("no probe can go into the expression at line {}", self.place(jump).line),
             None => Ok(()),
         }
+    }
+
+    /// The same for an initializer that runs, and whose branches are therefore reported as not measured.
+    pub(super) fn opaque_initializer(&mut self, tree: &Tree) -> Result<()> {
+        let mut stack = vec![tree];
+        while let Some(part) = stack.pop() {
+            if is_branch(part) && !part.is_literal() {
+                self.left_out
+                    .push((part.span.start, "no probe can go into the branches of this initializer".into()));
+                break;
+            } else if !matches!(part.kind, Kind::Lambda { .. } | Kind::Inert(_)) {
+                stack.extend(&part.children);
+            }
+        }
+        self.opaque(tree)
     }
 
     /// For a statement that surely runs, and that jumps only within itself.

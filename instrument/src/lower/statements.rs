@@ -76,7 +76,7 @@ impl Builder<'_> {
         for initializer in &definition.initializers {
             self.line(initializer.span.start);
             self.bind(initializer);
-            self.opaque(initializer)?;
+            self.opaque_initializer(initializer)?;
             self.initialize_member(definition, initializer);
         }
         self.may_throw = false;

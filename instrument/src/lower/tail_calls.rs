@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
+use vali_model::BinaryOp;
+
 use super::blocks::Hook;
 use super::{Builder, stretches};
 use crate::front::lexer::Span;
 use crate::front::tree::{Dispatch, Kind, Tree, Type};
 use crate::front::{Definition, Source};
-use vali_model::BinaryOp;
 
 /// A statement after which the function only returns.
 #[derive(Clone, Debug)]
@@ -46,15 +47,31 @@ enum Next<'t> {
 /// Finds the starts of the statements that are followed by nothing but a `return`, each with its text.
 pub struct Exits<'a> {
     source: &'a Source,
+    body: &'a Tree,
     found: Vec<(usize, String)>,
 }
 
 impl<'a> Exits<'a> {
-    pub fn find(source: &'a Source, definition: &Definition, body: &Tree) -> Vec<(usize, String)> {
-        let mut exits = Exits { source, found: Vec::new() };
+    pub fn find(source: &'a Source, definition: &Definition, body: &'a Tree) -> Vec<(usize, String)> {
+        let mut exits = Exits { source, body, found: Vec::new() };
         let end = if definition.result == Type::Void { Next::Return(None) } else { Next::Other };
         exits.visit(body, end, Next::Other);
         exits.found
+    }
+
+    /// Whether a destructor or a clean-up function may change a local on the way to its `return`.
+    fn may_change_later(&self, declared: usize) -> bool {
+        let is_it =
+            |tree: &Tree| matches!(&tree.kind, Kind::Variable(variable) if variable.declared == declared);
+        let hands_it_on = |tree: &Tree| match tree.kind {
+            Kind::Lambda { .. } | Kind::Hidden => true,
+            Kind::Cast if !tree.writable => false,
+            Kind::Assign(_) => tree.children[1..].iter().any(is_it),
+            Kind::Return => false,
+            _ => tree.children.iter().any(is_it),
+        };
+        let has_clean_up = self.source.names(&self.body.span).any(|name| name.trim_matches('_') == "cleanup");
+        has_clean_up || (self.source.dialect.cxx > 0 && self.body.all().any(hands_it_on))
     }
 
     /// `after_break` is what follows the innermost loop or `switch`.
@@ -89,7 +106,9 @@ impl<'a> Exits<'a> {
                     self.found.push((tree.span.start, "return;".into()))
                 }
                 Next::Return(Some(Tree { kind: Kind::Variable(result), .. })) => {
-                    if assignment(tree).is_some_and(|(target, _)| target == result.declared) {
+                    if assignment(tree).is_some_and(|(target, _)| target == result.declared)
+                        && !self.may_change_later(result.declared)
+                    {
                         self.found.push((tree.span.start, format!("return {};", result.name)));
                     }
                 }
@@ -156,7 +175,8 @@ fn add_calls(value: &Tree, calls: &mut Vec<TailCall>) {
             let callee = value.callee();
             let is_written =
                 |dispatch| matches!(dispatch, Dispatch::Direct | Dispatch::Virtual | Dispatch::Open);
-            if callee.is_some_and(|callee| callee.foreign || !is_written(callee.dispatch)) {
+            if callee.is_some_and(|callee| callee.foreign || callee.no_return || !is_written(callee.dispatch))
+            {
                 return;
             }
             let is_scalar = |argument: &&Tree| {

@@ -27,6 +27,10 @@ impl Form {
         (self == Form::of(self.0[0])).then_some(self.0[0])
     }
 
+    pub fn has_powers(self) -> bool {
+        self.0[T..] != [0; 3]
+    }
+
     pub fn bounds(self) -> (i128, i128) {
         let sum = |pick: fn(i32, i32) -> i32| {
             self.0[1..].iter().map(|factor| i128::from(pick(*factor, 0))).sum::<i128>()
