@@ -59,6 +59,23 @@ pub fn attributed(source: &Source) -> BTreeSet<String> {
     names
 }
 
+/// The words in the text of inline assembly, which may change a global or call a function by its symbol.
+pub fn in_assembly(source: &Source) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    let is_keyword = |index: &usize| matches!(source.token(*index), b"asm" | b"__asm" | b"__asm__");
+    for keyword in (0..source.tokens.len()).filter(is_keyword) {
+        let after = (keyword..source.tokens.len()).map(|index| source.token(index));
+        for string in
+            after.take_while(|token| !matches!(*token, b":" | b";")).filter(|token| token[0] == b'"')
+        {
+            let text = String::from_utf8_lossy(string).replace("\\n", " ").replace("\\t", " ");
+            let words = text.split(|letter: char| letter != '_' && !letter.is_alphanumeric());
+            names.extend(words.filter(|word| !word.is_empty()).map(String::from));
+        }
+    }
+    names
+}
+
 /// The names in template arguments. A template may change a global that it gets by pointer or reference.
 pub fn in_template_arguments(source: &Source, declarations: &Declarations) -> BTreeSet<String> {
     let mut names = BTreeSet::new();

@@ -159,6 +159,7 @@ impl Translation {
         pointed_to.extend(unseen.flat_map(|span| source.names(span)));
         pointed_to.extend(lowered.iter().flat_map(|lowered| &lowered.exposed).cloned());
         pointed_to.extend(linkage::attributed(source));
+        pointed_to.extend(linkage::in_assembly(source));
         let mut exposed = linkage::mentioned(source, declarations, lowered);
         exposed.extend(linkage::in_template_arguments(source, declarations));
         exposed.extend(linkage::unseen_mpi(source, lowered));

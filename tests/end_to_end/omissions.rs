@@ -28,8 +28,8 @@ fn reports_name_the_sources_that_get_no_probes() {
         project.write("main.c", "int one(void), two(void);\nint main(void) { return one() + two() - 3; }\n");
         project.write("one.i", "int one(void) { return 1; }\n");
         project.write("data.s", ".section .note.GNU-stack,\"\",@progbits\n");
-        project.sh("vali-cc -c one.i; mkfifo two.c; echo 'int two(void) { return 2; }' > two.c &
-            timeout 60 vali-cc two.c main.c one.o data.s -o main; ./main");
+        project.sh("vali-cc -c one.i; vali-cc -flto -c data.s; mkfifo two.c; echo 'int two(void) { return 2; }' > two.c &
+            timeout 60 vali-cc two.c main.c one.o data.o -o main; ./main");
         let report = project.json("report");
         let files =
             report["not_measured"].as_array().unwrap().iter().filter_map(|note| note["file"].as_str());

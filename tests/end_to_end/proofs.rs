@@ -256,6 +256,10 @@ fn nothing_is_proved_of_a_value_that_changes_under_another_name() {
     let exchange = |tag: &str| format!("if (!rank) SEND(1, {tag}); /* @send */\nelse RECV(0, 2); /* @two */");
     for source in [
         program(constructor, &exchange("tag")),
+        program(
+            "int tag = 1;\nextern int other __asm__(\"tag\");",
+            &format!("other = 2;\n{}", exchange("tag")),
+        ),
         program(derived, &format!("struct derived d;\nd.tag = 1;\nset(&d.base);\n{}", exchange("d.tag"))),
     ] {
         let built = Built::new(MPICH, source);
@@ -391,12 +395,15 @@ fn nothing_is_proved_of_what_a_template_argument_points_to() {
         template <int *To> struct Setter { void set() { *To = 2; } };
         using SetsC = Setter<&c>;
         template <int *To = &d> void preset() { *To = 2; }
-        template <Box &To> void fill() { To.tag = 2; }";
+        template <Box &To> void fill() { To.tag = 2; }
+        struct Pair { double first; int tag; };
+        template <class T> T *around(double &field) { return reinterpret_cast<T *>(&field); }";
     let changes = [
         ("point<&a>();", "a"),
         ("refer<b>();", "b"),
         ("SetsC().set();", "c"),
         ("preset();", "d"),
+        ("Pair pair; pair.tag = 1; around<Pair>(pair.first)->tag = 2;", "pair.tag"),
         ("box.tag = 1; fill<box>();", "box.tag"),
     ];
     assert_changes_are_seen(before, &changes, true);

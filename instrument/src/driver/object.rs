@@ -137,6 +137,8 @@ impl Build<'_> {
     ) -> Result<Object> {
         // A header that the command forces in would define its variables a second time.
         let general = self.arguments.0.iter().filter(|argument| argument.role == Role::General);
+        // The linker could not join code for link-time optimisation with an ordinary object.
+        let general = general.filter(|argument| argument.value_of("-flto").is_none());
         let build = Build { arguments: &Arguments(general.cloned().collect()), ..*self };
         let (source, _) = build.preprocess(empty, language, folder)?;
         let runtime = shim::runtime(self.compiler, self.arguments, None)?;

@@ -68,8 +68,11 @@ impl Build<'_> {
 
 /// Adds `note` to the plain object at `output`. That stays as it is if the two can't be joined.
 pub fn attach(note: &Object, output: &Path) -> Result<()> {
-    let has_bitcode = is_bitcode(&fs::read(output)?) || is_bitcode(&fs::read(&note.path)?);
-    ensure!(!has_bitcode, "it is compiled for link-time optimisation");
+    for object in [output, &note.path] {
+        let bytes = fs::read(object)?;
+        let is_for_gcc_lto = bytes.windows(9).any(|name| name == b".gnu.lto_");
+        ensure!(!is_for_gcc_lto && !is_bitcode(&bytes), "it is compiled for link-time optimisation");
+    }
     let joined = note.path.with_file_name("joined.o");
     let mut linker = Command::new("ld");
     linker.arg("-r").arg(std::path::absolute(output)?).arg(&note.path).arg("-o").arg(&joined);

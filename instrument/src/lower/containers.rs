@@ -4,19 +4,27 @@ use vali_model::BinaryOp;
 
 use super::Builder;
 use super::library::{self, Treatment};
+use crate::front::Source;
 use crate::front::tree::{Kind, Tree, Type, UnaryOp};
 
 /// Whether `tree` makes a pointer to integers or a struct out of something else, or moves a pointer to
 /// one by bytes.
-fn reinterprets(tree: &Tree) -> bool {
+fn reinterprets(source: &Source, tree: &Tree) -> bool {
     match (&tree.kind, &tree.children[..]) {
+        // In a template, its type may not show that it leads to a struct.
+        (Kind::Cast, _) if source.token(source.token_from(tree.span.start)) == b"reinterpret_cast" => true,
         (Kind::Cast, [.., operand]) if tree.same_inside().is_none() => {
             let is_allocation = operand.bare().callee().is_some_and(|callee| {
                 callee.foreign && matches!(&*callee.name, "malloc" | "calloc" | "realloc" | "aligned_alloc")
             });
             let is_object = tree.writable && tree.shape.is_record;
-            let is_open = tree.ty == Type::Dependent;
-            (tree.leads_on() || is_object || is_open) && !is_allocation && !operand.is_literal()
+            let is_open = tree.ty == Type::Dependent && operand.ty.points();
+            // The conversions that C++ makes by itself lead only to bases and to `void *`.
+            let is_harmless = source.dialect.cxx > 0 && tree.span == operand.span;
+            (tree.leads_on() || is_object || is_open)
+                && !is_harmless
+                && !is_allocation
+                && !operand.is_literal()
         }
         (Kind::Binary(BinaryOp::Add | BinaryOp::Sub) | Kind::Subscript, [base, _]) => {
             base.ty.points() && !base.leads_on() && base.bare().shape.target != base.shape.target
@@ -57,7 +65,7 @@ impl Builder<'_> {
     pub(super) fn note_containers(&mut self, body: &Tree) {
         let mut stack = vec![(body, false)];
         while let Some((tree, is_kept_here)) = stack.pop() {
-            self.pointers.memory.reinterprets |= reinterprets(tree);
+            self.pointers.memory.reinterprets |= reinterprets(self.context.source, tree);
             if let Some(member) = addressed_member(tree).filter(|_| !is_kept_here) {
                 let containers = Vec::from_iter(member.children.iter().map(|base| self.object_pointer(base)));
                 self.pointers.memory.interiors.extend(containers);

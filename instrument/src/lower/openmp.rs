@@ -153,9 +153,11 @@ impl Builder<'_> {
         let (start, end) = (pragma.start, body.map_or(pragma.end, |body| source.statement_end(body)));
         let (index, outer, first_hook) = (self.regions.len(), self.region, self.hooks.len());
         let is_loop_nest = body.is_some_and(|body| pragmas.len() == 1 && nest(directive, body).is_some());
+        let loops = body.and_then(|body| nest(directive, body)).map(|(loops, _)| loops).unwrap_or_default();
+        let has_vector_loop = loops.iter().any(|one| self.context.vector_loops.has(one));
         let shape = match shape(directive) {
             Shape::Loops if !is_loop_nest => Shape::Closed,
-            Shape::Loops if body.is_some_and(|body| self.context.vector_loops.has(body)) => Shape::Vector,
+            Shape::Loops if has_vector_loop => Shape::Vector,
             shape => shape,
         };
         let is_section =

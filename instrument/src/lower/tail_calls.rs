@@ -105,12 +105,11 @@ impl<'a> Exits<'a> {
                 Next::Return(None) if tree.kind != Kind::Declarations => {
                     self.found.push((tree.span.start, "return;".into()))
                 }
-                Next::Return(Some(Tree { kind: Kind::Variable(result), .. })) => {
+                Next::Return(Some(Tree { kind: Kind::Variable(result), .. }))
                     if assignment(tree).is_some_and(|(target, _)| target == result.declared)
-                        && !self.may_change_later(result.declared)
-                    {
-                        self.found.push((tree.span.start, format!("return {};", result.name)));
-                    }
+                        && !self.may_change_later(result.declared) =>
+                {
+                    self.found.push((tree.span.start, format!("return {};", result.name)));
                 }
                 _ => {}
             },

@@ -55,6 +55,10 @@ pub fn text(source: &Source, unit: &Unit, runtime: &Runtime, shared: &Shared) ->
     own += &shared.words.tables();
     let (is_cxx, is_assembly) = (shared.is_cxx, shared.style == Style::Assembly);
     let has_threads = unit.functions.iter().any(|function| !function.constructs.is_empty());
+    let read_stack_pointer = match is_assembly {
+        true => r#"__asm__("mov %%rsp,%0" : "=r"(__here))"#,
+        false => "__here = (unsigned long)__builtin_frame_address(0)",
+    };
     let has_tail_calls = shared.depth_tests > 0;
     let helpers = [
         (include_str!("prelude.h"), true),
@@ -77,6 +81,7 @@ pub fn text(source: &Source, unit: &Unit, runtime: &Runtime, shared: &Shared) ->
     let helpers = String::from_iter(helpers.iter().filter(|(_, wanted)| *wanted).map(|(text, _)| *text))
         .replace("INLINE", "static __inline__ __attribute__((__always_inline__, __unused__))")
         .replace("DEPTH_TESTS", &shared.depth_tests.to_string())
+        .replace("READ_STACK_POINTER", read_stack_pointer)
         .replace("NOESCAPE", if source.dialect.is_clang { "__attribute__((__noescape__))" } else { "" })
         .replace("BOOL", if is_cxx { "bool" } else { "_Bool" })
         .replace("MISS_ATTRIBUTES", if is_assembly { ", __target__(\"general-regs-only\")" } else { "" })

@@ -1,10 +1,17 @@
 /* For each test of the depth, the highest address of the stack at which this thread has made it. */
 static __thread unsigned long __vali_highest[DEPTH_TESTS];
 
+static __attribute__((__noinline__, __cold__, __nothrow__)) int __vali_is_below(unsigned __test, unsigned long __here) {
+  if (__here < __vali_highest[__test]) return 1;
+  __vali_highest[__test] = __here;
+  return 0;
+}
+
 INLINE int __vali_is_deep(unsigned __test) {
-  unsigned long __here = (unsigned long)__builtin_frame_address(0);
-  if (__builtin_expect(__here > __vali_highest[__test], 0)) __vali_highest[__test] = __here;
-  if (__builtin_expect(__vali_highest[__test] - __here <= 16384, 1)) return 0;
+  unsigned long __here;
+  READ_STACK_POINTER;
+  /* Above the highest address, the difference wraps around and is large too. */
+  if (__builtin_expect(__vali_highest[__test] - __here <= 16384, 1) || !__vali_is_below(__test, __here)) return 0;
   /* This keeps the compiler from merging the call in the copy with the one that has probes after it. */
   __asm__ __volatile__("");
   return 1;

@@ -89,13 +89,14 @@ impl Report {
             let suggested = if chosen.is_empty() && self.format != Format::Html { 5 } else { 15 };
             let mut report = vali_report::Report::of(scope, chosen, self.format == Format::Json, suggested)?;
             report.baseline = baseline.map(|baseline| baseline.compare(scope, chosen));
-            let exists = |file: &str| Path::new(file).exists() || vali_exec::read_source(file).is_some();
-            report.warnings.extend(missing_files_warning(scope.names, exists));
             let text = self.render(scope, &mut report)?;
             let is_watched =
                 self.format == Format::Html && self.output.is_none() && std::io::stdout().is_terminal();
             output::emit(&text, self.output.as_deref().or(is_watched.then_some(PAGE.as_ref())))?;
             output::warn(&report.warnings);
+            // This is about the machine and not the store, so it stays out of the report itself.
+            let exists = |file: &str| Path::new(file).exists() || vali_exec::read_source(file).is_some();
+            output::warn(missing_files_warning(scope.names, exists).as_slice());
             match self.format {
                 Format::Lcov | Format::Cobertura => output::warn(&not_measured_warnings(scope, true)),
                 Format::Dot if !chosen.is_empty() => output::warn(&not_measured_warnings(scope, false)),
