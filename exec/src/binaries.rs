@@ -26,8 +26,18 @@ fn section<'a, R: ReadRef<'a>>(elf: &object::File<'a, R>, name: &str) -> Option<
     elf.section_by_name(name)?.data().ok()
 }
 
-/// The kind of an ELF file and the models in it, which may be none.
-fn elf_models<'a>(data: impl ReadRef<'a>) -> Option<(BinaryKind, Vec<u8>)> {
+/// The model of an object for link-time optimisation.
+fn trailer<'a>(data: impl ReadRef<'a>) -> Option<&'a [u8]> {
+    let end = data.len().ok()?.checked_sub(12)?;
+    let length = blob::trailer_length(data.read_bytes_at(end, 12).ok()?.try_into().ok()?)?;
+    data.read_bytes_at(end.checked_sub(length)?, length).ok()
+}
+
+/// The kind of a file that is no archive, and the models in it, which may be none.
+fn object_models<'a>(data: impl ReadRef<'a>) -> Option<(BinaryKind, Vec<u8>)> {
+    if let Some(model) = trailer(data) {
+        return Some((BinaryKind::Object, model.into()));
+    }
     let elf = object::File::parse(data).ok()?;
     let kind = match elf.kind() {
         ObjectKind::Relocatable => BinaryKind::Object,
@@ -41,15 +51,15 @@ fn elf_models<'a>(data: impl ReadRef<'a>) -> Option<(BinaryKind, Vec<u8>)> {
 /// The kind of a file and the models in it, which may be none. It is `None` for a file that is not compiled code.
 pub(crate) fn models(path: &Path) -> io::Result<Option<(BinaryKind, Vec<u8>)>> {
     let file = ReadCache::new(File::open(path)?);
-    let Ok(archive) = ArchiveFile::parse(&file) else { return Ok(elf_models(&file)) };
+    let Ok(archive) = ArchiveFile::parse(&file) else { return Ok(object_models(&file)) };
     let mut all = Vec::new();
     for member in archive.members().map_while(Result::ok) {
         let (offset, size) = member.file_range();
         let found = if member.is_thin() {
             let object = File::open(path.with_file_name(&*String::from_utf8_lossy(member.name())));
-            object.ok().and_then(|object| elf_models(&ReadCache::new(object)))
+            object.ok().and_then(|object| object_models(&ReadCache::new(object)))
         } else {
-            elf_models(file.range(offset, size))
+            object_models(file.range(offset, size))
         };
         all.extend(found.into_iter().flat_map(|(_, models)| models));
     }

@@ -140,6 +140,12 @@ impl Translation {
         probes::instrumented(&self.source, &self.unit(&lowered), &lowered, &unmeasured, runtime, is_tuned)
     }
 
+    /// The blob that [`Translation::instrumented`] embeds.
+    pub fn model(&self) -> Result<Vec<u8>> {
+        let lowered = Vec::from_iter(self.functions.iter().flatten());
+        Ok(vali_model::blob::encode(&self.unit(&lowered))?.1)
+    }
+
     fn unmeasured(&self) -> impl Iterator<Item = &Definition> {
         let own = self.declarations.functions.iter().zip(&self.functions);
         own.filter(|(_, lowered)| lowered.is_err()).map(|(definition, _)| definition).chain(&self.ignored)

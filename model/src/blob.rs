@@ -12,6 +12,7 @@ use crate::{Unit, UnitHash, soundness};
 pub const SECTION: &str = "vali_models";
 pub const FORMAT: u32 = 2;
 const MAGIC: &[u8; 8] = b"VALIUNIT";
+const TRAILER_MARK: &[u8; 8] = b"VALITAIL";
 const HEADER: usize = 24;
 const MAX_JSON: usize = 1 << 30;
 
@@ -26,6 +27,25 @@ pub fn wrap(payload: &[u8]) -> Result<(UnitHash, Vec<u8>)> {
     let parts: [&[u8]; 5] =
         [MAGIC, &FORMAT.to_le_bytes(), &length.to_le_bytes(), &hash.to_le_bytes(), payload];
     Ok((UnitHash(hash), parts.concat()))
+}
+
+/// What is appended to an object for link-time optimisation, which has no sections until it is linked.
+///
+/// ELF ignores what follows it, and LLVM skips a block whose id it doesn't know. The trailer is such a block:
+/// its id, its length in words, the blob, and as the last 12 bytes the length of the blob and a mark.
+pub fn trailer(blob: &[u8]) -> Vec<u8> {
+    const ENTER_UNKNOWN_BLOCK: u32 = 1 | 100 << 2 | 2 << 10;
+    let mut padded = blob.to_vec();
+    padded.resize(blob.len().next_multiple_of(4), 0);
+    let length = padded.len() as u32;
+    let header = [ENTER_UNKNOWN_BLOCK, length / 4 + 3].map(u32::to_le_bytes).concat();
+    [&header[..], &padded, &length.to_le_bytes(), TRAILER_MARK].concat()
+}
+
+/// The length of the blob that precedes the last 12 bytes of an object, if it has a [`trailer`].
+pub fn trailer_length(last_bytes: &[u8; 12]) -> Option<u64> {
+    let length = last_bytes.strip_suffix(TRAILER_MARK)?.first_chunk()?;
+    Some(u32::from_le_bytes(*length).into())
 }
 
 /// The units in `bytes`: one blob, or a section with zeros between its blobs.

@@ -50,3 +50,18 @@ fn removing_the_only_test_of_a_file_is_a_regression() {
         project.try_sh("vali report --criterion lines --baseline base --fail-on-regression").exits(1).stdout;
     assert!(said.contains("used.c"), "{said}");
 }
+
+#[test]
+fn objects_for_link_time_optimisation_count_too() {
+    for (toolchain, archiver) in [(MPICH, "gcc-ar"), (OPEN_MPI, "ar")] {
+        let project = Project::new(toolchain);
+        project.write("used.c", "int used(void) { return 0; }\n");
+        project.write("unused.c", "int unused(void) { return 0; }\n");
+        project.write("test.c", "int used(void);\nint main(void) { return used(); }\n");
+        project.sh(&format!(
+            "vali-cc -O2 -flto -c used.c unused.c; {archiver} rcs libparts.a unused.o; rm unused.o
+             vali-cc -O2 -flto test.c used.o -o test; ./test"
+        ));
+        assert_eq!(project.files(), set(["test.c", "unused.c", "used.c"]), "{toolchain:?}");
+    }
+}

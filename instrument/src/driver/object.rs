@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Output;
 
 use anyhow::{Result, bail, ensure};
+use vali_model::blob;
 
 use super::arguments::{Arguments, Role};
 use super::compiler::{self, Compiler, Language};
@@ -123,6 +124,11 @@ impl Build<'_> {
                 bail!("{}", compiler::complaint(&output));
             }
         }
+        let mut bytes = fs::read(&object.path)?;
+        if is_for_lto(&bytes) {
+            bytes.extend(blob::trailer(&translation.model()?));
+            fs::write(&object.path, bytes)?;
+        }
         Ok(object)
     }
 
@@ -210,8 +216,13 @@ fn rules_out_assembly(verbose: &[u8]) -> bool {
     words.is_empty() || words.iter().any(|word| options.iter().any(|option| word.starts_with(option)))
 }
 
+/// Whether gcc or clang made it for link-time optimisation.
+pub(super) fn is_for_lto(object: &[u8]) -> bool {
+    is_bitcode(object) || object.windows(9).any(|name| name == b".gnu.lto_")
+}
+
 /// Whether clang made it for LTO, which its `-v` doesn't show. The linker would mix up the assembly of two such.
-pub(super) fn is_bitcode(object: &[u8]) -> bool {
+fn is_bitcode(object: &[u8]) -> bool {
     !object.starts_with(b"\x7fELF") || object.windows(10).any(|bytes| bytes == b".llvm.lto\0")
 }
 

@@ -8,7 +8,7 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result, ensure};
 
 use super::arguments::{Argument, Role};
-use super::object::{Build, Object, is_bitcode};
+use super::object::{Build, Object, is_for_lto};
 use super::{Language, compiler, interruption};
 use crate::front::canonical;
 
@@ -69,9 +69,7 @@ impl Build<'_> {
 /// Adds `note` to the plain object at `output`. That stays as it is if the two can't be joined.
 pub fn attach(note: &Object, output: &Path) -> Result<()> {
     for object in [output, &note.path] {
-        let bytes = fs::read(object)?;
-        let is_for_gcc_lto = bytes.windows(9).any(|name| name == b".gnu.lto_");
-        ensure!(!is_for_gcc_lto && !is_bitcode(&bytes), "it is compiled for link-time optimisation");
+        ensure!(!is_for_lto(&fs::read(object)?), "it is compiled for link-time optimisation");
     }
     let joined = note.path.with_file_name("joined.o");
     let mut linker = Command::new("ld");
