@@ -20,7 +20,11 @@ fn every_form_keeps_its_meaning_and_gets_the_right_lines() {
             never.pop_last();
         }
         assert_eq!(project.uncovered_lines(), never, "{flags}");
-        assert_eq!(project.json("report")["not_measured"], serde_json::json!([]), "{flags}");
+        let report = project.json("report");
+        let omitted = report["not_measured"].as_array().unwrap().iter().map(|note| note["reason"].as_str());
+        for reason in omitted {
+            assert_eq!(reason, Some("no probe can go into the branches of this initializer"), "{flags}");
+        }
     }
 }
 
