@@ -58,6 +58,12 @@ impl Job {
             && late_start::is_in_step(self)
     }
 
+    /// Whether some rank ran another executable than the rest, or may have, since it left no trace.
+    pub fn is_mixed(&self) -> bool {
+        let executables = BTreeSet::from_iter(self.traces.iter().map(|trace| &trace.executable));
+        executables.len() > 1 || self.traces.len() < self.size as usize
+    }
+
     /// The schedule under which every wildcard takes the same sender again.
     pub fn schedule(&self) -> Schedule {
         let mut schedule = Schedule::default();

@@ -57,7 +57,7 @@ pub use launcher::{Launcher, Mpi};
 pub use merging::Merged;
 pub use recordings::Recordings;
 pub use sandbox::{Invocation, Sandbox, Trial};
-pub use source::{program_of, read_source};
+pub use source::{program_and_libraries, program_of, read_source};
 pub use store::{Origin, Recording, Setting, Store};
 pub use summaries::{Summaries, Summed};
 pub use suppressions::Suppressions;

@@ -165,7 +165,12 @@ impl Recordings {
         };
         let mut images = self.builds.images(&self.runs);
         images.extend(self.inventory.images(&images, &self.units));
-        crate::source::link(&Vec::<Vec<(UnitHash, &Unit)>>::from_iter(images.into_iter().map(known)))
+        let images = Vec::<Vec<(UnitHash, &Unit)>>::from_iter(images.into_iter().map(known));
+        let mut program = crate::source::link(&images);
+        for job in self.runs.iter().flat_map(|run| &run.jobs).filter(|job| job.is_mixed()) {
+            program.mark_mixed(&job.units());
+        }
+        program
     }
 }
 

@@ -94,3 +94,28 @@ fn an_exported_send_is_uncovered_until_some_test_runs_it() {
     assert_eq!(counts(&project.json("report"), "all-nodes-s").0, 1);
     project.sh(gate);
 }
+
+#[test]
+fn what_a_tests_constants_rule_out_stays_required_of_an_archive_or_a_shared_library() {
+    let project = Project::new(MPICH);
+    project.write(
+        "part.c",
+        "#include <mpi.h>\nvoid part(int is_loud) {\n  if (is_loud) MPI_Send(0, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);\n}\n",
+    );
+    project.write("test.c", "#include <mpi.h>\nvoid part(int);\nint main(void) {\n  MPI_Init(0, 0);\n  part(0);\n  return MPI_Finalize();\n}\n");
+    let builds = [
+        "vali-cc -c part.c; ar rcs libpart.a part.o; vali-cc test.c libpart.a -o test",
+        "rm libpart.a part.o; vali-cc -shared -fPIC part.c -o libpart.so; vali-cc test.c ./libpart.so -o test",
+    ];
+    for build in builds {
+        project.sh(&format!("{build}; rm -rf .vali; vali run -n 2 --timeout 60 -- ./test"));
+        for command in ["report", "elem ./test"] {
+            let sends = &project.json(command)["criteria"]["all-nodes-s"];
+            assert_eq!(
+                (&sends["uncovered"], &sends["infeasible"]),
+                (&1.into(), &0.into()),
+                "{command} after {build}"
+            );
+        }
+    }
+}

@@ -7,9 +7,10 @@ use anyhow::{Result, bail};
 use clap::Args;
 use globset::Glob;
 use vali_elem::{Pcfg, View, Waiver};
-use vali_eval::{Coverage, Events, Job, Layouts, Run};
+use vali_eval::{Coverage, Events, Layouts, Run};
 use vali_exec::{
-    Executable, Recordings, Store, Summaries, Summed, Suppressions, changed_lines, program_of, read_waivers,
+    Executable, Recordings, Store, Summaries, Summed, Suppressions, changed_lines, program_and_libraries,
+    read_waivers,
 };
 use vali_model::Program;
 use vali_report::{Changes, Evidence, Scope, findings_with, with_waivers};
@@ -72,13 +73,6 @@ fn set_aside(runs: &mut Vec<Run>, patterns: &[String]) -> Result<Vec<Run>> {
         .collect())
 }
 
-/// Whether some rank ran another executable than the rest, or may have, since it left no trace.
-fn is_mixed(job: &Job) -> bool {
-    let executables = HashSet::<_>::from_iter(job.traces.iter().map(|trace| &trace.executable));
-    let ranks = HashSet::<_>::from_iter(job.traces.iter().map(|trace| trace.rank));
-    executables.len() > 1 || ranks.len() < job.size as usize
-}
-
 /// The required elements are the same whichever runs `patterns` choose.
 pub fn evaluate<T>(
     mut recordings: Recordings,
@@ -88,11 +82,7 @@ pub fn evaluate<T>(
     waivers: fn(&Program) -> Result<Vec<Waiver>>,
     then: impl FnOnce(&Scope) -> Result<T>,
 ) -> Result<T> {
-    let mut program = recordings.program();
-    for job in recordings.runs.iter().flat_map(|run| &run.jobs).filter(|job| is_mixed(job)) {
-        let units = job.traces.iter().flat_map(|trace| &trace.units).map(|unit| unit.hash);
-        program.mark_mixed(&units.collect());
-    }
+    let program = recordings.program();
     summaries.keep_only(&recordings.runs);
     let others = set_aside(&mut recordings.runs, patterns)?;
     let Recordings { runs, units, warnings, .. } = &recordings;
@@ -112,7 +102,7 @@ pub fn evaluate<T>(
 
 /// Evaluates a program as if nothing had run.
 pub fn before_runs<T>(program: &OsStr, view: View, then: impl FnOnce(&Scope) -> Result<T>) -> Result<T> {
-    let program = program_of(&Executable::open(program)?.units()?);
+    let program = program_and_libraries(&Executable::open(program)?)?;
     let pcfg = &with_waivers(Pcfg::new(&program, view, &HashSet::new())?, read_waivers(&program)?);
     let (layouts, coverage) = (&Layouts::new(&program, []), &Coverage::default());
     let evidence = &Evidence { pcfg, layouts, runs: &[], jobs: &[], coverage, findings: &[], warnings: &[] };
