@@ -31,12 +31,7 @@ fn is_of_run(name: &str) -> bool {
     match Vec::from_iter(name.split('.'))[..] {
         [
             id,
-            format::EXTENSION
-            | format::NAME
-            | format::CTEST
-            | format::WARNED
-            | format::LOST
-            | format::READ_AHEAD,
+            format::EXTENSION | format::NAME | format::CTEST | format::WARNED | format::LOST | format::UNREAD,
         ]
         | [id, format::RACES, _] => is_hex(id),
         [_, STALLED] | ["run", moved::EXTENSION] => true,

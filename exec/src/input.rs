@@ -14,10 +14,10 @@ use std::sync::{Arc, Mutex};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify;
 use rustix::io::ioctl_fionread;
-use vali_runtime_shim::format::READ_AHEAD;
+use vali_runtime_shim::format::UNREAD;
 
 use crate::launcher::{self, RANK_VARIABLES};
-use crate::store::entries;
+use crate::store::files_with_extension;
 use crate::{Launcher, Recording, locked};
 
 /// No more input than this is kept with a run.
@@ -31,12 +31,14 @@ pub struct JobInput {
 }
 
 enum Route {
-    /// The launcher forwards it, and takes all of it whatever the program reads.
-    Forwarded(File),
+    /// A terminal or another device, of which nothing is kept.
+    Device { is_terminal: bool },
     /// The program has the file itself, from this position on.
     SharedFile(File, u64),
-    /// vali copies it into a pipe that the program reads directly. `_silence` keeps the launcher's input open.
-    Pipe { reader: PipeReader, written: Arc<Mutex<Written>>, _silence: Option<PipeWriter> },
+    /// vali copies it into a pipe that rank 0 reads directly. `silence` keeps the launcher's own input open.
+    Pipe { reader: PipeReader, written: Arc<Mutex<Written>>, silence: Option<PipeWriter> },
+    /// vali copies it to the launcher, which takes all of it whatever the program reads.
+    Forwarded(Arc<Mutex<Written>>),
 }
 
 /// What has gone into the pipe.
@@ -59,23 +61,30 @@ impl JobInput {
             let start = source.stream_position()?;
             return Ok(JobInput { stdio: direct, route: Route::SharedFile(source, start) });
         }
-        if !(is_stream || metadata.is_file()) || launcher.is_some_and(Launcher::must_forward_input) {
-            return Ok(JobInput { stdio: direct, route: Route::Forwarded(source) });
+        if !is_stream && !metadata.is_file() {
+            return Ok(JobInput {
+                stdio: direct,
+                route: Route::Device { is_terminal: source.is_terminal() },
+            });
         }
         let (reader, writer) = io::pipe()?;
         let written = Arc::<Mutex<Written>>::default();
         let log = Arc::clone(&written);
         std::thread::spawn(move || copy_into_pipe(source, writer, &log));
-        let (stdio, silence) = match launcher {
-            Some(_) => launcher::silence().map(|(reader, writer)| (reader, Some(writer)))?,
-            None => (reader.try_clone()?, None),
+        let (stdio, route) = match launcher {
+            Some(launcher) if launcher.must_forward_input() => (reader, Route::Forwarded(written)),
+            Some(_) => {
+                let (nothing, silence) = launcher::silence()?;
+                (nothing, Route::Pipe { reader, written, silence: Some(silence) })
+            }
+            None => (reader.try_clone()?, Route::Pipe { reader, written, silence: None }),
         };
-        Ok(JobInput { stdio: Some(stdio.into()), route: Route::Pipe { reader, written, _silence: silence } })
+        Ok(JobInput { stdio: Some(stdio.into()), route })
     }
 
     /// What goes before the program, so that rank 0 reads vali's pipe in the place of the launcher's.
     pub fn prefix(&self) -> Vec<OsString> {
-        let Route::Pipe { reader, _silence: Some(_), .. } = &self.route else { return Vec::new() };
+        let Route::Pipe { reader, silence: Some(_), .. } = &self.route else { return Vec::new() };
         let rank =
             RANK_VARIABLES.iter().rev().fold("0".to_owned(), |rest, name| format!("${{{name}:-{rest}}}"));
         let script = format!(r#"if [ "{rank}" = 0 ]; then exec "$@" <"$0"; else exec "$@"; fi"#);
@@ -90,17 +99,17 @@ impl JobInput {
     }
 
     /// Call it once the job has ended.
-    pub fn keep_in(self, recording: &mut Recording) -> io::Result<()> {
-        match self.route {
-            Route::Forwarded(source) => {
-                let metadata = source.metadata()?;
-                if metadata.is_file() {
-                    recording
-                        .refer_to_input(&fs::read_link(format!("/proc/self/fd/{}", source.as_raw_fd()))?);
-                } else if metadata.file_type().is_char_device() && !source.is_terminal() {
-                    recording.keep_input(&[]);
-                }
+    pub fn keep_in(self, recording: &Recording) -> io::Result<()> {
+        let note = UnreadNote::find(&recording.folder);
+        let keep_all_but = |written: &Written, unread: u64| {
+            let length = written.length.saturating_sub(unread);
+            if length <= MAX_INPUT {
+                recording.keep_input(&written.start[..length as usize]);
             }
+        };
+        match self.route {
+            Route::Device { is_terminal: true } => {}
+            Route::Device { is_terminal: false } => recording.keep_input(&[]),
             Route::SharedFile(mut file, start) => {
                 let length = file.stream_position()?.saturating_sub(start);
                 if length <= MAX_INPUT {
@@ -111,11 +120,11 @@ impl JobInput {
             }
             Route::Pipe { reader, written, .. } => {
                 let written = locked(&written);
-                let unread = ioctl_fionread(&reader)? + read_ahead(&recording.folder);
-                let length = written.length.saturating_sub(unread);
-                if length <= MAX_INPUT {
-                    recording.keep_input(&written.start[..length as usize]);
-                }
+                keep_all_but(&written, ioctl_fionread(&reader)? + note.map_or(0, |note| note.buffered));
+            }
+            // Without a note, nothing shows that the program has read any of it.
+            Route::Forwarded(written) => {
+                keep_all_but(&locked(&written), note.map_or(u64::MAX, |note| note.buffered + note.waiting));
             }
         }
         Ok(())
@@ -141,12 +150,27 @@ fn copy_into_pipe(mut source: File, mut pipe: PipeWriter, written: &Mutex<Writte
     }
 }
 
-/// How many bytes `stdin`'s buffer still held when rank 0 ended, as the runtime noted in the run's folder.
-fn read_ahead(folder: &Path) -> u64 {
-    let notes =
-        entries(folder).into_iter().filter(|path| path.extension().is_some_and(|end| end == READ_AHEAD));
-    let count = |note: std::path::PathBuf| fs::read_to_string(note).ok()?.parse::<u64>().ok();
-    notes.filter_map(count).min().unwrap_or(0)
+/// What the runtime has noted of the input that rank 0 has not used, in bytes.
+struct UnreadNote {
+    /// In the buffer of `stdin`.
+    buffered: u64,
+    /// In its pipe, where that is known.
+    waiting: u64,
+}
+
+impl UnreadNote {
+    /// Where a script has run several programs, it is that of the one which left least.
+    fn find(folder: &Path) -> Option<UnreadNote> {
+        let read = |path: std::path::PathBuf| {
+            let text = fs::read_to_string(path).ok()?;
+            let (buffered, waiting) = text.split_once(' ')?;
+            Some(UnreadNote { buffered: buffered.parse().ok()?, waiting: waiting.parse().unwrap_or(0) })
+        };
+        files_with_extension(folder, UNREAD)
+            .into_iter()
+            .filter_map(read)
+            .min_by_key(|note| note.buffered + note.waiting)
+    }
 }
 
 /// Tells whether a process on this host has read from a file.

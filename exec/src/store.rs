@@ -47,9 +47,6 @@ pub struct Setting {
     pub threads: Option<u32>,
     /// The user's `--launcher`.
     pub launcher: Option<String>,
-    /// The file that was the job's standard input, where the run has no copy of it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub input: Option<String>,
 }
 
 /// How to start a recorded job again.
@@ -152,7 +149,6 @@ impl Store {
         let first = run.job().and_then(|job| job.traces.first());
         let start = first.and_then(|trace| trace.start.clone());
         let input = Some(folder.join(INPUT)).filter(|path| path.exists());
-        let input = input.or(manifest.setting.input.as_ref().map(PathBuf::from));
         let origin = match (manifest.ranks, first.zip(start)) {
             (Some(_), _) => Origin {
                 command: manifest.command.iter().map(OsString::from).collect(),
@@ -168,7 +164,7 @@ impl Store {
                 setting: Setting {
                     folder: Some(start.folder.to_string_lossy().into()),
                     threads: start.threads,
-                    ..Setting::default()
+                    launcher: None,
                 },
                 input,
             },
@@ -234,6 +230,7 @@ impl Recording {
     pub fn finish(&mut self, ending: Ending) -> Result<()> {
         // A trace that can't be sealed is still as readable as it was.
         trace_files(&self.folder).iter().for_each(|path| _ = seal(path));
+        files_with_extension(&self.folder, format::UNREAD).iter().for_each(|note| _ = fs::remove_file(note));
         ctest::name_jobs(&self.folder, self.manifest.name.is_some());
         self.manifest.ending = Some(ending);
         self.manifest.write(&self.folder)
@@ -248,11 +245,6 @@ impl Recording {
     pub(crate) fn keep_input(&self, bytes: &[u8]) {
         let path = self.folder.join(INPUT);
         let _ = fs::write(&path, bytes).or_else(|_| fs::remove_file(&path));
-    }
-
-    /// Has a replay read the file at `path`, since vali can't tell how much of it this run reads.
-    pub(crate) fn refer_to_input(&mut self, path: &Path) {
-        self.manifest.setting.input = path.to_str().map(String::from);
     }
 
     pub(crate) fn mark_stalled(&self, job: u32) {
@@ -293,10 +285,14 @@ pub(crate) fn has_file(folder: &Path, extension: &str) -> bool {
     all.any(|entry| entry.path().extension().is_some_and(|own| own == extension))
 }
 
+pub(crate) fn files_with_extension(folder: &Path, wanted: &str) -> Vec<PathBuf> {
+    let mut files = entries(folder);
+    files.retain(|path| path.extension().is_some_and(|extension| extension == wanted));
+    files
+}
+
 pub(crate) fn trace_files(folder: &Path) -> Vec<PathBuf> {
-    let mut traces = entries(folder);
-    traces.retain(|path| path.extension().is_some_and(|extension| extension == format::EXTENSION));
-    traces
+    files_with_extension(folder, format::EXTENSION)
 }
 
 /// The name of the test that started a trace's job, if that is known.

@@ -165,7 +165,6 @@ impl Order {
             folder: Some(workspace.folder.to_string_lossy().into()),
             threads: *threads,
             launcher: self.launcher.named.clone(),
-            input: None,
         };
         // To name a run, vali starts the ctest that a note in its folder gives, and jailed code can write there.
         self.site.store("store").begin(Some("trial".into()), shown.collect(), Some(*ranks), setting)

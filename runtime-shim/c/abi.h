@@ -96,8 +96,8 @@ const char *__vali_races(void);
 /* An operation is a send or a posted receive, numbered from 1; 0 is none. */
 void __vali_add_unit(struct __vali_unit *__unit, const char *__library);
 void __vali_forked(void);
-/* So many bytes are left in the buffer of `stdin`, as the process ends. */
-void __vali_read_ahead(unsigned long __bytes);
+/* So many bytes are left in the buffer of `stdin`, and in its pipe. `waiting` is -1 if more may come. */
+void __vali_unread_input(long __buffered, long __waiting);
 void __vali_join(int __rank, int __size);
 void __vali_set_state(unsigned __state);
 /* The program's destructors have run. */

@@ -126,7 +126,7 @@ int MPI_Finalize(void) {
 }
 
 int MPI_Abort(MPI_Comm comm, int code) {
-  __vali_note_read_ahead();
+  __vali_note_input();
   __vali_set_state(__vali_aborted);
   return PMPI_Abort(comm, code);
 }

@@ -32,7 +32,7 @@ typedef struct {
  * earlier stores have landed, and among those is the last message's, in memory that another core holds. */
 #define HOT static inline __attribute__((always_inline))
 
-static int initialized, finalized, threaded, digests;
+static int initialized, finalized, threaded, digests, has_noted_input;
 
 #include "waiting.h"
 #include "checks.h"
@@ -51,6 +51,8 @@ HOT site take_site(const char *name) {
 HOT site enter_call(const char *name, int blocks) {
   site here = take_site(name);
   if (yielding && blocks) idle_polls = 0;
+  /* A rank that hangs or crashes gets no later chance to say that it needs its input for a replay. */
+  if (!has_noted_input && HAS_READ_INPUT) has_noted_input = 1, __vali_unread_input(0, -1);
   if (thread_level >= MPI_THREAD_SERIALIZED || !pthread_equal(pthread_self(), main_thread))
     enter_thread(here.at.id, name, blocks);
   __vali_enter(here.at.id, blocks);

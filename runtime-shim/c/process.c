@@ -3,10 +3,12 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 
 #include "abi.h"
 #include "process.h"
@@ -42,15 +44,18 @@ void __vali_unwatch_signals(void) {
 
 static pid_t recording;
 
-void __vali_note_read_ahead(void) {
-#ifdef __GLIBC__
-  if (stdin->_IO_read_ptr < stdin->_IO_read_end) __vali_read_ahead((unsigned long)(stdin->_IO_read_end - stdin->_IO_read_ptr));
-#endif
+void __vali_note_input(void) {
+  /* Once the launcher has closed the pipe, what waits in it is all the input that is left. */
+  struct pollfd pipe_end = {STDIN_FILENO, POLLIN};
+  int waiting, saved = errno;
+  if (poll(&pipe_end, 1, 0) != 1 || !(pipe_end.revents & POLLHUP) || ioctl(STDIN_FILENO, FIONREAD, &waiting) != 0) waiting = -1;
+  if (HAS_READ_INPUT || waiting >= 0) __vali_unread_input(BUFFERED_INPUT, waiting);
+  errno = saved;
 }
 
 static void at_exit(int status, void *unused) {
   if (getpid() != recording) return;
-  __vali_note_read_ahead();
+  __vali_note_input();
   if (status == 0) __vali_set_flag(__vali_clean);
   __vali_set_state(__vali_exited);
 }

@@ -16,8 +16,9 @@ pub const CTEST: &str = "ctest";
 pub const WARNED: &str = "warned";
 /// Of an empty file that stands for a process whose trace could not be started.
 pub const LOST: &str = "lost";
-/// Of a file that holds a number: how many bytes were still in the buffer of `stdin` when its process ended.
-pub const READ_AHEAD: &str = "read-ahead";
+/// Of a note beside rank 0's trace that lasts until its run has ended. It holds two numbers: the bytes left in the
+/// buffer of `stdin`, and those left in its pipe, or -1 if more may come.
+pub const UNREAD: &str = "unread";
 
 /// A trace that is not mapped is copied to its file at least this often.
 pub const COPY_INTERVAL: std::time::Duration = std::time::Duration::from_secs(1);

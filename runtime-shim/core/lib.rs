@@ -122,8 +122,8 @@ pub extern "C" fn __vali_forked() {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn __vali_read_ahead(bytes: u64) {
-    with(|recorder| recorder.note_read_ahead(bytes));
+pub extern "C" fn __vali_unread_input(buffered: i64, waiting: i64) {
+    with(|recorder| recorder.note_unread_input(buffered, waiting));
 }
 
 #[unsafe(no_mangle)]

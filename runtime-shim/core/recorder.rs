@@ -53,6 +53,7 @@ pub struct Recorder {
     writer: Option<Writer>,
     store: PathBuf,
     trace: Option<PathBuf>,
+    rank: u32,
     started: u64,
     /// The last number given to a unit.
     numbered: u32,
@@ -207,10 +208,12 @@ impl Recorder {
         Ok(path)
     }
 
-    /// Tells `vali run` how much of what the process took from its standard input it has not used.
-    pub fn note_read_ahead(&self, bytes: u64) {
-        if let Some(trace) = self.trace.as_ref().filter(|_| env::var_os(format::env::RUN).is_some()) {
-            let _ = fs::write(trace.with_extension(format::READ_AHEAD), bytes.to_string());
+    /// Tells `vali run` how much of its standard input rank 0 has not used.
+    pub fn note_unread_input(&self, buffered: i64, waiting: i64) {
+        if let Some(trace) =
+            self.trace.as_ref().filter(|_| self.rank == 0 && env::var_os(format::env::RUN).is_some())
+        {
+            let _ = fs::write(trace.with_extension(format::UNREAD), format!("{buffered} {waiting}"));
         }
     }
 
@@ -254,6 +257,7 @@ impl Recorder {
 
     pub fn identify(&mut self, job: u64, rank: u32, size: u32) {
         let ([job_low, job_high], [low, high]) = (halves(job), halves(self.started));
+        self.rank = rank;
         warning::identify(job, rank);
         self.log(kind::PROCESS, &[job_low, job_high, low, high, rank, size]);
         self.schedule = process::schedule(rank);

@@ -24,11 +24,13 @@ fn input_that_the_program_did_not_read_is_kept_nowhere() {
         project.sh("cat input | vali run -n 2 --timeout 60 -- ./reader
              vali run -n 2 --timeout 60 --name redirected -- ./reader read < input
              cat input | vali run -n 2 --timeout 60 --name piped -- ./reader read
+             cat input | vali run -n 2 --timeout 60 --launcher \"env mpiexec.$MPI\" -- ./reader || true
+             cat input | vali run -n 2 --timeout 60 --launcher \"env mpiexec.$MPI\" --name forwarded -- ./reader read
              cat input | vali explore -n 2 --timeout 60 -- ./reader
              cat input | vali gen -n 2 --budget 1 -- ./reader read");
         assert_eq!(project.try_sh("grep -rla made-up-secret .vali vali-tests").exits(1).stdout, "");
         project.sh("rm input; vali test");
-        for name in ["redirected", "piped"] {
+        for name in ["redirected", "piped", "forwarded"] {
             assert_eq!(project.sh(&format!("vali replay {name} --timeout 60")).stdout, "wanted\n");
         }
     }

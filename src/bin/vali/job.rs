@@ -105,7 +105,7 @@ impl Job<'_> {
                 return Err(error);
             }
         };
-        if let Some(Err(error)) = input.map(|input| input.keep_in(&mut recording)) {
+        if let Some(Err(error)) = input.map(|input| input.keep_in(&recording)) {
             output::warn(&[format!("the program's input is not kept for a replay: {error}")]);
         }
         let unfinished = recording.finish(ending).err().map(|error| format!("{error:#}"));

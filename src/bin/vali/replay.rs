@@ -42,7 +42,6 @@ impl Replay {
             origin.setting.folder =
                 std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into());
         }
-        origin.setting.input = None;
         origin.setting.launcher = self.launcher.launcher.or(origin.setting.launcher);
         let job = Job {
             command: &origin.command,

@@ -38,12 +38,7 @@ impl Run {
         let job = Job {
             command: &self.command,
             ranks: self.ranks,
-            setting: Setting {
-                folder,
-                threads: self.job.threads,
-                launcher: self.job.launcher.launcher,
-                input: None,
-            },
+            setting: Setting { folder, threads: self.job.threads, launcher: self.job.launcher.launcher },
             name: self.job.name,
             stdin: self.job.stdin.as_deref().map(input::open).transpose()?,
             timeout: self.job.timeout,
