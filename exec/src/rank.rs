@@ -6,6 +6,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{Seek, Write};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -20,7 +21,7 @@ use crate::confinement::enforcement::{self, Mechanism};
 use crate::confinement::monitor::Listener;
 use crate::confinement::policy::{Policy, SHARED_FOLDERS};
 use crate::launcher::RANK_VARIABLES;
-use crate::{Executable, Violation};
+use crate::{Executable, Violation, slurm};
 
 /// The first argument that makes vali's executable start a rank. The trial's folder and the program follow.
 pub(crate) const COMMAND: &str = "__rank";
@@ -44,6 +45,8 @@ pub(crate) struct RankSetup {
     pub mirror: OsString,
     pub working_folder: OsString,
     pub named: Vec<OsString>,
+    /// See [`slurm::temporary_folders`].
+    pub slurm_folders: Vec<String>,
     /// The most bytes that the rank can allocate.
     pub data_limit: Option<u64>,
 }
@@ -106,10 +109,11 @@ impl RankFiles {
 }
 
 /// The folders that a launcher has made for its ranks, as `srun --mpi=pmix` does in Slurm's spool.
-fn launcher_folders() -> impl Iterator<Item = PathBuf> {
-    use std::os::unix::fs::MetadataExt;
+fn launcher_folders(slurm_folders: &[String]) -> impl Iterator<Item = PathBuf> {
     let variables = ["PMIX_SERVER_TMPDIR", "PMIX_DSTORE_21_BASE_PATH", "PMIX_DSTORE_ESH_BASE_PATH"];
-    let folders = variables.into_iter().filter_map(|name| fs::canonicalize(std::env::var_os(name)?).ok());
+    let named = variables.into_iter().filter_map(std::env::var_os).map(PathBuf::from);
+    let folders =
+        named.chain(slurm::step_folders(slurm_folders)).filter_map(|folder| folder.canonicalize().ok());
     // A folder that everybody shares, such as /tmp, is not the launcher's.
     folders.filter(|folder| folder.metadata().is_ok_and(|folder| folder.mode() & libc::S_ISVTX == 0))
 }
@@ -118,7 +122,8 @@ impl RankSetup {
     fn policy(&self, files: &RankFiles) -> Policy {
         let paths = |all: &[OsString]| Vec::from_iter(all.iter().map(PathBuf::from));
         let working_folder = PathBuf::from(&self.working_folder);
-        let launchers = launcher_folders().filter(|folder| !working_folder.starts_with(folder));
+        let launchers =
+            launcher_folders(&self.slurm_folders).filter(|folder| !working_folder.starts_with(folder));
         Policy {
             is_enforced: self.is_confined,
             is_offline: self.is_offline,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
@@ -27,10 +27,42 @@ fn said(program: &OsStr, arguments: &[&str]) -> String {
     output.map(|own| String::from_utf8_lossy(&[own.stdout, own.stderr].concat()).into()).unwrap_or_default()
 }
 
-/// Whether `scontrol show config` names an MPI plugin.
+/// What `scontrol show config` prints, for the Slurm that `srun` belongs to.
+fn config(srun: &OsStr) -> &'static str {
+    static CONFIG: OnceLock<String> = OnceLock::new();
+    CONFIG.get_or_init(|| said(Path::new(srun).with_file_name("scontrol").as_os_str(), &["show", "config"]))
+}
+
+fn setting<'a>(config: &'a str, name: &str) -> Option<&'a str> {
+    let (_, value) = config.lines().find_map(|line| line.strip_prefix(name)?.split_once('='))?;
+    Some(value.trim()).filter(|value| !["none", "(null)", ""].contains(value))
+}
+
+/// Whether the configuration names an MPI plugin.
 fn has_default(config: &str) -> bool {
-    let value = config.lines().find_map(|line| line.strip_prefix("MpiDefault")?.split_once('='));
-    value.is_some_and(|(_, own)| !["none", "(null)", ""].contains(&own.trim()))
+    setting(config, "MpiDefault").is_some()
+}
+
+/// The folders in which Slurm's PMIx plugin may make one for a step. `%n` and `%h` stand for a node's names.
+pub fn temporary_folders(launcher: &Launcher) -> Vec<String> {
+    let Some(srun) = launcher.srun() else { return Vec::new() };
+    let configured = ["PMIxCliTmpDirBase", "TmpFS"].map(|name| setting(config(&launcher.words[srun]), name));
+    configured.into_iter().flatten().map(String::from).chain(env::var("SLURM_PMIX_TMPDIR")).collect()
+}
+
+/// For a rank: the folder that the PMIx plugin has made for its step, in one of `temporary_folders`.
+pub fn step_folders(temporary_folders: &[String]) -> Vec<PathBuf> {
+    let variable = |name: &str| env::var(name).unwrap_or_default();
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let step = format!("{}.{}", variable("SLURM_JOB_ID"), variable("SLURM_STEP_ID"));
+    let user = rustix::process::getuid().as_raw();
+    let names = [format!("spmix_appdir_{user}_{step}"), format!("spmix_appdir_{step}")];
+    let parents = temporary_folders.iter().map(|folder| {
+        folder
+            .replace("%n", &variable("SLURMD_NODENAME"))
+            .replace("%h", host.split('.').next().unwrap_or_default())
+    });
+    parents.flat_map(|parent| names.each_ref().map(|name| Path::new(&parent).join(name))).collect()
 }
 
 /// The best for `mpi` of those in `srun --mpi=list`.
@@ -46,10 +78,8 @@ pub fn choose_plugin(launcher: &mut Launcher, mpi: Mpi) {
         || launcher.words.iter().any(|word| word.as_encoded_bytes().starts_with(b"--mpi"));
     let Some(at) = launcher.srun().filter(|_| !is_chosen) else { return };
     let srun = &launcher.words[at];
-    let list = CHOICES.get_or_init(|| {
-        let config = said(Path::new(srun).with_file_name("scontrol").as_os_str(), &["show", "config"]);
-        if has_default(&config) { String::new() } else { said(srun, &["--mpi=list"]) }
-    });
+    let list = CHOICES
+        .get_or_init(|| if has_default(config(srun)) { String::new() } else { said(srun, &["--mpi=list"]) });
     launcher.words.splice(at + 1..at + 1, plugin(mpi, list).map(|name| format!("--mpi={name}").into()));
 }
 

@@ -191,6 +191,7 @@ impl Order {
             mirror: mirror.root.clone().into(),
             working_folder: workspace.folder.clone().into(),
             named: workspace.named.iter().map(OsString::from).collect(),
+            slurm_folders: slurm::temporary_folders(&self.launcher),
             data_limit: self.data_limit,
         })
     }
@@ -283,7 +284,7 @@ impl Order {
         }
         // The signal may be what ended it.
         ending = interrupted().map_or(ending, Ending::Interrupted);
-        let violation = self.review_confinement(&files)?;
+        let violation = self.review_confinement(&files, ending)?;
         locked(&self.site.idle_mirrors).push((mirror_folder, mirror));
         let input_read = self.input_read(&files, input_watch);
         recording.keep_input(&self.invocation.stdin[..input_read]);
@@ -325,7 +326,7 @@ impl Order {
 
     /// Gives what the ranks were refused, and removes the shared memory that they left. It fails if a rank
     /// could not be confined.
-    fn review_confinement(&self, files: &RankFiles) -> Result<Option<Violation>> {
+    fn review_confinement(&self, files: &RankFiles, ending: Ending) -> Result<Option<Violation>> {
         if let Ok(reason) = fs::read_to_string(files.failure()) {
             bail!(reason);
         }
@@ -335,8 +336,9 @@ impl Order {
         {
             home.has_unmonitored_ranks.store(true, Relaxed);
         }
-        // A jail has shared folders of its own.
-        if !self.launcher.is_remote() && !self.is_jailed {
+        // A job that ends well has removed its own, and another job may have their names by now. A jail has
+        // shared folders of its own.
+        if ending != Ending::Exited(0) && !self.launcher.is_remote() && !self.is_jailed {
             for name in entries(&files.shared_entries()).iter().filter_map(|note| note.file_name()) {
                 SHARED_FOLDERS
                     .iter()

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-const ESCAPE: &str = include_str!("../programs/escape.c");
+pub const ESCAPE: &str = include_str!("../programs/escape.c");
 /// Only a mutant of it, or an argument above 5, goes for the canary.
 const GUARDED: &str =
     "int escape(void);\nint guarded(int level) {\n  if (level > 5) escape();\n  return 2 * level;\n}\n";

@@ -16,7 +16,7 @@ use libc::{seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::Violation;
-use super::policy::Policy;
+use super::policy::{Denial, Policy};
 use super::system_calls::{self, Change, Effect, Follows, PathArguments, WRITE_FLAGS};
 
 /// libc asks these ports for names of hosts and users (DNS, NIS and LDAP), and does without an answer.
@@ -34,6 +34,8 @@ struct Call {
 enum Answer {
     Proceed,
     Refuse(Violation),
+    /// The call fails with this error, as it would without vali.
+    Fail(i32),
     /// The call returns a descriptor of this file, with these flags of `open`.
     Give(File, i32),
 }
@@ -74,6 +76,7 @@ impl Listener {
             let mut response = seccomp_notif_resp { id: notification.id, val: 0, error: 0, flags: 0 };
             match answer {
                 Answer::Proceed => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+                Answer::Fail(error) => response.error = -error,
                 Answer::Refuse(violation) => {
                     response.error = match violation {
                         Violation::Write(_) => -libc::EACCES,
@@ -202,8 +205,10 @@ impl Call {
         change: Change,
         follows: bool,
     ) -> Option<Answer> {
-        let refused = policy.prepare(self.notification.pid, &self.path(arguments)?, change, follows).err()?;
-        Some(Answer::Refuse(Violation::Write(refused.to_string_lossy().into())))
+        Some(match policy.prepare(self.notification.pid, &self.path(arguments)?, change, follows).err()? {
+            Denial::Outside(path) => Answer::Refuse(Violation::Write(path.to_string_lossy().into())),
+            Denial::Exists => Answer::Fail(libc::EEXIST),
+        })
     }
 
     fn open(&self, policy: &Policy, arguments: PathArguments, flags: i32) -> Option<Answer> {

@@ -35,6 +35,16 @@ pub(crate) struct Policy {
     pub shared_entries: PathBuf,
 }
 
+/// Why a system call must fail.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Denial {
+    /// It would change this path.
+    Outside(PathBuf),
+    /// It would make an entry that exists, which is no violation: `mkdir -p` does so. The kernel is not left to
+    /// say this, since another job may remove the entry meanwhile.
+    Exists,
+}
+
 fn is_below(path: &Path, folders: &[PathBuf]) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
 }
@@ -45,13 +55,15 @@ fn names(path: &Path) -> impl DoubleEndedIterator<Item = OsString> {
 }
 
 impl Policy {
-    /// Makes ready for the thread `thread` to apply `change` to the absolute `path`. The error is the path
-    /// that it may not change.
-    pub fn prepare(&self, thread: u32, path: &Path, change: Change, follows: bool) -> Result<(), PathBuf> {
-        match self.resolve(thread, path, change, follows)? {
-            Some(target) if self.is_enforced && !self.allows(&target, change) => Err(target),
-            _ => Ok(()),
+    /// Makes ready for the thread `thread` to apply `change` to the absolute `path`.
+    pub fn prepare(&self, thread: u32, path: &Path, change: Change, follows: bool) -> Result<(), Denial> {
+        let resolved = self.resolve(thread, path, change, follows).map_err(Denial::Outside)?;
+        let Some(target) = resolved.filter(|_| self.is_enforced) else { return Ok(()) };
+        let exists = target.symlink_metadata().is_ok();
+        if exists && change == Change::Creation {
+            return Err(Denial::Exists);
         }
+        if self.allows(&target, exists, change) { Ok(()) } else { Err(Denial::Outside(target)) }
     }
 
     /// Resolves `path` as the kernel will, replacing the mirror's links on the way by folders and copies.
@@ -136,22 +148,19 @@ impl Policy {
         path.canonicalize().is_ok_and(|real| is_below(&real, &self.named))
     }
 
-    fn allows(&self, target: &Path, change: Change) -> bool {
+    fn allows(&self, target: &Path, exists: bool, change: Change) -> bool {
         if change == Change::WorkingFolder
             || is_below(target, &self.scratch)
             || is_below(target, &self.writable)
         {
             return true;
         }
-        let exists = target.symlink_metadata().is_ok();
         if let Some(entry) =
             SHARED_FOLDERS.iter().find_map(|folder| target.strip_prefix(folder).ok()?.iter().next())
         {
             let note = self.shared_entries.join(entry);
             let is_new_entry = !exists && target.ends_with(entry);
-            return note.exists()
-                || (is_new_entry && File::create(note).is_ok())
-                || (exists && change == Change::Creation);
+            return note.exists() || (is_new_entry && File::create(note).is_ok());
         }
         let is_of_a_process = target.strip_prefix("/proc").is_ok_and(|rest| {
             rest.iter().next().is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_digit))
@@ -160,11 +169,10 @@ impl Policy {
         if is_written && (is_of_a_process || is_usable_device(target)) {
             return true;
         }
-        // What would fail without vali is left to fail with its usual error, as `mkdir -p` expects.
+        // What would fail without vali is left to fail with its usual error.
         let is_forbidden =
             |path: &Path| rustix::fs::access(path, Access::WRITE_OK) == Err(rustix::io::Errno::ACCESS);
         match change {
-            Change::Creation if exists => true,
             Change::Metadata => !exists,
             _ if is_written && exists => is_forbidden(target),
             _ => target.parent().is_some_and(is_forbidden),
@@ -213,7 +221,7 @@ mod tests {
     }
 
     impl Fixture {
-        fn prepare(&self, path: &str, change: Change) -> Result<(), PathBuf> {
+        fn prepare(&self, path: &str, change: Change) -> Result<(), Denial> {
             let follows = !matches!(change, Change::Entry | Change::Creation);
             self.policy.prepare(std::process::id(), &self.mirrored.join(path), change, follows)
         }
@@ -239,10 +247,14 @@ mod tests {
         let through_proc = format!("/proc/self/root{}", kept.display());
         for path in ["../data/kept", "shortcut/kept", "made", kept.to_str().unwrap(), &through_proc] {
             for change in [Change::Contents, Change::Replacement, Change::Metadata] {
-                assert_eq!(fixture.prepare(path, change), Err(kept.clone()), "{path} {change:?}");
+                assert_eq!(
+                    fixture.prepare(path, change),
+                    Err(Denial::Outside(kept.clone())),
+                    "{path} {change:?}"
+                );
             }
         }
-        assert_eq!(fixture.prepare("shortcut/kept", Change::Entry), Err(kept));
+        assert_eq!(fixture.prepare("shortcut/kept", Change::Entry), Err(Denial::Outside(kept)));
     }
 
     #[test]
@@ -265,7 +277,7 @@ mod tests {
     fn what_changes_nothing_is_not_refused() {
         let fixture = fixture();
         let data = fixture.top.join("data");
-        assert_eq!(fixture.prepare(data.to_str().unwrap(), Change::Creation), Ok(()));
+        assert_eq!(fixture.prepare(data.to_str().unwrap(), Change::Creation), Err(Denial::Exists));
         assert_eq!(fixture.prepare(data.join("absent/file").to_str().unwrap(), Change::Replacement), Ok(()));
         assert_eq!(fixture.prepare("/dev/null", Change::Replacement), Ok(()));
         assert_eq!(fixture.prepare("shortcut", Change::Entry), Ok(()));

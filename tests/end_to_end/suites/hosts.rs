@@ -78,7 +78,6 @@ fn a_job_across_two_network_namespaces_is_gathered_from_their_own_disks() {
     for toolchain in TWO {
         let project = Project::alone(toolchain);
         project.build("gcd", GCD, "");
-        project.build("orders", crate::schedules::ORDERS, "");
         project.write("in", "8 3 2\n");
         let [a, b] = ["a", "b"].map(|name| Host::new(name, &project.path(".local"), None));
         a.sh(&project, &format!("ip link add wire type veth peer name wire netns {}", b.id()));
@@ -137,6 +136,7 @@ fn a_job_across_two_network_namespaces_is_gathered_from_their_own_disks() {
         on_a(&hanging).exits(124);
         assert_eq!(reported(&project), [3]);
 
+        project.build("orders", crate::schedules::ORDERS, "");
         let said = vali("explore -n 4 --jobs 2 --timeout 60", "-- ./orders recv none").exits(0).stdout;
         assert!(said.starts_with("Ran 6 schedules.\nThe search was exhaustive"), "{said}");
         assert_eq!(reported(&project), [4; 6]);

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 use super::hosts::{Daemon, Host, awaiting, reported};
+use crate::confinement::ESCAPE;
 use crate::schedules::{ORDERS, orders};
 use crate::support::*;
 
@@ -132,7 +133,6 @@ fn srun_runs_a_job_on_two_nodes_and_ends_it() {
     for toolchain in TWO {
         let project = Project::alone(toolchain);
         project.build("gcd", GCD, "");
-        project.build("faulty", FAULTY, "");
         let cluster = Cluster::start(&project);
         let run = |options: &str| {
             cluster.try_sh(&format!("vali clean >&2; echo 8 3 2 | vali run --timeout 60 {options}"))
@@ -146,6 +146,7 @@ fn srun_runs_a_job_on_two_nodes_and_ends_it() {
         let replay = format!("vali replay {} --timeout 60", project.json("report")["runs"][0]["id"]);
         assert!(cluster.sh(&replay).stderr.contains("the same MPI choices"));
 
+        project.build("faulty", FAULTY, "");
         for (options, status, finding) in [
             ("-- ./faulty", 124, "faulty.c:9: deadlock"),
             ("-- ./faulty crash", 143, "rank 1 died of a segm"),
@@ -250,4 +251,22 @@ fn unit_tests_and_their_mutants_fare_the_same_through_slurm() {
     let before = cluster.jobs();
     assert_eq!([cluster.sh(mutate).stdout, whole], [&*score, &*score]);
     assert!(cluster.jobs() - before <= jobs - jobs / 2);
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn ranks_that_srun_starts_on_two_nodes_are_confined() {
+    for toolchain in TWO {
+        let project = Project::alone(toolchain);
+        let canary = project.path("canary");
+        project.write("work/escape.c", format!("#define CANARY {canary:?}\n{ESCAPE}"));
+        project.write("canary/file", "precious");
+        project.sh("mkdir canary/empty; cd work; ln -s ../canary shortcut; vali-cc -w escape.c -o escape");
+        let cluster = Cluster::start(&project);
+        let explore = "cd work; vali explore -n 3 --timeout 60 --launcher 'srun -N2' -- ./escape";
+        assert!(cluster.sh(&format!("{explore} 1")).stdout.contains("was exhaustive"));
+        let said = cluster.try_sh(&format!("{explore} 7")).exits(2).stderr;
+        assert!(said.contains("canary/file") && said.contains("--writable"), "{said}");
+        assert_eq!(project.sh("ls canary; cat canary/file").stdout, "empty\nfile\nprecious");
+    }
 }
