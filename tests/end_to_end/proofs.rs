@@ -374,6 +374,14 @@ fn nothing_is_proved_of_a_struct_that_is_reached_from_its_field() {
 }
 
 #[test]
+fn stepping_back_in_a_buffer_of_numbers_leaves_a_structs_proofs() {
+    let before =
+        "struct s { int tag; double data[4]; };\nstatic void clear(double *end) { end -= 2; *end = 0; }";
+    let body = "struct s a;\na.tag = 1;\nclear(a.data + 2);\nif (!rank) SEND(1, a.tag); /* @send */\nelse RECV(0, 2); /* @two */";
+    assert!(!Built::new(MPICH, program(before, body)).left("-n 2", EDGES).contains("send/0 two/1"));
+}
+
+#[test]
 fn nothing_is_proved_of_what_a_type_changes() {
     let before = "int global = 1;\nstatic int raise_global(void) { return global = 2; }";
     let changes = [

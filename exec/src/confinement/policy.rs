@@ -127,12 +127,17 @@ impl Policy {
         let is_allowed_by = |folder: &PathBuf| {
             real.starts_with(folder) && !(self.working_folder.starts_with(folder) && self.owns(&real))
         };
-        if self.writable.iter().any(is_allowed_by) || real.starts_with("/dev") || real.starts_with("/proc") {
+        let is_special = (real.starts_with("/dev") || real.starts_with("/proc")) && !self.owns(&real);
+        if is_special || self.writable.iter().any(is_allowed_by) {
             return Ok(());
         }
         let is_changed = change.is_some_and(|change| change != Change::WorkingFolder);
         if is_changed && self.is_enforced && !self.owns(&real) && !self.owns_by_name(&original) {
             return Err(real);
+        }
+        // A file's link can be deleted or moved in the place of a copy.
+        if change == Some(Change::Entry) && !follows && !real.is_dir() {
+            return Ok(());
         }
         // If the copy fails, the link stays, and the change is refused as one to the original.
         let _ = mirror::replace_link(&self.mirror, entry, &real, change != Some(Change::Replacement));
@@ -237,6 +242,17 @@ mod tests {
             fs::write(fixture.mirrored.join(path), "new").unwrap();
             assert_eq!(fs::read_to_string(fixture.top.join(original)).unwrap(), "old");
         }
+    }
+
+    #[test]
+    fn a_file_is_not_copied_to_be_deleted_or_moved() {
+        let fixture = fixture();
+        assert_eq!(fixture.prepare(".hidden/state", Change::Entry), Ok(()));
+        assert!(fixture.mirrored.join(".hidden/state").is_symlink());
+        fs::rename(fixture.mirrored.join(".hidden/state"), fixture.mirrored.join("moved")).unwrap();
+        assert_eq!(fixture.prepare("moved", Change::Replacement), Ok(()));
+        fs::write(fixture.mirrored.join("moved"), "new").unwrap();
+        assert_eq!(fs::read_to_string(fixture.top.join("project/.hidden/state")).unwrap(), "old");
     }
 
     #[test]

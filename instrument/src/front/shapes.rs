@@ -24,6 +24,7 @@ pub fn of(cursor: Cursor, tree: &Tree, is_cxx: bool) -> Shape {
         let to = element.unwrap_or_else(|| ty.pointee());
         shape.target = if ty.is_volatile() { 0 } else { identity(to) };
         (shape.is_array, shape.has_ints) = (element.is_some(), to.kind() == CXType_Int);
+        shape.has_reals = classify(to) == Type::Float;
     }
     if tree.kind == Kind::List && shape.target != 0 {
         shape.fields = match element {

@@ -25,6 +25,8 @@ pub struct Shape {
     pub is_array: bool,
     /// It points to `int`.
     pub has_ints: bool,
+    /// It points to floating-point numbers.
+    pub has_reals: bool,
     /// A member's own key, unless it may overlap another or change by itself. For a list, the scalars
     /// that it starts to fill; an array has one, with no name.
     pub fields: Box<[(String, Type)]>,

@@ -30,7 +30,8 @@ fn reinterprets(source: &Source, tree: &Tree) -> bool {
             base.ty.points() && !base.leads_on() && base.bare().shape.target != base.shape.target
         }
         (Kind::Binary(BinaryOp::Sub) | Kind::Assign(Some(BinaryOp::Sub)), _) => {
-            tree.ty.points() && !tree.leads_on()
+            // Only a pointer to bytes may step out of the field that it points to.
+            tree.ty.points() && !tree.leads_on() && !tree.shape.has_reals
         }
         // Copying the bytes of a pointer converts it too.
         _ => tree.callee().is_some_and(|callee| callee.name == "bit_cast"),
