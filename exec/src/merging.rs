@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
-use vali_model::{Moves, blob};
+use vali_model::{Moves, Unit, blob};
 use vali_runtime_shim::format::store;
 
 use crate::checkouts::{self, Sources};
@@ -51,6 +51,18 @@ impl Store {
             Some(unit.versions.into_iter().map(move |(file, version)| (moves.name(&file), version)))
         };
         self.models().par_iter().filter_map(of).flatten_iter().collect()
+    }
+
+    /// Its source files that the checkout around the working folder has unchanged, each with its path there.
+    pub fn unchanged_sources(&self) -> Result<BTreeMap<String, String>> {
+        let here = std::env::current_dir().context("cannot find the working folder")?;
+        let sources = self.sources();
+        let moves = checkouts::moves(&sources, &here, &Sources::new());
+        let unchanged = |(file, version): (String, u64)| {
+            let path = moves.name(&file);
+            (Unit::version(&fs::read(&path).ok()?) == version).then_some((file, path))
+        };
+        Ok(sources.into_iter().filter_map(unchanged).collect())
     }
 
     /// Without `moves`, they are worked out from the sources in and around the working folder.

@@ -1,6 +1,6 @@
 //! How a store stands against an earlier one, which may be of another commit in another checkout.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{Hash, Hasher};
 
 use serde::Serialize;
@@ -22,6 +22,8 @@ type FindingKey = (FindingKind, BTreeSet<String>);
 /// What a comparison needs of the earlier store.
 pub struct Baseline {
     criteria: Vec<(Tally, HashMap<Key, BTreeSet<Rounds>>)>,
+    /// For each criterion, how many elements it covered in each file that is still here unchanged.
+    covered_by_file: Vec<BTreeMap<String, u64>>,
     findings: Vec<(FindingKey, Reported)>,
     outlines: HashSet<u64>,
 }
@@ -41,7 +43,7 @@ pub struct Compared {
     pub before: Counts,
     /// Covered now, and not then. That includes all that is covered in new and rewritten functions.
     pub gained: u64,
-    /// Covered then, and uncovered now.
+    /// Covered then, and now uncovered or no longer built.
     pub lost: u64,
 }
 
@@ -106,18 +108,32 @@ fn without(all: &[(FindingKey, Reported)], others: &[(FindingKey, Reported)]) ->
 }
 
 impl Baseline {
-    pub fn of(scope: &Scope) -> Baseline {
+    /// `unchanged_files` gives today's path for each of its files that has not changed.
+    pub fn of(scope: &Scope, unchanged_files: &BTreeMap<String, String>) -> Baseline {
         let keys = Keys::new(scope.names);
+        let file_of = |element: &Element| {
+            let function = &scope.names.program.functions[*scope.names.functions_of(element).first()?];
+            unchanged_files.get(&function.files[0])
+        };
         let criterion = |criterion| {
             let (mut tally, mut covered) = (Tally::default(), HashMap::new());
+            let mut by_file = BTreeMap::new();
             scope.rows(criterion, |row| {
                 tally.add(&row);
-                covered.extend((!row.covered.is_empty()).then(|| (keys.element(&row.element), row.covered)));
+                if row.covered.is_empty() {
+                    return;
+                }
+                if let Some(file) = file_of(&row.element) {
+                    *by_file.entry(file.clone()).or_default() += row.covered.len() as u64;
+                }
+                covered.insert(keys.element(&row.element), row.covered);
             });
-            (tally, covered)
+            ((tally, covered), by_file)
         };
+        let (criteria, covered_by_file) = criteria::ALL.iter().map(criterion).unzip();
         Baseline {
-            criteria: criteria::ALL.iter().map(criterion).collect(),
+            criteria,
+            covered_by_file,
             findings: keys.findings(scope),
             outlines: keys.outlines.iter().copied().collect(),
         }
@@ -127,7 +143,12 @@ impl Baseline {
     pub fn compare(&self, scope: &Scope, chosen: &[&Criterion]) -> Comparison {
         let (keys, is_shared, nothing) = (Keys::new(scope.names), scope.shared_sites(), BTreeSet::new());
         let (mut all, mut lost, mut described) = (Vec::new(), Vec::new(), HashSet::new());
-        for (criterion, (tally, covered)) in criteria::ALL.iter().zip(&self.criteria) {
+        let program = scope.names.program;
+        let built = HashSet::<&String>::from_iter(
+            program.files.iter().chain(program.skipped.iter().map(|part| &part.file)),
+        );
+        let earlier = self.criteria.iter().zip(&self.covered_by_file);
+        for (criterion, ((tally, covered), by_file)) in criteria::ALL.iter().zip(earlier) {
             let mut compared = Compared { before: (*tally).into(), gained: 0, lost: 0 };
             scope.rows(criterion, |row| {
                 let key = keys.element(&row.element);
@@ -150,6 +171,19 @@ impl Baseline {
                     compared.before.waived += waived;
                 }
             });
+            // A file that only a removed test compiled has no elements now. None of its lines has changed.
+            for (file, count) in
+                by_file.iter().filter(|(file, _)| !built.contains(file) && scope.changes.is_none())
+            {
+                compared.lost += count;
+                if lost.len() < DESCRIBED && (chosen.is_empty() || chosen.contains(&criterion)) {
+                    let sentence = format!(
+                        "{} is still there, but is no longer built or tested",
+                        scope.names.path(file)
+                    );
+                    lost.extend(described.insert(sentence.clone()).then_some(sentence));
+                }
+            }
             all.push((criterion.name, compared));
         }
         let findings = keys.findings(scope);

@@ -65,3 +65,12 @@ fn objects_for_link_time_optimisation_count_too() {
         assert_eq!(project.files(), set(["test.c", "unused.c", "used.c"]), "{toolchain:?}");
     }
 }
+
+#[test]
+fn a_file_that_is_no_longer_built_is_a_regression_until_it_is_deleted() {
+    let project = project();
+    project.sh("VALI_DIR=base vali run -- build/test; rm -r build; vali-cc src/tool.c -o tool; vali run -- ./tool; rm src/test.c");
+    let gate = "vali report --criterion lines --baseline base --fail-on-regression";
+    assert!(project.try_sh(gate).exits(1).stderr.contains("src/used.c is still there"));
+    project.sh(&format!("rm src/used.c; {gate}"));
+}

@@ -120,7 +120,10 @@ impl Report {
             Ok(all)
         };
         let (summaries, view) = (&Summaries::of(&store, false), &self.selection.view()?);
-        evidence::evaluate(recordings, summaries, view, &[], waivers, |scope| Ok(Baseline::of(scope)))
+        let unchanged = store.unchanged_sources()?;
+        evidence::evaluate(recordings, summaries, view, &[], waivers, |scope| {
+            Ok(Baseline::of(scope, &unchanged))
+        })
     }
 
     fn render(&self, scope: &Scope, report: &mut vali_report::Report) -> Result<String> {
