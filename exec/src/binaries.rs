@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectKind, ObjectSection, ReadCache, ReadRef};
 use serde::{Deserialize, Serialize};
@@ -78,6 +78,7 @@ pub(crate) fn restored_runtime(binary: &Path) -> Result<Option<PathBuf>> {
     let Ok(elf) = object::File::parse(&file) else { return Ok(None) };
     let Some(copy) = section(&elf, spare_copy::SECTION).and_then(SpareCopy::parse) else { return Ok(None) };
     let write = || {
+        ensure!(copy.path.ends_with(spare_copy::LIBRARY), "its path is damaged");
         let folder = copy.path.parent().context("its path is damaged")?;
         fs::create_dir_all(folder)?;
         let mut library = tempfile::NamedTempFile::new_in(folder)?;

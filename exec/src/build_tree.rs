@@ -13,6 +13,8 @@ use crate::config;
 /// CMake, autotools and Meson leave one of these at the top of a build tree.
 const BUILD_MARKS: [&str; 3] = ["CMakeCache.txt", "config.status", "meson-info"];
 const MAKEFILES: [&str; 3] = ["Makefile", "makefile", "GNUmakefile"];
+/// So many folders without a Makefile may lie between two of one build.
+const MAX_MAKEFILE_GAP: usize = 2;
 
 /// A file that holds models.
 pub(crate) struct Binary {
@@ -37,17 +39,19 @@ fn is_common_ground(folder: &Path) -> bool {
 }
 
 /// The top of the build tree that holds `folder`, in which a compiler ran. With plain Make, that is the highest
-/// folder of an unbroken line of Makefiles.
+/// Makefile above it, across a few folders without one.
 pub(crate) fn top_of(folder: &Path) -> PathBuf {
     let mut top = folder;
-    let mut has_makefiles = true;
+    let mut gap = 0;
     for ancestor in folder.ancestors().take_while(|ancestor| !is_common_ground(ancestor)) {
         if has_any(ancestor, &BUILD_MARKS) {
             return ancestor.into();
         }
-        has_makefiles &= ancestor == folder || has_any(ancestor, &MAKEFILES);
-        if has_makefiles {
+        if gap <= MAX_MAKEFILE_GAP && (ancestor == folder || has_any(ancestor, &MAKEFILES)) {
             top = ancestor;
+            gap = 0;
+        } else {
+            gap += 1;
         }
         if ancestor.join(".git").is_dir() {
             break;
@@ -107,13 +111,14 @@ mod tests {
             "cmake/src/deep/x",
             "make/Makefile",
             "make/src/Makefile",
-            "make/a/b/Makefile",
+            "make/a/b/c/d/Makefile",
         ] {
             fs::create_dir_all(at(file).parent().unwrap()).unwrap();
             fs::write(at(file), "").unwrap();
         }
         assert_eq!(top_of(&at("cmake/src/deep")), at("cmake"));
         assert_eq!(top_of(&at("make/src")), at("make"));
-        assert_eq!(top_of(&at("make/a/b")), at("make/a/b"));
+        assert_eq!(top_of(&at("make/a/b/c")), at("make"));
+        assert_eq!(top_of(&at("make/a/b/c/d")), at("make/a/b/c/d"));
     }
 }

@@ -66,8 +66,11 @@ fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
 fn tops(store: &Store, runs: &[Run], units: &BTreeMap<UnitHash, Unit>) -> BTreeSet<PathBuf> {
     let mut folders = BTreeSet::new();
     for recorded in runs.iter().flat_map(Run::traces).flat_map(|trace| &trace.units) {
-        let compiled_in = units.get(&recorded.hash).and_then(|unit| unit.folder.as_deref()).map(Path::new);
-        folders.extend(compiled_in.or_else(|| recorded.module.as_ref()?.parent()));
+        let built_in = Vec::from_iter(units.get(&recorded.hash).into_iter().flat_map(Unit::build_folders));
+        // A model of an earlier release doesn't say where it was built.
+        let beside_module =
+            recorded.module.as_ref().filter(|_| built_in.is_empty()).and_then(|path| path.parent());
+        folders.extend(built_in.into_iter().map(Path::new).chain(beside_module));
     }
     let mut tops = BTreeSet::from_iter(folders.into_iter().map(build_tree::top_of));
     let around_store = store.path.parent().filter(|_| store.path.ends_with(".vali")).map(PathBuf::from);
@@ -104,6 +107,10 @@ impl Survey {
         let binaries = found.iter().map(entry).collect();
         Survey { tops, binaries, new_units }
     }
+
+    fn covers(&self, path: &str) -> bool {
+        self.tops.iter().any(|top| Path::new(path).starts_with(top))
+    }
 }
 
 impl Inventory {
@@ -136,10 +143,24 @@ impl Inventory {
         self.binaries.values().flat_map(Entry::hashes).collect()
     }
 
-    /// Takes in what is on disk now. A binary that has gone stays listed, as after `make clean`.
-    pub fn update(&mut self, survey: &Survey) {
+    /// Takes in what is on disk now, and tells whether that has changed it. A binary that has gone stays listed,
+    /// as after `make clean`.
+    pub fn update(&mut self, survey: &Survey) -> bool {
+        let before = self.binaries.clone();
         self.binaries.retain(|path, _| !Path::new(path).exists() || !survey.covers(path));
         self.binaries.extend(survey.binaries.clone());
+        self.binaries != before
+    }
+
+    /// Writes it to the store, with the models that `survey` has found.
+    pub fn save(&self, store: &Store, survey: &Survey) -> Result<()> {
+        for (hash, (_, model)) in &survey.new_units {
+            let path = store.path.join(store::MODELS).join(store::model_name(hash.0));
+            if !path.exists() {
+                write_whole(&path, model).with_context(|| format!("cannot write {}", path.display()))?;
+            }
+        }
+        self.write(store)
     }
 
     /// Brings the store's copy up to date, if `runs` have code that it doesn't list. `units` are theirs.
@@ -150,15 +171,9 @@ impl Inventory {
             return Ok(());
         }
         let survey = Survey::of(store, runs, units);
-        for (hash, (_, model)) in &survey.new_units {
-            let path = store.path.join(store::MODELS).join(store::model_name(hash.0));
-            if !path.exists() {
-                write_whole(&path, model).with_context(|| format!("cannot write {}", path.display()))?;
-            }
-        }
         inventory.binaries.retain(|path, _| !survey.covers(path));
-        inventory.binaries.extend(survey.binaries);
-        inventory.write(store)
+        inventory.update(&survey);
+        inventory.save(store, &survey)
     }
 
     /// Adds the binaries that another store lists to the list of `store`.
@@ -220,11 +235,5 @@ impl Inventory {
 impl Default for Inventory {
     fn default() -> Inventory {
         Inventory { format: FORMAT, binaries: BTreeMap::new() }
-    }
-}
-
-impl Survey {
-    fn covers(&self, path: &str) -> bool {
-        self.tops.iter().any(|top| Path::new(path).starts_with(top))
     }
 }

@@ -13,9 +13,9 @@ use vali_model::{Moves, Unit, blob};
 use vali_runtime_shim::format::store;
 
 use crate::checkouts::{self, Sources};
-use crate::inventory::Inventory;
+use crate::inventory::{self, Inventory};
 use crate::store::{MANIFEST, Manifest, entries, trace_files};
-use crate::{Store, moved, recordings, watch};
+use crate::{Recordings, Store, moved, recordings, watch};
 
 #[derive(Default)]
 pub struct Merged {
@@ -103,6 +103,10 @@ impl Store {
         }
         if let Err(error) = Inventory::merge(self, other, &merged.moves) {
             merged.warnings.push(format!("{error:#}; files that no test links may be missing from reports"));
+        }
+        // Jobs that vali did not start have left no such list, but their build tree may be here.
+        if merged.moves.0.is_empty() && !other.path.join(inventory::FILE).exists() {
+            let _ = Recordings::outlines(other, false).and_then(|recordings| recordings.note_builds(self));
         }
         let traces = entries(&self.runs()).into_iter().flat_map(|folder| trace_files(&folder));
         let present = HashSet::from_iter(traces.filter_map(|path| Some(path.file_stem()?.to_owned())));

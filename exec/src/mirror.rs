@@ -19,7 +19,8 @@ use crate::workspace::Workspace;
 
 /// The mirror's links start with this, which tells them from those that a job makes, even after a rename.
 const LINK_PREFIX: &str = "/.";
-/// A folder of the mirror has this modification time until a job adds or removes one of its entries.
+/// A folder of the mirror has its original's modification time until a job adds or removes one of its entries.
+/// Those above the working folder, such as /tmp, change all the time and have this one.
 const UNTOUCHED: Duration = Duration::from_secs(1);
 
 pub(crate) struct Mirror {
@@ -27,10 +28,12 @@ pub(crate) struct Mirror {
     pub root: PathBuf,
 }
 
-fn link(original: &Path, entry: &Path) -> io::Result<()> {
-    let mut target = OsString::from(LINK_PREFIX);
-    target.push(original);
-    symlink(target, entry)
+/// What the link for `original` holds. A symbolic link of the user's own leads to the mirror's side of its target.
+fn link_target(root: &Path, original: &Path) -> PathBuf {
+    match fs::read_link(original) {
+        Ok(target) => target.strip_prefix("/").map_or(target.clone(), |below_root| root.join(below_root)),
+        Err(_) => [LINK_PREFIX.as_ref(), original.as_os_str()].join(OsStr::new("")).into(),
+    }
 }
 
 /// The original that `entry` stands for, if it is one of the mirror's links.
@@ -70,7 +73,8 @@ pub(crate) fn replace_link(root: &Path, entry: &Path, real: &Path, keeps_content
     let metadata = real.metadata()?;
     if metadata.is_dir() {
         fs::create_dir(&replacement)?;
-        entry_names(real).try_for_each(|name| link(&real.join(&name), &replacement.join(&name)))?;
+        entry_names(real)
+            .try_for_each(|name| symlink(link_target(root, &real.join(&name)), replacement.join(&name)))?;
         // An exchange leaves no moment at which another rank finds nothing there. NFS and Lustre have none.
         let (cwd, exchange) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
         if rustix::fs::renameat_with(cwd, &replacement, cwd, entry, exchange).is_ok() {
@@ -112,7 +116,9 @@ impl Mirror {
 
     fn restore_folder(&self, original: &Path, workspace: &Workspace) -> io::Result<()> {
         let folder = self.path_of(original);
-        let untouched = SystemTime::UNIX_EPOCH + UNTOUCHED;
+        let original_time = original.metadata().and_then(|folder| folder.modified()).ok();
+        let untouched = original_time.filter(|_| original.starts_with(&workspace.folder));
+        let untouched = untouched.unwrap_or(SystemTime::UNIX_EPOCH + UNTOUCHED);
         let has_same_entries = folder.metadata()?.modified()? == untouched;
         let mut is_complete = has_same_entries;
         let mut kept = HashSet::new();
@@ -121,9 +127,11 @@ impl Mirror {
             let original = original.join(entry.file_name());
             let kind = entry.file_type()?;
             let is_intact = if kind.is_symlink() {
-                has_same_entries
-                    || (linked_original(&entry.path()).as_ref() == Some(&original)
-                        && !workspace.lists(&original))
+                let is_as_made = || {
+                    fs::read_link(entry.path())
+                        .is_ok_and(|target| target.as_os_str() == link_target(&self.root, &original))
+                };
+                has_same_entries || (is_as_made() && !workspace.lists(&original))
             } else if kind.is_dir() {
                 workspace.lists_folder(&original) && self.restore_folder(&original, workspace).is_ok()
             } else {
@@ -161,7 +169,7 @@ impl Mirror {
             // Through a link, a file that has gone or can't be read fails as it would for the user.
             let _ = fs::remove_file(&entry);
         }
-        link(original, &entry)
+        symlink(link_target(&self.root, original), entry)
     }
 }
 

@@ -61,10 +61,13 @@ impl Recordings {
             Inventory::default()
         });
         if as_built {
-            self.builds = Builds::on_disk(&self.runs, &mut self.units);
             let survey = Survey::of(store, &self.runs, &self.units);
-            self.inventory.update(&survey);
+            if self.inventory.update(&survey) {
+                // Jobs that vali did not start have left no list. A store that can't be written does without.
+                let _ = self.inventory.save(store, &survey);
+            }
             self.units.extend(survey.new_units.into_iter().map(|(hash, (unit, _))| (hash, unit)));
+            self.builds = Builds::on_disk(&self.runs, &mut self.units);
         }
         let mut missing = self.inventory.units();
         missing.retain(|hash| !self.units.contains_key(hash));

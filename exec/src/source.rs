@@ -39,7 +39,7 @@ pub fn program_of(units: &[(UnitHash, Unit)]) -> Program {
 /// Like [`program_of`], but each library that it uses is also an image by itself, since other programs may call that too.
 pub fn program_and_libraries(executable: &Executable) -> Result<Program> {
     let units = executable.units()?;
-    let folders = units.iter().filter_map(|(_, unit)| unit.folder.as_deref());
+    let folders = units.iter().flat_map(|(_, unit)| unit.build_folders());
     let tops = BTreeSet::from_iter(folders).into_iter().map(|folder| build_tree::top_of(folder.as_ref()));
     let built = build_tree::binaries_in(&tops.collect(), false).into_iter();
     let archives = built.filter(|binary| binary.kind == BinaryKind::Archive).map(|binary| binary.models);

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use walkdir::{DirEntry, WalkDir};
 
 /// Entries are taken nearest first, within these limits.
-const MAX_ENTRIES: usize = 400;
+const MAX_ENTRIES: usize = 4_000;
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_DEPTH: usize = 3;
 /// Of a folder that the invocation names, so many entries are watched for changes.

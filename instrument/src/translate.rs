@@ -15,6 +15,8 @@ use crate::{Selection, linkage};
 
 pub struct Translation {
     pub source: Source,
+    /// The build folder that holds the object file, if it is not the compiler's working folder.
+    pub object_tree: Option<String>,
     path: String,
     declarations: Declarations,
     /// The definitions that the user's filters leave out.
@@ -83,13 +85,14 @@ impl Translation {
         known.sort_by_key(|span| span.start);
         let mut lost = if refusal.is_none() { lower::lost_code(&source, &known) } else { Vec::new() };
         lost.retain(|offset| selection.measures(source.place(*offset).0.as_ref()));
-        Translation { source, path, declarations, ignored, functions, lost, mpi, refusal }
+        Translation { source, object_tree: None, path, declarations, ignored, functions, lost, mpi, refusal }
     }
 
     /// One that only says why the file at `path` is not measured. `source` is that of an empty file.
     pub fn refused(path: &Path, source: Source, reason: &str) -> Translation {
         Translation {
             source,
+            object_tree: None,
             path: path.to_string_lossy().into_owned(),
             declarations: Declarations::default(),
             ignored: Vec::new(),
@@ -181,6 +184,7 @@ impl Translation {
         Unit {
             source: self.path.clone(),
             folder: std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into()),
+            object_tree: self.object_tree.clone(),
             skipped: self.skipped(),
             globals: globals.into_values().collect(),
             exposed,

@@ -53,9 +53,11 @@ impl Moves {
         let spelled = |path: &str| serde_json::to_string(path).map(|json| json[1..json.len() - 1].to_owned());
         let in_json = self.0.iter().map(|own| Ok(Move { from: spelled(&own.from)?, to: spelled(&own.to)? }));
         let json = Moves(in_json.collect::<Result<_>>()?).text(&serde_json::to_string(unit)?);
-        // The folder may be the very one that has moved, which `text` leaves as it is.
+        // A folder may be the very one that has moved, which `text` leaves as it is.
+        let moved = |folder: &Option<String>| folder.as_ref().map(|folder| self.name(folder));
         Ok(Unit {
-            folder: unit.folder.as_ref().map(|folder| self.name(folder)),
+            folder: moved(&unit.folder),
+            object_tree: moved(&unit.object_tree),
             ..serde_json::from_str(&json)?
         })
     }

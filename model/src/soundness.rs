@@ -94,7 +94,9 @@ fn has_values(function: &Function) -> bool {
     let is_effect = |Effect { slot, value }: &Effect| is_slot(slot, *slots) && is_value(value, *slots);
     let mut values = (nodes.iter().flat_map(|node| node.test.iter().chain(&node.returns)))
         .chain(calls.iter().flat_map(|call| call.arguments.iter().chain(&call.object)))
-        .chain(memory.iter().flat_map(|own| own.leaks.iter().chain(&own.receivers).chain(&own.interiors)));
+        .chain(
+            memory.iter().flat_map(|uses| uses.leaks.iter().chain(&uses.receivers).chain(&uses.interiors)),
+        );
     parameters <= slots
         && *slots <= MAX_SLOTS
         && locals.all(|slot| slot < slots)

@@ -17,6 +17,9 @@ pub struct Unit {
     /// The folder in which the compiler ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
+    /// The top of the tree that its object was written to, where that is not below `folder`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object_tree: Option<String>,
     pub functions: Vec<Function>,
     pub skipped: Vec<Skipped>,
     pub globals: Vec<Global>,
@@ -74,6 +77,11 @@ pub struct MpiConstants {
 }
 
 impl Unit {
+    /// The folders in which other objects of its build may be.
+    pub fn build_folders(&self) -> impl Iterator<Item = &str> {
+        self.folder.iter().chain(&self.object_tree).map(String::as_str)
+    }
+
     /// Tells one state of a source file from another.
     pub fn version(contents: &[u8]) -> u64 {
         xxhash_rust::xxh3::xxh3_64(contents)

@@ -9,6 +9,8 @@ use std::path::Path;
 
 /// An ELF note that is not loaded. The linker and `strip` keep it.
 pub const SECTION: &str = ".note.vali.runtime";
+/// The name of the runtime library's file.
+pub const LIBRARY: &str = "libvali.so";
 /// The note's owner, padded to a whole word. Its type is the version of the format.
 const OWNER: &[u8; 8] = b"vali\0\0\0\0";
 const FORMAT: u32 = 1;

@@ -162,9 +162,12 @@ fn each_kernel_feature_is_enough_by_itself_and_without_any_nothing_runs() {
 }
 
 /// Copies the first line of each file that it is given, last to first, and then appends a line to the first.
-const COPIER: &str = r#"#include <mpi.h>
+const COPIER: &str = r#"#include <fcntl.h>
+#include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 int main(int argc, char **argv) {
   int rank, count = 1 << 20;
   char line[100], *message = calloc(count, 1);
@@ -180,6 +183,11 @@ int main(int argc, char **argv) {
   }
   if (rank == 0) fputs("more\n", fopen(argv[1], "a"));
   if (fputs("scratch", tmpfile()) < 0) return 1;
+  /* A file that is too large to copy still looks like a file of the working folder. */
+  struct stat mesh;
+  char *folder = realpath(".", NULL);
+  if (lstat("mesh", &mesh) || !S_ISREG(mesh.st_mode) || mesh.st_size != 1L << 40) return 2;
+  if (open("mesh", O_RDONLY | O_NOFOLLOW) < 0 || strncmp(realpath("mesh", NULL), folder, strlen(folder))) return 3;
   return MPI_Finalize();
 }
 "#;

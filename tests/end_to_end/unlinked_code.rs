@@ -74,3 +74,16 @@ fn a_file_that_is_no_longer_built_is_a_regression_until_it_is_deleted() {
     assert!(project.try_sh(gate).exits(1).stderr.contains("src/used.c is still there"));
     project.sh(&format!("rm src/used.c; {gate}"));
 }
+
+#[test]
+fn objects_that_are_written_beside_the_sources_count_in_a_shard_that_vali_did_not_start() {
+    let project = Project::new(MPICH);
+    project.write("src/main.c", "int main(void) { return 0; }\n");
+    project.write("src/unused.c", "int unused(void) { return 0; }\n");
+    project.sh(
+        "mkdir -p objects/{a,b}; touch objects/vali.toml; cd src
+         vali-cc -c main.c -o ../objects/a/main.o; vali-cc -c unused.c -o ../objects/b/unused.o; vali-cc ../objects/a/main.o -o main
+         VALI_DIR=../shard ./main; cd ..; vali merge shard; rm -r objects",
+    );
+    assert_eq!(project.files(), set(["src/main.c", "src/unused.c"]));
+}

@@ -122,10 +122,10 @@ impl Author<'_> {
     fn expect(&self, chosen: &[(usize, String)]) {
         let (sandbox, limits) = (&self.runner.sandbox, Runner::patient(Duration::from_secs(self.timeout)));
         let candidates = chosen.iter().map(|(index, _)| &self.critic.candidates[*index]);
-        let due = candidates.filter(|own| own.made.elapsed() >= CLOCK_TICK);
-        let runs = due.flat_map(|own| std::iter::repeat_n(own, repeats(self.critic)));
+        let due = candidates.filter(|candidate| candidate.made.elapsed() >= CLOCK_TICK);
+        let runs = due.flat_map(|candidate| std::iter::repeat_n(candidate, repeats(self.critic)));
         sandbox.campaign.expect(|| {
-            runs.map(|own| sandbox.order(&self.critic.inputs[own.input].as_read(), &own.schedule, limits))
+            runs.map(|run| sandbox.order(&self.critic.inputs[run.input].as_read(), &run.schedule, limits))
         });
     }
 

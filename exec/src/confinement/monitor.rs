@@ -2,15 +2,17 @@
 //!
 //! The monitor lets the call go on, or fails it and notes the path. It is not what keeps files safe: a
 //! call that it lets through still has to pass Landlock or the read-only mounts.
+//!
+//! It also answers the calls that would show a rank that an entry of the mirror is a link to its original.
 
-use std::ffi::OsString;
+use std::ffi::{CString, OsString};
 use std::fs::{self, File};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use libc::{seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -36,6 +38,8 @@ enum Answer {
     Refuse(Violation),
     /// The call fails with this error, as it would without vali.
     Fail(i32),
+    /// The monitor has done its work, and it returns 0.
+    Done,
     /// The call returns a descriptor of this file, with these flags of `open`.
     Give(File, i32),
 }
@@ -70,12 +74,16 @@ impl Listener {
     pub fn serve(&self, policy: &Policy, mut report: impl FnMut(Violation)) {
         while let Some(notification) = self.next() {
             // A process whose memory can't be read has ended, or is left to the kernel's own check.
-            let call = File::open(format!("/proc/{}/mem", notification.pid))
+            let call = File::options()
+                .read(true)
+                .write(true)
+                .open(format!("/proc/{}/mem", notification.pid))
                 .map(|memory| Call { notification, memory });
             let answer = call.ok().and_then(|call| call.answer(policy)).unwrap_or(Answer::Proceed);
             let mut response = seccomp_notif_resp { id: notification.id, val: 0, error: 0, flags: 0 };
             match answer {
                 Answer::Proceed => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+                Answer::Done => {}
                 Answer::Fail(error) => response.error = -error,
                 Answer::Refuse(violation) => {
                     response.error = match violation {
@@ -187,6 +195,10 @@ impl Call {
             Effect::Links(source, rule, destination, change) => {
                 check(source, Change::Entry, self.follows(rule)).or_else(|| check(destination, change, false))
             }
+            Effect::ReadsLink(arguments) => {
+                policy.linked_original(&self.path(arguments)?).map(|_| Answer::Fail(libc::EINVAL))
+            }
+            Effect::Stats(arguments, result, _) => self.stat(&self.linked_file(policy, arguments)?, result),
             Effect::Connects => {
                 let address = self.address().filter(|_| policy.is_offline)?;
                 let host = address.ip().to_canonical();
@@ -214,7 +226,8 @@ impl Call {
     fn open(&self, policy: &Policy, arguments: PathArguments, flags: i32) -> Option<Answer> {
         let has = |wanted: i32| flags & wanted == wanted;
         if flags & WRITE_FLAGS == 0 {
-            return None;
+            let original = self.linked_file(policy, arguments).filter(|_| !has(libc::O_DIRECTORY))?;
+            return Some(Answer::Give(File::open(original).ok()?, flags));
         }
         // glibc's `tmpfile` ignores TMPDIR. Its file has no name, so it can as well be in the scratch folder.
         if has(libc::O_TMPFILE) {
@@ -226,6 +239,44 @@ impl Call {
         }
         let change = if has(libc::O_TRUNC) { Change::Replacement } else { Change::Contents };
         self.check(policy, arguments, change, !has(libc::O_NOFOLLOW))
+    }
+
+    /// For a call that follows no link: the original, if it names the mirror's link to a file. A link to a folder
+    /// becomes a folder, since the rank is likely to go through its entries next.
+    fn linked_file(&self, policy: &Policy, arguments: PathArguments) -> Option<PathBuf> {
+        let path = self.path(arguments)?;
+        let original = policy.linked_original(&path)?;
+        if original.is_dir() {
+            let _ = policy.prepare(self.notification.pid, &path, Change::WorkingFolder, true);
+        }
+        original.is_file().then_some(original)
+    }
+
+    /// Makes the rank's call on `original`, and puts the result where the argument at `result` points.
+    fn stat(&self, original: &Path, result: usize) -> Option<Answer> {
+        const STATX_BYTES: usize = 256;
+        let path = CString::new(original.as_os_str().as_bytes()).ok()?;
+        let is_statx = libc::c_long::from(self.notification.data.nr) == libc::SYS_statx;
+        let mut words = [0u64; STATX_BYTES / 8];
+        // SAFETY: the path is a C string, and `words` has room for the result of either call.
+        let status = unsafe {
+            if is_statx {
+                libc::syscall(
+                    libc::SYS_statx,
+                    libc::AT_FDCWD,
+                    path.as_ptr(),
+                    0,
+                    self.argument(3),
+                    words.as_mut_ptr(),
+                )
+            } else {
+                libc::syscall(libc::SYS_newfstatat, libc::AT_FDCWD, path.as_ptr(), words.as_mut_ptr(), 0)
+            }
+        };
+        let bytes = words.map(u64::to_ne_bytes).concat();
+        let length = if is_statx { STATX_BYTES } else { size_of::<libc::stat>() };
+        (status == 0 && self.memory.write_all_at(&bytes[..length], self.argument(result)).is_ok())
+            .then_some(Answer::Done)
     }
 
     /// The address of a `connect`, if it is an Internet address.

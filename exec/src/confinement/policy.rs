@@ -116,10 +116,7 @@ impl Policy {
     /// For an entry of the mirror. `change` is what happens to it, or `None` if the path only leads through it.
     fn materialize(&self, entry: &Path, change: Option<Change>, follows: bool) -> Result<(), PathBuf> {
         let Some(original) = mirror::linked_original(entry) else { return Ok(()) };
-        let is_itself_meant = change.is_some() && !follows;
-        if change == Some(Change::Creation)
-            || (is_itself_meant && original.is_symlink() && self.owns(&original))
-        {
+        if change == Some(Change::Creation) {
             return Ok(());
         }
         let Ok(real) = original.canonicalize() else { return Ok(()) };
@@ -132,7 +129,7 @@ impl Policy {
             return Ok(());
         }
         let is_changed = change.is_some_and(|change| change != Change::WorkingFolder);
-        if is_changed && self.is_enforced && !self.owns(&real) && !self.owns_by_name(&original) {
+        if is_changed && self.is_enforced && !self.owns(&real) && !is_below(&real, &self.named) {
             return Err(real);
         }
         // A file's link can be deleted or moved in the place of a copy.
@@ -144,13 +141,14 @@ impl Policy {
         Ok(())
     }
 
-    /// Whether the entry at this path lies in the working folder, wherever it may point.
+    /// Whether a canonical path lies in the working folder.
     fn owns(&self, path: &Path) -> bool {
         path.starts_with(&self.working_folder)
     }
 
-    fn owns_by_name(&self, path: &Path) -> bool {
-        path.canonicalize().is_ok_and(|real| is_below(&real, &self.named))
+    /// The original of the entry at `path`, if that is one of the mirror's links.
+    pub fn linked_original(&self, path: &Path) -> Option<PathBuf> {
+        path.starts_with(&self.mirror).then(|| mirror::linked_original(path))?
     }
 
     fn allows(&self, target: &Path, exists: bool, change: Change) -> bool {
@@ -211,6 +209,8 @@ mod tests {
             fs::write(top.join(name), "old").unwrap();
         }
         symlink("../data", top.join("project/shortcut")).unwrap();
+        symlink(".hidden/state", top.join("project/relative")).unwrap();
+        symlink(top.join("project/.hidden/state"), top.join("project/absolute")).unwrap();
         let workspace = Workspace::survey(&top.join("project"), ["../data/named"].into_iter(), &[]).unwrap();
         let mirror = Mirror::new(&top.join("scratch"), &workspace).unwrap();
         let policy = Policy {
@@ -241,6 +241,16 @@ mod tests {
             assert_eq!(fs::read_to_string(fixture.mirrored.join(path)).unwrap(), "old");
             fs::write(fixture.mirrored.join(path), "new").unwrap();
             assert_eq!(fs::read_to_string(fixture.top.join(original)).unwrap(), "old");
+        }
+    }
+
+    #[test]
+    fn a_link_of_the_users_leads_to_the_copy_of_its_target() {
+        let fixture = fixture();
+        assert_eq!(fixture.prepare(".hidden/state", Change::Replacement), Ok(()));
+        fs::write(fixture.mirrored.join(".hidden/state"), "new").unwrap();
+        for link in ["relative", "absolute"] {
+            assert_eq!(fs::read_to_string(fixture.mirrored.join(link)).unwrap(), "new");
         }
     }
 

@@ -1,4 +1,4 @@
-//! The table of the system calls that change files, and the seccomp filter that reports them.
+//! The table of the system calls that change files or look at links, and the seccomp filter that reports them.
 
 use libc::{c_long, sock_filter};
 
@@ -47,6 +47,9 @@ pub(crate) enum Effect {
     /// A rename or a hard link: its source, and what happens to its destination.
     Links(PathArguments, Follows, PathArguments, Change),
     Connects,
+    ReadsLink(PathArguments),
+    /// Like `lstat`: the result goes to the second position. A call with flags at a third follows links by default.
+    Stats(PathArguments, usize, Option<usize>),
 }
 
 const fn path(path: usize) -> PathArguments {
@@ -97,6 +100,9 @@ const TABLE: &[(c_long, Effect)] = {
         (REMOVEXATTRAT, Changes(at(0), Metadata, ByDefault(2))),
         (libc::SYS_chdir, Changes(path(0), WorkingFolder, Always)),
         (libc::SYS_connect, Connects),
+        (libc::SYS_readlinkat, ReadsLink(at(0))),
+        (libc::SYS_newfstatat, Stats(at(0), 2, Some(3))),
+        (libc::SYS_statx, Stats(at(0), 4, Some(2))),
     ]
 };
 
@@ -106,6 +112,8 @@ const OLDER_FORMS: &[(c_long, Effect)] = {
     use {Change::*, Effect::*, Follows::*};
     &[
         (libc::SYS_open, Opens(path(0), 1)),
+        (libc::SYS_readlink, ReadsLink(path(0))),
+        (libc::SYS_lstat, Stats(path(0), 1, None)),
         (libc::SYS_creat, Changes(path(0), Replacement, Always)),
         (libc::SYS_unlink, Changes(path(0), Entry, Never)),
         (libc::SYS_rmdir, Changes(path(0), Entry, Never)),
@@ -133,7 +141,7 @@ pub(crate) fn effect_of(number: c_long) -> Option<Effect> {
     all().find(|(known, _)| *known == number).map(|(_, effect)| *effect)
 }
 
-/// The BPF program that hands these calls to the monitor. An `open` that only reads goes straight through.
+/// The BPF program that hands these calls to the monitor. One that only reads and follows links goes straight through.
 pub(crate) fn filter() -> Vec<sock_filter> {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, seccomp_data};
     use std::mem::offset_of;
@@ -155,13 +163,13 @@ pub(crate) fn filter() -> Vec<sock_filter> {
         load(offset_of!(seccomp_data, nr)),
     ];
     for (number, effect) in all() {
+        let notify_if_any = |position: usize, flags: i32| {
+            let test = instruction(BPF_JMP | BPF_JSET, flags as u32, 0, 1);
+            vec![load(low_word_of_argument(position)), test, notify, allow]
+        };
         let decision = match effect {
-            Effect::Opens(_, flags) => vec![
-                load(low_word_of_argument(*flags)),
-                instruction(BPF_JMP | BPF_JSET, WRITE_FLAGS as u32, 0, 1),
-                notify,
-                allow,
-            ],
+            Effect::Opens(_, flags) => notify_if_any(*flags, WRITE_FLAGS | libc::O_NOFOLLOW),
+            Effect::Stats(_, _, Some(flags)) => notify_if_any(*flags, libc::AT_SYMLINK_NOFOLLOW),
             _ => vec![notify],
         };
         program.push(instruction(BPF_JMP | BPF_JEQ, *number as u32, 0, decision.len() as u8));

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::process::Output;
 
 use anyhow::{Result, bail, ensure};
@@ -103,6 +103,7 @@ impl Build<'_> {
         let simd_only =
             arguments.has_word(|word| word.ends_with(b"openmp-simd") && !word.starts_with(b"-fno-"));
         let mut translation = Translation::new(path, source, &analysis, &clang, self.selection, simd_only);
+        translation.object_tree = arguments.output().as_deref().and_then(object_tree);
         let refusal = translation.refusal().map(|reason| format!("{reason}; see `vali doctor`"));
         let object = Object { path: object, text, language, refusal };
         for round in 0.. {
@@ -193,6 +194,18 @@ pub(super) fn replace(output: &Path, object: &Path) -> std::io::Result<()> {
         }
         fs::copy(object, output).map(drop)
     })
+}
+
+/// See [`vali_model::Unit::object_tree`]. Of a relative path such as `../obj/io/read.o`, it is the first named folder.
+fn object_tree(output: &Path) -> Option<String> {
+    let folder = output.parent()?;
+    let first_name = folder.components().position(|part| matches!(part, Component::Normal(_)));
+    let top = match first_name.filter(|_| folder.is_relative()) {
+        Some(position) => PathBuf::from_iter(folder.components().take(position + 1)),
+        None => folder.into(),
+    };
+    let top = top.canonicalize().ok()?;
+    (!top.starts_with(std::env::current_dir().ok()?)).then(|| top.to_string_lossy().into())
 }
 
 fn name(language: Language) -> &'static str {

@@ -7,7 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use vali_runtime_shim::{glue, spare_copy};
+use vali_runtime_shim::glue;
+use vali_runtime_shim::spare_copy::{self, LIBRARY};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::arguments::Arguments;
@@ -16,7 +17,6 @@ use super::mpi_flags::MpiFlags;
 use super::sanitizer;
 use crate::probes::Runtime;
 
-const LIBRARY: &str = "libvali.so";
 /// The same without MPI, which any process can load.
 const SERIAL_LIBRARY: &str = "libvali-serial.so";
 /// It is there only if the compiler could build against an MPI.

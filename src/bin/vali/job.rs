@@ -2,18 +2,16 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use vali_eval::{Ending, FindingKind, Layouts};
-use vali_exec::{
-    Executable, JobInput, Launch, Launcher, Limits, NodeStore, Recordings, Setting, Store, Suppressions,
-};
+use vali_exec::{JobInput, Launch, Limits, NodeStore, Recordings, Setting, Store, Suppressions};
 use vali_report::{findings_of, text};
 
 use crate::output;
+use crate::user_command::{Prepared, UserCommand};
 
 pub struct Job<'a> {
     pub command: &'a [OsString],
@@ -45,21 +43,12 @@ impl Job<'_> {
             std::env::set_current_dir(folder).with_context(|| format!("cannot enter {}", folder.display()))
         };
         enter(&folder)?;
-        let mut words = self.command.to_vec();
-        words[0] = Executable::locate(&words[0])?.into();
-        // The program sees its name as it was typed, unless the launcher could not find it so.
-        if which::which(&self.command[0]).is_ok() {
-            words[0].clone_from(&self.command[0]);
-        }
-        let python = self.python(&folder)?;
-        let hosted = python.as_ref().map(|(_, executable)| executable);
-        let launcher = self.ranks.map(|ranks| self.launcher(ranks, hosted)).transpose()?;
-        if let Some((position, executable)) = &python {
-            words.splice(*position..*position, executable.prefix());
-        }
-        if self.ranks.is_none() {
-            self.restore_runtimes(&folder)?;
-        }
+        let command = UserCommand {
+            command: self.command,
+            ranks: self.ranks,
+            launcher: self.setting.launcher.as_deref(),
+        };
+        let Prepared { mut words, launcher, is_python } = command.prepare(&folder)?;
         enter(&here)?;
         let shown = self.command.iter().map(|word| word.to_string_lossy().into()).collect();
         let (mut recording, begun) =
@@ -129,10 +118,8 @@ impl Job<'_> {
             ));
         }
         // Python records from its start, even if it then loads no measured library.
-        let is_empty = runs
-            .iter()
-            .flat_map(vali_eval::Run::traces)
-            .all(|trace| python.is_some() && trace.units.is_empty());
+        let is_empty =
+            runs.iter().flat_map(vali_eval::Run::traces).all(|trace| is_python && trace.units.is_empty());
         if is_empty && is_partial {
             output::warn(&warnings);
             vali::say("vali: nothing could be recorded");
@@ -166,50 +153,6 @@ impl Job<'_> {
         Ok(ending.status())
     }
 
-    /// The program may follow a wrapper such as `env` or `valgrind`.
-    fn measured_program(&self) -> Result<Executable> {
-        let later_word = || self.command[1..].iter().find_map(|word| Executable::open(word).ok());
-        Executable::open(&self.command[0]).or_else(|error| later_word().ok_or(error))
-    }
-
-    /// The Python that the command starts as its ranks, if it does, and the position of its word.
-    fn python(&self, folder: &Path) -> Result<Option<(usize, Executable)>> {
-        // Without a launcher, Python is a script that may start jobs of any MPI.
-        let launcher = self.command.iter().position(Launcher::is_named_by);
-        let Some(first) = self.ranks.map(|_| 0).or(launcher.map(|position| position + 1)) else {
-            return Ok(None);
-        };
-        let words =
-            self.command.iter().enumerate().skip(first).filter(|(_, word)| !Path::new(word).ends_with("env"));
-        let mut programs = words.filter_map(|(position, word)| {
-            Some((position, Executable::locate(word).ok().filter(|path| which::which(path).is_ok())?))
-        });
-        let Some((position, path)) = programs.next() else { return Ok(None) };
-        Ok(Executable::python(&path, folder)?.map(|python| (position, python)))
-    }
-
-    /// Puts back the runtime of the programs that a command may start, if the cache has been deleted.
-    fn restore_runtimes(&self, folder: &Path) -> Result<()> {
-        for path in self.command.iter().filter_map(|word| Executable::locate(word).ok()) {
-            vali_exec::restore_runtime_of(&path)?;
-        }
-        if vali_instrument::is_cache_empty() { vali_exec::restore_runtimes(folder) } else { Ok(()) }
-    }
-
-    /// The program may also be started by a script.
-    fn launcher(&self, ranks: u32, python: Option<&Executable>) -> Result<Launcher> {
-        let executable = python.cloned().map_or_else(|| self.measured_program(), Ok);
-        match (executable, self.setting.launcher.as_deref().map(Launcher::named).transpose()?) {
-            (Ok(executable), Some(named)) => Ok(named.suited_to(&executable)),
-            (Ok(executable), None) => Launcher::find(&executable, ranks),
-            (Err(_), Some(named)) if is_script(&self.command[0]) => Ok(named),
-            (Err(error), None) if is_script(&self.command[0]) => {
-                bail!("{error}, or name a --launcher for the script")
-            }
-            (Err(error), _) => Err(error),
-        }
-    }
-
     fn say_results(&self, recordings: &Recordings, suppressions: &Suppressions) {
         let program = recordings.program();
         let layouts = Layouts::new(&program, recordings.units.iter().map(|(hash, unit)| (*hash, unit)));
@@ -233,11 +176,4 @@ impl Job<'_> {
             .filter(|finding| finding.reason.is_none())
             .for_each(|finding| vali::say(finding.diagnostic()));
     }
-}
-
-fn is_script(name: &OsString) -> bool {
-    let mut start = [0; 2];
-    Executable::locate(name)
-        .is_ok_and(|path| File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok())
-        && &start == b"#!"
 }

@@ -24,6 +24,7 @@ mod run;
 mod runs;
 mod test;
 mod units;
+mod user_command;
 mod waive;
 
 use std::process::ExitCode;
