@@ -101,5 +101,7 @@ fn only_a_terminal_gets_colour_and_a_closed_pipe_is_no_error() {
     assert!(project.read("vali-report.html").starts_with("<!doctype html>"));
     let done =
         project.sh("set -o pipefail; vali report --format html | head -c 9; vali completions bash | true");
-    assert_eq!((&*done.stdout, &*done.stderr), ("<!doctype", ""));
+    // The stored run comes without its source file. The closed pipes add nothing to the warning about that.
+    let warning = "vali: warning: the report names /example/gcd.c, which does not exist here\n";
+    assert_eq!((&*done.stdout, &*done.stderr), ("<!doctype", warning));
 }
