@@ -87,7 +87,7 @@ fn failure(case: &Case, execution: &Execution) -> Option<String> {
     match (&execution.verdict, case.exit) {
         (Verdict::Faulty(finding), _) => return Some(format!("{}: {}", finding.kind, finding.message)),
         (Verdict::Discarded(reason), _) => return Some(reason.clone()),
-        (Verdict::Confined(violation), _) => return Some(format!("it {violation}; {}", violation.remedy())),
+        (Verdict::Confined(violation), _) => return Some(format!("it {}", violation.with_remedy())),
         (Verdict::Impossible, Some(_)) => {
             return Some(
                 "its schedule can't be followed: a receive waits for a sender that never sends".into(),

@@ -45,7 +45,7 @@ pub struct Explored {
     pub left: usize,
     /// Why schedules may have been missed, if they may.
     pub gaps: BTreeSet<&'static str>,
-    /// How the first of those that failed did, as a predicate.
+    /// How the first failing run ended, such as "exits with status 1".
     pub first_failure: Option<String>,
     pub findings: Vec<Finding>,
 }
@@ -177,7 +177,7 @@ impl Explorer<'_> {
         let Exploration { store, name, .. } = self.request;
         let mut execution = self.runner.perform(&self.order(schedule), Some((store, name)))?;
         if let Verdict::Confined(violation) = &execution.verdict {
-            bail!("the given invocation {violation}; {}", violation.remedy());
+            bail!("the given invocation {}", violation.with_remedy());
         }
         if execution.run.traces().all(|trace| trace.units.is_empty()) {
             store.remove(&execution.run.id);

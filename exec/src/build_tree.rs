@@ -32,8 +32,8 @@ fn is_top_of_project(folder: &Path) -> bool {
     folder.join(".git").is_dir() || has_any(folder, &[".vali", config::FILE])
 }
 
-/// A folder that holds unrelated projects, so only its own files are looked at.
-fn is_common_ground(folder: &Path) -> bool {
+/// Whether `folder` is the home or the temporary folder, or lies above one. Its subfolders are not searched.
+fn holds_unrelated_projects(folder: &Path) -> bool {
     let common = [std::env::home_dir(), Some(std::env::temp_dir()), Some("/".into())];
     common.into_iter().flatten().any(|common| common.starts_with(folder))
 }
@@ -43,7 +43,7 @@ fn is_common_ground(folder: &Path) -> bool {
 pub(crate) fn top_of(folder: &Path) -> PathBuf {
     let mut top = folder;
     let mut gap = 0;
-    for ancestor in folder.ancestors().take_while(|ancestor| !is_common_ground(ancestor)) {
+    for ancestor in folder.ancestors().take_while(|ancestor| !holds_unrelated_projects(ancestor)) {
         if has_any(ancestor, &BUILD_MARKS) {
             return ancestor.into();
         }
@@ -73,7 +73,7 @@ fn may_be_compiled(entry: &DirEntry) -> bool {
 pub(crate) fn binaries_in(tops: &BTreeSet<PathBuf>, enters_builds: bool) -> Vec<Binary> {
     let mut paths = BTreeSet::new();
     for top in tops {
-        let depth = if is_common_ground(top) { 1 } else { usize::MAX };
+        let depth = if holds_unrelated_projects(top) { 1 } else { usize::MAX };
         // What a build tree holds is its own, such as the dependencies that CMake fetches.
         let is_build_tree = has_any(top, &BUILD_MARKS) && !is_top_of_project(top);
         let is_foreign = |entry: &DirEntry| {

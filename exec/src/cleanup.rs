@@ -119,7 +119,7 @@ pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
 
 /// The whole of the cleanup process.
 pub(crate) fn run(owner: &str) {
-    // Under another name, and deaf to these signals, it survives `pkill vali` and a scheduler's warning.
+    // The process takes another name and catches interrupts, so it survives `pkill vali` and a scheduler's warning.
     let _ = rustix::thread::set_name(c"cleanup");
     crate::interrupted();
     let folders = Vec::from_iter(io::stdin().lock().split(0).map_while(Result::ok));

@@ -15,7 +15,7 @@ use crate::{Selection, linkage};
 
 pub struct Translation {
     pub source: Source,
-    /// The build folder that holds the object file, if it is not the compiler's working folder.
+    /// See [`Unit::object_tree`].
     pub object_tree: Option<String>,
     path: String,
     declarations: Declarations,

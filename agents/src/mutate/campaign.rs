@@ -82,7 +82,7 @@ impl Bench<'_> {
             ..Job::default()
         })?;
         if let Some(violation) = trial.violation.as_ref().filter(|_| mutant == 0) {
-            bail!("a test of {} {violation}; {}", self.program.name, violation.remedy());
+            bail!("a test of {} {}", self.program.name, violation.with_remedy());
         }
         let report = String::from_utf8_lossy(&trial.outputs[0]).into_owned();
         let last = report

@@ -228,7 +228,7 @@ impl Search<'_> {
             Verdict::Ended(status) => {
                 Some(format!("the given invocation exits with status {status}{}", execution.complaint()))
             }
-            Verdict::Confined(violation) => bail!("the given invocation {violation}; {}", violation.remedy()),
+            Verdict::Confined(violation) => bail!("the given invocation {}", violation.with_remedy()),
             Verdict::Discarded(reason) => {
                 bail!("the given invocation can't be used: {reason}{}", execution.complaint())
             }

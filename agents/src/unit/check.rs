@@ -60,7 +60,7 @@ pub fn check(
             jobs.expect(|| runs[index..].iter().map(job));
             let trial = jobs.run(Job { record: Some((store, test)), ..job(&(test, ranks)) })?;
             let found = match &trial.violation {
-                Some(violation) => Some(format!("it {violation}; {}", violation.remedy())),
+                Some(violation) => Some(format!("it {}", violation.with_remedy())),
                 None => {
                     let findings = gauge.read(&trial.run).findings;
                     findings.first().map(|finding| format!("{}: {}", finding.kind, finding.message))

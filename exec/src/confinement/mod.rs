@@ -54,8 +54,13 @@ pub enum Violation {
 }
 
 impl Violation {
+    /// What the job tried, followed by the option that would allow it.
+    pub fn with_remedy(&self) -> String {
+        format!("{self}; {}", self.remedy())
+    }
+
     /// The option that would allow it, as a clause.
-    pub fn remedy(&self) -> String {
+    fn remedy(&self) -> String {
         match self {
             Violation::Write(path) => {
                 let folder = std::path::Path::new(path).parent().unwrap_or(path.as_ref()).to_string_lossy();

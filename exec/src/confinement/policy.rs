@@ -122,14 +122,20 @@ impl Policy {
         let Ok(real) = original.canonicalize() else { return Ok(()) };
         // A folder that the user has allowed is changed for real, unless it holds the whole working folder.
         let is_allowed_by = |folder: &PathBuf| {
-            real.starts_with(folder) && !(self.working_folder.starts_with(folder) && self.owns(&real))
+            real.starts_with(folder)
+                && !(self.working_folder.starts_with(folder) && self.is_in_working_folder(&real))
         };
-        let is_special = (real.starts_with("/dev") || real.starts_with("/proc")) && !self.owns(&real);
+        let is_special =
+            (real.starts_with("/dev") || real.starts_with("/proc")) && !self.is_in_working_folder(&real);
         if is_special || self.writable.iter().any(is_allowed_by) {
             return Ok(());
         }
         let is_changed = change.is_some_and(|change| change != Change::WorkingFolder);
-        if is_changed && self.is_enforced && !self.owns(&real) && !is_below(&real, &self.named) {
+        if is_changed
+            && self.is_enforced
+            && !self.is_in_working_folder(&real)
+            && !is_below(&real, &self.named)
+        {
             return Err(real);
         }
         // A file's link can be deleted or moved in the place of a copy.
@@ -141,8 +147,8 @@ impl Policy {
         Ok(())
     }
 
-    /// Whether a canonical path lies in the working folder.
-    fn owns(&self, path: &Path) -> bool {
+    /// `path` must be canonical.
+    fn is_in_working_folder(&self, path: &Path) -> bool {
         path.starts_with(&self.working_folder)
     }
 

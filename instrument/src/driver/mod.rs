@@ -197,12 +197,19 @@ pub fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Resul
     })
 }
 
-/// The link command with `objects` in the place of their sources. Unless it `is_users`, it leaves out the
-/// options for warnings and dependency files.
-fn with_objects(arguments: &Arguments, objects: &BTreeMap<usize, PathBuf>, is_users: bool) -> Vec<OsString> {
+/// The link command with `objects` in the place of their sources. The options for warnings and dependency
+/// files stay only with `keeps_report_options`.
+fn with_objects(
+    arguments: &Arguments,
+    objects: &BTreeMap<usize, PathBuf>,
+    keeps_report_options: bool,
+) -> Vec<OsString> {
     let mut words = Vec::new();
-    for (index, argument) in
-        arguments.0.iter().enumerate().filter(|(_, argument)| is_users || argument.role != Role::Report)
+    for (index, argument) in arguments
+        .0
+        .iter()
+        .enumerate()
+        .filter(|(_, argument)| keeps_report_options || argument.role != Role::Report)
     {
         match (objects.get(&index), &argument.language) {
             (Some(object), Some(language)) => {
