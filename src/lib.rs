@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use vali_instrument::Language;
+use vali_front::Language;
 
 /// Bad usage, bad input and vali's own failures.
 const FAILURE: u8 = 2;
@@ -59,7 +59,7 @@ pub fn compile(language: Language) -> anyhow::Result<u8> {
 
 /// Call it before any thread starts.
 pub fn prepare_libclang() {
-    for (name, value) in vali_instrument::libclang_environment() {
+    for (name, value) in vali_front::libclang_environment() {
         // SAFETY: the process has one thread, so nothing else reads the environment.
         unsafe { std::env::set_var(name, value) };
     }

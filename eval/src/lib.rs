@@ -38,6 +38,6 @@ pub use polling::poll_outcomes_may_matter;
 pub use row::{Row, Status, Tally};
 pub use run::{Ending, Job, Run};
 pub use smallest::{Smallest, smallest};
-pub use standstill::Standstill;
+pub use standstill::DeadlockCheck;
 pub use summary::Summary;
 pub use vali_runtime_shim::Schedule;

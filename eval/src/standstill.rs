@@ -20,7 +20,7 @@ pub struct Stuck {
     pub near_miss: Option<OperationRef>,
 }
 
-pub struct Standstill {
+pub struct DeadlockCheck {
     pub stuck: Vec<Stuck>,
     /// The most bytes that may still be on their way, which may be all that holds a rank up.
     pub in_flight: u64,
@@ -36,9 +36,9 @@ struct Judge<'a> {
     in_flight: u64,
 }
 
-impl Standstill {
+impl DeadlockCheck {
     /// For traces of ranks that have not moved for a while. `None` if one of them could.
-    pub fn of(job: &Job) -> Option<Standstill> {
+    pub fn of(job: &Job) -> Option<DeadlockCheck> {
         let is_done = |trace: &Trace| trace.header.finalized() || trace.header.finalizing();
         if !job.is_whole() || job.traces.iter().all(is_done) {
             return None;
@@ -66,7 +66,7 @@ impl Standstill {
             is_forced
                 && judge.loose.inbox(*receive).iter().any(|send| fits(own, send.get(job), send.rank(job)))
         };
-        Some(Standstill {
+        Some(DeadlockCheck {
             stuck,
             in_flight: judge.in_flight,
             is_imposed: judge.loose.receives().iter().any(is_held_back),

@@ -11,7 +11,7 @@ use vali_runtime_shim::trace::{Chain, Event, Operation, Peer, Pending, Trace};
 
 use crate::findings::sites;
 use crate::meetings::Meetings;
-use crate::{Choices, Events, FindingSite, OperationRef, Standstill};
+use crate::{Choices, DeadlockCheck, Events, FindingSite, OperationRef};
 
 /// A job with more steps than this is abridged to about as many.
 const MAX_STEPS: usize = 250_000;
@@ -228,7 +228,7 @@ impl<'a> Timeline<'a> {
 
     /// For a job that was stopped at a standstill: where each rank is stuck, and who could release it.
     pub fn waits(&self) -> Vec<(StepRef, Vec<Rank>)> {
-        let stuck = Standstill::of(self.events.job).into_iter().flat_map(|standstill| standstill.stuck);
+        let stuck = DeadlockCheck::of(self.events.job).into_iter().flat_map(|standstill| standstill.stuck);
         stuck
             .filter_map(|own| {
                 let position = self.steps[own.trace].iter().rposition(|step| Some(step.what) == own.on)?;

@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::journal::Journal;
 use crate::slots::Slots;
-use crate::trial::{Finished, Order};
+use crate::trial::{Finished, JobSpec};
 use crate::{Confinement, KEY_VARIABLE, Store, cleanup, interrupted, locked};
 
 /// In the store.
@@ -206,7 +206,7 @@ impl Campaign {
 
     /// Says which trials are likely to be asked for next, the first first, so that they can start now. With
     /// one job, and past the few that are of use, `orders` is not looked at.
-    pub fn expect<I: IntoIterator<Item = Order>>(&self, orders: impl FnOnce() -> I) {
+    pub fn prefetch<I: IntoIterator<Item = JobSpec>>(&self, orders: impl FnOnce() -> I) {
         if self.jobs() > 1 {
             self.slots.expect(orders().into_iter().take(self.horizon()));
         }
@@ -217,7 +217,7 @@ impl Campaign {
         2 * self.jobs()
     }
 
-    pub(crate) fn obtain(&self, order: &Order) -> Result<Finished> {
+    pub(crate) fn obtain(&self, order: &JobSpec) -> Result<Finished> {
         self.slots.obtain(order, self.is_crowded.load(Relaxed))
     }
 

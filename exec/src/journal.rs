@@ -201,7 +201,7 @@ mod tests {
         let note = Note {
             run: "6b2e61f3a90c41".into(),
             ending: Ending::Exited(3),
-            accidents: Vec::new(),
+            volatile_strings: Vec::new(),
             messages: "two\nlines".into(),
             elapsed: Duration::from_secs(1),
             peak_memory: 0,

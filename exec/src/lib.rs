@@ -61,7 +61,7 @@ pub use source::{program_and_libraries, program_of, read_source};
 pub use store::{Origin, Recording, Setting, Store};
 pub use summaries::{Summaries, Summed};
 pub use suppressions::Suppressions;
-pub use trial::Order;
+pub use trial::JobSpec;
 pub use waivers::{Addition, element_id, line_range, read_waivers};
 pub use watch::Limits;
 

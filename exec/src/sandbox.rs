@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::campaign::CAMPAIGNS;
 use crate::confinement::enforcement;
 use crate::store::{MANIFEST, Manifest};
-use crate::trial::{self, Finished, Note, Order, Site};
+use crate::trial::{self, Finished, JobSpec, Note, Site};
 use crate::workspace::Workspace;
 use crate::{
     Campaign, Executable, Launcher, Limits, Recordings, Store, Violation, recordings, scratch_folder,
@@ -37,7 +37,7 @@ pub struct Trial {
     /// Each rank's standard output.
     pub outputs: Vec<Vec<u8>>,
     /// Text in the output that belongs to this trial or machine: the program's path, the folder, the host.
-    pub accidents: Vec<String>,
+    pub volatile_strings: Vec<String>,
     /// The standard error of all ranks, and the launcher's messages.
     pub messages: String,
     pub elapsed: Duration,
@@ -121,8 +121,8 @@ impl Sandbox {
     }
 
     /// For [`Campaign::expect`] and [`Sandbox::perform`].
-    pub fn order(&self, invocation: &Invocation, schedule: &Schedule, limits: Limits) -> Order {
-        Order {
+    pub fn order(&self, invocation: &Invocation, schedule: &Schedule, limits: Limits) -> JobSpec {
+        JobSpec {
             site: Arc::clone(&self.site),
             invocation: invocation.clone(),
             schedule: schedule.clone(),
@@ -148,7 +148,7 @@ impl Sandbox {
     }
 
     /// Like [`Sandbox::run`]. A trial that was interrupted is not kept, since it runs again on resuming.
-    pub fn perform(&self, order: &Order, record: Option<(&Store, &str)>) -> Result<Trial> {
+    pub fn perform(&self, order: &JobSpec, record: Option<(&Store, &str)>) -> Result<Trial> {
         let finished = self.campaign.obtain(order)?;
         let unkept = self.site.store("unkept");
         let record = record.filter(|_| !finished.is_cut_short() && finished.note.violation.is_none());
@@ -159,7 +159,7 @@ impl Sandbox {
             publish(&finished, store, name)
                 .with_context(|| format!("cannot write to the store {}", store.path.display()))?;
         }
-        let Note { run: id, ending, accidents, messages, elapsed, peak_memory, violation, input_read } =
+        let Note { run: id, ending, volatile_strings, messages, elapsed, peak_memory, violation, input_read } =
             finished.note;
         let mut run = recordings::read_folder(&folder, &mut Vec::new()).pop().unwrap_or_default();
         run.findings.clear();
@@ -172,7 +172,17 @@ impl Sandbox {
         unkept.remove(&id);
         let input_read = input_read.unwrap_or(order.invocation.stdin.len());
         let outputs = finished.outputs;
-        Ok(Trial { run, ending, outputs, accidents, messages, elapsed, peak_memory, violation, input_read })
+        Ok(Trial {
+            run,
+            ending,
+            outputs,
+            volatile_strings,
+            messages,
+            elapsed,
+            peak_memory,
+            violation,
+            input_read,
+        })
     }
 }
 

@@ -9,12 +9,12 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 
 use crate::journal::{Journal, Key};
-use crate::trial::{Finished, Order, Site};
+use crate::trial::{Finished, JobSpec, Site};
 use crate::{interrupted, locked};
 
 #[derive(Default)]
 struct State {
-    expected: VecDeque<(Key, Order)>,
+    expected: VecDeque<(Key, JobSpec)>,
     /// Each with the address of its site.
     running: Vec<(Key, usize)>,
     /// For each hash, how many trials have been asked for.
@@ -59,7 +59,7 @@ impl Slots {
     }
 
     /// These take the place of those that were expected before and have not started.
-    pub fn expect(self: &Arc<Self>, orders: impl Iterator<Item = Order>) {
+    pub fn expect(self: &Arc<Self>, orders: impl Iterator<Item = JobSpec>) {
         let Some(journal) = &self.journal else { return };
         let hashed = Vec::from_iter(orders.map(|order| (order.hash(), order)));
         let (mut state, mut repeats) = (locked(&self.state), HashMap::new());
@@ -99,7 +99,7 @@ impl Slots {
     }
 
     /// Without its journal a campaign only loses time, so a failure to write there stops nothing.
-    fn execute(&self, key: Key, order: &Order, crowd: usize) -> Result<Finished> {
+    fn execute(&self, key: Key, order: &JobSpec, crowd: usize) -> Result<Finished> {
         let finished = order.execute(crowd)?;
         if let Some(journal) = self.journal.as_ref().filter(|_| !finished.is_cut_short()) {
             let _ = journal.add(key, &finished);
@@ -109,7 +109,7 @@ impl Slots {
 
     /// From the journal, from the slot that is running it, or by running it now. With `is_crowded`, other
     /// threads ask too.
-    pub fn obtain(&self, order: &Order, is_crowded: bool) -> Result<Finished> {
+    pub fn obtain(&self, order: &JobSpec, is_crowded: bool) -> Result<Finished> {
         let (hash, mut state) = (order.hash(), locked(&self.state));
         let ordinal = state.asked.entry(hash).or_default();
         let key = (hash, std::mem::replace(ordinal, *ordinal + 1));

@@ -52,7 +52,7 @@ pub(crate) struct Site {
 }
 
 /// A trial that is yet to run. Its fields are those of its [`crate::Sandbox`].
-pub struct Order {
+pub struct JobSpec {
     pub(crate) site: Arc<Site>,
     pub(crate) invocation: Invocation,
     pub(crate) schedule: Schedule,
@@ -72,7 +72,8 @@ pub(crate) struct Note {
     /// The id of its run.
     pub run: String,
     pub ending: Ending,
-    pub accidents: Vec<String>,
+    #[serde(rename = "accidents")]
+    pub volatile_strings: Vec<String>,
     pub messages: String,
     pub elapsed: Duration,
     pub peak_memory: u64,
@@ -139,7 +140,7 @@ pub(crate) fn copy_models(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
-impl Order {
+impl JobSpec {
     /// How soon a standstill is noticed changes no result, and follows the speed of the latest trials.
     pub(crate) fn hash(&self) -> u128 {
         let (Limits { time, polling_waits, memory, disk, .. }, mut hasher) = (self.limits, Xxh3::new());
@@ -298,8 +299,8 @@ impl Order {
         let hosts = Vec::from_iter(hosts.iter().filter_map(|path| Some(path.file_name()?.to_str()?.into())));
         self.check_launcher(ending, &hosts, &messages)?;
         let own_host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let accidents = [self.site.program.to_string_lossy().into(), folder.to_string_lossy().into()];
-        let accidents = Vec::from_iter(accidents.into_iter().chain(hosts).chain([own_host]));
+        let volatile_strings = [self.site.program.to_string_lossy().into(), folder.to_string_lossy().into()];
+        let volatile_strings = Vec::from_iter(volatile_strings.into_iter().chain(hosts).chain([own_host]));
         let kept = plain_files(&recording.folder)
             .filter(|path| ending != Ending::OverLimit || path.ends_with(crate::store::MANIFEST))
             .map(|path| {
@@ -309,7 +310,7 @@ impl Order {
             note: Note {
                 run: recording.id.clone(),
                 ending,
-                accidents,
+                volatile_strings,
                 messages,
                 elapsed,
                 peak_memory,

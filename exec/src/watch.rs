@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use vali_eval::{Ending, Job, Standstill};
+use vali_eval::{DeadlockCheck, Ending, Job};
 use vali_runtime_shim::trace::{self, Header};
 
 use crate::{processes, store};
@@ -160,9 +160,9 @@ impl Process {
     }
 }
 
-fn standstill(ranks: &[(&PathBuf, &Process)]) -> Option<Standstill> {
+fn standstill(ranks: &[(&PathBuf, &Process)]) -> Option<DeadlockCheck> {
     let read = |(path, _): &(&PathBuf, &Process)| trace::parse(&fs::read(path).ok()?).ok();
     let mut traces: Vec<_> = ranks.iter().map(read).collect::<Option<_>>()?;
     traces.sort_by_key(|trace| trace.rank);
-    Standstill::of(&Job { size: traces.len() as u32, traces })
+    DeadlockCheck::of(&Job { size: traces.len() as u32, traces })
 }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use vali_instrument::{Arguments, Compilation};
+use vali_front::{Arguments, Compilation};
 
 pub fn read(bytes: &[u8]) -> bool {
     let folder = tempfile::tempdir().unwrap();

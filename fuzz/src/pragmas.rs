@@ -1,6 +1,6 @@
 //! Preprocessed text, down to the clauses of its OpenMP directives.
 
-use vali_instrument::{Source, pragma};
+use vali_front::{Source, pragma};
 
 pub fn read(bytes: &[u8]) -> bool {
     let source = Source::new(bytes, &|_| true);

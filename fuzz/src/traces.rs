@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use vali_eval::{Ending, Job, Run, Standstill};
+use vali_eval::{DeadlockCheck, Ending, Job, Run};
 use vali_model::{Unit, blob};
 use vali_runtime_shim::format::MAGIC;
 use vali_runtime_shim::trace::{self, Trace};
@@ -35,7 +35,7 @@ pub fn read(bytes: &[u8]) -> bool {
     let endings = [Ending::Exited(0), Ending::Exited(1), Ending::Stalled, Ending::TimedOut];
     let variant = reports::variant(bytes);
     let job = Job { size, traces };
-    let _ = (Standstill::of(&job), job.schedule().for_shim());
+    let _ = (DeadlockCheck::of(&job), job.schedule().for_shim());
     let run =
         Run { ranks: size, ending: endings.get(variant % 5).copied(), jobs: vec![job], ..Run::default() };
     reports::make(&units, &[run], size.min(8), variant);

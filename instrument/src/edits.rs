@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::front::lexer::Span;
+use vali_front::lexer::Span;
 
 /// Sorts the edits at one offset: what ends there, then statements, then what starts there.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

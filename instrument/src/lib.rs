@@ -5,16 +5,9 @@
 
 mod driver;
 mod edits;
-mod front;
 mod linkage;
 mod lower;
 mod probes;
-mod selection;
 mod translate;
 
-use selection::Selection;
-
-pub use driver::{
-    Arguments, Compilation, Compiler, Language, PATH_OPTIONS, Parsed, compile, is_cache_empty, on_large_stack,
-};
-pub use front::{Definition, Source, canonical, lexer, libclang_environment, libclang_version, pragma, tree};
+pub use driver::{compile, is_cache_empty};

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use vali_model::{Function, mpi};
 
-use crate::front::lexer::is_word_byte;
-use crate::front::tree::{Kind, Tree};
-use crate::front::{Declarations, Definition, Source, pragma};
 use crate::lower::Lowered;
+use vali_front::lexer::is_word_byte;
+use vali_front::tree::{Kind, Tree};
+use vali_front::{Declarations, Definition, Source, pragma};
 
 /// How the names start with which libc, libltdl, GLib, PETSc, Boost and Qt load code or find a symbol,
 /// and those to which the linker's `--wrap` leads calls.

@@ -7,11 +7,12 @@ use std::path::Path;
 use anyhow::Result;
 use vali_model::{Declarative, Expr, Global, Skipped, Unit};
 
-use crate::front::tree::{Kind, Tree, Type};
-use crate::front::{self, Declarations, Definition, Source};
+use crate::linkage;
 use crate::lower::{self, Context, Lowered};
 use crate::probes::{self, Runtime};
-use crate::{Selection, linkage};
+use vali_front::Selection;
+use vali_front::tree::{Kind, Tree, Type};
+use vali_front::{self, Declarations, Definition, Source};
 
 pub struct Translation {
     pub source: Source,
@@ -40,10 +41,10 @@ impl Translation {
         selection: &Selection,
         simd_only: bool,
     ) -> Translation {
-        let path = front::canonical(path).to_string_lossy().into_owned();
+        let path = vali_front::canonical(path).to_string_lossy().into_owned();
         let parsed = std::fs::write(scratch, &source.analysis)
             .map_err(Into::into)
-            .and_then(|()| front::parse(&source, scratch, clang));
+            .and_then(|()| vali_front::parse(&source, scratch, clang));
         let refusal = parsed.as_ref().err().map(|error| format!("{error:#}"));
         let mut declarations = parsed.unwrap_or_default();
         let mut spans =
@@ -231,7 +232,7 @@ impl Translation {
 
     fn declaratives(&self) -> Vec<Declarative> {
         let definitions = || self.declarations.functions.iter().chain(&self.ignored);
-        let declarative = |pragma: &front::pragma::Pragma| {
+        let declarative = |pragma: &vali_front::pragma::Pragma| {
             let directive = pragma.directive().filter(|_| self.source.dialect.openmp)?;
             let (file, line) = self.source.place(pragma.span.start);
             let is_outside = definitions().all(|definition| !definition.span.contains(&pragma.span.start));

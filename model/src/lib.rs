@@ -14,6 +14,7 @@ mod program;
 mod reaching;
 mod soundness;
 pub mod source_text;
+mod text;
 mod unit;
 
 pub use expr::{BinaryOp, Effect, Expr, Slot};
@@ -26,4 +27,5 @@ pub use moves::{Move, Moves, join_twins};
 pub use openmp::{Clause, Construct, Declarative, Directive, Load};
 pub use program::{Image, Program};
 pub use reaching::reaching_defs;
+pub use text::{decode_text, excerpt};
 pub use unit::{Global, MpiConstants, Skipped, Unit, UnitHash};

@@ -1,5 +1,6 @@
 //! One result model, and its forms for people and for CI. The same store gives the same bytes.
 
+pub mod analysis;
 mod changes;
 pub mod cobertura;
 mod comparison;

@@ -1,5 +1,5 @@
 //! The drop-in C compiler.
 
 fn main() -> std::process::ExitCode {
-    vali::main_of("vali-cc", || vali::compile(vali_instrument::Language::C))
+    vali::main_of("vali-cc", || vali::compile(vali_front::Language::C))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use vali_agents::analysis::{Graph, Pattern};
+use vali_analyze::{Pattern, PatternSet};
 
 use crate::support::{MPICH, OPEN_MPI, Project, TWO, Toolchain, marked};
 
@@ -34,7 +34,7 @@ fn bugs(analysis: &Value) -> Vec<(u64, &str)> {
 
 /// Each faulty example matches its pattern on the marked line. Each correct one doesn't, nor any likely bug.
 fn check_examples(toolchain: Toolchain, is_chosen: fn(&Pattern) -> bool) {
-    let (project, graph) = (Project::new(toolchain), Graph::load(&[]).unwrap());
+    let (project, graph) = (Project::new(toolchain), PatternSet::load(&[]).unwrap());
     let mut examples = Vec::new();
     for pattern in graph.patterns().filter(|pattern| is_chosen(pattern)) {
         for (kind, code) in [("faulty", &pattern.faulty), ("correct", &pattern.correct)] {

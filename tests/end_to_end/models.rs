@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use vali_agents::llm::{Client, Question, Reply, Role, Section, Settings, Usage, code_in, json_in};
+use vali_llm::{Client, Question, Reply, Role, Section, Settings, Usage, code_in, json_in};
 
 use crate::endpoint::*;
 use crate::support::*;

@@ -4,13 +4,13 @@ use anyhow::Result;
 use vali_eval::{Finding, FindingKind, findings};
 
 use super::driver::Case;
-use super::lab::{Lab, Tried};
-use super::oracle::{self, Sketch};
+use super::infer::Role;
+use super::oracle::{self, RecordedCase};
 use super::plan::{Plan, Purpose};
+use super::run::case_runner::{CaseResult, CaseRunner};
 use super::search::{Found, neighbours};
 use super::stress;
-use super::usage::Role;
-use crate::analysis::{Area, Severity};
+use vali_analyze::{PatternMatch, Severity};
 
 /// How many of a function's cases run under ThreadSanitizer.
 const MAX_RACED: usize = 8;
@@ -20,7 +20,7 @@ const MAX_NEAR: usize = 40;
 /// A finding, and the test that fails while it is there.
 pub struct Bug {
     pub finding: Finding,
-    pub sketch: Sketch,
+    pub sketch: RecordedCase,
 }
 
 fn has_peers(plan: &Plan) -> bool {
@@ -31,20 +31,27 @@ fn has_peers(plan: &Plan) -> bool {
 fn is_whole_exchange(plan: &Plan) -> bool {
     let calls = Vec::from_iter(plan.usage.calls.iter().filter_map(|name| vali_model::mpi::function(name)));
     let (sends, receives) = (calls.iter().any(|own| own.sends()), calls.iter().any(|own| own.receives()));
-    let is_told_rank = plan.setup.iter().chain([&plan.call]).any(|line| super::code::mentions(line, "rank"));
+    let is_told_rank =
+        plan.setup.iter().chain([&plan.call]).any(|line| super::emit::code::mentions(line, "rank"));
     sends == receives && (plan.usage.asks_rank || is_told_rank || has_peers(plan))
 }
 
-fn is_bug(lab: &Lab, found: &Found, tried: &Tried, finding: &Finding, areas: &[Area]) -> bool {
-    let (plan, case) = (&lab.plans[tried.case.plan], &tried.case);
+fn is_bug(
+    runner: &CaseRunner,
+    found: &Found,
+    tried: &CaseResult,
+    finding: &Finding,
+    areas: &[PatternMatch],
+) -> bool {
+    let (plan, case) = (&runner.plans[tried.case.plan], &tried.case);
     let is_named = areas.iter().any(|area| {
         area.severity == Severity::High && finding.sites.iter().any(|site| site.line == area.line)
     });
     // A value that differs between ranks may break a promise that all callers keep.
-    let is_shared = |(knob, choice): (&super::plan::Knob, &usize)| {
+    let is_shared = |(knob, choice): (&super::plan::InputParameter, &usize)| {
         *choice == 0
             || knob.purpose == Purpose::Peer
-            || !super::code::mentions(&knob.choices[*choice], "rank")
+            || !super::emit::code::mentions(&knob.choices[*choice], "rank")
     };
     let is_plain = plan.knobs.iter().zip(&case.setting).all(is_shared);
     let is_first_peer = plan
@@ -52,14 +59,14 @@ fn is_bug(lab: &Lab, found: &Found, tried: &Tried, finding: &Finding, areas: &[A
         .iter()
         .zip(&case.setting)
         .all(|(knob, choice)| knob.purpose != Purpose::Peer || *choice == 0);
-    let reaches = |own: &&Tried| {
-        let at_fault = |target: &&super::gauge::Target| {
+    let reaches = |own: &&CaseResult| {
+        let at_fault = |target: &&super::run::coverage_goals::Target| {
             target.criterion == "lines" && finding.sites.iter().any(|site| site.line == target.line)
         };
         let communicates = own.readings.iter().any(|reading| reading.messages_sent > 0) || !has_peers(plan);
         own.case.ranks > 1
             && communicates
-            && lab.targets.iter().filter(at_fault).all(|target| own.hits.contains(&target.id))
+            && runner.targets.iter().filter(at_fault).all(|target| own.hits.contains(&target.id))
     };
     let never_works = !found.valid().any(|own| reaches(&own));
     let works_in_another_order =
@@ -88,20 +95,20 @@ fn is_bug(lab: &Lab, found: &Found, tried: &Tried, finding: &Finding, areas: &[A
 }
 
 /// Runs the cases that differ from a failing one in a peer or in what decides a condition.
-fn look_around(lab: &mut Lab, found: &mut Found, case: &Case) -> Result<()> {
-    let knobs = lab.plans[case.plan].knobs.clone();
+fn look_around(runner: &mut CaseRunner, found: &mut Found, case: &Case) -> Result<()> {
+    let knobs = runner.plans[case.plan].knobs.clone();
     let steers = |knob: usize| knobs[knob].purpose == Purpose::Peer || !knobs[knob].decides.is_empty();
-    let near = neighbours(lab, case).into_iter().filter(|(knob, _)| knob.is_none_or(steers));
+    let near = neighbours(runner, case).into_iter().filter(|(knob, _)| knob.is_none_or(steers));
     for (_, other) in near.take(MAX_NEAR) {
         if found.tried.iter().all(|own| Case { order: String::new(), ..own.case.clone() } != other) {
-            found.tried.push(lab.measure(&other)?);
+            found.tried.push(runner.measure(&other)?);
         }
     }
     Ok(())
 }
 
 /// One bug of each kind among the runs that failed.
-pub fn in_messages(lab: &mut Lab, found: &mut Found, areas: &[Area]) -> Result<Vec<Bug>> {
+pub fn in_messages(runner: &mut CaseRunner, found: &mut Found, areas: &[PatternMatch]) -> Result<Vec<Bug>> {
     let mut bugs = Vec::<Bug>::new();
     for tried in found.tried.clone() {
         let Some(finding) =
@@ -110,11 +117,11 @@ pub fn in_messages(lab: &mut Lab, found: &mut Found, areas: &[Area]) -> Result<V
             continue;
         };
         // A search that was cut short may have missed the inputs that work.
-        if is_bug(lab, found, &tried, finding, areas) {
-            look_around(lab, found, &tried.case)?;
+        if is_bug(runner, found, &tried, finding, areas) {
+            look_around(runner, found, &tried.case)?;
             bugs.extend(
-                is_bug(lab, found, &tried, finding, areas)
-                    .then(|| Bug { finding: finding.clone(), sketch: Sketch::unrecorded(&tried) }),
+                is_bug(runner, found, &tried, finding, areas)
+                    .then(|| Bug { finding: finding.clone(), sketch: RecordedCase::unrecorded(&tried) }),
             );
         }
     }
@@ -122,9 +129,9 @@ pub fn in_messages(lab: &mut Lab, found: &mut Found, areas: &[Area]) -> Result<V
 }
 
 /// A value on the rank of a wildcard receive that depends on which message it takes.
-pub fn in_arrivals(lab: &mut Lab, tried: &Tried) -> Result<Option<Bug>> {
-    let Some(other) = oracle::other_order(lab, tried)? else { return Ok(None) };
-    let (Some(one), Some(two)) = (oracle::record(lab, tried)?, oracle::record(lab, &other)?) else {
+pub fn in_arrivals(runner: &mut CaseRunner, tried: &CaseResult) -> Result<Option<Bug>> {
+    let Some(other) = oracle::other_order(runner, tried)? else { return Ok(None) };
+    let (Some(one), Some(two)) = (oracle::record(runner, tried)?, oracle::record(runner, &other)?) else {
         return Ok(None);
     };
     let Some(difference) = tried.choices.first_difference(&other.choices) else { return Ok(None) };
@@ -137,18 +144,21 @@ pub fn in_arrivals(lab: &mut Lab, tried: &Tried) -> Result<Option<Bug>> {
         .into_iter()
         .find(|(index, own)| *own == rank && is_steady(index));
     let Some((index, _)) = differs else { return Ok(None) };
-    let says = |sketch: &Sketch| {
-        let value =
-            sketch.expected.values[&index][rank].as_ref().map(super::assertions::brief).unwrap_or_default();
-        format!("`{}` is {value}", lab.plans[tried.case.plan].observations[index].expression)
+    let says = |sketch: &RecordedCase| {
+        let value = sketch.expected.values[&index][rank]
+            .as_ref()
+            .map(super::emit::assertions::brief)
+            .unwrap_or_default();
+        format!("`{}` is {value}", runner.plans[tried.case.plan].observations[index].expression)
     };
     let finding = findings::message_race(
-        lab.gauge.program(),
+        runner.goals.program(),
         &Default::default(),
         &difference,
         [&says(&one), &says(&two)],
     );
-    let mut sketch = Sketch { orders: vec![tried.case.order.clone(), other.case.order], rounds: 2, ..one };
+    let mut sketch =
+        RecordedCase { orders: vec![tried.case.order.clone(), other.case.order], rounds: 2, ..one };
     sketch.expected.sent = None;
     sketch.expected.values.retain(|own, _| *own == index);
     sketch
@@ -169,23 +179,23 @@ pub enum Races {
 }
 
 /// Drops those of `cases` that race only because an index occurs twice in an array that vali made up.
-pub fn in_threads(lab: &mut Lab, cases: &mut Vec<Tried>) -> Result<Races> {
+pub fn in_threads(runner: &mut CaseRunner, cases: &mut Vec<CaseResult>) -> Result<Races> {
     for position in (0..cases.len().min(MAX_RACED))
         .filter(|position| cases[*position].case.threads > 0)
         .collect::<Vec<_>>()
     {
         let tried = &mut cases[position];
-        let Some(races) = lab.races(&Case { threads: 4, ..tried.case.clone() })? else {
+        let Some(races) = runner.races(&Case { threads: 4, ..tried.case.clone() })? else {
             return Ok(Races::Unknown);
         };
         let Some(finding) = races.into_iter().next() else { continue };
-        let usage = &lab.plans[tried.case.plan].usage;
-        let is_index = |(path, fact): (&String, &super::usage::Fact)| {
+        let usage = &runner.plans[tried.case.plan].usage;
+        let is_index = |(path, fact): (&String, &super::infer::Fact)| {
             path.contains("[]") && [Role::Index, Role::Start].iter().any(|role| fact.roles.contains(role))
         };
         if position > 0 && usage.facts.iter().any(is_index) {
             tried.fault = Some("has a data race".into());
-        } else if let Some(sketch) = stress::sketch(lab, tried, true)? {
+        } else if let Some(sketch) = stress::sketch(runner, tried, true)? {
             return Ok(Races::Found(Bug { finding, sketch }.into()));
         }
     }

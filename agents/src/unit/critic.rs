@@ -7,15 +7,16 @@ use anyhow::{Result, anyhow};
 use vali_eval::Ending;
 use vali_exec::{Store, Trial};
 
-use super::code::{self, Test, Writer};
+use super::build::compiler::Variant;
+use super::build::harness::Main;
 use super::critique::{Code, Critique, Review};
-use super::gauge::{Gauge, Models, Target};
-use super::harness::Main;
-use super::jobs::{Job, Jobs};
+use super::emit::code::{self, Test, Writer};
+use super::file_context::FileUnderTest;
+use super::oracle;
 use super::recipe::Oracle;
-use super::station::Station;
-use super::workshop::Variant;
-use super::{lab, oracle};
+use super::run::case_runner;
+use super::run::coverage_goals::{CoverageGoals, Models, Target};
+use super::run::jobs::{Job, Jobs};
 
 pub const FILE: &str = "candidate_test.cpp";
 /// A bug's test is expected to hang, so it is not given long.
@@ -62,9 +63,9 @@ struct Sheet {
 }
 
 impl Sheet {
-    fn new(station: &Station, tests: &[&Test]) -> Result<Sheet> {
-        let (text, starts) = code::file(station.preamble, tests);
-        Ok(Sheet { path: station.workshop.file(FILE, text.as_bytes())?, text, starts })
+    fn new(tested_file: &FileUnderTest, tests: &[&Test]) -> Result<Sheet> {
+        let (text, starts) = code::file(tested_file.preamble, tests);
+        Ok(Sheet { path: tested_file.build_cache.file(FILE, text.as_bytes())?, text, starts })
     }
 
     /// With the lines of the test at `position` that `messages` name, and without the scratch folder's name.
@@ -124,7 +125,7 @@ fn repeat(sheet: &Sheet, position: usize, test: &Test, jobs: &Jobs) -> Result<Op
 fn measure(
     test: &mut Test,
     jobs: &Jobs,
-    gauge: &Gauge,
+    goals: &CoverageGoals,
     targets: &[Target],
     store: Option<&Store>,
 ) -> Result<Option<Critique>> {
@@ -135,7 +136,7 @@ fn measure(
         if let Some(critique) = confinement_critique(&trial) {
             return Ok(Some(critique));
         }
-        let measurement = gauge.read(&trial.run);
+        let measurement = goals.read(&trial.run);
         test.hits.extend(measurement.hits(targets));
         if let Some(finding) = &mut test.finding {
             finding.run.clone_from(&trial.run.id);
@@ -171,7 +172,7 @@ fn measure(
 
 /// What is wrong with each test, if anything. Those that pass are recorded in `store`.
 pub fn examine(
-    station: &Station,
+    tested_file: &FileUnderTest,
     tests: &mut [&mut Test],
     store: Option<&Store>,
 ) -> Result<Vec<Option<Critique>>> {
@@ -181,8 +182,8 @@ pub fn examine(
         if left.is_empty() {
             return Ok(critiques);
         }
-        let sheet = Sheet::new(station, &Vec::from_iter(left.iter().map(|index| &*tests[*index])))?;
-        let refusal = match station.build(&sheet.path, Main::Tests, Variant::Plain)? {
+        let sheet = Sheet::new(tested_file, &Vec::from_iter(left.iter().map(|index| &*tests[*index])))?;
+        let refusal = match tested_file.build(&sheet.path, Main::Tests, Variant::Plain)? {
             Ok(program) => break (sheet, program, left),
             Err(refusal) => refusal,
         };
@@ -201,7 +202,7 @@ pub fn examine(
             .filter(|(_, own)| !is_placed || !own.lines.is_empty())
             .for_each(|(index, own)| critiques[*index] = Some(own));
     };
-    let plain = station.jobs(&program)?;
+    let plain = tested_file.jobs(&program)?;
     for (position, index) in left.iter().enumerate() {
         plain.expect(|| left[position..].iter().flat_map(|index| repeats(tests[*index])));
         critiques[*index] = repeat(&sheet, position, tests[*index], &plain)?;
@@ -214,22 +215,23 @@ pub fn examine(
     }
     // The search has checked its own cases' use of memory.
     let jobs = match store {
-        None => lab::measured(station, &sheet.path, Main::Tests)?,
-        Some(_) => station.jobs(
-            &station
+        None => case_runner::measured(tested_file, &sheet.path, Main::Tests)?,
+        Some(_) => tested_file.jobs(
+            &tested_file
                 .build(&sheet.path, Main::Tests, Variant::Measured)?
                 .map_err(|refusal| anyhow!("vali-cc can't build the tests: {}", refusal.first()))?,
         )?,
     };
     let models = Models::of(&jobs.executable)?;
-    let gauge = Gauge::new(&models, &station.request.aim, station.request.suppressions)?.with_waivers()?;
+    let goals = CoverageGoals::new(&models, &tested_file.request.aim, tested_file.request.suppressions)?
+        .with_waivers()?;
     let mut targets = std::collections::HashMap::new();
     for (position, &index) in left.iter().enumerate() {
         let coming = left[position..].iter().map(|index| &*tests[*index]);
         jobs.expect(|| coming.flat_map(|test| test.ranks().into_iter().map(|ranks| job(test, ranks))));
         let (first, last) = tests[index].lines;
-        let own = targets.entry(first).or_insert_with(|| gauge.targets(station.file(), &(first..=last)));
-        critiques[index] = measure(tests[index], &jobs, &gauge, own, store)?.or(critiques[index].take());
+        let own = targets.entry(first).or_insert_with(|| goals.targets(tested_file.file(), &(first..=last)));
+        critiques[index] = measure(tests[index], &jobs, &goals, own, store)?.or(critiques[index].take());
     }
     Ok(critiques)
 }
@@ -266,13 +268,17 @@ fn revise(test: &mut Test, critique: &Critique) -> Option<String> {
 }
 
 /// The tests that pass, within the request's rounds. The others go to `reviews`.
-pub fn converge(station: &Station, tests: Vec<Test>, reviews: &mut Vec<Review>) -> Result<Vec<Test>> {
+pub fn converge(
+    tested_file: &FileUnderTest,
+    tests: Vec<Test>,
+    reviews: &mut Vec<Review>,
+) -> Result<Vec<Test>> {
     let (mut pending, mut kept) = (Vec::from_iter(tests.into_iter().enumerate()), Vec::new());
     for round in 1..=super::MAX_ROUNDS {
         let critiques = examine(
-            station,
+            tested_file,
             &mut Vec::from_iter(pending.iter_mut().map(|(_, test)| test)),
-            Some(station.request.store),
+            Some(tested_file.request.store),
         )?;
         for ((index, mut test), critique) in std::mem::take(&mut pending).into_iter().zip(critiques) {
             let Some(mut critique) = critique else {
@@ -280,7 +286,7 @@ pub fn converge(station: &Station, tests: Vec<Test>, reviews: &mut Vec<Review>) 
                 continue;
             };
             critique.round = test.history.last().map_or(1, |last| last.round + 1);
-            let may_revise = round < station.request.rounds && critique.code != Code::WarnBugNotShown;
+            let may_revise = round < tested_file.request.rounds && critique.code != Code::WarnBugNotShown;
             critique.revision = may_revise.then(|| revise(&mut test, &critique)).flatten();
             let (is_revised, is_delivered) =
                 (critique.revision.is_some(), critique.code == Code::WarnBugNotShown);

@@ -7,7 +7,7 @@ use serde::Serialize;
 pub enum Code {
     /// The model's reply was cut off, or held no test.
     ErrNoTest,
-    /// It holds a preprocessor directive or assembly, or it hits the confinement.
+    /// It holds a preprocessor directive or link_inputs, or it hits the confinement.
     ErrForbidden,
     ErrCompile,
     ErrFails,
@@ -70,7 +70,7 @@ pub struct Review {
 }
 
 impl Review {
-    pub fn of(test: &super::code::Test, is_delivered: bool) -> Review {
+    pub fn of(test: &super::emit::code::Test, is_delivered: bool) -> Review {
         let code = if test.statements.is_empty() { String::new() } else { test.text() };
         Review { recipe: test.recipe.clone(), is_delivered, code, history: test.history.clone() }
     }

@@ -1,7 +1,7 @@
 //! Writes the program that runs any setting of a function's plans, so that the search needs no compiler.
 
-use super::plan::{Look, Plan, Setting};
-use super::preamble::Preamble;
+use super::emit::preamble::Preamble;
+use super::plan::{ChoiceVector, Plan, ValueKind};
 
 /// Starts the `#line` name of a plan, which its number follows, and for an observation that one's too.
 pub const MARK: &str = "vali-plan-";
@@ -10,7 +10,7 @@ pub const MARK: &str = "vali-plan-";
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Case {
     pub plan: usize,
-    pub setting: Setting,
+    pub setting: ChoiceVector,
     /// 0 without MPI.
     pub ranks: u32,
     /// 0 without OpenMP.
@@ -56,7 +56,7 @@ fn function(number: usize, plan: &Plan) -> String {
         text += &format!("#line 1 \"{MARK}{number}-{index}\"\n");
         text += &format!("if (vali::looks({index})) ");
         text += &match observation.look {
-            Look::Text => format!("vali::note_text({index}, {expression});\n"),
+            ValueKind::Text => format!("vali::note_text({index}, {expression});\n"),
             _ => format!("vali::note({index}, vali::Numbers({expression}));\n"),
         };
     }

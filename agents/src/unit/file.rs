@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, anyhow};
-use vali_instrument::Parsed;
+use vali_front::Parsed;
 
-use super::code::{self, Test};
+use super::build::compiler::{BuildCache, Variant};
+use super::build::harness::Main;
+use super::emit::code::{self, Test};
+use super::emit::suite::Suite;
+use super::file_context::{FileUnderTest, Function};
 use super::function::{self};
-use super::harness::Main;
-use super::station::{Function, Station};
-use super::suite::Suite;
 use super::summary::{FunctionSummary, Summary};
-use super::workshop::{Variant, Workshop};
 use super::{Request, critic, is_named};
-use crate::analysis;
+use ::vali_analyze;
 
 fn chosen<'a>(request: &Request, parsed: &'a Parsed) -> Vec<Function<'a>> {
     let wanted = Vec::from_iter(
@@ -25,10 +25,10 @@ fn chosen<'a>(request: &Request, parsed: &'a Parsed) -> Vec<Function<'a>> {
     let is_wanted = |name: &str| {
         if wanted.is_empty() { name != "main" } else { wanted.iter().any(|own| is_named(name, own)) }
     };
-    let function = |definition: &'a vali_instrument::Definition| {
+    let function = |definition: &'a vali_front::Definition| {
         Some(Function { definition, callable: parsed.interface.functions.get(&definition.key)? })
     };
-    parsed.own().filter(|own| is_wanted(&own.name)).filter_map(function).collect()
+    parsed.functions_in_file().filter(|own| is_wanted(&own.name)).filter_map(function).collect()
 }
 
 /// Gives a number to each test whose name an earlier one has.
@@ -42,7 +42,7 @@ fn rename(tests: &mut [Test]) {
 
 pub fn generate(
     request: &Request,
-    workshop: &Workshop,
+    build_cache: &BuildCache,
     parsed: &Parsed,
     suite: &mut Suite,
     summary: &mut Summary,
@@ -57,8 +57,8 @@ pub fn generate(
         return Ok(());
     }
     (request.progress)("building the harness");
-    let mut station = Station::new(request, workshop, parsed, &functions)?;
-    let areas = analysis::areas(parsed, request.graph);
+    let mut tested_file = FileUnderTest::new(request, build_cache, parsed, &functions)?;
+    let areas = vali_analyze::areas(parsed, request.graph);
     let mut outcomes = Vec::new();
     for function in functions {
         let lines = function.lines(parsed);
@@ -68,7 +68,7 @@ pub fn generate(
                 .filter(|area| area.function == function.definition.name && lines.contains(&area.line))
                 .cloned(),
         );
-        outcomes.push((function, function::generate(&mut station, function, &own)?));
+        outcomes.push((function, function::generate(&mut tested_file, function, &own)?));
     }
     let (unrun, unmeasured): (Vec<_>, Vec<_>) = outcomes
         .iter_mut()
@@ -77,11 +77,11 @@ pub fn generate(
         .unzip();
     unmeasured
         .into_iter()
-        .zip(station.targets(&unrun)?)
+        .zip(tested_file.targets(&unrun)?)
         .for_each(|(outcome, targets)| outcome.targets = targets);
 
     (request.progress)("running the finished tests");
-    let name = suite.free_name(station.file());
+    let name = suite.free_name(tested_file.file());
     let mut tests =
         Vec::from_iter(outcomes.iter_mut().flat_map(|(_, outcome)| std::mem::take(&mut outcome.tests)));
     rename(&mut tests);
@@ -92,7 +92,7 @@ pub fn generate(
         .for_each(|finding| finding.case = Some(case.to_string_lossy().into()));
     let mut reviews =
         Vec::from_iter(outcomes.iter_mut().flat_map(|(_, outcome)| std::mem::take(&mut outcome.reviews)));
-    let tests = critic::converge(&station, tests, &mut reviews)?;
+    let tests = critic::converge(&tested_file, tests, &mut reviews)?;
     let tests = Vec::from_iter(&tests);
     let of = |function: &Function| {
         Vec::from_iter(tests.iter().copied().filter(|test| {
@@ -100,18 +100,25 @@ pub fn generate(
                 && test.recipe.function == function.definition.name
         }))
     };
-    let text = code::file(station.preamble, &tests).0;
+    let text = code::file(tested_file.preamble, &tests).0;
     if !tests.is_empty() {
-        let whole =
-            station.build(&workshop.file(critic::FILE, text.as_bytes())?, Main::Tests, Variant::Plain)?;
+        let whole = tested_file.build(
+            &build_cache.file(critic::FILE, text.as_bytes())?,
+            Main::Tests,
+            Variant::Plain,
+        )?;
         whole.map_err(|refusal| {
-            anyhow!("the tests of {} don't compile together: {}", station.file().display(), refusal.first())
+            anyhow!(
+                "the tests of {} don't compile together: {}",
+                tested_file.file().display(),
+                refusal.first()
+            )
         })?;
         let keys = outcomes
             .iter()
             .filter(|(function, _)| !of(function).is_empty())
             .map(|(function, _)| function.definition.key.clone());
-        summary.files.push(suite.deliver(&station, &name, &text, &tests, keys.collect())?);
+        summary.files.push(suite.deliver(&tested_file, &name, &text, &tests, keys.collect())?);
     }
     summary.review_files.extend(suite.note_reviews(&name, &reviews)?);
     summary.findings.extend(tests.iter().flat_map(|test| test.finding.clone()));

@@ -4,39 +4,29 @@
 //! elements, and `select` more for its mutants. `oracle` decides what they assert, `critic` runs their real
 //! text, and `suite` delivers them.
 
-mod assembly;
-mod assertions;
 mod bugs;
-mod check;
-mod closure;
-mod cmake;
-mod code;
+mod build;
+mod compile_plans;
 mod critic;
 mod critique;
-mod drafting;
 mod driver;
+mod emit;
+mod emit_test;
 mod file;
+mod file_context;
 mod function;
-mod gauge;
-mod harness;
-mod jobs;
-mod lab;
-mod model;
-mod naming;
+mod infer;
+mod kill_mutants;
+mod llm;
+pub mod mutation_score;
 mod oracle;
 mod plan;
-mod preamble;
-mod reading;
 mod recipe;
+mod replay;
+mod run;
 mod search;
-mod select;
-mod station;
 mod stress;
-mod suite;
 mod summary;
-mod usage;
-mod workshop;
-mod writing;
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -44,25 +34,24 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use vali_exec::{Store, Suppressions};
-use vali_instrument::Parsed;
+use vali_front::Parsed;
 
-use crate::analysis::Graph;
-use crate::sources::Sources;
-pub(crate) use assembly::Assembly;
-pub(crate) use check::listed_in;
-pub use check::{Checked, check};
+pub(crate) use build::compiler::{BuildCache, Variant};
+pub(crate) use build::harness::Main;
 pub(crate) use critic::has_passed;
-pub use gauge::{Aim, Share};
-pub(crate) use harness::Main;
-pub use jobs::Rules;
-pub(crate) use jobs::{Job, Jobs};
-pub use model::{Model, Prompting, Writing};
-pub(crate) use naming::suite as suite_of;
+pub(crate) use emit::naming::suite as suite_of;
+pub(crate) use emit::suite::Program as Delivered;
+pub use emit::suite::Suite;
+pub use llm::{Model, Prompting, Writing};
 pub use recipe::{Recipe, Recipes};
-pub(crate) use suite::Program as Delivered;
-pub use suite::Suite;
+pub(crate) use replay::listed_in;
+pub use replay::{Checked, check};
+pub use run::coverage_goals::{Aim, Share};
+pub use run::jobs::Rules;
+pub(crate) use run::jobs::{Job, Jobs};
 pub use summary::{FunctionSummary, Summary};
-pub(crate) use workshop::{Variant, Workshop};
+use vali_analyze::PatternSet;
+use vali_front::compile_db::Sources;
 
 /// The critic's.
 pub const MAX_ROUNDS: u32 = 5;
@@ -84,7 +73,7 @@ pub struct Request<'a> {
     pub out: PathBuf,
     pub rules: Rules,
     pub model: Option<Model<'a>>,
-    pub graph: &'a Graph,
+    pub graph: &'a PatternSet,
     pub store: &'a Store,
     pub suppressions: &'a Suppressions,
     /// Is told what is being worked on.
@@ -103,11 +92,12 @@ pub fn generate(request: &Request) -> Result<Summary> {
     if let Some(model) = &request.model {
         model.check(&request.rules)?;
     }
-    let workshop = Workshop::new(None, &request.rules.campaign)?;
-    vali_instrument::on_large_stack(|| {
+    let build_cache = BuildCache::new(None, &request.rules.campaign)?;
+    vali_front::on_large_stack(|| {
         let files = compilations.iter().map(|own| own.parse()).collect::<Result<Vec<_>>>()?;
-        let is_defined =
-            |wanted: &&String| files.iter().flat_map(Parsed::own).any(|own| is_named(&own.name, wanted));
+        let is_defined = |wanted: &&String| {
+            files.iter().flat_map(Parsed::functions_in_file).any(|own| is_named(&own.name, wanted))
+        };
         if let Some(name) = request
             .functions
             .iter()
@@ -121,7 +111,7 @@ pub fn generate(request: &Request) -> Result<Summary> {
         }
         let mut summary = Summary::default();
         for parsed in &files {
-            file::generate(request, &workshop, parsed, &mut suite, &mut summary)?;
+            file::generate(request, &build_cache, parsed, &mut suite, &mut summary)?;
         }
         Ok(summary)
     })

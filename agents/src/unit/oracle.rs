@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::driver::Case;
-use super::gauge::Hits;
-use super::lab::{Lab, Tried, order_of};
-use super::plan::{Look, PRINTED, Plan};
-use super::reading::{Ending, Reading, Value};
+use super::plan::{PRINTED, Plan, ValueKind};
+use super::run::case_runner::{CaseResult, CaseRunner, order_of};
+use super::run::coverage_goals::Hits;
+use super::run::driver_output::{Ending, Reading, Value};
 use super::search::rank_counts;
 
 /// What these give belongs to the machine or the moment, and so may anything that is computed from it.
@@ -53,7 +53,7 @@ impl Expected {
         let values = (0..count).map(|index| (index, readings.iter().map(|own| steady(own, index)).collect()));
         let ending = readings.first().map(|own| own.ending.clone()).unwrap_or_default();
         let sent = sent_in(readings);
-        let shows_sends = plan.observations.iter().all(|own| own.look != Look::Numbers)
+        let shows_sends = plan.observations.iter().all(|own| own.look != ValueKind::Numbers)
             && plan.usage.calls_any(&POLLS).is_none()
             && sent.iter().any(|own| own[0] > 0);
         let mut expected = Expected {
@@ -120,7 +120,7 @@ impl Expected {
 
 /// A test, before it has words. The first of its ranks, threads and orders are its case's.
 #[derive(Clone)]
-pub struct Sketch {
+pub struct RecordedCase {
     pub case: Case,
     pub ranks: Vec<u32>,
     pub threads: Vec<u32>,
@@ -133,11 +133,11 @@ pub struct Sketch {
     pub microseconds: u64,
 }
 
-impl Sketch {
-    pub fn new(tried: &Tried, expected: Expected) -> Sketch {
+impl RecordedCase {
+    pub fn new(tried: &CaseResult, expected: Expected) -> RecordedCase {
         let case = tried.case.clone();
         let microseconds = tried.readings.iter().map(|own| own.microseconds).max().unwrap_or(0);
-        Sketch {
+        RecordedCase {
             ranks: vec![case.ranks],
             threads: vec![case.threads],
             orders: vec![case.order.clone()],
@@ -150,8 +150,8 @@ impl Sketch {
     }
 
     /// One that only expects the call to return.
-    pub fn unrecorded(tried: &Tried) -> Sketch {
-        Sketch::new(tried, Expected { ending: Ending::Returned, ..Expected::default() })
+    pub fn unrecorded(tried: &CaseResult) -> RecordedCase {
+        RecordedCase::new(tried, Expected { ending: Ending::Returned, ..Expected::default() })
     }
 
     /// Its calls on its first rank count, in their order.
@@ -171,24 +171,25 @@ impl Sketch {
 }
 
 /// The values that a case gives with and without probes, whatever its memory held; `None` if it fails so.
-pub fn record(lab: &mut Lab, tried: &Tried) -> Result<Option<Sketch>> {
-    let mut expected = Expected::of(&lab.plans[tried.case.plan], &tried.readings);
-    let plain = lab.batch(std::slice::from_ref(&tried.case), 0, None, FILLERS[0])?.pop().unwrap_or_default();
+pub fn record(runner: &mut CaseRunner, tried: &CaseResult) -> Result<Option<RecordedCase>> {
+    let mut expected = Expected::of(&runner.plans[tried.case.plan], &tried.readings);
+    let plain =
+        runner.batch(std::slice::from_ref(&tried.case), 0, None, FILLERS[0])?.pop().unwrap_or_default();
     expected.narrow(&plain);
-    Ok(expected.ends_like(&plain).then(|| Sketch::new(tried, expected)))
+    Ok(expected.ends_like(&plain).then(|| RecordedCase::new(tried, expected)))
 }
 
 /// Another order in which the messages of `tried` can arrive, as a whole run has it.
-pub fn other_order(lab: &mut Lab, tried: &Tried) -> Result<Option<Tried>> {
+pub fn other_order(runner: &mut CaseRunner, tried: &CaseResult) -> Result<Option<CaseResult>> {
     let Some(other) = tried.choices.alternatives.first() else { return Ok(None) };
-    let other =
-        lab.measure(&Case { order: order_of(&tried.choices.schedule_for(other)), ..tried.case.clone() })?;
+    let other = runner
+        .measure(&Case { order: order_of(&tried.choices.schedule_for(other)), ..tried.case.clone() })?;
     Ok(Some(other).filter(|other| other.fault.is_none() && other.case.order != tried.case.order))
 }
 
 /// Has the test repeat its call with other threads and another order, where its values stay the same.
-pub fn widen(lab: &mut Lab, tried: &Tried, mut sketch: Sketch) -> Result<Sketch> {
-    if let Some(other) = other_order(lab, tried)? {
+pub fn widen(runner: &mut CaseRunner, tried: &CaseResult, mut sketch: RecordedCase) -> Result<RecordedCase> {
+    if let Some(other) = other_order(runner, tried)? {
         sketch.expected.narrow(&other.readings);
         sketch.orders.push(other.case.order);
         sketch.hits.extend(other.hits);
@@ -203,15 +204,15 @@ pub fn widen(lab: &mut Lab, tried: &Tried, mut sketch: Sketch) -> Result<Sketch>
     if wider.calls().len() == 1 {
         return Ok(sketch);
     }
-    let readings = lab.batch(&wider.calls(), 0, None, FILLERS[1])?;
+    let readings = runner.batch(&wider.calls(), 0, None, FILLERS[1])?;
     Ok(if wider.holds(&readings) { wider } else { sketch })
 }
 
 /// Has the test run on each rank count at which all ranks get the same values.
-pub fn widen_ranks(lab: &mut Lab, sketch: &mut Sketch) -> Result<()> {
-    for ranks in rank_counts(lab, &lab.plans[sketch.case.plan]) {
+pub fn widen_ranks(runner: &mut CaseRunner, sketch: &mut RecordedCase) -> Result<()> {
+    for ranks in rank_counts(runner, &runner.plans[sketch.case.plan]) {
         if ranks != sketch.case.ranks && sketch.expected.is_uniform() && sketch.case.order.is_empty() {
-            let other = lab.measure(&Case { ranks, ..sketch.case.clone() })?;
+            let other = runner.measure(&Case { ranks, ..sketch.case.clone() })?;
             if other.fault.is_none() && other.case.order.is_empty() && sketch.expected.holds(&other.readings)
             {
                 sketch.ranks.push(ranks);

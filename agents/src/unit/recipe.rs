@@ -7,12 +7,12 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::driver::Case;
-use super::gauge::Target;
-use super::lab::{Lab, schedule_of};
-use super::oracle::Sketch;
+use super::oracle::RecordedCase;
 use super::plan::{Plan, Style};
+use super::run::case_runner::{CaseRunner, schedule_of};
+use super::run::coverage_goals::Target;
 use super::search::first_case;
-use crate::analysis::Area;
+use vali_analyze::PatternMatch;
 
 pub const FORMAT: u32 = 1;
 const MAX_RANKS: u32 = 256;
@@ -152,7 +152,7 @@ impl Conditions {
         Ok(())
     }
 
-    pub fn of(plan: &Plan, sketch: &Sketch) -> Conditions {
+    pub fn of(plan: &Plan, sketch: &RecordedCase) -> Conditions {
         let counts = |all: &[u32]| all.iter().copied().filter(|count| *count > 0).collect();
         Conditions {
             num_processes: counts(&sketch.ranks),
@@ -170,17 +170,17 @@ impl Conditions {
         }
     }
 
-    /// The case that they describe, for which the lab's knobs gain values. The inner error says why there is none.
-    pub fn case(&self, lab: &mut Lab) -> Result<Result<Case, String>> {
+    /// The case that they describe, for which the runner's knobs gain values. The inner error says why there is none.
+    pub fn case(&self, runner: &mut CaseRunner) -> Result<Result<Case, String>> {
         let has_type =
             |plan: &Plan| self.template_argument.is_none() || plan.instance == self.template_argument;
-        let best = (0..lab.plans.len())
-            .filter(|index| has_type(&lab.plans[*index]))
-            .min_by_key(|index| lab.plans[*index].style != self.style);
+        let best = (0..runner.plans.len())
+            .filter(|index| has_type(&runner.plans[*index]))
+            .min_by_key(|index| runner.plans[*index].style != self.style);
         let Some(index) = best else {
             return Ok(Err("the function can't be called with that template argument".into()));
         };
-        let (mut case, mut plans) = (first_case(lab, index), lab.plans.clone());
+        let (mut case, mut plans) = (first_case(runner, index), runner.plans.clone());
         for (name, value) in &self.inputs {
             let Some(knob) = plans[index].knobs.iter().position(|knob| knob.name == *name) else {
                 let names = Vec::from_iter(plans[index].knobs.iter().map(|knob| format!("`{}`", knob.name)));
@@ -194,13 +194,13 @@ impl Conditions {
         case.ranks = self.num_processes.first().copied().filter(|_| case.ranks > 0).unwrap_or(case.ranks);
         case.threads = self.num_threads.first().copied().filter(|_| case.threads > 0).unwrap_or(case.threads);
         case.order = self.schedules.first().cloned().unwrap_or_default();
-        Ok(lab.replace(plans)?.map(|()| case))
+        Ok(runner.replace(plans)?.map(|()| case))
     }
 }
 
 impl Recipe {
     /// One that aims at `targets`, with the reasons that the analyzer has for their lines.
-    pub fn aiming(function: &str, targets: &[&Target], areas: &[&Area]) -> Recipe {
+    pub fn aiming(function: &str, targets: &[&Target], areas: &[&PatternMatch]) -> Recipe {
         let mut notes = Vec::from_iter(
             targets
                 .first()

@@ -6,9 +6,9 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::driver::Case;
-use super::gauge::{CORE, Hits};
-use super::lab::{Lab, Tried, order_of};
 use super::plan::{Plan, Purpose};
+use super::run::case_runner::{CaseResult, CaseRunner, order_of};
+use super::run::coverage_goals::{CORE, Hits};
 
 /// How many runs in a row may gain nothing: while lines or branches are left, and after that.
 const PATIENCE: [usize; 2] = [70, 14];
@@ -17,22 +17,22 @@ const THREADS: [u32; 2] = [2, 4];
 #[derive(Default)]
 pub struct Found {
     /// Every run, in order.
-    pub tried: Vec<Tried>,
+    pub tried: Vec<CaseResult>,
     /// The positions of those that passed and covered something new.
     pub gains: Vec<usize>,
     pub hits: Hits,
 }
 
 impl Found {
-    pub fn valid(&self) -> impl Iterator<Item = &Tried> {
+    pub fn valid(&self) -> impl Iterator<Item = &CaseResult> {
         self.tried.iter().filter(|own| own.fault.is_none())
     }
 }
 
 /// The rank counts to try for a plan, best first.
-pub fn rank_counts(lab: &Lab, plan: &Plan) -> Vec<u32> {
-    let allowed = &lab.station.request.ranks;
-    if !plan.has_mpi() || lab.station.assembly.thread_level.is_none() {
+pub fn rank_counts(runner: &CaseRunner, plan: &Plan) -> Vec<u32> {
+    let allowed = &runner.tested_file.request.ranks;
+    if !plan.has_mpi() || runner.tested_file.link_inputs.thread_level.is_none() {
         return vec![0];
     }
     let mut counts = Vec::from_iter([2, 3, 1, 4].into_iter().filter(|count| allowed.contains(count)));
@@ -42,33 +42,35 @@ pub fn rank_counts(lab: &Lab, plan: &Plan) -> Vec<u32> {
     counts
 }
 
-pub fn thread_counts(lab: &Lab, plan: &Plan) -> Vec<u32> {
-    match lab.station.request.threads {
-        _ if !plan.usage.has_openmp || !lab.station.assembly.has_openmp() => vec![0],
+pub fn thread_counts(runner: &CaseRunner, plan: &Plan) -> Vec<u32> {
+    match runner.tested_file.request.threads {
+        _ if !plan.usage.has_openmp || !runner.tested_file.link_inputs.has_openmp() => vec![0],
         Some(threads) => vec![threads],
         None => THREADS.into(),
     }
 }
 
 /// A plan with the first value of each knob.
-pub fn first_case(lab: &Lab, plan: usize) -> Case {
-    let own = &lab.plans[plan];
+pub fn first_case(runner: &CaseRunner, plan: usize) -> Case {
+    let own = &runner.plans[plan];
     Case {
         plan,
         setting: vec![0; own.knobs.len()],
-        ranks: rank_counts(lab, own)[0],
-        threads: thread_counts(lab, own)[0],
+        ranks: rank_counts(runner, own)[0],
+        threads: thread_counts(runner, own)[0],
         order: String::new(),
     }
 }
 
 /// The cases that differ from `case` in one respect, each with its knob, the likeliest values first.
-pub fn neighbours(lab: &Lab, case: &Case) -> Vec<(Option<usize>, Case)> {
-    let (plan, case) = (&lab.plans[case.plan], Case { order: String::new(), ..case.clone() });
+pub fn neighbours(runner: &CaseRunner, case: &Case) -> Vec<(Option<usize>, Case)> {
+    let (plan, case) = (&runner.plans[case.plan], Case { order: String::new(), ..case.clone() });
     let mut all = Vec::from_iter(
-        rank_counts(lab, plan).into_iter().map(|ranks| (None, Case { ranks, ..case.clone() })),
+        rank_counts(runner, plan).into_iter().map(|ranks| (None, Case { ranks, ..case.clone() })),
     );
-    all.extend(thread_counts(lab, plan).into_iter().map(|threads| (None, Case { threads, ..case.clone() })));
+    all.extend(
+        thread_counts(runner, plan).into_iter().map(|threads| (None, Case { threads, ..case.clone() })),
+    );
     for choice in 0..plan.knobs.iter().map(|knob| knob.searched).max().unwrap_or(0) {
         for (index, knob) in plan.knobs.iter().enumerate().filter(|(_, knob)| choice < knob.searched) {
             let mut other = case.with(index, choice);
@@ -89,10 +91,10 @@ pub fn neighbours(lab: &Lab, case: &Case) -> Vec<(Option<usize>, Case)> {
 }
 
 /// A few steps away from `case`.
-pub fn wander(lab: &Lab, case: &Case, random: &mut fastrand::Rng) -> Case {
+pub fn wander(runner: &CaseRunner, case: &Case, random: &mut fastrand::Rng) -> Case {
     let mut case = case.clone();
     for _ in 0..random.usize(2..=4) {
-        case = random.choice(neighbours(lab, &case)).map_or(case, |(_, other)| other);
+        case = random.choice(neighbours(runner, &case)).map_or(case, |(_, other)| other);
     }
     case
 }
@@ -106,7 +108,7 @@ struct Untried {
 }
 
 struct Search<'a, 'l> {
-    lab: &'a mut Lab<'l>,
+    runner: &'a mut CaseRunner<'l>,
     found: &'a mut Found,
     untried: Untried,
     /// The cases to vary.
@@ -118,7 +120,7 @@ struct Search<'a, 'l> {
 impl Search<'_, '_> {
     /// Whether it got anywhere new.
     fn run(&mut self, mut case: Case) -> Result<bool> {
-        let mut tried = self.lab.measure(&case)?;
+        let mut tried = self.runner.measure(&case)?;
         let new = Hits::from_iter(tried.hits.difference(&self.found.hits).cloned());
         self.untried.seen.insert(case.clone());
         if tried.fault.is_none() && !new.is_empty() {
@@ -128,7 +130,7 @@ impl Search<'_, '_> {
                     .untried
                     .seen
                     .insert(simpler.clone())
-                    .then(|| self.lab.measure(simpler))
+                    .then(|| self.runner.measure(simpler))
                     .transpose()?;
                 Ok(own
                     .filter(|own| own.fault.is_none() && own.hits.is_superset(&new))
@@ -136,7 +138,7 @@ impl Search<'_, '_> {
                     .is_some())
             })?;
         }
-        let instance = |case: &Case| &self.lab.plans[case.plan].instance;
+        let instance = |case: &Case| &self.runner.plans[case.plan].instance;
         let is_valid = tried.fault.is_none();
         let is_first = !self.found.valid().any(|own| own.case.plan == case.plan);
         let is_new_type = !self.found.valid().any(|own| instance(&own.case) == instance(&case));
@@ -161,7 +163,10 @@ impl Search<'_, '_> {
             self.parents.push(case.clone());
         }
         // A buffer of unknown length may just be too short.
-        let room = self.lab.plans[case.plan].knobs.iter().position(|knob| knob.purpose == Purpose::Room);
+        let room = self.runner.plans[case.plan]
+            .knobs
+            .iter()
+            .position(|knob| knob.purpose == Purpose::UnknownCapacity);
         if let Some(room) = room.filter(|room| {
             case.setting[*room] < if is_first { 3 } else { 1 }
                 && tried.fault.as_ref().is_some_and(|own| own.contains("overflow"))
@@ -175,14 +180,14 @@ impl Search<'_, '_> {
 
     /// Starts `case`, and those that follow it if none of them gets anywhere new.
     fn expect(&self, case: &Case, lines: &BTreeSet<u32>) {
-        self.lab.expect(|| {
+        self.runner.expect(|| {
             let (mut untried, mut runs) = (self.untried.clone(), self.found.tried.len());
             let following = std::iter::successors(Some(case.clone()), move |latest| {
                 untried.seen.insert(latest.clone());
                 runs += 1;
                 self.next(&mut untried, runs, lines)
             });
-            following.take(self.lab.station.request.rules.campaign.jobs())
+            following.take(self.runner.tested_file.request.rules.campaign.jobs())
         });
     }
 
@@ -190,16 +195,16 @@ impl Search<'_, '_> {
     fn next(&self, untried: &mut Untried, runs: usize, lines: &BTreeSet<u32>) -> Option<Case> {
         while let Some(case) = untried.queue.pop_front() {
             let is_spare =
-                self.lab.plans[case.plan].style.is_roomy && !self.parents.is_empty() && lines.is_empty();
+                self.runner.plans[case.plan].style.is_roomy && !self.parents.is_empty() && lines.is_empty();
             if !untried.seen.contains(&case) && !is_spare {
                 return Some(case);
             }
         }
-        let firsts = Vec::from_iter((0..self.lab.plans.len()).map(|plan| first_case(self.lab, plan)));
+        let firsts = Vec::from_iter((0..self.runner.plans.len()).map(|plan| first_case(self.runner, plan)));
         let scouts = self.scouts.iter().rev().map(|index| &self.found.tried[*index]);
         let is_open = |id: &String| {
             !self.found.hits.contains(id)
-                && self.lab.targets.iter().any(|own| own.id == *id && CORE.contains(&own.criterion))
+                && self.runner.targets.iter().any(|own| own.id == *id && CORE.contains(&own.criterion))
         };
         let scouts = scouts.filter(|own| own.hits.iter().any(is_open)).map(|own| own.case.clone());
         let parents = Vec::from_iter(
@@ -210,7 +215,7 @@ impl Search<'_, '_> {
                 .chain(firsts.into_iter().filter(|_| self.parents.is_empty())),
         );
         let is_aimed = |knob: &Option<usize>, case: &Case| {
-            let Some(knob) = knob.map(|knob| &self.lab.plans[case.plan].knobs[knob]) else { return true };
+            let Some(knob) = knob.map(|knob| &self.runner.plans[case.plan].knobs[knob]) else { return true };
             match lines.is_empty() {
                 true => {
                     matches!(knob.purpose, Purpose::Length | Purpose::Peer)
@@ -224,35 +229,36 @@ impl Search<'_, '_> {
         let rotated = || (0..parents.len()).map(|index| &parents[(start + index) % parents.len()]);
         let near = || {
             rotated()
-                .flat_map(|parent| neighbours(self.lab, parent))
+                .flat_map(|parent| neighbours(self.runner, parent))
                 .filter(|(_, case)| !untried.seen.contains(case))
         };
         let aimed = near()
             .find(|(knob, case)| is_aimed(knob, case))
             .filter(|_| turn != 1 && turn != 3 || lines.is_empty());
         let chosen = aimed.or_else(|| near().next().filter(|_| turn != 3)).map(|(_, case)| case);
-        let mut far = (0..50)
-            .map(|_| wander(self.lab, &parents[untried.random.usize(..parents.len())], &mut untried.random));
+        let mut far = (0..50).map(|_| {
+            wander(self.runner, &parents[untried.random.usize(..parents.len())], &mut untried.random)
+        });
         chosen.or_else(|| far.find(|case| !untried.seen.contains(case)))
     }
 }
 
 /// Goes on from what `found` holds.
-pub fn search(lab: &mut Lab, found: &mut Found, deadline: Instant) -> Result<()> {
-    let mut queue = VecDeque::from_iter((0..lab.plans.len()).map(|plan| first_case(lab, plan)));
+pub fn search(runner: &mut CaseRunner, found: &mut Found, deadline: Instant) -> Result<()> {
+    let mut queue = VecDeque::from_iter((0..runner.plans.len()).map(|plan| first_case(runner, plan)));
     queue.extend(
-        neighbours(lab, &first_case(lab, 0))
+        neighbours(runner, &first_case(runner, 0))
             .into_iter()
             .filter(|(knob, _)| knob.is_none())
             .map(|(_, case)| case),
     );
     let (random, parents) = (
-        fastrand::Rng::with_seed(lab.station.request.seed),
+        fastrand::Rng::with_seed(runner.tested_file.request.seed),
         found.valid().map(|own| own.case.clone()).collect(),
     );
     let mut search = Search {
         untried: Untried { seen: found.tried.iter().map(|own| own.case.clone()).collect(), queue, random },
-        lab,
+        runner,
         found,
         parents,
         scouts: Vec::new(),
@@ -260,16 +266,16 @@ pub fn search(lab: &mut Lab, found: &mut Found, deadline: Instant) -> Result<()>
     let mut idle = 0;
     loop {
         let open = Vec::from_iter(
-            search.lab.targets.iter().filter(|target| !search.found.hits.contains(&target.id)),
+            search.runner.targets.iter().filter(|target| !search.found.hits.contains(&target.id)),
         );
         let lines = BTreeSet::from_iter(
             open.iter().filter(|target| CORE.contains(&target.criterion)).map(|target| target.line),
         );
         // Without MPI, a run takes a fraction of the time.
         let patience =
-            PATIENCE[usize::from(lines.is_empty())] * if search.lab.plans[0].has_mpi() { 1 } else { 3 };
+            PATIENCE[usize::from(lines.is_empty())] * if search.runner.plans[0].has_mpi() { 1 } else { 3 };
         let is_done = search.untried.queue.is_empty() && (open.is_empty() || idle >= patience);
-        let is_late = search.lab.now() >= deadline && !search.found.tried.is_empty();
+        let is_late = search.runner.now() >= deadline && !search.found.tried.is_empty();
         let mut untried = std::mem::take(&mut search.untried);
         let next =
             (!is_done && !is_late).then(|| search.next(&mut untried, search.found.tried.len(), &lines));

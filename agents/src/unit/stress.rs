@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use super::driver::Case;
-use super::lab::{Lab, Tried};
-use super::oracle::{Expected, FILLERS, Sketch};
+use super::oracle::{Expected, FILLERS, RecordedCase};
 use super::plan::{LARGE, Purpose};
-use super::reading::Ending;
+use super::run::case_runner::{CaseResult, CaseRunner};
+use super::run::driver_output::Ending;
 
 /// A call that takes this much processor time, in microseconds, is long enough for threads to meet.
 const LONG_ENOUGH: u64 = 400;
@@ -18,27 +18,29 @@ const RACING_ROUNDS: u32 = 200;
 const TIME: [u64; 2] = [150_000, 1_500_000];
 
 /// `case` with each length at `LARGE[step]`, or only the one at `only`.
-fn enlarged(lab: &Lab, case: &Case, step: usize, only: Option<usize>) -> Case {
+fn enlarged(runner: &CaseRunner, case: &Case, step: usize, only: Option<usize>) -> Case {
     let mut large = Case { order: String::new(), ..case.clone() };
-    for (index, knob) in lab.plans[case.plan].knobs.iter().enumerate() {
+    for (index, knob) in runner.plans[case.plan].knobs.iter().enumerate() {
         match knob.purpose {
             Purpose::Length if only.is_none_or(|only| only == index) => {
                 large.setting[index] = knob.searched + step
             }
-            Purpose::Room => large.setting[index] = case.setting[index].max(knob.searched - 1 - step),
+            Purpose::UnknownCapacity => {
+                large.setting[index] = case.setting[index].max(knob.searched - 1 - step)
+            }
             _ => {}
         }
     }
     large
 }
 
-fn has_team(lab: &Lab, tried: &Tried) -> bool {
-    lab.targets.iter().any(|own| own.criterion == "all-omp-constructs" && tried.hits.contains(&own.id))
+fn has_team(runner: &CaseRunner, tried: &CaseResult) -> bool {
+    runner.targets.iter().any(|own| own.criterion == "all-omp-constructs" && tried.hits.contains(&own.id))
 }
 
 /// The smallest valid input that keeps threads busy, as far as the function's lengths allow, and its time.
-fn large(lab: &mut Lab, base: &Tried) -> Result<(Tried, u64)> {
-    let knobs = lab.plans[base.case.plan].knobs.iter().enumerate();
+fn large(runner: &mut CaseRunner, base: &CaseResult) -> Result<(CaseResult, u64)> {
+    let knobs = runner.plans[base.case.plan].knobs.iter().enumerate();
     let lengths = Vec::from_iter(
         knobs.filter(|(_, knob)| knob.purpose == Purpose::Length).map(|(index, _)| Some(index)),
     );
@@ -46,10 +48,10 @@ fn large(lab: &mut Lab, base: &Tried) -> Result<(Tried, u64)> {
     for step in (0..LARGE.len()).rev().filter(|_| !lengths.is_empty()) {
         let singly = lengths.iter().copied().take(if lengths.len() > 1 { 3 } else { 0 });
         for only in [None].into_iter().chain(singly) {
-            let case = enlarged(lab, &best.0.case, step, only);
+            let case = enlarged(runner, &best.0.case, step, only);
             // The first call pays for starting threads and for fresh pages.
             let timed = [Case { threads: 1, ..case.clone() }, Case { threads: 1, ..case.clone() }];
-            let readings = lab.batch(&timed, 0, Some(std::time::Duration::from_secs(1)), 0)?;
+            let readings = runner.batch(&timed, 0, Some(std::time::Duration::from_secs(1)), 0)?;
             let ended = readings.get(1).filter(|all| all.iter().all(|own| own.ending == Ending::Returned));
             let Some(fastest) = ended
                 .and_then(|all| all.iter().min_by_key(|own| own.microseconds))
@@ -57,13 +59,13 @@ fn large(lab: &mut Lab, base: &Tried) -> Result<(Tried, u64)> {
             else {
                 continue;
             };
-            let tried = lab.measure(&case)?;
+            let tried = runner.measure(&case)?;
             if tried.fault.is_none() {
                 (best, in_call) = ((tried, fastest.microseconds), fastest.in_call);
                 break;
             }
         }
-        if in_call >= LONG_ENOUGH && has_team(lab, &best.0) {
+        if in_call >= LONG_ENOUGH && has_team(runner, &best.0) {
             break;
         }
     }
@@ -71,23 +73,24 @@ fn large(lab: &mut Lab, base: &Tried) -> Result<(Tried, u64)> {
 }
 
 /// Without `has_race`, it holds only what agrees in all its rounds, and is `None` if nothing does.
-pub fn sketch(lab: &mut Lab, base: &Tried, has_race: bool) -> Result<Option<Sketch>> {
-    let (tried, time) = large(lab, base)?;
-    if !has_race && !has_team(lab, &tried) {
+pub fn sketch(runner: &mut CaseRunner, base: &CaseResult, has_race: bool) -> Result<Option<RecordedCase>> {
+    let (tried, time) = large(runner, base)?;
+    if !has_race && !has_team(runner, &tried) {
         return Ok(None);
     }
-    let Some(readings) = lab.batch(&[Case { threads: 1, ..tried.case.clone() }], 0, None, FILLERS[0])?.pop()
+    let Some(readings) =
+        runner.batch(&[Case { threads: 1, ..tried.case.clone() }], 0, None, FILLERS[0])?.pop()
     else {
         return Ok(None);
     };
-    let mut sketch = Sketch::new(&tried, Expected::of(&lab.plans[tried.case.plan], &readings));
+    let mut sketch = RecordedCase::new(&tried, Expected::of(&runner.plans[tried.case.plan], &readings));
     let most = if has_race { RACING_ROUNDS } else { ROUNDS };
     sketch.threads = Vec::from([tried.case.threads.max(2), 1]);
     sketch.threads.extend((sketch.threads[0] != 4).then_some(4));
     (sketch.expected.sent, sketch.rounds, sketch.microseconds) = (None, 2, time);
     // With a race, one thread still shows what varies for other reasons.
     let steady = Vec::from_iter(sketch.calls().into_iter().filter(|case| !has_race || case.threads == 1));
-    let readings = lab.batch(&steady, 0, None, FILLERS[1])?;
+    let readings = runner.batch(&steady, 0, None, FILLERS[1])?;
     readings.iter().for_each(|own| sketch.expected.narrow(own));
     let has_ended =
         readings.len() == steady.len() && readings.iter().all(|own| sketch.expected.ends_like(own));

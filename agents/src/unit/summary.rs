@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use vali_eval::Finding;
-use vali_instrument::Parsed;
+use vali_front::Parsed;
 
-use super::code::{Test, Writer};
 use super::critique::{Critique, Review};
+use super::emit::code::{Test, Writer};
+use super::file_context::Function;
 use super::function::Outcome;
-use super::gauge::{CORE, Hits, Share, Target, shares};
 use super::recipe::Oracle;
-use super::station::Function;
+use super::run::coverage_goals::{CORE, Hits, Share, Target, shares};
 
 /// The criteria whose elements are a directive or an MPI call being exercised.
 const PARALLEL: [&str; 4] = ["all-omp-constructs", "all-collectives", "all-nodes-s", "all-nodes-r"];
@@ -84,7 +84,7 @@ impl TestSummary {
             oracles: test.recipe.oracles.clone(),
             reveals_bug: test.finding.is_some(),
             parallel_relevance: if targets.iter().any(is_exercised) { 2 } else { is_set_up.into() },
-            assertion_correctness: if test.is_sharp || has_failed { 2 } else { 1 },
+            assertion_correctness: if test.has_killing_assertion || has_failed { 2 } else { 1 },
             history: test.history.clone(),
         }
     }

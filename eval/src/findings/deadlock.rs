@@ -4,11 +4,11 @@ use vali_runtime_shim::trace::{Operation, Pending, Trace};
 
 use super::{Finding, FindingKind, FindingSite, sites};
 use crate::standstill::Stuck;
-use crate::{Ending, Job, Layouts, Run, Standstill};
+use crate::{DeadlockCheck, Ending, Job, Layouts, Run};
 
-fn standstill(run: &Run) -> Option<(&Job, Standstill)> {
+fn standstill(run: &Run) -> Option<(&Job, DeadlockCheck)> {
     let job = run.job().filter(|_| run.ending == Some(Ending::Stalled))?;
-    Some((job, Standstill::of(job)?))
+    Some((job, DeadlockCheck::of(job)?))
 }
 
 /// Whether no rank could have gone on by itself.
@@ -33,7 +33,7 @@ pub fn find(run: &Run, layouts: &Layouts) -> Option<Finding> {
     if !is_stuck(run) || is_impossible_schedule(run) {
         return None;
     }
-    let Some((job, Standstill { mut stuck, .. })) = standstill(run) else {
+    let Some((job, DeadlockCheck { mut stuck, .. })) = standstill(run) else {
         let (message, sites) = sites::whereabouts(run.traces(), layouts);
         return Some(Finding::new(FindingKind::Deadlock, message, run, sites));
     };

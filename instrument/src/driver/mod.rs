@@ -3,13 +3,8 @@
 //! The user's command runs as it is, for its diagnostics, dependency files and status. Alongside, each
 //! C or C++ file is compiled with probes, and those objects then take the place of the plain ones.
 
-mod arguments;
-mod compiler;
-mod interruption;
 mod mpi_flags;
 mod object;
-mod reading;
-mod response_files;
 mod sanitizer;
 mod shim;
 mod single_pass;
@@ -23,19 +18,14 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
-pub use arguments::Arguments;
-pub use compiler::{Compiler, Language};
-pub use reading::{Compilation, PATH_OPTIONS, Parsed};
 pub use shim::is_cache_empty;
 
-use crate::Selection;
-use arguments::Role;
 use object::Build;
-
-/// Walking a function recurses as deeply as it nests, and so does clang.
-const STACK: usize = 1 << 29;
+use vali_front::Selection;
+use vali_front::arguments::{Arguments, Role};
+use vali_front::{Compiler, Language, compiler, interruption, on_large_stack};
 
 /// Returns the compiler's exit status. `warn` is told of files that are compiled without probes.
 pub fn compile(language: Language, words: &[OsString], warn: &mut dyn FnMut(String)) -> Result<u8> {
@@ -187,14 +177,6 @@ fn run(
 
 fn exit_code(status: ExitStatus) -> u8 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
-}
-
-/// For whatever makes, walks or drops a function's tree.
-pub fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work)?;
-        thread.join().unwrap_or_else(|_| Err(anyhow!("vali failed on it")))
-    })
 }
 
 /// The link command with `objects` in the place of their sources. The options for warnings and dependency

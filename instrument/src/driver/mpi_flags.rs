@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::arguments::{Arguments, Role};
 use crate::probes::MPI_FOLDER_MARK;
+use vali_front::arguments::{Arguments, Role};
 
 /// What building the shim needs beyond the compiler.
 #[derive(Default)]

@@ -1,20 +1,21 @@
 //! Compiles one source file with probes.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::process::Output;
 
 use anyhow::{Result, bail, ensure};
+use vali_front::Preprocessor;
 use vali_model::blob;
 
-use super::arguments::{Arguments, Role};
-use super::compiler::{self, Compiler, Language};
-use super::{interruption, sanitizer, shim, single_pass};
-use crate::Selection;
-use crate::front::{Source, canonical};
+use super::{sanitizer, shim, single_pass};
 use crate::translate::Translation;
+use vali_front::Selection;
+use vali_front::Source;
+use vali_front::arguments::{Arguments, Role};
+use vali_front::compiler::{self, Compiler, Language};
+use vali_front::interruption;
 
 /// Rounds of leaving out the functions that don't compile with probes, before all are left out.
 const RETREATS: usize = 6;
@@ -42,55 +43,15 @@ pub struct Object {
 
 impl Build<'_> {
     /// The preprocessed source, and the arguments with which clang parses its copy.
-    pub fn preprocess(
-        &self,
-        path: &Path,
-        language: Language,
-        folder: &Path,
-    ) -> Result<(Source, Vec<OsString>)> {
-        let (compiler, arguments, preprocessed) = (self.compiler, self.arguments, folder.join("plain.i"));
-        interruption::unless_interrupted(|| fs::create_dir_all(folder))?;
-        let input = self.input.map(File::open).transpose()?;
-        let output = compiler.quietly(|command| {
-            command.args(arguments.words(&[Role::General, Role::Preprocessor]));
-            if self.writes_dependencies {
-                command.args(single_pass::dependency_options(arguments, &arguments.object_of(path)));
-            }
-            input.into_iter().for_each(|file| _ = command.stdin(file));
-            command
-                .args(["-E", "-dD", "-dI", "-v", "-w", "-x", name(language)])
-                .arg(path)
-                .arg("-o")
-                .arg(&preprocessed)
-        })?;
-        ensure!(output.status.success(), "{}", compiler::complaint(&output));
-
-        let folders = search_list(&output.stderr);
-        let named = |option| {
-            let own = arguments.0.iter().filter(|argument| argument.role == Role::Preprocessor);
-            Vec::from_iter(
-                own.filter_map(|argument| argument.value_of(option)).map(|folder| canonical(folder.as_ref())),
-            )
+    fn preprocess(&self, path: &Path, language: Language, folder: &Path) -> Result<(Source, Vec<OsString>)> {
+        let Build { compiler, arguments, selection, input, is_sanitized, writes_dependencies } = *self;
+        let dependency_options = if writes_dependencies {
+            single_pass::dependency_options(arguments, &arguments.object_of(path))
+        } else {
+            Vec::new()
         };
-        // A folder that is named both ways is a system folder, and so is one that the compiler knows itself.
-        let (plain, forced) = (named("-I"), named("-isystem"));
-        let is_system = |folder: &PathBuf| {
-            !plain.contains(folder)
-                || forced.contains(folder)
-                || folder.starts_with("/usr/include")
-                || folder == Path::new("/usr/local/include")
-        };
-        let system = Vec::from_iter(folders.iter().map(|folder| canonical(folder)).filter(is_system));
-        let mut source =
-            Source::new(&fs::read(&preprocessed)?, &|header| self.selection.is_foreign(header, &system));
-        source.dialect.is_unusual |= self.is_sanitized
-            || arguments.has_word(|word| word.starts_with(b"-flto"))
-            || rules_out_assembly(&output.stderr);
-        let reordering = [&b"-fassociative-math"[..], b"-funsafe-math-optimizations", b"-ffp-model=fast"];
-        source.dialect.reassociates |= arguments.has_word(|word| reordering.contains(&word));
-        source.dialect.has_fma &= !arguments.has_word(|word| word == b"-ffp-contract=off");
-        let clang = clang_arguments(arguments, language, source.dialect.cxx, folders);
-        Ok((source, clang))
+        Preprocessor { compiler, arguments, selection, input, is_sanitized, dependency_options }
+            .run(path, language, folder)
     }
 
     /// Makes an object in `folder`.
@@ -208,27 +169,6 @@ fn object_tree(output: &Path) -> Option<String> {
     (!top.starts_with(std::env::current_dir().ok()?)).then(|| top.to_string_lossy().into())
 }
 
-fn name(language: Language) -> &'static str {
-    if language == Language::C { "c" } else { "c++" }
-}
-
-/// The real compiler's folders for `#include <…>`, as `-v` printed them.
-fn search_list(verbose: &[u8]) -> Vec<PathBuf> {
-    let lines =
-        verbose.split(|byte| *byte == b'\n').skip_while(|line| !line.starts_with(b"#include <...>")).skip(1);
-    lines.map_while(|line| Some(PathBuf::from(OsString::from_vec(line.strip_prefix(b" ")?.into())))).collect()
-}
-
-/// Whether the compiler has an option under which probes can't be assembly. `-v` shows an MPI wrapper's too.
-fn rules_out_assembly(verbose: &[u8]) -> bool {
-    let options = ["-flto", "-masm=", "-inline-asm=", "-mcmodel=", "-fsanitize", "-fsplit-stack", "-mabi="];
-    let verbose = String::from_utf8_lossy(verbose);
-    let lists =
-        verbose.lines().filter(|line| line.starts_with("COLLECT_GCC_OPTIONS=") || line.contains(" -cc1 "));
-    let words = Vec::from_iter(lists.flat_map(|line| line.split([' ', '\''])));
-    words.is_empty() || words.iter().any(|word| options.iter().any(|option| word.starts_with(option)))
-}
-
 /// Whether gcc or clang made it for link-time optimisation.
 pub(super) fn is_for_lto(object: &[u8]) -> bool {
     is_bitcode(object) || object.windows(9).any(|name| name == b".gnu.lto_")
@@ -237,62 +177,4 @@ pub(super) fn is_for_lto(object: &[u8]) -> bool {
 /// Whether clang made it for LTO, which its `-v` doesn't show. The linker would mix up the assembly of two such.
 fn is_bitcode(object: &[u8]) -> bool {
     !object.starts_with(b"\x7fELF") || object.windows(10).any(|bytes| bytes == b".llvm.lto\0")
-}
-
-/// The user's language options, and the real compiler's header search list. `year` is that of its C++ standard.
-fn clang_arguments(
-    arguments: &Arguments,
-    language: Language,
-    year: u32,
-    folders: Vec<PathBuf>,
-) -> Vec<OsString> {
-    let fixed =
-        ["-x", name(language), "-Wno-everything", "-ferror-limit=0", "-nostdlibinc", "-fbracket-depth=4096"];
-    let mut words = Vec::from(fixed.map(OsString::from));
-    if language == Language::Cxx {
-        let standard = [(2021, "2b"), (2018, "20"), (2017, "17"), (2014, "14"), (2011, "11")]
-            .iter()
-            .find(|(first, _)| year >= *first);
-        words.extend([
-            format!("-std=gnu++{}", standard.map_or("98", |(_, name)| name)).into(),
-            "-fsized-deallocation".into(),
-        ]);
-    }
-    let shapes_code = |word: &&OsString| {
-        let known = [
-            "-ansi",
-            "-O",
-            "-march=",
-            "-mavx",
-            "-msse",
-            "-mfma",
-            "-pthread",
-            "-funsigned-char",
-            "-fsigned-char",
-        ];
-        let also = [
-            "-fshort-enums",
-            "-fms-extensions",
-            "-fgnu89-inline",
-            "-ffast-math",
-            "-fno-exceptions",
-            "-fno-rtti",
-        ];
-        let is_standard = word.as_bytes().starts_with(b"-std=")
-            && word.as_bytes().contains(&b'+') == (language == Language::Cxx);
-        is_standard || known.iter().chain(&also).any(|prefix| word.as_bytes().starts_with(prefix.as_bytes()))
-    };
-    words.extend(arguments.words(&[Role::General]).into_iter().filter(shapes_code).cloned());
-
-    // libclang's own headers take the place of the compiler's private ones, which stay as a last resort.
-    let mut private = Vec::new();
-    for folder in folders {
-        if folder.join("stdarg.h").exists() && folder.join("stddef.h").exists() {
-            private.push(folder);
-        } else {
-            words.extend([if private.is_empty() { "-isystem" } else { "-idirafter" }.into(), folder.into()]);
-        }
-    }
-    words.extend(private.into_iter().flat_map(|folder| ["-idirafter".into(), folder.into()]));
-    words
 }

@@ -8,9 +8,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::arguments::Arguments;
-use super::compiler::{self, Compiler};
 use super::shim;
+use vali_front::arguments::Arguments;
+use vali_front::compiler::{self, Compiler};
 
 const VARIABLE: &str = "VALI_SANITIZE";
 const FLAG: &str = "-fsanitize=thread";
@@ -98,7 +98,7 @@ fn set_up(compiler: &Compiler) -> Result<(PathBuf, PathBuf)> {
     if kept.exists() {
         return Ok((libraries, kept));
     }
-    let work = super::interruption::scratch_folder(".tmp", &cache)
+    let work = vali_front::interruption::scratch_folder(".tmp", &cache)
         .with_context(|| format!("cannot write to {}", cache.display()))?;
     let at = |name: &str| work.path().join(name);
     let run = |words: &[OsString], input: &str, output: &str| {

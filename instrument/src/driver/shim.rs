@@ -11,11 +11,11 @@ use vali_runtime_shim::glue;
 use vali_runtime_shim::spare_copy::{self, LIBRARY};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::arguments::Arguments;
-use super::compiler::{self, Compiler};
 use super::mpi_flags::MpiFlags;
 use super::sanitizer;
 use crate::probes::Runtime;
+use vali_front::arguments::Arguments;
+use vali_front::compiler::{self, Compiler};
 
 /// The same without MPI, which any process can load.
 const SERIAL_LIBRARY: &str = "libvali-serial.so";
@@ -113,7 +113,7 @@ fn build_once(compiler: &Compiler, mpi: &MpiFlags) -> Result<PathBuf> {
         return Ok(folder);
     }
 
-    let work = super::interruption::scratch_folder(".tmp", &cache)
+    let work = vali_front::interruption::scratch_folder(".tmp", &cache)
         .with_context(|| format!("cannot write to {}", cache.display()))?;
     let at = |name: &str| work.path().join(name);
     files.iter().try_for_each(|(name, contents)| fs::write(at(name), contents))?;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::arguments::{Argument, Arguments, Role};
+use vali_front::arguments::{Argument, Arguments, Role};
 
 const VARIABLE: &str = "VALI_WARNINGS";
 const DEPENDENCIES: [&str; 6] = ["-MD", "-MMD", "-MP", "-MF", "-MT", "-MQ"];

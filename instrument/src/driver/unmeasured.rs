@@ -7,10 +7,10 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
 
-use super::arguments::{Argument, Role};
 use super::object::{Build, Object, is_for_lto};
-use super::{Language, compiler, interruption};
-use crate::front::canonical;
+use vali_front::arguments::{Argument, Role};
+use vali_front::canonical;
+use vali_front::{Language, compiler, interruption};
 
 /// Why vali can't measure an input, if that is source code.
 pub fn reason(argument: &Argument) -> Option<&'static str> {

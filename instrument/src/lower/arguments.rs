@@ -9,7 +9,7 @@ use super::blocks::{AccessKind, Buffers, Requests};
 use super::expressions::constant;
 use super::library::{self, Treatment};
 use super::variables::Path;
-use crate::front::tree::{Callee, Dispatch, Kind, Tree, Type, UnaryOp};
+use vali_front::tree::{Callee, Dispatch, Kind, Tree, Type, UnaryOp};
 
 #[derive(Default)]
 pub struct Argument {

@@ -7,9 +7,9 @@ use vali_model::Function;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Context;
-use crate::front::lexer::Span;
-use crate::front::tree::{Kind, Tree};
-use crate::front::{Definition, Source, pragma};
+use vali_front::lexer::Span;
+use vali_front::tree::{Kind, Tree};
+use vali_front::{Definition, Source, pragma};
 
 fn is_control(token: &[u8]) -> bool {
     matches!(

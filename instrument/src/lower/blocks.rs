@@ -5,8 +5,8 @@ use vali_model::{Effect, Expr, Id, Outcome, Place, Slot};
 use super::teams::Step;
 use super::variables::Path;
 use super::{Builder, DryRun, TailStatement};
-use crate::front::lexer::Span;
-use crate::front::tree::{Tree, Type};
+use vali_front::lexer::Span;
+use vali_front::tree::{Tree, Type};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct BlockId(u32);

@@ -8,7 +8,7 @@ use super::arguments::Argument;
 use super::blocks::{AccessKind, DirectCall, Hook};
 use super::variables::Named;
 use super::{Builder, Form, library};
-use crate::front::tree::{Callee, Dispatch, Kind, ObjectUse, Tree, Type};
+use vali_front::tree::{Callee, Dispatch, Kind, ObjectUse, Tree, Type};
 
 impl Builder<'_> {
     /// Gives the call's value, and the object that its result is a part of, which it has not read.

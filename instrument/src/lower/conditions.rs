@@ -5,7 +5,7 @@ use vali_model::{BinaryOp, Expr, Outcome, Slot};
 
 use super::Builder;
 use super::blocks::{Access, AccessKind, BlockId, Hook};
-use crate::front::tree::{Kind, Tree, Type, UnaryOp};
+use vali_front::tree::{Kind, Tree, Type, UnaryOp};
 
 /// What decides a condition: the inside of parentheses, and of casts and hints that keep its truth.
 fn deciding(tree: &Tree) -> &Tree {

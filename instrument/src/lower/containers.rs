@@ -4,8 +4,8 @@ use vali_model::BinaryOp;
 
 use super::Builder;
 use super::library::{self, Treatment};
-use crate::front::Source;
-use crate::front::tree::{Kind, Tree, Type, UnaryOp};
+use vali_front::Source;
+use vali_front::tree::{Kind, Tree, Type, UnaryOp};
 
 /// Whether `tree` makes a pointer to integers or a struct out of something else, or moves a pointer to
 /// one by bytes.

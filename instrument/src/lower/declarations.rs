@@ -6,7 +6,7 @@ use vali_model::Expr;
 use super::Builder;
 use super::blocks::AccessKind;
 use super::variables::Named;
-use crate::front::tree::{Kind, Tree, Type};
+use vali_front::tree::{Kind, Tree, Type};
 
 /// The variable of a declaration, and its structured bindings.
 fn declared(tree: &Tree) -> impl Iterator<Item = &Tree> {

@@ -8,8 +8,8 @@ use anyhow::Result;
 use super::blocks::{BlockId, Hook};
 use super::vector_loops::{changes_only_floats, is_branch, variables};
 use super::{Builder, library};
-use crate::front::lexer::Span;
-use crate::front::tree::{Kind, Tree, Type};
+use vali_front::lexer::Span;
+use vali_front::tree::{Kind, Tree, Type};
 
 #[derive(Clone, Debug, Default)]
 pub struct DryRun {

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Builder;
 use super::blocks::{Hook, Way};
-use crate::front::tree::{Kind, Tree};
+use vali_front::tree::{Kind, Tree};
 
 impl Builder<'_> {
     /// The current block ends in something that may not return.

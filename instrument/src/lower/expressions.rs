@@ -6,7 +6,7 @@ use vali_model::{BinaryOp, Expr};
 use super::Builder;
 use super::blocks::{AccessKind, Way};
 use super::variables::Path;
-use crate::front::tree::{Kind, Storage, Tree, Type, UnaryOp};
+use vali_front::tree::{Kind, Storage, Tree, Type, UnaryOp};
 
 const COMM_WORLD: usize = 3;
 const COMM_SELF: usize = 4;

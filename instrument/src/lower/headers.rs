@@ -5,7 +5,7 @@ use vali_model::Expr;
 
 use super::Builder;
 use super::blocks::{BlockId, Hook};
-use crate::front::tree::{Kind, Tree};
+use vali_front::tree::{Kind, Tree};
 
 impl Builder<'_> {
     pub(super) fn headed_if(&mut self, tree: &Tree, test: &Tree, arms: &[Tree]) -> Result<()> {

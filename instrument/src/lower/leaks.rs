@@ -3,9 +3,9 @@
 use vali_model::{BinaryOp, Expr, Memory, Slot};
 
 use super::{Builder, type_effects};
-use crate::front::lexer::Span;
-use crate::front::tree::{Dispatch, Kind, Tree, Type, UnaryOp};
-use crate::front::{Definition, Source};
+use vali_front::lexer::Span;
+use vali_front::tree::{Dispatch, Kind, Tree, Type, UnaryOp};
+use vali_front::{Definition, Source};
 
 /// Whether `parent` only looks at its child at `index`, or stands for the same memory itself.
 fn is_harmless(source: &Source, parent: &Tree, index: usize) -> bool {

@@ -6,7 +6,7 @@ use vali_model::Expr;
 use super::Builder;
 use super::blocks::{AccessKind, BlockId, Hook};
 use super::variables::Named;
-use crate::front::tree::{Kind, Tree, Type};
+use vali_front::tree::{Kind, Tree, Type};
 
 impl Builder<'_> {
     pub(super) fn repeat(

@@ -47,10 +47,10 @@ pub use teams::{Region, Step};
 pub use variables::global_key;
 pub use vector_loops::VectorLoops;
 
-use crate::front::lexer::Span;
-use crate::front::tree::{Kind, Tree, Type, UnaryOp};
-use crate::front::{Definition, Source, mpi_constants};
 use blocks::Block;
+use vali_front::lexer::Span;
+use vali_front::tree::{Kind, Tree, Type, UnaryOp};
+use vali_front::{Definition, Source, mpi_constants};
 
 /// What the functions of one file share.
 pub struct Context<'a> {

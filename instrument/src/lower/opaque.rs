@@ -6,7 +6,7 @@ use vali_model::mpi;
 use super::Builder;
 use super::blocks::AccessKind;
 use super::vector_loops::is_branch;
-use crate::front::tree::{Kind, Tree, UnaryOp};
+use vali_front::tree::{Kind, Tree, UnaryOp};
 
 impl Builder<'_> {
     /// For an expression, out of which nothing may jump.

@@ -10,9 +10,9 @@ use super::Builder;
 use super::blocks::{AccessKind, Hook, Way};
 use super::teams::{Region, Step};
 use super::variables::{Named, Path, Root};
-use crate::front::lexer::Span;
-use crate::front::pragma;
-use crate::front::tree::{Kind, Tree};
+use vali_front::lexer::Span;
+use vali_front::pragma;
+use vali_front::tree::{Kind, Tree};
 
 type Pragmas = [(Span, Directive)];
 

@@ -9,8 +9,8 @@ use vali_model::{BinaryOp, Expr, Memory, Slot};
 use super::Builder;
 use super::expressions::{arithmetic, converted, unary};
 use super::variables::global_key;
-use crate::front::Definition;
-use crate::front::tree::{Kind, Storage, Tree, Type, UnaryOp, Variable};
+use vali_front::Definition;
+use vali_front::tree::{Kind, Storage, Tree, Type, UnaryOp};
 
 #[derive(Default)]
 pub struct Pointers {
@@ -49,35 +49,6 @@ impl Pointers {
 
     pub fn has_taken(&self, tree: &Tree) -> bool {
         self.taken.contains(&(tree as *const Tree))
-    }
-}
-
-impl Tree {
-    /// Whether it is a pointer or an array that may lead to something to follow.
-    pub(super) fn leads_on(&self) -> bool {
-        self.ty.points() && (self.shape.target != 0 || self.is_this())
-    }
-
-    fn is_this(&self) -> bool {
-        matches!(&self.kind, Kind::Variable(variable) if *variable == Variable::this())
-    }
-
-    /// For a cast that changes neither the object nor what a pointer points to, its operand.
-    pub(super) fn same_inside(&self) -> Option<&Tree> {
-        let inner = self.children.last().filter(|_| self.kind == Kind::Cast)?;
-        let is_alike = if self.ty.points() { inner.ty.points() } else { self.ty == inner.ty };
-        (is_alike && self.shape.target == inner.shape.target).then_some(inner)
-    }
-
-    /// For a subscript or pointer arithmetic, the pointer and the integer.
-    pub(super) fn base_and_index(&self) -> Option<(&Tree, &Tree)> {
-        let is_sum = matches!(self.kind, Kind::Binary(BinaryOp::Add | BinaryOp::Sub)) && self.ty.points();
-        match &self.children[..] {
-            [a, b] if is_sum || self.kind == Kind::Subscript => {
-                [(a, b), (b, a)].into_iter().find(|(base, _)| base.leads_on())
-            }
-            _ => None,
-        }
     }
 }
 

@@ -8,8 +8,8 @@ use vali_model::{Expr, Outcome, Place, Slot};
 use super::blocks::{BlockId, Hook};
 use super::expressions::{constant, converted};
 use super::{Builder, Form};
-use crate::front::Definition;
-use crate::front::tree::{Kind, Tree, Type};
+use vali_front::Definition;
+use vali_front::tree::{Kind, Tree, Type};
 
 /// Where the jumps of the current statement lead.
 #[derive(Default)]

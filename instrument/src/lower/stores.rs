@@ -9,8 +9,8 @@ use super::Builder;
 use super::expressions::{constant, converted};
 use super::library::{self, Treatment};
 use super::pointers::{field, offset};
-use crate::front::tree::{Callee, Dispatch, Kind, Storage, Tree, Type, UnaryOp};
-use crate::front::{Definition, shapes};
+use vali_front::tree::{Callee, Dispatch, Kind, Storage, Tree, Type, UnaryOp};
+use vali_front::{Definition, shapes};
 
 /// A longer array's initializer is not followed.
 const MAX_ITEMS: u64 = 32;

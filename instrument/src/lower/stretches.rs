@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::blocks::Hook;
 use super::{Builder, Context};
-use crate::front::lexer::Span;
-use crate::front::tree::{Kind, Tree, Type};
+use vali_front::lexer::Span;
+use vali_front::tree::{Kind, Tree, Type};
 
 /// Past it, a copy costs the compiler more than it can save the program.
 const MOST_TOKENS: usize = 3000;

@@ -6,9 +6,9 @@ use vali_model::BinaryOp;
 
 use super::blocks::Hook;
 use super::{Builder, stretches};
-use crate::front::lexer::Span;
-use crate::front::tree::{Dispatch, Kind, Tree, Type};
-use crate::front::{Definition, Source};
+use vali_front::lexer::Span;
+use vali_front::tree::{Dispatch, Kind, Tree, Type};
+use vali_front::{Definition, Source};
 
 /// A statement after which the function only returns.
 #[derive(Clone, Debug)]

@@ -11,8 +11,8 @@ use vali_model::{Construct, Directive, Function, Load, Place, Table, VarId};
 use super::blocks::{BlockId, Way};
 use super::graph::{Blocks, Graph};
 use super::variables::Root;
-use crate::front::lexer::Span;
-use crate::front::pragma;
+use vali_front::lexer::Span;
+use vali_front::pragma;
 
 /// An OpenMP construct.
 #[derive(Clone, Debug, Default)]

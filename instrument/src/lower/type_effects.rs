@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::front::Source;
-use crate::front::lexer::{Span, is_word_byte};
-use crate::front::tree::{Kind, Tree};
+use vali_front::Source;
+use vali_front::lexer::{Span, is_word_byte};
+use vali_front::tree::{Kind, Tree};
 
 /// The parts of the function in `span` that may change a variable or make a call from inside a type.
 pub fn find(source: &Source, span: &Span, body: &Tree) -> Vec<Span> {

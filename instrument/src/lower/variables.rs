@@ -7,8 +7,8 @@ use vali_model::{BinaryOp, Effect, Expr, Slot};
 
 use super::Builder;
 use super::blocks::{Access, AccessKind};
-use crate::front::lexer::Span;
-use crate::front::tree::{Kind, Storage, Tree, Type, UnaryOp, Variable};
+use vali_front::lexer::Span;
+use vali_front::tree::{Kind, Storage, Tree, Type, UnaryOp, Variable};
 
 /// A variable: a declared one, or a field path from one. All of an array or a pointee is one variable.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

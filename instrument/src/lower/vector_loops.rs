@@ -8,8 +8,8 @@ use std::collections::HashMap;
 use vali_model::{BinaryOp, Directive};
 
 use super::library;
-use crate::front::tree::{Callee, Dispatch, Kind, Tree, Type};
-use crate::front::{Definition, Source, pragma};
+use vali_front::tree::{Callee, Dispatch, Kind, Tree, Type};
+use vali_front::{Definition, Source, pragma};
 
 /// The mathematical functions whose vector forms give the same bits.
 const EXACT: [&str; 12] =

@@ -10,10 +10,10 @@ use super::chains::Chains;
 use super::stretches::Stretch;
 use super::tail_calls::EndlessCalls;
 use crate::edits::Edits;
-use crate::front::Source;
-use crate::front::lexer::Span;
-use crate::front::tree::Type;
 use crate::lower::{BlockId, DryRun, Form, Hook, Lowered};
+use vali_front::Source;
+use vali_front::lexer::Span;
+use vali_front::tree::Type;
 
 pub(super) struct Writer<'a> {
     pub source: &'a Source,

@@ -21,10 +21,10 @@ use vali_runtime_shim::glue;
 pub use prelude::{MPI_FOLDER_MARK, Runtime};
 
 use crate::edits::Edits;
-use crate::front::Source;
 use crate::lower::Lowered;
 use actions::{Actions, Shared};
 use layout::Layout;
+use vali_front::Source;
 use words::{Style, Words};
 
 /// The text to compile. `lowered` are the unit's functions, in order, and `unmeasured` the keys of its others.

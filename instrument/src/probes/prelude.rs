@@ -8,7 +8,7 @@ use vali_runtime_shim::glue;
 
 use super::actions::Shared;
 use super::words::Style;
-use crate::front::Source;
+use vali_front::Source;
 
 /// In an object, it comes before the folder of the `mpi.h` that was used, which the link step may need.
 pub const MPI_FOLDER_MARK: &str = "vali: mpi.h is in ";

@@ -9,8 +9,8 @@ use std::collections::{HashMap, HashSet};
 use vali_model::{CallId, Unit};
 
 use super::hooks::Writer;
-use crate::front::lexer::Span;
 use crate::lower::{Hook, Lowered, TailCall, TailStatement};
+use vali_front::lexer::Span;
 
 /// The tail calls of a unit that may be links in a chain of any length.
 pub struct EndlessCalls {

@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use vali_model::{Clause, Def, DefId, Directive, Load, VarId};
 
 use super::actions::Actions;
-use crate::front::pragma;
 use crate::lower::{Region, Step};
+use vali_front::pragma;
 
 type Team = Option<usize>;
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, ValueEnum};
-use vali_agents::analysis::{self, Graph, Severity, Tidy};
-use vali_agents::sources::Sources;
+use vali_analyze::{self, PatternSet, Severity, Tidy};
+use vali_front::compile_db::Sources;
 
 use crate::output;
 
@@ -20,7 +20,7 @@ enum Format {
 #[derive(Clone, Copy, ValueEnum)]
 enum Export {
     /// Every pattern, as JSON
-    Graph,
+    PatternSet,
     /// (construct, bug pattern, test strategy), as JSON Lines
     Triplets,
 }
@@ -69,9 +69,9 @@ fn severity(text: &str) -> Result<Severity> {
 impl Analyze {
     pub fn run(self) -> Result<u8> {
         vali::prepare_libclang();
-        let graph = Graph::load(&self.patterns)?;
+        let graph = PatternSet::load(&self.patterns)?;
         let text = match self.export {
-            Some(Export::Graph) => graph.json(),
+            Some(Export::PatternSet) => graph.json(),
             Some(Export::Triplets) => graph.triplets(),
             None => return self.analyze(&graph),
         };
@@ -79,17 +79,17 @@ impl Analyze {
         Ok(0)
     }
 
-    fn analyze(&self, graph: &Graph) -> Result<u8> {
+    fn analyze(&self, graph: &PatternSet) -> Result<u8> {
         let sources = Sources::new(self.build.as_deref(), &self.flags)?;
         let tidy = if self.no_tidy { None } else { Tidy::find()? };
-        let mut analysis = analysis::analyze(&self.files, &sources, graph, tidy.as_ref())?;
+        let mut analysis = vali_analyze::analyze(&self.files, &sources, graph, tidy.as_ref())?;
         output::warn(&analysis.warnings);
         let worst = analysis.testing_areas.iter().map(|area| area.severity).max();
         analysis.testing_areas.retain(|area| area.severity >= self.severity);
         let text = match self.format {
-            Format::Text => analysis.text(),
-            Format::Json => analysis.json()?,
-            Format::Sarif => analysis.sarif(),
+            Format::Text => vali_report::analysis::text(&analysis),
+            Format::Json => vali_report::analysis::json(&analysis)?,
+            Format::Sarif => vali_report::analysis::sarif(&analysis),
         };
         // A file that can't be read doesn't cost the results of the others.
         if !analysis.files.is_empty() {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use vali_eval::{Ending, Schedule};
 use vali_exec::{Campaign, Confinement, Executable, Invocation, Launcher, Limits, Mpi, Sandbox};
-use vali_instrument::{Compiler, Language};
+use vali_front::{Compiler, Language};
 
 use crate::output;
 
@@ -47,11 +47,8 @@ impl Doctor {
         std::fs::write(&source, SAMPLE)?;
 
         let remedy = "Install version 14 or later (sudo apt-get install libclang-dev), or set LIBCLANG_PATH.";
-        let clang = checks.note(
-            "libclang",
-            vali_instrument::libclang_version().map(|version| (version, ())),
-            remedy,
-        )?;
+        let clang =
+            checks.note("libclang", vali_front::libclang_version().map(|version| (version, ())), remedy)?;
         let remedy = "Install an MPI (sudo apt-get install gcc mpich libmpich-dev), or set VALI_CC to your MPI's compiler.";
         let compiler = checks.note("MPI compiler", plain_compile(&source, &program), remedy)?;
         let remedy = "gen, explore, test and mutate need Linux 5.13 with Landlock, or bubblewrap (sudo apt-get install bubblewrap).";

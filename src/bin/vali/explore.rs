@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
-use vali_agents::{Exploration, Explored};
+use vali_agents::program::{Exploration, Explored};
 use vali_eval::{Ending, Layouts};
 use vali_exec::{Executable, Invocation, Launcher, Store, Suppressions};
 use vali_model::Program;
@@ -70,7 +70,7 @@ impl Explore {
         let layouts = Layouts::new(&program, units.iter().map(|(hash, unit)| (*hash, unit)));
         let bar = ProgressBar::new_spinner()
             .with_style(ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?);
-        let explored = vali_agents::explore(&request, &layouts, &mut |explored| {
+        let explored = vali_agents::program::explore(&request, &layouts, &mut |explored| {
             bar.set_message(format!(
                 "{}, at most {} waiting",
                 count(explored.runs, "schedule"),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
-use vali_agents::{Generated, Progress, Request};
+use vali_agents::program::{Generated, Progress, Request};
 use vali_elem::{Pcfg, criteria};
 use vali_eval::{Coverage, Ending, Events, Layouts};
 use vali_exec::{Executable, Invocation, Launcher, Store, Suppressions, program_of, read_waivers};
@@ -138,7 +138,7 @@ impl Generate {
             .with_style(style)
             .with_message("running the given invocation");
         bar.tick();
-        let generated = vali_agents::generate(&request, &pcfg, &layouts, &mut |progress| {
+        let generated = vali_agents::program::generate(&request, &pcfg, &layouts, &mut |progress| {
             bar.set_message(format!("{}, {}", tried(&progress), text::count(progress.findings, "finding")));
             bar.set_position(progress.elapsed.as_millis() as u64);
         });

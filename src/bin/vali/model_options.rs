@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, value_parser};
-use vali_agents::Progress;
-use vali_agents::llm::{Client, Settings, Usage};
+use vali_agents::program::Progress;
 use vali_exec::Store;
+use vali_llm::{Client, Settings, Usage};
 use vali_report::text;
 
 use crate::options;

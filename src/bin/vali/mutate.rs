@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use vali_agents::mutate::{self, Campaign, Fate, Score};
 use vali_agents::unit::Suite;
+use vali_agents::unit::mutation_score::{Campaign, Fate, Score};
 use vali_exec::Store;
 use vali_model::Program;
 use vali_report::printable;
@@ -54,7 +54,7 @@ impl Mutate {
             .begin(&Store::locate()?, ("mutate", &self.tests, &self.functions, self.held_out))?;
         let rules = units::rules(&running, &self.launcher, None, None, self.trust_model)?;
         let campaign = |progress: &(dyn Fn(&str) + Sync)| {
-            mutate::campaign(&Campaign {
+            vali_agents::unit::mutation_score::campaign(&Campaign {
                 suite: &suite,
                 functions: &self.functions,
                 only_held_out: self.held_out,

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use vali_agents::sources::is_source;
 use vali_elem::{Criterion, Role, View, criteria};
 use vali_exec::Launcher;
+use vali_front::compile_db::is_source;
 
 #[derive(Args)]
 pub struct JobOptions {

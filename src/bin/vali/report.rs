@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
+use vali_agents::program::{Case, cases_in};
 use vali_agents::unit::Suite;
-use vali_agents::{Case, cases_in};
 use vali_elem::Criterion;
 use vali_exec::{Recordings, Store, Summaries, read_waivers};
 use vali_model::Program;

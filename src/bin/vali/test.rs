@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use vali_agents::program::{Case, Checker, Outcome, cases_in};
 use vali_agents::unit::{self, Checked, Suite};
-use vali_agents::{Case, Checker, Outcome, cases_in};
 use vali_eval::Ending;
 use vali_exec::{Executable, Store};
 use vali_report::junit::{self, Tested};

@@ -7,12 +7,12 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, ValueEnum, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
-use vali_agents::analysis::Graph;
-use vali_agents::sources::Sources;
 use vali_agents::unit::{
     self, Aim, FunctionSummary, Model, Prompting, Recipes, Request, Rules, Summary, Writing,
 };
+use vali_analyze::PatternSet;
 use vali_exec::{Campaign, Store, Suppressions};
+use vali_front::compile_db::Sources;
 use vali_model::Program;
 use vali_report::{printable, text};
 
@@ -181,7 +181,7 @@ pub fn generate(command: &Generate, files: Vec<PathBuf>) -> Result<u8> {
                 own.trust_model,
             )?,
             model,
-            graph: &Graph::load(&own.patterns)?,
+            graph: &PatternSet::load(&own.patterns)?,
             store: &store,
             suppressions: &Suppressions::locate()?,
             progress,
@@ -236,7 +236,7 @@ fn table(functions: &[FunctionSummary]) -> String {
     text
 }
 
-fn account(summary: &Summary, usage: Option<vali_agents::llm::Usage>) -> String {
+fn account(summary: &Summary, usage: Option<vali_llm::Usage>) -> String {
     let paths = |all: &[PathBuf]| {
         printable(&Vec::from_iter(all.iter().map(|path| path.to_string_lossy())).join(", "))
     };

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use vali_model::interface::{CType, Callable, Form, Named, Shape};
 
 use super::fill::standard;
-use super::{CAPTURE, Draft, Look, Observation, PRINTED, Plan, Subject};
-use crate::unit::usage::{self, Path, Usage, Value, Walker};
+use super::{CAPTURE, Draft, Observation, PRINTED, Plan, Subject, ValueKind};
+use crate::unit::infer::{self, Path, Usage, Value, Walker};
 
 /// The names that tests use themselves.
 const RESERVED: [&str; 19] = [
@@ -73,7 +73,7 @@ fn callee(name: &str) -> String {
         "RecordProperty",
         "HasFatalFailure",
     ];
-    if MEMBERS.contains(&name) { format!("::{name}") } else { crate::unit::preamble::identifier(name) }
+    if MEMBERS.contains(&name) { format!("::{name}") } else { crate::unit::emit::preamble::identifier(name) }
 }
 
 /// The type of the object that a parameter is, or points or refers to.
@@ -290,7 +290,7 @@ impl Plan {
         // The result is what a reader looks for first.
         let others = std::mem::take(&mut draft.observations);
         if matches!(result.shape, Shape::Other | Shape::Parameter) && !arguments.is_empty() {
-            draft.observations.push(Observation { expression: "result".into(), look: Look::Numbers });
+            draft.observations.push(Observation { expression: "result".into(), look: ValueKind::Numbers });
         } else if declaration.is_some() {
             draft.observe("result", &result, &result_path, true);
         }
@@ -304,7 +304,7 @@ impl Plan {
         if usage.calls_any(&PRINTERS).is_some() {
             // It comes first, so that the messages of the other assertions are not taken in.
             draft.late(CAPTURE.into());
-            draft.observations.insert(0, Observation { expression: PRINTED.into(), look: Look::Text });
+            draft.observations.insert(0, Observation { expression: PRINTED.into(), look: ValueKind::Text });
         }
 
         let storage = draft.has_storage.then(|| "vali::Storage storage;".to_owned());
@@ -360,13 +360,13 @@ impl<'a> Draft<'a> {
     fn globals(&mut self, visit: impl Fn(&mut Self, &str, &CType, &str)) {
         let (subject, usage) = (self.subject, self.usage);
         for (name, global) in subject.interface.globals.iter().filter(|(name, _)| (subject.can_name)(name)) {
-            let path = usage::global(name);
+            let path = infer::global(name);
             if !self.style.leaves_globals && usage.within(&path).next().is_some() {
                 // A test's own names hide a global's.
                 let own = if RESERVED.contains(&&**name) {
                     path.clone()
                 } else {
-                    crate::unit::preamble::identifier(name)
+                    crate::unit::emit::preamble::identifier(name)
                 };
                 self.names.extend(global.ty.is_const.then(|| (path.clone(), own.clone())));
                 visit(self, &own, &global.ty, &path);

@@ -4,7 +4,7 @@ use vali_model::interface::{CType, Shape};
 
 use super::lengths::{Upper, lead_of};
 use super::{Draft, Purpose};
-use crate::unit::usage::{Fact, Role, SIZE};
+use crate::unit::infer::{Fact, Role, SIZE};
 
 const RANKS: [&str; 16] = [
     "rank",

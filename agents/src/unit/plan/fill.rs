@@ -4,7 +4,7 @@ use vali_model::interface::{CType, Named, Shape};
 
 use super::lengths::length_of;
 use super::{Draft, Purpose};
-use crate::unit::usage::{Release, Role};
+use crate::unit::infer::{Release, Role};
 
 /// How far an object that unseen code gets is filled in, in pointers and members.
 const UNSEEN_DEPTH: usize = 3;
@@ -140,7 +140,7 @@ impl Draft<'_> {
                     self.subject.interface.records.get(&ty.name).is_some_and(|record| record.is_union);
                 let fields = self.fields(ty).unwrap_or_default();
                 for field in fields.iter().take(if is_union && unseen > 0 { 1 } else { usize::MAX }) {
-                    let name = super::super::preamble::identifier(&field.name);
+                    let name = crate::unit::emit::preamble::identifier(&field.name);
                     self.fill(
                         &format!("{lvalue}.{name}"),
                         &field.ty,

@@ -1,7 +1,7 @@
 //! Works out how long each buffer must be, once every value that a length may depend on has its name.
 
 use super::{Draft, Purpose};
-use crate::unit::usage::{Path, Polynomial, Role, SIZE};
+use crate::unit::infer::{Path, Polynomial, Role, SIZE};
 
 const MARK: char = '\u{2}';
 /// Lengths that depend on each other further than this are not known.
@@ -137,8 +137,10 @@ impl Draft<'_> {
             .extend(compared.flat_map(|own| [u32::from(own), u32::from(own) + 1]).map(|own| own.to_string()));
         lengths.extend(self.usage.has_mpi().then(|| "2 + rank".into()));
         let rooms = Vec::from(["12", "64", "2048", "120000"].map(String::from));
-        for (name, choices, purpose) in [(LENGTH, lengths, Purpose::Length), (ROOM, rooms, Purpose::Room)] {
-            if self.buffers.iter().any(|line| crate::unit::code::mentions(line, name)) {
+        for (name, choices, purpose) in
+            [(LENGTH, lengths, Purpose::Length), (ROOM, rooms, Purpose::UnknownCapacity)]
+        {
+            if self.buffers.iter().any(|line| crate::unit::emit::code::mentions(line, name)) {
                 let knob = self.knob(name, "int", choices, purpose, "");
                 self.scalars.push(format!("const int {name} = {knob};"));
             }

@@ -3,7 +3,7 @@
 use vali_model::interface::{CType, Callable, Named, Shape};
 
 use super::fill::is_number;
-use super::{Draft, Look, Observation, Purpose};
+use super::{Draft, Observation, Purpose, ValueKind};
 
 const MAKING: [&str; 3] = ["new", "create", "alloc"];
 const HOLDING: [&str; 3] = ["data", "array", "pointer"];
@@ -123,7 +123,7 @@ impl<'a> Draft<'a> {
         self.late(format!("for (int i = 0; i < {length}; ++i) {numbers}[i] = {value};"));
         self.observations.extend(is_observed.then(|| Observation {
             expression: format!("vali::slice({numbers}, {length})"),
-            look: Look::Numbers,
+            look: ValueKind::Numbers,
         }));
         Some(name)
     }

@@ -12,7 +12,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use vali_model::interface::{Callable, Interface, Named};
 
-use super::usage::{Code, Path, Usage};
+use super::infer::{Code, Path, Usage};
 pub use calls::{Style, instances, styles};
 pub use fill::is_number;
 use lengths::Upper;
@@ -22,7 +22,7 @@ pub enum Purpose {
     Length,
     Peer,
     /// The length of the buffers whose need is not known.
-    Room,
+    UnknownCapacity,
     /// The values in a buffer.
     Data,
     /// Whether a pointer is null.
@@ -31,7 +31,7 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Debug)]
-pub struct Knob {
+pub struct InputParameter {
     /// What it sets, such as `n` or `x[i]`.
     pub name: String,
     pub ty: String,
@@ -52,10 +52,10 @@ pub const CAPTURE: &str = "vali::Output output;";
 pub const PRINTED: &str = "output.text()";
 
 /// For each knob, the position of a choice.
-pub type Setting = Vec<usize>;
+pub type ChoiceVector = Vec<usize>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Look {
+pub enum ValueKind {
     Bool,
     /// A signed one.
     Integer,
@@ -69,7 +69,7 @@ pub enum Look {
 #[derive(Clone, Debug)]
 pub struct Observation {
     pub expression: String,
-    pub look: Look,
+    pub look: ValueKind,
 }
 
 #[derive(Clone)]
@@ -77,7 +77,7 @@ pub struct Plan {
     /// The template's argument, if it has one.
     pub instance: Option<String>,
     pub style: Style,
-    pub knobs: Vec<Knob>,
+    pub knobs: Vec<InputParameter>,
     /// Statements, in which a knob stands as its number between [`KNOB`] marks.
     pub setup: Vec<String>,
     pub call: String,
@@ -141,7 +141,7 @@ struct Draft<'a> {
     style: Style,
     /// The template's arguments.
     arguments: &'a [Named],
-    knobs: Vec<Knob>,
+    knobs: Vec<InputParameter>,
     /// Statements that set single values, which come before those that need them as lengths.
     scalars: Vec<String>,
     buffers: Vec<String>,
@@ -167,7 +167,7 @@ impl Draft<'_> {
         let mut name: String = wanted.replace("->", "_").chars().map(word).collect();
         name = name.replace("__", "_");
         name = Some(name.trim_matches('_')).filter(|name| !name.is_empty()).unwrap_or("argument").into();
-        while super::preamble::is_keyword(&name) || !self.taken.insert(name.clone()) {
+        while super::emit::preamble::is_keyword(&name) || !self.taken.insert(name.clone()) {
             name += "_";
         }
         name
@@ -189,7 +189,14 @@ impl Draft<'_> {
             choices.extend(LARGE.map(String::from));
         }
         let decides = self.usage.fact(path).decides.clone();
-        self.knobs.push(Knob { name: name.into(), ty: ty.into(), choices, searched, purpose, decides });
+        self.knobs.push(InputParameter {
+            name: name.into(),
+            ty: ty.into(),
+            choices,
+            searched,
+            purpose,
+            decides,
+        });
         format!("{KNOB}{}{KNOB}", self.knobs.len() - 1)
     }
 

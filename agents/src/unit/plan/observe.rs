@@ -4,8 +4,8 @@ use vali_model::interface::{CType, Form, Shape};
 
 use super::fill::{is_number, standard};
 use super::lengths::length_of;
-use super::{Draft, Look, Observation};
-use crate::unit::preamble::identifier;
+use super::{Draft, Observation, ValueKind};
+use crate::unit::emit::preamble::identifier;
 
 const MAX_DEPTH: usize = 5;
 
@@ -41,22 +41,22 @@ impl Draft<'_> {
         }
         let one = |expression: String, look| vec![Observation { expression, look }];
         match (&ty.shape, standard(ty)) {
-            (Shape::Bool, _) => one(own.into(), Look::Bool),
-            (Shape::Integer { signed: true, .. }, _) => one(own.into(), Look::Integer),
-            (Shape::Float { .. }, _) => one(own.into(), Look::Real),
-            (_, Some(("string", _))) => one(own.into(), Look::Text),
+            (Shape::Bool, _) => one(own.into(), ValueKind::Bool),
+            (Shape::Integer { signed: true, .. }, _) => one(own.into(), ValueKind::Integer),
+            (Shape::Float { .. }, _) => one(own.into(), ValueKind::Real),
+            (_, Some(("string", _))) => one(own.into(), ValueKind::Text),
             (Shape::Mpi, _) if ty.name == "MPI_Status" => ["SOURCE", "TAG"]
                 .iter()
-                .flat_map(|field| one(format!("{own}.MPI_{field}"), Look::Integer))
+                .flat_map(|field| one(format!("{own}.MPI_{field}"), ValueKind::Integer))
                 .collect(),
-            (Shape::Mpi, _) => one(format!("{own} != {}_NULL", ty.name.to_uppercase()), Look::Bool),
+            (Shape::Mpi, _) => one(format!("{own} != {}_NULL", ty.name.to_uppercase()), ValueKind::Bool),
             (Shape::Array(element, Some(length)), _) if self.is_text(element, &elements) => {
-                one(format!("vali::text({own}, {length})"), Look::Text)
+                one(format!("vali::text({own}, {length})"), ValueKind::Text)
             }
             (Shape::Array(element, Some(length)), _) => {
                 self.elements(&format!("vali::slice({own}, {length})"), element, &elements, whole, depth)
             }
-            _ if is_numbers(ty) => one(own.into(), Look::Numbers),
+            _ if is_numbers(ty) => one(own.into(), ValueKind::Numbers),
             (_, Some(("vector" | "deque" | "list" | "array", [element, ..]))) => {
                 self.elements(own, element, &elements, true, depth)
             }
@@ -124,7 +124,8 @@ impl Draft<'_> {
         let fact = self.usage.fact(&elements);
         let is_new = assigned.is_some() || whole && !self.lengths.contains_key(&elements);
         let mut found = Vec::from_iter(
-            is_new.then(|| Observation { expression: format!("{pointer} != nullptr"), look: Look::Bool }),
+            is_new
+                .then(|| Observation { expression: format!("{pointer} != nullptr"), look: ValueKind::Bool }),
         );
         let Some(stored) =
             self.stored(to, &elements).filter(|_| fact.release.is_none() && (is_new || !to.is_const))
@@ -138,10 +139,10 @@ impl Draft<'_> {
         };
         let whole = is_new || whole;
         if self.is_text(&stored, &elements) {
-            found.extend(
-                (whole || fact.is_written)
-                    .then(|| Observation { expression: format!("vali::text({pointer})"), look: Look::Text }),
-            );
+            found.extend((whole || fact.is_written).then(|| Observation {
+                expression: format!("vali::text({pointer})"),
+                look: ValueKind::Text,
+            }));
         } else if fact.allocated.is_some() || self.lengths.contains_key(&elements) {
             found.extend(self.elements(
                 &format!("vali::slice({pointer}, {})", length_of(&elements)),
@@ -168,7 +169,7 @@ impl Draft<'_> {
         if is_numbers(element) {
             return inner
                 .first()
-                .map(|_| Observation { expression: range.into(), look: Look::Numbers })
+                .map(|_| Observation { expression: range.into(), look: ValueKind::Numbers })
                 .into_iter()
                 .collect();
         }
@@ -197,7 +198,7 @@ impl Draft<'_> {
             .declare(&own);
         let gathered = |inner: Observation| Observation {
             expression: format!("vali::each({range}, [&]({parameter}) {{ return {}; }})", inner.expression),
-            look: Look::Numbers,
+            look: ValueKind::Numbers,
         };
         inner.into_iter().map(gathered).collect()
     }

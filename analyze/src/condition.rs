@@ -1,0 +1,86 @@
+//! What a pattern asks of a construct and of its context.
+
+use anyhow::{Error, Result, anyhow, ensure};
+use serde::de::IntoDeserializer;
+use serde::de::value::{Error as NameError, StrDeserializer};
+use serde::{Deserialize, Serialize};
+use vali_front::pragma;
+
+use crate::construct::{Construct, Selector};
+use crate::facts::{Fact, Facts};
+use crate::file_outlines::{Site, Unit};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Condition {
+    text: String,
+    test: Test,
+}
+
+#[derive(Clone, Debug)]
+enum Test {
+    Fact(Fact),
+    /// `clause NAME`, or `clause NAME WORD` for one whose argument holds the word.
+    Clause(String, Option<String>),
+    /// `inside omp WORDS`.
+    Inside(Selector),
+    /// `argument TEXT`.
+    Argument(String),
+}
+
+impl TryFrom<String> for Condition {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Condition> {
+        let test = match text.split_once(' ') {
+            Some(("clause", rest)) => match rest.split_once(' ') {
+                Some((name, word)) => Test::Clause(name.into(), Some(word.into())),
+                None => Test::Clause(rest.into(), None),
+            },
+            Some(("inside", rest)) => {
+                ensure!(rest.starts_with("omp "), "`inside` takes a directive, as in `inside omp critical`");
+                Test::Inside(String::from(rest).try_into()?)
+            }
+            Some(("argument", rest)) => Test::Argument(rest.into()),
+            _ => {
+                let name: StrDeserializer<NameError> = text.as_str().into_deserializer();
+                Test::Fact(Fact::deserialize(name).map_err(|_| {
+                    anyhow!(
+                        "`{text}` is not a condition: give a fact, as `vali analyze --export graph` shows \
+                         them, or start with `clause`, `inside` or `argument`"
+                    )
+                })?)
+            }
+        };
+        Ok(Condition { text, test })
+    }
+}
+
+impl From<Condition> for String {
+    fn from(condition: Condition) -> String {
+        condition.text
+    }
+}
+
+impl Condition {
+    pub(super) fn fact(&self) -> Option<Fact> {
+        if let Test::Fact(fact) = self.test { Some(fact) } else { None }
+    }
+
+    pub(super) fn holds<'a>(&self, unit: &'a Unit<'a>, facts: &Facts, site: Site) -> bool {
+        let outline = &unit.outlines[site.function];
+        match (&self.test, Construct::at(unit, site)) {
+            (Test::Fact(fact), _) => facts.holds(site, *fact),
+            (Test::Clause(name, None), Some(Construct::Directive(directive))) => directive.has(name),
+            (Test::Clause(name, Some(word)), Some(Construct::Directive(directive))) => directive
+                .arguments(name)
+                .any(|own| own == word || pragma::names(own).contains(&word.as_str())),
+            (Test::Inside(selector), _) => outline.directives_around(site.step).any(|(scope, own)| {
+                outline.start(scope) != site.step && selector.selects(Construct::Directive(own))
+            }),
+            (Test::Argument(text), Some(Construct::Call(call))) => (0..call.arguments.len())
+                .any(|position| unit.argument_is(site.function, call, position, text)),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,306 @@
+//! Sorts a compiler's arguments by what they are for.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Source(Language),
+    /// Any other input: an object, a library, assembly.
+    Input,
+    Output,
+    /// `-c`.
+    CompileOnly,
+    /// Makes neither an object nor a program.
+    NoCode,
+    /// `-x`.
+    Choice,
+    Preprocessor,
+    Linker,
+    /// Belongs to the user's own compile alone: warnings, dependency files, side outputs.
+    Report,
+    /// Needed at every step.
+    General,
+}
+
+enum Shape {
+    Exact,
+    Prefix,
+    /// Its value is the next argument.
+    Separate,
+    /// Its value is joined to it, or is the next argument.
+    Either,
+}
+
+use crate::Language;
+use crate::response_files::Expansion;
+use Role::*;
+use Shape::*;
+
+/// The first row that fits decides. Other options are [`Role::General`].
+const OPTIONS: &[(Role, Shape, &[&str])] = &[
+    (CompileOnly, Exact, &["-c", "--compile"]),
+    (
+        NoCode,
+        Exact,
+        &["-E", "-S", "-M", "-MM", "-fsyntax-only", "-###", "--version", "--help", "-help", "--analyze"],
+    ),
+    (
+        NoCode,
+        Exact,
+        &[
+            "--precompile",
+            "-emit-ast",
+            "-emit-pch",
+            "-emit-llvm",
+            "-compile_info",
+            "-compile-info",
+            "-link_info",
+            "-link-info",
+            "-r",
+        ],
+    ),
+    (
+        NoCode,
+        Prefix,
+        &["-show", "--showme", "-print-", "--print-", "-dumpversion", "-dumpfullversion", "-dumpmachine"],
+    ),
+    (General, Separate, &["--param", "-Xclang", "-mllvm", "-Xassembler", "-target", "--sysroot", "-arch"]),
+    (Report, Separate, &["-aux-info", "-dumpdir", "-dumpbase", "-dumpbase-ext", "--serialize-diagnostics"]),
+    (Report, Either, &["-MF", "-MT", "-MQ", "-MJ"]),
+    (
+        Report,
+        Exact,
+        &[
+            "-MD",
+            "-MMD",
+            "-MP",
+            "-MG",
+            "-v",
+            "-H",
+            "-P",
+            "-C",
+            "-CC",
+            "-w",
+            "-fdirectives-only",
+            "-fpch-preprocess",
+            "-fpch-deps",
+        ],
+    ),
+    (
+        Report,
+        Prefix,
+        &["-Wp,-M", "-pedantic", "--pedantic", "-save-temps", "-fdiagnostics-", "-fopt-info", "-Rpass"],
+    ),
+    (
+        Report,
+        Prefix,
+        &["-fdump-", "-fanalyzer", "-fmax-errors", "-ferror-limit", "-ftime-", "-fcolor-diagnostics"],
+    ),
+    (Linker, Prefix, &["-Wl,", "-fuse-ld=", "-static", "-shared", "-rdynamic"]),
+    (General, Prefix, &["-Wa,", "-undef"]),
+    (
+        General,
+        Separate,
+        &["--gcc-toolchain", "-gcc-toolchain", "--config", "-wrapper", "-specs", "-Xopenmp-target"],
+    ),
+    (
+        Preprocessor,
+        Separate,
+        &["--include", "--include-directory", "--define-macro", "-cxx-isystem", "-iwithsysroot"],
+    ),
+    (Preprocessor, Prefix, &["-Wp,"]),
+    (Report, Prefix, &["-W"]),
+    (Preprocessor, Separate, &["-Xpreprocessor", "-include-pch"]),
+    (Preprocessor, Either, &["-I", "-D", "-U", "-include", "-imacros", "-isystem", "-iquote", "-idirafter"]),
+    (Preprocessor, Either, &["-iprefix", "-iwithprefixbefore", "-iwithprefix", "-isysroot", "-imultilib"]),
+    (Linker, Separate, &["-Xlinker", "-z", "-e", "-rpath"]),
+    (Linker, Either, &["-l", "-L", "-T", "-u"]),
+    (General, Either, &["-B"]),
+    (Output, Separate, &["--output"]),
+    (Output, Prefix, &["--output="]),
+    (Output, Either, &["-o"]),
+    (Choice, Either, &["-x"]),
+];
+
+#[derive(Clone, Debug)]
+pub struct Argument {
+    pub role: Role,
+    /// One word, or an option and its value.
+    pub words: Vec<OsString>,
+    /// For an input, the `-x` in force.
+    pub language: Option<OsString>,
+}
+
+impl Argument {
+    /// Its value, if it is `option`.
+    pub fn value_of(&self, option: &str) -> Option<&OsStr> {
+        let joined = self.words[0].as_bytes().strip_prefix(option.as_bytes())?;
+        Some(self.words.get(1).map_or(OsStr::from_bytes(joined), OsString::as_os_str))
+    }
+
+    pub fn path(&self) -> &Path {
+        Path::new(&self.words[0])
+    }
+}
+
+pub struct Arguments(pub Vec<Argument>);
+
+impl Arguments {
+    /// With `is_cxx`, a `.c` file is C++, as it is to `g++`.
+    pub fn parse(words: &[OsString], is_cxx: bool) -> Arguments {
+        let mut words = Expansion::of(words).into_iter();
+        let (mut arguments, mut language) = (Vec::new(), None::<OsString>);
+        while let Some(word) = words.next() {
+            let (mut role, takes_next) = match word.as_bytes() {
+                [b'-', _, ..] => option(word.as_bytes()),
+                _ => (input(Path::new(&word), language.as_deref(), is_cxx), false),
+            };
+            let mut rest = Vec::from_iter(if takes_next { words.next() } else { None });
+            // clang's own options for headers come as two pairs, as CMake passes a precompiled one.
+            if word == "-Xclang" && rest.iter().any(|option| option == "-include" || option == "-include-pch")
+            {
+                rest.extend(words.by_ref().take(2));
+                role = Preprocessor;
+            }
+            let argument = Argument {
+                role,
+                words: [word].into_iter().chain(rest).collect(),
+                language: language.clone(),
+            };
+            if role == Choice {
+                language = argument.value_of("-x").map(OsString::from).filter(|name| name != "none");
+            }
+            arguments.push(argument);
+        }
+        Arguments(arguments)
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.0.iter().any(|argument| argument.role == role)
+    }
+
+    pub fn words(&self, roles: &[Role]) -> Vec<&OsString> {
+        self.0
+            .iter()
+            .filter(|argument| roles.contains(&argument.role))
+            .flat_map(|argument| &argument.words)
+            .collect()
+    }
+
+    pub fn sources<'a>(&'a self) -> impl Iterator<Item = (usize, &'a Path, Language)> {
+        let source = |(index, argument): (usize, &'a Argument)| match argument.role {
+            Source(language) => Some((index, argument.path(), language)),
+            _ => None,
+        };
+        self.0.iter().enumerate().filter_map(source)
+    }
+
+    /// Whether it builds one of the small programs by which a build system tries the compiler out.
+    pub fn is_trial(&self) -> bool {
+        let marks = [
+            "/CMakeFiles/CMakeScratch/",
+            "/CMakeFiles/CMakeTmp/",
+            "/CompilerIdC/",
+            "/CompilerIdCXX/",
+            "/meson-private/",
+        ];
+        let folder = std::env::current_dir().unwrap_or_default();
+        let is_marked =
+            |path: &Path| marks.iter().any(|mark| folder.join(path).to_string_lossy().contains(mark));
+        let mut inputs =
+            self.0.iter().filter(|argument| matches!(argument.role, Source(_) | Input)).map(Argument::path);
+        is_marked("x".as_ref())
+            || inputs.any(|path| is_marked(path) || path.file_stem().is_some_and(|stem| stem == "conftest"))
+    }
+
+    pub fn has_word(&self, wanted: impl Fn(&[u8]) -> bool) -> bool {
+        self.0.iter().any(|argument| wanted(argument.words[0].as_bytes()))
+    }
+
+    pub fn output(&self) -> Option<PathBuf> {
+        let output = self.0.iter().rfind(|argument| argument.role == Output)?;
+        ["--output=", "--output", "-o"].iter().find_map(|option| output.value_of(option)).map(PathBuf::from)
+    }
+
+    /// Where `-c` puts the object of `source`.
+    pub fn object_of(&self, source: &Path) -> PathBuf {
+        self.output().unwrap_or_else(|| Path::new(source.file_name().unwrap_or_default()).with_extension("o"))
+    }
+
+    /// The objects or the program that the command writes.
+    pub fn outputs(&self) -> Vec<PathBuf> {
+        if self.has(CompileOnly) && !self.has(NoCode) {
+            let inputs = self.0.iter().filter(|argument| matches!(argument.role, Source(_) | Input));
+            return inputs.map(|input| self.object_of(input.path())).collect();
+        }
+        Vec::from_iter(self.output().or_else(|| self.links().then(|| "a.out".into())))
+    }
+
+    /// Whether the command ends in a link. With only a header as input, it precompiles that.
+    pub fn links(&self) -> bool {
+        let is_header = |argument: &Argument| match &argument.language {
+            Some(language) => language.as_bytes().ends_with(b"header"),
+            None => argument
+                .path()
+                .extension()
+                .is_some_and(|e| ["h", "hh", "hp", "hpp", "hxx", "h++", "H", "tcc"].iter().any(|h| e == *h)),
+        };
+        let is_input = |a: &Argument| matches!(a.role, Source(_)) || (a.role == Input && !is_header(a));
+        !self.has(CompileOnly) && !self.has(NoCode) && self.0.iter().any(is_input)
+    }
+}
+
+fn option(word: &[u8]) -> (Role, bool) {
+    for (role, shape, names) in OPTIONS {
+        for name in names.iter().map(|name| name.as_bytes()).filter(|name| word.starts_with(name)) {
+            match (shape, word == name) {
+                (Separate | Either, true) => return (*role, true),
+                (Exact, true) | (Prefix | Either, _) => return (*role, false),
+                _ => {}
+            }
+        }
+    }
+    (General, false)
+}
+
+fn input(path: &Path, language: Option<&OsStr>, is_cxx: bool) -> Role {
+    match (language.map(OsStr::as_bytes), path.extension().map(OsStr::as_bytes)) {
+        // A named pipe can be read only once, and the user's own compile needs it.
+        _ if !path.is_file() && path != Path::new("-") => Input,
+        (Some(b"c"), _) => Source(Language::C),
+        (None, Some(b"c")) if !is_cxx => Source(Language::C),
+        (Some(b"c++"), _) | (None, Some(b"c" | b"cc" | b"cp" | b"cpp" | b"cxx" | b"c++" | b"C" | b"CPP")) => {
+            Source(Language::Cxx)
+        }
+        _ => Input,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Arguments {
+        Arguments::parse(&Vec::from_iter(line.split(' ').map(OsString::from)), false)
+    }
+
+    #[test]
+    fn values_stay_with_their_options() {
+        let arguments = parse("-I inc -DX=1 -MF a.d -MD -Wall -Wl,-z,now -O2 -o out -l m --param a=1");
+        assert_eq!(arguments.words(&[Preprocessor]), ["-I", "inc", "-DX=1"]);
+        assert_eq!(arguments.words(&[Report]), ["-MF", "a.d", "-MD", "-Wall"]);
+        assert_eq!(arguments.words(&[Linker]), ["-Wl,-z,now", "-l", "m"]);
+        assert_eq!(arguments.words(&[General]), ["-O2", "--param", "a=1"]);
+        assert_eq!(arguments.output(), Some("out".into()));
+    }
+
+    #[test]
+    fn only_a_command_with_inputs_and_no_earlier_stop_links() {
+        assert!(parse("a.o -lm").links());
+        for line in ["-v", "-c a.s", "-E a.s", "-show a.o", "all.h -o all.h.gch"] {
+            assert!(!parse(line).links(), "{line}");
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Reads a source file as its compiler would, for the commands that study code without building it.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use vali_model::interface::Interface;
+
+use crate::Selection;
+use crate::arguments::{Argument, Arguments, Role};
+use crate::preprocess::Preprocessor;
+use crate::tree::{Kind, Tree};
+use crate::{Compiler, Language};
+use crate::{Definition, Source, canonical};
+
+/// The options whose value is a path, in the order in which they are tried.
+pub const PATH_OPTIONS: [&str; 7] = ["-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-I", "-L"];
+
+/// How one file is compiled. Its paths are absolute.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Compilation {
+    pub file: PathBuf,
+    pub language: Language,
+    pub compiler: Compiler,
+    /// The options that shape the code, each with its value: no warnings, outputs or dependency files.
+    pub options: Vec<Vec<OsString>>,
+    /// Linker options, libraries and objects.
+    pub libraries: Vec<Vec<OsString>>,
+}
+
+pub struct Parsed {
+    pub compilation: Compilation,
+    pub source: Source,
+    /// Those of the user's headers too.
+    pub functions: Vec<Definition>,
+    pub interface: Interface,
+    /// The declarations of integer globals.
+    pub globals: Vec<Tree>,
+    /// MPI's constants, each with its number or the variable whose address it is.
+    pub constants: Vec<(&'static str, Kind)>,
+    /// What clang rejects, by offset.
+    pub errors: Vec<(usize, String)>,
+}
+
+impl Compilation {
+    /// From the arguments of a compiler that runs in `folder`. Other sources among them are left out.
+    pub fn new(file: &Path, is_cxx: bool, words: &[OsString], folder: &Path) -> Compilation {
+        let file = canonical(&folder.join(file));
+        let arguments = Arguments::parse(words, is_cxx);
+        let chosen = arguments.0.iter().rev().find_map(|argument| argument.value_of("-x"));
+        let is_c = file.extension().is_some_and(|extension| extension == "c" || extension == "h");
+        let is_cxx = chosen.map_or(is_cxx || !is_c, |name| name.to_string_lossy().starts_with("c++"));
+        let language = if is_cxx { Language::Cxx } else { Language::C };
+        let absolute = |argument: &Argument| {
+            let path = |value: &OsStr| canonical(&folder.join(value));
+            match PATH_OPTIONS.iter().find_map(|option| Some((option, argument.value_of(option)?))) {
+                _ if argument.role == Role::Input => vec![path(&argument.words[0]).into()],
+                Some((option, value)) if path(value).exists() => vec![option.into(), path(value).into()],
+                _ => argument.words.clone(),
+            }
+        };
+        let of = |roles: &[Role]| {
+            arguments.0.iter().filter(|argument| roles.contains(&argument.role)).map(absolute).collect()
+        };
+        Compilation {
+            file,
+            language,
+            compiler: Compiler::from_environment(language),
+            options: of(&[Role::General, Role::Preprocessor]),
+            libraries: of(&[Role::Linker, Role::Input]),
+        }
+    }
+
+    fn preprocess_in(&self, folder: &Path) -> Result<(Source, Vec<OsString>)> {
+        let arguments = Arguments::parse(&self.options.concat(), self.language == Language::Cxx);
+        let (compiler, selection) = (&self.compiler, &Selection::from_environment()?);
+        let preprocessor = Preprocessor {
+            compiler,
+            arguments: &arguments,
+            selection,
+            input: None,
+            is_sanitized: false,
+            dependency_options: Vec::new(),
+        };
+        preprocessor.run(&self.file, self.language, folder)
+    }
+
+    pub fn preprocess(&self) -> Result<Source> {
+        Ok(self.preprocess_in(scratch()?.path())?.0)
+    }
+
+    /// Call it, and drop what it gives, inside [`crate::on_large_stack`].
+    pub fn parse(&self) -> Result<Parsed> {
+        let parse = || {
+            let scratch = scratch()?;
+            let ((source, clang), copy) =
+                (self.preprocess_in(scratch.path())?, scratch.path().join("analysis"));
+            std::fs::write(&copy, &source.analysis)?;
+            let (declarations, interface) = crate::parse_with_interface(&source, &copy, &clang)?;
+            anyhow::Ok(Parsed {
+                compilation: self.clone(),
+                source,
+                functions: declarations.functions,
+                interface,
+                globals: declarations.globals,
+                errors: declarations.errors,
+                constants: crate::mpi_constants().zip(declarations.constants).collect(),
+            })
+        };
+        parse().with_context(|| format!("cannot read {}", self.file.display()))
+    }
+}
+
+impl Parsed {
+    /// The functions of the file itself.
+    pub fn functions_in_file(&self) -> impl Iterator<Item = &Definition> {
+        let file = self.compilation.file.to_string_lossy();
+        self.functions.iter().filter(move |function| self.source.place(function.offset).0 == file)
+    }
+}
+
+fn scratch() -> Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix("vali-").tempdir().context("cannot create a temporary folder")
+}

@@ -1,0 +1,154 @@
+//! The real compiler.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::process::{Command, Output, Stdio};
+
+use anyhow::{Context, Result};
+
+/// Set for the real compiler. If that turns out to be `vali-cc` again, it must not call itself forever.
+const NESTED: &str = "VALI_CC_NESTED";
+
+/// Inputs may be executable too.
+const INPUTS: [&str; 15] =
+    ["c", "C", "cc", "cpp", "cxx", "c++", "h", "hpp", "i", "ii", "s", "S", "o", "a", "so"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    C,
+    Cxx,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Compiler {
+    variable: &'static str,
+    /// The program, and any arguments that belong to it.
+    words: Vec<OsString>,
+}
+
+impl Compiler {
+    pub fn from_environment(language: Language) -> Compiler {
+        let (variable, default, plain) = match language {
+            Language::C => ("VALI_CC", "mpicc", "cc"),
+            Language::Cxx => ("VALI_CXX", "mpicxx", "c++"),
+        };
+        let words = match std::env::var_os(variable) {
+            _ if Self::is_nested() => vec![plain.into()],
+            Some(whole) if std::path::Path::new(&whole).is_file() => vec![whole],
+            Some(line) => {
+                shlex::bytes::split(line.as_bytes()).into_iter().flatten().map(OsString::from_vec).collect()
+            }
+            None => Vec::new(),
+        };
+        Compiler { variable, words: if words.is_empty() { vec![default.into()] } else { words } }
+    }
+
+    /// The compiler that is run as `program`.
+    pub fn named(language: Language, program: &OsStr) -> Compiler {
+        Compiler { words: vec![program.into()], ..Self::from_environment(language) }
+    }
+
+    pub fn words(&self) -> &[OsString] {
+        &self.words
+    }
+
+    /// As a launcher, such as CMake's, vali is given the compiler ahead of that one's arguments.
+    pub fn take_from(words: &mut Vec<OsString>, language: Language) -> Option<(Compiler, Language)> {
+        let is_compiler = |word: &&OsString| {
+            let path = std::path::Path::new(word);
+            let is_input =
+                path.extension().is_some_and(|extension| INPUTS.iter().any(|input| extension == *input));
+            let is_library = word.to_string_lossy().contains(".so.");
+            !word.as_bytes().starts_with(b"-") && !is_input && !is_library && which::which(word).is_ok()
+        };
+        let own = Vec::from_iter(words.drain(..words.iter().take_while(is_compiler).count()));
+        let name = std::path::Path::new(own.last()?).file_name()?.to_string_lossy().into_owned();
+        // A launcher in front of vali itself has nothing to add.
+        if name.starts_with("vali-c") {
+            return Some((
+                Self::from_environment(if name == "vali-cc" { Language::C } else { Language::Cxx }),
+                language,
+            ));
+        }
+        let language = if ["++", "cxx", "CC"].iter().any(|mark| name.contains(mark)) {
+            Language::Cxx
+        } else {
+            Language::C
+        };
+        Some((Compiler { words: own, ..Self::from_environment(language) }, language))
+    }
+
+    pub fn is_nested() -> bool {
+        std::env::var_os(NESTED).is_some()
+    }
+
+    pub fn name(&self) -> String {
+        self.words.join(OsStr::new(" ")).to_string_lossy().into_owned()
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).env(NESTED, "1");
+        command
+    }
+
+    pub fn not_found(&self) -> String {
+        format!(
+            "cannot run the compiler `{}`; set {} to yours, or see `vali doctor`",
+            self.name(),
+            self.variable
+        )
+    }
+
+    /// Runs it out of the user's sight, with messages in English. Its files are new each time, so they
+    /// would only fill a compiler cache.
+    pub fn quietly(&self, arguments: impl FnOnce(&mut Command) -> &mut Command) -> Result<Output> {
+        let mut command = self.command();
+        command.env("LC_ALL", "C").env("CCACHE_DISABLE", "1").env_remove("DEPENDENCIES_OUTPUT");
+        arguments(command.stdin(Stdio::null()));
+        output_of(&mut command).with_context(|| self.not_found())
+    }
+
+    /// Differs between compilers, and between the MPIs that one name may stand for over time.
+    pub fn identity(&self) -> Vec<u8> {
+        let mut identity = self.name().into_bytes();
+        for path in self.words.iter().flat_map(which::which).map(|path| crate::canonical(&path)) {
+            let changed = path.metadata().and_then(|metadata| metadata.modified()).ok();
+            identity.extend(format!("{path:?} {changed:?}").bytes());
+        }
+
+        identity
+    }
+}
+
+/// As [`Command::output`], but it starts nothing once a signal has come.
+pub fn output_of(command: &mut Command) -> std::io::Result<Output> {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    crate::interruption::unless_interrupted(|| command.spawn())?.wait_with_output()
+}
+
+/// The errors in a compiler's messages: absolute file, line and text.
+pub fn errors(messages: &[u8]) -> Vec<(String, u32, String)> {
+    let error = |line: &str| {
+        let (place, message) = line.split_once("error: ")?;
+        // The column is left out of very long lines.
+        let mut file = place.trim_end_matches("fatal ").trim_end_matches(": ");
+        let mut number = None;
+        while let Some((rest, last)) =
+            file.rsplit_once(':').and_then(|(rest, last)| Some((rest, last.parse().ok()?)))
+        {
+            (file, number) = (rest, Some(last));
+        }
+        Some((crate::canonical(file.as_ref()).to_string_lossy().into(), number.unwrap_or(0), message.into()))
+    };
+    String::from_utf8_lossy(messages).lines().filter_map(error).collect()
+}
+
+/// The most telling line of a failed command's messages.
+pub fn complaint(output: &Output) -> String {
+    let messages = String::from_utf8_lossy(&output.stderr);
+    // Under `-v`, gcc first prints how it was configured, with `--disable-werror`.
+    let mut lines = messages.lines().filter(|line| !line.starts_with("Configured with:"));
+    let telling = lines.find(|line| line.contains("error") || line.contains("undefined"));
+    telling.or(messages.lines().last()).map_or_else(|| output.status.to_string(), String::from)
+}

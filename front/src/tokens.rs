@@ -1,0 +1,118 @@
+//! What only the tokens tell of the code's shape.
+
+use crate::lexer::{Span, is_word_byte};
+use crate::source::Source;
+use crate::tree::{Kind, Tree};
+
+impl Source {
+    /// 1 for an opening bracket of any kind, and -1 for a closing one.
+    pub fn nesting(&self, index: usize) -> i32 {
+        match self.token(index) {
+            b"(" | b"[" | b"{" => 1,
+            b")" | b"]" | b"}" => -1,
+            _ => 0,
+        }
+    }
+
+    /// The token that closes the bracket at `open`.
+    pub fn closing(&self, open: usize) -> usize {
+        let mut depth = 0;
+        let closes = |index: &usize| {
+            depth += self.nesting(*index);
+            depth <= 0
+        };
+        (open..self.tokens.len()).find(closes).unwrap_or(self.tokens.len())
+    }
+
+    /// The text of a range of tokens.
+    pub fn span_of(&self, tokens: Span) -> Span {
+        let start = self.tokens.get(tokens.start).map_or(self.analysis.len(), |token| token.start);
+        start..if tokens.is_empty() { start } else { self.tokens[tokens.end - 1].end }
+    }
+
+    /// The parts between the `;` in the parentheses of the statement at `start`.
+    pub fn header(&self, start: usize) -> Vec<Span> {
+        let keyword = self.token_from(start);
+        let open = keyword + if self.token(keyword + 1) == b"(" { 1 } else { 2 };
+        let (mut parts, mut first, mut depth, close) = (Vec::new(), open + 1, 0, self.closing(open));
+        for index in open + 1..close {
+            depth += self.nesting(index);
+            if depth == 0 && self.token(index) == b";" {
+                parts.push(self.span_of(std::mem::replace(&mut first, index + 1)..index));
+            }
+        }
+        parts.push(self.span_of(first..close));
+        parts
+    }
+
+    /// Whether the parentheses in `span` hold a `...` of their own.
+    pub fn is_fold(&self, span: &Span) -> bool {
+        let mut depth = 0;
+        self.tokens_in(span).any(|index| {
+            depth += self.nesting(index);
+            let is_operator = |token: &[u8]| token != b"," && token != b")";
+            let is_dots = depth == 1 && (index..index + 3).all(|dot| self.token(dot) == b".");
+            let before = self.token(index.saturating_sub(1));
+            is_dots
+                && (before == b","
+                    || before == b"("
+                    || is_operator(self.token(index + 3))
+                    || matches!(before, b"&" | b"|" | b"+" | b"-" | b"*" | b"/" | b"<" | b"=" | b"^" | b"%"))
+        })
+    }
+
+    /// The last name in `span` that is no template argument: `f` in `a.b::f<c>`.
+    pub fn last_name(&self, span: &Span) -> Span {
+        let (mut brackets, mut angles) = (0, 0);
+        let is_name = |index: &usize| {
+            let token = self.token(*index);
+            brackets -= self.nesting(*index);
+            if brackets == 0 {
+                angles += i32::from(token == b">") - i32::from(token == b"<");
+            }
+            angles <= 0 && is_word_byte(token[0])
+        };
+        self.tokens_in(span)
+            .rev()
+            .find(is_name)
+            .map_or(span.start..span.start, |index| self.tokens[index].clone())
+    }
+
+    /// Whether `word` comes before `offset` in the same declaration.
+    pub fn has_before(&self, offset: usize, word: &[u8]) -> bool {
+        let earlier = (0..self.token_from(offset)).rev().map(|index| self.token(index));
+        earlier.take_while(|token| !matches!(*token, b";" | b"{" | b"}")).any(|token| token == word)
+    }
+
+    /// Where a statement ends. Its extent leaves out a last `;`, unless it is a declaration.
+    pub fn statement_end(&self, tree: &Tree) -> usize {
+        match (&tree.kind, tree.children.last()) {
+            (Kind::Compound | Kind::Declarations | Kind::Null | Kind::Try, _) => tree.span.end,
+            (
+                Kind::If
+                | Kind::While
+                | Kind::For { .. }
+                | Kind::RangeFor
+                | Kind::Switch
+                | Kind::Headed
+                | Kind::Case
+                | Kind::Default
+                | Kind::Label(_)
+                | Kind::Attributed,
+                Some(last),
+            ) => self.statement_end(last),
+            _ => match self.token_from(tree.span.end) {
+                next if self.token(next) == b";" => self.tokens[next].end,
+                _ => tree.span.end,
+            },
+        }
+    }
+
+    /// The identifiers in `span`.
+    pub fn names(&self, span: &Span) -> impl Iterator<Item = String> {
+        let words = self.tokens_in(span).map(|index| self.token(index));
+        words
+            .filter(|word| word.iter().all(|byte| is_word_byte(*byte)) && !word[0].is_ascii_digit())
+            .map(|word| String::from_utf8_lossy(word).into_owned())
+    }
+}

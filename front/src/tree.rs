@@ -1,0 +1,422 @@
+//! vali's own tree of a C or C++ function, which keeps what its graphs and probes need of clang's.
+
+use vali_model::BinaryOp;
+
+use crate::lexer::Span;
+
+#[derive(Clone, Debug)]
+pub struct Tree {
+    pub kind: Kind,
+    pub ty: Type,
+    pub span: Span,
+    pub children: Vec<Tree>,
+    /// In C++: it is an object that a reference bound here could change.
+    pub writable: bool,
+    pub shape: Shape,
+}
+
+/// What following pointers needs to know of an expression.
+#[derive(Clone, Debug, Default)]
+pub struct Shape {
+    /// For a pointer or an array, a hash of the type of its elements; for a struct, of its own. It is 0
+    /// where that leads only to characters and floating-point numbers.
+    pub target: u64,
+    pub is_record: bool,
+    pub is_array: bool,
+    /// It points to `int`.
+    pub has_ints: bool,
+    /// It points to floating-point numbers.
+    pub has_reals: bool,
+    /// A member's own key, unless it may overlap another or change by itself. For a list, the scalars
+    /// that it starts to fill; an array has one, with no name.
+    pub fields: Box<[(String, Type)]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    Compound,
+    If,
+    While,
+    Do,
+    /// Which parts of the header are among the children.
+    For {
+        init: bool,
+        test: bool,
+        step: bool,
+    },
+    Switch,
+    Case,
+    Default,
+    Label(String),
+    Goto(String),
+    ComputedGoto,
+    Break,
+    Continue,
+    Return,
+    Declarations,
+    /// Its children are the expressions in its type, then the initializer if it has one.
+    Declaration {
+        variable: Variable,
+        initialized: bool,
+    },
+    Attributed,
+    /// The statement in the header of an `if`, `switch` or range-`for`, then the rest of that statement.
+    Headed,
+    /// A condition that is a declaration: the declaration, then the variable's value.
+    Declared,
+    /// The condition of `if constexpr`, with its value unless that depends on a template's arguments.
+    Fixed(Option<bool>),
+    /// Its declaration, range and body.
+    RangeFor,
+    /// Its body, then each [`Kind::Catch`].
+    Try,
+    /// Its declaration if it has one, then its body.
+    Catch,
+    Throw,
+    /// Code that libclang never shows, so that only its tokens tell what it touches.
+    Hidden,
+    Assembly,
+    Null,
+
+    Integer(i64),
+    String,
+    Variable(Variable),
+    Function(Callee),
+    /// A member function, with its object as the child.
+    Method(Callee),
+    /// Its captures as [`Kind::Hidden`] if they have initializers, then its body.
+    Lambda {
+        by_reference: bool,
+    },
+    /// A fold or a pack expansion, which evaluates its children any number of times.
+    Pack,
+    /// `new`, `delete`, `dynamic_cast` or the making of an object whose type a template leaves open.
+    Operation,
+    Member {
+        name: String,
+        in_union: bool,
+    },
+    Subscript,
+    Unary(UnaryOp),
+    Binary(BinaryOp),
+    And,
+    Or,
+    Comma,
+    Assign(Option<BinaryOp>),
+    Conditional,
+    /// GNU's `a ?: b`.
+    Elvis,
+    /// What is called, then the arguments. Overloaded operators and constructors have this form too.
+    Call,
+    /// Of its last child. Parentheses, implicit conversions and designated initializers are casts too.
+    Cast,
+    List,
+    CompoundLiteral,
+    Statements,
+    LabelAddress(String),
+    /// An operation of the compiler's, such as `va_arg`, that evaluates its children like arguments.
+    Builtin,
+    /// It may or may not evaluate its children, so no probe can go inside.
+    Opaque,
+    /// It evaluates nothing: `sizeof`, a floating literal, a type's declaration.
+    Inert(Option<i64>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UnaryOp {
+    Step {
+        by: i64,
+        postfix: bool,
+    },
+    Address,
+    Deref,
+    Minus,
+    Complement,
+    Not,
+    /// `__real__` and `__imag__`.
+    Part,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variable {
+    pub name: String,
+    /// The offset of its first declaration, which tells apart variables of one name.
+    pub declared: usize,
+    pub storage: Storage,
+    pub volatile: bool,
+    pub reference: bool,
+    /// The namespaces and classes around a global, each followed by `::`.
+    pub scope: String,
+    pub layout: Layout,
+}
+
+/// What a variable holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Layout {
+    /// How many dimensions it has as an array. A parameter has none.
+    pub dimensions: u8,
+    /// How many elements it has in all, if that is constant.
+    pub length: Option<u64>,
+    /// The number that it is, or that its arrays and pointers lead to.
+    pub number: Option<Number>,
+    pub thread_local: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Number {
+    pub is_float: bool,
+    pub bytes: u8,
+}
+
+impl Variable {
+    pub fn is_automatic(&self) -> bool {
+        self.storage == Storage::Automatic
+    }
+
+    pub fn this() -> Variable {
+        let (storage, scope) = (Storage::Automatic, String::new());
+        Variable {
+            name: "this".into(),
+            declared: usize::MAX,
+            storage,
+            volatile: false,
+            reference: true,
+            scope,
+            layout: Layout::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Storage {
+    Automatic,
+    /// A `static` local, with its value if that is constant.
+    StaticLocal(Option<i64>),
+    Global {
+        external: bool,
+    },
+    /// Declared in a system or MPI header.
+    Foreign,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Callee {
+    pub name: String,
+    /// The token of its name in the call, where it has one.
+    pub token: Span,
+    /// See [`vali_model::Call::callee`].
+    pub key: String,
+    pub dispatch: Dispatch,
+    pub object: ObjectUse,
+    /// For [`Dispatch::Open`], whether each argument may be changed, the last standing for the rest.
+    /// It is empty if no declaration is in sight.
+    pub changes: Vec<bool>,
+    /// Its template has a parameter, such as a pack, that may be a reference without showing it.
+    pub hides_references: bool,
+    /// Declared in a system or MPI header.
+    pub foreign: bool,
+    pub no_return: bool,
+}
+
+/// How a call finds its function.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Dispatch {
+    #[default]
+    Direct,
+    /// Directly, but with no text that could be wrapped: a constructor, a conversion or an operator.
+    Implicit,
+    /// A constructor or assignment of plain data, which runs no code.
+    Trivial,
+    Virtual,
+    /// A template's arguments decide.
+    Open,
+}
+
+/// What a member function does with its object.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ObjectUse {
+    #[default]
+    Reads,
+    Changes,
+    Overwrites,
+    /// It gives a reference, pointer or iterator to a part.
+    Exposes,
+    /// It gives what a smart pointer or iterator points to.
+    Dereferences,
+    /// The object's type is left open, and the name says nothing.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Type {
+    Void,
+    Bool,
+    Integer {
+        bits: u8,
+        signed: bool,
+    },
+    Float,
+    /// An Open MPI handle. It is a pointer, but MPICH's is an integer, and the two must count alike.
+    Handle,
+    /// Or an array.
+    Pointer {
+        writable: bool,
+    },
+    /// A template's arguments decide.
+    Dependent,
+    Other,
+}
+
+impl Type {
+    /// Whether values of this type are followed.
+    pub fn is_followed(self) -> bool {
+        matches!(self, Type::Bool | Type::Integer { .. } | Type::Handle)
+    }
+
+    pub fn points(self) -> bool {
+        matches!(self, Type::Pointer { .. })
+    }
+}
+
+impl Tree {
+    pub fn new(kind: Kind, ty: Type, span: Span, children: Vec<Tree>) -> Tree {
+        Tree { kind, ty, span, children, writable: false, shape: Shape::default() }
+    }
+
+    pub fn this(at: usize) -> Tree {
+        Tree::new(Kind::Variable(Variable::this()), Type::Pointer { writable: true }, at..at, Vec::new())
+    }
+
+    /// Whether an expression has branches or calls.
+    pub fn needs_probes(&self) -> bool {
+        self.all().any(|tree| {
+            !matches!(
+                tree.kind,
+                Kind::Variable(_)
+                    | Kind::Member { .. }
+                    | Kind::Subscript
+                    | Kind::Unary(_)
+                    | Kind::Binary(_)
+                    | Kind::Assign(_)
+                    | Kind::Cast
+                    | Kind::List
+                    | Kind::Integer(_)
+                    | Kind::String
+                    | Kind::Inert(_)
+            )
+        })
+    }
+
+    /// Whether it is a declaration or an expression, as a statement.
+    pub fn is_simple(&self) -> bool {
+        match self.kind {
+            Kind::Attributed => self.children.iter().all(Tree::is_simple),
+            Kind::Compound
+            | Kind::If
+            | Kind::While
+            | Kind::Do
+            | Kind::For { .. }
+            | Kind::RangeFor
+            | Kind::Switch
+            | Kind::Headed
+            | Kind::Try
+            | Kind::Case
+            | Kind::Default
+            | Kind::Label(_)
+            | Kind::Goto(_)
+            | Kind::ComputedGoto
+            | Kind::Break
+            | Kind::Continue
+            | Kind::Return
+            | Kind::Null => false,
+            _ => true,
+        }
+    }
+
+    /// For a call, the function or method that it names.
+    pub fn callee(&self) -> Option<&Callee> {
+        match &self.children.first().filter(|_| self.kind == Kind::Call)?.bare().kind {
+            Kind::Function(callee) | Kind::Method(callee) => Some(callee),
+            _ => None,
+        }
+    }
+
+    /// The variable that it is, or is a part of.
+    pub fn root(&self) -> Option<&Tree> {
+        match &self.kind {
+            Kind::Variable(_) => Some(self),
+            Kind::Cast => self.children.last()?.root(),
+            Kind::Member { .. }
+            | Kind::Subscript
+            | Kind::Method(_)
+            | Kind::Call
+            | Kind::Unary(UnaryOp::Deref | UnaryOp::Part) => self.children.first()?.root(),
+            _ => None,
+        }
+    }
+
+    /// The objects that code in it assigns, takes the address of, or hands to a call that may change them.
+    pub fn changed(&self) -> impl Iterator<Item = &Tree> {
+        self.all().flat_map(|tree| {
+            let is_changed = move |(index, child): &(usize, &Tree)| match &tree.kind {
+                Kind::Assign(_) | Kind::Unary(UnaryOp::Step { .. } | UnaryOp::Address) => *index == 0,
+                Kind::Method(callee) => matches!(callee.object, ObjectUse::Changes | ObjectUse::Overwrites),
+                Kind::Call => *index > 0 && child.writable && tree.ty != Type::Dependent,
+                _ => false,
+            };
+            tree.children.iter().enumerate().filter(is_changed).map(|(_, child)| child)
+        })
+    }
+
+    /// What is inside any parentheses and casts.
+    pub fn bare(&self) -> &Tree {
+        match (&self.kind, self.children.last()) {
+            (Kind::Cast, Some(inner)) => inner.bare(),
+            _ => self,
+        }
+    }
+
+    /// This tree and everything in it.
+    pub fn all(&self) -> impl Iterator<Item = &Tree> {
+        let mut stack = vec![self];
+        std::iter::from_fn(move || stack.pop().inspect(|tree| stack.extend(tree.children.iter().rev())))
+    }
+
+    /// Whether it is made of literals alone, so that the compiler knows its value as well.
+    pub fn is_literal(&self) -> bool {
+        match self.kind {
+            Kind::Inert(_) => true,
+            Kind::Variable(_) | Kind::Call | Kind::Statements | Kind::Operation | Kind::Pack => false,
+            _ => self.children.iter().all(Tree::is_literal),
+        }
+    }
+}
+
+impl Tree {
+    /// Whether it is a pointer or an array that may lead to something to follow.
+    pub fn leads_on(&self) -> bool {
+        self.ty.points() && (self.shape.target != 0 || self.is_this())
+    }
+
+    pub fn is_this(&self) -> bool {
+        matches!(&self.kind, Kind::Variable(variable) if *variable == Variable::this())
+    }
+
+    /// For a cast that changes neither the object nor what a pointer points to, its operand.
+    pub fn same_inside(&self) -> Option<&Tree> {
+        let inner = self.children.last().filter(|_| self.kind == Kind::Cast)?;
+        let is_alike = if self.ty.points() { inner.ty.points() } else { self.ty == inner.ty };
+        (is_alike && self.shape.target == inner.shape.target).then_some(inner)
+    }
+
+    /// For a subscript or pointer arithmetic, the pointer and the integer.
+    pub fn base_and_index(&self) -> Option<(&Tree, &Tree)> {
+        let is_sum = matches!(self.kind, Kind::Binary(BinaryOp::Add | BinaryOp::Sub)) && self.ty.points();
+        match &self.children[..] {
+            [a, b] if is_sum || self.kind == Kind::Subscript => {
+                [(a, b), (b, a)].into_iter().find(|(base, _)| base.leads_on())
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Text that users wrote: decoding it, and quoting it in messages.
+
+use std::borrow::Cow;
+
+/// Drops a byte order mark, and replaces bytes that are not valid in the encoding with U+FFFD.
+pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// A line of the program's, short enough for a message.
+pub fn excerpt(line: &str) -> String {
+    const LONGEST: usize = 120;
+    line.char_indices().nth(LONGEST).map_or_else(|| line.into(), |(end, _)| format!("{}…", &line[..end]))
+}
