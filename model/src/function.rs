@@ -56,9 +56,8 @@ pub struct Function {
     /// order that no path shows, which is neither required nor a surprise.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub concurrent: Vec<VarId>,
-    /// Models of format 1 have none, and say nothing of fields, arrays and pointers.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub memory: Option<Memory>,
+    /// What it does with pointers, beyond what its effects and calls show.
+    pub memory: Memory,
 }
 
 /// A basic block. It makes its `effects`, then its `call`, then leaves by an edge that `test` picks.

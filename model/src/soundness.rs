@@ -89,14 +89,11 @@ fn has_data_flow(function: &Function) -> bool {
 
 fn has_values(function: &Function) -> bool {
     let Function { nodes, calls, memory, parameters, slots, .. } = function;
-    let mut locals =
-        function.escaped.iter().chain(memory.iter().flat_map(|own| own.references.iter().chain(&own.this)));
+    let mut locals = function.escaped.iter().chain(&memory.references).chain(&memory.this);
     let is_effect = |Effect { slot, value }: &Effect| is_slot(slot, *slots) && is_value(value, *slots);
     let mut values = (nodes.iter().flat_map(|node| node.test.iter().chain(&node.returns)))
         .chain(calls.iter().flat_map(|call| call.arguments.iter().chain(&call.object)))
-        .chain(
-            memory.iter().flat_map(|uses| uses.leaks.iter().chain(&uses.receivers).chain(&uses.interiors)),
-        );
+        .chain(memory.leaks.iter().chain(&memory.receivers).chain(&memory.interiors));
     parameters <= slots
         && *slots <= MAX_SLOTS
         && locals.all(|slot| slot < slots)

@@ -234,7 +234,7 @@ pub fn lower(context: &Context, definition: &Definition) -> Result<Lowered> {
     };
     let place = builder.place(definition.offset);
     builder.function_body(place, definition, body)?;
-    let memory = Some(builder.finish_memory(definition, body));
+    let memory = builder.finish_memory(definition, body);
     let mut regions = builder.regions;
     teams::find_joined(&mut regions, &builder.blocks);
 

@@ -52,7 +52,7 @@ impl<'a> Machine<'a> {
 
     fn enter(&mut self, run: &mut Run, call: &'a Call, id: FunctionId) {
         let (callee, depth) = (self.slice.scene.function(id), run.frames.len() + 1);
-        let this = callee.memory.as_ref().and_then(|memory| memory.this).zip(call.object.as_ref());
+        let this = callee.memory.this.zip(call.object.as_ref());
         for (slot, argument) in (0..callee.parameters).zip(&call.arguments).chain(this) {
             let parameter = self.memory.root(Root::Local(id, slot), depth);
             if !is_reference(callee, slot) {

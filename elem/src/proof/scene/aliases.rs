@@ -52,7 +52,7 @@ pub fn written_by(call: &Call) -> impl Iterator<Item = &Expr> {
 }
 
 pub fn is_reference(function: &Function, slot: u32) -> bool {
-    function.memory.as_ref().is_some_and(|memory| memory.references.contains(&slot))
+    function.memory.references.contains(&slot)
 }
 
 /// The local that `pointer` points into, if that is plain to see.
@@ -85,12 +85,11 @@ impl<'a> Aliases<'a> {
                 }
                 _ => continue,
             };
-            let is_plain = !matches!(*root, Root::Local(id, _) if scene.function(id).memory.is_some());
             let set = aliases.sets.find(*set);
             match *root {
                 _ if is_safe && !aliases.united.contains(&set) => _ = aliases.wild.remove(&set),
                 Root::Global(key) if !scene.image.globals.contains_key(key) => {}
-                _ if is_plain && !is_safe => _ = aliases.wild.insert(set),
+                Root::Global(_) if !is_safe => _ = aliases.wild.insert(set),
                 _ => {}
             }
         }
@@ -100,8 +99,7 @@ impl<'a> Aliases<'a> {
 
     /// Where some code may get from a field to its struct, a pointer to a field gives the whole struct away.
     fn leak_containers(&mut self, scene: &Scene<'a>) {
-        let memories =
-            || scene.live.iter().filter_map(|id| Some((*id, scene.function(*id).memory.as_ref()?)));
+        let memories = || scene.live.iter().map(|id| (*id, &scene.function(*id).memory));
         if scene.unmeasured.is_some() || memories().any(|(_, memory)| memory.reinterprets) {
             for (id, memory) in memories() {
                 memory.interiors.iter().for_each(|container| self.leak(id, container));
@@ -111,7 +109,7 @@ impl<'a> Aliases<'a> {
 
     /// Down to all that a wild set holds or points to, and up from a struct that is embedded in another.
     fn spread_wildness(&mut self, scene: &Scene<'a>) {
-        let memories = scene.live.iter().flat_map(|id| &scene.function(*id).memory);
+        let memories = scene.live.iter().map(|id| &scene.function(*id).memory);
         let embedded = BTreeSet::from_iter(memories.flat_map(|memory| &memory.embedded).map(String::as_str));
         let mut wholes = Map::<Alias, Vec<Alias>>::default();
         for (whole, parts) in self.parts.iter().enumerate() {
@@ -129,7 +127,7 @@ impl<'a> Aliases<'a> {
 
     fn add(&mut self, scene: &Scene<'a>, id: FunctionId) {
         let function = scene.function(id);
-        let this = function.memory.as_ref().and_then(|memory| memory.this);
+        let this = function.memory.this;
         let mut written = Vec::new();
         for node in function.nodes.iter() {
             for effect in &node.effects {
@@ -137,9 +135,7 @@ impl<'a> Aliases<'a> {
                 self.assign(object, id, &effect.value);
                 // A constructor that runs unseen makes another object than those that are followed.
                 let is_own = matches!(&effect.slot, Slot::At(at) if matches!(&**at, Expr::Field(base, _) if this.is_some_and(|this| **base == Expr::Read(Slot::Local(this)))));
-                written.extend(object.filter(|_| {
-                    !(is_own && function.memory.as_ref().is_some_and(|memory| memory.constructs))
-                }));
+                written.extend(object.filter(|_| !(is_own && function.memory.constructs)));
             }
             node.test.iter().for_each(|test| self.read(id, test));
             if let Some(value) = &node.returns {
@@ -159,7 +155,7 @@ impl<'a> Aliases<'a> {
             self.written_untimed.extend(written);
         }
 
-        let Some(memory) = &function.memory else { return };
+        let memory = &function.memory;
         memory.leaks.iter().for_each(|pointer| self.leak(id, pointer));
         let is_pointed_to =
             [function.short_name(), function.key()].iter().any(|name| scene.image.pointed_to.contains(*name));
@@ -184,7 +180,7 @@ impl<'a> Aliases<'a> {
         let targets = scene.image.targets(id, call.call);
         let result = made.result.as_ref().and_then(|slot| self.make_object(id, slot));
         let handed = Vec::from_iter(made.arguments.iter().chain(&made.object));
-        if targets.is_empty() || targets.iter().any(|target| scene.function(*target).memory.is_none()) {
+        if targets.is_empty() {
             // A constructor that the compiler writes keeps no pointer.
             let is_made_up = made.unchained && made.arguments.is_empty() && made.result.is_some();
             handed.iter().filter(|_| !is_made_up).for_each(|argument| self.leak_argument(id, argument));
@@ -209,9 +205,7 @@ impl<'a> Aliases<'a> {
                 }
                 parameters.push(parameter);
             }
-            if let Some((this, object)) =
-                callee.memory.as_ref().and_then(|memory| memory.this).zip(made.object.as_ref())
-            {
+            if let Some((this, object)) = callee.memory.this.zip(made.object.as_ref()) {
                 let this = self.make_root(Root::Local(target, this));
                 self.assign(Some(this), id, object);
                 parameters.push(this);
@@ -244,27 +238,22 @@ impl<'a> Aliases<'a> {
 
     fn add_globals(&mut self, scene: &Scene<'a>) {
         let functions = || scene.live.iter().map(|id| scene.function(*id));
-        let is_all_known = functions().all(|function| function.memory.is_some());
         for function in functions() {
-            for key in function.memory.iter().flat_map(|memory| &memory.globals) {
+            for key in &function.memory.globals {
                 let (name, place) = key.split_once('@').unwrap_or((key, ""));
                 // A function in a header is held once, though each unit has a `static` of its own.
                 let is_doubtful = match place.contains('/') {
                     true => !place.ends_with(&function.files[0]),
                     false => scene.unmeasured.is_some(),
                 };
-                if is_doubtful || !is_all_known || scene.image.exposed.contains(name) {
+                if is_doubtful || scene.image.exposed.contains(name) {
                     let set = self.make_root(Root::Global(key));
                     self.wild.insert(set);
                 }
             }
         }
-        let declared = BTreeSet::from_iter(
-            functions()
-                .flat_map(|function| &function.memory)
-                .flat_map(|memory| &memory.globals)
-                .map(String::as_str),
-        );
+        let declared: BTreeSet<&str> =
+            functions().flat_map(|function| &function.memory.globals).map(String::as_str).collect();
         for (root, set) in &self.roots {
             if let Root::Global(key) = root {
                 self.shared.insert(*set);

@@ -15,7 +15,7 @@ pub use slice::{Need, Slice, counts_of, is_event};
 pub use walkway::Walkway;
 
 use super::values::Int;
-use crate::calls::{self, CallGraph};
+use crate::calls::CallGraph;
 use crate::{CallRef, Site};
 
 pub struct Scene<'a> {
@@ -105,14 +105,7 @@ impl<'a> Scene<'a> {
             has_stray_meetings: false,
             has_stray_communicators: false,
         };
-        // Models of format 1 don't tell whether a function that has no caller may be found by its name.
-        let named = graph.roots.iter().filter(|(id, root)| {
-            *root == calls::Root::Uncalled && of(id).external && of(id).memory.is_none()
-        });
-        let exposed = || {
-            let own = image.functions.iter().copied().filter(|id| *id != main && image.exposes(of(id)));
-            own.chain(named.clone().map(|(id, _)| *id))
-        };
+        let exposed = || image.functions.iter().copied().filter(|id| *id != main && image.exposes(of(id)));
         graph.extend_down(&mut scene.live, exposed().chain([main]));
         let unused = image.functions.iter().filter(|id| of(id).external && !scene.live.contains(id));
         graph.extend_down(&mut scene.callable, unused.copied());
@@ -194,10 +187,8 @@ impl<'a> Scene<'a> {
 
     /// Whether a call happens once each time that control passes it, and in that order.
     pub fn follows(&self, call: CallRef) -> bool {
-        let (made, caller) = (call.get(self.program), self.function(call.function));
-        let may_be_threaded = made.in_construct
-            || made.in_parallel
-            || (caller.memory.is_none() && !caller.constructs.is_empty());
+        let made = call.get(self.program);
+        let may_be_threaded = made.in_construct || made.in_parallel;
         !may_be_threaded
             && !self.image.targets(call.function, call.call).iter().any(|callee| self.cut.contains(callee))
     }

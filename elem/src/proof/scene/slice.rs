@@ -216,7 +216,7 @@ impl<'a> Slice<'a> {
             ));
             for_result.extend(self.aliases.root(Root::Result(target)).map(Need::Values));
             for_result.push(Need::Call(call));
-            let this = self.scene.function(target).memory.as_ref().and_then(|memory| memory.this);
+            let this = self.scene.function(target).memory.this;
             for (slot, argument) in (0..).zip(&made.arguments).chain(this.zip(made.object.as_ref())) {
                 let parameter = self.aliases.root(Root::Local(target, slot));
                 let reads = self.reads(id, [argument]);
