@@ -20,6 +20,24 @@ pub enum Mpi {
 }
 
 impl Mpi {
+    /// The compiler options that keep each MPI's `mpi.h` from declaring its C++ bindings, which would need a
+    /// library that C programs don't link.
+    pub const OPTIONS_TO_SKIP_CXX_BINDINGS: [&str; 2] = ["-DMPICH_SKIP_MPICXX", "-DOMPI_SKIP_MPICXX"];
+    /// What to tell a user who has no working MPI compiler.
+    pub const COMPILER_REMEDY: &str = "Install an MPI (sudo apt-get install gcc mpich libmpich-dev), or set VALI_CC to your MPI's compiler.";
+    /// What to tell a user whose MPI programs can't be launched.
+    pub const LAUNCHER_REMEDY: &str =
+        "Install the launcher of that MPI (sudo apt-get install mpich, or openmpi-bin), or pass --launcher.";
+
+    /// The two MPIs that a program loads, if its parts were built with different ones. It can't run then.
+    pub fn conflict_in(executable: &Executable) -> Option<(Mpi, Mpi)> {
+        let loads = |prefix: &str| {
+            let mut names = executable.libraries.iter().filter_map(|library| library.file_name());
+            names.any(|name| name.to_string_lossy().starts_with(prefix))
+        };
+        (loads("libmpich") && loads("libopen-pal")).then_some((Mpi::Mpich, Mpi::OpenMpi))
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Mpi::Mpich => "MPICH",
@@ -60,6 +78,25 @@ pub struct Launcher {
 }
 
 impl Launcher {
+    /// No launcher: the program is started directly, as one process.
+    pub fn none() -> Launcher {
+        Launcher { words: Vec::new(), named: None }
+    }
+
+    /// The launcher that the user has named, or else the one that [`Launcher::find`] gives.
+    pub fn named_or_found(
+        named: Option<Launcher>,
+        executable: &Executable,
+        most_ranks: u32,
+    ) -> Result<Launcher> {
+        named.map_or_else(|| Launcher::find(executable, most_ranks), Ok)
+    }
+
+    /// The first word of the launcher's command, for messages. It is empty for [`Launcher::none`].
+    pub fn program_name(&self) -> String {
+        self.words.first().map(|word| word.to_string_lossy().into_owned()).unwrap_or_default()
+    }
+
     /// From the user's `--launcher`.
     pub fn named(command: &str) -> Result<Launcher> {
         let words = shlex::split(command)

@@ -26,7 +26,7 @@ use crate::rank::{self, RankFiles, RankSetup};
 use crate::store::entries;
 use crate::workspace::Workspace;
 use crate::{Confinement, Invocation, Launch, Launcher, Limits, Recording, Setting, Store, Violation};
-use crate::{cleanup, interrupted, jail, launcher, locked, slurm};
+use crate::{Executable, cleanup, interrupted, jail, launcher, locked, slurm};
 
 /// A scheduler signals a job's steps a moment before the script that vali runs in.
 const SIGNAL_DELAY: Duration = Duration::from_millis(300);
@@ -141,6 +141,25 @@ pub(crate) fn copy_models(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 impl JobSpec {
+    /// Makes this the job of a unit test, which uses `mpi_ranks` ranks, or no MPI at all if that is 0.
+    /// `is_untrusted` code runs without a network, so it can't reach Slurm and runs on this host. Other tests go
+    /// to Slurm's nodes even if they need no MPI. Without Slurm, such a test needs no launcher.
+    pub fn place_unit_test(
+        &mut self,
+        executable: &Executable,
+        mpi_ranks: u32,
+        is_untrusted: bool,
+    ) -> Result<()> {
+        let uses_slurm = self.launcher.is_slurm();
+        if mpi_ranks == 0 && (is_untrusted || !uses_slurm) {
+            self.launcher = Launcher::none();
+        } else if is_untrusted && uses_slurm {
+            self.launcher = Launcher::find(executable, mpi_ranks)?;
+        }
+        self.is_jailed = is_untrusted;
+        Ok(())
+    }
+
     /// How soon a standstill is noticed changes no result, and follows the speed of the latest trials.
     pub(crate) fn hash(&self) -> u128 {
         let (Limits { time, polling_waits, memory, disk, .. }, mut hasher) = (self.limits, Xxh3::new());
