@@ -1,10 +1,9 @@
 //! Mutants of a function: small faults that its tests should notice. The user's files are never edited.
 
-mod arithmetic;
-mod directives;
 pub mod equivalence;
-mod messages;
+mod operators;
 pub mod schemata;
+pub mod verdict;
 
 use std::collections::HashSet;
 
@@ -13,6 +12,8 @@ use vali_front::lexer::Span;
 use vali_front::tree::{Kind, Tree};
 use vali_front::{Definition, Parsed, Source};
 use xxhash_rust::xxh3::xxh3_64;
+
+use operators::{arithmetic, directives, messages};
 
 /// A function with more has this many, chosen by hash.
 pub const MAX_MUTANTS: usize = 120;

@@ -1,0 +1,5 @@
+//! The mutation operators.
+
+pub mod arithmetic;
+pub mod directives;
+pub mod messages;
