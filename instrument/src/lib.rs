@@ -5,9 +5,11 @@
 
 mod driver;
 mod edits;
+mod in_process;
 mod linkage;
 mod lower;
 mod probes;
 mod translate;
 
 pub use driver::{compile, is_cache_empty};
+pub use in_process::model_of_file;

@@ -12,7 +12,7 @@ use crate::lower::{self, Context, Lowered};
 use crate::probes::{self, Runtime};
 use vali_front::Selection;
 use vali_front::tree::{Kind, Tree, Type};
-use vali_front::{self, Declarations, Definition, Source};
+use vali_front::{self, Declarations, Definition, Language, Preprocessor, Source};
 
 pub struct Translation {
     pub source: Source,
@@ -32,8 +32,29 @@ pub struct Translation {
 }
 
 impl Translation {
+    /// Preprocesses, parses and lowers the file at `path`. Intermediate files go to `folder`.
+    pub fn of_file(
+        preprocessor: &Preprocessor,
+        path: &Path,
+        language: Language,
+        folder: &Path,
+    ) -> Result<Translation> {
+        let (source, clang) = preprocessor.run(path, language, folder)?;
+        let simd_only = preprocessor
+            .arguments
+            .has_word(|word| word.ends_with(b"openmp-simd") && !word.starts_with(b"-fno-"));
+        Ok(Translation::new(
+            path,
+            source,
+            &folder.join("analysis"),
+            &clang,
+            preprocessor.selection,
+            simd_only,
+        ))
+    }
+
     /// `scratch` is a file that clang's copy may be written to.
-    pub fn new(
+    fn new(
         path: &Path,
         source: Source,
         scratch: &Path,
@@ -141,13 +162,12 @@ impl Translation {
     pub fn instrumented(&self, runtime: &Runtime, is_tuned: bool) -> Result<Vec<u8>> {
         let lowered = Vec::from_iter(self.functions.iter().flatten());
         let unmeasured = Vec::from_iter(self.unmeasured().map(|definition| &*definition.key));
-        probes::instrumented(&self.source, &self.unit(&lowered), &lowered, &unmeasured, runtime, is_tuned)
+        probes::instrumented(&self.source, &self.unit(), &lowered, &unmeasured, runtime, is_tuned)
     }
 
     /// The blob that [`Translation::instrumented`] embeds.
     pub fn model(&self) -> Result<Vec<u8>> {
-        let lowered = Vec::from_iter(self.functions.iter().flatten());
-        Ok(vali_model::blob::encode(&self.unit(&lowered))?.1)
+        Ok(vali_model::blob::encode(&self.unit())?.1)
     }
 
     fn unmeasured(&self) -> impl Iterator<Item = &Definition> {
@@ -155,7 +175,9 @@ impl Translation {
         own.filter(|(_, lowered)| lowered.is_err()).map(|(definition, _)| definition).chain(&self.ignored)
     }
 
-    fn unit(&self, lowered: &[&Lowered]) -> Unit {
+    /// The model of the file.
+    pub fn unit(&self) -> Unit {
+        let lowered = &Vec::from_iter(self.functions.iter().flatten());
         let (source, declarations) = (&self.source, &self.declarations);
         let functions = Vec::from_iter(lowered.iter().map(|lowered| lowered.function.clone()));
         let files = BTreeSet::from_iter(functions.iter().map(|function| &function.files[0]));

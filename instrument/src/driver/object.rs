@@ -1,6 +1,5 @@
 //! Compiles one source file with probes.
 
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::process::Output;
@@ -12,7 +11,6 @@ use vali_model::blob;
 use super::{sanitizer, shim, single_pass};
 use crate::translate::Translation;
 use vali_front::Selection;
-use vali_front::Source;
 use vali_front::arguments::{Arguments, Role};
 use vali_front::compiler::{self, Compiler, Language};
 use vali_front::interruption;
@@ -42,8 +40,8 @@ pub struct Object {
 }
 
 impl Build<'_> {
-    /// The preprocessed source, and the arguments with which clang parses its copy.
-    fn preprocess(&self, path: &Path, language: Language, folder: &Path) -> Result<(Source, Vec<OsString>)> {
+    /// The preprocessor for the source at `path`.
+    fn preprocessor(&self, path: &Path) -> Preprocessor<'_> {
         let Build { compiler, arguments, selection, input, is_sanitized, writes_dependencies } = *self;
         let dependency_options = if writes_dependencies {
             single_pass::dependency_options(arguments, &arguments.object_of(path))
@@ -51,19 +49,16 @@ impl Build<'_> {
             Vec::new()
         };
         Preprocessor { compiler, arguments, selection, input, is_sanitized, dependency_options }
-            .run(path, language, folder)
     }
 
     /// Makes an object in `folder`.
     pub fn object(&self, path: &Path, language: Language, folder: &Path) -> Result<Object> {
         let (compiler, arguments) = (self.compiler, self.arguments);
-        let [analysis, text, object] = ["analysis", "probed.i", "probed.o"].map(|n| folder.join(n));
-        let (source, clang) = self.preprocess(path, language, folder)?;
+        let [text, object] = ["probed.i", "probed.o"].map(|name| folder.join(name));
+        let mut translation = Translation::of_file(&self.preprocessor(path), path, language, folder)?;
+        let source = &translation.source;
         let runtime =
             shim::runtime(compiler, arguments, source.mpi_folder.as_deref().filter(|_| source.has_mpi))?;
-        let simd_only =
-            arguments.has_word(|word| word.ends_with(b"openmp-simd") && !word.starts_with(b"-fno-"));
-        let mut translation = Translation::new(path, source, &analysis, &clang, self.selection, simd_only);
         translation.object_tree = arguments.output().as_deref().and_then(object_tree);
         let refusal = translation.refusal().map(|reason| format!("{reason}; see `vali doctor`"));
         let object = Object { path: object, text, language, refusal };
@@ -108,7 +103,7 @@ impl Build<'_> {
         // The linker could not join code for link-time optimisation with an ordinary object.
         let general = general.filter(|argument| argument.value_of("-flto").is_none());
         let build = Build { arguments: &Arguments(general.cloned().collect()), ..*self };
-        let (source, _) = build.preprocess(empty, language, folder)?;
+        let (source, _) = build.preprocessor(empty).run(empty, language, folder)?;
         let runtime = shim::runtime(self.compiler, self.arguments, None)?;
         let object =
             Object { path: folder.join("note.o"), text: folder.join("note.i"), language, refusal: None };
