@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use rayon::prelude::*;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use vali_model::{Rank, UnitHash};
 use vali_runtime_shim::Schedule;
@@ -13,7 +14,7 @@ use crate::{Finding, late_start};
 /// The MPI calls of a run with more records are not read. They would take over 8 GB, and are numbered in 32 bits.
 const MAX_RECORDS: u64 = 1 << 30;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Ending {
     /// With this status, which is 128 and the signal if one killed the launcher.

@@ -3,13 +3,11 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
-use vali_elem::{Condition, Conditions, Criterion, Element, Pcfg, Rounds, Side, Way, criteria};
-use vali_eval::{Covered, Status};
+use vali_elem::{Condition, Conditions, Criterion, Element, Rounds, Side, Way, criteria};
+use vali_eval::{Covered, MAX_NAMED_PLACES, Status};
 use vali_model::{FunctionId, Place, Rank};
 
-use crate::lookup::Lookup;
 use crate::text::{count, view_of};
-use crate::wording::NAMED;
 use crate::{Listed, Names, Scope, printable};
 
 const FORMAT: u32 = 1;
@@ -71,13 +69,6 @@ struct Quoted {
     source: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<String>,
-}
-
-/// The required element with this id.
-pub fn find_element(pcfg: &Pcfg, names: &Names, id: u64) -> Option<Covered> {
-    let found =
-        Lookup { pcfg, names, wanted: &HashSet::from([id]), may_be: &|_, _| true, unfolds: false }.run();
-    found.elements.first().map(|(element, rounds, _)| (*element, *rounds))
 }
 
 fn said(names: &Names, condition: &Condition, read: Read) -> Said {
@@ -186,8 +177,11 @@ impl Explanation {
             for alike in way.conditions.chunk_by(|a, b| a.lines().eq(b.lines())) {
                 lines.extend(alike.iter().map(|condition| format!("  {}", condition.text)));
                 let mut seen = HashSet::new();
-                let places =
-                    alike[0].places.iter().filter(|own| seen.insert((&own.file, own.line))).take(NAMED);
+                let places = alike[0]
+                    .places
+                    .iter()
+                    .filter(|own| seen.insert((&own.file, own.line)))
+                    .take(MAX_NAMED_PLACES);
                 let quote = |own: &Quoted| {
                     Some(format!("  {:>7} | {}", own.line, own.source.as_ref()?.replace('\t', " ")))
                 };

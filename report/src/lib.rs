@@ -1,11 +1,8 @@
 //! One result model, and its forms for people and for CI. The same store gives the same bytes.
 
 pub mod analysis;
-mod changes;
 pub mod cobertura;
-mod comparison;
 pub mod dot;
-mod ends;
 mod explanation;
 mod files;
 mod findings;
@@ -13,34 +10,30 @@ pub mod html;
 pub mod junit;
 mod kinds;
 pub mod lcov;
-mod lookup;
 pub mod loops;
 pub mod markdown;
 mod model;
-mod names;
 mod notes;
 pub mod runs;
 pub mod sarif;
-mod scope;
-mod sentences;
 mod stale;
-mod statements;
-mod suggestions;
 pub mod text;
 mod unexpected;
-mod waivers;
-mod waiving;
-mod wording;
 mod xml;
 
-pub use changes::Changes;
-pub use comparison::{Baseline, Comparison};
-pub use explanation::{Explanation, find_element};
-pub use findings::{Reported, findings_of, findings_with};
-pub use model::{Counts, Evidence, Listed, Report, RunSummary, json};
-pub use names::{Names, printable};
+pub use explanation::Explanation;
+pub use model::{Counts, Listed, Report, RunSummary, json};
 pub use notes::{missing_files_warning, not_measured_warnings, run_warnings};
-pub use scope::Scope;
-pub use vali_eval::Status;
-pub use waivers::with_waivers;
-pub use waiving::Chosen;
+
+// REMOVE-AFTER-MERGE: other crates import these from `vali_eval`.
+pub use vali_eval::text::printable;
+// REMOVE-AFTER-MERGE: other crates import these from `vali_eval`.
+pub use vali_eval::{
+    Baseline, Changes, Chosen, Comparison, Evidence, Names, Reported, Scope, Status, find_element,
+    findings_of, findings_with,
+};
+
+// REMOVE-AFTER-MERGE: callers use `vali_eval::with_waivers`.
+pub fn with_waivers(pcfg: vali_elem::Pcfg, waivers: Vec<vali_elem::Waiver>) -> vali_elem::Pcfg {
+    vali_eval::with_waivers(pcfg, waivers, &|path| std::fs::read(path).ok())
+}

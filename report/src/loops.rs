@@ -7,8 +7,8 @@ use serde::Serialize;
 use vali_elem::{Pcfg, Side};
 use vali_model::{Iteration, Rank};
 
-use crate::ends::Point;
 use crate::{Names, printable};
+use vali_eval::Point;
 
 #[derive(Serialize)]
 pub struct Loops {

@@ -65,7 +65,7 @@ fn criteria(report: &Report, chosen: &[&Criterion]) -> String {
     let row = |(name, counts): (&str, &Counts)| {
         let own = has_excuses.then(|| format!(" {} |", left_out(counts).unwrap_or_default()));
         let before = report.baseline.as_ref().and_then(|baseline| baseline.criterion(name));
-        let change = before.map(|before| format!(" {} |", difference(&before.before, counts)));
+        let change = before.map(|before| format!(" {} |", difference(&before.before.into(), counts)));
         format!(
             "| `{name}` | {} | {} |{}{}\n",
             fraction(counts),

@@ -3,29 +3,16 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use serde::{Serialize, Serializer};
-use vali_elem::{Criterion, Pcfg, Rounds, Site, View, criteria};
-use vali_eval::{Coverage, Events, Layouts, Row, Run, Status, Tally};
+use serde::Serialize;
+use vali_elem::{Criterion, Rounds, Site, View, criteria};
+use vali_eval::waivers::{self, Audited};
+use vali_eval::{Ends, Evidence, MAX_LISTED, Row, Run, Status, Tally, by_name, suggestions};
 
-use crate::ends::Ends;
 use crate::notes::{self, NotMeasured};
 use crate::stale::{self, Stale};
-use crate::waivers::{self, Audited};
-use crate::{Changes, Comparison, Names, Reported, Scope, suggestions, unexpected};
+use crate::{Changes, Comparison, Names, Reported, Scope, unexpected};
 
 const FORMAT: u32 = 1;
-pub(crate) const MAX_LISTED: u64 = 2_000_000;
-
-/// What a report is made from. Before any run, the slices and the coverage are empty.
-pub struct Evidence<'a> {
-    pub pcfg: &'a Pcfg<'a>,
-    pub layouts: &'a Layouts<'a>,
-    pub runs: &'a [Run],
-    pub jobs: &'a [Events<'a>],
-    pub coverage: &'a Coverage,
-    pub findings: &'a [Reported],
-    pub warnings: &'a [String],
-}
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -69,13 +56,6 @@ pub struct Functions {
 pub struct Messages {
     pub paired: usize,
     pub unpaired: usize,
-}
-
-pub(crate) fn by_name<S: Serializer>(
-    criteria: &[(&'static str, impl Serialize)],
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(criteria.iter().map(|(name, counts)| (name, counts)))
 }
 
 #[derive(Debug, Serialize)]

@@ -1,17 +1,15 @@
 //! Reports for a terminal. They fit a screen, whatever the size of the program.
 
 use vali_elem::Criterion;
+use vali_eval::Compared;
+// REMOVE-AFTER-MERGE: make this a private import; other crates use `vali_eval::text::count`.
+pub use vali_eval::text::count;
 
-use crate::comparison::Compared;
 use crate::notes::not_measured_lines;
 use crate::{Comparison, Counts, Report, Reported, printable};
 
 /// Of each list below the table.
 const SHOWN: usize = 3;
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
 
 /// It is rounded down, so that 100% means all.
 pub fn percentage(counts: &Counts) -> String {
@@ -96,6 +94,7 @@ fn not_measured(report: &Report) -> String {
 fn comparison(report: &Report, chosen: &[&Criterion], baseline: &Comparison) -> String {
     let changed = |(name, now): (&str, &Counts)| {
         let Compared { before, gained, lost } = baseline.criterion(name)?;
+        let before = &Counts::from(*before);
         (gained + lost > 0 || fraction(before) != fraction(now)).then(|| {
             let (then, change) = (percentage(before), difference(before, now));
             format!(

@@ -8,23 +8,26 @@ mod local;
 mod message_race;
 mod messages;
 mod potential_deadlock;
+mod reported;
 pub(crate) mod sites;
 mod timeout;
 
 use std::collections::{BTreeSet, HashMap};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use vali_model::Rank;
 
 pub use deadlock::{is_impossible_schedule, is_stuck};
 pub use message_race::message_race;
+pub use reported::{Reported, findings_of, findings_with};
 pub(crate) use sites::place;
 
 use crate::loose::Loose;
 use crate::meetings::Meetings;
 use crate::{Events, Job, Layouts, Pairing, Run};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum FindingKind {
     Crash,
@@ -51,10 +54,11 @@ impl std::fmt::Display for FindingKind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct FindingSite {
     pub file: String,
     pub line: u32,
+    #[schemars(with = "u32")]
     pub rank: Rank,
     /// Which of the call's executions on that rank.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -64,7 +68,7 @@ pub struct FindingSite {
     pub note: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub kind: FindingKind,
     pub message: String,

@@ -10,7 +10,7 @@ use vali_model::Rank;
 use super::Files;
 use super::excuses::Excuses;
 use crate::Scope;
-use crate::ends::{Ends, Point};
+use vali_eval::{Ends, Point};
 
 /// How many sync edges, s-uses, and s-c- and s-p-uses get a row although no rank has covered them.
 const MAX_UNSEEN: [usize; 3] = [100_000, 20_000, 20_000];

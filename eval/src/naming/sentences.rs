@@ -3,10 +3,10 @@
 use vali_elem::{Element, Rounds, Size};
 use vali_model::Load;
 
-use crate::Names;
-use crate::ends::Point;
+use super::ends::Point;
+use super::names::Names;
 
-pub(crate) fn ordinal(number: u32) -> String {
+pub fn ordinal(number: u32) -> String {
     let suffix = match (number % 100, number % 10) {
         (11..=13, _) => "th",
         (_, 1) => "st",

@@ -3,14 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{Hash, Hasher};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use vali_elem::{Criterion, Element, Rounds, criteria};
-use vali_eval::{FindingKind, Row, Status, Tally};
 use vali_model::{Function, FunctionId, Table};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::model::by_name;
-use crate::{Counts, Names, Reported, Scope};
+use crate::{FindingKind, Names, Reported, Row, Scope, Status, Tally};
 
 /// How many lost elements are put in words.
 const DESCRIBED: usize = 100;
@@ -40,11 +38,19 @@ pub struct Comparison {
 
 #[derive(Debug, Serialize)]
 pub struct Compared {
-    pub before: Counts,
+    pub before: Tally,
     /// Covered now, and not then. That includes all that is covered in new and rewritten functions.
     pub gained: u64,
     /// Covered then, and now uncovered or no longer built.
     pub lost: u64,
+}
+
+/// Writes a list of criteria as an object whose keys are their names, in the same order.
+pub fn by_name<S: Serializer>(
+    criteria: &[(&'static str, impl Serialize)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(criteria.iter().map(|(name, counts)| (name, counts)))
 }
 
 /// Ids are positions within functions, so they name the same elements only while the outline stays.
@@ -81,7 +87,7 @@ impl<'a> Keys<'a> {
             self.names.program.files.entries().map(|(id, path)| (self.names.path(path), id)),
         );
         let keyed = |reported: &Reported| {
-            let place = |site: &vali_eval::FindingSite| {
+            let place = |site: &crate::FindingSite| {
                 let function =
                     files.get(&site.file).and_then(|file| self.names.function_above(*file, site.line));
                 function
@@ -149,7 +155,7 @@ impl Baseline {
         );
         let earlier = self.criteria.iter().zip(&self.covered_by_file);
         for (criterion, ((tally, covered), by_file)) in criteria::ALL.iter().zip(earlier) {
-            let mut compared = Compared { before: (*tally).into(), gained: 0, lost: 0 };
+            let mut compared = Compared { before: *tally, gained: 0, lost: 0 };
             scope.rows(criterion, |row| {
                 let key = keys.element(&row.element);
                 let before = covered.get(&key).unwrap_or(&nothing);

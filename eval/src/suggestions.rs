@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 
 use vali_elem::{Criterion, Element, Rounds, criteria};
-use vali_eval::{Covered, Status};
 
-use crate::{Evidence, Scope};
+use crate::{Covered, Evidence, Scope, Status};
 
 /// Without a choice of criteria, suggestions come from these in turn.
 const TELLING: [&str; 7] = [

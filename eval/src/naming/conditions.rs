@@ -5,17 +5,17 @@ use std::collections::HashSet;
 use vali_elem::{Condition, End, Site};
 use vali_model::{EdgeId, FunctionId, Outcome, Place};
 
-use crate::Names;
+use super::names::Names;
 
 /// Of the places that one sentence names.
-pub(crate) const NAMED: usize = 6;
+pub const MAX_NAMED_PLACES: usize = 6;
 
 /// "a, b or c", without repeats.
 fn listing(items: impl Iterator<Item = String>, last_word: &str) -> String {
     let mut seen = HashSet::new();
     let mut items = Vec::from_iter(items.filter(|item| seen.insert(item.clone())));
-    if items.len() > NAMED {
-        let more = items.drain(NAMED - 1..).count();
+    if items.len() > MAX_NAMED_PLACES {
+        let more = items.drain(MAX_NAMED_PLACES - 1..).count();
         items.push(format!("{more} more"));
     }
     match items.split_last() {
@@ -95,10 +95,10 @@ impl Names<'_> {
         };
         let all = Vec::from_iter(conditions.filter(is_open).map(|own| self.condition(own)));
         // The last are the nearest to the element.
-        (!all.is_empty()).then(|| all[all.len().saturating_sub(NAMED)..].join("; "))
+        (!all.is_empty()).then(|| all[all.len().saturating_sub(MAX_NAMED_PLACES)..].join("; "))
     }
 
-    pub(crate) fn places(&self, condition: &Condition) -> Vec<(FunctionId, Place)> {
+    pub fn places(&self, condition: &Condition) -> Vec<(FunctionId, Place)> {
         let functions = &self.program.functions;
         match condition {
             Condition::Branch { function, edges, .. } => {

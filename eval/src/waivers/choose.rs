@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, bail, ensure};
 use vali_elem::{Criterion, Element, Rounds, Selector, Waiver, Waivers, criteria};
-use vali_eval::{Covered, Status};
 
-use crate::ends::id_at;
-use crate::lookup::Lookup;
-use crate::waivers::shape;
-use crate::{Scope, printable};
+use super::apply::shape;
+use crate::naming::id_at;
+use crate::naming::lookup::Lookup;
+use crate::text::printable;
+use crate::{Covered, Scope, Status};
 
 /// The most that are written by id at once.
 const MAX_IDS: u64 = 10_000;

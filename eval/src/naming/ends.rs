@@ -7,7 +7,7 @@ use vali_elem::{Element, End, Rounds, Side, Site};
 use vali_model::{Construct, DefId, EdgeId, FunctionId, Iteration, Outcome, Place, Rank, UseId, UseKind};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Names;
+use super::names::Names;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Point {
@@ -56,7 +56,7 @@ pub struct Ends {
 }
 
 impl Ends {
-    pub(crate) fn points(&self) -> impl Iterator<Item = &Point> {
+    pub fn points(&self) -> impl Iterator<Item = &Point> {
         [&self.node, &self.to, &self.def, &self.send, &self.recv, &self.used].into_iter().flatten()
     }
 }
@@ -124,7 +124,7 @@ impl Names<'_> {
         Point { file: self.file(function, place), line: place.line, rank, iteration, ..Point::default() }
     }
 
-    pub(crate) fn site(&self, site: &Site, when: When) -> Point {
+    pub fn site(&self, site: &Site, when: When) -> Point {
         let via = site
             .callers()
             .map(|call| self.point(call.function, call.get(self.program).place, When::default()))
@@ -148,7 +148,7 @@ impl Names<'_> {
         (Some(point), if let UseKind::Predicate(edge) = used.kind { self.outcome(id, edge) } else { None })
     }
 
-    pub(crate) fn outcome(&self, function: FunctionId, edge: EdgeId) -> Option<String> {
+    pub fn outcome(&self, function: FunctionId, edge: EdgeId) -> Option<String> {
         Some(match &self.program.functions[function].edges[edge].outcome {
             Outcome::Always => return None,
             Outcome::Throws => "throws".into(),
@@ -163,7 +163,7 @@ impl Names<'_> {
     }
 
     /// The functions in which an element's id counts positions.
-    pub(crate) fn functions_of(&self, element: &Element) -> Vec<FunctionId> {
+    pub fn functions_of(&self, element: &Element) -> Vec<FunctionId> {
         let functions = |sites: &[Site]| {
             let calls = sites.iter().flat_map(|site| [site.call].into_iter().chain(site.callers()));
             calls.map(|call| call.function).collect()
@@ -189,7 +189,7 @@ impl Names<'_> {
     }
 
     /// What an element's ids at all iterations are made from.
-    pub(crate) fn id_key(&self, element: &Element) -> String {
+    pub fn id_key(&self, element: &Element) -> String {
         let site = |site: &Site| {
             String::from_iter(
                 [site.call]
@@ -238,7 +238,7 @@ impl Names<'_> {
 }
 
 /// The id of the element with this [`Names::id_key`]. `key` is as it was afterwards.
-pub(crate) fn id_at(key: &mut String, rounds: Rounds) -> u64 {
+pub fn id_at(key: &mut String, rounds: Rounds) -> u64 {
     let length = key.len();
     let _ = write!(key, " {} {}", rounds.send, rounds.receive);
     let id = xxh3_64(key.as_bytes());

@@ -3,9 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use vali_elem::{CallRef, Criterion, Element, Rounds, Site};
-use vali_eval::{Row, Status, Tally};
 
-use crate::{Changes, Evidence, Names};
+use crate::{Changes, Evidence, Names, Row, Status, Tally};
 
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
@@ -16,7 +15,7 @@ pub struct Scope<'a> {
 
 impl Scope<'_> {
     /// With changes, an element is in scope if any of its ends, or any caller of one, is on a changed line.
-    pub(crate) fn has(&self, element: &Element) -> bool {
+    pub fn has(&self, element: &Element) -> bool {
         let Some(changes) = self.changes else { return true };
         if let Element::Node { function, node, .. } = *element {
             let lines = &self.names.program.functions[function].nodes[node].lines;
@@ -28,7 +27,7 @@ impl Scope<'_> {
     }
 
     /// Tells whether a site's call has other sites too, so that its callers are worth naming.
-    pub(crate) fn shared_sites(&self) -> impl Fn(&Site) -> bool + use<> {
+    pub fn shared_sites(&self) -> impl Fn(&Site) -> bool + use<> {
         let mut sites = HashMap::<CallRef, BTreeSet<Site>>::new();
         self.evidence
             .pcfg
@@ -38,7 +37,7 @@ impl Scope<'_> {
         move |site| sites.get(&site.call).is_none_or(|all| all.len() > 1)
     }
 
-    pub(crate) fn rows(&self, criterion: &Criterion, mut visit: impl FnMut(Row)) {
+    pub fn rows(&self, criterion: &Criterion, mut visit: impl FnMut(Row)) {
         self.evidence.coverage.rows(self.evidence.pcfg, criterion, |row| {
             if self.has(&row.element) {
                 visit(row);
@@ -47,7 +46,7 @@ impl Scope<'_> {
     }
 
     /// Why a row is infeasible or waived at these iterations, if it is.
-    pub(crate) fn reason(&self, row: &Row, rounds: Rounds) -> Option<String> {
+    pub fn reason(&self, row: &Row, rounds: Rounds) -> Option<String> {
         let (pcfg, spell) = (self.evidence.pcfg, |function, place| self.names.at(function, place));
         match row.status(rounds) {
             Status::Infeasible => Some(pcfg.why_infeasible(&row.element, rounds, &spell)),
@@ -56,7 +55,7 @@ impl Scope<'_> {
         }
     }
 
-    pub(crate) fn tally(&self, criterion: &Criterion) -> Tally {
+    pub fn tally(&self, criterion: &Criterion) -> Tally {
         let mut tally = Tally::default();
         self.rows(criterion, |row| tally.add(&row));
         tally

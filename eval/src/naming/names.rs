@@ -14,15 +14,14 @@ pub struct Names<'a> {
     starts: BTreeMap<(FileId, u32), FunctionId>,
 }
 
-/// Text for a terminal, with control characters spelled out.
-pub fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
-}
-
 impl<'a> Names<'a> {
+    // REMOVE-AFTER-MERGE: this touches the file system; callers canonicalize the folder and use `relative_to`.
     pub fn new(program: &'a Program, base: &Path) -> Self {
+        Names::relative_to(program, &base.canonicalize().unwrap_or_else(|_| base.into()))
+    }
+
+    /// `base` must be a canonical path, as the paths in `program` are.
+    pub fn relative_to(program: &'a Program, base: &Path) -> Self {
         let mut taken = HashMap::<String, usize>::new();
         let key = |function: &vali_model::Function| {
             let key =
@@ -36,15 +35,10 @@ impl<'a> Names<'a> {
             .entries()
             .map(|(id, f)| ((program.file_of(id, Place::default()), f.line), id))
             .collect();
-        Names {
-            program,
-            base: base.canonicalize().unwrap_or_else(|_| base.into()),
-            keys: program.functions.iter().map(key).collect(),
-            starts,
-        }
+        Names { program, base: base.into(), keys: program.functions.iter().map(key).collect(), starts }
     }
 
-    pub(crate) fn base(&self) -> &Path {
+    pub fn base(&self) -> &Path {
         &self.base
     }
 
@@ -63,16 +57,16 @@ impl<'a> Names<'a> {
         format!("{}:{}", self.file(function, place), place.line)
     }
 
-    pub(crate) fn key(&self, function: FunctionId) -> &str {
+    pub fn key(&self, function: FunctionId) -> &str {
         &self.keys[function]
     }
 
-    pub(crate) fn function_above(&self, file: FileId, line: u32) -> Option<FunctionId> {
+    pub fn function_above(&self, file: FileId, line: u32) -> Option<FunctionId> {
         self.starts.range((file, 0)..=(file, line)).next_back().map(|(_, function)| *function)
     }
 
     /// A line, counted from the start of the function above it.
-    pub(crate) fn line_key(&self, file: FileId, line: u32) -> String {
+    pub fn line_key(&self, file: FileId, line: u32) -> String {
         match self.function_above(file, line) {
             Some(id) => format!("{}+{}", self.keys[id], line - self.program.functions[id].line),
             None => format!("{}:{line}", self.program.files[file].rsplit('/').next().unwrap_or_default()),

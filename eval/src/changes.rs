@@ -69,7 +69,7 @@ impl Changes {
         changes
     }
 
-    pub(crate) fn has(&self, file: &str, line: u32) -> bool {
+    pub fn has(&self, file: &str, line: u32) -> bool {
         self.lines.get(file).is_some_and(|ranges| {
             ranges
                 .get(ranges.partition_point(|range| range.end <= line))
@@ -77,7 +77,7 @@ impl Changes {
         })
     }
 
-    pub(crate) fn warning(&self) -> Option<String> {
+    pub fn warning(&self) -> Option<String> {
         let first = self.not_measured.first()?;
         let others = match self.not_measured.len() - 1 {
             0 => String::new(),

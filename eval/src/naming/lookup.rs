@@ -4,9 +4,19 @@ use std::collections::{BTreeSet, HashSet};
 
 use vali_elem::{Criterion, Element, End, Pcfg, Rounds, criteria};
 
-use crate::Names;
-use crate::ends::id_at;
-use crate::model::MAX_LISTED;
+use super::ends::id_at;
+use super::names::Names;
+use crate::Covered;
+
+/// The most elements of one criterion that a report lists one by one.
+pub const MAX_LISTED: u64 = 2_000_000;
+
+/// The required element with this id.
+pub fn find_element(pcfg: &Pcfg, names: &Names, id: u64) -> Option<Covered> {
+    let found =
+        Lookup { pcfg, names, wanted: &HashSet::from([id]), may_be: &|_, _| true, unfolds: false }.run();
+    found.elements.first().map(|(element, rounds, _)| (*element, *rounds))
+}
 
 pub(crate) struct Lookup<'a> {
     pub pcfg: &'a Pcfg<'a>,
