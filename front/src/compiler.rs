@@ -6,6 +6,8 @@ use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result};
 
+use crate::diagnostics::{self, Diagnostic};
+
 /// Set for the real compiler. If that turns out to be `vali-cc` again, it must not call itself forever.
 const NESTED: &str = "VALI_CC_NESTED";
 
@@ -127,21 +129,16 @@ pub fn output_of(command: &mut Command) -> std::io::Result<Output> {
     crate::interruption::unless_interrupted(|| command.spawn())?.wait_with_output()
 }
 
-/// The errors in a compiler's messages: absolute file, line and text.
+/// The errors in a compiler's messages: absolute file, line (0 if it names none) and text.
 pub fn errors(messages: &[u8]) -> Vec<(String, u32, String)> {
-    let error = |line: &str| {
-        let (place, message) = line.split_once("error: ")?;
-        // The column is left out of very long lines.
-        let mut file = place.trim_end_matches("fatal ").trim_end_matches(": ");
-        let mut number = None;
-        while let Some((rest, last)) =
-            file.rsplit_once(':').and_then(|(rest, last)| Some((rest, last.parse().ok()?)))
-        {
-            (file, number) = (rest, Some(last));
-        }
-        Some((crate::canonical(file.as_ref()).to_string_lossy().into(), number.unwrap_or(0), message.into()))
-    };
-    String::from_utf8_lossy(messages).lines().filter_map(error).collect()
+    let messages = String::from_utf8_lossy(messages);
+    let errors = diagnostics::parse(&messages).filter(Diagnostic::is_error);
+    errors
+        .map(|error| {
+            let file = crate::canonical(error.file.as_ref()).to_string_lossy().into_owned();
+            (file, error.line.unwrap_or(0), error.message.into())
+        })
+        .collect()
 }
 
 /// The most telling line of a failed command's messages.

@@ -10,6 +10,7 @@ mod convert;
 mod cxx;
 mod cxx_calls;
 mod declarations;
+pub mod diagnostics;
 mod entities;
 mod interface;
 pub mod interruption;

@@ -1,0 +1,26 @@
+//! The one table of MPI's functions and what they mean. The instrumenter, the glue, the proofs, the
+//! analyzer and the test generator all ask it, so none of them has to guess a fact from a name.
+//!
+//! ```
+//! use vali_model::mpi::{self, Role, SendMode};
+//!
+//! let issend = mpi::function("MPI_Issend").unwrap();
+//! assert_eq!(issend.send_mode(), Some(SendMode::Synchronous));
+//! assert_eq!(issend.position(Role::Destination), Some(3));
+//! ```
+
+mod collective;
+mod constants;
+mod function;
+mod parameter;
+mod table;
+#[cfg(test)]
+mod tests;
+mod unmeasured;
+
+pub use collective::{CollectiveShape, Flow, TracedShape};
+pub use constants::{BASIC_TYPES, OPERATIONS, is_mpi_name};
+pub use function::{Buffer, Kind, MpiFunction, SendMode};
+pub use parameter::{ParamType, Parameter, Role};
+pub use table::{function, functions};
+pub use unmeasured::unmeasured_kind;
