@@ -3,13 +3,13 @@
 use anyhow::Result;
 use vali_eval::{Finding, FindingKind, findings};
 
-use super::driver::Case;
-use super::infer::Role;
+use super::oracle::stress;
 use super::oracle::{self, RecordedCase};
 use super::plan::{Plan, Purpose};
+use super::run::case::Case;
 use super::run::case_runner::{CaseResult, CaseRunner};
-use super::search::{Found, neighbours};
-use super::stress;
+use super::run::case_space::neighbours;
+use super::search::Found;
 use vali_analyze::{PatternMatch, Severity};
 
 /// How many of a function's cases run under ThreadSanitizer.
@@ -20,20 +20,18 @@ const MAX_NEAR: usize = 40;
 /// A finding, and the test that fails while it is there.
 pub struct Bug {
     pub finding: Finding,
-    pub sketch: RecordedCase,
+    pub recorded: RecordedCase,
 }
 
 fn has_peers(plan: &Plan) -> bool {
-    plan.knobs.iter().any(|knob| knob.purpose == Purpose::Peer)
+    plan.inputs.iter().any(|input| input.purpose == Purpose::Peer)
 }
 
 /// Whether every rank may call it, rather than it being one side of an exchange.
 fn is_whole_exchange(plan: &Plan) -> bool {
     let calls = Vec::from_iter(plan.usage.calls.iter().filter_map(|name| vali_model::mpi::function(name)));
     let (sends, receives) = (calls.iter().any(|own| own.sends()), calls.iter().any(|own| own.receives()));
-    let is_told_rank =
-        plan.setup.iter().chain([&plan.call]).any(|line| super::emit::code::mentions(line, "rank"));
-    sends == receives && (plan.usage.asks_rank || is_told_rank || has_peers(plan))
+    sends == receives && (plan.usage.asks_rank || plan.is_given_rank || has_peers(plan))
 }
 
 fn is_bug(
@@ -41,24 +39,23 @@ fn is_bug(
     found: &Found,
     tried: &CaseResult,
     finding: &Finding,
-    areas: &[PatternMatch],
+    pattern_matches: &[PatternMatch],
 ) -> bool {
     let (plan, case) = (&runner.plans[tried.case.plan], &tried.case);
-    let is_named = areas.iter().any(|area| {
-        area.severity == Severity::High && finding.sites.iter().any(|site| site.line == area.line)
+    let is_named = pattern_matches.iter().any(|pattern_match| {
+        pattern_match.severity == Severity::High
+            && finding.sites.iter().any(|site| site.line == pattern_match.line)
     });
     // A value that differs between ranks may break a promise that all callers keep.
-    let is_shared = |(knob, choice): (&super::plan::InputParameter, &usize)| {
-        *choice == 0
-            || knob.purpose == Purpose::Peer
-            || !super::emit::code::mentions(&knob.choices[*choice], "rank")
+    let is_shared = |(input, choice): (&super::plan::InputParameter, &usize)| {
+        *choice == 0 || input.purpose == Purpose::Peer || !input.differs_by_rank(*choice)
     };
-    let is_plain = plan.knobs.iter().zip(&case.setting).all(is_shared);
+    let is_plain = plan.inputs.iter().zip(&case.choices).all(is_shared);
     let is_first_peer = plan
-        .knobs
+        .inputs
         .iter()
-        .zip(&case.setting)
-        .all(|(knob, choice)| knob.purpose != Purpose::Peer || *choice == 0);
+        .zip(&case.choices)
+        .all(|(input, choice)| input.purpose != Purpose::Peer || *choice == 0);
     let reaches = |own: &&CaseResult| {
         let at_fault = |target: &&super::run::coverage_goals::Target| {
             target.criterion == "lines" && finding.sites.iter().any(|site| site.line == target.line)
@@ -71,9 +68,9 @@ fn is_bug(
     let never_works = !found.valid().any(|own| reaches(&own));
     let works_in_another_order =
         found.valid().any(|own| Case { order: case.order.clone(), ..own.case.clone() } == *case);
-    let is_typical = case.setting.iter().all(|choice| *choice == 0);
+    let is_typical = case.choices.iter().all(|choice| *choice == 0);
     // A list of peers that vali made up may be no topology at all, so the analyzer must agree.
-    let has_topology = plan.knobs.iter().any(|knob| knob.purpose == Purpose::Peer && knob.name.contains('['));
+    let has_topology = plan.inputs.iter().any(|input| input.purpose == Purpose::Peer && input.is_element);
     match finding.kind {
         _ if finding.sites.is_empty() || has_topology && !is_named => false,
         _ if works_in_another_order && !case.order.is_empty() => finding.kind != FindingKind::Timeout,
@@ -96,9 +93,10 @@ fn is_bug(
 
 /// Runs the cases that differ from a failing one in a peer or in what decides a condition.
 fn look_around(runner: &mut CaseRunner, found: &mut Found, case: &Case) -> Result<()> {
-    let knobs = runner.plans[case.plan].knobs.clone();
-    let steers = |knob: usize| knobs[knob].purpose == Purpose::Peer || !knobs[knob].decides.is_empty();
-    let near = neighbours(runner, case).into_iter().filter(|(knob, _)| knob.is_none_or(steers));
+    let inputs = runner.plans[case.plan].inputs.clone();
+    let steers =
+        |input: usize| inputs[input].purpose == Purpose::Peer || !inputs[input].decided_lines.is_empty();
+    let near = neighbours(runner, case).into_iter().filter(|(input, _)| input.is_none_or(steers));
     for (_, other) in near.take(MAX_NEAR) {
         if found.tried.iter().all(|own| Case { order: String::new(), ..own.case.clone() } != other) {
             found.tried.push(runner.measure(&other)?);
@@ -108,7 +106,11 @@ fn look_around(runner: &mut CaseRunner, found: &mut Found, case: &Case) -> Resul
 }
 
 /// One bug of each kind among the runs that failed.
-pub fn in_messages(runner: &mut CaseRunner, found: &mut Found, areas: &[PatternMatch]) -> Result<Vec<Bug>> {
+pub fn in_messages(
+    runner: &mut CaseRunner,
+    found: &mut Found,
+    pattern_matches: &[PatternMatch],
+) -> Result<Vec<Bug>> {
     let mut bugs = Vec::<Bug>::new();
     for tried in found.tried.clone() {
         let Some(finding) =
@@ -117,11 +119,11 @@ pub fn in_messages(runner: &mut CaseRunner, found: &mut Found, areas: &[PatternM
             continue;
         };
         // A search that was cut short may have missed the inputs that work.
-        if is_bug(runner, found, &tried, finding, areas) {
+        if is_bug(runner, found, &tried, finding, pattern_matches) {
             look_around(runner, found, &tried.case)?;
             bugs.extend(
-                is_bug(runner, found, &tried, finding, areas)
-                    .then(|| Bug { finding: finding.clone(), sketch: RecordedCase::unrecorded(&tried) }),
+                is_bug(runner, found, &tried, finding, pattern_matches)
+                    .then(|| Bug { finding: finding.clone(), recorded: RecordedCase::unrecorded(&tried) }),
             );
         }
     }
@@ -144,8 +146,8 @@ pub fn in_arrivals(runner: &mut CaseRunner, tried: &CaseResult) -> Result<Option
         .into_iter()
         .find(|(index, own)| *own == rank && is_steady(index));
     let Some((index, _)) = differs else { return Ok(None) };
-    let says = |sketch: &RecordedCase| {
-        let value = sketch.expected.values[&index][rank]
+    let says = |recorded: &RecordedCase| {
+        let value = recorded.expected.values[&index][rank]
             .as_ref()
             .map(super::emit::assertions::brief)
             .unwrap_or_default();
@@ -157,18 +159,18 @@ pub fn in_arrivals(runner: &mut CaseRunner, tried: &CaseResult) -> Result<Option
         &difference,
         [&says(&one), &says(&two)],
     );
-    let mut sketch =
+    let mut recorded =
         RecordedCase { orders: vec![tried.case.order.clone(), other.case.order], rounds: 2, ..one };
-    sketch.expected.sent = None;
-    sketch.expected.values.retain(|own, _| *own == index);
-    sketch
+    recorded.expected.sent = None;
+    recorded.expected.values.retain(|own, _| *own == index);
+    recorded
         .expected
         .values
         .values_mut()
         .flat_map(|values| values.iter_mut().enumerate())
         .filter(|(own, _)| *own != rank)
         .for_each(|(_, value)| *value = None);
-    Ok(Some(Bug { finding, sketch }))
+    Ok(Some(Bug { finding, recorded }))
 }
 
 pub enum Races {
@@ -189,14 +191,10 @@ pub fn in_threads(runner: &mut CaseRunner, cases: &mut Vec<CaseResult>) -> Resul
             return Ok(Races::Unknown);
         };
         let Some(finding) = races.into_iter().next() else { continue };
-        let usage = &runner.plans[tried.case.plan].usage;
-        let is_index = |(path, fact): (&String, &super::infer::Fact)| {
-            path.contains("[]") && [Role::Index, Role::Start].iter().any(|role| fact.roles.contains(role))
-        };
-        if position > 0 && usage.facts.iter().any(is_index) {
+        if position > 0 && runner.plans[tried.case.plan].has_index_array() {
             tried.fault = Some("has a data race".into());
-        } else if let Some(sketch) = stress::sketch(runner, tried, true)? {
-            return Ok(Races::Found(Bug { finding, sketch }.into()));
+        } else if let Some(recorded) = stress::record(runner, tried, true)? {
+            return Ok(Races::Found(Bug { finding, recorded }.into()));
         }
     }
     cases.retain(|tried| tried.fault.is_none());

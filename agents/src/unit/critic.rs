@@ -8,15 +8,17 @@ use vali_eval::Ending;
 use vali_exec::{Store, Trial};
 
 use super::build::compiler::Variant;
+use super::build::file_under_test::FileUnderTest;
 use super::build::harness::Main;
-use super::critique::{Code, Critique, Review};
 use super::emit::code::{self, Test, Writer};
-use super::file_context::FileUnderTest;
+use super::emit::critique::{Critique, CritiqueCode};
+use super::emit::recipe::Oracle;
+use super::emit::review::Review;
 use super::oracle;
-use super::recipe::Oracle;
-use super::run::case_runner;
+use super::request::{MAX_ROUNDS, Request};
 use super::run::coverage_goals::{CoverageGoals, Models, Target};
 use super::run::jobs::{Job, Jobs};
+use super::run::options::RunOptions;
 
 pub const FILE: &str = "candidate_test.cpp";
 /// A bug's test is expected to hang, so it is not given long.
@@ -52,24 +54,27 @@ pub fn failure(trial: &Trial) -> String {
 
 /// A test that hits the confinement is never delivered, since CTest would run it without one.
 fn confinement_critique(trial: &Trial) -> Option<Critique> {
-    trial.violation.as_ref().map(|violation| Critique::new(Code::ErrForbidden, format!("it {violation}")))
+    trial
+        .violation
+        .as_ref()
+        .map(|violation| Critique::new(CritiqueCode::ErrForbidden, format!("it {violation}")))
 }
 
 /// A file of tests.
-struct Sheet {
+struct TestFile {
     path: PathBuf,
     text: String,
     starts: Vec<usize>,
 }
 
-impl Sheet {
-    fn new(tested_file: &FileUnderTest, tests: &[&Test]) -> Result<Sheet> {
-        let (text, starts) = code::file(tested_file.preamble, tests);
-        Ok(Sheet { path: tested_file.build_cache.file(FILE, text.as_bytes())?, text, starts })
+impl TestFile {
+    fn new(tested_file: &FileUnderTest, tests: &[&Test]) -> Result<TestFile> {
+        let (text, starts) = code::file_text(tested_file.preamble, tests);
+        Ok(TestFile { path: tested_file.write_source(FILE, &text)?, text, starts })
     }
 
     /// With the lines of the test at `position` that `messages` name, and without the scratch folder's name.
-    fn critique(&self, code: Code, position: usize, messages: &str) -> Critique {
+    fn critique(&self, code: CritiqueCode, position: usize, messages: &str) -> Critique {
         let own = self.starts[position]..self.starts.get(position + 1).copied().unwrap_or(usize::MAX);
         let number = |rest: &str| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
         let numbers =
@@ -89,13 +94,13 @@ impl Sheet {
 /// The jobs that try a test without probes, each with other contents in fresh memory.
 fn repeats(test: &Test) -> impl Iterator<Item = Job<'static>> {
     let timeout = test.finding.as_ref().filter(|_| test.recipe.conditions.rounds.is_none()).map(|_| HANG);
-    test.ranks().into_iter().flat_map(move |ranks| {
+    test.rank_counts().into_iter().flat_map(move |ranks| {
         [0].into_iter().chain(oracle::FILLERS).map(move |filler| Job { filler, timeout, ..job(test, ranks) })
     })
 }
 
 /// Runs those jobs.
-fn repeat(sheet: &Sheet, position: usize, test: &Test, jobs: &Jobs) -> Result<Option<Critique>> {
+fn repeat(test_file: &TestFile, position: usize, test: &Test, jobs: &Jobs) -> Result<Option<Critique>> {
     for job in repeats(test) {
         let (is_first, trial) = (job.filler == 0, jobs.run(job)?);
         if let Some(critique) = confinement_critique(&trial) {
@@ -105,8 +110,8 @@ fn repeat(sheet: &Sheet, position: usize, test: &Test, jobs: &Jobs) -> Result<Op
             (true, _) => {}
             (false, Some(_)) => return Ok(None),
             (false, None) => {
-                return Ok(Some(sheet.critique(
-                    if is_first { Code::ErrFails } else { Code::ErrUnstable },
+                return Ok(Some(test_file.critique(
+                    if is_first { CritiqueCode::ErrFails } else { CritiqueCode::ErrUnstable },
                     position,
                     &failure(&trial),
                 )));
@@ -115,7 +120,7 @@ fn repeat(sheet: &Sheet, position: usize, test: &Test, jobs: &Jobs) -> Result<Op
     }
     Ok(test.finding.as_ref().map(|_| {
         Critique::new(
-            Code::WarnBugNotShown,
+            CritiqueCode::WarnBugNotShown,
             "it passed three times, so only `vali test` is sure to show the bug",
         )
     }))
@@ -131,7 +136,7 @@ fn measure(
 ) -> Result<Option<Critique>> {
     test.hits.clear();
     let name = test.recipe.test_id.clone();
-    for ranks in test.ranks() {
+    for ranks in test.rank_counts() {
         let trial = jobs.run(Job { record: store.map(|store| (store, &*name)), ..job(test, ranks) })?;
         if let Some(critique) = confinement_critique(&trial) {
             return Ok(Some(critique));
@@ -148,14 +153,14 @@ fn measure(
             }
         } else if let Some(finding) = measurement.findings.first() {
             return Ok(Some(Critique::new(
-                Code::ErrFinding,
+                CritiqueCode::ErrFinding,
                 format!("{}: {}", finding.kind, finding.message),
             )));
         } else if !has_passed(&trial) {
-            return Ok(Some(Critique::new(Code::ErrUnstable, failure(&trial))));
+            return Ok(Some(Critique::new(CritiqueCode::ErrUnstable, failure(&trial))));
         } else if trial.run.ranks_reported() < ranks {
             return Ok(Some(Critique::new(
-                Code::ErrRecipeRanks,
+                CritiqueCode::ErrRecipeRanks,
                 format!("it ran on {} ranks, not {ranks}", trial.run.ranks_reported()),
             )));
         }
@@ -166,35 +171,37 @@ fn measure(
     let is_team = |own: &&Target| own.criterion == "all-omp-constructs";
     let has_no_team =
         missed.iter().any(is_team) && !targets.iter().filter(is_team).any(|own| test.hits.contains(&own.id));
-    let code = if has_no_team { Code::ErrRecipeThreads } else { Code::ErrTargetMissed };
+    let code = if has_no_team { CritiqueCode::ErrRecipeThreads } else { CritiqueCode::ErrTargetMissed };
     Ok(missed.first().filter(|_| test.finding.is_none()).map(|first| Critique::new(code, first.lack.clone())))
 }
 
 /// What is wrong with each test, if anything. Those that pass are recorded in `store`.
 pub fn examine(
     tested_file: &FileUnderTest,
+    options: RunOptions,
     tests: &mut [&mut Test],
     store: Option<&Store>,
 ) -> Result<Vec<Option<Critique>>> {
     let mut critiques = vec![None; tests.len()];
-    let (sheet, program, left) = loop {
+    let (test_file, program, left) = loop {
         let left = Vec::from_iter((0..tests.len()).filter(|index| critiques[*index].is_none()));
         if left.is_empty() {
             return Ok(critiques);
         }
-        let sheet = Sheet::new(tested_file, &Vec::from_iter(left.iter().map(|index| &*tests[*index])))?;
-        let refusal = match tested_file.build(&sheet.path, Main::Tests, Variant::Plain)? {
-            Ok(program) => break (sheet, program, left),
-            Err(refusal) => refusal,
+        let test_file =
+            TestFile::new(tested_file, &Vec::from_iter(left.iter().map(|index| &*tests[*index])))?;
+        let error = match tested_file.build(&test_file.path, Main::Tests, Variant::Plain)? {
+            Ok(program) => break (test_file, program, left),
+            Err(error) => error,
         };
         let is_cause = |line: &&str| {
             ["error", "required from here", "requested here", "in expansion of", "undefined"]
                 .iter()
                 .any(|mark| line.contains(mark))
         };
-        let messages = Vec::from_iter(refusal.messages.lines().filter(is_cause)).join("\n");
+        let messages = Vec::from_iter(error.messages.lines().filter(is_cause)).join("\n");
         let all = Vec::from_iter(
-            (0..left.len()).map(|position| sheet.critique(Code::ErrCompile, position, &messages)),
+            (0..left.len()).map(|position| test_file.critique(CritiqueCode::ErrCompile, position, &messages)),
         );
         let is_placed = all.iter().any(|own| !own.lines.is_empty());
         left.iter()
@@ -202,10 +209,10 @@ pub fn examine(
             .filter(|(_, own)| !is_placed || !own.lines.is_empty())
             .for_each(|(index, own)| critiques[*index] = Some(own));
     };
-    let plain = tested_file.jobs(&program)?;
+    let plain = options.jobs(&program)?;
     for (position, index) in left.iter().enumerate() {
         plain.expect(|| left[position..].iter().flat_map(|index| repeats(tests[*index])));
-        critiques[*index] = repeat(&sheet, position, tests[*index], &plain)?;
+        critiques[*index] = repeat(&test_file, position, tests[*index], &plain)?;
     }
     let left = Vec::from_iter(
         left.into_iter().filter(|index| critiques[*index].is_none() || tests[*index].finding.is_some()),
@@ -215,21 +222,20 @@ pub fn examine(
     }
     // The search has checked its own cases' use of memory.
     let jobs = match store {
-        None => case_runner::measured(tested_file, &sheet.path, Main::Tests)?,
-        Some(_) => tested_file.jobs(
+        None => options.measured(tested_file, &test_file.path, Main::Tests)?,
+        Some(_) => options.jobs(
             &tested_file
-                .build(&sheet.path, Main::Tests, Variant::Measured)?
-                .map_err(|refusal| anyhow!("vali-cc can't build the tests: {}", refusal.first()))?,
+                .build(&test_file.path, Main::Tests, Variant::Measured)?
+                .map_err(|error| anyhow!("vali-cc can't build the tests: {}", error.summary()))?,
         )?,
     };
     let models = Models::of(&jobs.executable)?;
-    let goals = CoverageGoals::new(&models, &tested_file.request.aim, tested_file.request.suppressions)?
-        .with_waivers()?;
+    let goals = options.goals(&models)?;
     let mut targets = std::collections::HashMap::new();
     for (position, &index) in left.iter().enumerate() {
         let coming = left[position..].iter().map(|index| &*tests[*index]);
-        jobs.expect(|| coming.flat_map(|test| test.ranks().into_iter().map(|ranks| job(test, ranks))));
-        let (first, last) = tests[index].lines;
+        jobs.expect(|| coming.flat_map(|test| test.rank_counts().into_iter().map(|ranks| job(test, ranks))));
+        let (first, last) = tests[index].function_lines;
         let own = targets.entry(first).or_insert_with(|| goals.targets(tested_file.file(), &(first..=last)));
         critiques[index] = measure(tests[index], &jobs, &goals, own, store)?.or(critiques[index].take());
     }
@@ -239,7 +245,7 @@ pub fn examine(
 /// Changes a test in answer to a critique, and says how.
 fn revise(test: &mut Test, critique: &Critique) -> Option<String> {
     let (before, recipe) = (test.checks.len(), &mut test.recipe);
-    if matches!(critique.code, Code::ErrTargetMissed | Code::ErrRecipeThreads) {
+    if matches!(critique.code, CritiqueCode::ErrTargetMissed | CritiqueCode::ErrRecipeThreads) {
         recipe.targets.retain(|aimed| test.hits.contains(&aimed.id));
         return Some("it now aims only at what it reaches".into());
     }
@@ -248,7 +254,7 @@ fn revise(test: &mut Test, critique: &Critique) -> Option<String> {
         .iter()
         .any(|count| *count > 1);
     let is_first_failure = test.history.iter().all(|own| own.revision.is_none());
-    if critique.code != Code::ErrCompile
+    if critique.code != CritiqueCode::ErrCompile
         && is_wide
         && conditions.rounds.is_none()
         && test.writer != Writer::Recipe
@@ -269,16 +275,18 @@ fn revise(test: &mut Test, critique: &Critique) -> Option<String> {
 
 /// The tests that pass, within the request's rounds. The others go to `reviews`.
 pub fn converge(
+    request: &Request,
     tested_file: &FileUnderTest,
     tests: Vec<Test>,
     reviews: &mut Vec<Review>,
 ) -> Result<Vec<Test>> {
     let (mut pending, mut kept) = (Vec::from_iter(tests.into_iter().enumerate()), Vec::new());
-    for round in 1..=super::MAX_ROUNDS {
+    for round in 1..=MAX_ROUNDS {
         let critiques = examine(
             tested_file,
+            request.run_options(),
             &mut Vec::from_iter(pending.iter_mut().map(|(_, test)| test)),
-            Some(tested_file.request.store),
+            Some(request.store),
         )?;
         for ((index, mut test), critique) in std::mem::take(&mut pending).into_iter().zip(critiques) {
             let Some(mut critique) = critique else {
@@ -286,16 +294,16 @@ pub fn converge(
                 continue;
             };
             critique.round = test.history.last().map_or(1, |last| last.round + 1);
-            let may_revise = round < tested_file.request.rounds && critique.code != Code::WarnBugNotShown;
+            let may_revise = round < request.rounds && critique.code != CritiqueCode::WarnBugNotShown;
             critique.revision = may_revise.then(|| revise(&mut test, &critique)).flatten();
             let (is_revised, is_delivered) =
-                (critique.revision.is_some(), critique.code == Code::WarnBugNotShown);
+                (critique.revision.is_some(), critique.code == CritiqueCode::WarnBugNotShown);
             let is_only_reaimed = is_revised
-                && matches!(critique.code, Code::ErrTargetMissed | Code::ErrRecipeThreads)
+                && matches!(critique.code, CritiqueCode::ErrTargetMissed | CritiqueCode::ErrRecipeThreads)
                 && (!test.recipe.targets.is_empty() || !test.kills.is_empty());
             let has_lost_aim = is_revised
                 && !is_only_reaimed
-                && matches!(critique.code, Code::ErrTargetMissed | Code::ErrRecipeThreads);
+                && matches!(critique.code, CritiqueCode::ErrTargetMissed | CritiqueCode::ErrRecipeThreads);
             test.history.push(critique);
             if !is_revised || has_lost_aim {
                 reviews.push(Review::of(&test, is_delivered));

@@ -6,16 +6,16 @@ use anyhow::{Result, anyhow};
 use vali_front::Parsed;
 
 use super::build::compiler::{BuildCache, Variant};
+use super::build::file_under_test::{FileUnderTest, FunctionUnderTest};
 use super::build::harness::Main;
+use super::critic;
 use super::emit::code::{self, Test};
 use super::emit::suite::Suite;
-use super::file_context::{FileUnderTest, Function};
-use super::function::{self};
+use super::function;
+use super::request::{Request, is_named};
 use super::summary::{FunctionSummary, Summary};
-use super::{Request, critic, is_named};
-use ::vali_analyze;
 
-fn chosen<'a>(request: &Request, parsed: &'a Parsed) -> Vec<Function<'a>> {
+fn chosen<'a>(request: &Request, parsed: &'a Parsed) -> Vec<FunctionUnderTest<'a>> {
     let wanted = Vec::from_iter(
         request
             .functions
@@ -26,7 +26,7 @@ fn chosen<'a>(request: &Request, parsed: &'a Parsed) -> Vec<Function<'a>> {
         if wanted.is_empty() { name != "main" } else { wanted.iter().any(|own| is_named(name, own)) }
     };
     let function = |definition: &'a vali_front::Definition| {
-        Some(Function { definition, callable: parsed.interface.functions.get(&definition.key)? })
+        Some(FunctionUnderTest { definition, callable: parsed.interface.functions.get(&definition.key)? })
     };
     parsed.functions_in_file().filter(|own| is_wanted(&own.name)).filter_map(function).collect()
 }
@@ -57,19 +57,22 @@ pub fn generate(
         return Ok(());
     }
     (request.progress)("building the harness");
-    let mut tested_file = FileUnderTest::new(request, build_cache, parsed, &functions)?;
-    let areas = vali_analyze::areas(parsed, request.graph);
+    let mut tested_file = FileUnderTest::new(request.sources, build_cache, parsed, &functions)?;
+    let pattern_matches = vali_analyze::areas(parsed, request.patterns);
     let mut outcomes = Vec::new();
     for function in functions {
         let lines = function.lines(parsed);
         let own = Vec::from_iter(
-            areas
+            pattern_matches
                 .iter()
-                .filter(|area| area.function == function.definition.name && lines.contains(&area.line))
+                .filter(|pattern_match| {
+                    pattern_match.function == function.definition.name && lines.contains(&pattern_match.line)
+                })
                 .cloned(),
         );
-        outcomes.push((function, function::generate(&mut tested_file, function, &own)?));
+        outcomes.push((function, function::generate(request, &mut tested_file, function, &own)?));
     }
+    summary.warnings.append(&mut tested_file.warnings);
     let (unrun, unmeasured): (Vec<_>, Vec<_>) = outcomes
         .iter_mut()
         .filter(|(_, own)| own.targets.is_empty())
@@ -77,7 +80,7 @@ pub fn generate(
         .unzip();
     unmeasured
         .into_iter()
-        .zip(tested_file.targets(&unrun)?)
+        .zip(request.run_options().targets(&tested_file, &unrun)?)
         .for_each(|(outcome, targets)| outcome.targets = targets);
 
     (request.progress)("running the finished tests");
@@ -92,26 +95,26 @@ pub fn generate(
         .for_each(|finding| finding.case = Some(case.to_string_lossy().into()));
     let mut reviews =
         Vec::from_iter(outcomes.iter_mut().flat_map(|(_, outcome)| std::mem::take(&mut outcome.reviews)));
-    let tests = critic::converge(&tested_file, tests, &mut reviews)?;
+    let tests = critic::converge(request, &tested_file, tests, &mut reviews)?;
     let tests = Vec::from_iter(&tests);
-    let of = |function: &Function| {
+    let of = |function: &FunctionUnderTest| {
         Vec::from_iter(tests.iter().copied().filter(|test| {
-            test.lines.0 == *function.lines(parsed).start()
+            test.function_lines.0 == *function.lines(parsed).start()
                 && test.recipe.function == function.definition.name
         }))
     };
-    let text = code::file(tested_file.preamble, &tests).0;
+    let text = code::file_text(tested_file.preamble, &tests).0;
     if !tests.is_empty() {
         let whole = tested_file.build(
-            &build_cache.file(critic::FILE, text.as_bytes())?,
+            &build_cache.write_file(critic::FILE, text.as_bytes())?,
             Main::Tests,
             Variant::Plain,
         )?;
-        whole.map_err(|refusal| {
+        whole.map_err(|error| {
             anyhow!(
                 "the tests of {} don't compile together: {}",
                 tested_file.file().display(),
-                refusal.first()
+                error.summary()
             )
         })?;
         let keys = outcomes
@@ -120,18 +123,15 @@ pub fn generate(
             .map(|(function, _)| function.definition.key.clone());
         summary.files.push(suite.deliver(&tested_file, &name, &text, &tests, keys.collect())?);
     }
-    summary.review_files.extend(suite.note_reviews(&name, &reviews)?);
+    summary.review_files.extend(suite.write_reviews(&name, &reviews)?);
     summary.findings.extend(tests.iter().flat_map(|test| test.finding.clone()));
     summary.reviews.extend(reviews);
     for (function, outcome) in outcomes {
-        summary.warnings.extend(
-            outcome
-                .warnings
-                .iter()
-                .filter(|own| !summary.warnings.contains(own))
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
+        for warning in &outcome.warnings {
+            if !summary.warnings.contains(warning) {
+                summary.warnings.push(warning.clone());
+            }
+        }
         summary.functions.push(FunctionSummary::new(parsed, function, outcome, &of(&function)));
     }
     Ok(())

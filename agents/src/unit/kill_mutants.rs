@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::driver::Case;
-use super::oracle::{self, Expected, FILLERS, RecordedCase};
+use super::oracle::{self, Expected, FILLERS, SelectedCase};
+use super::run::case::Case;
 use super::run::case_runner::{CaseRunner, fault};
+use super::run::case_space::{neighbours, wander};
 use super::run::driver_output::{Ending, Reading};
-use super::search::{Found, neighbours, simplify, wander};
+use super::search::{Found, simplify};
 
 /// How many cases are tried on each mutant that survives.
 const POOL: usize = 160;
@@ -20,39 +21,24 @@ const MAX_SUSPECTS: usize = 3;
 /// A mutant that takes this much longer than the original is taken to hang.
 const SHORTEST_WAIT: Duration = Duration::from_millis(500);
 
-/// A sketch, with what it adds.
-pub struct Choice {
-    pub sketch: RecordedCase,
-    /// The ids of the mutants that it is the first to kill.
-    pub kills: BTreeSet<String>,
-    /// One of its assertions has failed on a mutant.
-    pub has_killing_assertion: bool,
-}
-
-impl From<RecordedCase> for Choice {
-    fn from(sketch: RecordedCase) -> Choice {
-        Choice { sketch, kills: BTreeSet::new(), has_killing_assertion: false }
-    }
-}
-
 fn wait(microseconds: u64) -> Option<Duration> {
     Some(SHORTEST_WAIT + Duration::from_micros(20 * microseconds))
 }
 
 /// The tests at `among` in the jobs that they share: each job's positions, calls and time-out.
-fn batches(chosen: &[Choice], among: &[usize]) -> Vec<(Vec<usize>, Vec<Case>, Option<Duration>)> {
+fn batches(chosen: &[SelectedCase], among: &[usize]) -> Vec<(Vec<usize>, Vec<Case>, Option<Duration>)> {
     // A test that ends its process, or repeats its call, has a job to itself.
     let mut groups = BTreeMap::<(usize, u32), Vec<usize>>::new();
     for &index in among {
-        let sketch = &chosen[index].sketch;
-        let is_apart = sketch.rounds > 1 || matches!(sketch.expected.ending, Ending::Exited(_));
-        groups.entry((if is_apart { index + 1 } else { 0 }, sketch.case.ranks)).or_default().push(index);
+        let recorded = &chosen[index].recorded;
+        let is_apart = recorded.rounds > 1 || matches!(recorded.expected.ending, Ending::Exited(_));
+        groups.entry((if is_apart { index + 1 } else { 0 }, recorded.case.ranks)).or_default().push(index);
     }
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|((apart, _), members)| (*apart, members[0]));
     let batch = |(_, members): (_, Vec<usize>)| {
-        let calls = Vec::from_iter(members.iter().flat_map(|index| chosen[*index].sketch.calls()));
-        let time = members.iter().map(|index| chosen[*index].sketch.microseconds).max().unwrap_or(0);
+        let calls = Vec::from_iter(members.iter().flat_map(|index| chosen[*index].recorded.calls()));
+        let time = members.iter().map(|index| chosen[*index].recorded.microseconds).max().unwrap_or(0);
         (members, calls, wait(time))
     };
     groups.into_iter().map(batch).collect()
@@ -61,18 +47,18 @@ fn batches(chosen: &[Choice], among: &[usize]) -> Vec<(Vec<usize>, Vec<Case>, Op
 /// The position of the first of `chosen`, among those at `among`, that kills the mutant.
 fn killer(
     runner: &mut CaseRunner,
-    chosen: &mut [Choice],
+    chosen: &mut [SelectedCase],
     among: &[usize],
     mutant: usize,
 ) -> Result<Option<usize>> {
     for (members, calls, timeout) in batches(chosen, among) {
         let (mut readings, mut first) = (runner.batch(&calls, mutant, timeout, 0)?.into_iter(), None);
         for index in members {
-            let Choice { sketch, has_killing_assertion, .. } = &mut chosen[index];
-            let own = Vec::from_iter(readings.by_ref().take(sketch.calls().len()));
+            let SelectedCase { recorded, has_killing_assertion, .. } = &mut chosen[index];
+            let own = Vec::from_iter(readings.by_ref().take(recorded.calls().len()));
             // An agreement is only broken by results that differ from each other.
-            let mut expected = sketch.expected.clone();
-            if let Some(first) = own.first().filter(|_| sketch.rounds > 1) {
+            let mut expected = recorded.expected.clone();
+            if let Some(first) = own.first().filter(|_| recorded.rounds > 1) {
                 expected.values.iter_mut().for_each(|(index, values)| {
                     values
                         .iter_mut()
@@ -97,12 +83,13 @@ fn killer(
 fn pool(
     runner: &mut CaseRunner,
     found: &Found,
-    chosen: &[Choice],
+    chosen: &[SelectedCase],
+    seed: u64,
 ) -> Result<Vec<Vec<(Case, Expected, u64)>>> {
     let parents = Vec::from_iter(
-        chosen.iter().map(|own| &own.sketch).filter(|own| own.rounds == 1).map(|own| own.case.clone()),
+        chosen.iter().map(|own| &own.recorded).filter(|own| own.rounds == 1).map(|own| own.case.clone()),
     );
-    let mut random = fastrand::Rng::with_seed(runner.tested_file.request.seed);
+    let mut random = fastrand::Rng::with_seed(seed);
     let mut cases = Vec::from_iter(
         parents
             .iter()
@@ -154,7 +141,7 @@ fn find_killing_input(
     runner: &mut CaseRunner,
     pool: &mut [Vec<(Case, Expected, u64)>],
     mutant: usize,
-) -> Result<Option<Choice>> {
+) -> Result<Option<SelectedCase>> {
     let mut suspects = 0;
     let batch = |group: &[(Case, Expected, u64)]| {
         let time = group.iter().map(|own| own.2).max().unwrap_or(0);
@@ -191,9 +178,9 @@ fn find_killing_input(
             };
             if tried.fault.is_none()
                 && is_calm(runner)?
-                && let Some(sketch) = oracle::record(runner, &tried)?
+                && let Some(recorded) = oracle::record(runner, &tried)?
             {
-                let mut own = [Choice::from(oracle::widen(runner, &tried, sketch)?)];
+                let mut own = [SelectedCase::from(oracle::widen(runner, &tried, recorded)?)];
                 // A kill that depends on timing is not worth a test.
                 if killer(runner, &mut own, &[0], mutant)?.is_some()
                     && killer(runner, &mut own, &[0], mutant)?.is_some()
@@ -213,9 +200,10 @@ fn find_killing_input(
 /// Credits each mutant that is not in `killed` to a test. With `found`, it adds tests to kill more.
 pub fn select(
     runner: &mut CaseRunner,
-    chosen: &mut Vec<Choice>,
+    chosen: &mut Vec<SelectedCase>,
     killed: &BTreeSet<String>,
     found: Option<&Found>,
+    seed: u64,
     deadline: Instant,
 ) -> Result<()> {
     let (mutants, mut others) = (runner.mutants.clone(), None);
@@ -234,7 +222,7 @@ pub fn select(
         if let Some(found) = found.filter(|_| index.is_none()) {
             let pool = match &mut others {
                 Some(pool) => pool,
-                None => others.insert(pool(runner, found, chosen)?),
+                None => others.insert(pool(runner, found, chosen, seed)?),
             };
             index = find_killing_input(runner, pool, *number)?
                 .map(|choice| chosen.push(choice))
@@ -247,7 +235,7 @@ pub fn select(
             runner
                 .targets
                 .iter()
-                .filter(|own| chosen[index].sketch.hits.contains(&own.id))
+                .filter(|own| chosen[index].recorded.hits.contains(&own.id))
                 .map(|own| own.line),
         );
         let met = mutants

@@ -7,7 +7,14 @@ use anyhow::{Result, anyhow, bail};
 use serde::Serialize;
 use vali_front::{Definition, Parsed};
 
-use super::{BuildCache, Delivered, Job, Jobs, Main, Rules, Suite, Variant, is_named};
+use super::build::compiler::{BuildCache, Variant};
+use super::build::harness::Main;
+use super::critic::has_passed;
+use super::emit::naming;
+use super::emit::suite::{DeliveredProgram, Suite};
+use super::replay::listed_in;
+use super::request::is_named;
+use super::run::jobs::{Job, Jobs, Rules};
 use vali_mutate::{Mutant, equivalence, mutants};
 
 /// A test that takes this long, and ten times what it took on the original, is taken to hang.
@@ -63,7 +70,7 @@ struct Batch {
 }
 
 struct Bench<'a> {
-    program: &'a Delivered,
+    program: &'a DeliveredProgram,
     jobs: Jobs<'a>,
 }
 
@@ -90,7 +97,7 @@ impl Bench<'_> {
             .rev()
             .find_map(|line| line.strip_prefix("[ RUN      ] "))
             .unwrap_or(&batch.tests[0]);
-        let has_passed = super::has_passed(&trial) && report.contains("[  PASSED  ]");
+        let has_passed = has_passed(&trial) && report.contains("[  PASSED  ]");
         Ok(((!has_passed).then(|| last.into()), trial.elapsed))
     }
 
@@ -140,7 +147,7 @@ impl Bench<'_> {
 fn attack(
     campaign: &Campaign,
     build_cache: &BuildCache,
-    program: &Delivered,
+    program: &DeliveredProgram,
     score: &mut Score,
     first: usize,
 ) -> Result<()> {
@@ -150,18 +157,19 @@ fn attack(
     );
     let mutants = Vec::from_iter(alive.iter().map(|index| score.mutants[*index].mutant.clone()));
     (campaign.progress)(&format!("building {}", program.name));
-    build_cache.check(&link_inputs)?;
+    build_cache.check_harness(&link_inputs)?;
     let built = build_cache.build(
         &link_inputs,
         &std::path::absolute(&path)?,
         Main::Tests,
         Variant::Mutated(&mutants),
     )?;
-    let built = built.map_err(|refusal| anyhow!("{} doesn't build: {}", path.display(), refusal.placed()))?;
+    let built = built
+        .map_err(|error| anyhow!("{} doesn't build: {}", path.display(), error.summary_with_location()))?;
     let bench = Bench { program, jobs: Jobs::new(&built.path, &campaign.suite.folder, campaign.rules)? };
-    let batches = bench.batches(super::listed_in(&path)?, campaign.rules.timeout, &mut score.failing)?;
+    let batches = bench.batches(listed_in(&path)?, campaign.rules.timeout, &mut score.failing)?;
     let killer = |&(number, _): &(usize, usize)| {
-        let own = format!("{}.", super::suite_of(&mutants[number - 1].function));
+        let own = format!("{}.", naming::suite_name(&mutants[number - 1].function));
         let (near, far) = batches.iter().partition::<Vec<_>, _>(|batch| batch.tests[0].starts_with(&own));
         let tried = near.into_iter().chain(far).filter(|_| !built.stillborn.contains(&number));
         tried.map(|batch| Ok(bench.run(batch, number)?.0)).find_map(Result::transpose).transpose()
@@ -180,13 +188,13 @@ fn attack(
 }
 
 pub fn campaign(campaign: &Campaign) -> Result<Score> {
-    let (suite, mut by_subject) = (campaign.suite, BTreeMap::<_, Vec<&Delivered>>::new());
+    let (suite, mut by_subject) = (campaign.suite, BTreeMap::<_, Vec<&DeliveredProgram>>::new());
     suite.present().for_each(|program| {
         by_subject.entry(suite.link_inputs(program).subject.file).or_default().push(program)
     });
     let build_cache = BuildCache::new(Some(&suite.harness()), &campaign.rules.campaign)?;
     vali_front::on_large_stack(|| {
-        let read = |programs: &Vec<&Delivered>| {
+        let read = |programs: &Vec<&DeliveredProgram>| {
             let mut link_inputs = suite.link_inputs(programs[0]);
             link_inputs.subject.options.retain(|option| !option[0].starts_with("-Dmain="));
             anyhow::Ok((link_inputs.compilation(&link_inputs.subject).parse()?, link_inputs))
@@ -234,7 +242,7 @@ pub fn campaign(campaign: &Campaign) -> Result<Score> {
                     part.options.push(vec!["-O2".into()]);
                     let compile = |text: &[u8]| {
                         Ok(build_cache
-                            .object_of(link_inputs, &part, text)?
+                            .object_from_text(link_inputs, &part, text)?
                             .ok()
                             .and_then(|path| std::fs::read(path).ok()))
                     };

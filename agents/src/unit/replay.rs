@@ -33,7 +33,7 @@ pub fn check(
     );
     for program in suite.present() {
         let (link_inputs, path) = (suite.link_inputs(program), suite.file(&program.name));
-        build_cache.check(&link_inputs)?;
+        build_cache.check_harness(&link_inputs)?;
         let is_racing = std::env::var_os("VALI_SANITIZE").is_some_and(|own| own == "thread");
         let built = build_cache.build(
             &link_inputs,
@@ -41,8 +41,9 @@ pub fn check(
             Main::Tests,
             if is_racing { Variant::Tsan } else { Variant::Measured },
         )?;
-        let built =
-            built.map_err(|refusal| anyhow!("{} doesn't build: {}", path.display(), refusal.placed()))?;
+        let built = built.map_err(|error| {
+            anyhow!("{} doesn't build: {}", path.display(), error.summary_with_location())
+        })?;
         let jobs = Jobs::new(&built.path, &suite.folder, rules)?;
         let models = Models::of(&jobs.executable)?;
         let goals = CoverageGoals::new(&models, &aim, &suppressions)?;
@@ -91,5 +92,5 @@ pub fn check(
 
 pub fn listed_in(path: &Path) -> Result<Vec<(String, Vec<u32>)>> {
     let bytes = std::fs::read(path).map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
-    Ok(super::emit::code::listed(&String::from_utf8_lossy(&bytes)))
+    Ok(super::emit::code::listed_tests(&String::from_utf8_lossy(&bytes)))
 }

@@ -5,14 +5,14 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::driver::Case;
-use super::plan::{Plan, Purpose};
+use super::plan::Purpose;
+use super::run::case::Case;
 use super::run::case_runner::{CaseResult, CaseRunner, order_of};
+use super::run::case_space::{first_case, neighbours, wander};
 use super::run::coverage_goals::{CORE, Hits};
 
 /// How many runs in a row may gain nothing: while lines or branches are left, and after that.
 const PATIENCE: [usize; 2] = [70, 14];
-const THREADS: [u32; 2] = [2, 4];
 
 #[derive(Default)]
 pub struct Found {
@@ -27,76 +27,6 @@ impl Found {
     pub fn valid(&self) -> impl Iterator<Item = &CaseResult> {
         self.tried.iter().filter(|own| own.fault.is_none())
     }
-}
-
-/// The rank counts to try for a plan, best first.
-pub fn rank_counts(runner: &CaseRunner, plan: &Plan) -> Vec<u32> {
-    let allowed = &runner.tested_file.request.ranks;
-    if !plan.has_mpi() || runner.tested_file.link_inputs.thread_level.is_none() {
-        return vec![0];
-    }
-    let mut counts = Vec::from_iter([2, 3, 1, 4].into_iter().filter(|count| allowed.contains(count)));
-    for count in [*allowed.start(), allowed.start() + 1, *allowed.end()] {
-        counts.extend(Some(count).filter(|count| allowed.contains(count) && !counts.contains(count)));
-    }
-    counts
-}
-
-pub fn thread_counts(runner: &CaseRunner, plan: &Plan) -> Vec<u32> {
-    match runner.tested_file.request.threads {
-        _ if !plan.usage.has_openmp || !runner.tested_file.link_inputs.has_openmp() => vec![0],
-        Some(threads) => vec![threads],
-        None => THREADS.into(),
-    }
-}
-
-/// A plan with the first value of each knob.
-pub fn first_case(runner: &CaseRunner, plan: usize) -> Case {
-    let own = &runner.plans[plan];
-    Case {
-        plan,
-        setting: vec![0; own.knobs.len()],
-        ranks: rank_counts(runner, own)[0],
-        threads: thread_counts(runner, own)[0],
-        order: String::new(),
-    }
-}
-
-/// The cases that differ from `case` in one respect, each with its knob, the likeliest values first.
-pub fn neighbours(runner: &CaseRunner, case: &Case) -> Vec<(Option<usize>, Case)> {
-    let (plan, case) = (&runner.plans[case.plan], Case { order: String::new(), ..case.clone() });
-    let mut all = Vec::from_iter(
-        rank_counts(runner, plan).into_iter().map(|ranks| (None, Case { ranks, ..case.clone() })),
-    );
-    all.extend(
-        thread_counts(runner, plan).into_iter().map(|threads| (None, Case { threads, ..case.clone() })),
-    );
-    for choice in 0..plan.knobs.iter().map(|knob| knob.searched).max().unwrap_or(0) {
-        for (index, knob) in plan.knobs.iter().enumerate().filter(|(_, knob)| choice < knob.searched) {
-            let mut other = case.with(index, choice);
-            // Peers only make sense together, and their lists agree at each position.
-            for (index, own) in plan.knobs.iter().enumerate() {
-                if knob.purpose == Purpose::Peer
-                    && own.purpose == Purpose::Peer
-                    && own.searched == knob.searched
-                {
-                    other.setting[index] = choice;
-                }
-            }
-            all.push((Some(index), other));
-        }
-    }
-    all.retain(|(_, other)| *other != case);
-    all
-}
-
-/// A few steps away from `case`.
-pub fn wander(runner: &CaseRunner, case: &Case, random: &mut fastrand::Rng) -> Case {
-    let mut case = case.clone();
-    for _ in 0..random.usize(2..=4) {
-        case = random.choice(neighbours(runner, &case)).map_or(case, |(_, other)| other);
-    }
-    case
 }
 
 /// What choosing a case changes.
@@ -138,7 +68,7 @@ impl Search<'_, '_> {
                     .is_some())
             })?;
         }
-        let instance = |case: &Case| &self.runner.plans[case.plan].instance;
+        let instance = |case: &Case| &self.runner.plans[case.plan].template_argument;
         let is_valid = tried.fault.is_none();
         let is_first = !self.found.valid().any(|own| own.case.plan == case.plan);
         let is_new_type = !self.found.valid().any(|own| instance(&own.case) == instance(&case));
@@ -164,14 +94,14 @@ impl Search<'_, '_> {
         }
         // A buffer of unknown length may just be too short.
         let room = self.runner.plans[case.plan]
-            .knobs
+            .inputs
             .iter()
-            .position(|knob| knob.purpose == Purpose::UnknownCapacity);
+            .position(|input| input.purpose == Purpose::UnknownCapacity);
         if let Some(room) = room.filter(|room| {
-            case.setting[*room] < if is_first { 3 } else { 1 }
+            case.choices[*room] < if is_first { 3 } else { 1 }
                 && tried.fault.as_ref().is_some_and(|own| own.contains("overflow"))
         }) {
-            self.untried.queue.push_front(case.with(room, case.setting[room] + 1));
+            self.untried.queue.push_front(case.with_choice(room, case.choices[room] + 1));
         }
         self.untried.seen.extend([case, tried.case.clone()]);
         self.found.tried.push(tried);
@@ -187,15 +117,16 @@ impl Search<'_, '_> {
                 runs += 1;
                 self.next(&mut untried, runs, lines)
             });
-            following.take(self.runner.tested_file.request.rules.campaign.jobs())
+            following.take(self.runner.parallel_jobs())
         });
     }
 
     /// The case to try after so many `runs`. `lines` hold the lines and branches that are left.
     fn next(&self, untried: &mut Untried, runs: usize, lines: &BTreeSet<u32>) -> Option<Case> {
         while let Some(case) = untried.queue.pop_front() {
-            let is_spare =
-                self.runner.plans[case.plan].style.is_roomy && !self.parents.is_empty() && lines.is_empty();
+            let is_spare = self.runner.plans[case.plan].style.has_spare_capacity
+                && !self.parents.is_empty()
+                && lines.is_empty();
             if !untried.seen.contains(&case) && !is_spare {
                 return Some(case);
             }
@@ -214,14 +145,16 @@ impl Search<'_, '_> {
                 .chain(scouts)
                 .chain(firsts.into_iter().filter(|_| self.parents.is_empty())),
         );
-        let is_aimed = |knob: &Option<usize>, case: &Case| {
-            let Some(knob) = knob.map(|knob| &self.runner.plans[case.plan].knobs[knob]) else { return true };
+        let is_aimed = |input: &Option<usize>, case: &Case| {
+            let Some(input) = input.map(|input| &self.runner.plans[case.plan].inputs[input]) else {
+                return true;
+            };
             match lines.is_empty() {
                 true => {
-                    matches!(knob.purpose, Purpose::Length | Purpose::Peer)
-                        || knob.purpose == Purpose::Other && !knob.decides.is_empty()
+                    matches!(input.purpose, Purpose::Length | Purpose::Peer)
+                        || input.purpose == Purpose::Other && !input.decided_lines.is_empty()
                 }
-                false => !knob.decides.is_disjoint(lines),
+                false => !input.decided_lines.is_disjoint(lines),
             }
         };
         // In turn: what decides an open condition, any one change, and several.
@@ -233,7 +166,7 @@ impl Search<'_, '_> {
                 .filter(|(_, case)| !untried.seen.contains(case))
         };
         let aimed = near()
-            .find(|(knob, case)| is_aimed(knob, case))
+            .find(|(input, case)| is_aimed(input, case))
             .filter(|_| turn != 1 && turn != 3 || lines.is_empty());
         let chosen = aimed.or_else(|| near().next().filter(|_| turn != 3)).map(|(_, case)| case);
         let mut far = (0..50).map(|_| {
@@ -244,18 +177,16 @@ impl Search<'_, '_> {
 }
 
 /// Goes on from what `found` holds.
-pub fn search(runner: &mut CaseRunner, found: &mut Found, deadline: Instant) -> Result<()> {
+pub fn search(runner: &mut CaseRunner, found: &mut Found, seed: u64, deadline: Instant) -> Result<()> {
     let mut queue = VecDeque::from_iter((0..runner.plans.len()).map(|plan| first_case(runner, plan)));
     queue.extend(
         neighbours(runner, &first_case(runner, 0))
             .into_iter()
-            .filter(|(knob, _)| knob.is_none())
+            .filter(|(input, _)| input.is_none())
             .map(|(_, case)| case),
     );
-    let (random, parents) = (
-        fastrand::Rng::with_seed(runner.tested_file.request.seed),
-        found.valid().map(|own| own.case.clone()).collect(),
-    );
+    let (random, parents) =
+        (fastrand::Rng::with_seed(seed), found.valid().map(|own| own.case.clone()).collect());
     let mut search = Search {
         untried: Untried { seen: found.tried.iter().map(|own| own.case.clone()).collect(), queue, random },
         runner,
@@ -286,12 +217,12 @@ pub fn search(runner: &mut CaseRunner, found: &mut Found, deadline: Instant) -> 
     }
 }
 
-/// Puts back the first value of each knob that `serves` can do without, since a test should differ from the
+/// Puts back the first value of each input that `serves` can do without, since a test should differ from the
 /// typical one only where it must.
 pub fn simplify(mut case: Case, mut serves: impl FnMut(&Case) -> Result<bool>) -> Result<Case> {
-    let changed = Vec::from_iter((0..case.setting.len()).filter(|knob| case.setting[*knob] > 0));
-    for knob in changed.iter().rev().filter(|_| changed.len() > 1) {
-        let simpler = Case { order: String::new(), ..case.with(*knob, 0) };
+    let changed = Vec::from_iter((0..case.choices.len()).filter(|input| case.choices[*input] > 0));
+    for input in changed.iter().rev().filter(|_| changed.len() > 1) {
+        let simpler = Case { order: String::new(), ..case.with_choice(*input, 0) };
         if serves(&simpler)? {
             case = simpler;
         }

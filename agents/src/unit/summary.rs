@@ -7,11 +7,13 @@ use serde::Serialize;
 use vali_eval::Finding;
 use vali_front::Parsed;
 
-use super::critique::{Critique, Review};
+use super::build::file_under_test::FunctionUnderTest;
+use super::build::skip_reason::SkipReason;
 use super::emit::code::{Test, Writer};
-use super::file_context::Function;
-use super::function::Outcome;
-use super::recipe::Oracle;
+use super::emit::critique::Critique;
+use super::emit::recipe::Oracle;
+use super::emit::review::Review;
+use super::outcome::Outcome;
 use super::run::coverage_goals::{CORE, Hits, Share, Target, shares};
 
 /// The criteria whose elements are a directive or an MPI call being exercised.
@@ -93,7 +95,7 @@ impl TestSummary {
 impl FunctionSummary {
     pub(super) fn new(
         parsed: &Parsed,
-        function: Function,
+        function: FunctionUnderTest,
         outcome: Outcome,
         tests: &[&Test],
     ) -> FunctionSummary {
@@ -114,7 +116,7 @@ impl FunctionSummary {
             line: parsed.source.place(function.definition.offset).1,
             skipped: tests
                 .is_empty()
-                .then(|| outcome.reason.clone().unwrap_or("none of its tests satisfied the critic".into())),
+                .then(|| outcome.skip_reason.as_ref().unwrap_or(&SkipReason::RefusedByCritic).to_string()),
             tests: summaries,
             coverage: shares(targets, &hits),
             uncovered: targets
@@ -129,9 +131,9 @@ impl FunctionSummary {
             mutants_shown: outcome.mutants,
             mutants_killed: tests.iter().map(|test| test.kills.len()).sum(),
             mutants_held_out: outcome.held_out,
-            first_candidates: outcome.attempts.first,
-            first_candidates_compiled: outcome.attempts.compiled,
-            compile_errors: outcome.attempts.errors,
+            first_candidates: outcome.compile_stats.candidates,
+            first_candidates_compiled: outcome.compile_stats.compiled,
+            compile_errors: outcome.compile_stats.errors,
             runs: outcome.runs,
         }
     }

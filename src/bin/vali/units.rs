@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
 use vali_agents::unit::{
-    self, Aim, FunctionSummary, Model, Prompting, Recipes, Request, Rules, Summary, Writing,
+    self, Aim, FunctionSummary, Model, Prompting, Recipes, Request, Rules, Summary, WriterMode,
 };
 use vali_analyze::PatternSet;
 use vali_exec::{Campaign, Store, Suppressions};
@@ -144,9 +144,9 @@ pub fn generate(command: &Generate, files: Vec<PathBuf>) -> Result<u8> {
         let client = command.model.client(&store)?;
         let model = client.as_ref().map(|client| Model {
             client,
-            writing: own
-                .writer
-                .map_or(Writing::Auto, |own| [Writing::Auto, Writing::Body, Writing::Schema][own as usize]),
+            mode: own.writer.map_or(WriterMode::Auto, |own| {
+                [WriterMode::Auto, WriterMode::Body, WriterMode::Schema][own as usize]
+            }),
             prompting: match own.prompt.unwrap_or(PromptChoice::Recipe) {
                 PromptChoice::Recipe => Prompting::Recipe,
                 PromptChoice::Analysis => Prompting::Analysis,
@@ -181,7 +181,7 @@ pub fn generate(command: &Generate, files: Vec<PathBuf>) -> Result<u8> {
                 own.trust_model,
             )?,
             model,
-            graph: &PatternSet::load(&own.patterns)?,
+            patterns: &PatternSet::load(&own.patterns)?,
             store: &store,
             suppressions: &Suppressions::locate()?,
             progress,

@@ -47,8 +47,10 @@ pub struct BuildError {
 
 pub type Built<T> = std::result::Result<T, BuildError>;
 
-pub struct Program {
+pub struct TestProgram {
     pub path: PathBuf,
+    /// An empty folder. Each run of the program works in a copy of it.
+    pub work_folder: PathBuf,
     /// The numbers of the mutants that don't compile.
     pub stillborn: BTreeSet<usize>,
 }
@@ -64,7 +66,7 @@ pub struct BuildCache {
 
 impl BuildError {
     /// The first complaint, without its place.
-    pub fn first(&self) -> String {
+    pub fn summary(&self) -> String {
         let after = |mark: &str| self.messages.lines().find_map(|line| line.find(mark).map(|at| &line[at..]));
         let error = after("undefined ")
             .filter(|_| self.is_link)
@@ -77,11 +79,11 @@ impl BuildError {
     }
 
     /// The first complaint, with its place.
-    pub fn placed(&self) -> String {
+    pub fn summary_with_location(&self) -> String {
         self.messages
             .lines()
             .find(|line| !self.is_link && line.contains("error: "))
-            .map_or_else(|| self.first(), String::from)
+            .map_or_else(|| self.summary(), String::from)
     }
 
     /// The numbers in each file name that starts with `prefix`, as `#line` gives them.
@@ -119,12 +121,12 @@ impl BuildCache {
     }
 
     /// A folder with nothing in it, for tests to run in copies of.
-    pub fn empty(&self) -> PathBuf {
+    fn empty(&self) -> PathBuf {
         self.scratch.path().join("work")
     }
 
     /// The path of a file of this name and text.
-    pub fn file(&self, name: &str, text: &[u8]) -> Result<PathBuf> {
+    pub fn write_file(&self, name: &str, text: &[u8]) -> Result<PathBuf> {
         let path = self.scratch.path().join(format!("{:016x}", xxh3_64(text))).join(name);
         write(&path, text).map(|()| path)
     }
@@ -212,12 +214,17 @@ impl BuildCache {
     }
 
     /// The object of `part` with other preprocessed text.
-    pub fn object_of(&self, link_inputs: &LinkInputs, part: &Part, text: &[u8]) -> Result<Built<PathBuf>> {
+    pub fn object_from_text(
+        &self,
+        link_inputs: &LinkInputs,
+        part: &Part,
+        text: &[u8],
+    ) -> Result<Built<PathBuf>> {
         // Another thread may have the same text, and must not remove it under this one's compiler.
         let turn = self.slot(xxh3_64(text));
         let _turn = turn.lock().unwrap_or_else(PoisonError::into_inner);
         let mut own = Part {
-            file: self.file(if part.is_cxx { "mutated.ii" } else { "mutated.i" }, text)?,
+            file: self.write_file(if part.is_cxx { "mutated.ii" } else { "mutated.i" }, text)?,
             ..part.clone()
         };
         own.options.retain(|option| option[0] != "-include" && option[0] != "-imacros");
@@ -227,7 +234,7 @@ impl BuildCache {
     }
 
     /// The part for a file of tests, or a driver.
-    pub fn own(&self, link_inputs: &LinkInputs, file: &Path) -> Part {
+    pub fn test_part(&self, link_inputs: &LinkInputs, file: &Path) -> Part {
         let mut options = link_inputs.options.clone();
         options.push(vec!["-I".into(), self.harness.to_string_lossy().into()]);
         options.extend(link_inputs.thread_level.iter().map(|level| vec![format!("-DVALI_TEST_MPI={level}")]));
@@ -235,7 +242,7 @@ impl BuildCache {
     }
 
     fn harness(&self, link_inputs: &LinkInputs, name: &str) -> Part {
-        let mut part = self.own(link_inputs, &self.harness.join(name));
+        let mut part = self.test_part(link_inputs, &self.harness.join(name));
         // The user's macros and headers are not for the harness, but GoogleTest may be among the folders.
         let is_kept = |word: &str| {
             ["-DVALI", "-D_GLIBCXX", "-std", "-fopenmp", "-isystem"]
@@ -249,7 +256,7 @@ impl BuildCache {
     }
 
     /// Fails unless GoogleTest can be used.
-    pub fn check(&self, link_inputs: &LinkInputs) -> Result<()> {
+    pub fn check_harness(&self, link_inputs: &LinkInputs) -> Result<()> {
         let parts = Vec::from_iter(
             [Main::Tests.sources()[0]]
                 .into_iter()
@@ -259,13 +266,13 @@ impl BuildCache {
         let objects =
             parts.par_iter().map(|part| self.object(link_inputs, part)).collect::<Result<Vec<_>>>()?;
         match objects.into_iter().find_map(Built::err) {
-            Some(refusal) if refusal.messages.contains("gtest/gtest.h") => {
+            Some(error) if error.messages.contains("gtest/gtest.h") => {
                 bail!("unit tests need GoogleTest; install it (Debian: libgtest-dev)")
             }
-            Some(refusal) => bail!(
+            Some(error) => bail!(
                 "`{}` can't compile the tests' harness: {}",
                 link_inputs.compiler.join(" "),
-                refusal.first()
+                error.summary()
             ),
             None => Ok(()),
         }
@@ -284,14 +291,14 @@ impl BuildCache {
         let mut stillborn = BTreeSet::new();
         loop {
             let text = schemata::insert(&source, mutants, &mut stillborn);
-            let refusal = match self.object_of(link_inputs, holder, &text)? {
+            let error = match self.object_from_text(link_inputs, holder, &text)? {
                 Ok(object) => return Ok(Ok((object, stillborn))),
-                Err(refusal) => refusal,
+                Err(error) => error,
             };
             let before = stillborn.len();
-            stillborn.extend(refusal.marks(schemata::MARK).iter().map(|numbers| numbers[0]));
+            stillborn.extend(error.marks(schemata::MARK).iter().map(|numbers| numbers[0]));
             if stillborn.len() == before {
-                return Ok(Err(refusal));
+                return Ok(Err(error));
             }
         }
     }
@@ -302,8 +309,8 @@ impl BuildCache {
         file: &Path,
         main: Main,
         variant: Variant,
-    ) -> Result<Built<Program>> {
-        let own = self.own(link_inputs, file);
+    ) -> Result<Built<TestProgram>> {
+        let own = self.test_part(link_inputs, file);
         let holder = usize::from(!link_inputs.includes_subject);
         let parts = Vec::from_iter(
             [own.clone()]
@@ -325,7 +332,7 @@ impl BuildCache {
         let objects = parts.par_iter().enumerate().map(compile).collect::<Result<Vec<_>>>()?;
         let objects = match objects.into_iter().collect::<Built<Vec<_>>>() {
             Ok(objects) => objects,
-            Err(refusal) => return Ok(Err(refusal)),
+            Err(error) => return Ok(Err(error)),
         };
         let mut command = self.command(link_inputs, &own, variant)?;
         command.args(objects.iter().map(|(object, _)| object)).args(link_inputs.link_options().concat());
@@ -337,7 +344,11 @@ impl BuildCache {
         // Sanitizers keep tables alive, and with them functions that no test reaches.
         command.args(variant.has_probes().then_some("-Wl,--warn-unresolved-symbols"));
         let stillborn = objects.into_iter().flat_map(|(_, stillborn)| stillborn).collect();
-        Ok(self.make(command, "program")?.map(|path| Program { path, stillborn }))
+        Ok(self.make(command, "program")?.map(|path| TestProgram {
+            path,
+            work_folder: self.empty(),
+            stillborn,
+        }))
     }
 }
 

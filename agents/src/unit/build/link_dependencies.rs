@@ -8,7 +8,7 @@ use object::{Object, ObjectSymbol};
 
 use super::compiler::{BuildCache, BuildError};
 use super::link_inputs::{LinkInputs, Part};
-use crate::unit::emit::code::mentions;
+use crate::unit::cxx::mentions;
 use vali_front::compile_db::Sources;
 
 /// How many files are compiled in search of one symbol.
@@ -21,17 +21,16 @@ struct Symbols {
     has_mpi: bool,
 }
 
-pub struct Closure<'a> {
+pub struct DependencyFinder<'a> {
     sources: &'a Sources,
     others: Vec<PathBuf>,
     texts: HashMap<PathBuf, String>,
 }
 
 /// As GNU's linkers and LLVM's name them.
-fn undefined(refusal: &BuildError) -> BTreeSet<&str> {
+fn undefined(error: &BuildError) -> BTreeSet<&str> {
     let marks = ["undefined reference to ", "undefined symbol: "];
-    let lines =
-        refusal.messages.lines().filter_map(|line| marks.iter().find_map(|mark| line.split_once(mark)));
+    let lines = error.messages.lines().filter_map(|line| marks.iter().find_map(|mark| line.split_once(mark)));
     lines.map(|(_, name)| name.trim_matches(['`', '\'', ' '])).collect()
 }
 
@@ -68,9 +67,9 @@ fn symbols(object: &Path) -> Symbols {
     }
 }
 
-impl<'a> Closure<'a> {
-    pub fn new(sources: &'a Sources, subject: &Path) -> Closure<'a> {
-        Closure { sources, others: sources.others(subject), texts: HashMap::new() }
+impl<'a> DependencyFinder<'a> {
+    pub fn new(sources: &'a Sources, subject: &Path) -> DependencyFinder<'a> {
+        DependencyFinder { sources, others: sources.others(subject), texts: HashMap::new() }
     }
 
     /// The files that name the symbol, first those that do so at the start of a line, as definitions do.
@@ -99,10 +98,10 @@ impl<'a> Closure<'a> {
         &mut self,
         build_cache: &BuildCache,
         link_inputs: &mut LinkInputs,
-        refusal: &BuildError,
+        error: &BuildError,
     ) -> Result<bool> {
         let (before, mut defined) = (link_inputs.parts.len(), HashSet::new());
-        for symbol in undefined(refusal) {
+        for symbol in undefined(error) {
             if defined.contains(symbol) || link_inputs.parts.len() >= MAX_PARTS {
                 continue;
             }
@@ -132,8 +131,8 @@ impl<'a> Closure<'a> {
 }
 
 /// The first symbol that the link lacks, as its source names it.
-pub fn missing(refusal: &BuildError) -> Option<String> {
-    undefined(refusal).first().map(|symbol| words(symbol).join("::"))
+pub fn missing(error: &BuildError) -> Option<String> {
+    undefined(error).first().map(|symbol| words(symbol).join("::"))
 }
 
 #[cfg(test)]

@@ -1,21 +1,9 @@
 //! A call and what is expected of it, as GoogleTest's assertions.
 
+use crate::unit::cxx::quoted;
 use crate::unit::oracle::{Expected, RecordedCase};
 use crate::unit::plan::{Plan, ValueKind};
 use crate::unit::run::driver_output::{Ending, Value};
-
-/// A string literal. Octal escapes end by themselves, unlike hexadecimal ones.
-pub fn quoted(text: &[u8]) -> String {
-    let spelled = |(at, byte): (usize, &u8)| match byte {
-        b'"' | b'\\' => format!("\\{}", *byte as char),
-        b'?' if at > 0 && text[at - 1] == b'?' => "\\?".into(),
-        b'\n' => "\\n".into(),
-        b'\t' => "\\t".into(),
-        b' '..=b'~' => (*byte as char).into(),
-        _ => format!("\\{byte:03o}"),
-    };
-    format!("\"{}\"", String::from_iter(text.iter().enumerate().map(spelled)))
-}
 
 fn literal(number: &str) -> String {
     let is_huge = number.parse::<i64>().map_or(!number.contains(['.', 'e']), |own| own == i64::MIN);
@@ -27,13 +15,13 @@ fn is_listed(value: &Value) -> bool {
 }
 
 /// As an assertion has it: one number, a list of them, a string, or a checksum.
-fn spelled(value: &Value, look: ValueKind, as_checksum: bool) -> String {
+fn spelled(value: &Value, kind: ValueKind, as_checksum: bool) -> String {
     match value {
         Value::Text(text) if text.contains(&0) => format!("std::string({}, {})", quoted(text), text.len()),
         Value::Text(text) => quoted(text),
         Value::Numbers { checksum, .. } if as_checksum => format!("{checksum:?}"),
-        Value::Numbers { listed, .. } if look == ValueKind::Bool => (listed.concat() != "0").to_string(),
-        Value::Numbers { listed, .. } if look != ValueKind::Numbers => literal(&listed.concat()),
+        Value::Numbers { listed, .. } if kind == ValueKind::Bool => (listed.concat() != "0").to_string(),
+        Value::Numbers { listed, .. } if kind != ValueKind::Numbers => literal(&listed.concat()),
         Value::Numbers { listed, .. } => {
             format!("{{{}}}", Vec::from_iter(listed.iter().map(|own| literal(own))).join(", "))
         }
@@ -52,16 +40,16 @@ pub fn brief(value: &Value) -> String {
 }
 
 /// For all ranks, or for one.
-fn assertion(expression: &str, look: ValueKind, values: &[&Value]) -> String {
+fn assertion(expression: &str, kind: ValueKind, values: &[&Value]) -> String {
     let as_checksum = !values.iter().all(|value| is_listed(value));
-    let all = Vec::from_iter(values.iter().map(|value| spelled(value, look, as_checksum)));
+    let all = Vec::from_iter(values.iter().map(|value| spelled(value, kind, as_checksum)));
     let is_uniform = all.iter().all(|own| *own == all[0]);
     let wanted = |ty: &str| {
         if is_uniform { all[0].clone() } else { format!("vali::by_rank{ty}({{{}}})", all.join(", ")) }
     };
     let slack = values.iter().map(|value| value.slack()).fold(0.0, f64::max);
     let slack = format!("1e{}", slack.max(1e-300).log10().ceil());
-    match look {
+    match kind {
         _ if as_checksum => {
             format!("EXPECT_NEAR(vali::checksum({expression}), {}, {slack});", wanted("<double>"))
         }
@@ -81,9 +69,9 @@ fn assertion(expression: &str, look: ValueKind, values: &[&Value]) -> String {
     }
 }
 
-/// The statement of the call, and the assertions after it. `spell` puts the knobs' values in.
-pub fn of(plan: &Plan, sketch: &RecordedCase, spell: &dyn Fn(&str) -> String) -> (String, Vec<String>) {
-    let Expected { ending, values, sent } = &sketch.expected;
+/// The statement of the call, and the assertions after it. `spell` puts the inputs' values in.
+pub fn of(plan: &Plan, recorded: &RecordedCase, spell: &dyn Fn(&str) -> String) -> (String, Vec<String>) {
+    let Expected { ending, values, sent } = &recorded.expected;
     let (call, mut checks) = (spell(&plan.call), Vec::new());
     let guarded = if call.contains('<') && call.contains(',') { format!("({call})") } else { call.clone() };
     match ending {
@@ -99,13 +87,13 @@ pub fn of(plan: &Plan, sketch: &RecordedCase, spell: &dyn Fn(&str) -> String) ->
         _ => {}
     }
     for (index, values) in values {
-        let (expression, look) =
-            (spell(&plan.observations[*index].expression), plan.observations[*index].look);
+        let (expression, kind) =
+            (spell(&plan.observations[*index].expression), plan.observations[*index].kind);
         let one = |values: &[&Value]| {
-            if sketch.rounds > 1 {
+            if recorded.rounds > 1 {
                 format!("ASSERT_AGREES(agreement, {expression});")
             } else {
-                assertion(&expression, look, values)
+                assertion(&expression, kind, values)
             }
         };
         match values.iter().map(Option::as_ref).collect::<Option<Vec<_>>>() {
@@ -124,18 +112,14 @@ pub fn of(plan: &Plan, sketch: &RecordedCase, spell: &dyn Fn(&str) -> String) ->
         };
         checks.push(format!("EXPECT_EQ(vali::{name}(), {wanted});"));
     }
-    let uses_result = checks.iter().chain(&plan.teardown).any(|check| super::code::mentions(check, "result"));
-    (if uses_result { spell(&plan.statement()) } else { call + ";" }, checks)
+    let uses_result =
+        checks.iter().chain(&plan.teardown).any(|check| crate::unit::cxx::mentions(check, "result"));
+    (if uses_result { spell(&plan.call_statement()) } else { call + ";" }, checks)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn any_bytes_stay_one_string() {
-        assert_eq!(quoted(b"a\"); ??/\n\xe91"), r#""a\"); ?\?/\n\3511""#);
-    }
 
     #[test]
     fn integers_that_no_literal_holds_become_long_doubles() {

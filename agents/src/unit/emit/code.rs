@@ -5,21 +5,13 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use vali_eval::Finding;
 
-use super::assertions::quoted;
-use super::preamble::Preamble;
-use crate::unit::critique::Critique;
-use crate::unit::recipe::{Oracle, Recipe};
+use super::critique::Critique;
+use super::recipe::{Oracle, Recipe};
+use crate::unit::build::preamble::Preamble;
+use crate::unit::cxx::{mentions, quoted, words};
 use crate::unit::run::coverage_goals::Hits;
 
 const WIDTH: usize = 110;
-
-pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
-}
-
-pub fn mentions(text: &str, name: &str) -> bool {
-    words(text).any(|word| word == name)
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -39,7 +31,7 @@ pub struct Test {
     pub recipe: Recipe,
     pub writer: Writer,
     /// The first and last of its function.
-    pub lines: (u32, u32),
+    pub function_lines: (u32, u32),
     /// They end with the call. A model's hold its assertions too.
     pub statements: Vec<String>,
     pub checks: Vec<String>,
@@ -85,7 +77,7 @@ pub fn comment(text: &str) -> String {
 
 impl Test {
     /// Its rank counts; 0 alone without MPI.
-    pub fn ranks(&self) -> Vec<u32> {
+    pub fn rank_counts(&self) -> Vec<u32> {
         Some(self.recipe.conditions.num_processes.clone()).filter(|own| !own.is_empty()).unwrap_or(vec![0])
     }
 
@@ -98,7 +90,7 @@ impl Test {
 
     fn heading(&self) -> String {
         let oracles = Vec::from_iter(
-            self.recipe.oracles.iter().filter(|own| **own != Oracle::Finding).map(|own| own.words()),
+            self.recipe.oracles.iter().filter(|own| **own != Oracle::Finding).map(|own| own.description()),
         );
         let finding = self.finding.iter().map(|own| {
             let place = own.sites.first().map(|site| {
@@ -204,7 +196,7 @@ impl Test {
 }
 
 /// The text of a file of tests, and the line at which each starts.
-pub fn file(preamble: Preamble, tests: &[&Test]) -> (String, Vec<usize>) {
+pub fn file_text(preamble: Preamble, tests: &[&Test]) -> (String, Vec<usize>) {
     let texts = Vec::from_iter(tests.iter().map(|test| test.text()));
     let subject = preamble.parsed.compilation.file.file_name().unwrap_or_default().to_string_lossy();
     let mut whole = comment(&format!(
@@ -233,7 +225,7 @@ pub fn file(preamble: Preamble, tests: &[&Test]) -> (String, Vec<usize>) {
 }
 
 /// The name and rank counts of each test in a file's text, as vali_tests.cmake finds them.
-pub fn listed(text: &str) -> Vec<(String, Vec<u32>)> {
+pub fn listed_tests(text: &str) -> Vec<(String, Vec<u32>)> {
     let test = |rest: &str| {
         let (head, rest) = rest.strip_prefix("_F").unwrap_or(rest).strip_prefix('(')?.split_once(')')?;
         let rest = rest.trim_start().strip_prefix('{')?.trim_start();
@@ -263,6 +255,6 @@ mod tests {
     #[test]
     fn tests_are_found_with_their_rank_counts() {
         let text = "\r\nTEST(A, One) {\r\n  ON_RANKS(2, 3);\r\n}\r\n// TEST(A, Off) {\nTEST_F(B,\n Two)\n{ }";
-        assert_eq!(listed(text), [("A.One".into(), vec![2, 3]), ("B.Two".into(), vec![0])]);
+        assert_eq!(listed_tests(text), [("A.One".into(), vec![2, 3]), ("B.Two".into(), vec![0])]);
     }
 }

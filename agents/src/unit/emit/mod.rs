@@ -2,6 +2,9 @@
 
 pub mod assertions;
 pub mod code;
+pub mod critique;
+pub mod emitter;
 pub mod naming;
-pub mod preamble;
+pub mod recipe;
+pub mod review;
 pub mod suite;

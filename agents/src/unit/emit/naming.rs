@@ -14,7 +14,7 @@ pub fn camel_case(text: &str) -> String {
     words.map(|word| word[..1].to_uppercase() + &word[1..]).collect()
 }
 
-pub fn suite(function: &str) -> String {
+pub fn suite_name(function: &str) -> String {
     let mut parts = Vec::from_iter(function.rsplit("::").take(2));
     parts.reverse();
     Some(camel_case(&parts.join(" ")))
@@ -56,9 +56,9 @@ fn in_words(value: &str) -> String {
     }
 }
 
-pub fn name(plan: &Plan, sketch: &RecordedCase) -> String {
-    if sketch.rounds > 1 {
-        return if sketch.orders.len() > 1 {
+pub fn test_name(plan: &Plan, recorded: &RecordedCase) -> String {
+    if recorded.rounds > 1 {
+        return if recorded.orders.len() > 1 {
             "AgreesAcrossArrivalOrders"
         } else {
             "AgreesAcrossThreadCounts"
@@ -66,16 +66,16 @@ pub fn name(plan: &Plan, sketch: &RecordedCase) -> String {
         .into();
     }
     let changed = plan
-        .knobs
+        .inputs
         .iter()
-        .zip(&sketch.case.setting)
-        .filter(|(knob, choice)| **choice > 0 && knob.purpose != Purpose::UnknownCapacity);
-    let told = changed.take(MAX_TOLD).map(|(knob, choice)| {
-        let own = knob.name.trim_end_matches(" or null").rsplit(['.', '>']).next().unwrap_or_default();
-        camel_case(own.split('[').next().unwrap_or_default()) + &in_words(&knob.choices[*choice])
+        .zip(&recorded.case.choices)
+        .filter(|(input, choice)| **choice > 0 && input.purpose != Purpose::UnknownCapacity);
+    let told = changed.take(MAX_TOLD).map(|(input, choice)| {
+        let own = input.name.trim_end_matches(" or null").rsplit(['.', '>']).next().unwrap_or_default();
+        camel_case(own.split('[').next().unwrap_or_default()) + &in_words(&input.candidates[*choice])
     });
     let told = Vec::from_iter(told).join("And");
-    let mut name = match (&sketch.expected.ending, told.is_empty()) {
+    let mut name = match (&recorded.expected.ending, told.is_empty()) {
         (Ending::Threw(_), false) => format!("ThrowsWhen{told}"),
         (Ending::Exited(_), false) => format!("ExitsWhen{told}"),
         (_, false) => format!("When{told}"),
@@ -83,8 +83,10 @@ pub fn name(plan: &Plan, sketch: &RecordedCase) -> String {
         (Ending::Exited(_), true) => "Exits".into(),
         (_, true) => "TypicalInput".into(),
     };
-    name.extend(plan.instance.iter().map(|ty| format!("Of{}", camel_case(ty.trim_start_matches("std::")))));
-    if let [ranks @ (1..)] = sketch.ranks[..] {
+    name.extend(
+        plan.template_argument.iter().map(|ty| format!("Of{}", camel_case(ty.trim_start_matches("std::")))),
+    );
+    if let [ranks @ (1..)] = recorded.ranks[..] {
         let count = COUNTS.get(ranks as usize).map_or(ranks.to_string(), |word| word.to_string());
         name += &format!("On{count}Rank{}", if ranks > 1 { "s" } else { "" });
     }

@@ -8,13 +8,14 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use vali_front::canonical;
 
-use super::code::{Test, Writer, mentions};
+use super::code::{Test, Writer};
+use super::recipe::{self, Recipes};
+use super::review::Review;
 use crate::unit::build::compiler::write;
+use crate::unit::build::file_under_test::FileUnderTest;
 use crate::unit::build::link_inputs::{LinkInputs, stem};
 use crate::unit::build::{cmake, harness};
-use crate::unit::critique::Review;
-use crate::unit::file_context::FileUnderTest;
-use crate::unit::recipe::{self, Recipes};
+use crate::unit::cxx::mentions;
 
 const MANIFEST: &str = "vali-units.json";
 const FORMAT: u32 = 1;
@@ -23,7 +24,7 @@ const SYSTEM: [&str; 5] = ["/usr", "/opt", "/lib", "/lib64", "/nix"];
 
 /// One file of tests.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Program {
+pub struct DeliveredProgram {
     /// The file's, without `.cpp`.
     pub name: String,
     /// The keys of the functions that it tests.
@@ -31,18 +32,19 @@ pub struct Program {
     /// A language model wrote some of its statements.
     pub has_model_code: bool,
     /// Its paths are relative to the folder.
+    #[serde(rename = "assembly")]
     link_inputs: LinkInputs,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
     format: u32,
-    programs: Vec<Program>,
+    programs: Vec<DeliveredProgram>,
 }
 
 pub struct Suite {
     pub(crate) folder: PathBuf,
-    pub(crate) programs: Vec<Program>,
+    pub(crate) programs: Vec<DeliveredProgram>,
 }
 
 fn add(path: &Path, text: &str) -> Result<()> {
@@ -60,7 +62,7 @@ impl Suite {
             let format = serde_json::from_str::<serde_json::Value>(&text)?["format"].clone();
             ensure!(format == FORMAT, "it has format {format}, and this vali reads format {FORMAT}");
             let programs = serde_json::from_str::<Manifest>(&text)?.programs;
-            let is_whole = |own: &Program| {
+            let is_whole = |own: &DeliveredProgram| {
                 let LinkInputs { subject, compiler, options, parts, libraries, includes_subject, .. } =
                     &own.link_inputs;
                 let mut all = parts
@@ -113,7 +115,7 @@ impl Suite {
     }
 
     /// Those whose file the user has not deleted.
-    pub(crate) fn present(&self) -> impl Iterator<Item = &Program> {
+    pub(crate) fn present(&self) -> impl Iterator<Item = &DeliveredProgram> {
         self.programs.iter().filter(|own| self.file(&own.name).is_file())
     }
 
@@ -126,7 +128,7 @@ impl Suite {
     }
 
     /// With absolute paths.
-    pub(crate) fn link_inputs(&self, program: &Program) -> LinkInputs {
+    pub(crate) fn link_inputs(&self, program: &DeliveredProgram) -> LinkInputs {
         let folder = canonical(&self.folder);
         program.link_inputs.relocated(&|path| canonical(&folder.join(path)))
     }
@@ -194,7 +196,7 @@ impl Suite {
         let has_model_code = tests.iter().any(|test| test.writer == Writer::Body);
         self.programs = Suite::open(&self.folder)?.programs;
         self.programs.retain(|own| own.name != name);
-        self.programs.push(Program { name: name.into(), functions, has_model_code, link_inputs });
+        self.programs.push(DeliveredProgram { name: name.into(), functions, has_model_code, link_inputs });
         let manifest =
             serde_json::to_string_pretty(&Manifest { format: FORMAT, programs: self.programs.clone() })?
                 + "\n";
@@ -206,7 +208,7 @@ impl Suite {
     }
 
     /// Gives the path of the review list, if there is one.
-    pub(crate) fn note_reviews(&self, name: &str, reviews: &[Review]) -> Result<Option<PathBuf>> {
+    pub(crate) fn write_reviews(&self, name: &str, reviews: &[Review]) -> Result<Option<PathBuf>> {
         if reviews.is_empty() {
             return Ok(None);
         }

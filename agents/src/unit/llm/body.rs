@@ -6,19 +6,24 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
+use super::aim::{Scale, aim};
+use super::prompt;
 use super::statements::{salvage, statements};
-use super::{Model, Prompting, Scale, Silence, aim, prompt};
 use crate::unit::build::compiler::Variant;
+use crate::unit::build::file_under_test::FileUnderTest;
 use crate::unit::build::harness::Main;
 use crate::unit::critic;
-use crate::unit::critique::{Code, Critique, Review};
 use crate::unit::emit::code::{self, Test, Writer};
-use crate::unit::emit_test::TestEmitter;
-use crate::unit::file_context::FileUnderTest;
-use crate::unit::function::Outcome;
-use crate::unit::recipe::{Note, Oracle};
+use crate::unit::emit::critique::{Critique, CritiqueCode};
+use crate::unit::emit::emitter::TestEmitter;
+use crate::unit::emit::recipe::{Note, Oracle};
+use crate::unit::emit::review::Review;
+use crate::unit::llm_options::{Model, Prompting, Silence};
+use crate::unit::outcome::Outcome;
+use crate::unit::request::{MAX_ROUNDS, Request};
 use crate::unit::run::coverage_goals::Target;
 use crate::unit::run::jobs::Job;
+use crate::unit::run::options::RunOptions;
 use vali_llm::{Question, Role, Section, json_in};
 use vali_mutate::Mutant;
 
@@ -41,6 +46,7 @@ fn question(role: Role, sections: Vec<Section>, properties: serde_json::Value) -
 
 /// The analyzer's recipe, which a model completes with ranks, threads and a scenario.
 fn plan(
+    request: &Request,
     model: &Model,
     tested_file: &FileUnderTest,
     emitter: &TestEmitter,
@@ -48,8 +54,8 @@ fn plan(
     scale: Scale,
     number: usize,
 ) -> Result<Test> {
-    let mut test = emitter.begin(&format!("ByModel{number}"), targets, Writer::Body);
-    let (recipe, request) = (&mut test.recipe, tested_file.request);
+    let mut test = emitter.empty_test(&format!("ByModel{number}"), targets, Writer::Body);
+    let recipe = &mut test.recipe;
     recipe.oracles =
         [Oracle::ModelValues].into_iter().chain((scale.ranks > 0).then_some(Oracle::Termination)).collect();
     recipe.expected_behavior_under_test = "A call that covers the uncovered elements.".into();
@@ -98,20 +104,23 @@ fn plan(
 /// Runs a passing test on the mutants that no kept test kills.
 fn try_mutants(
     tested_file: &FileUnderTest,
+    options: RunOptions,
     test: &mut Test,
     shown: &[Mutant],
     killed: &BTreeSet<&String>,
 ) -> Result<()> {
-    let file =
-        tested_file.build_cache.file(critic::FILE, code::file(tested_file.preamble, &[test]).0.as_bytes())?;
+    let file = tested_file.write_source(critic::FILE, &code::file_text(tested_file.preamble, &[test]).0)?;
     let Ok(program) = tested_file.build(&file, Main::Tests, Variant::Mutated(shown))? else { return Ok(()) };
-    let jobs = tested_file.jobs(&program)?;
+    let jobs = options.jobs(&program)?;
     let is_alive =
         |(number, own): &(usize, &Mutant)| !program.stillborn.contains(number) && !killed.contains(&own.id);
     let alive = Vec::from_iter((1..).zip(shown).filter(is_alive));
     for (turn, &(mutant, own)) in alive.iter().enumerate() {
-        let job =
-            |mutant| Job { mutant, timeout: Some(MUTANT_TIMEOUT), ..critic::job(test, test.ranks()[0]) };
+        let job = |mutant| Job {
+            mutant,
+            timeout: Some(MUTANT_TIMEOUT),
+            ..critic::job(test, test.rank_counts()[0])
+        };
         jobs.expect(|| alive[turn..].iter().map(|(mutant, _)| job(*mutant)));
         let trial = jobs.run(job(mutant))?;
         if !critic::has_passed(&trial) {
@@ -125,27 +134,36 @@ fn try_mutants(
 /// What execution says against a test.
 fn judge(
     tested_file: &FileUnderTest,
+    options: RunOptions,
     emitter: &TestEmitter,
     test: &mut Test,
     shown: &[Mutant],
     outcome: &Outcome,
 ) -> Result<Option<Critique>> {
-    let critique = critic::examine(tested_file, &mut [test], None)?.pop().flatten();
+    let critique = critic::examine(tested_file, options, &mut [test], None)?.pop().flatten();
     let adds = test.hits.iter().any(|id| !emitter.covered.contains(id));
     match critique {
         // Some targets can't be reached by any test, so it is enough to get nearer.
-        Some(own) if matches!(own.code, Code::ErrTargetMissed | Code::ErrRecipeThreads) && adds => {
+        Some(own)
+            if matches!(own.code, CritiqueCode::ErrTargetMissed | CritiqueCode::ErrRecipeThreads) && adds =>
+        {
             test.recipe.targets.retain(|aimed| test.hits.contains(&aimed.id))
         }
         Some(own) => return Ok(Some(own)),
         None => {}
     }
-    try_mutants(tested_file, test, shown, &outcome.tests.iter().flat_map(|own| &own.kills).collect())?;
+    try_mutants(
+        tested_file,
+        options,
+        test,
+        shown,
+        &outcome.tests.iter().flat_map(|own| &own.kills).collect(),
+    )?;
     let has_value =
         !test.kills.is_empty() && test.has_assertion() || adds && test.has_assertion() && shown.is_empty();
     Ok((!has_value).then(|| {
         Critique::new(
-            Code::ErrNoValue,
+            CritiqueCode::ErrNoValue,
             "it passes even when the function is broken; check the function's results",
         )
     }))
@@ -175,7 +193,7 @@ fn review(
     let critique = Critique {
         confidence,
         ..Critique::new(
-            Code::WarnModelReview,
+            CritiqueCode::WarnModelReview,
             String::from_iter(reply["remedy"].as_str().unwrap_or_default().chars().take(400)),
         )
     };
@@ -184,6 +202,7 @@ fn review(
 
 /// Asks for one more test. Returns whether one was kept.
 pub fn write(
+    request: &Request,
     model: &Model,
     tested_file: &FileUnderTest,
     emitter: &mut TestEmitter,
@@ -191,8 +210,8 @@ pub fn write(
     shown: &[Mutant],
     outcome: &mut Outcome,
 ) -> Result<bool> {
-    let (targets, rounds) = (aim(emitter), tested_file.request.rounds);
-    let planned = plan(model, tested_file, emitter, &targets, scale, outcome.tests.len() + 1)?;
+    let (targets, rounds) = (aim(emitter), request.rounds);
+    let planned = plan(request, model, tested_file, emitter, &targets, scale, outcome.tests.len() + 1)?;
     let sections = [
         prompt::about(tested_file, emitter, &targets, model.prompting),
         prompt::task(&planned.recipe, model.prompting),
@@ -202,10 +221,9 @@ pub fn write(
     'rounds: for round in 1..=rounds {
         let sections = Vec::from_iter(sections.iter().cloned().chain(feedback.take()));
         for candidate in 0..model.candidates {
-            let sample = ((outcome.tests.len() as u32 * crate::unit::MAX_ROUNDS + round - 1)
-                * model.candidates
+            let sample = ((outcome.tests.len() as u32 * MAX_ROUNDS + round - 1) * model.candidates
                 + candidate)
-                + tested_file.request.seed as u16 as u32;
+                + request.seed as u16 as u32;
             let question = Question {
                 role: Role::Writer,
                 system: prompt::WRITER.into(),
@@ -224,14 +242,15 @@ pub fn write(
             };
             latest = Test { statements: written.clone().unwrap_or_default(), ..planned.clone() };
             let mut critique = match written {
-                Ok(_) => judge(tested_file, emitter, &mut latest, shown, outcome)?,
+                Ok(_) => judge(tested_file, request.run_options(), emitter, &mut latest, shown, outcome)?,
                 Err(critique) => Some(critique),
             };
             let compiles = critique.as_ref().is_none_or(|own| {
-                ![Code::ErrNoTest, Code::ErrForbidden, Code::ErrCompile].contains(&own.code)
+                ![CritiqueCode::ErrNoTest, CritiqueCode::ErrForbidden, CritiqueCode::ErrCompile]
+                    .contains(&own.code)
             });
-            outcome.attempts.first += usize::from(round == 1);
-            outcome.attempts.compiled += usize::from(round == 1 && compiles);
+            outcome.compile_stats.candidates += usize::from(round == 1);
+            outcome.compile_stats.compiled += usize::from(round == 1 && compiles);
             let error = |own: &Critique| {
                 own.message
                     .lines()
@@ -239,13 +258,13 @@ pub fn write(
                     .map_or(own.message.as_str(), |(_, rest)| rest)
                     .to_owned()
             };
-            outcome.attempts.errors.extend(critique.as_ref().filter(|_| !compiles).map(error));
+            outcome.compile_stats.errors.extend(critique.as_ref().filter(|_| !compiles).map(error));
             if critique.is_none() {
                 passing = Some(latest.clone());
                 critique = if rounds > 1 { review(model, tested_file, emitter, &latest)? } else { None };
             }
             let Some(critique) = critique else { break 'rounds };
-            let is_final = critique.code == Code::WarnModelReview && critique.confidence < SURE;
+            let is_final = critique.code == CritiqueCode::WarnModelReview && critique.confidence < SURE;
             feedback = Some(prompt::feedback(
                 &latest.statements.join("\n"),
                 &format!("{}: {}", critique.code, critique.message),
@@ -261,8 +280,9 @@ pub fn write(
             }
         }
     }
-    let has_doubts =
-        history.last().is_some_and(|last| last.code == Code::WarnModelReview && last.revision.is_none());
+    let has_doubts = history
+        .last()
+        .is_some_and(|last| last.code == CritiqueCode::WarnModelReview && last.revision.is_none());
     let Some(test) = passing else {
         outcome.reviews.extend((!history.is_empty()).then(|| Review::of(&Test { history, ..latest }, false)));
         return Ok(false);

@@ -1,5 +1,6 @@
 //! A language model as the writer: of whole test bodies, or of the inputs to a planned call.
 
+mod aim;
 mod body;
 mod prompt;
 mod schema;
@@ -7,103 +8,23 @@ mod statements;
 
 use anyhow::Result;
 
-use super::emit_test::TestEmitter;
-use super::file_context::{FileUnderTest, Function};
-use super::function::Outcome;
+use super::build::file_under_test::{FileUnderTest, FunctionUnderTest};
+use super::build::skip_reason::SkipReason;
+use super::emit::emitter::TestEmitter;
+use super::llm_options::{Model, WriterMode};
+use super::outcome::Outcome;
+use super::request::Request;
 use super::run::case_runner::CaseRunner;
-use super::run::coverage_goals::{CORE, Target};
-use super::run::jobs::Rules;
+use super::run::case_space::first_case;
+use super::run::coverage_goals::CORE;
 use super::search::Found;
-use super::{Request, search};
+use aim::{MAX_TESTS, Scale};
 use vali_analyze::PatternMatch;
-use vali_llm::{Client, Question, Reply};
 use vali_mutate::Mutant;
-
-/// How many tests a model is asked for, for one function.
-const MAX_TESTS: usize = 4;
-/// How many uncovered elements one test is aimed at.
-const MAX_AIMED: usize = 4;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Writing {
-    /// Bodies, and inputs where no body converges.
-    Auto,
-    Body,
-    Schema,
-}
-
-/// What the writer is told.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Prompting {
-    /// The code, the analysis, and a recipe that a model has completed.
-    Recipe,
-    /// The code and the analysis.
-    Analysis,
-    FullCode,
-    Signature,
-    /// The code, and two examples.
-    FewShot,
-    /// The code, with no word of the harness or of declarations.
-    Alone,
-}
-
-pub struct Model<'a> {
-    pub client: &'a Client,
-    pub writing: Writing,
-    pub prompting: Prompting,
-    pub candidates: u32,
-    /// No search follows it.
-    pub is_alone: bool,
-}
-
-impl Model<'_> {
-    pub(super) fn check(&self, rules: &Rules) -> Result<()> {
-        if self.writing == Writing::Body && !rules.trusts_model { vali_exec::check_jail() } else { Ok(()) }
-    }
-
-    /// The inner error says why there is no whole reply.
-    fn ask(&self, question: &Question) -> Result<Result<String, Silence>> {
-        Ok(match self.client.ask_while(question, &|| vali_exec::interrupted().is_none())? {
-            Reply::Whole(text) => Ok(text),
-            Reply::CutOff(start) => Err(Silence::CutOff(start)),
-            Reply::TooLong => Err(Silence::Final("a prompt was too long for the model")),
-            Reply::OutOfBudget => Err(Silence::Final("the token budget ran out")),
-        })
-    }
-}
-
-enum Silence {
-    CutOff(String),
-    /// Asking again would not help.
-    Final(&'static str),
-}
-
-impl Request<'_> {
-    pub(super) fn searches(&self) -> bool {
-        self.model.as_ref().is_none_or(|model| !model.is_alone)
-    }
-}
-
-/// The ranks and threads that a test has unless its recipe says otherwise; 0 for none.
-#[derive(Clone, Copy)]
-struct Scale {
-    ranks: u32,
-    threads: u32,
-}
-
-/// What to aim the next test at: branches, which bring their lines, then parallel elements.
-fn aim<'a>(emitter: &TestEmitter<'a>) -> Vec<&'a Target> {
-    let mut open = Vec::from_iter(emitter.targets.iter().filter(|own| !emitter.covered.contains(&own.id)));
-    let is_first = emitter.covered.is_empty();
-    open.sort_by_key(|own| (own.criterion == "lines", CORE.contains(&own.criterion) == is_first));
-    let mut lines = std::collections::HashSet::new();
-    open.retain(|own| lines.insert(own.line));
-    open.truncate(MAX_AIMED);
-    open
-}
 
 /// Returns whether any test was kept.
 fn bodies(
+    request: &Request,
     model: &Model,
     tested_file: &FileUnderTest,
     emitter: &mut TestEmitter,
@@ -111,20 +32,22 @@ fn bodies(
     shown: &[Mutant],
     outcome: &mut Outcome,
 ) -> Result<bool> {
-    if model.writing == Writing::Schema {
+    if model.mode == WriterMode::Schema {
         return Ok(false);
     }
-    if let Some(fault) = vali_exec::check_jail().err().filter(|_| !tested_file.request.rules.trusts_model) {
+    if let Some(fault) = vali_exec::check_jail().err().filter(|_| !request.rules.trusts_model) {
         outcome.warnings.push(format!("{fault}; the model only chose inputs"));
         return Ok(false);
     }
-    outcome.attempts = Default::default();
+    outcome.compile_stats = Default::default();
     for number in 1..=MAX_TESTS {
         let has_open_code = emitter
             .targets
             .iter()
             .any(|own| CORE.contains(&own.criterion) && !emitter.covered.contains(&own.id));
-        if number > 1 && !has_open_code || !body::write(model, tested_file, emitter, scale, shown, outcome)? {
+        if number > 1 && !has_open_code
+            || !body::write(request, model, tested_file, emitter, scale, shown, outcome)?
+        {
             return Ok(number > 1);
         }
     }
@@ -133,17 +56,19 @@ fn bodies(
 
 /// Adds the model's tests to `outcome`, and the cases that it has chosen to `found`.
 pub fn write(
+    request: &Request,
+    tested_file: &FileUnderTest,
     runner: &mut CaseRunner,
     emitter: &mut TestEmitter,
     shown: &[Mutant],
     found: &mut Found,
     outcome: &mut Outcome,
 ) -> Result<()> {
-    let tested_file = runner.tested_file;
-    let Some(model) = &tested_file.request.model else { return Ok(()) };
-    (tested_file.request.progress)(&format!("{}: asking the model", emitter.name()));
-    let first = search::first_case(runner, 0);
+    let Some(model) = &request.model else { return Ok(()) };
+    (request.progress)(&format!("{}: asking the model", emitter.function_name()));
+    let first = first_case(runner, 0);
     let has_bodies = bodies(
+        request,
         model,
         tested_file,
         emitter,
@@ -151,39 +76,34 @@ pub fn write(
         shown,
         outcome,
     )?;
-    if !has_bodies && model.writing != Writing::Body {
-        schema::write(model, runner, emitter, found, outcome)?;
+    if !has_bodies && model.mode != WriterMode::Body {
+        schema::write(request, model, tested_file, runner, emitter, found, outcome)?;
     }
     Ok(())
 }
 
 /// For a function whose arguments vali can't make.
 pub fn write_unplanned(
-    tested_file: &mut FileUnderTest,
-    function: Function,
-    areas: &[PatternMatch],
+    request: &Request,
+    tested_file: &FileUnderTest,
+    function: FunctionUnderTest,
+    pattern_matches: &[PatternMatch],
     shown: &[Mutant],
     outcome: &mut Outcome,
 ) -> Result<()> {
-    let request = tested_file.request;
-    let is_callable = outcome
-        .reason
-        .as_ref()
-        .is_some_and(|own| own.starts_with("its parameter") || own.starts_with("no call"));
+    let is_callable = outcome.skip_reason.as_ref().is_some_and(SkipReason::is_about_arguments);
     let Some(model) = request.model.as_ref().filter(|_| is_callable && request.recipes.is_empty()) else {
         return Ok(());
     };
-    let targets = tested_file.targets(&[function])?.pop().unwrap_or_default();
-    let ranks = 2.clamp(*request.ranks.start(), *request.ranks.end())
-        * u32::from(tested_file.link_inputs.thread_level.is_some());
-    let scale = Scale {
-        ranks,
-        threads: request.threads.unwrap_or(2) * u32::from(tested_file.link_inputs.has_openmp()),
-    };
+    let targets = request.run_options().targets(tested_file, &[function])?.pop().unwrap_or_default();
+    let ranks = 2.clamp(*request.ranks.start(), *request.ranks.end()) * u32::from(tested_file.links_mpi());
+    let scale =
+        Scale { ranks, threads: request.threads.unwrap_or(2) * u32::from(tested_file.links_openmp()) };
     bodies(
+        request,
         model,
         tested_file,
-        &mut TestEmitter::new(tested_file, function, areas, &targets),
+        &mut TestEmitter::new(tested_file, function, pattern_matches, &targets),
         scale,
         shown,
         outcome,

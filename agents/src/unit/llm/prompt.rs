@@ -1,9 +1,9 @@
 //! What a model is told about a function.
 
-use super::Prompting;
-use crate::unit::emit_test::TestEmitter;
-use crate::unit::file_context::FileUnderTest;
-use crate::unit::recipe::Recipe;
+use crate::unit::build::file_under_test::FileUnderTest;
+use crate::unit::emit::emitter::TestEmitter;
+use crate::unit::emit::recipe::Recipe;
+use crate::unit::llm_options::Prompting;
 use crate::unit::run::coverage_goals::Target;
 use vali_llm::Section;
 
@@ -52,7 +52,7 @@ fn declarations(tested_file: &FileUnderTest, emitter: &TestEmitter) -> String {
     for _ in 0..3 {
         for (name, record) in &interface.records {
             let (word, head) = (name.rsplit("::").next().unwrap_or(name), format!("struct {name} {{"));
-            if crate::unit::emit::code::mentions(&wanted, word) && !text.contains(&head) {
+            if crate::unit::cxx::mentions(&wanted, word) && !text.contains(&head) {
                 let fields = record.fields.iter().map(|own| own.ty.declare(&own.name));
                 let members = record
                     .members
@@ -83,7 +83,8 @@ pub fn about(
     } else {
         source(tested_file, emitter, is_analysed)
     };
-    let mut sections = vec![Section::required(fenced(&format!("The function `{}`:", emitter.name()), &code))];
+    let mut sections =
+        vec![Section::required(fenced(&format!("The function `{}`:", emitter.function_name()), &code))];
     let types = Some(declarations(tested_file, emitter))
         .filter(|own| !own.is_empty() && prompting != Prompting::Alone);
     sections.extend(types.map(|types| Section::optional(fenced("Its types:", &types))));
@@ -94,13 +95,12 @@ pub fn about(
         );
         let needed = targets.first().and_then(|first| first.conditions.as_ref());
         sections.extend(needed.map(|needed| Section::optional(format!("The first needs that {needed}."))));
-        let risks = String::from_iter(
-            emitter
-                .areas
-                .iter()
-                .take(2)
-                .map(|area| format!("\n- line {}: {} {}", area.line, area.description, area.strategy)),
-        );
+        let risks = String::from_iter(emitter.pattern_matches.iter().take(2).map(|pattern_match| {
+            format!(
+                "\n- line {}: {} {}",
+                pattern_match.line, pattern_match.description, pattern_match.strategy
+            )
+        }));
         sections.extend((!risks.is_empty()).then(|| Section::optional(format!("Risks:{risks}"))));
     }
     sections

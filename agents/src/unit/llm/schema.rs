@@ -3,58 +3,64 @@
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 
-use super::{MAX_TESTS, Model, Silence, aim, prompt};
-use crate::unit::critique::{Code, Critique, Review};
+use super::aim::{MAX_TESTS, aim};
+use super::prompt;
+use crate::unit::build::file_under_test::FileUnderTest;
 use crate::unit::emit::code::{Test, Writer};
-use crate::unit::emit_test::TestEmitter;
-use crate::unit::function::Outcome;
+use crate::unit::emit::critique::{Critique, CritiqueCode};
+use crate::unit::emit::emitter::TestEmitter;
+use crate::unit::emit::recipe::Conditions;
+use crate::unit::emit::review::Review;
+use crate::unit::llm_options::{Model, Silence};
+use crate::unit::outcome::Outcome;
 use crate::unit::plan::{InputParameter, Plan, Purpose};
-use crate::unit::recipe::Conditions;
+use crate::unit::request::Request;
 use crate::unit::run::case_runner::CaseRunner;
+use crate::unit::run::case_space::rank_counts;
 use crate::unit::run::coverage_goals::CORE;
-use crate::unit::search::{Found, rank_counts};
+use crate::unit::search::Found;
 use vali_llm::{Question, Role, Section, json_in};
 
 const MAX_INPUTS: usize = 12;
 const MAX_LENGTH: i64 = 1_000;
 const MAX_NUMBER: i64 = 1_000_000;
 
-/// The largest magnitude of a knob that takes any number, and whether it must be whole.
-fn range(knob: &InputParameter) -> Option<(i64, bool)> {
-    let is_real = ["double", "float"].iter().any(|name| knob.ty.ends_with(name));
-    let is_whole = ["int", "long", "short"].iter().any(|name| knob.ty.ends_with(name));
-    let is_free = matches!(knob.purpose, Purpose::Length | Purpose::Other)
-        && !knob.name.contains('[')
-        && knob.choices.iter().any(|own| own.parse::<f64>().is_ok());
+/// The largest magnitude of a input that takes any number, and whether it must be whole.
+fn range(input: &InputParameter) -> Option<(i64, bool)> {
+    let is_real = ["double", "float"].iter().any(|name| input.ty.ends_with(name));
+    let is_whole = ["int", "long", "short"].iter().any(|name| input.ty.ends_with(name));
+    let is_free = matches!(input.purpose, Purpose::Length | Purpose::Other)
+        && !input.name.contains('[')
+        && input.candidates.iter().any(|own| own.parse::<f64>().is_ok());
     (is_free && (is_real || is_whole))
-        .then_some((if knob.purpose == Purpose::Length { MAX_LENGTH } else { MAX_NUMBER }, is_whole))
+        .then_some((if input.purpose == Purpose::Length { MAX_LENGTH } else { MAX_NUMBER }, is_whole))
 }
 
-fn knobs(plan: &Plan) -> impl Iterator<Item = &InputParameter> {
-    plan.knobs
+fn inputs(plan: &Plan) -> impl Iterator<Item = &InputParameter> {
+    plan.inputs
         .iter()
-        .filter(|knob| knob.searched > 1 && knob.purpose != Purpose::UnknownCapacity)
+        .filter(|input| input.searched_count > 1 && input.purpose != Purpose::UnknownCapacity)
         .take(MAX_INPUTS)
 }
 
 fn schema(plan: &Plan, ranks: &[u32]) -> Value {
-    let property = |knob: &InputParameter| match range(knob) {
+    let property = |input: &InputParameter| match range(input) {
         Some((most, true)) => json!({ "type": "integer", "minimum": -most, "maximum": most }),
         Some(_) => json!({ "type": "number" }),
-        None => json!({ "enum": knob.choices[..knob.searched] }),
+        None => json!({ "enum": input.candidates[..input.searched_count] }),
     };
-    let mut properties = Map::from_iter(knobs(plan).map(|knob| (knob.name.clone(), property(knob))));
+    let mut properties = Map::from_iter(inputs(plan).map(|input| (input.name.clone(), property(input))));
     properties.extend((ranks != [0]).then(|| ("MPI ranks".into(), json!({ "enum": ranks }))));
     json!({ "type": "object", "required": Vec::from_iter(properties.keys()), "properties": properties, "additionalProperties": false })
 }
 
 /// Values that the schema doesn't allow are left out.
 fn conditions(plan: &Plan, ranks: &[u32], reply: &Value) -> Conditions {
-    let is_allowed = |knob: &&InputParameter| match (range(knob), &reply[&knob.name]) {
+    let is_allowed = |input: &&InputParameter| match (range(input), &reply[&input.name]) {
         (Some((most, is_whole)), Value::Number(own)) => {
             own.as_f64().is_some_and(|own| own.abs() <= most as f64) && (own.is_i64() || !is_whole)
         }
-        (_, Value::String(own)) => knob.choices.contains(own),
+        (_, Value::String(own)) => input.candidates.contains(own),
         _ => false,
     };
     Conditions {
@@ -63,29 +69,28 @@ fn conditions(plan: &Plan, ranks: &[u32], reply: &Value) -> Conditions {
             .copied()
             .filter(|count| *count > 0 && reply["MPI ranks"] == *count)
             .collect(),
-        inputs: knobs(plan)
+        inputs: inputs(plan)
             .filter(is_allowed)
-            .map(|knob| (knob.name.clone(), reply[&knob.name].clone()))
+            .map(|input| (input.name.clone(), reply[&input.name].clone()))
             .collect(),
         ..Conditions::default()
     }
 }
 
 pub fn write(
+    request: &Request,
     model: &Model,
+    tested_file: &FileUnderTest,
     runner: &mut CaseRunner,
     emitter: &mut TestEmitter,
     found: &mut Found,
     outcome: &mut Outcome,
 ) -> Result<()> {
-    let (tested_file, plan, covered) = (runner.tested_file, runner.plans[0].clone(), emitter.covered.clone());
+    let (plan, covered) = (runner.plans[0].clone(), emitter.covered.clone());
     let ranks = rank_counts(runner, &plan);
     let (schema, mut history, mut feedback) = (schema(&plan, &ranks), Vec::<Critique>::new(), None);
-    let (mut round, mut sample) = (1, tested_file.request.seed as u16 as u32);
-    while round <= tested_file.request.rounds
-        && found.gains.len() < MAX_TESTS
-        && schema["required"] != json!([])
-    {
+    let (mut round, mut sample) = (1, request.seed as u16 as u32);
+    while round <= request.rounds && found.gains.len() < MAX_TESTS && schema["required"] != json!([]) {
         let targets = aim(emitter);
         if !found.gains.is_empty() && !targets.iter().any(|own| CORE.contains(&own.criterion)) {
             break;
@@ -118,14 +123,15 @@ pub fn write(
             let case =
                 reply.as_ref().map(|reply| conditions(&plan, &ranks, reply).case(runner)).transpose()?;
             let critique = match case {
-                None => Critique::new(Code::ErrNoTest, "the reply holds no JSON object"),
-                Some(Err(error)) => Critique::new(Code::ErrCompile, error),
+                None => Critique::new(CritiqueCode::ErrNoTest, "the reply holds no JSON object"),
+                Some(Err(error)) => Critique::new(CritiqueCode::ErrCompile, error),
                 Some(Ok(case)) => match runner.measure(&case)? {
-                    tried if tried.fault.is_some() => {
-                        Critique::new(Code::ErrFails, format!("the call {}", tried.fault.unwrap_or_default()))
-                    }
+                    tried if tried.fault.is_some() => Critique::new(
+                        CritiqueCode::ErrFails,
+                        format!("the call {}", tried.fault.unwrap_or_default()),
+                    ),
                     tried if tried.hits.is_subset(&emitter.covered) => {
-                        Critique::new(Code::ErrTargetMissed, "it covers nothing new")
+                        Critique::new(CritiqueCode::ErrTargetMissed, "it covers nothing new")
                     }
                     tried => {
                         emitter.covered.extend(tried.hits.iter().cloned());
@@ -146,7 +152,7 @@ pub fn write(
         }
     }
     outcome.reviews.extend((!history.is_empty()).then(|| {
-        Review::of(&Test { history, ..emitter.begin("ByModel", &aim(emitter), Writer::Schema) }, false)
+        Review::of(&Test { history, ..emitter.empty_test("ByModel", &aim(emitter), Writer::Schema) }, false)
     }));
     // The tests are written later, and each then claims what it covers.
     emitter.covered = covered;

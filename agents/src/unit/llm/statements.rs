@@ -1,7 +1,7 @@
 //! Takes the statements of one test out of a model's reply.
 
-use crate::unit::critique::{Code, Critique};
-use crate::unit::emit::code::words;
+use crate::unit::cxx::words;
+use crate::unit::emit::critique::{Critique, CritiqueCode};
 
 const MAX_LINES: usize = 300;
 /// With these, the compiler would read other files, and its messages would carry them to the model.
@@ -39,7 +39,7 @@ pub fn statements(reply: &str) -> Result<Vec<String>, Critique> {
     let body = match (head, closing(&code[head.unwrap_or(0)..])) {
         (Some(start), Some(end)) => &code[start..start + end],
         (None, None) => &code,
-        _ => return Err(Critique::new(Code::ErrNoTest, "its braces don't match")),
+        _ => return Err(Critique::new(CritiqueCode::ErrNoTest, "its braces don't match")),
     };
     let is_directive = |line: &str| {
         line.contains('#') && !line.trim_start().starts_with("#pragma omp")
@@ -49,13 +49,16 @@ pub fn statements(reply: &str) -> Result<Vec<String>, Critique> {
     };
     if body.lines().any(is_directive) || words(body).any(|word| FORBIDDEN.contains(&word)) {
         return Err(Critique::new(
-            Code::ErrForbidden,
+            CritiqueCode::ErrForbidden,
             "a test may hold no assembly, and no directive but `#pragma omp`",
         ));
     }
     let lines = Vec::from_iter(body.lines().filter(|line| !line.trim().is_empty()));
     if lines.is_empty() || lines.len() > MAX_LINES {
-        return Err(Critique::new(Code::ErrNoTest, format!("a test must have from 1 to {MAX_LINES} lines")));
+        return Err(Critique::new(
+            CritiqueCode::ErrNoTest,
+            format!("a test must have from 1 to {MAX_LINES} lines"),
+        ));
     }
     let indent =
         lines.iter().map(|line| line.len() - line.trim_start_matches([' ', '\t']).len()).min().unwrap_or(0);
@@ -76,7 +79,7 @@ pub fn salvage(reply: &str) -> Result<Vec<String>, Critique> {
     closed
         .filter(is_balanced)
         .find_map(|code| statements(&code).ok())
-        .ok_or_else(|| Critique::new(Code::ErrNoTest, "the reply was cut off; write a shorter test"))
+        .ok_or_else(|| Critique::new(CritiqueCode::ErrNoTest, "the reply was cut off; write a shorter test"))
 }
 
 #[cfg(test)]

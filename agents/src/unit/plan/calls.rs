@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use vali_model::interface::{CType, Callable, Form, Named, Shape};
 
 use super::fill::standard;
-use super::{CAPTURE, Draft, Observation, PRINTED, Plan, Subject, ValueKind};
+use super::{CAPTURE, Draft, Observation, Obstacle, PRINTED, Plan, Subject, UnmakeableParameter, ValueKind};
 use crate::unit::infer::{self, Path, Usage, Value, Walker};
 
 /// The names that tests use themselves.
@@ -46,7 +46,8 @@ pub struct Style {
     /// The member of the object that is called first, by its position among those that can be.
     pub prepared_by: Option<usize>,
     /// Every buffer is longer than it seems to need.
-    pub is_roomy: bool,
+    #[serde(rename = "is_roomy")]
+    pub has_spare_capacity: bool,
     pub leaves_globals: bool,
     pub frees_nothing: bool,
 }
@@ -73,7 +74,7 @@ fn callee(name: &str) -> String {
         "RecordProperty",
         "HasFatalFailure",
     ];
-    if MEMBERS.contains(&name) { format!("::{name}") } else { crate::unit::emit::preamble::identifier(name) }
+    if MEMBERS.contains(&name) { format!("::{name}") } else { crate::unit::cxx::identifier(name) }
 }
 
 /// The type of the object that a parameter is, or points or refers to.
@@ -222,7 +223,7 @@ impl<'a> Arranger<'a, '_> {
 
 impl Plan {
     /// `arguments` are a template's. The error says why the function can't be called.
-    pub fn new(subject: Subject, arguments: &[Named], style: Style) -> Result<Plan, String> {
+    pub fn new(subject: Subject, arguments: &[Named], style: Style) -> Result<Plan, UnmakeableParameter> {
         let callable = subject.callable;
         let mut arranger = Arranger { subject, style, arguments, walker: Walker::new(subject.code) };
         let class = own_class(subject, arguments);
@@ -290,7 +291,7 @@ impl Plan {
         // The result is what a reader looks for first.
         let others = std::mem::take(&mut draft.observations);
         if matches!(result.shape, Shape::Other | Shape::Parameter) && !arguments.is_empty() {
-            draft.observations.push(Observation { expression: "result".into(), look: ValueKind::Numbers });
+            draft.observations.push(Observation { expression: "result".into(), kind: ValueKind::Numbers });
         } else if declaration.is_some() {
             draft.observe("result", &result, &result_path, true);
         }
@@ -304,15 +305,18 @@ impl Plan {
         if usage.calls_any(&PRINTERS).is_some() {
             // It comes first, so that the messages of the other assertions are not taken in.
             draft.late(CAPTURE.into());
-            draft.observations.insert(0, Observation { expression: PRINTED.into(), look: ValueKind::Text });
+            draft.observations.insert(0, Observation { expression: PRINTED.into(), kind: ValueKind::Text });
         }
 
         let storage = draft.has_storage.then(|| "vali::Storage storage;".to_owned());
         Ok(Plan {
-            instance: arguments.iter().find(|own| own.ty.shape != Shape::Other).map(|own| own.ty.declare("")),
+            template_argument: arguments
+                .iter()
+                .find(|own| own.ty.shape != Shape::Other)
+                .map(|own| own.ty.declare("")),
             style,
             setup: storage.into_iter().chain(draft.scalars).chain(draft.buffers).collect(),
-            knobs: draft.knobs,
+            inputs: draft.inputs,
             call,
             result: declaration,
             observations: draft.observations,
@@ -322,6 +326,7 @@ impl Plan {
                     result.shape,
                     Shape::Void | Shape::Bool | Shape::Integer { .. } | Shape::Float { .. }
                 ),
+            is_given_rank: draft.names.values().any(|name| name == "rank"),
             usage: usage.into(),
         })
     }
@@ -335,13 +340,13 @@ impl<'a> Draft<'a> {
         let outer =
             functions.chain(interface.globals.keys().cloned()).chain(interface.records.keys().cloned());
         let taken = HashSet::from_iter(RESERVED.map(String::from).into_iter().chain(outer));
-        let (knobs, scalars, buffers, names, uppers, lengths, loops, observations) = Default::default();
+        let (inputs, scalars, buffers, names, uppers, lengths, loops, observations) = Default::default();
         Draft {
             subject,
             usage,
             style,
             arguments,
-            knobs,
+            inputs,
             scalars,
             buffers,
             taken,
@@ -366,7 +371,7 @@ impl<'a> Draft<'a> {
                 let own = if RESERVED.contains(&&**name) {
                     path.clone()
                 } else {
-                    crate::unit::emit::preamble::identifier(name)
+                    crate::unit::cxx::identifier(name)
                 };
                 self.names.extend(global.ty.is_const.then(|| (path.clone(), own.clone())));
                 visit(self, &own, &global.ty, &path);
@@ -384,7 +389,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn arguments_of(&mut self, slots: &[Slot], is_observed: bool) -> Result<String, String> {
+    fn arguments_of(&mut self, slots: &[Slot], is_observed: bool) -> Result<String, UnmakeableParameter> {
         Ok(slots
             .iter()
             .map(|slot| self.argument(slot, is_observed))
@@ -393,10 +398,10 @@ impl<'a> Draft<'a> {
     }
 
     /// Makes what goes into a slot, and gives the expression that passes it.
-    fn argument(&mut self, slot: &Slot, is_observed: bool) -> Result<String, String> {
+    fn argument(&mut self, slot: &Slot, is_observed: bool) -> Result<String, UnmakeableParameter> {
         let Slot { name, ty, path, maker } = slot;
         let (own, elements) = (ty.unreferenced(), format!("{path}[]"));
-        let refusal = |why: &str| Err(format!("its parameter `{}` {why}", ty.declare(name)));
+        let refusal = |obstacle| Err(UnmakeableParameter { declaration: ty.declare(name), obstacle });
         if let Some(standing) = self.standing(name, own, path).filter(|_| own == ty || own.is_const) {
             self.names.insert(path.clone(), standing.into());
             return Ok(standing.into());
@@ -422,7 +427,7 @@ impl<'a> Draft<'a> {
                     } else {
                         Some("nullptr".into())
                     };
-                    return made.map_or_else(|| refusal("points to a type that a test can't make"), Ok);
+                    return made.map_or_else(|| refusal(Obstacle::UnknownPointee), Ok);
                 };
                 let fact = self.usage.fact(&elements);
                 if let Some(stored) = self
@@ -456,11 +461,11 @@ impl<'a> Draft<'a> {
                 return Ok(format!("{}({pointer}, {name}.end())", own.without_const().declare("")));
             }
             (Shape::Class(_), None) => match self.subject.interface.records.get(&own.name) {
-                None => return refusal("has a type from a library, which a test can't make"),
-                Some(record) if record.is_abstract => return refusal("has an abstract type"),
+                None => return refusal(Obstacle::LibraryType),
+                Some(record) if record.is_abstract => return refusal(Obstacle::AbstractType),
                 Some(_) => {}
             },
-            (Shape::Other | Shape::Parameter, _) => return refusal("has a type that a test can't make"),
+            (Shape::Other | Shape::Parameter, _) => return refusal(Obstacle::UnknownType),
             _ => {}
         }
         let is_constant = !is_changeable && !matches!(own.shape, Shape::Pointer(_) | Shape::Array(..));
@@ -484,7 +489,7 @@ impl<'a> Draft<'a> {
         maker: &Callable,
         slots: &[Slot],
         is_observed: bool,
-    ) -> Result<String, String> {
+    ) -> Result<String, UnmakeableParameter> {
         let (class, list) = (object_type(&slot.ty).without_const(), self.arguments_of(slots, false)?);
         let is_pointer =
             matches!(maker.result.shape, Shape::Pointer(_)) && object_type(&maker.result).name == class.name;

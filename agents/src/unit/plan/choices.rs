@@ -273,11 +273,11 @@ impl Draft<'_> {
                 "size - 1",
             ]);
         }
-        let earlier = self.knobs.iter().filter(|knob| knob.purpose == Purpose::Peer);
+        let earlier = self.inputs.iter().filter(|knob| knob.purpose == Purpose::Peer);
         let is_backward = match is_both {
             _ if BACKWARD.iter().any(|word| name.contains(word)) => true,
             true => {
-                2 * earlier.clone().filter(|knob| knob.choices[0] == PREVIOUS[0]).count() < earlier.count()
+                2 * earlier.clone().filter(|knob| knob.candidates[0] == PREVIOUS[0]).count() < earlier.count()
             }
             false => fact.roles.contains(&Role::Source),
         };
@@ -343,7 +343,7 @@ impl Draft<'_> {
     }
 
     fn data(&self, fact: &Fact, is_whole: bool) -> Vec<String> {
-        let (i, seed) = (self.index(), self.knobs.len());
+        let (i, seed) = (self.index(), self.inputs.len());
         let own = if self.usage.has_mpi() { format!("{seed} + rank") } else { seed.to_string() };
         let mut choices = match is_whole {
             true => vec![
@@ -377,7 +377,7 @@ impl Draft<'_> {
         let is_upper =
             ["max", "hi", "upper", "end", "right"].iter().any(|word| name.contains(word)) || name == "b";
         // Values that differ tell one argument from another.
-        let first = ["0.5", "1.5", "0.75", "2.5", "1.25"][self.knobs.len() % 5];
+        let first = ["0.5", "1.5", "0.75", "2.5", "1.25"][self.inputs.len() % 5];
         let mut own = match (is_tolerance, is_upper) {
             (true, _) => texts(&["1e-3", "0.5", "1e-9", "100.0", "0.0"]),
             (_, true) => texts(&["4.0", "2.0", "0.0", "-1.5", "1.0", "10.0"]),

@@ -140,7 +140,7 @@ impl Draft<'_> {
                     self.subject.interface.records.get(&ty.name).is_some_and(|record| record.is_union);
                 let fields = self.fields(ty).unwrap_or_default();
                 for field in fields.iter().take(if is_union && unseen > 0 { 1 } else { usize::MAX }) {
-                    let name = crate::unit::emit::preamble::identifier(&field.name);
+                    let name = crate::unit::cxx::identifier(&field.name);
                     self.fill(
                         &format!("{lvalue}.{name}"),
                         &field.ty,

@@ -78,7 +78,9 @@ impl Draft<'_> {
             .as_ref()
             .and_then(|extent| extent.substituted(&mut |symbol| self.symbol(symbol, depth)));
         match known.map(|known| known.positive()) {
-            Some(known) if fact.is_unbounded || fact.escapes || self.style.is_roomy => known.plus(&room),
+            Some(known) if fact.is_unbounded || fact.escapes || self.style.has_spare_capacity => {
+                known.plus(&room)
+            }
             Some(known) => known,
             None if self.usage.fact(&own).is_read => Polynomial::symbol(LENGTH),
             None => room,
@@ -119,12 +121,12 @@ impl Draft<'_> {
         text.split(MARK).enumerate().map(part).collect()
     }
 
-    /// Puts the lengths in, and declares those that have knobs of their own.
+    /// Puts the lengths in, and declares those that have inputs of their own.
     pub(super) fn resolve_lengths(&mut self) {
         self.buffers = self.buffers.iter().map(|line| self.resolved(line)).collect();
-        for index in 0..self.knobs.len() {
-            self.knobs[index].choices =
-                self.knobs[index].choices.iter().map(|own| self.resolved(own)).collect();
+        for index in 0..self.inputs.len() {
+            self.inputs[index].candidates =
+                self.inputs[index].candidates.iter().map(|own| self.resolved(own)).collect();
         }
         for index in 0..self.observations.len() {
             self.observations[index].expression = self.resolved(&self.observations[index].expression);
@@ -140,7 +142,7 @@ impl Draft<'_> {
         for (name, choices, purpose) in
             [(LENGTH, lengths, Purpose::Length), (ROOM, rooms, Purpose::UnknownCapacity)]
         {
-            if self.buffers.iter().any(|line| crate::unit::emit::code::mentions(line, name)) {
+            if self.buffers.iter().any(|line| crate::unit::cxx::mentions(line, name)) {
                 let knob = self.knob(name, "int", choices, purpose, "");
                 self.scalars.push(format!("const int {name} = {knob};"));
             }

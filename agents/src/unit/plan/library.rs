@@ -123,7 +123,7 @@ impl<'a> Draft<'a> {
         self.late(format!("for (int i = 0; i < {length}; ++i) {numbers}[i] = {value};"));
         self.observations.extend(is_observed.then(|| Observation {
             expression: format!("vali::slice({numbers}, {length})"),
-            look: ValueKind::Numbers,
+            kind: ValueKind::Numbers,
         }));
         Some(name)
     }

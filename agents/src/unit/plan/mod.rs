@@ -1,4 +1,4 @@
-//! One way to call a function: C++ that builds its arguments, with knobs for the values that the search turns.
+//! One way to call a function: C++ that builds its arguments, with inputs for the values that the search turns.
 
 mod calls;
 mod choices;
@@ -7,6 +7,7 @@ mod lengths;
 mod library;
 mod observe;
 mod release;
+mod unmakeable;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -16,6 +17,7 @@ use super::infer::{Code, Path, Usage};
 pub use calls::{Style, instances, styles};
 pub use fill::is_number;
 use lengths::Upper;
+pub use unmakeable::{Obstacle, UnmakeableParameter};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -36,16 +38,25 @@ pub struct InputParameter {
     pub name: String,
     pub ty: String,
     /// C++ expressions. The first is the likeliest to be valid.
-    pub choices: Vec<String>,
+    pub candidates: Vec<String>,
     /// How many of them the search tries.
-    pub searched: usize,
+    pub searched_count: usize,
     pub purpose: Purpose,
     /// The lines of the conditions that it decides.
-    pub decides: BTreeSet<u32>,
+    pub decided_lines: BTreeSet<u32>,
+    /// It sets every element of an array, in a loop, rather than a single value.
+    pub is_element: bool,
+}
+
+impl InputParameter {
+    /// Whether the candidate at `choice` gives each rank a value of its own.
+    pub fn differs_by_rank(&self, choice: usize) -> bool {
+        super::cxx::mentions(&self.candidates[choice], "rank")
+    }
 }
 
 /// The lengths for tests in which threads must overlap, after a knob's searched choices.
-pub const LARGE: [&str; 3] = ["100000", "400", "40"];
+pub const LARGE_LENGTHS: [&str; 3] = ["100000", "400", "40"];
 
 /// The statement that takes in what is printed, and the observation of it.
 pub const CAPTURE: &str = "vali::Output output;";
@@ -69,15 +80,15 @@ pub enum ValueKind {
 #[derive(Clone, Debug)]
 pub struct Observation {
     pub expression: String,
-    pub look: ValueKind,
+    pub kind: ValueKind,
 }
 
 #[derive(Clone)]
 pub struct Plan {
     /// The template's argument, if it has one.
-    pub instance: Option<String>,
+    pub template_argument: Option<String>,
     pub style: Style,
-    pub knobs: Vec<InputParameter>,
+    pub inputs: Vec<InputParameter>,
     /// Statements, in which a knob stands as its number between [`KNOB`] marks.
     pub setup: Vec<String>,
     pub call: String,
@@ -88,6 +99,8 @@ pub struct Plan {
     pub teardown: Vec<String>,
     /// It is given, or can hand back, a request or another handle of MPI's.
     pub shares_handles: bool,
+    /// An argument, or a field of one, holds the number of the calling rank.
+    pub is_given_rank: bool,
     pub usage: std::sync::Arc<Usage>,
 }
 
@@ -95,7 +108,7 @@ const KNOB: char = '\u{1}';
 
 impl Plan {
     /// `text` with each knob replaced.
-    pub fn spell(text: &str, value: &dyn Fn(usize) -> String) -> String {
+    pub fn with_inputs(text: &str, value: &dyn Fn(usize) -> String) -> String {
         let part = |(index, part): (usize, &str)| match part.parse() {
             Ok(knob) if index % 2 == 1 => value(knob),
             _ => part.into(),
@@ -104,7 +117,7 @@ impl Plan {
     }
 
     /// The call, as a statement.
-    pub fn statement(&self) -> String {
+    pub fn call_statement(&self) -> String {
         self.result
             .as_ref()
             .map_or_else(|| format!("{};", self.call), |result| format!("{result} = {};", self.call))
@@ -114,9 +127,16 @@ impl Plan {
         self.usage.has_mpi()
     }
 
+    /// Whether the function takes indices or offsets from an array.
+    pub fn has_index_array(&self) -> bool {
+        use super::infer::Role;
+        let is_index = |role: &Role| matches!(role, Role::Index | Role::Start);
+        self.usage.facts.iter().any(|(path, fact)| path.contains("[]") && fact.roles.iter().any(is_index))
+    }
+
     /// The position of `choice` among those of a knob, which gains it if it is new.
-    pub fn choose(&mut self, knob: usize, choice: &str) -> usize {
-        let choices = &mut self.knobs[knob].choices;
+    pub fn add_candidate(&mut self, knob: usize, choice: &str) -> usize {
+        let choices = &mut self.inputs[knob].candidates;
         choices.iter().position(|own| own == choice).unwrap_or_else(|| {
             choices.push(choice.into());
             choices.len() - 1
@@ -141,7 +161,7 @@ struct Draft<'a> {
     style: Style,
     /// The template's arguments.
     arguments: &'a [Named],
-    knobs: Vec<InputParameter>,
+    inputs: Vec<InputParameter>,
     /// Statements that set single values, which come before those that need them as lengths.
     scalars: Vec<String>,
     buffers: Vec<String>,
@@ -167,7 +187,7 @@ impl Draft<'_> {
         let mut name: String = wanted.replace("->", "_").chars().map(word).collect();
         name = name.replace("__", "_");
         name = Some(name.trim_matches('_')).filter(|name| !name.is_empty()).unwrap_or("argument").into();
-        while super::emit::preamble::is_keyword(&name) || !self.taken.insert(name.clone()) {
+        while super::cxx::is_keyword(&name) || !self.taken.insert(name.clone()) {
             name += "_";
         }
         name
@@ -184,20 +204,21 @@ impl Draft<'_> {
     ) -> String {
         let mut seen = HashSet::new();
         choices.retain(|choice| seen.insert(choice.clone()));
-        let searched = choices.len();
+        let searched_count = choices.len();
         if purpose == Purpose::Length {
-            choices.extend(LARGE.map(String::from));
+            choices.extend(LARGE_LENGTHS.map(String::from));
         }
         let decides = self.usage.fact(path).decides.clone();
-        self.knobs.push(InputParameter {
+        self.inputs.push(InputParameter {
             name: name.into(),
             ty: ty.into(),
-            choices,
-            searched,
+            candidates: choices,
+            searched_count,
             purpose,
-            decides,
+            decided_lines: decides,
+            is_element: !self.loops.is_empty(),
         });
-        format!("{KNOB}{}{KNOB}", self.knobs.len() - 1)
+        format!("{KNOB}{}{KNOB}", self.inputs.len() - 1)
     }
 
     /// Adds a statement that sets a single value, unless it is in a loop.

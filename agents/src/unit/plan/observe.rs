@@ -5,7 +5,7 @@ use vali_model::interface::{CType, Form, Shape};
 use super::fill::{is_number, standard};
 use super::lengths::length_of;
 use super::{Draft, Observation, ValueKind};
-use crate::unit::emit::preamble::identifier;
+use crate::unit::cxx::identifier;
 
 const MAX_DEPTH: usize = 5;
 
@@ -39,7 +39,7 @@ impl Draft<'_> {
         if depth > MAX_DEPTH || !whole && !usage.within(path).any(|fact| fact.is_written || fact.escapes) {
             return Vec::new();
         }
-        let one = |expression: String, look| vec![Observation { expression, look }];
+        let one = |expression: String, kind| vec![Observation { expression, kind }];
         match (&ty.shape, standard(ty)) {
             (Shape::Bool, _) => one(own.into(), ValueKind::Bool),
             (Shape::Integer { signed: true, .. }, _) => one(own.into(), ValueKind::Integer),
@@ -125,7 +125,7 @@ impl Draft<'_> {
         let is_new = assigned.is_some() || whole && !self.lengths.contains_key(&elements);
         let mut found = Vec::from_iter(
             is_new
-                .then(|| Observation { expression: format!("{pointer} != nullptr"), look: ValueKind::Bool }),
+                .then(|| Observation { expression: format!("{pointer} != nullptr"), kind: ValueKind::Bool }),
         );
         let Some(stored) =
             self.stored(to, &elements).filter(|_| fact.release.is_none() && (is_new || !to.is_const))
@@ -141,7 +141,7 @@ impl Draft<'_> {
         if self.is_text(&stored, &elements) {
             found.extend((whole || fact.is_written).then(|| Observation {
                 expression: format!("vali::text({pointer})"),
-                look: ValueKind::Text,
+                kind: ValueKind::Text,
             }));
         } else if fact.allocated.is_some() || self.lengths.contains_key(&elements) {
             found.extend(self.elements(
@@ -169,7 +169,7 @@ impl Draft<'_> {
         if is_numbers(element) {
             return inner
                 .first()
-                .map(|_| Observation { expression: range.into(), look: ValueKind::Numbers })
+                .map(|_| Observation { expression: range.into(), kind: ValueKind::Numbers })
                 .into_iter()
                 .collect();
         }
@@ -198,7 +198,7 @@ impl Draft<'_> {
             .declare(&own);
         let gathered = |inner: Observation| Observation {
             expression: format!("vali::each({range}, [&]({parameter}) {{ return {}; }})", inner.expression),
-            look: ValueKind::Numbers,
+            kind: ValueKind::Numbers,
         };
         inner.into_iter().map(gathered).collect()
     }

@@ -1,5 +1,6 @@
 //! Runs a function's cases: measured, plainly, on its mutants, or under ThreadSanitizer.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -8,14 +9,15 @@ use vali_eval::{Choices, Finding, Schedule};
 use vali_exec::Trial;
 use vali_model::Rank;
 
+use super::case::Case;
 use super::coverage_goals::{CoverageGoals, Hits, Target};
 use super::driver_output::{Ending, Reading, readings};
 use super::jobs::{Job, Jobs};
+use super::options::RunOptions;
+use crate::unit::build::compile_plans::CompiledPlans;
 use crate::unit::build::compiler::Variant;
+use crate::unit::build::file_under_test::FileUnderTest;
 use crate::unit::build::harness::Main;
-use crate::unit::compile_plans::Drafted;
-use crate::unit::driver::{self, Case};
-use crate::unit::file_context::FileUnderTest;
 use crate::unit::plan::Plan;
 use vali_mutate::Mutant;
 
@@ -37,7 +39,8 @@ pub struct CaseResult {
 }
 
 pub struct CaseRunner<'a> {
-    pub tested_file: &'a FileUnderTest<'a>,
+    tested_file: &'a FileUnderTest<'a>,
+    options: RunOptions<'a>,
     pub goals: &'a CoverageGoals<'a>,
     pub targets: &'a [Target],
     pub plans: Vec<Plan>,
@@ -52,6 +55,8 @@ pub struct CaseRunner<'a> {
     /// For each plan, the observations that crash, as bits, and whether any of its cases has passed.
     skipped: Vec<(u64, bool)>,
     pub runs: usize,
+    /// What the user should be told about the builds.
+    pub warnings: Vec<String>,
 }
 
 /// As `vali::Arrivals` takes it.
@@ -77,22 +82,6 @@ pub fn schedule_of(order: &str) -> Option<Schedule> {
         }
     }
     Some(schedule)
-}
-
-/// With checks on memory, where the compiler has them and they start on this machine.
-pub fn measured<'a>(tested_file: &FileUnderTest<'a>, file: &Path, main: Main) -> Result<Jobs<'a>> {
-    if let Ok(program) = tested_file.build(file, main, Variant::Asan)? {
-        let jobs = tested_file.jobs(&program)?;
-        let is_foreign = main == Main::Tests;
-        let arguments = Vec::from_iter(is_foreign.then(|| "--gtest_list_tests".into()));
-        if jobs.run(Job { arguments, is_foreign, ..Job::default() })?.ending == vali_eval::Ending::Exited(0) {
-            return Ok(jobs);
-        }
-    }
-    let program = tested_file.build(file, main, Variant::Measured)?;
-    tested_file.jobs(&program.map_err(|refusal| {
-        anyhow!("vali-cc can't build {}: {}", tested_file.file().display(), refusal.first())
-    })?)
 }
 
 /// For each case that was begun, each rank's reading.
@@ -133,22 +122,26 @@ impl<'a> CaseRunner<'a> {
     /// `measured` is the driver's.
     pub fn new(
         tested_file: &'a FileUnderTest<'a>,
-        drafted: Drafted,
+        options: RunOptions<'a>,
+        compiled: CompiledPlans,
         measured: Jobs<'a>,
         goals: &'a CoverageGoals,
         targets: &'a [Target],
         shown: &'a [Mutant],
     ) -> Result<CaseRunner<'a>> {
-        let (plain, mutants) = Self::mutated(tested_file, &drafted.file, shown)?;
+        let mut warnings = Vec::new();
+        let (plain, mutants) = Self::mutated(tested_file, options, &compiled.file, shown, &mut warnings)?;
         Ok(CaseRunner {
             tested_file,
+            options,
+            warnings,
             goals,
             targets,
-            skipped: vec![(0, false); drafted.plans.len()],
-            plans: drafted.plans,
+            skipped: vec![(0, false); compiled.plans.len()],
+            plans: compiled.plans,
             mutants,
             shown,
-            file: drafted.file,
+            file: compiled.file,
             measured,
             plain,
             racing: None,
@@ -158,46 +151,52 @@ impl<'a> CaseRunner<'a> {
 
     fn mutated(
         tested_file: &FileUnderTest<'a>,
+        options: RunOptions<'a>,
         file: &Path,
         shown: &'a [Mutant],
+        warnings: &mut Vec<String>,
     ) -> Result<(Jobs<'a>, Vec<(usize, &'a Mutant)>)> {
         let (program, shown) = match tested_file.build(file, Main::Driver, Variant::Mutated(shown))? {
             Ok(program) => (program, shown),
-            Err(_) => (
-                tested_file
-                    .build(file, Main::Driver, Variant::Plain)?
-                    .map_err(|refusal| anyhow!(refusal.first()))?,
-                &[][..],
-            ),
+            Err(error) => {
+                let plain = tested_file.build(file, Main::Driver, Variant::Plain)?;
+                let plain = plain.map_err(|error| anyhow!(error.summary()))?;
+                if let Some(mutant) = shown.first() {
+                    warnings.push(format!(
+                        "the mutants of `{}` don't build, so its tests are not tried on any: {}",
+                        mutant.function,
+                        error.summary()
+                    ));
+                }
+                (plain, &[][..])
+            }
         };
         Ok((
-            tested_file.jobs(&program)?,
+            options.jobs(&program)?,
             (1..).zip(shown).filter(|(number, _)| !program.stillborn.contains(number)).collect(),
         ))
     }
 
-    /// Takes plans whose knobs have gained values. The inner error is the compiler's.
+    /// Takes plans whose inputs have gained values. The inner error is the compiler's.
     pub fn replace(&mut self, plans: Vec<Plan>) -> Result<Result<(), String>> {
-        let file = self
-            .tested_file
-            .build_cache
-            .file("driver.cpp", driver::text(self.tested_file.preamble, &plans).as_bytes())?;
+        let file = self.tested_file.write_driver(&plans)?;
         if file != self.file {
-            if let Err(refusal) = self.tested_file.build(&file, Main::Driver, Variant::Plain)? {
-                return Ok(Err(refusal.first()));
+            if let Err(error) = self.tested_file.build(&file, Main::Driver, Variant::Plain)? {
+                return Ok(Err(error.summary()));
             }
-            (self.plain, self.mutants) = Self::mutated(self.tested_file, &file, self.shown)?;
+            (self.plain, self.mutants) =
+                Self::mutated(self.tested_file, self.options, &file, self.shown, &mut self.warnings)?;
             (self.measured, self.racing, self.plans, self.file) =
-                (measured(self.tested_file, &file, Main::Driver)?, None, plans, file);
+                (self.options.measured(self.tested_file, &file, Main::Driver)?, None, plans, file);
         }
         Ok(Ok(()))
     }
 
     fn job(&self, case: &Case) -> Job<'static> {
-        let timeout = Some(self.tested_file.request.rules.timeout.min(PATIENCE * (1 + case.ranks / 4)));
+        let timeout = Some(self.options.rules.timeout.min(PATIENCE * (1 + case.ranks / 4)));
         Job {
             ranks: case.ranks,
-            arguments: vec![case.argument(self.skipped[case.plan].0, false)],
+            arguments: vec![case.driver_argument(self.skipped[case.plan].0, false)],
             schedule: schedule_of(&case.order).unwrap_or_default(),
             timeout,
             steps: 5,
@@ -207,7 +206,29 @@ impl<'a> CaseRunner<'a> {
 
     /// By the clock that budgets are measured on.
     pub fn now(&self) -> Instant {
-        self.tested_file.request.rules.campaign.now()
+        self.options.rules.campaign.now()
+    }
+
+    /// How many jobs may run at once.
+    pub fn parallel_jobs(&self) -> usize {
+        self.options.rules.campaign.jobs()
+    }
+
+    pub fn allowed_ranks(&self) -> &'a RangeInclusive<u32> {
+        self.options.ranks
+    }
+
+    /// The thread count of every case, if the user has fixed one.
+    pub fn fixed_threads(&self) -> Option<u32> {
+        self.options.threads
+    }
+
+    pub fn links_mpi(&self) -> bool {
+        self.tested_file.links_mpi()
+    }
+
+    pub fn links_openmp(&self) -> bool {
+        self.tested_file.links_openmp()
     }
 
     /// Says which cases are likely to be measured next.
@@ -231,7 +252,8 @@ impl<'a> CaseRunner<'a> {
         timeout: Option<Duration>,
         filler: u8,
     ) -> Option<Job<'static>> {
-        let arguments = cases.iter().map(|case| case.argument(self.skipped[case.plan].0, true)).collect();
+        let arguments =
+            cases.iter().map(|case| case.driver_argument(self.skipped[case.plan].0, true)).collect();
         let (ranks, steps) = (cases.first()?.ranks, cases.len() as u32 + 4);
         Some(Job { ranks, arguments, mutant, timeout, steps, filler, ..Job::default() })
     }
@@ -306,7 +328,7 @@ impl<'a> CaseRunner<'a> {
     pub fn races(&mut self, case: &Case) -> Result<Option<Vec<Finding>>> {
         if self.racing.is_none() {
             let program = self.tested_file.build(&self.file, Main::Driver, Variant::Tsan)?;
-            self.racing = Some(program.ok().map(|program| self.tested_file.jobs(&program)).transpose()?);
+            self.racing = Some(program.ok().map(|program| self.options.jobs(&program)).transpose()?);
         }
         let job = Job { timeout: None, ..self.job(case) };
         let Some(Some(jobs)) = &self.racing else { return Ok(None) };

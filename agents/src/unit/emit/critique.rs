@@ -4,10 +4,10 @@ use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Code {
+pub enum CritiqueCode {
     /// The model's reply was cut off, or held no test.
     ErrNoTest,
-    /// It holds a preprocessor directive or link_inputs, or it hits the confinement.
+    /// It holds a preprocessor directive or assembly, or it hits the confinement.
     ErrForbidden,
     ErrCompile,
     ErrFails,
@@ -25,7 +25,7 @@ pub enum Code {
     WarnModelReview,
 }
 
-impl std::fmt::Display for Code {
+impl std::fmt::Display for CritiqueCode {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
     }
@@ -34,7 +34,7 @@ impl std::fmt::Display for Code {
 #[derive(Clone, Debug, Serialize)]
 pub struct Critique {
     pub round: u32,
-    pub code: Code,
+    pub code: CritiqueCode,
     /// From 0 to 1. What execution shows has 1.
     pub confidence: f32,
     pub message: String,
@@ -47,7 +47,7 @@ pub struct Critique {
 }
 
 impl Critique {
-    pub fn new(code: Code, message: impl Into<String>) -> Critique {
+    pub fn new(code: CritiqueCode, message: impl Into<String>) -> Critique {
         Critique {
             round: 1,
             code,
@@ -56,22 +56,5 @@ impl Critique {
             lines: Vec::new(),
             revision: None,
         }
-    }
-}
-
-/// A test that did not converge, or that the critic has doubts about.
-#[derive(Clone, Serialize)]
-pub struct Review {
-    pub recipe: super::recipe::Recipe,
-    pub is_delivered: bool,
-    /// Its latest text.
-    pub code: String,
-    pub history: Vec<Critique>,
-}
-
-impl Review {
-    pub fn of(test: &super::emit::code::Test, is_delivered: bool) -> Review {
-        let code = if test.statements.is_empty() { String::new() } else { test.text() };
-        Review { recipe: test.recipe.clone(), is_delivered, code, history: test.history.clone() }
     }
 }

@@ -6,12 +6,12 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::driver::Case;
-use super::oracle::RecordedCase;
-use super::plan::{Plan, Style};
-use super::run::case_runner::{CaseRunner, schedule_of};
-use super::run::coverage_goals::Target;
-use super::search::first_case;
+use crate::unit::oracle::RecordedCase;
+use crate::unit::plan::{Plan, Style};
+use crate::unit::run::case::Case;
+use crate::unit::run::case_runner::{CaseRunner, schedule_of};
+use crate::unit::run::case_space::first_case;
+use crate::unit::run::coverage_goals::Target;
 use vali_analyze::PatternMatch;
 
 pub const FORMAT: u32 = 1;
@@ -33,7 +33,7 @@ pub struct Recipe {
     pub function: String,
     pub target_construct: String,
     pub test_type: String,
-    pub targets: Vec<Aimed>,
+    pub targets: Vec<RecipeTarget>,
     pub conditions: Conditions,
     pub oracles: Vec<Oracle>,
     pub expected_behavior_under_test: String,
@@ -43,7 +43,7 @@ pub struct Recipe {
 
 /// A required element, with its id as in reports.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Aimed {
+pub struct RecipeTarget {
     pub id: String,
     #[serde(default)]
     pub text: String,
@@ -83,7 +83,7 @@ pub enum Oracle {
 }
 
 impl Oracle {
-    pub fn words(self) -> &'static str {
+    pub fn description(self) -> &'static str {
         match self {
             Oracle::RecordedValues => "recorded values",
             Oracle::ModelValues => "values that a language model expected",
@@ -152,28 +152,29 @@ impl Conditions {
         Ok(())
     }
 
-    pub fn of(plan: &Plan, sketch: &RecordedCase) -> Conditions {
+    pub fn of(plan: &Plan, recorded: &RecordedCase) -> Conditions {
         let counts = |all: &[u32]| all.iter().copied().filter(|count| *count > 0).collect();
         Conditions {
-            num_processes: counts(&sketch.ranks),
-            num_threads: counts(&sketch.threads),
-            schedules: sketch.orders.iter().filter(|order| !order.is_empty()).cloned().collect(),
-            rounds: Some(sketch.rounds).filter(|rounds| *rounds > 1),
-            template_argument: plan.instance.clone(),
+            num_processes: counts(&recorded.ranks),
+            num_threads: counts(&recorded.threads),
+            schedules: recorded.orders.iter().filter(|order| !order.is_empty()).cloned().collect(),
+            rounds: Some(recorded.rounds).filter(|rounds| *rounds > 1),
+            template_argument: plan.template_argument.clone(),
             style: plan.style,
             inputs: plan
-                .knobs
+                .inputs
                 .iter()
-                .zip(&sketch.case.setting)
-                .map(|(knob, choice)| (knob.name.clone(), knob.choices[*choice].clone().into()))
+                .zip(&recorded.case.choices)
+                .map(|(input, choice)| (input.name.clone(), input.candidates[*choice].clone().into()))
                 .collect(),
         }
     }
 
-    /// The case that they describe, for which the runner's knobs gain values. The inner error says why there is none.
+    /// The case that they describe, for which the runner's inputs gain values. The inner error says why there is none.
     pub fn case(&self, runner: &mut CaseRunner) -> Result<Result<Case, String>> {
-        let has_type =
-            |plan: &Plan| self.template_argument.is_none() || plan.instance == self.template_argument;
+        let has_type = |plan: &Plan| {
+            self.template_argument.is_none() || plan.template_argument == self.template_argument
+        };
         let best = (0..runner.plans.len())
             .filter(|index| has_type(&runner.plans[*index]))
             .min_by_key(|index| runner.plans[*index].style != self.style);
@@ -182,12 +183,13 @@ impl Conditions {
         };
         let (mut case, mut plans) = (first_case(runner, index), runner.plans.clone());
         for (name, value) in &self.inputs {
-            let Some(knob) = plans[index].knobs.iter().position(|knob| knob.name == *name) else {
-                let names = Vec::from_iter(plans[index].knobs.iter().map(|knob| format!("`{}`", knob.name)));
+            let Some(input) = plans[index].inputs.iter().position(|input| input.name == *name) else {
+                let names =
+                    Vec::from_iter(plans[index].inputs.iter().map(|input| format!("`{}`", input.name)));
                 return Ok(Err(format!("it has no input `{name}`; its inputs are {}", names.join(", "))));
             };
-            case.setting[knob] = plans[index].choose(
-                knob,
+            case.choices[input] = plans[index].add_candidate(
+                input,
                 &value.as_str().map_or_else(|| value.to_string(), |text| text.replace(['\n', '\r'], " ")),
             );
         }
@@ -200,25 +202,34 @@ impl Conditions {
 
 impl Recipe {
     /// One that aims at `targets`, with the reasons that the analyzer has for their lines.
-    pub fn aiming(function: &str, targets: &[&Target], areas: &[&PatternMatch]) -> Recipe {
+    pub fn for_targets(function: &str, targets: &[&Target], pattern_matches: &[&PatternMatch]) -> Recipe {
         let mut notes = Vec::from_iter(
             targets
                 .first()
                 .map(|first| Note::new("Analyzer", None, format!("Without this test, {}.", first.lack))),
         );
-        notes.extend(areas.iter().map(|area| {
-            Note::new("KG_Pattern", Some(&area.pattern), format!("{} {}", area.description, area.strategy))
+        notes.extend(pattern_matches.iter().map(|pattern_match| {
+            Note::new(
+                "KG_Pattern",
+                Some(&pattern_match.pattern),
+                format!("{} {}", pattern_match.description, pattern_match.strategy),
+            )
         }));
         let line = targets.first().map(|first| format!("{function} at line {}", first.line));
         Recipe {
             function: function.into(),
-            target_construct: areas
+            target_construct: pattern_matches
                 .first()
-                .map(|area| format!("{} at line {}", area.construct, area.line))
+                .map(|pattern_match| format!("{} at line {}", pattern_match.construct, pattern_match.line))
                 .or(line)
                 .unwrap_or(function.into()),
-            test_type: areas.first().map_or("coverage".into(), |area| area.bug.to_string()),
-            targets: targets.iter().map(|own| Aimed { id: own.id.clone(), text: own.gain.clone() }).collect(),
+            test_type: pattern_matches
+                .first()
+                .map_or("coverage".into(), |pattern_match| pattern_match.bug.to_string()),
+            targets: targets
+                .iter()
+                .map(|own| RecipeTarget { id: own.id.clone(), text: own.gain.clone() })
+                .collect(),
             justification_notes: notes,
             ..Recipe::default()
         }

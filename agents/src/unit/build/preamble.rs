@@ -5,79 +5,15 @@ use std::collections::BTreeSet;
 use vali_front::{Language, Parsed};
 use vali_model::interface::{CType, Callable, Shape};
 
-use super::code::words;
-use crate::unit::build::link_inputs::stem;
+use super::link_inputs::stem;
+use crate::unit::cxx::{as_cxx, identifier, words};
 use vali_front::compile_db::is_header;
 
-/// The words that C++ has taken and C code may use.
-const KEYWORDS: [&str; 37] = [
-    "and",
-    "bitand",
-    "bitor",
-    "catch",
-    "class",
-    "compl",
-    "concept",
-    "const_cast",
-    "consteval",
-    "constexpr",
-    "decltype",
-    "delete",
-    "dynamic_cast",
-    "explicit",
-    "export",
-    "friend",
-    "mutable",
-    "namespace",
-    "new",
-    "noexcept",
-    "not",
-    "operator",
-    "or",
-    "private",
-    "protected",
-    "public",
-    "requires",
-    "static_cast",
-    "template",
-    "this",
-    "throw",
-    "try",
-    "typeid",
-    "typename",
-    "using",
-    "virtual",
-    "xor",
-];
 const ONLY_C: [&str; 6] =
     ["<complex.h>", "<tgmath.h>", "<stdatomic.h>", "<threads.h>", "<stdnoreturn.h>", "<stdalign.h>"];
 /// What the tests' own statements may need, by a name that shows it.
 const STANDARD: [(&str, &str); 3] =
     [("complex", "<complex>"), ("cout", "<iostream>"), ("invalid_argument", "<stdexcept>")];
-
-pub fn is_keyword(name: &str) -> bool {
-    KEYWORDS.contains(&name) || ["int", "double", "float", "char", "default", "auto"].contains(&name)
-}
-
-/// A name of C's, as C++ can spell it.
-pub fn identifier(name: &str) -> String {
-    if KEYWORDS.contains(&name) { format!("{name}_") } else { name.into() }
-}
-
-fn as_cxx(text: &str) -> String {
-    let word = |word: &str| match word {
-        "restrict" => "__restrict".into(),
-        "_Bool" => "bool".into(),
-        "_Atomic" | "register" => String::new(),
-        _ => identifier(word),
-    };
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let piece = |piece: &str| {
-        let own = piece.trim_end_matches(|c| !is_word(c));
-        word(own) + &piece[own.len()..]
-    };
-    text.split_inclusive(|c| !is_word(c)).map(piece).collect()
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
@@ -317,14 +253,6 @@ fn declared_names(text: &str) -> Vec<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn c_is_respelled_only_where_cxx_differs() {
-        assert_eq!(
-            as_cxx("struct s { _Bool new; int *restrict newer, class; }"),
-            "struct s { bool new_; int *__restrict newer, class_; }"
-        );
-    }
 
     #[test]
     fn a_struct_declares_its_tag_and_typedef_but_not_its_fields() {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::driver::Case;
-use super::plan::{PRINTED, Plan, ValueKind};
-use super::run::case_runner::{CaseResult, CaseRunner, order_of};
-use super::run::coverage_goals::Hits;
-use super::run::driver_output::{Ending, Reading, Value};
-use super::search::rank_counts;
+use crate::unit::plan::{PRINTED, Plan, ValueKind};
+use crate::unit::run::case::Case;
+use crate::unit::run::case_runner::{CaseResult, CaseRunner, order_of};
+use crate::unit::run::case_space::rank_counts;
+use crate::unit::run::coverage_goals::Hits;
+use crate::unit::run::driver_output::{Ending, Reading, Value};
 
 /// What these give belongs to the machine or the moment, and so may anything that is computed from it.
 const ACCIDENTAL: [&str; 9] = [
@@ -53,7 +53,7 @@ impl Expected {
         let values = (0..count).map(|index| (index, readings.iter().map(|own| steady(own, index)).collect()));
         let ending = readings.first().map(|own| own.ending.clone()).unwrap_or_default();
         let sent = sent_in(readings);
-        let shows_sends = plan.observations.iter().all(|own| own.look != ValueKind::Numbers)
+        let shows_sends = plan.observations.iter().all(|own| own.kind != ValueKind::Numbers)
             && plan.usage.calls_any(&POLLS).is_none()
             && sent.iter().any(|own| own[0] > 0);
         let mut expected = Expected {
@@ -188,35 +188,41 @@ pub fn other_order(runner: &mut CaseRunner, tried: &CaseResult) -> Result<Option
 }
 
 /// Has the test repeat its call with other threads and another order, where its values stay the same.
-pub fn widen(runner: &mut CaseRunner, tried: &CaseResult, mut sketch: RecordedCase) -> Result<RecordedCase> {
+pub fn widen(
+    runner: &mut CaseRunner,
+    tried: &CaseResult,
+    mut recorded: RecordedCase,
+) -> Result<RecordedCase> {
     if let Some(other) = other_order(runner, tried)? {
-        sketch.expected.narrow(&other.readings);
-        sketch.orders.push(other.case.order);
-        sketch.hits.extend(other.hits);
+        recorded.expected.narrow(&other.readings);
+        recorded.orders.push(other.case.order);
+        recorded.hits.extend(other.hits);
     }
-    let mut wider = sketch.clone();
-    let varies_threads = sketch.case.threads > 0
-        && sketch.expected.ending == Ending::Returned
-        && !sketch.expected.values.is_empty();
+    let mut wider = recorded.clone();
+    let varies_threads = recorded.case.threads > 0
+        && recorded.expected.ending == Ending::Returned
+        && !recorded.expected.values.is_empty();
     wider
         .threads
-        .extend(AGREEING_THREADS.iter().filter(|own| varies_threads && **own != sketch.case.threads));
+        .extend(AGREEING_THREADS.iter().filter(|own| varies_threads && **own != recorded.case.threads));
     if wider.calls().len() == 1 {
-        return Ok(sketch);
+        return Ok(recorded);
     }
     let readings = runner.batch(&wider.calls(), 0, None, FILLERS[1])?;
-    Ok(if wider.holds(&readings) { wider } else { sketch })
+    Ok(if wider.holds(&readings) { wider } else { recorded })
 }
 
 /// Has the test run on each rank count at which all ranks get the same values.
-pub fn widen_ranks(runner: &mut CaseRunner, sketch: &mut RecordedCase) -> Result<()> {
-    for ranks in rank_counts(runner, &runner.plans[sketch.case.plan]) {
-        if ranks != sketch.case.ranks && sketch.expected.is_uniform() && sketch.case.order.is_empty() {
-            let other = runner.measure(&Case { ranks, ..sketch.case.clone() })?;
-            if other.fault.is_none() && other.case.order.is_empty() && sketch.expected.holds(&other.readings)
+pub fn widen_ranks(runner: &mut CaseRunner, recorded: &mut RecordedCase) -> Result<()> {
+    for ranks in rank_counts(runner, &runner.plans[recorded.case.plan]) {
+        if ranks != recorded.case.ranks && recorded.expected.is_uniform() && recorded.case.order.is_empty() {
+            let other = runner.measure(&Case { ranks, ..recorded.case.clone() })?;
+            if other.fault.is_none()
+                && other.case.order.is_empty()
+                && recorded.expected.holds(&other.readings)
             {
-                sketch.ranks.push(ranks);
-                sketch.hits.extend(other.hits);
+                recorded.ranks.push(ranks);
+                recorded.hits.extend(other.hits);
             }
         }
     }

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::driver::Case;
-use super::oracle::{Expected, FILLERS, RecordedCase};
-use super::plan::{LARGE, Purpose};
-use super::run::case_runner::{CaseResult, CaseRunner};
-use super::run::driver_output::Ending;
+use super::recorded_case::{Expected, FILLERS, RecordedCase};
+use crate::unit::plan::{LARGE_LENGTHS, Purpose};
+use crate::unit::run::case::Case;
+use crate::unit::run::case_runner::{CaseResult, CaseRunner};
+use crate::unit::run::driver_output::Ending;
 
 /// A call that takes this much processor time, in microseconds, is long enough for threads to meet.
 const LONG_ENOUGH: u64 = 400;
@@ -17,16 +17,16 @@ const RACING_ROUNDS: u32 = 200;
 /// The processor time of all of a test's rounds at one thread count, in microseconds.
 const TIME: [u64; 2] = [150_000, 1_500_000];
 
-/// `case` with each length at `LARGE[step]`, or only the one at `only`.
+/// `case` with each length at `LARGE_LENGTHS[step]`, or only the one at `only`.
 fn enlarged(runner: &CaseRunner, case: &Case, step: usize, only: Option<usize>) -> Case {
     let mut large = Case { order: String::new(), ..case.clone() };
-    for (index, knob) in runner.plans[case.plan].knobs.iter().enumerate() {
-        match knob.purpose {
+    for (index, input) in runner.plans[case.plan].inputs.iter().enumerate() {
+        match input.purpose {
             Purpose::Length if only.is_none_or(|only| only == index) => {
-                large.setting[index] = knob.searched + step
+                large.choices[index] = input.searched_count + step
             }
             Purpose::UnknownCapacity => {
-                large.setting[index] = case.setting[index].max(knob.searched - 1 - step)
+                large.choices[index] = case.choices[index].max(input.searched_count - 1 - step)
             }
             _ => {}
         }
@@ -40,12 +40,12 @@ fn has_team(runner: &CaseRunner, tried: &CaseResult) -> bool {
 
 /// The smallest valid input that keeps threads busy, as far as the function's lengths allow, and its time.
 fn large(runner: &mut CaseRunner, base: &CaseResult) -> Result<(CaseResult, u64)> {
-    let knobs = runner.plans[base.case.plan].knobs.iter().enumerate();
+    let inputs = runner.plans[base.case.plan].inputs.iter().enumerate();
     let lengths = Vec::from_iter(
-        knobs.filter(|(_, knob)| knob.purpose == Purpose::Length).map(|(index, _)| Some(index)),
+        inputs.filter(|(_, input)| input.purpose == Purpose::Length).map(|(index, _)| Some(index)),
     );
     let (mut best, mut in_call) = ((base.clone(), 0), 0);
-    for step in (0..LARGE.len()).rev().filter(|_| !lengths.is_empty()) {
+    for step in (0..LARGE_LENGTHS.len()).rev().filter(|_| !lengths.is_empty()) {
         let singly = lengths.iter().copied().take(if lengths.len() > 1 { 3 } else { 0 });
         for only in [None].into_iter().chain(singly) {
             let case = enlarged(runner, &best.0.case, step, only);
@@ -73,7 +73,7 @@ fn large(runner: &mut CaseRunner, base: &CaseResult) -> Result<(CaseResult, u64)
 }
 
 /// Without `has_race`, it holds only what agrees in all its rounds, and is `None` if nothing does.
-pub fn sketch(runner: &mut CaseRunner, base: &CaseResult, has_race: bool) -> Result<Option<RecordedCase>> {
+pub fn record(runner: &mut CaseRunner, base: &CaseResult, has_race: bool) -> Result<Option<RecordedCase>> {
     let (tried, time) = large(runner, base)?;
     if !has_race && !has_team(runner, &tried) {
         return Ok(None);
@@ -83,19 +83,19 @@ pub fn sketch(runner: &mut CaseRunner, base: &CaseResult, has_race: bool) -> Res
     else {
         return Ok(None);
     };
-    let mut sketch = RecordedCase::new(&tried, Expected::of(&runner.plans[tried.case.plan], &readings));
+    let mut recorded = RecordedCase::new(&tried, Expected::of(&runner.plans[tried.case.plan], &readings));
     let most = if has_race { RACING_ROUNDS } else { ROUNDS };
-    sketch.threads = Vec::from([tried.case.threads.max(2), 1]);
-    sketch.threads.extend((sketch.threads[0] != 4).then_some(4));
-    (sketch.expected.sent, sketch.rounds, sketch.microseconds) = (None, 2, time);
+    recorded.threads = Vec::from([tried.case.threads.max(2), 1]);
+    recorded.threads.extend((recorded.threads[0] != 4).then_some(4));
+    (recorded.expected.sent, recorded.rounds, recorded.microseconds) = (None, 2, time);
     // With a race, one thread still shows what varies for other reasons.
-    let steady = Vec::from_iter(sketch.calls().into_iter().filter(|case| !has_race || case.threads == 1));
+    let steady = Vec::from_iter(recorded.calls().into_iter().filter(|case| !has_race || case.threads == 1));
     let readings = runner.batch(&steady, 0, None, FILLERS[1])?;
-    readings.iter().for_each(|own| sketch.expected.narrow(own));
+    readings.iter().for_each(|own| recorded.expected.narrow(own));
     let has_ended =
-        readings.len() == steady.len() && readings.iter().all(|own| sketch.expected.ends_like(own));
+        readings.len() == steady.len() && readings.iter().all(|own| recorded.expected.ends_like(own));
     // A power of two keeps the count the same from one run of vali to the next.
     let affordable = TIME[usize::from(has_race)] / time.max(1).next_power_of_two();
-    sketch.rounds = affordable.clamp(2, most.into()) as u32;
-    Ok((has_race || has_ended && !sketch.expected.values.is_empty()).then_some(sketch))
+    recorded.rounds = affordable.clamp(2, most.into()) as u32;
+    Ok((has_race || has_ended && !recorded.expected.values.is_empty()).then_some(recorded))
 }

@@ -1,0 +1,24 @@
+//! The entry that a test gets in `NAME.review.json`, the list of tests that a person should look at.
+
+use serde::Serialize;
+
+use super::code::Test;
+use super::critique::Critique;
+use super::recipe::Recipe;
+
+/// A test that did not converge, or that the critic has doubts about.
+#[derive(Clone, Serialize)]
+pub struct Review {
+    pub recipe: Recipe,
+    pub is_delivered: bool,
+    /// Its latest text.
+    pub code: String,
+    pub history: Vec<Critique>,
+}
+
+impl Review {
+    pub fn of(test: &Test, is_delivered: bool) -> Review {
+        let code = if test.statements.is_empty() { String::new() } else { test.text() };
+        Review { recipe: test.recipe.clone(), is_delivered, code, history: test.history.clone() }
+    }
+}

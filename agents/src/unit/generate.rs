@@ -1,0 +1,42 @@
+//! The entry point of unit-test generation: checks a request, and works through its files.
+
+use anyhow::{Result, bail};
+use vali_front::Parsed;
+
+use super::build::compiler::BuildCache;
+use super::emit::suite::Suite;
+use super::file;
+use super::request::{Request, is_named};
+use super::summary::Summary;
+
+pub fn generate(request: &Request) -> Result<Summary> {
+    let mut suite = Suite::open(&request.out)?;
+    let compilations =
+        request.files.iter().map(|file| request.sources.compilation(file)).collect::<Result<Vec<_>>>()?;
+    if let Some(model) = &request.model {
+        model.check(&request.rules)?;
+    }
+    let build_cache = BuildCache::new(None, &request.rules.campaign)?;
+    vali_front::on_large_stack(|| {
+        let files = compilations.iter().map(|own| own.parse()).collect::<Result<Vec<_>>>()?;
+        let is_defined = |wanted: &&String| {
+            files.iter().flat_map(Parsed::functions_in_file).any(|own| is_named(&own.name, wanted))
+        };
+        if let Some(name) = request
+            .functions
+            .iter()
+            .chain(request.recipes.iter().map(|own| &own.function))
+            .find(|name| !is_defined(name))
+        {
+            bail!(
+                "no function `{name}` is defined in {}",
+                Vec::from_iter(request.files.iter().map(|own| own.to_string_lossy())).join(", ")
+            );
+        }
+        let mut summary = Summary::default();
+        for parsed in &files {
+            file::generate(request, &build_cache, parsed, &mut suite, &mut summary)?;
+        }
+        Ok(summary)
+    })
+}
