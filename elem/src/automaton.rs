@@ -11,7 +11,7 @@ use regex_automata::util::primitives::StateID;
 use regex_automata::util::start;
 use regex_automata::{Anchored, MatchKind};
 
-use crate::Family;
+use crate::ElementKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -66,7 +66,7 @@ pub struct State {
 }
 
 impl Automaton {
-    pub fn of(family: Family) -> &'static Automaton {
+    pub fn of(family: ElementKind) -> &'static Automaton {
         macro_rules! shared {
             ($pattern:literal) => {{
                 static AUTOMATON: LazyLock<Automaton> = LazyLock::new(|| Automaton::new($pattern));
@@ -74,18 +74,18 @@ impl Automaton {
             }};
         }
         match family {
-            Family::Lines
-            | Family::PlainNodes
-            | Family::Sites(_)
-            | Family::Events(_)
-            | Family::Collectives
-            | Family::Constructs => shared!(".*n.*"),
-            Family::Branches | Family::PlainEdges => shared!(".*nm.*"),
-            Family::CUses | Family::PUses | Family::Defs => shared!(".*d[^k]*u.*"),
-            Family::Fills => shared!(".*rf.*"),
-            Family::SyncEdges => shared!(".*sr.*"),
-            Family::SUses => shared!(".*d[^k]*sr.*"),
-            Family::SCUses | Family::SPUses | Family::FarthestDefs => shared!(".*d[^k]*sr[^k]*u.*"),
+            ElementKind::Lines
+            | ElementKind::PlainNodes
+            | ElementKind::Sites(_)
+            | ElementKind::Events(_)
+            | ElementKind::Collectives
+            | ElementKind::Constructs => shared!(".*n.*"),
+            ElementKind::Branches | ElementKind::PlainEdges => shared!(".*nm.*"),
+            ElementKind::CUses | ElementKind::PUses | ElementKind::Defs => shared!(".*d[^k]*u.*"),
+            ElementKind::Fills => shared!(".*rf.*"),
+            ElementKind::SyncEdges => shared!(".*sr.*"),
+            ElementKind::SUses => shared!(".*d[^k]*sr.*"),
+            ElementKind::SCUses | ElementKind::SPUses | ElementKind::FarthestDefs => shared!(".*d[^k]*sr[^k]*u.*"),
         }
     }
 
@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn another_def_on_either_side_of_the_message_breaks_an_s_c_use() {
-        let automaton = Automaton::of(Family::SCUses);
+        let automaton = Automaton::of(ElementKind::SCUses);
         assert!(automaton.accepts([Kill, Def, Other, Send, Receive, Other, Use, Kill]));
         assert!(!automaton.accepts([Def, Kill, Send, Receive, Use]));
         assert!(!automaton.accepts([Def, Send, Receive, Kill, Use]));
@@ -144,7 +144,7 @@ mod tests {
 
     #[test]
     fn the_automaton_of_a_node_has_two_states() {
-        let states = Automaton::of(Family::PlainNodes).states();
+        let states = Automaton::of(ElementKind::PlainNodes).states();
         assert_eq!(Vec::from_iter(states.iter().map(|state| state.accepts)), [false, true]);
     }
 }

@@ -11,7 +11,7 @@ use vali_model::{
 
 use crate::calls::{CallGraph, Root};
 use crate::guards::Guards;
-use crate::{CallRef, Element, End, Pcfg, Rounds, Side, Site};
+use crate::{CallRef, Element, End, Pcfg, IterationPair, Side, Site};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Condition {
@@ -65,7 +65,7 @@ impl<'a> Conditions<'a> {
     }
 
     /// A message has the ways of its sender and its receiver. Any other element has one.
-    pub fn of(&self, element: &Element, rounds: Rounds) -> Vec<Way> {
+    pub fn of(&self, element: &Element, rounds: IterationPair) -> Vec<Way> {
         let (program, functions) = (self.pcfg.program, &self.pcfg.program.functions);
         let to = |function, rank, node| self.enter(function, rank, &[], true).reach(node);
         let route = match *element {
@@ -257,7 +257,7 @@ impl Route<'_> {
         }
         let pcfg = self.all.pcfg;
         let is_open = |send: End| {
-            pcfg.open(&Element::Message { send, receive, def: None, used: None }).contains(Rounds::default())
+            pcfg.open(&Element::Message { send, receive, def: None, used: None }).contains(IterationPair::default())
         };
         let senders = pcfg.sync_edges.iter().filter(|(_, to)| *to == receive).map(|(from, _)| *from);
         let rivals = senders

@@ -135,17 +135,17 @@ impl Element {
 
 /// The iterations of an element's send and receive. An end that it doesn't have is at 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Rounds {
+pub struct IterationPair {
     pub send: Iteration,
     pub receive: Iteration,
 }
 
-impl Rounds {
-    pub fn new(send: u32, receive: u32) -> Rounds {
-        Rounds { send: Iteration(send), receive: Iteration(receive) }
+impl IterationPair {
+    pub fn new(send: u32, receive: u32) -> IterationPair {
+        IterationPair { send: Iteration(send), receive: Iteration(receive) }
     }
 
-    pub fn is_within(self, last: Rounds) -> bool {
+    pub fn is_within(self, last: IterationPair) -> bool {
         self.send <= last.send && self.receive <= last.receive
     }
 
@@ -155,9 +155,9 @@ impl Rounds {
     }
 
     /// All from the first up to these.
-    pub fn all(self) -> impl Iterator<Item = Rounds> {
+    pub fn all(self) -> impl Iterator<Item = IterationPair> {
         let upto = |last: Iteration| last.0.min(1)..=last.0;
         upto(self.send)
-            .flat_map(move |send| upto(self.receive).map(move |receive| Rounds::new(send, receive)))
+            .flat_map(move |send| upto(self.receive).map(move |receive| IterationPair::new(send, receive)))
     }
 }

@@ -8,7 +8,7 @@ use vali_model::{DefId, Expr, FunctionId, Load, NodeId, Outcome, Rank, UseId, Us
 use crate::{CallRef, Element, End, Flow, Pcfg, Side, Size};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Family {
+pub enum ElementKind {
     Lines,
     /// Nodes other than those that sites stand for.
     PlainNodes,
@@ -31,47 +31,47 @@ pub enum Family {
     Constructs,
 }
 
-impl Family {
+impl ElementKind {
     /// The family of an element that a run exercised. Defs have none: they follow from other elements.
-    pub fn of(pcfg: &Pcfg, element: &Element) -> Option<Family> {
+    pub fn of(pcfg: &Pcfg, element: &Element) -> Option<ElementKind> {
         let functions = &pcfg.program.functions;
         let computes =
             |function: FunctionId, used: UseId| functions[function].uses[used].kind == UseKind::Computation;
         Some(match *element {
-            Element::Line { .. } => Family::Lines,
+            Element::Line { .. } => ElementKind::Lines,
             Element::Node { function, node, rank } => {
-                is_plain(pcfg, function, node, rank).then_some(Family::PlainNodes)?
+                is_plain(pcfg, function, node, rank).then_some(ElementKind::PlainNodes)?
             }
             Element::Edge { function, edge, .. } if functions[function].edges[edge].unwatched => return None,
             Element::Edge { function, edge, .. }
                 if functions[function].edges[edge].outcome == Outcome::Always =>
             {
-                Family::PlainEdges
+                ElementKind::PlainEdges
             }
-            Element::Edge { .. } => Family::Branches,
-            Element::Pair { function, used, .. } if computes(function, used) => Family::CUses,
-            Element::Pair { .. } => Family::PUses,
+            Element::Edge { .. } => ElementKind::Branches,
+            Element::Pair { function, used, .. } if computes(function, used) => ElementKind::CUses,
+            Element::Pair { .. } => ElementKind::PUses,
             Element::Def { .. } => return None,
-            Element::Site { side, .. } => Family::Sites(side),
-            Element::Event { side, .. } => Family::Events(side),
-            Element::Fill { .. } => Family::Fills,
-            Element::Message { def: None, .. } => Family::SyncEdges,
-            Element::Message { used: None, .. } => Family::SUses,
+            Element::Site { side, .. } => ElementKind::Sites(side),
+            Element::Event { side, .. } => ElementKind::Events(side),
+            Element::Fill { .. } => ElementKind::Fills,
+            Element::Message { def: None, .. } => ElementKind::SyncEdges,
+            Element::Message { used: None, .. } => ElementKind::SUses,
             Element::Message { receive, used: Some(used), .. }
                 if computes(receive.site.call.function, used) =>
             {
-                Family::SCUses
+                ElementKind::SCUses
             }
-            Element::Message { .. } => Family::SPUses,
-            Element::Collective { .. } => Family::Collectives,
-            Element::Construct { .. } => Family::Constructs,
+            Element::Message { .. } => ElementKind::SPUses,
+            Element::Collective { .. } => ElementKind::Collectives,
+            Element::Construct { .. } => ElementKind::Constructs,
         })
     }
 
     /// Its required elements, in the order of the source. They are made as they are needed.
     pub fn list<'a>(self, pcfg: &'a Pcfg) -> Box<dyn Iterator<Item = Element> + 'a> {
         let functions = &pcfg.program.functions;
-        let own = move |element: &Element| Family::of(pcfg, element) == Some(self);
+        let own = move |element: &Element| ElementKind::of(pcfg, element) == Some(self);
         let ends = |wanted: Side| {
             pcfg.ends
                 .iter()
@@ -79,15 +79,15 @@ impl Family {
                 .map(|((_, end), talks)| (*end, *talks))
         };
         match self {
-            Family::Lines => Box::new(lines(pcfg).into_iter()),
-            Family::PlainNodes => Box::new(pcfg.flows().flat_map(move |(function, rank, flow)| {
+            ElementKind::Lines => Box::new(lines(pcfg).into_iter()),
+            ElementKind::PlainNodes => Box::new(pcfg.flows().flat_map(move |(function, rank, flow)| {
                 flow.nodes
                     .ids()
                     .filter(|node| flow.nodes[*node])
                     .map(move |node| Element::Node { function, node, rank })
                     .filter(own)
             })),
-            Family::Branches | Family::PlainEdges => {
+            ElementKind::Branches | ElementKind::PlainEdges => {
                 Box::new(pcfg.flows().flat_map(move |(function, rank, flow)| {
                     flow.edges
                         .ids()
@@ -96,7 +96,7 @@ impl Family {
                         .filter(own)
                 }))
             }
-            Family::CUses | Family::PUses => {
+            ElementKind::CUses | ElementKind::PUses => {
                 Box::new(pcfg.flows().flat_map(move |(function, rank, flow)| {
                     let uses = flow.reaching.entries().filter(move |(id, _)| {
                         !matches!(functions[function].uses[*id].kind, UseKind::Send(_))
@@ -107,34 +107,34 @@ impl Family {
                     .filter(own)
                 }))
             }
-            Family::Defs | Family::FarthestDefs => {
-                Box::new(defs(pcfg, self == Family::FarthestDefs).into_iter())
+            ElementKind::Defs | ElementKind::FarthestDefs => {
+                Box::new(defs(pcfg, self == ElementKind::FarthestDefs).into_iter())
             }
-            Family::Sites(side) => Box::new(ends(side).map(move |(end, _)| Element::Site { side, end })),
-            Family::Events(side) => Box::new(
+            ElementKind::Sites(side) => Box::new(ends(side).map(move |(end, _)| Element::Site { side, end })),
+            ElementKind::Events(side) => Box::new(
                 ends(side).filter(|(_, talks)| *talks).map(move |(end, _)| Element::Event { side, end }),
             ),
-            Family::Fills => {
+            ElementKind::Fills => {
                 let fills =
                     ends(Side::Receive).filter(|(end, talks)| *talks && pcfg.has_buffer(end.site.call));
                 Box::new(fills.map(|(end, _)| Element::Fill { end }))
             }
-            Family::SyncEdges => Box::new(pcfg.sync_edges.iter().map(|&(send, receive)| Element::Message {
+            ElementKind::SyncEdges => Box::new(pcfg.sync_edges.iter().map(|&(send, receive)| Element::Message {
                 send,
                 receive,
                 def: None,
                 used: None,
             })),
-            Family::SUses | Family::SCUses | Family::SPUses => Box::new(
+            ElementKind::SUses | ElementKind::SCUses | ElementKind::SPUses => Box::new(
                 pcfg.sync_edges
                     .iter()
                     .flat_map(|(send, receive)| pcfg.elements_on(*send, *receive))
                     .filter(own),
             ),
-            Family::Constructs => {
+            ElementKind::Constructs => {
                 Box::new(pcfg.flows().flat_map(move |(id, rank, flow)| constructs(pcfg, id, rank, flow)))
             }
-            Family::Collectives => {
+            ElementKind::Collectives => {
                 let sites = BTreeSet::from_iter(ends(Side::Collective).map(|(end, _)| end.site));
                 Box::new(
                     sites
@@ -214,7 +214,7 @@ fn lines(pcfg: &Pcfg) -> BTreeSet<Element> {
 /// The defs that have a use. One that has none can't be covered, so it is no element.
 fn defs(pcfg: &Pcfg, farthest: bool) -> BTreeSet<Element> {
     let (mut used, mut across) = (HashSet::new(), HashSet::new());
-    for element in Family::CUses.list(pcfg).chain(Family::PUses.list(pcfg)) {
+    for element in ElementKind::CUses.list(pcfg).chain(ElementKind::PUses.list(pcfg)) {
         if let Element::Pair { function, def: Some(def), rank, .. } = element {
             used.insert((function, def, rank));
         }

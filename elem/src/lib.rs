@@ -21,11 +21,14 @@ mod waivers;
 pub use automaton::{Automaton, Letter, State};
 pub use conditions::{Condition, Conditions, Way};
 pub use criteria::Criterion;
-pub use element::{Element, Rounds, Side, Size};
-pub use family::Family;
+pub use element::{Element, IterationPair, Side, Size};
+pub use family::ElementKind;
 pub use flow::Flow;
 pub use pcfg::Pcfg;
-pub use proof::{Open, Spell};
+pub use proof::{IterationSet, Spell};
 pub use site::{CallRef, End, Site};
 pub use view::{Role, View};
 pub use waivers::{Named, Selector, Waived, Waiver, Waivers};
+
+// REMOVE-AFTER-MERGE: replace these three old names by the new ones in the other crates (sed is safe).
+pub use {ElementKind as Family, IterationPair as Rounds, IterationSet as Open};

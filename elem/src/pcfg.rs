@@ -13,7 +13,7 @@ use crate::entries;
 use crate::matching::{self, Endpoint};
 use crate::proof::Proofs;
 use crate::ranks::{self, Reach};
-use crate::{CallRef, Element, End, Flow, Rounds, Side, Site, View, Waivers};
+use crate::{CallRef, Element, End, Flow, IterationPair, Side, Site, View, Waivers};
 
 const MAX_SYNC_EDGES: usize = 5_000_000;
 
@@ -181,12 +181,12 @@ impl<'a> Pcfg<'a> {
     }
 
     /// The last iterations at which the loop criteria require `element`, if they require it.
-    pub fn last_rounds(&self, element: &Element) -> Option<Rounds> {
+    pub fn last_rounds(&self, element: &Element) -> Option<IterationPair> {
         let last = |end: &End| Some(self.iterations(&end.site)).filter(|last| *last > 0);
         match element {
-            Element::Event { side: Side::Send, end } => Some(Rounds::new(last(end)?, 0)),
-            Element::Event { end, .. } | Element::Fill { end } => Some(Rounds::new(0, last(end)?)),
-            Element::Message { send, receive, .. } => Some(Rounds::new(last(send)?, last(receive)?)),
+            Element::Event { side: Side::Send, end } => Some(IterationPair::new(last(end)?, 0)),
+            Element::Event { end, .. } | Element::Fill { end } => Some(IterationPair::new(0, last(end)?)),
+            Element::Message { send, receive, .. } => Some(IterationPair::new(last(send)?, last(receive)?)),
             _ => None,
         }
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use vali_model::{FileId, Function, FunctionId, NodeId, Place, Program, UseId, UseKind};
 
-use crate::{Criterion, Element, Pcfg, Rounds, Site, View};
+use crate::{Criterion, Element, Pcfg, IterationPair, Site, View};
 
 /// Elements by their kind and their place. An element must fit all that is given.
 #[derive(Clone, Debug, Default)]
@@ -39,7 +39,7 @@ pub struct Waiver {
 /// An element that one of a waiver's ids names.
 #[derive(Clone, Copy, Debug)]
 pub struct Named {
-    pub rounds: Rounds,
+    pub rounds: IterationPair,
     pub waiver: usize,
     pub id: u64,
 }
@@ -63,11 +63,11 @@ pub struct Waivers {
 pub struct Waived {
     /// For all of its iterations.
     pub whole: Option<usize>,
-    pub single: BTreeMap<Rounds, usize>,
+    pub single: BTreeMap<IterationPair, usize>,
 }
 
 impl Waived {
-    pub fn by(&self, rounds: Rounds) -> Option<usize> {
+    pub fn by(&self, rounds: IterationPair) -> Option<usize> {
         self.single.get(&rounds).copied().or(self.whole)
     }
 }
@@ -197,10 +197,10 @@ impl Waivers {
 
 impl Pcfg<'_> {
     /// The waivers for `element` up to its `last` iterations, or for the element itself if those are 0.
-    pub fn waived(&self, element: &Element, last: Rounds) -> Waived {
-        let (waivers, by_iteration) = (&self.waivers, last != Rounds::default());
+    pub fn waived(&self, element: &Element, last: IterationPair) -> Waived {
+        let (waivers, by_iteration) = (&self.waivers, last != IterationPair::default());
         let is_within =
-            |own: &&Named| own.rounds.is_within(last) && (own.rounds != Rounds::default()) == by_iteration;
+            |own: &&Named| own.rounds.is_within(last) && (own.rounds != IterationPair::default()) == by_iteration;
         let named = waivers.named.get(element).into_iter().flatten().filter(is_within);
         let mut selecting = waivers.selecting(self, element, by_iteration).into_iter();
         Waived {

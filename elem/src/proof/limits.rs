@@ -2,7 +2,7 @@
 
 use vali_model::{DefId, FunctionId, Image, Rank, UseId, UseKind};
 
-use super::open::{Open, Times};
+use super::open::{IterationSet, Times};
 use super::talk::Talk;
 use crate::{Element, End, Pcfg, Side, Site};
 
@@ -37,19 +37,19 @@ pub fn has_site(image: &Image, site: &Site) -> bool {
     site.callers().chain([site.call]).all(|call| image.functions.contains(&call.function))
 }
 
-fn of_side(side: Side, times: Times) -> Open {
-    if side == Side::Send { Open::product(times, Times::ANY) } else { Open::product(Times::ANY, times) }
+fn of_side(side: Side, times: Times) -> IterationSet {
+    if side == Side::Send { IterationSet::product(times, Times::ANY) } else { IterationSet::product(Times::ANY, times) }
 }
 
 impl Talk {
     /// The simplest first.
-    pub fn limits(&self, element: &Element) -> Vec<(Cause, Open)> {
+    pub fn limits(&self, element: &Element) -> Vec<(Cause, IterationSet)> {
         let (ends, mut limits) = (ends_of(element), Vec::new());
         for &(side, end) in &ends {
             if let Some(function) = self.uncalled.get(&end) {
-                return vec![(Cause::Uncalled(side, end, *function), Open::none())];
+                return vec![(Cause::Uncalled(side, end, *function), IterationSet::none())];
             } else if self.shown.contains(&end) && !self.ends.contains_key(&(side, end)) {
-                return vec![(Cause::Unreached(side, end), Open::none())];
+                return vec![(Cause::Unreached(side, end), IterationSet::none())];
             }
         }
         if matches!(element, Element::Site { .. }) {
@@ -68,7 +68,7 @@ impl Talk {
         if edge.is_some_and(|stages| stages.is_none())
             && shown.iter().all(|(_, reach)| reach.times.ordinals != 0)
         {
-            return vec![(Cause::Strangers, Open::none())];
+            return vec![(Cause::Strangers, IterationSet::none())];
         }
         limits.extend(
             shown.iter().map(|((side, end), reach)| (Cause::Trips(*side, *end), of_side(*side, reach.times))),
@@ -89,7 +89,7 @@ impl Talk {
         }
         let orders = self.orders.as_ref().filter(|_| is_whole);
         limits.extend(
-            orders.map(|orders| (Cause::Orders, orders.get(element).cloned().unwrap_or_else(Open::none))),
+            orders.map(|orders| (Cause::Orders, orders.get(element).cloned().unwrap_or_else(IterationSet::none))),
         );
         limits
     }

@@ -6,7 +6,7 @@ use super::Map;
 use super::budget::{Attempt, Budget};
 use super::classes::Link;
 use super::machine::Envelope;
-use super::open::{Open, Times};
+use super::open::{IterationSet, Times};
 use super::scene::Scene;
 use super::script::Script;
 use super::streams::Streams;
@@ -14,7 +14,7 @@ use super::values::{Comm, Int, Truth};
 use crate::{End, Pcfg, Side};
 
 /// For each sync edge, what is left by the envelopes; then by the order of messages; then by collectives.
-pub type Edges = Map<(End, End), [Open; 3]>;
+pub type Edges = Map<(End, End), [IterationSet; 3]>;
 
 /// A usage, by its script and its number there.
 pub type At = (usize, usize);
@@ -94,8 +94,8 @@ pub fn add(
     let mut streams = Streams::new(pcfg, scene, scripts, &pairs);
     for (send, receive) in pairs {
         let ends = (scripts[send.0].usages[send.1].end, scripts[receive.0].usages[receive.1].end);
-        let all = edges.entry(ends).or_insert_with(|| [(); 3].map(|()| Open::none()));
-        let counted = Open::product(times[send.0][send.1], times[receive.0][receive.1]);
+        let all = edges.entry(ends).or_insert_with(|| [(); 3].map(|()| IterationSet::none()));
+        let counted = IterationSet::product(times[send.0][send.1], times[receive.0][receive.1]);
         if all[2].join(&counted) == all[2] {
             continue;
         }

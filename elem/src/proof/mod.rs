@@ -27,9 +27,9 @@ use std::sync::{Arc, OnceLock};
 use foldhash::fast::FixedState;
 use vali_model::{DefId, FunctionId, Place, Rank, UseId};
 
-pub use open::Open;
+pub use open::IterationSet;
 
-use crate::{CallRef, Element, End, Flow, Pcfg, Rounds, Site};
+use crate::{CallRef, Element, End, Flow, Pcfg, IterationPair, Site};
 use budget::{Attempt, Budget};
 use limits::{ends_of, has_site};
 use reasons::Reasons;
@@ -129,9 +129,9 @@ impl Pcfg<'_> {
     }
 
     /// The iterations at which a required element may happen.
-    pub fn open(&self, element: &Element) -> Open {
+    pub fn open(&self, element: &Element) -> IterationSet {
         let is_closed = match *element {
-            _ if self.proof_budget == 0 => return Open::all(),
+            _ if self.proof_budget == 0 => return IterationSet::all(),
             Element::Pair { function, used, def: Some(def), rank } => {
                 self.is_closed(function, rank, def, used)
             }
@@ -139,16 +139,16 @@ impl Pcfg<'_> {
             _ => self.contradiction(element).is_some(),
         };
         let left =
-            |talk: &Talk| talk.limits(element).iter().fold(Open::all(), |open, (_, limit)| open.meet(limit));
+            |talk: &Talk| talk.limits(element).iter().fold(IterationSet::all(), |open, (_, limit)| open.meet(limit));
         if is_closed {
-            Open::none()
+            IterationSet::none()
         } else {
-            self.talks(element).map(left).reduce(|a, b| a.join(&b)).unwrap_or_else(Open::all)
+            self.talks(element).map(left).reduce(|a, b| a.join(&b)).unwrap_or_else(IterationSet::all)
         }
     }
 
     /// A sentence, for iterations that are not [`Pcfg::open`].
-    pub fn why_infeasible(&self, element: &Element, rounds: Rounds, spell: Spell) -> String {
+    pub fn why_infeasible(&self, element: &Element, rounds: IterationPair, spell: Spell) -> String {
         let reasons = |element| Reasons { pcfg: self, element, rounds, spell };
         if let Element::Message { send, receive, def: Some(_), .. } = *element {
             let edge = Element::Message { send, receive, def: None, used: None };
@@ -157,8 +157,8 @@ impl Pcfg<'_> {
             }
         }
         let Some(talk) = self.talks(element).next() else { return reasons(element).of_paths() };
-        let mut left = Open::all();
-        let excludes = |(cause, limit): (_, Open)| {
+        let mut left = IterationSet::all();
+        let excludes = |(cause, limit): (_, IterationSet)| {
             left = left.meet(&limit);
             (!left.contains(rounds)).then_some(cause)
         };

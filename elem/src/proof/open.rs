@@ -1,6 +1,6 @@
 //! The iterations of one element that no proof rules out, counted without listing them.
 
-use crate::Rounds;
+use crate::IterationPair;
 
 /// The first iterations are told apart. The last of them stands for all later ones too.
 pub const TOLD_APART: u32 = 64;
@@ -36,7 +36,7 @@ impl Times {
 
 /// Pairs of a send's iteration `i` and a receive's `j`. An end that an element lacks is at 1.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Open {
+pub struct IterationSet {
     /// For each `i`, its `j`s. The last row stands for all later ones.
     rows: Vec<Ordinals>,
     /// The highest `i` and `j`.
@@ -47,53 +47,53 @@ pub struct Open {
 
 const FAR: i64 = 1 << 40;
 
-impl Open {
-    pub fn all() -> Open {
-        Open::of(vec![!0])
+impl IterationSet {
+    pub fn all() -> IterationSet {
+        IterationSet::of(vec![!0])
     }
 
-    pub fn none() -> Open {
-        Open { band: (FAR, -FAR), most: (0, 0), ..Open::of(vec![0]) }
+    pub fn none() -> IterationSet {
+        IterationSet { band: (FAR, -FAR), most: (0, 0), ..IterationSet::of(vec![0]) }
     }
 
-    pub(crate) fn of(mut rows: Vec<Ordinals>) -> Open {
+    pub(crate) fn of(mut rows: Vec<Ordinals>) -> IterationSet {
         while matches!(rows[..], [.., a, b] if a == b) {
             rows.pop();
         }
-        Open { rows, most: (u32::MAX, u32::MAX), band: (-FAR, FAR) }
+        IterationSet { rows, most: (u32::MAX, u32::MAX), band: (-FAR, FAR) }
     }
 
-    pub(crate) fn product(send: Times, receive: Times) -> Open {
+    pub(crate) fn product(send: Times, receive: Times) -> IterationSet {
         // From here on all iterations are alike.
         let alike = TOLD_APART - send.ordinals.leading_zeros().max(send.ordinals.leading_ones()) + 1;
         let row = |i| if send.ordinals & ordinal(i) == 0 { 0 } else { receive.ordinals };
-        Open { most: (send.most, receive.most), ..Open::of((1..=alike).map(row).collect()) }
+        IterationSet { most: (send.most, receive.most), ..IterationSet::of((1..=alike).map(row).collect()) }
     }
 
     /// Where `j - i` is from `least` to `most`.
-    pub(crate) fn band(least: i64, most: i64) -> Open {
-        Open { band: (least, most), ..Open::all() }
+    pub(crate) fn band(least: i64, most: i64) -> IterationSet {
+        IterationSet { band: (least, most), ..IterationSet::all() }
     }
 
-    fn combined(&self, other: &Open, rows: impl Fn(Ordinals, Ordinals) -> Ordinals) -> Open {
+    fn combined(&self, other: &IterationSet, rows: impl Fn(Ordinals, Ordinals) -> Ordinals) -> IterationSet {
         let all = 1..=self.rows.len().max(other.rows.len()) as u32;
-        Open::of(all.map(|i| rows(self.row(i), other.row(i))).collect())
+        IterationSet::of(all.map(|i| rows(self.row(i), other.row(i))).collect())
     }
 
-    pub(crate) fn meet(&self, other: &Open) -> Open {
+    pub(crate) fn meet(&self, other: &IterationSet) -> IterationSet {
         let most = (self.most.0.min(other.most.0), self.most.1.min(other.most.1));
         let band = (self.band.0.max(other.band.0), self.band.1.min(other.band.1));
-        Open { most, band, ..self.combined(other, |a, b| a & b) }
+        IterationSet { most, band, ..self.combined(other, |a, b| a & b) }
     }
 
     /// All that either holds, and perhaps more among the iterations that are not told apart.
-    pub(crate) fn join(&self, other: &Open) -> Open {
+    pub(crate) fn join(&self, other: &IterationSet) -> IterationSet {
         if self.is_empty() || other.is_empty() {
             return if other.is_empty() { self } else { other }.clone();
         }
         let most = (self.most.0.max(other.most.0), self.most.1.max(other.most.1));
         let band = (self.band.0.min(other.band.0), self.band.1.max(other.band.1));
-        Open { most, band, ..self.combined(other, |a, b| a | b) }
+        IterationSet { most, band, ..self.combined(other, |a, b| a | b) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -110,8 +110,8 @@ impl Open {
     }
 
     /// Whether the element can happen at these iterations, or at all if both are 0.
-    pub fn contains(&self, rounds: Rounds) -> bool {
-        if rounds == Rounds::default() {
+    pub fn contains(&self, rounds: IterationPair) -> bool {
+        if rounds == IterationPair::default() {
             return !self.is_empty();
         }
         let (i, j) = (rounds.send.0.max(1), rounds.receive.0.max(1));
@@ -119,23 +119,23 @@ impl Open {
     }
 
     /// How many of `last.all()` it holds.
-    pub fn count(&self, last: Rounds) -> u64 {
-        match last == Rounds::default() {
+    pub fn count(&self, last: IterationPair) -> u64 {
+        match last == IterationPair::default() {
             true => self.contains(last).into(),
             false => self.count_up_to(last.send.0.max(1), last.receive.0.max(1)),
         }
     }
 
     /// Those of `last.all()` that it holds, in the same order.
-    pub fn within(&self, last: Rounds) -> impl Iterator<Item = Rounds> + '_ {
+    pub fn within(&self, last: IterationPair) -> impl Iterator<Item = IterationPair> + '_ {
         let rows = if self.count(last) == 0 { 0 } else { last.send.0.max(1) };
-        let at = move |i: u32, j: u32| Rounds::new(i.min(last.send.0), j.min(last.receive.0));
+        let at = move |i: u32, j: u32| IterationPair::new(i.min(last.send.0), j.min(last.receive.0));
         (1..=rows).flat_map(move |i| {
             let (first, mut end) = self.span(i, last.receive.0.max(1)).into_inner();
             if self.row(i) & ordinal(TOLD_APART) == 0 {
                 end = end.min(TOLD_APART.into());
             }
-            let (first, end) = if last == Rounds::default() { (1, 1) } else { (first, end) };
+            let (first, end) = if last == IterationPair::default() { (1, 1) } else { (first, end) };
             (first..=end).map(move |j| at(i, j as u32)).filter(|rounds| self.contains(*rounds))
         })
     }
@@ -186,10 +186,10 @@ mod tests {
                 || Times { ordinals: random.u64(..) | !0 << random.u32(..64), most: random.u32(1..120) };
             let (a, b, c) = (times(), times(), times());
             let gap = random.i64(-9..9);
-            let open = Open::product(a, b).meet(&Open::band(gap, gap + 20));
-            let last = Rounds::new(random.u32(1..80), random.u32(1..80));
+            let open = IterationSet::product(a, b).meet(&IterationSet::band(gap, gap + 20));
+            let last = IterationPair::new(random.u32(1..80), random.u32(1..80));
             let has = |times: Times, own: u32| times.ordinals & ordinal(own) != 0 && own <= times.most;
-            let holds = |Rounds { send, receive }: &Rounds| {
+            let holds = |IterationPair { send, receive }: &IterationPair| {
                 has(a, send.0)
                     && has(b, receive.0)
                     && (gap..=gap + 20).contains(&(i64::from(receive.0) - i64::from(send.0)))
@@ -197,7 +197,7 @@ mod tests {
             let expected = Vec::from_iter(last.all().filter(holds));
             assert_eq!(Vec::from_iter(open.within(last)), expected);
             assert_eq!(open.count(last), expected.len() as u64);
-            let joined = open.join(&Open::product(c, a));
+            let joined = open.join(&IterationSet::product(c, a));
             assert!(expected.iter().all(|rounds| joined.contains(*rounds)));
         }
     }

@@ -11,7 +11,7 @@ use super::machine::Envelope;
 use super::open::TOLD_APART;
 use super::talk::Talk;
 use super::values::{Comm, Form, Int, Truth};
-use crate::{Element, End, Pcfg, Rounds, Side};
+use crate::{Element, End, Pcfg, IterationPair, Side};
 
 /// A longer list is cut short.
 const MAX_LISTED: usize = 4;
@@ -19,7 +19,7 @@ const MAX_LISTED: usize = 4;
 pub struct Reasons<'a> {
     pub pcfg: &'a Pcfg<'a>,
     pub element: &'a Element,
-    pub rounds: Rounds,
+    pub rounds: IterationPair,
     pub spell: Spell<'a>,
 }
 

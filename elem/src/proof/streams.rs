@@ -7,7 +7,7 @@ use super::budget::{Attempt, Budget};
 use super::ends::{counted, is_long};
 use super::machine::Envelope;
 use super::matches::{At, are_numbered, is_wild};
-use super::open::{Open, ordinals_of};
+use super::open::{IterationSet, ordinals_of};
 use super::scene::Scene;
 use super::script::{Script, Step, Tallies, Usage};
 use super::values::{Comm, Facts, Int, Span, Truth};
@@ -52,11 +52,11 @@ fn loosely(other: Int) -> Int {
     Int::between(other.bounds().0, other.bounds().1)
 }
 
-fn rows(sends: &Tallies, receives: &Tallies, fit: impl Fn(Span, Span) -> bool) -> Open {
+fn rows(sends: &Tallies, receives: &Tallies, fit: impl Fn(Span, Span) -> bool) -> IterationSet {
     let row = |send: &Option<Span>| {
         ordinals_of(receives.iter().map(|own| send.zip(*own).is_some_and(|(a, b)| fit(a, b))))
     };
-    Open::of(sends.iter().map(row).collect())
+    IterationSet::of(sends.iter().map(row).collect())
 }
 
 impl<'a> Streams<'a> {
@@ -167,8 +167,8 @@ impl<'a> Streams<'a> {
             .collect()
     }
 
-    pub fn in_order(&mut self, send: At, receive: At, budget: &mut Budget) -> Attempt<Open> {
-        let mut open = Open::all();
+    pub fn in_order(&mut self, send: At, receive: At, budget: &mut Budget) -> Attempt<IterationSet> {
+        let mut open = IterationSet::all();
         for [sent, taken] in self.streams_of(send, receive) {
             let sent = self.members(send.0, Side::Send, sent, budget)?;
             let taken = self.members(receive.0, Side::Receive, taken, budget)?;
@@ -180,20 +180,20 @@ impl<'a> Streams<'a> {
                 let others = self.tallies(send, Counted::Others(sent), budget)?[0]
                     .zip(self.tallies(receive, Counted::Others(taken), budget)?[0]);
                 open = others
-                    .map_or(Open::none(), |(a, b)| open.meet(&Open::band(a.low - b.high, a.high - b.low)));
+                    .map_or(IterationSet::none(), |(a, b)| open.meet(&IterationSet::band(a.low - b.high, a.high - b.low)));
             }
         }
         Ok(open)
     }
 
     /// A receive that blocks can't take what is sent after a collective that its rank has yet to enter.
-    pub fn in_phase(&mut self, send: At, receive: At, budget: &mut Budget) -> Attempt<Open> {
+    pub fn in_phase(&mut self, send: At, receive: At, budget: &mut Budget) -> Attempt<IterationSet> {
         if !self.usage(receive).blocks || self.usage(send).is_deferred || self.scene.has_stray_meetings {
-            return Ok(Open::all());
+            return Ok(IterationSet::all());
         }
         let sends = self.tallies(send, Counted::Collectives, budget)?;
         if sends.iter().flatten().all(|passed| passed.low == 0) {
-            return Ok(Open::all());
+            return Ok(IterationSet::all());
         }
         Ok(rows(&sends, &self.tallies(receive, Counted::Collectives, budget)?, |passed, entered| {
             passed.low <= entered.high

@@ -14,7 +14,7 @@ use super::budget::{Attempt, Budget, Stop};
 use super::classes::of_size;
 use super::ends::counted;
 use super::machine::{Completion, Grain, Machine};
-use super::open::{Open, Times};
+use super::open::{IterationSet, Times};
 use super::scene::Slice;
 use super::sights::Sights;
 use super::{Map, Numbering};
@@ -27,7 +27,7 @@ use steps::Purpose;
 pub const MAX_RANKS: u32 = 64;
 
 /// What may happen. Events and messages that are not in it can't.
-pub type Orders = Map<Element, Open>;
+pub type Orders = Map<Element, IterationSet>;
 
 pub fn find<'a>(
     slice: &'a Slice<'a>,
@@ -96,8 +96,8 @@ fn times(pcfg: &Pcfg, origin: Origin) -> Times {
 fn gather<'a>(mut job: Job<'a>, sights: &mut Sights<'a>, budget: &mut Budget) -> Orders {
     let (pcfg, mut orders) = (sights.pcfg, Orders::default());
     let mut note = |element: Element, send: Times, receive: Times| {
-        let all = orders.entry(element).or_insert_with(Open::none);
-        *all = all.join(&Open::product(send, receive));
+        let all = orders.entry(element).or_insert_with(IterationSet::none);
+        *all = all.join(&IterationSet::product(send, receive));
     };
     for &(side, origin) in &job.made {
         if let Purpose::Transfer(end) = origin.purpose {

@@ -1,0 +1,184 @@
+//! The table of coverage criteria. A criterion is a name and the kinds of element that it requires.
+//!
+//! Other crates name a criterion by its constant, as in `criterion == criteria::LINES`. To add one, give
+//! it a constant here, a place in [`ALL`], and a row in `docs/criteria.md`.
+
+use std::fmt;
+
+use anyhow::{Result, anyhow};
+
+use crate::ElementKind::*;
+use crate::Side::{Collective, Receive, Send};
+use crate::{Element, ElementKind, Pcfg, IterationPair};
+
+/// A rule that says which elements the tests must cover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Criterion {
+    /// The name on the command line and in reports.
+    pub name: &'static str,
+    /// The kinds of element that it requires.
+    // PUBLIC-RENAME kinds
+    pub families: &'static [ElementKind],
+    /// Whether each element is required at each of its iterations, as in the `-loop` criteria.
+    pub by_iteration: bool,
+}
+
+/// A line with code. It is covered when any node with code from that line has run.
+pub const LINES: &Criterion = &once("lines", &[Lines]);
+
+/// A branch outcome. Each operand of `&&` and `||` and each `?:` has two, so `if (a && b)` has four. A
+/// `switch` has one for each label, and one for no label.
+pub const BRANCHES: &Criterion = &once("branches", &[Branches]);
+
+/// A basic block. A send, receive or collective counts once for each of its sites.
+pub const ALL_NODES: &Criterion =
+    &once("all-nodes", &[PlainNodes, Sites(Send), Sites(Receive), Sites(Collective)]);
+
+/// A send. One in a helper is required for each call to the helper. A send to `MPI_PROC_NULL` covers it.
+pub const ALL_NODES_S: &Criterion = &once("all-nodes-s", &[Sites(Send)]);
+
+/// A receive. It is covered when it is posted, whether or not a message comes.
+pub const ALL_NODES_R: &Criterion = &once("all-nodes-r", &[Sites(Receive)]);
+
+/// A control or sync edge. The edge out of a node that ends in a call is covered when the call returns.
+pub const ALL_EDGES: &Criterion = &once("all-edges", &[PlainEdges, Branches, SyncEdges]);
+
+/// A sync edge: a message of that very send was taken by that very receive. It is not enough that both
+/// ran, since a wildcard receive may only ever have heard from one of two senders.
+pub const ALL_EDGES_S: &Criterion = &once("all-edges-s", &[SyncEdges]);
+
+/// A def that reaches a computation. `x = 0; if (c) x = 1; y = x;` has two: each def of `x` with the use.
+/// A use of a def from the same node is no element.
+pub const ALL_C_USES: &Criterion = &once("all-c-uses", &[CUses]);
+
+/// A def that reaches a branch outcome. `x = 0; if (c) x = 1; if (x > y)` has four for `x`: each def with
+/// each outcome.
+pub const ALL_P_USES: &Criterion = &once("all-p-uses", &[PUses]);
+
+/// A def of the buffer that reaches a send, and a sync edge from that send. It shows whether each way of
+/// filling a buffer has been sent to each receiver.
+pub const ALL_S_USES: &Criterion = &once("all-s-uses", &[SUses]);
+
+/// An s-use whose message then reaches a computation of the receiver.
+pub const ALL_S_C_USES: &Criterion = &once("all-s-c-uses", &[SCUses]);
+
+/// An s-use whose message then reaches a branch outcome, as when a worker tests for a stop message.
+pub const ALL_S_P_USES: &Criterion = &once("all-s-p-uses", &[SPUses]);
+
+/// A def, which any c-, p- or s-use of it covers. A def that has no use is no element.
+pub const ALL_DEFS: &Criterion = &once("all-defs", &[Defs]);
+
+/// A def. If it can reach an s-c- or s-p-use, only one of those covers it. Any use covers the other defs.
+pub const ALL_DEFS_S: &Criterion = &once("all-defs-s", &[FarthestDefs]);
+
+/// A send at one iteration. A send in `d` loops is required at its first `k^d` executions on a rank.
+pub const ALL_EVENTS_S_LOOP: &Criterion = &at_each_iteration("all-events-s-loop", &[Events(Send)]);
+
+/// A receive at one iteration. A non-blocking one counts when it is posted.
+pub const ALL_EVENTS_R_LOOP: &Criterion = &at_each_iteration("all-events-r-loop", &[Events(Receive)]);
+
+/// A sync edge at one pair of iterations: the receive's `j`th execution took the send's `i`th message. It
+/// tells arrival orders apart. Both ends must be in loops.
+pub const ALL_SYNC_EVENTS_LOOP: &Criterion = &at_each_iteration("all-sync-events-loop", &[SyncEdges]);
+
+/// A receive's definition of its buffer, at one iteration. It is covered when that execution completes with
+/// data, so a cancelled receive or an empty message leaves it uncovered.
+pub const ALL_DEFS_RECV_LOOP: &Criterion = &at_each_iteration("all-defs-recv-loop", &[ElementKind::Fills]);
+
+/// An s-use at one pair of iterations. The def shares the iteration of the send.
+pub const ALL_S_USES_LOOP: &Criterion = &at_each_iteration("all-s-uses-loop", &[SUses]);
+
+/// An s-c-use at one pair of iterations. The computation shares the iteration of the receive. It finds a
+/// stale buffer that only a later iteration reads.
+pub const ALL_S_C_USES_LOOP: &Criterion = &at_each_iteration("all-s-c-uses-loop", &[SCUses]);
+
+/// An s-p-use at one pair of iterations. The branch outcome shares the iteration of the receive.
+pub const ALL_S_P_USES_LOOP: &Criterion = &at_each_iteration("all-s-p-uses-loop", &[SPUses]);
+
+/// A collective on a communicator of 1, of 2, or of more ranks. It belongs to no rank, and runs of every
+/// size count for it in either view.
+pub const ALL_COLLECTIVES: &Criterion = &once("all-collectives", &[Collectives]);
+
+/// An OpenMP construct that a team of two or more threads runs. A loop or `sections` is also required with
+/// fewer and with more pieces of work than threads, so `parallel for` has three elements. A parallel
+/// construct inside another is also required with two or more threads in both teams.
+pub const ALL_OMP_CONSTRUCTS: &Criterion = &once("all-omp-constructs", &[Constructs]);
+
+/// Every criterion, in the order of reports.
+pub const ALL: &[Criterion] = &[
+    *LINES,
+    *BRANCHES,
+    *ALL_NODES,
+    *ALL_NODES_S,
+    *ALL_NODES_R,
+    *ALL_EDGES,
+    *ALL_EDGES_S,
+    *ALL_C_USES,
+    *ALL_P_USES,
+    *ALL_S_USES,
+    *ALL_S_C_USES,
+    *ALL_S_P_USES,
+    *ALL_DEFS,
+    *ALL_DEFS_S,
+    *ALL_EVENTS_S_LOOP,
+    *ALL_EVENTS_R_LOOP,
+    *ALL_SYNC_EVENTS_LOOP,
+    *ALL_DEFS_RECV_LOOP,
+    *ALL_S_USES_LOOP,
+    *ALL_S_C_USES_LOOP,
+    *ALL_S_P_USES_LOOP,
+    *ALL_COLLECTIVES,
+    *ALL_OMP_CONSTRUCTS,
+];
+
+const fn once(name: &'static str, kinds: &'static [ElementKind]) -> Criterion {
+    Criterion { name, families: kinds, by_iteration: false }
+}
+
+const fn at_each_iteration(name: &'static str, kinds: &'static [ElementKind]) -> Criterion {
+    Criterion { name, families: kinds, by_iteration: true }
+}
+
+/// The criterion that a user has named. Case doesn't matter, so ValiMPI's `All-nodes-S` is found too.
+pub fn named(name: &str) -> Result<&'static Criterion> {
+    ALL.iter().find(|criterion| criterion.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let names: Vec<&str> = ALL.iter().map(|criterion| criterion.name).collect();
+        anyhow!("unknown criterion `{name}`; the criteria are {}", names.join(", "))
+    })
+}
+
+impl Criterion {
+    /// The last iterations at which this criterion would require `element`. They are 0 if it counts no
+    /// iterations, and `None` if it does but an end of the element is in no loop.
+    // PUBLIC-RENAME last_iterations
+    pub fn last_rounds(&self, pcfg: &Pcfg, element: &Element) -> Option<IterationPair> {
+        if self.by_iteration { pcfg.last_rounds(element) } else { Some(IterationPair::default()) }
+    }
+
+    /// The required elements, each with its last iterations.
+    pub fn required<'a>(&'a self, pcfg: &'a Pcfg) -> impl Iterator<Item = (Element, IterationPair)> + 'a {
+        let elements = self.families.iter().flat_map(|kind| kind.list(pcfg));
+        elements.filter_map(|element| Some((element, self.last_rounds(pcfg, &element)?)))
+    }
+
+    /// Whether a required element is of a kind that this criterion has. `by_iteration` says whether the
+    /// element is meant at single iterations, or as a whole.
+    pub fn has_kind(&self, pcfg: &Pcfg, element: &Element, by_iteration: bool) -> bool {
+        match (element, self.families) {
+            (Element::Def { across, .. }, [Defs]) => !across,
+            (Element::Def { .. }, [FarthestDefs]) => true,
+            _ => self.by_iteration == by_iteration && self.concerns(pcfg, element),
+        }
+    }
+
+    /// Whether an element that a run exercised is of a kind that this criterion has.
+    pub fn concerns(&self, pcfg: &Pcfg, element: &Element) -> bool {
+        ElementKind::of(pcfg, element).is_some_and(|kind| self.families.contains(&kind))
+    }
+}
+
+impl fmt::Display for Criterion {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(self.name)
+    }
+}
