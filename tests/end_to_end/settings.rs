@@ -2,36 +2,30 @@
 
 use crate::support::*;
 
-fn with_a_store() -> Project {
-    let project = Project::new(MPICH);
-    project.sh(&format!("cp -r '{}/tests/stores/format-1' .vali; mkdir below", env!("CARGO_MANIFEST_DIR")));
-    project
-}
-
 #[test]
 fn the_file_gives_defaults_and_the_command_line_wins() {
-    let project = with_a_store();
+    let project = Project::with_traffic_store();
     project.write(
         "vali.toml",
-        "\u{feff}format = 1\r\nk = 5\r\ncontext = 0\r\n[report]\r\nk = 3\r\nranks = 3\r\noutput = 'out é.json'\r\nformat = 'json'\r\n\
+        "\u{feff}format = 1\r\nk = 5\r\ncontext = 0\r\n[report]\r\nk = 3\r\nranks = 2\r\noutput = 'out é.json'\r\nformat = 'json'\r\n\
          [report.fail-under]\r\nlines = 99.5\r\n",
     );
     let view = || {
         let report: serde_json::Value = serde_json::from_str(&project.read("out é.json")).unwrap();
         ["k", "ranks", "context"].map(|key| report[key].as_u64().unwrap())
     };
-    assert!(project.try_sh("cd below; vali report").exits(1).stderr.contains("under 99.5%"));
-    assert_eq!(view(), [3, 3, 0]);
+    assert!(project.try_sh("mkdir below; cd below; vali report").exits(1).stderr.contains("under 99.5%"));
+    assert_eq!(view(), [3, 2, 0]);
     project.sh("vali report -k 1 -n4 --fail-under=lines=0");
     assert_eq!(view(), [1, 4, 0]);
     for command in ["vali report --no-config", "vali --no-config report"] {
-        assert!(project.sh(command).stdout.starts_with("Coverage of 1 run, ranks folded, k = 2\n"));
+        assert!(project.sh(command).stdout.starts_with("Coverage of 2 runs, ranks folded, k = 2\n"));
     }
 }
 
 #[test]
 fn a_mistake_in_the_file_gets_its_line_and_the_likely_key() {
-    let project = with_a_store();
+    let project = Project::with_traffic_store();
     for (text, said) in [
         ("\n[report]\nfail_undr = 3", ":3: unknown key `fail_undr` in [report]; did you mean `fail-under`?"),
         ("[reprot]", ":1: unknown key `reprot`; did you mean `report`?"),
@@ -86,7 +80,7 @@ fn each_command_has_an_example_a_man_page_and_completions() {
 
 #[test]
 fn only_a_terminal_gets_colour_and_a_closed_pipe_is_no_error() {
-    let project = with_a_store();
+    let project = Project::with_traffic_store();
     let in_terminal = |command: &str| {
         project.sh(&format!("env -u NO_COLOR -u CLICOLOR TERM=xterm script -qc '{command}' /dev/null")).stdout
     };
@@ -101,7 +95,28 @@ fn only_a_terminal_gets_colour_and_a_closed_pipe_is_no_error() {
     assert!(project.read("vali-report.html").starts_with("<!doctype html>"));
     let done =
         project.sh("set -o pipefail; vali report --format html | head -c 9; vali completions bash | true");
-    // The stored run comes without its source file. The closed pipes add nothing to the warning about that.
-    let warning = "vali: warning: the report names /example/gcd.c, which does not exist here\n";
+    // The stored runs come without their source file. The closed pipes add nothing to the warning about that.
+    let warning = "vali: warning: the report names /tmp/example/traffic.c, which does not exist here\n";
     assert_eq!((&*done.stdout, &*done.stderr), ("<!doctype", warning));
+}
+
+#[test]
+fn verbose_shows_the_commands_that_run_and_changes_nothing_else() {
+    let project = Project::new(MPICH);
+    project.write("gcd.c", GCD);
+    let logs = |done: &Done, command: &str| {
+        done.stderr.lines().any(|line| line.starts_with("vali: debug: ") && line.contains(command))
+    };
+    assert!(logs(&project.sh("VALI_VERBOSE=1 vali-cc gcd.c -o gcd"), "mpicc.mpich"));
+
+    let run = |command: &str| project.sh(&format!("echo 8 3 2 | UNRELATED=a-secret vali {command}"));
+    for command in ["--verbose run -n 3 --timeout 60 -- ./gcd", "run --verbose -n 3 --timeout 60 -- ./gcd"] {
+        let done = run(command);
+        assert!(logs(&done, "mpiexec") && !done.stderr.contains("a-secret"), "{}", done.stderr);
+        assert_eq!(done.stdout, "1\n");
+    }
+    // After the program's name, the option is the program's.
+    let quiet = run("run -n 3 --timeout 60 ./gcd --verbose");
+    assert!(!quiet.stderr.contains("debug"), "{}", quiet.stderr);
+    assert_eq!(run("report --verbose").stdout, run("report").stdout);
 }

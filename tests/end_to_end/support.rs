@@ -13,6 +13,8 @@ use vali_eval::{Coverage, Events, Layouts, reference};
 use vali_exec::{Recordings, Store};
 
 pub const GCD: &str = include_str!("../../examples/gcd.c");
+/// The folder of files that released versions of vali wrote.
+pub const STORES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores");
 
 #[derive(Clone, Copy, Debug)]
 pub struct Toolchain {
@@ -69,6 +71,14 @@ impl Project {
     pub fn alone(toolchain: Toolchain) -> Project {
         let alone = Some(MACHINE.write().unwrap_or_else(|poisoned| poisoned.into_inner()));
         Project { folder: Self::folder(), toolchain, _shared: None, _alone: alone }
+    }
+
+    /// A project whose store has two runs of `tests/programs/traffic.c` on two ranks, and no source file. The
+    /// runs are `halo 40`, and `noise 30 unreceived` with `VALI_MMAP=0`.
+    pub fn with_traffic_store() -> Project {
+        let project = Project::new(MPICH);
+        project.sh(&format!("cp -r '{STORES}/format-2' .vali"));
+        project
     }
 
     /// Every test runs in a path with a space and an accent.

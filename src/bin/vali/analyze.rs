@@ -1,11 +1,11 @@
-//! `vali analyze`.
+//! `vali analyze`: prints what the static analyzer finds in source files, or exports its bug patterns.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, ValueEnum};
-use vali_analyze::{self, PatternSet, Severity, Tidy};
+use vali_analyze::{PatternSet, Severity, Tidy};
 use vali_front::compile_db::Sources;
 
 use crate::output;
@@ -62,28 +62,29 @@ pub struct Analyze {
 }
 
 fn severity(text: &str) -> Result<Severity> {
-    let mut all = [Severity::Low, Severity::Medium, Severity::High].into_iter();
-    all.find(|own| own.to_string() == text).ok_or_else(|| anyhow!("it must be low, medium or high"))
+    let mut levels = [Severity::Low, Severity::Medium, Severity::High].into_iter();
+    levels.find(|level| level.to_string() == text).ok_or_else(|| anyhow!("it must be low, medium or high"))
 }
 
 impl Analyze {
     pub fn run(self) -> Result<u8> {
         vali::prepare_libclang();
-        let graph = PatternSet::load(&self.patterns)?;
+        let patterns = PatternSet::load(&self.patterns)?;
         let text = match self.export {
-            Some(Export::PatternSet) => graph.json(),
-            Some(Export::Triplets) => graph.triplets(),
-            None => return self.analyze(&graph),
+            Some(Export::PatternSet) => patterns.json(),
+            Some(Export::Triplets) => patterns.triplets(),
+            None => return self.analyze(&patterns),
         };
         output::emit(&text, self.output.as_deref())?;
         Ok(0)
     }
 
-    fn analyze(&self, graph: &PatternSet) -> Result<u8> {
+    fn analyze(&self, patterns: &PatternSet) -> Result<u8> {
         let sources = Sources::new(self.build.as_deref(), &self.flags)?;
         let tidy = if self.no_tidy { None } else { Tidy::find()? };
-        let mut analysis = vali_analyze::analyze(&self.files, &sources, graph, tidy.as_ref())?;
+        let mut analysis = vali_analyze::analyze(&self.files, &sources, patterns, tidy.as_ref())?;
         output::warn(&analysis.warnings);
+        // `--fail-on` also sees the areas that `--severity` hides.
         let worst = analysis.testing_areas.iter().map(|area| area.severity).max();
         analysis.testing_areas.retain(|area| area.severity >= self.severity);
         let text = match self.format {
@@ -91,7 +92,7 @@ impl Analyze {
             Format::Json => vali_report::analysis::json(&analysis)?,
             Format::Sarif => vali_report::analysis::sarif(&analysis),
         };
-        // A file that can't be read doesn't cost the results of the others.
+        // The results of the readable files are printed before the errors of the others.
         if !analysis.files.is_empty() {
             output::emit(&text, self.output.as_deref())?;
         }

@@ -1,11 +1,10 @@
-//! `vali clean`.
+//! `vali clean`: removes the recorded runs from the store, and says how much that freed.
 
 use anyhow::Result;
 use clap::Args;
 use indicatif::HumanBytes;
+use vali_eval::text::{count, printable};
 use vali_exec::Store;
-use vali_report::printable;
-use vali_report::text::count;
 
 use crate::output;
 
@@ -23,14 +22,15 @@ impl Clean {
         let store = Store::locate()?;
         let cleaned = store.clean(!self.dry_run)?;
         let verb = if self.dry_run { "Would remove" } else { "Removed" };
-        let (files, size) = (count(cleaned.files, "file"), HumanBytes(cleaned.bytes));
-        output::emit(
-            &(printable(&format!("{verb} {files} ({size}) from {}", store.path.display())) + "\n"),
-            None,
-        )?;
-        let left =
-            cleaned.left.iter().map(|path| format!("{} is no part of a run, so it stays", path.display()));
-        output::warn(&Vec::from_iter(left));
+        let files = count(cleaned.files, "file");
+        let line = format!("{verb} {files} ({}) from {}", HumanBytes(cleaned.bytes), store.path.display());
+        output::emit(&(printable(&line) + "\n"), None)?;
+        let warnings: Vec<String> = cleaned
+            .left
+            .iter()
+            .map(|path| format!("{} is no part of a run, so it stays", path.display()))
+            .collect();
+        output::warn(&warnings);
         Ok(0)
     }
 }

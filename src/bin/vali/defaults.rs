@@ -1,4 +1,12 @@
-//! Defaults from `vali.toml`. Each key is an option of a command, and is checked by that option's parser.
+//! Turns the settings of `vali.toml` into options of the command line, before clap parses that.
+//!
+//! Each key is an option's name, and that option's parser checks its value. So a new option needs no code here.
+//!
+//! ```text
+//! [report]
+//! ranks = 3                     vali report -k 1   becomes   vali report -n=3 --fail-under=lines=80 -k 1
+//! fail-under = { lines = 80 }
+//! ```
 
 use std::any::TypeId;
 use std::ffi::OsString;
@@ -11,9 +19,10 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use vali_exec::{ConfigFile, hint};
 
+/// The version of the file's format that this vali reads.
 const FORMAT: &str = "1";
-/// Keys outside a table, which are for each command that has them.
-const SHARED: [&str; 10] = [
+/// The keys that may stand outside any table. Each then applies to every command that has such an option.
+const SHARED_KEYS: [&str; 10] = [
     "k",
     "max-depth",
     "context",
@@ -25,104 +34,139 @@ const SHARED: [&str; 10] = [
     "writable",
     "unconfined",
 ];
-/// Keys that are no options.
-const OTHERS: [&str; 3] = ["format", "suppress", "waiver"];
+/// The top-level keys that are not options. `vali_exec` reads the suppressions and the waivers.
+const OTHER_KEYS: [&str; 3] = ["format", "suppress", "waiver"];
 
-/// An option that the file gives a command, as words of the command line.
+/// An option that the file gives one command.
 struct Setting<'a> {
     command: &'a str,
     option: &'a Arg,
+    /// The option as words of a command line, such as `--timeout=5`.
     words: Vec<OsString>,
 }
 
-/// An option's long name, or for one that has only a letter, what its value is.
+/// The key that sets an option: its long name or, if it has only a letter, its field's name (`ranks` for `-n`).
+/// Positional arguments and global options have none.
 fn key_of(option: &Arg) -> Option<&str> {
     let is_setting = !option.is_positional() && !option.is_global_set();
     is_setting.then(|| option.get_long().unwrap_or(option.get_id().as_str()))
 }
 
-fn option<'a>(command: &'a Command, key: &str) -> Option<&'a Arg> {
+fn option_with_key<'a>(command: &'a Command, key: &str) -> Option<&'a Arg> {
     command.get_arguments().find(|option| key_of(option) == Some(key))
 }
 
-/// `words` with the options that the file has for their command, except those that they have already.
+/// The name of each command that has an option with this key, with that option.
+fn commands_with_key<'a>(vali: &'a Command, key: &str) -> impl Iterator<Item = (&'a str, &'a Arg)> {
+    vali.get_subcommands()
+        .filter_map(move |command| Some((command.get_name(), option_with_key(command, key)?)))
+}
+
+/// Adds to the command line `words` the options that the file has for its command. An option that is on the
+/// command line already is not added.
 pub fn apply(vali: &Command, mut words: Vec<OsString>) -> Result<Vec<OsString>> {
-    // Help, and a mistake in the command, come before any mistake in the file.
-    let Ok(given) = vali.clone().ignore_errors(true).try_get_matches_from(&words) else { return Ok(words) };
-    let Some((name, own)) =
-        given.subcommand().filter(|_| !matches!(given.try_get_one("no_config"), Ok(Some(&true))))
-    else {
+    // `--help` and a mistake in the command line come before any mistake in the file, so they are left to clap.
+    let Ok(matches) = vali.clone().ignore_errors(true).try_get_matches_from(&words) else { return Ok(words) };
+    let Some((command, given)) = matches.subcommand() else { return Ok(words) };
+    if matches!(matches.try_get_one("no_config"), Ok(Some(&true))) {
         return Ok(words);
-    };
+    }
     let Some(file) = ConfigFile::locate()? else { return Ok(words) };
-    let mut settings = read(vali, &file)?;
-    let mut seen = Vec::new();
-    settings.retain(|Setting { command, option, .. }| {
-        let id = option.get_id();
-        let is_wanted = *command == name
-            && !seen.contains(&id)
-            && own.value_source(id.as_str()) != Some(ValueSource::CommandLine);
-        seen.extend(is_wanted.then_some(id));
-        is_wanted
-    });
-    let after = words.iter().skip(1).position(|word| word == name).map_or(words.len(), |index| index + 2);
-    words.splice(after..after, settings.into_iter().flat_map(|setting| setting.words));
+
+    let mut added_options = Vec::new();
+    let mut added_words = Vec::new();
+    for setting in read(vali, &file)?.into_iter().filter(|setting| setting.command == command) {
+        let id = setting.option.get_id();
+        let is_given = given.value_source(id.as_str()) == Some(ValueSource::CommandLine);
+        if !is_given && !added_options.contains(&id) {
+            added_options.push(id);
+            added_words.extend(setting.words);
+        }
+    }
+    let after_command =
+        words.iter().skip(1).position(|word| word == command).map_or(words.len(), |index| index + 2);
+    words.splice(after_command..after_command, added_words);
     Ok(words)
 }
 
-/// Checks the whole file. A command's own settings come before the shared ones.
+/// Checks the whole file, and returns the settings of all commands. Those from a command's table come before the
+/// shared ones, so that they win.
 fn read<'a>(vali: &'a Command, file: &ConfigFile) -> Result<Vec<Setting<'a>>> {
     let top = DeTable::parse(&file.text).map_err(|error| file.explain(&error))?;
-    let (mut own, mut shared) = (Vec::new(), Vec::new());
+    let mut settings = Vec::new();
+    let mut shared_settings = Vec::new();
     for (key, value) in top.get_ref() {
-        let (at, key) = (key.span().start, &**key.get_ref());
-        let takers =
-            || vali.get_subcommands().filter_map(|command| Some((command.get_name(), option(command, key)?)));
+        let offset = key.span().start;
+        let key = &**key.get_ref();
         match (vali.find_subcommand(key), value.get_ref()) {
-            (Some(command), DeValue::Table(table)) => own.extend(read_table(command, table, file)?),
-            (Some(_), _) => return Err(file.error(at, format!("`{key}` must be a table, as in [{key}]"))),
-            (None, DeValue::Integer(version)) if key == "format" && version.as_str() != FORMAT => {
-                return Err(file.error(at, format!("it has format {version}, and this vali reads {FORMAT}")));
-            }
-            (None, DeValue::Integer(_)) if key == "format" => {}
-            _ if key != "format" && OTHERS.contains(&key) => {}
-            _ if SHARED.contains(&key) => {
-                for (command, option) in takers() {
-                    shared.push(Setting { command, option, words: words(option, key, value, file)? });
+            (Some(command), DeValue::Table(table)) => settings.extend(read_table(command, table, file)?),
+            (Some(_), _) => return Err(file.error(offset, format!("`{key}` must be a table, as in [{key}]"))),
+            // A number is the file's format. A string is the option `--format`, which belongs in a table.
+            (None, DeValue::Integer(version)) if key == "format" => {
+                if version.as_str() != FORMAT {
+                    return Err(
+                        file.error(offset, format!("it has format {version}, and this vali reads {FORMAT}"))
+                    );
                 }
             }
-            _ => {
-                let tables = Vec::from_iter(takers().map(|(command, _)| format!("[{command}]")));
-                let commands = vali.get_subcommands().map(Command::get_name);
-                let known = Vec::from_iter(SHARED.into_iter().chain(OTHERS).chain(commands));
-                return Err(match tables.is_empty() {
-                    true => file.error(at, format!("unknown key `{key}`; {}", hint(key, &known))),
-                    false => file.error(at, format!("`{key}` belongs under {}", tables.join(" or "))),
-                });
+            _ if key != "format" && OTHER_KEYS.contains(&key) => {}
+            _ if SHARED_KEYS.contains(&key) => {
+                for (command, option) in commands_with_key(vali, key) {
+                    shared_settings.push(Setting {
+                        command,
+                        option,
+                        words: words_of(option, key, value, file)?,
+                    });
+                }
             }
+            _ => return Err(file.error(offset, top_level_mistake(vali, key))),
         }
     }
-    own.extend(shared);
-    Ok(own)
+    settings.extend(shared_settings);
+    Ok(settings)
+}
+
+/// The message for a key that is not allowed outside a table: the tables that take it, or the likely right key.
+fn top_level_mistake(vali: &Command, key: &str) -> String {
+    let tables: Vec<String> =
+        commands_with_key(vali, key).map(|(command, _)| format!("[{command}]")).collect();
+    if !tables.is_empty() {
+        return format!("`{key}` belongs under {}", tables.join(" or "));
+    }
+    let commands = vali.get_subcommands().map(Command::get_name);
+    let known: Vec<&str> = SHARED_KEYS.into_iter().chain(OTHER_KEYS).chain(commands).collect();
+    format!("unknown key `{key}`; {}", hint(key, &known))
 }
 
 fn read_table<'a>(command: &'a Command, table: &DeTable, file: &ConfigFile) -> Result<Vec<Setting<'a>>> {
     let mut settings = Vec::new();
     for (key, value) in table {
-        let (at, key, name) = (key.span().start, &**key.get_ref(), command.get_name());
-        let Some(option) = option(command, key) else {
-            let known = Vec::from_iter(command.get_arguments().filter_map(key_of));
-            let by_letter =
-                command.get_arguments().find(|own| own.get_short().is_some_and(|own| own.to_string() == key));
-            let advice = hint(by_letter.and_then(key_of).unwrap_or(key), &known);
-            return Err(file.error(at, format!("unknown key `{key}` in [{name}]; {advice}")));
+        let offset = key.span().start;
+        let key = &**key.get_ref();
+        let Some(option) = option_with_key(command, key) else {
+            return Err(file.error(offset, unknown_key_in(command, key)));
         };
-        settings.push(Setting { command: name, option, words: words(option, key, value, file)? });
+        settings.push(Setting {
+            command: command.get_name(),
+            option,
+            words: words_of(option, key, value, file)?,
+        });
     }
     Ok(settings)
 }
 
-fn scalar(value: &DeValue) -> Option<String> {
+/// The message for a key that `command` does not have. For an option's letter, such as `n`, it names that option's key.
+fn unknown_key_in(command: &Command, key: &str) -> String {
+    let known: Vec<&str> = command.get_arguments().filter_map(key_of).collect();
+    let with_letter = command
+        .get_arguments()
+        .find(|option| option.get_short().is_some_and(|letter| letter.to_string() == key));
+    let advice = hint(with_letter.and_then(key_of).unwrap_or(key), &known);
+    format!("unknown key `{key}` in [{}]; {advice}", command.get_name())
+}
+
+/// A string or a number, as a command line would spell it.
+fn scalar_text(value: &DeValue) -> Option<String> {
     match value {
         DeValue::String(text) => Some(text.to_string()),
         DeValue::Integer(number) => {
@@ -133,50 +177,57 @@ fn scalar(value: &DeValue) -> Option<String> {
     }
 }
 
-/// A repeated option takes a list, or a table whose entries become `KEY=VALUE`.
-fn words(option: &Arg, key: &str, value: &Spanned<DeValue>, file: &ConfigFile) -> Result<Vec<OsString>> {
-    let flag = option
-        .get_long()
-        .map_or_else(|| format!("-{}", option.get_short().unwrap_or_default()), |long| format!("--{long}"));
-    let at = value.span().start;
-    let values = match (option.get_action(), value.get_ref()) {
-        (ArgAction::SetTrue, DeValue::Boolean(is_set)) => {
-            return Ok(Vec::from_iter(is_set.then(|| flag.into())));
-        }
-        (ArgAction::SetTrue, _) => return Err(file.error(at, format!("`{key}` must be true or false"))),
-        (ArgAction::Append, DeValue::Array(all)) => {
-            Vec::from_iter(all.iter().map(|own| (own.span().start, scalar(own.get_ref()))))
-        }
-        (ArgAction::Append, DeValue::Table(all)) => Vec::from_iter(all.iter().map(|(name, own)| {
-            (name.span().start, scalar(own.get_ref()).map(|text| format!("{}={text}", name.get_ref())))
-        })),
-        (_, one) => vec![(at, scalar(one))],
+/// The words that give `option` this value. An option that may be repeated takes a list, or a table whose entries
+/// become `NAME=VALUE`.
+fn words_of(option: &Arg, key: &str, value: &Spanned<DeValue>, file: &ConfigFile) -> Result<Vec<OsString>> {
+    let flag = match option.get_long() {
+        Some(long) => format!("--{long}"),
+        None => format!("-{}", option.get_short().unwrap_or_default()),
     };
-    let parser = option.get_value_parser();
-    let check = Command::new("vali")
-        .no_binary_name(true)
-        .arg(Arg::new("value").long("value").value_parser(parser.clone()));
-    let word = |(at, text): (usize, Option<String>)| {
-        let text = text.ok_or_else(|| file.error(at, format!("`{key}` must be a string or a number")))?;
-        if let Err(error) = check.clone().try_get_matches_from([format!("--value={text}")]) {
-            let choices = option.get_possible_values();
-            let reason = match std::error::Error::source(&error) {
-                Some(reason) => reason.to_string(),
-                None if choices.is_empty() => error.kind().to_string(),
-                None => hint(&text, &Vec::from_iter(choices.iter().map(|own| own.get_name()))),
-            };
-            return Err(file.error(at, format!("`{key}` can't be `{text}`: {reason}")));
+    let word = |offset: usize, text: Option<String>| -> Result<OsString> {
+        let text = text.ok_or_else(|| file.error(offset, format!("`{key}` must be a string or a number")))?;
+        if let Some(reason) = why_rejected(option, &text) {
+            return Err(file.error(offset, format!("`{key}` can't be `{text}`: {reason}")));
         }
         let mut word = OsString::from(format!("{flag}="));
-        // A path starts at the file's folder, wherever the command is given.
-        let is_path = parser.type_id() == TypeId::of::<PathBuf>();
-        word.push(
-            file.path
-                .parent()
-                .filter(|_| is_path)
-                .map_or_else(|| text.clone().into(), |folder| folder.join(&text)),
-        );
+        // A relative path starts at the file's folder, wherever the command is given.
+        let is_path = option.get_value_parser().type_id() == TypeId::of::<PathBuf>();
+        match file.path.parent() {
+            Some(folder) if is_path => word.push(folder.join(text)),
+            _ => word.push(text),
+        }
         Ok(word)
     };
-    values.into_iter().map(word).collect()
+    let offset = value.span().start;
+    match (option.get_action(), value.get_ref()) {
+        (ArgAction::SetTrue, DeValue::Boolean(true)) => Ok(vec![flag.into()]),
+        (ArgAction::SetTrue, DeValue::Boolean(false)) => Ok(Vec::new()),
+        (ArgAction::SetTrue, _) => Err(file.error(offset, format!("`{key}` must be true or false"))),
+        (ArgAction::Append, DeValue::Array(entries)) => {
+            entries.iter().map(|entry| word(entry.span().start, scalar_text(entry.get_ref()))).collect()
+        }
+        (ArgAction::Append, DeValue::Table(entries)) => entries
+            .iter()
+            .map(|(name, entry)| {
+                let text = scalar_text(entry.get_ref()).map(|text| format!("{}={text}", name.get_ref()));
+                word(name.span().start, text)
+            })
+            .collect(),
+        (_, single) => Ok(vec![word(offset, scalar_text(single))?]),
+    }
+}
+
+/// Why the parser of `option` rejects `text`, if it does. clap runs a parser only as part of a command, so this
+/// makes a command that has nothing else.
+fn why_rejected(option: &Arg, text: &str) -> Option<String> {
+    let argument = Arg::new("value").long("value").value_parser(option.get_value_parser().clone());
+    let command = Command::new("vali").no_binary_name(true).arg(argument);
+    let error = command.try_get_matches_from([format!("--value={text}")]).err()?;
+    let choices = option.get_possible_values();
+    let choices: Vec<&str> = choices.iter().map(|choice| choice.get_name()).collect();
+    Some(match std::error::Error::source(&error) {
+        Some(reason) => reason.to_string(),
+        None if choices.is_empty() => error.kind().to_string(),
+        None => hint(text, &choices),
+    })
 }

@@ -1,17 +1,19 @@
-//! `vali elem`.
+//! `vali elem`: lists the elements that a program requires, or explains one of them.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Args;
-use vali_exec::element_id;
+use clap::{Args, ValueEnum};
+use vali::{LoadedProgram, Project};
+use vali_elem::View;
+use vali_eval::Scope;
+use vali_exec::{Executable, element_id};
 use vali_report::loops::Loops;
-use vali_report::{Report, Scope, dot, json, text};
+use vali_report::{Report, dot, json, text};
 
 use crate::options::{self, ViewOptions};
-use crate::output::{self, Format};
-use crate::{evidence, explain};
+use crate::output;
 
 /// List what the criteria require of a program, before any run
 #[derive(Args)]
@@ -40,34 +42,72 @@ pub struct Elem {
     output: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// Graphviz: the PCFG or, with --criterion, that criterion's automata
+    Dot,
+}
+
+fn load(program: &OsStr) -> Result<LoadedProgram> {
+    LoadedProgram::with_libraries(&Executable::open(program)?)
+}
+
 impl Elem {
     pub fn run(self) -> Result<u8> {
-        let (view, program) = (self.view.view(self.ranks)?, self.program.as_deref());
+        let view = self.view.view(self.ranks)?;
         let text = match self.explain {
-            Some(id) => {
-                ensure!(self.format != Format::Dot, "--explain comes as text or json");
-                let explanation = explain::element(program, view, id)?;
-                if self.format == Format::Json { json(&explanation)? } else { explanation.text() }
-            }
+            Some(id) => self.explanation(id, view)?,
             None => {
-                evidence::before_runs(program.context("name a program")?, view, |scope| self.render(scope))?
+                let program = load(self.program.as_deref().context("name a program")?)?;
+                self.listing(&program.evaluate(&[], &view)?.scope())?
             }
         };
         output::emit(&text, self.output.as_deref())?;
         Ok(0)
     }
 
-    fn render(&self, scope: &Scope) -> Result<String> {
-        let (pcfg, names, chosen) = (scope.evidence.pcfg, scope.names, &self.view.criteria);
-        let report = || Report::of(scope, chosen, true, 0).inspect(|report| output::warn(&report.warnings));
+    /// Explains an element of the named program or, if none is named, of the recorded runs.
+    fn explanation(&self, id: u64, view: View) -> Result<String> {
+        ensure!(self.format != Format::Dot, "--explain comes as text or json");
+        let explained = match &self.program {
+            Some(program) => {
+                let program = load(program)?;
+                vali::explain(id, view, |view| program.evaluate(&[], view))?
+            }
+            None => {
+                let project = Project::open()?;
+                let stored = project.load_runs(&[]).context("no program is named")?;
+                vali::explain(id, view, |view| stored.evaluate(view))?
+            }
+        };
+        if let Some(ranks) = explained.guessed_ranks {
+            output::warn(&[format!(
+                "the id belongs to a rank, so this is for -n {ranks}; give -n for another size"
+            )]);
+        }
+        output::warn(&explained.warnings);
+        if self.format == Format::Json {
+            json(&explained.explanation)
+        } else {
+            Ok(explained.explanation.text())
+        }
+    }
+
+    fn listing(&self, scope: &Scope) -> Result<String> {
+        let pcfg = scope.evidence.pcfg;
+        let names = scope.names;
+        let criteria = &self.view.criteria;
+        let report = || Report::of(scope, criteria, true, 0).inspect(|report| output::warn(&report.warnings));
         Ok(match (self.format, self.loops) {
             (Format::Text, true) => Loops::new(pcfg, names).text(),
             (Format::Json, true) => Loops::new(pcfg, names).json()?,
             (Format::Dot, true) => bail!("--loops comes as text or json"),
-            (Format::Text, false) => text::elements(&report()?, chosen),
+            (Format::Text, false) => text::elements(&report()?, criteria),
             (Format::Json, false) => report()?.json()?,
-            (Format::Dot, false) if chosen.is_empty() => dot::pcfg(pcfg, names, None),
-            (Format::Dot, false) => dot::automata(chosen),
+            (Format::Dot, false) if criteria.is_empty() => dot::pcfg(pcfg, names, None),
+            (Format::Dot, false) => dot::automata(criteria),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The standard input of the user's program.
+//! Opens or reads what the user's program is to get as its standard input.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
@@ -12,7 +12,8 @@ pub fn open(path: &Path) -> Result<File> {
     File::open(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// From `file`, or piped in. A terminal, or a pipe that nobody writes to, gives none.
+/// Reads all of the input, so that each run of a search can be given a copy. It comes from `file`, or else from
+/// vali's standard input. It is empty if that is a terminal, or a pipe that stays silent for a second.
 pub fn whole(file: Option<&Path>) -> Result<Vec<u8>> {
     let stdin = io::stdin();
     let is_ready = || {
@@ -22,7 +23,10 @@ pub fn whole(file: Option<&Path>) -> Result<Vec<u8>> {
     let source: Box<dyn Read> = match file {
         Some(path) => Box::new(open(path)?),
         None if !stdin.is_terminal() && is_ready() => Box::new(stdin),
-        None => return Ok(Vec::new()),
+        None => {
+            tracing::debug!("the program gets no input, since standard input is a terminal or a silent pipe");
+            return Ok(Vec::new());
+        }
     };
     let mut bytes = Vec::new();
     source.take(MAX_INPUT + 1).read_to_end(&mut bytes).context("cannot read the program's input")?;

@@ -1,4 +1,7 @@
-//! The `vali` command.
+//! The `vali` command: parses the arguments, and passes them to the module of the subcommand.
+//!
+//! Each subcommand calls the library and prints. Its `run` returns the exit status, and an error becomes status 2.
+//! The doc comments on the subcommands and their fields are the text of `--help`.
 
 mod analyze;
 mod campaign;
@@ -6,27 +9,26 @@ mod clean;
 mod defaults;
 mod doctor;
 mod elem;
-mod evidence;
-mod explain;
 mod explore;
 mod generate;
 mod input;
-mod job;
 mod manuals;
 mod merge;
 mod model_options;
 mod mutate;
 mod options;
 mod output;
+mod recording;
 mod replay;
 mod report;
 mod run;
 mod runs;
+mod selection;
 mod test;
 mod units;
-mod user_command;
 mod waive;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -46,6 +48,9 @@ struct Arguments {
     /// Take no defaults from vali.toml
     #[arg(long, global = true, display_order = 900)]
     no_config: bool,
+    /// Print the commands that vali runs, and why it skips something, to standard error
+    #[arg(long, global = true, display_order = 901)]
+    verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -70,11 +75,17 @@ enum Command {
 
 fn main() -> ExitCode {
     vali::main_of("vali", || {
-        if let Some(status) = vali_exec::run_helper(&Vec::from_iter(std::env::args_os().skip(1))) {
+        let words: Vec<OsString> = std::env::args_os().collect();
+        // vali starts its own executable for some tasks, such as confining a rank.
+        if let Some(status) = vali_exec::run_helper(words.get(1..).unwrap_or_default()) {
             return status;
         }
         let _cleanup = vali_exec::CleanupGuard::default();
-        run(parse()?)
+        let arguments = parse(words)?;
+        if arguments.verbose {
+            vali::enable_debug_log();
+        }
+        run(arguments.command)
     })
 }
 
@@ -99,10 +110,11 @@ fn run(command: Command) -> Result<u8> {
     }
 }
 
-/// A bad value gets one line, like any other bad input. Other mistakes get the usage too.
-fn parse() -> Result<Command> {
-    match Arguments::try_parse_from(defaults::apply(&Arguments::command(), std::env::args_os().collect())?) {
-        Ok(arguments) => Ok(arguments.command),
+/// Parses the command line, with the defaults from `vali.toml`. An option with a bad value gets one line, like any
+/// other bad input. For other mistakes, clap prints the usage too.
+fn parse(words: Vec<OsString>) -> Result<Arguments> {
+    match Arguments::try_parse_from(defaults::apply(&Arguments::command(), words)?) {
+        Ok(arguments) => Ok(arguments),
         Err(error) if error.kind() == ErrorKind::ValueValidation => {
             bail!("{}", error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
         }

@@ -1,13 +1,12 @@
-//! `vali merge`.
+//! `vali merge`: adds the runs of other stores to one store, and prints a line for each.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use vali_exec::Store;
+use vali_eval::text::{count, printable};
+use vali_exec::{Merged, Store};
 use vali_model::{Move, Moves};
-use vali_report::printable;
-use vali_report::text::count;
 
 use crate::output;
 
@@ -26,6 +25,7 @@ pub struct Merge {
     output: Option<PathBuf>,
 }
 
+/// Parses `FROM=TO`. The folder `TO` need not exist.
 fn mapping(text: &str) -> Result<Move> {
     let (from, to) = text.split_once('=').context("it must be like /builds/app=.")?;
     let to = Path::new(to).canonicalize().or_else(|_| std::path::absolute(to))?;
@@ -37,23 +37,34 @@ fn mapping(text: &str) -> Result<Move> {
 impl Merge {
     pub fn run(self) -> Result<u8> {
         let others = self.stores.iter().map(|path| Store::open(path)).collect::<Result<Vec<_>>>()?;
-        let store =
-            self.output.map_or_else(Store::locate, |path| Ok(Store { path: std::path::absolute(path)? }))?;
-        let moves = Some(Moves(self.map)).filter(|moves| !moves.0.is_empty());
+        let store = match self.output {
+            Some(path) => Store { path: std::path::absolute(path)? },
+            None => Store::locate()?,
+        };
+        let moves = (!self.map.is_empty()).then_some(Moves(self.map));
         for (path, other) in self.stores.iter().map(|path| path.display()).zip(&others) {
             let merged =
                 store.merge(other, moves.as_ref()).with_context(|| format!("cannot merge {path}"))?;
-            let mut line = format!("{path}: added {}", count(merged.added, "run"));
-            if merged.joined > 0 {
-                line += &format!(", and {} of runs that were there", count(merged.joined, "rank"));
-            }
-            if merged.known > 0 {
-                line += &format!(", had {} already", merged.known);
-            }
-            line.extend(merged.moves.0.iter().map(|own| format!("; {} is now {}", own.from, own.to)));
-            output::emit(&(printable(&line) + "\n"), None)?;
-            output::warn(&Vec::from_iter(merged.warnings.iter().map(|warning| format!("{path}: {warning}"))));
+            output::emit(&(printable(&format!("{path}: {}", summary(&merged))) + "\n"), None)?;
+            let warnings: Vec<String> =
+                merged.warnings.iter().map(|warning| format!("{path}: {warning}")).collect();
+            output::warn(&warnings);
         }
         Ok(0)
     }
+}
+
+/// Such as `added 2 runs, had 1 already; /builds/app is now /home/me/app`.
+fn summary(merged: &Merged) -> String {
+    let mut line = format!("added {}", count(merged.added, "run"));
+    if merged.joined > 0 {
+        line += &format!(", and {} of runs that were there", count(merged.joined, "rank"));
+    }
+    if merged.known > 0 {
+        line += &format!(", had {} already", merged.known);
+    }
+    for Move { from, to } in &merged.moves.0 {
+        line += &format!("; {from} is now {to}");
+    }
+    line
 }

@@ -1,4 +1,6 @@
-//! The options that several commands share.
+//! The options that several commands share, and the parsers of their values.
+//!
+//! The structs have plain comments, because clap would show a doc comment as the command's description.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,6 +11,7 @@ use vali_elem::{Criterion, Role, View, criteria};
 use vali_exec::Launcher;
 use vali_front::compile_db::is_source;
 
+// How one job is started.
 #[derive(Args)]
 pub struct JobOptions {
     /// OpenMP threads for each rank
@@ -35,11 +38,13 @@ pub struct LauncherOption {
 }
 
 impl LauncherOption {
+    /// The launcher that the user has named, if any.
     pub fn named(&self) -> Result<Option<Launcher>> {
         self.launcher.as_deref().map(Launcher::named).transpose()
     }
 }
 
+// Which elements are required, and which criteria are shown.
 #[derive(Args)]
 pub struct ViewOptions {
     /// A call in d loops is required at iterations 1 to k^d
@@ -62,10 +67,11 @@ pub struct ViewOptions {
     operands: Vec<Operand>,
 }
 
+/// A positional argument. Roles and source files share one list, and a file's extension tells them apart.
 #[derive(Clone)]
 enum Operand {
     Role(Role),
-    /// Only `gen` takes these.
+    /// Only `vali gen` takes source files.
     Source(PathBuf),
 }
 
@@ -74,15 +80,20 @@ fn operand(text: &str) -> Result<Operand, String> {
 }
 
 impl ViewOptions {
-    /// Removes the source files from among the roles.
+    /// Removes the source files from among the operands, and returns them.
     pub fn take_sources(&mut self) -> Vec<PathBuf> {
         let source = |operand| if let Operand::Source(path) = operand { Some(path) } else { None };
-        self.operands.extract_if(.., |own| matches!(own, Operand::Source(_))).filter_map(source).collect()
+        self.operands
+            .extract_if(.., |operand| matches!(operand, Operand::Source(_)))
+            .filter_map(source)
+            .collect()
     }
 
+    /// The view for jobs of `ranks` ranks, or with ranks folded.
     pub fn view(&self, ranks: Option<u32>) -> Result<View> {
         let role = |operand: &Operand| match operand {
             Operand::Role(role) => Ok(role.clone()),
+            // This command takes no source file, so the user gets the error for a malformed role.
             Operand::Source(path) => path.to_string_lossy().parse().map_err(anyhow::Error::msg),
         };
         let view = View {
@@ -102,7 +113,7 @@ pub fn criterion(name: &str) -> Result<&'static Criterion> {
     criteria::named(name)
 }
 
-fn whole(text: &str, most: u32) -> Result<u32, String> {
+fn positive_number(text: &str, most: u32) -> Result<u32, String> {
     text.parse()
         .ok()
         .filter(|number| (1..=most).contains(number))
@@ -110,7 +121,7 @@ fn whole(text: &str, most: u32) -> Result<u32, String> {
 }
 
 fn k(text: &str) -> Result<u32, String> {
-    whole(text, View::MAX_K)
+    positive_number(text, View::MAX_K)
 }
 
 fn steps(text: &str) -> Result<u64, String> {
@@ -118,7 +129,7 @@ fn steps(text: &str) -> Result<u64, String> {
 }
 
 pub fn ranks(text: &str) -> Result<u32, String> {
-    whole(text, View::MAX_RANKS)
+    positive_number(text, View::MAX_RANKS)
 }
 
 pub fn seconds(text: &str) -> Result<Duration, String> {

@@ -1,22 +1,18 @@
-//! Where results and warnings go.
+//! Prints results to standard output or a file, and warnings to standard error.
 
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
-use vali_model::Program;
-use vali_report::{Names, Reported, printable};
+// REMOVE-AFTER-MERGE: call `vali::names` in the commands, and delete this line
+pub use vali::names;
+use vali_eval::Reported;
+use vali_eval::text::printable;
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-    /// Graphviz: the PCFG or, with --criterion, that criterion's automata
-    Dot,
-}
+/// A damaged store may have a warning for each of thousands of traces, so only this many are shown at a time.
+const MAX_WARNINGS: usize = 10;
 
-/// To `path`, or to standard output, whose reader may stop early.
+/// Writes `text` to `path`, or else to standard output. A reader that stops early, as `head` does, is no error.
 pub fn emit(text: &str, path: Option<&Path>) -> Result<()> {
     match path {
         Some(path) => std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display())),
@@ -29,29 +25,24 @@ pub fn emit(text: &str, path: Option<&Path>) -> Result<()> {
     }
 }
 
-/// A damaged store may have a warning for each of thousands of traces.
 pub fn warn(warnings: &[String]) {
-    const SHOWN: usize = 10;
-    warnings
-        .iter()
-        .take(SHOWN)
-        .for_each(|warning| vali::say(format!("vali: warning: {}", printable(warning))));
-    if warnings.len() > SHOWN {
-        vali::say(format!("vali: warning: and {} more", warnings.len() - SHOWN));
+    for warning in warnings.iter().take(MAX_WARNINGS) {
+        vali::say(format!("vali: warning: {}", printable(warning)));
+    }
+    if warnings.len() > MAX_WARNINGS {
+        vali::say(format!("vali: warning: and {} more", warnings.len() - MAX_WARNINGS));
     }
 }
 
-/// Files are named from the working folder.
-pub fn names(program: &Program) -> Names<'_> {
-    Names::new(program, Path::new("."))
-}
-
+/// The findings in the style of a compiler's messages, or a line which says that there are none.
 pub fn diagnostics(findings: &[Reported]) -> String {
-    let all = String::from_iter(findings.iter().map(|finding| finding.diagnostic() + "\n"));
-    if all.is_empty() { "No findings.\n".into() } else { all }
+    if findings.is_empty() {
+        return "No findings.\n".into();
+    }
+    findings.iter().map(|finding| finding.diagnostic() + "\n").collect()
 }
 
-/// For a terminal, the lines that are not indented are bold.
+/// Makes the lines that are not indented bold, if standard output is a terminal with colours.
 pub fn with_headings(text: String) -> String {
     if !vali::has_colour(&std::io::stdout()) {
         return text;

@@ -1,4 +1,4 @@
-//! `vali replay`.
+//! `vali replay`: runs a recorded job again under its MPI choices, and records that as a new run.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use vali_exec::{Store, Suppressions};
+use vali::{Project, RunRequest};
 
 use crate::input;
-use crate::job::Job;
 use crate::options::{self, LauncherOption};
+use crate::recording::record_and_report;
 
 /// Run a recorded job again, with the same wildcard matches and outcomes of tests and probes
 #[derive(Args)]
@@ -33,27 +33,27 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self) -> Result<u8> {
-        let (store, suppressions) = (Store::locate()?, Suppressions::locate()?);
-        let (run, mut origin) = store.find(&self.run)?;
-        let recorded = run.job().with_context(|| format!("the run `{}` has no traces", self.run))?;
-        let stdin = self.stdin.or(origin.input).as_deref().map(input::open).transpose()?;
-        if !self.command.is_empty() {
-            origin.command = self.command;
-            origin.setting.folder =
-                std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into());
-        }
-        origin.setting.launcher = self.launcher.launcher.or(origin.setting.launcher);
-        let job = Job {
-            command: &origin.command,
+        let project = Project::open()?;
+        let (run, origin) = project.store.find(&self.run)?;
+        let original = run.job().with_context(|| format!("the run `{}` has no traces", self.run))?;
+        let (command, folder) = if self.command.is_empty() {
+            (origin.command, origin.setting.folder.map(PathBuf::from))
+        } else {
+            (self.command, None)
+        };
+        let request = RunRequest {
+            command,
             ranks: Some(run.ranks),
-            setting: origin.setting,
+            folder,
+            threads: origin.setting.threads,
+            launcher: self.launcher.launcher.or(origin.setting.launcher),
             name: None,
-            stdin,
+            stdin: self.stdin.or(origin.input).as_deref().map(input::open).transpose()?,
             timeout: self.timeout,
             check_buffers: true,
             node_dir: None,
-            repeats: Some(recorded),
+            replay_of: Some(original),
         };
-        job.record(&store, &suppressions)
+        record_and_report(&project, request)
     }
 }

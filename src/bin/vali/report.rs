@@ -1,26 +1,23 @@
-//! `vali report`.
+//! `vali report`: prints the coverage and the findings of the recorded runs in one of several formats, and
+//! exits with 1 if a gate for CI fails.
 
-use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use vali_agents::program::{Case, cases_in};
-use vali_agents::unit::Suite;
-use vali_elem::Criterion;
-use vali_exec::{Recordings, Store, Summaries, read_waivers};
-use vali_model::Program;
-use vali_report::{
-    Baseline, Scope, cobertura, dot, html, lcov, markdown, missing_files_warning, not_measured_warnings,
-    printable, text,
-};
+use vali::{GateResult, Gates, Project, Threshold};
+use vali_eval::Scope;
+use vali_report::{cobertura, dot, html, lcov, markdown, missing_files_warning, not_measured_warnings, text};
 
-use crate::evidence::{self, Selection};
+use crate::selection::Selection;
 use crate::{options, output};
 
-/// Where the page goes if standard output is a terminal.
+/// Where the HTML report goes if standard output is a terminal.
 const PAGE: &str = "vali-report.html";
+/// How many uncovered elements a report suggests covering next. The longer list is for the page and for `--criterion`.
+const FEW_SUGGESTIONS: usize = 5;
+const MANY_SUGGESTIONS: usize = 15;
 
 /// Show what the recorded runs have covered, and what to cover next
 #[derive(Args)]
@@ -43,7 +40,7 @@ pub struct Report {
     tests: Option<PathBuf>,
     /// Exit with status 1 if a criterion is below a percentage; it may be repeated
     #[arg(long, value_name = "CRITERION=PERCENT", value_parser = threshold)]
-    fail_under: Vec<(&'static Criterion, f64)>,
+    fail_under: Vec<Threshold>,
     /// Exit with status 1 if there is a finding
     #[arg(long)]
     fail_on_findings: bool,
@@ -70,137 +67,117 @@ enum Format {
     Dot,
 }
 
-fn threshold(text: &str) -> Result<(&'static Criterion, f64)> {
+/// Parses `CRITERION=PERCENT`.
+fn threshold(text: &str) -> Result<Threshold> {
     let (name, percent) = text.split_once('=').context("it must be like lines=80")?;
     let percent =
         percent.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
-    Ok((options::criterion(name)?, percent.context("the percentage must be from 0 to 100")?))
+    Ok(Threshold {
+        criterion: options::criterion(name)?,
+        percent: percent.context("the percentage must be from 0 to 100")?,
+    })
 }
 
 impl Report {
     pub fn run(self) -> Result<u8> {
-        let baseline = self
-            .baseline
-            .as_deref()
-            .map(|path| self.read_baseline(path).context("cannot read the baseline"))
-            .transpose()?;
-        self.selection.evaluate(|scope| {
-            let chosen = &self.selection.view.criteria;
-            let suggested = if chosen.is_empty() && self.format != Format::Html { 5 } else { 15 };
-            let mut report = vali_report::Report::of(scope, chosen, self.format == Format::Json, suggested)?;
-            report.baseline = baseline.map(|baseline| baseline.compare(scope, chosen));
-            let text = self.render(scope, &mut report)?;
-            let is_watched =
-                self.format == Format::Html && self.output.is_none() && std::io::stdout().is_terminal();
-            output::emit(&text, self.output.as_deref().or(is_watched.then_some(PAGE.as_ref())))?;
-            output::warn(&report.warnings);
-            // This is about the machine and not the store, so it stays out of the report itself.
-            let exists = |file: &str| Path::new(file).exists() || vali_exec::read_source(file).is_some();
-            output::warn(missing_files_warning(scope.names, exists).as_slice());
-            match self.format {
-                Format::Lcov | Format::Cobertura => output::warn(&not_measured_warnings(scope, true)),
-                Format::Dot if !chosen.is_empty() => output::warn(&not_measured_warnings(scope, false)),
-                _ => {}
-            }
-            if is_watched {
-                vali::say(format!("vali: wrote {PAGE}; open it in a browser"));
-            }
-            Ok((self.fails(&report) | self.has_regressed(&report)).into())
-        })
+        let view = self.selection.view()?;
+        let project = Project::open()?;
+        let baseline = self.baseline.as_deref().map(|path| project.baseline(path, &view, &mut output::warn));
+        let baseline = baseline.transpose().context("cannot read the baseline")?;
+        let stored = self.selection.load(&project)?;
+        let evaluation = stored.evaluate(&view)?;
+        let scope = &evaluation.scope();
+
+        let criteria = &self.selection.view.criteria;
+        let is_brief = criteria.is_empty() && self.format != Format::Html;
+        let suggestions = if is_brief { FEW_SUGGESTIONS } else { MANY_SUGGESTIONS };
+        let mut report = vali_report::Report::of(scope, criteria, self.format == Format::Json, suggestions)?;
+        report.baseline = baseline.map(|baseline| baseline.compare(scope, criteria));
+        self.print(scope, &mut report)?;
+
+        let gates = Gates {
+            thresholds: self.fail_under,
+            forbid_findings: self.fail_on_findings,
+            forbid_regression: self.fail_on_regression,
+        };
+        let results = gates.check(&report);
+        for result in &results {
+            say_gate_result(result);
+        }
+        Ok(results.iter().any(GateResult::is_failure).into())
     }
 
-    fn read_baseline(&self, path: &Path) -> Result<Baseline> {
-        let store = Store::open(path)?;
-        let recordings = Recordings::outlines(&store, false)?;
-        output::warn(&recordings.warnings);
-        // The comments of a file that has changed since are on other lines than its code was.
-        let waivers = |program: &Program| {
-            let mut all = read_waivers(program)?;
-            all.retain(|waiver| !program.edited.contains(&*waiver.origin.0.to_string_lossy()));
-            Ok(all)
-        };
-        let (summaries, view) = (&Summaries::of(&store, false), &self.selection.view()?);
-        let unchanged = store.unchanged_sources()?;
-        evidence::evaluate(recordings, summaries, view, &[], waivers, |scope| {
-            Ok(Baseline::of(scope, &unchanged))
-        })
+    /// Writes the report where the user wants it, and its warnings to standard error.
+    fn print(&self, scope: &Scope, report: &mut vali_report::Report) -> Result<()> {
+        let text = self.render(scope, report)?;
+        let is_page_for_terminal =
+            self.format == Format::Html && self.output.is_none() && std::io::stdout().is_terminal();
+        let path = if is_page_for_terminal { Some(Path::new(PAGE)) } else { self.output.as_deref() };
+        output::emit(&text, path)?;
+
+        output::warn(&report.warnings);
+        // Missing files depend on the machine and not on the store, so this warning stays out of the report itself.
+        let exists = |file: &str| Path::new(file).exists() || vali_exec::read_source(file).is_some();
+        output::warn(missing_files_warning(scope.names, exists).as_slice());
+        // These formats have no place to say what was not measured.
+        match self.format {
+            Format::Lcov | Format::Cobertura => output::warn(&not_measured_warnings(scope, true)),
+            Format::Dot if !self.selection.view.criteria.is_empty() => {
+                output::warn(&not_measured_warnings(scope, false));
+            }
+            _ => {}
+        }
+        if is_page_for_terminal {
+            vali::say(format!("vali: wrote {PAGE}; open it in a browser"));
+        }
+        Ok(())
     }
 
     fn render(&self, scope: &Scope, report: &mut vali_report::Report) -> Result<String> {
-        let (evidence, chosen) = (scope.evidence, &self.selection.view.criteria);
+        let criteria = &self.selection.view.criteria;
         Ok(match self.format {
-            Format::Text if self.output.is_none() => output::with_headings(text::coverage(report, chosen)),
-            Format::Text => text::coverage(report, chosen),
+            Format::Text if self.output.is_none() => output::with_headings(text::coverage(report, criteria)),
+            Format::Text => text::coverage(report, criteria),
             Format::Json => report.json()?,
             Format::Html => {
                 let tests = self.generated_tests(&mut report.warnings)?;
-                html::page(scope, report, chosen, &tests, &vali_exec::read_source)?
+                html::page(scope, report, criteria, &tests, &vali_exec::read_source)?
             }
-            Format::Markdown => markdown::summary(scope, report, chosen),
+            Format::Markdown => markdown::summary(scope, report, criteria),
             Format::Lcov => lcov::tracefile(scope),
             Format::Cobertura => cobertura::document(scope)?,
             Format::Sarif => report.sarif(),
-            Format::Dot if chosen.is_empty() => {
-                dot::pcfg(evidence.pcfg, scope.names, Some(evidence.coverage))
+            Format::Dot if criteria.is_empty() => {
+                dot::pcfg(scope.evidence.pcfg, scope.names, Some(scope.evidence.coverage))
             }
-            Format::Dot => dot::automata(chosen),
+            Format::Dot => dot::automata(criteria),
         })
     }
 
+    /// The tests that the page shows. A folder that the user has named must exist, but the default one need not.
     fn generated_tests(&self, warnings: &mut Vec<String>) -> Result<Vec<html::Test>> {
         let folder = self.tests.as_deref().unwrap_or("vali-tests".as_ref());
-        ensure!(folder.is_dir() || self.tests.is_none(), "there is no folder {}", folder.display());
-        let mut tests = Vec::new();
-        for path in if folder.is_dir() { cases_in(folder)? } else { Vec::new() } {
-            match Case::read(&path) {
-                Ok(case) => tests.push(html::Test::new(&path, case.purpose, &std::fs::read(&path)?)),
-                Err(error) => warnings.push(format!("{error:#}")),
-            }
+        if !folder.is_dir() {
+            ensure!(self.tests.is_none(), "there is no folder {}", folder.display());
+            return Ok(Vec::new());
         }
-        let files = BTreeSet::from_iter(
-            std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()),
-        );
-        for path in
-            files.iter().filter(|path| path.is_file() && Suite::at(path).is_ok_and(|suite| !suite.is_empty()))
-        {
-            tests.push(html::Test::new(path, "Unit tests".into(), &std::fs::read(path)?));
-        }
-        Ok(tests)
+        vali::generated_tests(folder, warnings)
     }
+}
 
-    fn has_regressed(&self, report: &vali_report::Report) -> bool {
-        let Some(baseline) = report.baseline.as_ref().filter(|_| self.fail_on_regression) else {
-            return false;
-        };
-        let new = baseline.new_findings.first().map(|finding| finding.line());
-        let first = new.or_else(|| baseline.lost.first().map(|lost| printable(lost)));
-        first.inspect(|first| vali::say(format!("vali: worse than the baseline: {first}"))).is_some()
-    }
-
-    fn fails(&self, report: &vali_report::Report) -> bool {
-        let mut fails = self.fail_on_findings && !report.findings.is_empty();
-        for (criterion, least) in &self.fail_under {
-            match report.counts(criterion).and_then(|counts| Some((counts, counts.percentage()?))) {
-                None => output::warn(&[format!(
-                    "{} has no elements{}, so --fail-under says nothing of it",
-                    criterion.name,
-                    if report.counts(criterion).is_some_and(|own| own.all() > 0) {
-                        " but infeasible or waived ones"
-                    } else {
-                        ""
-                    }
-                )]),
-                Some((counts, percent)) if percent < *least => {
-                    vali::say(format!(
-                        "vali: {} is at {}, under {least}%",
-                        criterion.name,
-                        text::percentage(counts)
-                    ));
-                    fails = true;
-                }
-                Some(_) => {}
-            }
+fn say_gate_result(result: &GateResult) {
+    match result {
+        // The report itself lists the findings.
+        GateResult::HasFindings => {}
+        GateResult::UnderThreshold { criterion, actual, least } => {
+            vali::say(format!("vali: {criterion} is at {actual}, under {least}%"));
         }
-        fails
+        GateResult::NothingToCount { criterion, has_excluded } => {
+            let exception = if *has_excluded { " but infeasible or waived ones" } else { "" };
+            output::warn(&[format!(
+                "{criterion} has no elements{exception}, so --fail-under says nothing of it"
+            )]);
+        }
+        GateResult::Regression(first) => vali::say(format!("vali: worse than the baseline: {first}")),
     }
 }

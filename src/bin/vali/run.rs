@@ -1,15 +1,15 @@
-//! `vali run`.
+//! `vali run`: runs the user's command once, and records what it exercises.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use vali_exec::{Setting, Store, Suppressions};
+use vali::{Project, RunRequest};
 
 use crate::input;
-use crate::job::Job;
 use crate::options::{self, JobOptions};
+use crate::recording::record_and_report;
 
 /// Run a program and record what it exercises
 #[derive(Args)]
@@ -34,18 +34,19 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result<u8> {
-        let folder = std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into());
-        let job = Job {
-            command: &self.command,
+        let request = RunRequest {
+            command: self.command,
             ranks: self.ranks,
-            setting: Setting { folder, threads: self.job.threads, launcher: self.job.launcher.launcher },
+            folder: None,
+            threads: self.job.threads,
+            launcher: self.job.launcher.launcher,
             name: self.job.name,
             stdin: self.job.stdin.as_deref().map(input::open).transpose()?,
             timeout: self.job.timeout,
             check_buffers: self.check_buffers,
             node_dir: self.node_dir,
-            repeats: None,
+            replay_of: None,
         };
-        job.record(&Store::locate()?, &Suppressions::locate()?)
+        record_and_report(&Project::open()?, request)
     }
 }

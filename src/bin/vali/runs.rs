@@ -1,13 +1,14 @@
-//! `vali runs`.
+//! `vali runs`: lists the recorded runs, and says which of them cover what.
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use vali_eval::Attribution;
+use vali::Project;
+use vali_eval::{Attribution, Evidence};
 use vali_report::runs::{self, Covering};
-use vali_report::{Evidence, json, not_measured_warnings};
+use vali_report::{json, not_measured_warnings};
 
-use crate::evidence::Selection;
 use crate::output;
+use crate::selection::Selection;
 
 /// List the recorded runs, with what each one adds and the fewest that keep the coverage
 #[derive(Args)]
@@ -35,21 +36,24 @@ enum Format {
 
 impl Runs {
     pub fn run(self) -> Result<u8> {
-        self.selection.evaluate(|scope| {
-            let Evidence { pcfg, runs, jobs, warnings, .. } = *scope.evidence;
-            let (attribution, chosen) = (&Attribution::new(pcfg, runs, jobs), &self.selection.view.criteria);
-            let all = || runs::Runs::new(scope, attribution, chosen);
-            let text = match (&self.covering, self.format) {
-                (Some(wanted), Format::Text) => Covering::new(scope, attribution, chosen, wanted)?.text(),
-                (Some(wanted), Format::Json) => json(&Covering::new(scope, attribution, chosen, wanted)?)?,
-                (None, Format::Text) if self.smallest => all().smallest(),
-                (None, Format::Text) => all().text(),
-                (None, Format::Json) => json(&all())?,
-            };
-            output::emit(&text, None)?;
-            output::warn(warnings);
-            output::warn(&not_measured_warnings(scope, false));
-            Ok(0)
-        })
+        let project = Project::open()?;
+        let stored = self.selection.load(&project)?;
+        let evaluation = stored.evaluate(&self.selection.view()?)?;
+        let scope = &evaluation.scope();
+        let Evidence { pcfg, runs, jobs, warnings, .. } = *scope.evidence;
+        let attribution = &Attribution::new(pcfg, runs, jobs);
+        let criteria = &self.selection.view.criteria;
+        let listing = || runs::Runs::new(scope, attribution, criteria);
+        let text = match (&self.covering, self.format) {
+            (Some(wanted), Format::Text) => Covering::new(scope, attribution, criteria, wanted)?.text(),
+            (Some(wanted), Format::Json) => json(&Covering::new(scope, attribution, criteria, wanted)?)?,
+            (None, Format::Text) if self.smallest => listing().smallest(),
+            (None, Format::Text) => listing().text(),
+            (None, Format::Json) => json(&listing())?,
+        };
+        output::emit(&text, None)?;
+        output::warn(warnings);
+        output::warn(&not_measured_warnings(scope, false));
+        Ok(0)
     }
 }

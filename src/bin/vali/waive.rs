@@ -1,17 +1,20 @@
-//! `vali waive`.
+//! `vali waive`: adds waivers to `vali.toml` for the uncovered elements that its options choose.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use vali::{LoadedProgram, Project};
 use vali_elem::{Selector, Waiver};
-use vali_exec::{Addition, element_id, line_range};
-use vali_report::{Chosen, Scope, printable, text};
+use vali_eval::text::{count, printable};
+use vali_eval::{Chosen, Scope};
+use vali_exec::{Addition, Executable, element_id, line_range};
 
-use crate::evidence::{self, Selection};
 use crate::output;
+use crate::selection::Selection;
 
 /// Write waivers to vali.toml for chosen uncovered elements, so that they no longer count
 #[derive(Args)]
@@ -29,8 +32,8 @@ pub struct Waive {
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
     /// The elements with an end on a line, or in a range such as gcd.c:10-11
-    #[arg(long, value_name = "[FILE:]LINE", value_parser = place)]
-    line: Option<(Option<PathBuf>, RangeInclusive<u32>)>,
+    #[arg(long, value_name = "[FILE:]LINE", value_parser = file_and_lines)]
+    line: Option<FileAndLines>,
     /// The elements with an end in this function
     #[arg(long, value_name = "NAME")]
     function: Option<String>,
@@ -47,23 +50,47 @@ pub struct Waive {
     selection: Selection,
 }
 
-fn place(text: &str) -> Result<(Option<PathBuf>, RangeInclusive<u32>)> {
-    let (file, lines) =
-        text.rsplit_once(':').map_or((None, text), |(file, lines)| (Some(file.into()), lines));
-    Ok((file, line_range(lines)?))
+/// The value of `--line`.
+#[derive(Clone)]
+struct FileAndLines {
+    file: Option<PathBuf>,
+    lines: RangeInclusive<u32>,
+}
+
+fn file_and_lines(text: &str) -> Result<FileAndLines> {
+    Ok(match text.rsplit_once(':') {
+        Some((file, lines)) => FileAndLines { file: Some(file.into()), lines: line_range(lines)? },
+        None => FileAndLines { file: None, lines: line_range(text)? },
+    })
 }
 
 impl Waive {
     pub fn run(self) -> Result<u8> {
         ensure!(!self.reason.trim().is_empty(), "a waiver needs a reason, and --reason is empty");
-        let (file, lines) = self.line.clone().unzip();
-        let file = file.flatten();
-        ensure!(file.is_none() || self.file.is_none(), "--line names its file, so leave out --file");
+        let selector = self.selector()?;
+        let view = self.selection.view()?;
+        match &self.program {
+            Some(program) => {
+                let program = LoadedProgram::with_libraries(&Executable::open(program)?)?;
+                self.write(&program.evaluate(&[], &view)?.scope(), selector)?;
+            }
+            None => {
+                let project = Project::open()?;
+                self.write(&self.selection.load(&project)?.evaluate(&view)?.scope(), selector)?;
+            }
+        }
+        Ok(0)
+    }
+
+    /// The criteria and the place that the options name. It fails if they contradict each other, or choose nothing.
+    fn selector(&self) -> Result<Selector> {
+        let file_of_line = self.line.as_ref().and_then(|line| line.file.clone());
+        ensure!(file_of_line.is_none() || self.file.is_none(), "--line names its file, so leave out --file");
         let selector = Selector {
             criteria: self.selection.view.criteria.clone(),
-            // A path that exists is that very file. Any other is the end of one.
-            file: file.or(self.file.clone()).map(|file| file.canonicalize().unwrap_or(file)),
-            lines,
+            // A path that exists means that very file. Any other path matches each file whose path ends with it.
+            file: file_of_line.or(self.file.clone()).map(|file| file.canonicalize().unwrap_or(file)),
+            lines: self.line.as_ref().map(|line| line.lines.clone()),
             function: self.function.clone(),
         };
         ensure!(selector.lines.is_none() || selector.file.is_some(), "--line needs a file, as in gcd.c:11");
@@ -72,37 +99,27 @@ impl Waive {
             selector.has_place() || !selector.criteria.is_empty() || !self.ids.is_empty(),
             "choose the elements with --id, --criterion, --file, --line or --function"
         );
-        match &self.program {
-            Some(program) => {
-                evidence::before_runs(program, self.selection.view()?, |scope| self.write(scope, selector))
-            }
-            None => self.selection.evaluate(|scope| self.write(scope, selector)),
-        }
+        Ok(selector)
     }
 
-    fn write(&self, scope: &Scope, selector: Selector) -> Result<u8> {
-        let (chosen, reason) = (Chosen::new(scope, &selector, &self.ids)?, self.reason.trim());
+    fn write(&self, scope: &Scope, selector: Selector) -> Result<()> {
+        let chosen = Chosen::new(scope, &selector, &self.ids)?;
         if chosen.count == 0 {
             vali::say("vali: none of the chosen elements is uncovered, so there is nothing to waive");
-            return Ok(0);
+            return Ok(());
         }
-        let (waivers, words) = match self.rule {
-            true => {
-                (vec![Waiver { reason: reason.into(), selector, ..Waiver::default() }], Default::default())
-            }
-            false => chosen.waivers(scope, reason)?,
-        };
-        let addition = Addition::new(&waivers, &|id| words[&id].clone())?;
-        if self.dry_run {
-            output::emit(&addition.text, None)?;
+        let reason = self.reason.trim();
+        let (waivers, descriptions) = if self.rule {
+            (vec![Waiver { reason: reason.into(), selector, ..Waiver::default() }], HashMap::new())
         } else {
-            addition.write()?;
-            let path = printable(&scope.names.path(&addition.path().to_string_lossy()));
-            output::emit(
-                &format!("Waived {} in {path}.\n", text::count(chosen.count as usize, "element")),
-                None,
-            )?;
+            chosen.waivers(scope, reason)?
+        };
+        let addition = Addition::new(&waivers, &|id| descriptions[&id].clone())?;
+        if self.dry_run {
+            return output::emit(&addition.text, None);
         }
-        Ok(0)
+        addition.write()?;
+        let path = printable(&scope.names.path(&addition.path().to_string_lossy()));
+        output::emit(&format!("Waived {} in {path}.\n", count(chosen.count as usize, "element")), None)
     }
 }
