@@ -1,5 +1,5 @@
-//! Compiles the core into one sealed object, which the library embeds because `cargo install` ships
-//! nothing but binaries.
+//! Compiles `core/` into one object, which the library embeds because `cargo install` ships nothing but
+//! binaries. The object is *sealed*: of all its symbols, only the `__vali_` entry points stay visible.
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -14,7 +14,8 @@ fn run(command: &mut Command) -> Result<(), Box<dyn Error>> {
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=core");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let (archive, object) = (out.join("core.a"), out.join("core.o"));
+    let archive = out.join("core.a");
+    let object = out.join("core.o");
     run(Command::new(env::var("RUSTC")?)
         .args(["core/lib.rs", "--crate-name=vali_core", "--crate-type=staticlib", "--edition=2024"])
         .args(["-Copt-level=3", "-Cpanic=abort", "-Clto", "-Ccodegen-units=1", "-Crelocation-model=pic"])

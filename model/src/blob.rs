@@ -6,21 +6,23 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Unit, UnitHash, soundness};
+use crate::{Unit, UnitHash, validation};
 
 /// The ELF section in which the linker gathers the blobs of all units.
 pub const SECTION: &str = "vali_models";
 pub const FORMAT: u32 = 2;
 const MAGIC: &[u8; 8] = b"VALIUNIT";
 const TRAILER_MARK: &[u8; 8] = b"VALITAIL";
-const HEADER: usize = 24;
+const HEADER_SIZE: usize = 24;
+/// The most that a payload may inflate to, so that a damaged one can't use up all memory.
 const MAX_JSON: usize = 1 << 30;
 
+/// The blob of a unit, and the hash that names the unit.
 pub fn encode(unit: &Unit) -> Result<(UnitHash, Vec<u8>)> {
     wrap(&miniz_oxide::deflate::compress_to_vec(&serde_json::to_vec(unit)?, 3))
 }
 
-/// The blob of a payload.
+/// Puts the header before a payload that is deflated already.
 pub fn wrap(payload: &[u8]) -> Result<(UnitHash, Vec<u8>)> {
     let length = u32::try_from(payload.len()).context("the model is larger than 4 GiB")?;
     let hash = xxh3_64(payload);
@@ -53,29 +55,33 @@ pub fn decode(bytes: &[u8]) -> Result<Vec<(UnitHash, Unit)>> {
     split(bytes)?.into_iter().map(|(hash, payload)| Ok((hash, unpack(payload)?))).collect()
 }
 
+/// The unit in a blob's payload.
 pub fn unpack(payload: &[u8]) -> Result<Unit> {
     let json = miniz_oxide::inflate::decompress_to_vec_with_limit(payload, MAX_JSON)
         .map_err(|error| anyhow!("the model does not unpack: {error}"))?;
     from_json(&json)
 }
 
-/// From a payload that has been inflated.
+/// The unit in a payload that has been inflated.
 pub fn from_json(json: &[u8]) -> Result<Unit> {
     let unit = serde_json::from_slice(json).context("the model does not parse")?;
-    soundness::check(&unit).map(|()| unit)
+    validation::check(&unit)?;
+    Ok(unit)
 }
 
-/// The payload of each blob in `bytes`.
+/// The hash and the payload of each blob in `bytes`, without inflating any.
 pub fn split(mut bytes: &[u8]) -> Result<Vec<(UnitHash, &[u8])>> {
     let mut units = Vec::new();
     while let Some(start) = bytes.iter().position(|byte| *byte != 0) {
-        let (header, rest) = bytes[start..].split_at_checked(HEADER).context("the model is cut short")?;
+        let (header, rest) =
+            bytes[start..].split_at_checked(HEADER_SIZE).context("the model is cut short")?;
         ensure!(header.starts_with(MAGIC), "it is not a vali model");
         let format = u32::from_le_bytes(header[8..12].try_into()?);
         ensure!(
-            (1..=FORMAT).contains(&format),
-            "the model has format {format}, and this vali reads up to {FORMAT}"
+            format >= FORMAT,
+            "the model has format {format}, which this vali no longer reads; rebuild the program and run it again"
         );
+        ensure!(format == FORMAT, "the model has format {format}, and this vali reads up to {FORMAT}");
         let length = u32::from_le_bytes(header[12..16].try_into()?) as usize;
         let hash = u64::from_le_bytes(header[16..].try_into()?);
         let (payload, rest) = rest.split_at_checked(length).context("the model is cut short")?;
@@ -99,6 +105,20 @@ mod tests {
         let section = [blob("/a.c"), vec![0; 13], blob("/é b.c"), vec![0; 3]].concat();
         let sources: Vec<_> = decode(&section).unwrap().into_iter().map(|(_, unit)| unit.source).collect();
         assert_eq!(sources, ["/a.c", "/é b.c"]);
+    }
+
+    #[test]
+    fn a_model_of_another_format_is_refused_with_its_number() {
+        let error_for = |format: u8| {
+            let mut bytes = blob("/a.c");
+            bytes[8] = format;
+            decode(&bytes).unwrap_err().to_string()
+        };
+        assert_eq!(
+            error_for(1),
+            "the model has format 1, which this vali no longer reads; rebuild the program and run it again"
+        );
+        assert_eq!(error_for(3), "the model has format 3, and this vali reads up to 2");
     }
 
     #[test]

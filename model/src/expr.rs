@@ -1,8 +1,13 @@
-//! The integers, communicators and pointers of a function, as far as rank inference and proofs need them.
+//! A small language for the integers, communicators and pointers of a function. Lowering writes it, and
+//! rank inference and the proofs interpret it. Whatever it can't express is [`Expr::Unknown`].
+//!
+//! ```text
+//! next = rank + 1   is   Effect { slot: Local(1), value: Binary(Add, Read(Local(0)), Const(1)) }
+//! ```
 
 use serde::{Deserialize, Serialize};
 
-/// An object whose value may be followed.
+/// An object in the program's memory whose value the analyses may follow.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Slot {
     /// A parameter, local or temporary. Parameter `i` is slot `i`.
@@ -103,13 +108,14 @@ pub enum Expr {
     },
     /// A pointer to a variable, or to its first element.
     Address(Slot),
-    /// From a pointer to a struct, one to this field. With no name, from an array to its first element.
+    /// A pointer to the named field of the struct that a pointer points to. With an empty name, a pointer
+    /// to the first element of the array that it points to.
     Field(Box<Expr>, String),
     /// A pointer, moved by this many elements.
     Offset(Box<Expr>, Box<Expr>),
-    /// A pointer to what the function's allocation of this number gives.
+    /// A pointer to the memory of an allocation. The number tells the function's allocations apart.
     Fresh(u32),
-    /// All that a struct holds.
+    /// The value of a whole struct, as when it is copied.
     Whole(Slot),
 }
 
@@ -123,6 +129,7 @@ impl Slot {
         }
     }
 
+    /// A pointer to this object.
     pub fn address(self) -> Expr {
         if let Slot::At(pointer) = self { *pointer } else { Expr::Address(self) }
     }
@@ -176,9 +183,10 @@ impl Expr {
     }
 
     fn exact(value: Option<i128>) -> Expr {
-        value.and_then(|v| i64::try_from(v).ok()).map_or(Expr::Unknown, Expr::Const)
+        value.and_then(|value| i64::try_from(value).ok()).map_or(Expr::Unknown, Expr::Const)
     }
 
+    /// How deeply it nests. A constant or a variable has depth 0.
     pub fn depth(&self) -> usize {
         match self {
             Expr::Binary(_, a, b) | Expr::Offset(a, b) => 1 + a.depth().max(b.depth()),
@@ -191,7 +199,7 @@ impl Expr {
     }
 }
 
-/// An assignment that a node makes to a followed object. It ends the values of all that the object held.
+/// An assignment that a node makes. It replaces all that the object held, including its fields and elements.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Effect {
     pub slot: Slot,

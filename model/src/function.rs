@@ -1,26 +1,22 @@
 //! One function: its control flow graph, loops, calls, defs and uses, and the cells that witness them.
 //!
-//! A cell is a byte of the trace that a probe sets. Cell numbers count from the function's first.
+//! A cell is a byte of the trace, which a probe sets when a node, an edge or a def-use pair is executed.
+//! Cell numbers here count from the function's first cell.
+//!
+//! Models are stored as the JSON of these types, so a field that is renamed must keep its stored name.
 
 use serde::{Deserialize, Serialize};
 
 use crate::mpi::MpiFunction;
 use crate::{
-    CallId, Construct, DefId, EdgeId, Effect, Expr, LoopId, Memory, NodeId, Slot, Table, UseId, VarId,
+    CallId, Construct, DefId, EdgeId, Effect, Expr, LoopId, Memory, NodeId, Place, Slot, Table, UseId, VarId,
 };
-
-/// A source line. `file` indexes [`Function::files`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Place {
-    pub file: u32,
-    pub line: u32,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Function {
     /// In C++, with its namespaces and classes.
     pub name: String,
-    /// What calls name it by, if that is not its name: a C++ name may stand for several functions.
+    /// The key by which calls name it, if that is not `name`: a C++ name may stand for several functions.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overload: Option<String>,
     /// Absolute paths. The first holds the definition.
@@ -28,8 +24,10 @@ pub struct Function {
     pub line: u32,
     /// Whether other units can call it by name.
     pub external: bool,
-    /// Equal for two functions only if their code and cells are, wherever in the file they stand.
+    /// A hash that two functions share only if their code and cells are equal. Moving a function within
+    /// its file leaves it as it is.
     pub fingerprint: u64,
+    /// How many parameters it has.
     pub parameters: u32,
     /// How many local slots there are, parameters included.
     pub slots: u32,
@@ -42,6 +40,7 @@ pub struct Function {
     pub variables: Table<VarId, String>,
     pub defs: Table<DefId, Def>,
     pub uses: Table<UseId, Use>,
+    /// How many cells it has.
     pub cells: u32,
     /// Why defs and uses are not measured here, if they are not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -60,13 +59,16 @@ pub struct Function {
     pub memory: Memory,
 }
 
-/// A basic block. It makes its `effects`, then its `call`, then leaves by an edge that `test` picks.
+/// A basic block. It performs its `effects`, then makes its `call`, then leaves by the edge that `test` picks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
     pub place: Place,
+    /// The cell that is set once the node has run.
     pub cell: u32,
+    /// The source lines that count as executed with it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<Place>,
+    /// Its outgoing edges.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edges: Vec<EdgeId>,
     /// The innermost loop that holds it.
@@ -81,13 +83,15 @@ pub struct Node {
     /// The function's result, if the node ends it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub returns: Option<Expr>,
-    /// No probe can tell it from the node before, as in the middle of a C++ expression. It is no element.
+    /// No probe can tell it from the node before, as in the middle of a C++ expression, so no criterion
+    /// requires it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unwatched: bool,
 }
 
 /// What makes control take an edge.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+// PUBLIC-RENAME EdgeOutcome
 pub enum Outcome {
     Always,
     True,
@@ -108,12 +112,14 @@ pub struct Edge {
     pub outcome: Outcome,
     /// The condition or label of a branch; otherwise where `from` ends.
     pub place: Place,
+    /// The cell that is set once the edge has been taken.
     pub cell: u32,
-    /// No probe can tell that it was taken, so it is no element: the way of an exception, or of a
-    /// thread past a construct that another one runs.
+    /// No probe can tell that it was taken, so no criterion requires it. That holds for the edge of an
+    /// exception, and for that of a thread which skips a construct that another thread runs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unwatched: bool,
-    /// The variables whose defs it carries, if not all: past a `single`, only a thread's own.
+    /// The variables whose defs flow along it, if not all do. The edge that skips an `omp single` carries
+    /// only the thread's private variables.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub only: Option<Vec<VarId>>,
 }
@@ -133,13 +139,14 @@ pub struct Call {
     pub place: Place,
     /// A function's [`Function::key`], or in a template one of [`crate::Unit::candidates`].
     pub callee: String,
-    /// Whether the callee is MPI's own.
+    /// Whether the callee is a function of the MPI library.
     pub mpi: bool,
     pub arguments: Vec<Expr>,
     /// Takes the callee's result; for MPI, the rank, size or communicator that it hands back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<Slot>,
-    /// It can't leave its site for the callee, as a constructor call can't, so a new chain starts there.
+    /// The call can't tell the callee where it was made, as a constructor call can't. So the chain of
+    /// callers that identifies a site starts anew in the callee.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unchained: bool,
     /// It is inside an OpenMP parallel region of its function.
@@ -157,13 +164,15 @@ pub struct Call {
 }
 
 impl Call {
-    /// The name that a template leaves open. The callee is then `NAME/ARGUMENTS`, or `NAME/` with a pack.
+    /// For a call in a template whose callee depends on the template's arguments, the name that it calls.
+    /// `callee` is then `NAME/N` with the number of arguments, or `NAME/` if there is a parameter pack.
     pub fn open_name(&self) -> Option<&str> {
         self.callee.rsplit_once('/').filter(|(_, count)| !count.contains('#')).map(|(name, _)| name)
     }
 
+    /// The callee's row in the table of MPI functions, if it has one.
     pub fn mpi_function(&self) -> Option<&'static MpiFunction> {
-        self.mpi.then(|| crate::mpi::function(&self.callee)).flatten()
+        if self.mpi { crate::mpi::function(&self.callee) } else { None }
     }
 }
 
@@ -173,11 +182,12 @@ pub struct Def {
     pub variable: VarId,
     pub node: NodeId,
     pub place: Place,
-    /// False where a local only comes into being: that ends earlier defs, but is never an element.
+    /// False for the declaration of a local without an initializer. That ends earlier defs, but no
+    /// criterion requires it.
     pub has_value: bool,
     /// False for a wait or test that may complete none of the receives in `carries`.
     pub certain: bool,
-    /// The receives whose message this definition can be.
+    /// The receives whose message may be the value that is defined.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub carries: Vec<CallId>,
 }
@@ -194,21 +204,23 @@ pub enum UseKind {
 /// How a run tells which def reached a use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Watch {
-    /// Only this def can, so the node's or edge's own cell says it.
+    /// Only this def can reach the use, so the cell of the use's node or edge is enough.
     Sole(DefId),
-    /// Def `first + i` sets `cell + i`; one outside the `count` sets `cell + count`.
+    /// When def `first + i` reaches the use, it sets `cell + i`. Any def outside those `count` sets
+    /// `cell + count`.
     Cells { cell: u32, first: DefId, count: u32 },
-    /// The send's record holds the def.
+    /// The use is a send's buffer, and the send's record in the trace holds the def.
     Record,
 }
 
+/// A place where a variable is read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Use {
     pub variable: VarId,
     pub node: NodeId,
     pub place: Place,
     pub kind: UseKind,
-    /// A predicate that reads its own node's def, rather than one from before the node.
+    /// Whether it is a predicate that reads a def in the same node, rather than one from before the node.
     pub after_own_def: bool,
     pub watch: Watch,
 }
@@ -216,7 +228,7 @@ pub struct Use {
 impl Function {
     pub const ENTRY: NodeId = NodeId(0);
 
-    /// What calls name it by.
+    /// The string by which calls name it.
     pub fn key(&self) -> &str {
         self.overload.as_ref().unwrap_or(&self.name)
     }
@@ -230,8 +242,8 @@ impl Function {
         self.name.rsplit("::").next().unwrap_or_default()
     }
 
-    /// How many numbers the function takes in a trace, which names its cells, nodes, edges, calls
-    /// and uses each by the function's first number plus their own.
+    /// How many numbers the function takes up in a trace. A trace names a cell, node, edge, call or use by
+    /// its id plus the function's first number, so the span is the largest of those five counts.
     pub fn span(&self) -> u32 {
         let longest = self.nodes.len().max(self.edges.len()).max(self.calls.len()).max(self.uses.len());
         self.cells.max(longest as u32)

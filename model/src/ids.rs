@@ -1,4 +1,5 @@
-//! Distinct types for the numbers that name things, and the table that they index.
+//! A distinct type for each kind of index, and a vector that only its kind can index. So the compiler
+//! catches a [`NodeId`] that is used as a [`DefId`].
 
 use std::marker::PhantomData;
 use std::ops::{Deref, Index, IndexMut};
@@ -56,11 +57,11 @@ ids! {
     FileId;
     /// A process's rank in `MPI_COMM_WORLD`.
     Rank;
-    /// The ordinal, from 1, of a site's executions on one rank in one run.
+    /// Which of a site's executions on one rank in one run, counted from 1.
     Iteration;
 }
 
-/// A vector that only its own kind of id can index.
+/// A vector that is indexed by ids of type `I`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Table<I, T> {
@@ -70,6 +71,7 @@ pub struct Table<I, T> {
 }
 
 impl<I: Id, T> Table<I, T> {
+    /// Adds an item, and gives its id.
     pub fn push(&mut self, item: T) -> I {
         self.items.push(item);
         I::at(self.items.len() - 1)

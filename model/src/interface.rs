@@ -1,7 +1,9 @@
 //! What a caller must know of a source file: its types, functions and globals, as C++ would name them.
+//! The front end reads this on request, and the unit-test generator writes calls from it. It is not stored.
 
 use std::collections::BTreeMap;
 
+/// A C or C++ type, in enough detail to declare a variable of it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CType {
     /// The name of a type that is not made of others; for a template's instance, the template's.
@@ -10,7 +12,9 @@ pub struct CType {
     pub shape: Shape,
 }
 
+/// What kind of type a [`CType`] is, with the types that it is made of.
 #[derive(Clone, Debug, Default, PartialEq)]
+// PUBLIC-RENAME TypeShape
 pub enum Shape {
     Void,
     Bool,
@@ -22,7 +26,7 @@ pub enum Shape {
     Float {
         bits: u8,
     },
-    /// Its enumerators.
+    /// With the names of its enumerators.
     Enum(Vec<String>),
     /// A handle or status of MPI's.
     Mpi,
@@ -30,7 +34,7 @@ pub enum Shape {
     File,
     Pointer(Box<CType>),
     Reference(Box<CType>),
-    /// A reference that only takes what is moved.
+    /// An rvalue reference, `T &&`.
     Moved(Box<CType>),
     Array(Box<CType>, Option<u64>),
     /// The result, then the parameters.
@@ -44,15 +48,17 @@ pub enum Shape {
     Other,
 }
 
+/// A parameter or a field.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Named {
     pub name: String,
     pub ty: CType,
 }
 
+/// What kind of function a [`Callable`] is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Form {
-    /// Or a static member.
+    /// A free function or a static member.
     #[default]
     Function,
     Method,
@@ -61,11 +67,12 @@ pub enum Form {
     Destructor,
 }
 
+/// The declaration of a function, method, constructor or destructor.
 #[derive(Clone, Debug, Default)]
 pub struct Callable {
     /// See [`crate::Function::key`].
     pub key: String,
-    /// With its namespaces, or for a member its own name alone.
+    /// A free function's name has its namespaces. A member's is unqualified.
     pub name: String,
     /// The class that it is a member of.
     pub owner: Option<String>,
@@ -74,6 +81,7 @@ pub struct Callable {
     pub result: CType,
     /// Its template's parameters that have no default. One that stands for a type has [`Shape::Parameter`].
     pub template: Vec<Named>,
+    /// Whether it or its class is private or protected, so that a test can't call it.
     pub is_hidden: bool,
     pub is_variadic: bool,
     /// Another file can link to it.
@@ -83,10 +91,12 @@ pub struct Callable {
     pub declared_in: String,
 }
 
+/// A struct, class or union.
 #[derive(Clone, Debug, Default)]
 pub struct Record {
+    /// See [`Callable::template`].
     pub template: Vec<Named>,
-    /// The public ones, with those of public bases.
+    /// The public fields, with those of public bases.
     pub fields: Vec<Named>,
     /// The public members, without constructors that copy or move.
     pub members: Vec<Callable>,
@@ -105,17 +115,19 @@ pub struct GlobalVariable {
     pub declared_in: String,
 }
 
+/// All that one source file declares, with the user's headers that it includes.
 #[derive(Clone, Debug, Default)]
 pub struct Interface {
     /// The functions that the user's code defines, by key.
     pub functions: BTreeMap<String, Callable>,
     /// The user's complete structs and classes, by [`CType::name`].
     pub records: BTreeMap<String, Record>,
-    /// The C functions of libraries that take or give a pointer to a struct, each with whether the user's code names it.
+    /// The C functions of libraries that take or give a pointer to a struct, each with whether the user's
+    /// code names it.
     pub library: Vec<(Callable, bool)>,
     /// What the user's typedefs stand for.
     pub aliases: BTreeMap<String, CType>,
-    /// By their names with namespaces.
+    /// The global variables, by their names with namespaces.
     pub globals: BTreeMap<String, GlobalVariable>,
     /// The file and text of each declaration of a type outside functions and namespaces, with macros expanded.
     pub types: Vec<(String, String)>,
@@ -126,7 +138,7 @@ impl CType {
         CType { name: name.into(), is_const: false, shape }
     }
 
-    /// What it refers to, or itself.
+    /// The type that a reference refers to. Any other type gives itself.
     pub fn unreferenced(&self) -> &CType {
         match &self.shape {
             Shape::Reference(inner) | Shape::Moved(inner) => inner,
@@ -161,44 +173,48 @@ impl CType {
             | Shape::Moved(inner)
             | Shape::Array(inner, _) => inner.rename(from, to),
             Shape::Function(parts) | Shape::Class(parts) => {
-                parts.iter_mut().for_each(|part| part.rename(from, to))
+                for part in parts {
+                    part.rename(from, to);
+                }
             }
             _ => {}
         }
     }
 
-    /// With `arguments` in the place of a template's parameters.
+    /// The type with `arguments` in the place of the template parameters of the same names.
     pub fn substituted(&self, arguments: &[Named]) -> CType {
-        let one = |inner: &CType| Box::new(inner.substituted(arguments));
-        let all = |parts: &[CType]| parts.iter().map(|part| *one(part)).collect();
+        let substitute = |inner: &CType| Box::new(inner.substituted(arguments));
+        let substitute_all = |parts: &[CType]| parts.iter().map(|part| *substitute(part)).collect();
         let shape = match &self.shape {
             Shape::Parameter | Shape::Other => {
-                let own = arguments.iter().find(|argument| argument.name == self.name).map(|own| &own.ty);
-                return CType { is_const: self.is_const, ..own.unwrap_or(self).clone() };
+                let argument = arguments.iter().find(|argument| argument.name == self.name);
+                let ty = argument.map_or(self, |argument| &argument.ty);
+                return CType { is_const: self.is_const, ..ty.clone() };
             }
-            Shape::Pointer(inner) => Shape::Pointer(one(inner)),
-            Shape::Reference(inner) => Shape::Reference(one(inner)),
-            Shape::Moved(inner) => Shape::Moved(one(inner)),
-            Shape::Array(inner, length) => Shape::Array(one(inner), *length),
-            Shape::Function(parts) => Shape::Function(all(parts)),
-            Shape::Class(parts) => Shape::Class(all(parts)),
+            Shape::Pointer(inner) => Shape::Pointer(substitute(inner)),
+            Shape::Reference(inner) => Shape::Reference(substitute(inner)),
+            Shape::Moved(inner) => Shape::Moved(substitute(inner)),
+            Shape::Array(inner, length) => Shape::Array(substitute(inner), *length),
+            Shape::Function(parts) => Shape::Function(substitute_all(parts)),
+            Shape::Class(parts) => Shape::Class(substitute_all(parts)),
             other => other.clone(),
         };
         CType { shape, ..self.clone() }
     }
 
-    /// The C++ that declares `name` to have this type. With an empty name, it is the type's own spelling.
+    /// The C++ that declares `name` to have this type, such as `double (*rows)[3]`. With an empty name, it
+    /// spells the type alone.
     pub fn declare(&self, name: &str) -> String {
-        let list = |parts: &[CType]| Vec::from_iter(parts.iter().map(|part| part.declare(""))).join(", ");
-        let behind = |inner: &CType, sign: &str| {
-            let own = format!("{sign}{}{name}", if self.is_const { "const " } else { "" });
+        let list = |parts: &[CType]| parts.iter().map(|part| part.declare("")).collect::<Vec<_>>().join(", ");
+        let indirect = |inner: &CType, sign: &str| {
+            let declarator = format!("{sign}{}{name}", if self.is_const { "const " } else { "" });
             let binds_tighter = matches!(inner.shape, Shape::Array(..) | Shape::Function(_));
-            inner.declare(&if binds_tighter { format!("({own})") } else { own })
+            inner.declare(&if binds_tighter { format!("({declarator})") } else { declarator })
         };
         let base = match &self.shape {
-            Shape::Pointer(inner) => return behind(inner, "*"),
-            Shape::Reference(inner) => return behind(inner, "&"),
-            Shape::Moved(inner) => return behind(inner, "&&"),
+            Shape::Pointer(inner) => return indirect(inner, "*"),
+            Shape::Reference(inner) => return indirect(inner, "&"),
+            Shape::Moved(inner) => return indirect(inner, "&&"),
             Shape::Array(inner, length) => {
                 return inner
                     .declare(&format!("{name}[{}]", length.map(|n| n.to_string()).unwrap_or_default()));
@@ -217,7 +233,8 @@ impl CType {
 impl Callable {
     /// Its result, name and parameters, as in a prototype.
     pub fn signature(&self) -> String {
-        let parameters = Vec::from_iter(self.parameters.iter().map(|own| own.ty.declare(&own.name)));
+        let parameters: Vec<_> =
+            self.parameters.iter().map(|parameter| parameter.ty.declare(&parameter.name)).collect();
         let owner = self.owner.as_ref().map(|owner| format!("{owner}::")).unwrap_or_default();
         let rest = if self.is_variadic { ", ..." } else { "" };
         let head = format!("{owner}{}({}{rest})", self.name, parameters.join(", "));

@@ -1,4 +1,5 @@
-//! The nesting of a graph's cycles, however they were written.
+//! Finds the loops of a control flow graph and how they nest, whether the source has `for`, `while` or
+//! `goto`. Nodes are plain numbers here, so that lowering can call this before a [`crate::Function`] exists.
 
 use std::collections::HashMap;
 
@@ -12,11 +13,12 @@ pub struct Cycle {
     pub header: usize,
     /// The position of the enclosing cycle in the result.
     pub parent: Option<usize>,
+    /// Its nodes in ascending order, including those of nested cycles.
     pub members: Vec<usize>,
 }
 
-/// Every cycle, parents first. One is a strongly connected set of nodes; those inside it are the
-/// cycles that remain without its header.
+/// Every cycle, parents first. A cycle is a strongly connected set of nodes. The cycles nested in it are
+/// those that remain once its header is removed.
 pub fn find(successors: &[Vec<usize>]) -> Vec<Cycle> {
     let mut predecessors = vec![Vec::new(); successors.len()];
     for (from, targets) in successors.iter().enumerate() {
@@ -28,16 +30,18 @@ pub fn find(successors: &[Vec<usize>]) -> Vec<Cycle> {
     let mut regions = vec![(Vec::from_iter(0..successors.len()), None)];
     while let Some((region, parent)) = regions.pop() {
         for members in cyclic_components(&region, successors) {
-            let entered =
-                |node: &usize| predecessors[*node].iter().any(|p| members.binary_search(p).is_err());
-            let header = members.iter().copied().find(entered).unwrap_or(members[0]);
-            regions.push((members.iter().copied().filter(|n| *n != header).collect(), Some(cycles.len())));
+            let is_entry =
+                |node: &usize| predecessors[*node].iter().any(|from| members.binary_search(from).is_err());
+            let header = members.iter().copied().find(is_entry).unwrap_or(members[0]);
+            let body = members.iter().copied().filter(|node| *node != header).collect();
+            regions.push((body, Some(cycles.len())));
             cycles.push(Cycle { header, parent, members });
         }
     }
     cycles
 }
 
+/// The strongly connected components that hold a cycle, in the subgraph of the nodes in `region`.
 fn cyclic_components(region: &[usize], successors: &[Vec<usize>]) -> Vec<Vec<usize>> {
     let mut graph = DiGraph::<usize, ()>::new();
     let index: HashMap<usize, NodeIndex> = region.iter().map(|node| (*node, graph.add_node(*node))).collect();
@@ -51,7 +55,9 @@ fn cyclic_components(region: &[usize], successors: &[Vec<usize>]) -> Vec<Vec<usi
         .filter(|component| component.len() > 1 || graph.contains_edge(component[0], component[0]))
         .map(|component| component.into_iter().map(|node| graph[node]).collect())
         .collect();
-    components.iter_mut().for_each(|members| members.sort_unstable());
+    for members in &mut components {
+        members.sort_unstable();
+    }
     components.sort_unstable();
     components
 }

@@ -1,4 +1,5 @@
-//! What a function does with pointers, beyond what its effects and calls show.
+//! What a function does with pointers, beyond what its effects and calls show. The proofs' alias analysis
+//! needs it to tell which objects may change out of its sight.
 
 use std::collections::BTreeSet;
 
@@ -6,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::Expr;
 
-/// Every pointer to an integer, a handle or a struct is either in an effect, an argument or a result, or
-/// is among `leaks`.
+/// Lowering accounts for every pointer to an integer, a handle or a struct: it is in an effect, an argument
+/// or a result, or else it is among `leaks`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
-    /// Pointers through which anything may be written, at any time.
+    /// Pointers whose use lowering doesn't understand. Anything may be written through them, at any time.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub leaks: BTreeSet<Expr>,
     /// The objects of methods that are called virtually or through a pointer.
@@ -23,18 +24,21 @@ pub struct Memory {
     /// The slot of `this`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub this: Option<u32>,
+    /// Whether the function is a constructor.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub constructs: bool,
-    /// The keys of the fields that are structs, and whose address it takes. A cast may lead from there to the whole.
+    /// The keys of the fields that are structs, and whose address the function takes. A cast may lead from
+    /// such a field to the struct around it.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub embedded: BTreeSet<String>,
-    /// The structs of which it hands on a pointer or reference to a field.
+    /// The structs for which the function hands on a pointer or reference to a field.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub interiors: BTreeSet<Expr>,
-    /// It casts or moves a pointer in a way that may lead from a field to its struct, as `container_of` does.
+    /// Whether the function casts or moves a pointer in a way that may lead from a field to its struct, as
+    /// `container_of` does.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub reinterprets: bool,
-    /// The keys of the global structs, arrays and pointers that it names.
+    /// The keys of the global structs, arrays and pointers that the function names.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub globals: BTreeSet<String>,
 }

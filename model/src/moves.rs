@@ -1,7 +1,8 @@
-//! Makes units that were compiled in another checkout the same as those of this one.
+//! Makes units that were compiled in another checkout the same as those of this one, for `vali merge`.
 //!
-//! Paths are in a unit as they are, and hashed into fingerprints and into the keys of C++ functions. The
-//! former are rewritten. The latter are taken from a twin: a function that is equal in all else.
+//! A unit holds paths in two ways. Those that are spelled out are rewritten. Those that are hashed, into
+//! fingerprints and into the keys of C++ functions, can't be. So a moved function takes both from its
+//! *twin*: a function with the same file contents and the same graph.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::{Function, Unit, UnitHash};
+use crate::{Function, Memory, Unit, UnitHash};
 
 /// What was in one folder is now in another. Both are absolute, and neither is the root.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -19,39 +20,37 @@ pub struct Move {
     pub to: String,
 }
 
-/// They apply one after another.
+/// A list of moves, which apply one after another.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Moves(pub Vec<Move>);
 
 impl Moves {
+    /// Where `path` is now.
     pub fn path(&self, path: &Path) -> PathBuf {
-        self.0.iter().fold(path.into(), |path: PathBuf, own| match path.strip_prefix(&own.from) {
-            Ok(rest) => Path::new(&own.to).components().chain(rest.components()).collect(),
-            Err(_) => path,
-        })
+        let mut path = path.to_path_buf();
+        for Move { from, to } in &self.0 {
+            if let Ok(rest) = path.strip_prefix(from) {
+                path = Path::new(to).components().chain(rest.components()).collect();
+            }
+        }
+        path
     }
 
+    /// As [`Moves::path`], for a path that is held as a string.
     pub fn name(&self, path: &str) -> String {
         self.path(path.as_ref()).to_string_lossy().into()
     }
 
     /// Moves each path in `text` that follows a space, a bracket, a quote or the scope of a global's key.
     pub fn text(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text, own| {
-            let (from, mut moved, mut done) = (format!("{}/", own.from), String::new(), 0);
-            for (at, _) in
-                text.match_indices(&from).filter(|(at, _)| text[..*at].ends_with([' ', '(', '"', '@', ':']))
-            {
-                moved.extend([&text[done..at], &own.to]);
-                done = at + own.from.len();
-            }
-            moved + &text[done..]
-        })
+        self.0.iter().fold(text.into(), |text, step| step.apply_to_text(&text))
     }
 
+    /// The unit with every path in it moved. Rewriting its JSON reaches them all, wherever they are.
     pub fn unit(&self, unit: &Unit) -> Result<Unit> {
-        let spelled = |path: &str| serde_json::to_string(path).map(|json| json[1..json.len() - 1].to_owned());
-        let in_json = self.0.iter().map(|own| Ok(Move { from: spelled(&own.from)?, to: spelled(&own.to)? }));
+        let escaped = |path: &str| serde_json::to_string(path).map(|json| json[1..json.len() - 1].to_owned());
+        let in_json =
+            self.0.iter().map(|step| Ok(Move { from: escaped(&step.from)?, to: escaped(&step.to)? }));
         let json = Moves(in_json.collect::<Result<_>>()?).text(&serde_json::to_string(unit)?);
         // A folder may be the very one that has moved, which `text` leaves as it is.
         let moved = |folder: &Option<String>| folder.as_ref().map(|folder| self.name(folder));
@@ -63,29 +62,61 @@ impl Moves {
     }
 }
 
-/// For each function, a hash that its twins share: the version of its file, and its graph.
-fn likenesses(unit: &Unit) -> Vec<u64> {
-    let mut taken = HashMap::<u64, u64>::new();
-    let likeness = |function: &Function| {
-        // Values are left out, since models of different formats hold more or fewer.
-        let (escaped, memory) = Default::default();
-        let mut plain =
-            Function { fingerprint: 0, overload: None, slots: 0, escaped, memory, ..function.clone() };
-        for node in plain.nodes.ids() {
-            let node = &mut plain.nodes[node];
-            (node.effects, node.test, node.returns) = Default::default();
+impl Move {
+    fn apply_to_text(&self, text: &str) -> String {
+        let mut moved = String::new();
+        let mut done = 0;
+        for (at, _) in text.match_indices(&format!("{}/", self.from)) {
+            if text[..at].ends_with([' ', '(', '"', '@', ':']) {
+                moved.extend([&text[done..at], &self.to]);
+                done = at + self.from.len();
+            }
         }
-        for call in plain.calls.ids() {
-            let call = &mut plain.calls[call];
-            call.callee.truncate(call.callee.find('#').unwrap_or(call.callee.len()));
-            (call.arguments, call.result, call.object, call.in_construct, call.moves_ints) =
-                Default::default();
-        }
-        let version = unit.versions.get(&function.files[0]).copied().unwrap_or(0);
-        let hash = xxh3_64_with_seed(&serde_json::to_vec(&plain).unwrap_or_default(), version);
-        hash.wrapping_add(*taken.entry(hash).and_modify(|count| *count += 1).or_default())
+        moved + &text[done..]
+    }
+}
+
+/// The function's graph alone: without its values, and without the hashes that depend on paths.
+fn bare_graph(function: &Function) -> Function {
+    let mut bare = Function {
+        fingerprint: 0,
+        overload: None,
+        slots: 0,
+        escaped: Vec::new(),
+        memory: Memory::default(),
+        ..function.clone()
     };
-    unit.functions.iter().map(likeness).collect()
+    for id in bare.nodes.ids() {
+        let node = &mut bare.nodes[id];
+        node.effects.clear();
+        node.test = None;
+        node.returns = None;
+    }
+    for id in bare.calls.ids() {
+        let call = &mut bare.calls[id];
+        // In a key, the hash follows the `#`.
+        call.callee.truncate(call.callee.find('#').unwrap_or(call.callee.len()));
+        call.arguments.clear();
+        call.result = None;
+        call.object = None;
+        call.in_construct = false;
+        call.moves_ints = false;
+    }
+    bare
+}
+
+/// For each function, a hash that its twins share: of the version of its file, and of its graph.
+fn twin_hashes(unit: &Unit) -> Vec<u64> {
+    // Functions of one unit that look alike are told apart by their order.
+    let mut repeats = HashMap::<u64, u64>::new();
+    let mut hashes = Vec::new();
+    for function in &unit.functions {
+        let version = unit.versions.get(&function.files[0]).copied().unwrap_or(0);
+        let hash = xxh3_64_with_seed(&serde_json::to_vec(&bare_graph(function)).unwrap_or_default(), version);
+        let earlier = *repeats.entry(hash).and_modify(|count| *count += 1).or_default();
+        hashes.push(hash.wrapping_add(earlier));
+    }
+    hashes
 }
 
 /// Gives each function of the `moved` units the fingerprint and key of its first twin. Units that were
@@ -94,30 +125,38 @@ pub fn join_twins(units: &mut BTreeMap<UnitHash, Unit>, moved: &BTreeSet<UnitHas
     if moved.is_empty() {
         return;
     }
-    let mut all = Vec::from_iter(units.iter_mut().map(|(hash, unit)| (moved.contains(hash), unit)));
-    all.sort_by_key(|(is_moved, _)| *is_moved);
-    let (mut first, mut keys) = (HashMap::new(), HashMap::new());
-    for (is_moved, unit) in &mut all {
-        for (likeness, function) in likenesses(unit).into_iter().zip(&mut unit.functions) {
-            let twin =
-                first.entry(likeness).or_insert_with(|| (function.fingerprint, function.key().to_owned()));
+    let mut ordered: Vec<_> = units.iter_mut().map(|(hash, unit)| (moved.contains(hash), unit)).collect();
+    ordered.sort_by_key(|(is_moved, _)| *is_moved);
+    let mut first_twins = HashMap::new();
+    let mut new_keys = HashMap::new();
+    for (is_moved, unit) in &mut ordered {
+        for (hash, function) in twin_hashes(unit).into_iter().zip(&mut unit.functions) {
+            let (fingerprint, key) =
+                first_twins.entry(hash).or_insert_with(|| (function.fingerprint, function.key().to_owned()));
             if *is_moved {
-                function.fingerprint = twin.0;
-                keys.extend(function.overload.clone().map(|own| (own, twin.1.clone())));
+                function.fingerprint = *fingerprint;
+                if let Some(overload) = &function.overload {
+                    new_keys.insert(overload.clone(), key.clone());
+                }
             }
         }
     }
-    let key = |own: &String| keys.get(own).unwrap_or(own).clone();
-    for (_, unit) in all.into_iter().filter(|(is_moved, _)| *is_moved) {
-        for function in &mut unit.functions {
-            function.overload = function.overload.as_ref().map(key);
-            function
-                .calls
-                .ids()
-                .for_each(|call| function.calls[call].callee = key(&function.calls[call].callee));
+    for (_, unit) in ordered.into_iter().filter(|(is_moved, _)| *is_moved) {
+        replace_keys(unit, &new_keys);
+    }
+}
+
+fn replace_keys(unit: &mut Unit, new_keys: &HashMap<String, String>) {
+    let replaced = |key: &String| new_keys.get(key).unwrap_or(key).clone();
+    for function in &mut unit.functions {
+        function.overload = function.overload.as_ref().map(replaced);
+        for call in function.calls.ids() {
+            function.calls[call].callee = replaced(&function.calls[call].callee);
         }
-        unit.exposed = unit.exposed.iter().map(key).collect();
-        unit.candidates.values_mut().flatten().for_each(|own| *own = key(own));
+    }
+    unit.exposed = unit.exposed.iter().map(replaced).collect();
+    for candidate in unit.candidates.values_mut().flatten() {
+        *candidate = replaced(candidate);
     }
 }
 

@@ -1,4 +1,5 @@
-//! Units linked into programs, with each function held once however many units compiled it.
+//! Links units into programs, as the linker did with their objects. A function is held once, however many
+//! units compiled it, and each direct call is resolved to the functions that it may enter.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -6,7 +7,7 @@ use crate::{
     CallId, Expr, FileId, Function, FunctionId, Id, MpiConstants, Place, Skipped, Table, Unit, UnitHash,
 };
 
-/// The code of one job: what can call, and exchange messages with, what.
+/// The measured code of one executable with its libraries. Calls and messages stay within an image.
 #[derive(Debug, Default)]
 pub struct Image {
     pub units: BTreeSet<UnitHash>,
@@ -18,11 +19,11 @@ pub struct Image {
     /// The initial value of each global that nothing out of sight can change, by key.
     pub globals: BTreeMap<String, Expr>,
     pub mpi: Option<MpiConstants>,
-    /// It was built from an earlier version of a function, which is left out.
+    /// Whether it holds a function that has changed since. That function is left out.
     pub is_partial: bool,
     /// Without a measured `main` it is a library, whose exported names any code may use.
     pub has_main: bool,
-    /// It has run in a job in which some ranks ran other code.
+    /// Whether it has run in a job in which some ranks ran another executable.
     pub is_mixed: bool,
     /// See [`Unit::loads_code`].
     pub loads_code: bool,
@@ -30,6 +31,7 @@ pub struct Image {
 }
 
 impl Image {
+    /// Whether the function may be called through a pointer or from unmeasured code.
     pub fn exposes(&self, function: &Function) -> bool {
         self.exposed.contains(function.short_name()) || self.exposed.contains(function.key())
     }
@@ -37,6 +39,47 @@ impl Image {
     /// The measured functions that a direct call may enter. A function in a header may have several.
     pub fn targets(&self, caller: FunctionId, call: CallId) -> &[FunctionId] {
         self.targets.get(&(caller, call)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Finds the targets of the calls in the `functions` of one unit. As for the linker, a function with
+    /// internal linkage in that unit hides the `external` ones of the same key.
+    fn resolve_calls(
+        &mut self,
+        unit: &Unit,
+        functions: &[(&Function, FunctionId)],
+        external: &HashMap<&str, BTreeSet<FunctionId>>,
+    ) {
+        let internal = functions.iter().filter(|(function, _)| !function.external);
+        let internal: HashMap<&str, FunctionId> =
+            internal.map(|(function, id)| (function.key(), *id)).collect();
+        for (function, function_id) in functions {
+            for (call_id, call) in function.calls.entries() {
+                let targets = self.targets.entry((*function_id, call_id)).or_default();
+                for key in unit.resolve(&call.callee) {
+                    match internal.get(key.as_str()) {
+                        Some(target) => targets.push(*target),
+                        None => targets.extend(external.get(key.as_str()).into_iter().flatten()),
+                    }
+                }
+                targets.sort_unstable();
+                targets.dedup();
+            }
+        }
+    }
+
+    /// Notes the initial values of the globals that only measured code can change.
+    fn add_globals(&mut self, units: &[(UnitHash, &Unit)]) {
+        let mut definitions: HashMap<&str, usize> = HashMap::new();
+        for global in units.iter().flat_map(|(_, unit)| &unit.globals) {
+            if !self.exposed.contains(&global.name) {
+                *definitions.entry(&global.key).or_default() += 1;
+                self.globals.insert(global.key.clone(), global.initial.clone());
+            }
+        }
+        // A static in a header has one key, but is a separate object in each unit.
+        self.globals.retain(|key, _| definitions[key.as_str()] == 1);
+        // The user of a library may set its exported variables. Only the key of a `static` holds a path.
+        self.globals.retain(|key, _| self.has_main || key.contains('/'));
     }
 }
 
@@ -51,61 +94,74 @@ pub struct Program {
     pub edited: BTreeSet<String>,
     /// See [`Unit::layouts`].
     pub layouts: BTreeMap<String, u64>,
+    /// For each function, the id of each of its [`Function::files`].
     file_ids: Table<FunctionId, Vec<FileId>>,
     by_fingerprint: HashMap<u64, FunctionId>,
 }
 
 impl Program {
-    /// Links each list of units into an image. The newest come first.
+    /// Links each list of units into an image. Give the newest lists first.
     pub fn link(images: &[Vec<(UnitHash, &Unit)>]) -> Program {
         Program::link_for(images, &BTreeMap::new())
     }
 
-    /// Units may have been compiled from different versions of a file. Only one counts: that in `sources`
-    /// if a unit has it, and otherwise the first. A function of another counts if it has not changed.
+    /// As [`Program::link`], where `sources` has the version of each file that is on disk now.
+    ///
+    /// Units may have been compiled from different versions of a file. Only one version counts: that in
+    /// `sources` if a unit has it, and otherwise the first. A function that was compiled from another
+    /// version still counts if it is the same in both.
     pub fn link_for(images: &[Vec<(UnitHash, &Unit)>], sources: &BTreeMap<String, u64>) -> Program {
         let units = || images.iter().flatten().map(|(_, unit)| *unit);
-        let mut versions = HashMap::<&str, u64>::new();
+        let mut chosen_versions = HashMap::<&str, u64>::new();
         for (file, version) in units().flat_map(|unit| &unit.versions) {
-            let chosen = versions.entry(file).or_insert(*version);
-            *chosen = if sources.get(file) == Some(version) { *version } else { *chosen };
+            let chosen = chosen_versions.entry(file).or_insert(*version);
+            if sources.get(file) == Some(version) {
+                *chosen = *version;
+            }
         }
-        let counts =
-            |unit: &Unit, file: &str| unit.versions.get(file).is_none_or(|own| *own == versions[file]);
-        let mut seen = HashSet::new();
-        let current =
-            units().flat_map(|unit| unit.functions.iter().filter(move |f| counts(unit, &f.files[0])));
-        let mut functions = Vec::from_iter(current.filter(|f| seen.insert(f.fingerprint)));
-        functions.sort_by_key(|f| (&f.files[0], f.line, &f.name, f.fingerprint));
-
-        let files = Vec::from_iter(functions.iter().flat_map(|f| &f.files).cloned().collect::<BTreeSet<_>>());
-        let file_id = |path: &String| FileId::at(files.partition_point(|known| known < path));
-        let mut program = Program {
-            file_ids: functions.iter().map(|f| f.files.iter().map(file_id).collect()).collect(),
-            by_fingerprint: functions
-                .iter()
-                .enumerate()
-                .map(|(i, f)| (f.fingerprint, FunctionId::at(i)))
-                .collect(),
-            functions: functions.into_iter().cloned().collect(),
-            files: files.into(),
-            skipped: units()
-                .flat_map(|unit| unit.skipped.iter().filter(move |s| counts(unit, &s.file)))
-                .cloned()
-                .collect(),
-            edited: versions
-                .iter()
-                .filter(|(file, own)| sources.get(**file).is_some_and(|now| now != *own))
-                .map(|(file, _)| file.to_string())
-                .collect(),
-            layouts: units()
-                .flat_map(|unit| unit.layouts.iter().filter(move |(file, _)| counts(unit, file)))
-                .map(|(file, layout)| (file.clone(), *layout))
-                .collect(),
-            images: Vec::new(),
+        let is_current = |unit: &Unit, file: &str| {
+            unit.versions.get(file).is_none_or(|version| *version == chosen_versions[file])
         };
+
+        let current_functions = units().flat_map(|unit| {
+            unit.functions.iter().filter(move |function| is_current(unit, &function.files[0]))
+        });
+        let mut program = Program::with_functions(current_functions);
+        for unit in units() {
+            program
+                .skipped
+                .extend(unit.skipped.iter().filter(|skipped| is_current(unit, &skipped.file)).cloned());
+            let layouts = unit.layouts.iter().filter(|(file, _)| is_current(unit, file));
+            program.layouts.extend(layouts.map(|(file, layout)| (file.clone(), *layout)));
+        }
+        for (file, chosen) in &chosen_versions {
+            if sources.get(*file).is_some_and(|on_disk| on_disk != chosen) {
+                program.edited.insert(file.to_string());
+            }
+        }
         program.images = images.iter().map(|units| program.image(units)).collect();
         program
+    }
+
+    /// A program with each distinct function once, in the order of the source, and with no image yet.
+    fn with_functions<'a>(functions: impl Iterator<Item = &'a Function>) -> Program {
+        let mut seen = HashSet::new();
+        let mut functions: Vec<_> = functions.filter(|function| seen.insert(function.fingerprint)).collect();
+        functions.sort_by_key(|function| {
+            (&function.files[0], function.line, &function.name, function.fingerprint)
+        });
+
+        let files: BTreeSet<_> = functions.iter().flat_map(|function| &function.files).collect();
+        let files: Vec<String> = files.into_iter().cloned().collect();
+        let file_id = |path: &String| FileId::at(files.partition_point(|known| known < path));
+        let functions: Table<FunctionId, Function> = functions.into_iter().cloned().collect();
+        Program {
+            file_ids: functions.iter().map(|function| function.files.iter().map(file_id).collect()).collect(),
+            by_fingerprint: functions.entries().map(|(id, function)| (function.fingerprint, id)).collect(),
+            functions,
+            files: files.into(),
+            ..Program::default()
+        }
     }
 
     /// The program of one executable.
@@ -133,54 +189,34 @@ impl Program {
         self.file_ids[function][place.file as usize]
     }
 
+    /// The unit's functions that the program still has, with their ids.
+    fn linked_functions<'a>(&self, unit: &'a Unit) -> Vec<(&'a Function, FunctionId)> {
+        unit.functions.iter().filter_map(|function| Some((function, self.id_of(function)?))).collect()
+    }
+
     fn image(&self, units: &[(UnitHash, &Unit)]) -> Image {
-        let known = |unit: &'_ Unit| {
-            Vec::from_iter(unit.functions.iter().enumerate().filter_map(|(i, f)| Some((i, self.id_of(f)?))))
-        };
         let mut image = Image::default();
         let mut external: HashMap<&str, BTreeSet<FunctionId>> = HashMap::new();
         for (hash, unit) in units {
+            let functions = self.linked_functions(unit);
             image.units.insert(*hash);
             image.exposed.extend(unit.exposed.iter().cloned());
             image.pointed_to.extend(unit.pointed_to.iter().cloned());
             image.has_main |= unit.functions.iter().any(Function::is_main);
             image.loads_code |= unit.loads_code;
             image.mpi = image.mpi.or(unit.mpi);
-            image.is_partial |= known(unit).len() < unit.functions.len();
-            for (function, id) in known(unit).into_iter().map(|(index, id)| (&unit.functions[index], id)) {
-                image.functions.insert(id);
-                external.entry(function.key()).or_default().extend(function.external.then_some(id));
-            }
-        }
-
-        let mut definitions: HashMap<&str, usize> = HashMap::new();
-        for (_, unit) in units {
-            let functions =
-                Vec::from_iter(known(unit).into_iter().map(|(index, id)| (&unit.functions[index], id)));
-            let own: HashMap<&str, FunctionId> =
-                functions.iter().filter(|(f, _)| !f.external).map(|(f, id)| (f.key(), *id)).collect();
+            image.is_partial |= functions.len() < unit.functions.len();
             for (function, id) in functions {
-                for (call, made) in function.calls.entries() {
-                    let targets = image.targets.entry((id, call)).or_default();
-                    for key in unit.resolve(&made.callee) {
-                        match own.get(&**key) {
-                            Some(target) => targets.push(*target),
-                            None => targets.extend(external.get(&**key).into_iter().flatten()),
-                        }
-                    }
-                    targets.sort_unstable();
-                    targets.dedup();
+                image.functions.insert(id);
+                if function.external {
+                    external.entry(function.key()).or_default().insert(id);
                 }
             }
-            for global in unit.globals.iter().filter(|global| !image.exposed.contains(&global.name)) {
-                *definitions.entry(&global.key).or_default() += 1;
-                image.globals.insert(global.key.clone(), global.initial.clone());
-            }
         }
-        // A static in a header has one key, but is a separate object in each unit.
-        image.globals.retain(|key, _| definitions[key.as_str()] == 1);
-        // The user of a library may set its exported variables. Only the key of a `static` holds a path.
-        image.globals.retain(|key, _| image.has_main || key.contains('/'));
+        for (_, unit) in units {
+            image.resolve_calls(unit, &self.linked_functions(unit), &external);
+        }
+        image.add_globals(units);
         image
     }
 }

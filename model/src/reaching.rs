@@ -1,11 +1,15 @@
-//! Which defs reach each use.
+//! Reaching definitions: which defs of a variable may give the value that each use reads. Lowering asks
+//! this to place its probes, and `elem` to list the def-use pairs of each rank.
 
 use std::collections::{HashMap, HashSet};
 
 use crate::{DefId, Edge, EdgeId, Function, NodeId, Table, UseId};
 
-/// For each use, the defs with a clear path to it along edges that are `open`, in order.
-/// The work is bounded by the stretches over which variables are live, not by the whole graph.
+/// For each use, the defs that reach it along edges that are `open`, in ascending order. A def reaches a use
+/// if some path between them has no other certain def of the variable.
+///
+/// For each variable, a backward search first finds the nodes at which it is live, and the forward search
+/// from each def stays among those. So the work depends on the live ranges, not on the whole graph.
 pub fn reaching_defs(function: &Function, open: impl Fn(EdgeId) -> bool) -> Table<UseId, Vec<DefId>> {
     let mut predecessors = function.nodes.filled(Vec::new());
     for (_, edge) in function.edges.entries().filter(|(id, _)| open(*id)) {
@@ -26,13 +30,18 @@ pub fn reaching_defs(function: &Function, open: impl Fn(EdgeId) -> bool) -> Tabl
     }
 
     for (variable, uses) in uses.entries() {
-        let passes = |node: &NodeId| defs[variable].get(node).is_none_or(|def| !function.defs[*def].certain);
+        let lets_defs_through =
+            |node: &NodeId| defs[variable].get(node).is_none_or(|def| !function.defs[*def].certain);
         let carries = |edge: &Edge| edge.only.as_ref().is_none_or(|only| only.contains(&variable));
         let mut live: HashSet<NodeId> = uses.keys().copied().collect();
         let mut stack = Vec::from_iter(live.iter().copied());
         while let Some(node) = stack.pop() {
             let sources = predecessors[node].iter().filter(|edge| carries(edge)).map(|edge| edge.from);
-            stack.extend(sources.filter(|from| passes(from) && live.insert(*from)));
+            for from in sources {
+                if lets_defs_through(&from) && live.insert(from) {
+                    stack.push(from);
+                }
+            }
         }
 
         let mut in_order = Vec::from_iter(defs[variable].values().copied());
@@ -44,8 +53,12 @@ pub fn reaching_defs(function: &Function, open: impl Fn(EdgeId) -> bool) -> Tabl
                 for edge in function.nodes[node].edges.iter().filter(|edge| open(**edge)) {
                     let to = function.edges[*edge].to;
                     if carries(&function.edges[*edge]) && live.contains(&to) && seen.insert(to) {
-                        uses.get(&to).into_iter().flatten().for_each(|id| reaching[*id].push(def));
-                        stack.extend(Some(to).filter(passes));
+                        for id in uses.get(&to).into_iter().flatten() {
+                            reaching[*id].push(def);
+                        }
+                        if lets_defs_through(&to) {
+                            stack.push(to);
+                        }
                     }
                 }
             }

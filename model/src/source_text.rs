@@ -1,12 +1,14 @@
-//! The tokens of a C or C++ file as it is written, with its comments and directives.
+//! Splits a C or C++ file into tokens as it is written, with its comments and directives. That is enough to
+//! find comments, and to tell whether an edit has moved any code. `vali_front::lexer` reads preprocessed text.
 
 use xxhash_rust::xxh3::Xxh3;
 
+/// Whether the byte can be a part of an identifier.
 pub fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)
 }
 
-/// The length of `text` up to and with the first `end` that starts at or after `from`.
+/// The length of `text` up to and including the first `end` that starts at or after `from`.
 fn length_through(text: &[u8], from: usize, end: &[u8]) -> usize {
     let found = text[from..].windows(end.len()).position(|window| window == end);
     found.map_or(text.len(), |at| from + at + end.len())
@@ -27,6 +29,7 @@ pub fn token_length(text: &[u8]) -> usize {
             (length + usize::from(text.get(length) == Some(quote))).min(text.len())
         }
         [b'0'..=b'9', ..] => text.iter().take_while(|byte| is_word(**byte) || **byte == b'\'').count(),
+        // A word, or a raw string such as `R"x(…)x"`, whose delimiter has at most 16 characters.
         [first, ..] if is_word(*first) => {
             let length = text.iter().take_while(|byte| is_word(**byte)).count();
             let is_raw = matches!(&text[..length], b"R" | b"LR" | b"uR" | b"UR" | b"u8R");

@@ -7,7 +7,7 @@ pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// A line of the program's, short enough for a message.
+/// The start of a line of the program's source or output, short enough to quote in a message.
 pub fn excerpt(line: &str) -> String {
     const LONGEST: usize = 120;
     line.char_indices().nth(LONGEST).map_or_else(|| line.into(), |(end, _)| format!("{}…", &line[..end]))

@@ -1,4 +1,5 @@
-//! What one compilation says about its source.
+//! The model of one translation unit: its measured functions, and what linking needs to know of the rest.
+//! `vali-cc` writes one into each object, and [`crate::Program`] links them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,7 +18,7 @@ pub struct Unit {
     /// The folder in which the compiler ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
-    /// The top of the tree that its object was written to, where that is not below `folder`.
+    /// The top of the build tree that its object was written to, where that is not below `folder`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object_tree: Option<String>,
     pub functions: Vec<Function>,
@@ -26,14 +27,17 @@ pub struct Unit {
     /// Functions and globals that code may reach by pointer or implicitly, or that unmeasured code
     /// mentions. Each is a short name or a function's key.
     pub exposed: BTreeSet<String>,
-    /// The part of `exposed` that is more than a word in common with other code.
+    /// The names in `exposed` whose address is taken, or that unmeasured code uses. The others are only
+    /// spelled like a word somewhere, which may be a coincidence.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub pointed_to: BTreeSet<String>,
     /// It loads code or looks symbols up while it runs, as with `dlsym`, or has the linker redirect calls.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub loads_code: bool,
+    /// `None` if the file doesn't include MPI's header.
     pub mpi: Option<MpiConstants>,
-    /// For each call that a template leaves open, the keys of the declared functions that fit it.
+    /// For each call in a template whose callee is still open, the keys of the declared functions that fit
+    /// it. See [`crate::Call::open_name`].
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub candidates: BTreeMap<String, Vec<String>>,
     /// The [`crate::source_text::layout`] of each file that has a version.
@@ -82,7 +86,7 @@ impl Unit {
         self.folder.iter().chain(&self.object_tree).map(String::as_str)
     }
 
-    /// Tells one state of a source file from another.
+    /// A hash of a source file's contents, which tells one state of the file from another.
     pub fn version(contents: &[u8]) -> u64 {
         xxhash_rust::xxh3::xxh3_64(contents)
     }
@@ -92,7 +96,8 @@ impl Unit {
         self.candidates.get(callee).map_or(std::slice::from_ref(callee), Vec::as_slice)
     }
 
-    /// Each function with its first number, counted from the unit's first.
+    /// Each function with its first number in a trace, counted from the unit's first number.
+    // PUBLIC-RENAME numbered_functions
     pub fn layout(&self) -> impl Iterator<Item = (u32, &Function)> {
         self.functions.iter().scan(0, |next, function| {
             let first = *next;
@@ -101,6 +106,7 @@ impl Unit {
         })
     }
 
+    /// How many numbers the unit takes up in a trace. See [`Function::span`].
     pub fn span(&self) -> u32 {
         self.functions.iter().map(Function::span).sum()
     }

@@ -1,4 +1,5 @@
-/* The C ABI between the glue and the Rust core. */
+/* The functions of the Rust core that the glue calls, with their structs and constants. `core/lib.rs` defines
+ * them, `core/abi.rs` mirrors the structs, and `tests/abi.rs` checks that both sides agree. */
 #include "unit.h"
 
 /* An MPI call and the calls that led to it. `id` is 0 in unmeasured code.
@@ -21,8 +22,9 @@ struct __vali_envelope {
   unsigned count;
 };
 
-/* A collective call. `counts` add up over ranks where they vary, and `types` are 0 where a rank has no part. */
-struct __vali_meeting {
+/* A collective call. `flow` and `shape` are those of `vali_model::mpi`. `types` and `counts` are for sending
+ * and for receiving. Where each rank has a count, `counts` holds their sum. A side that is unused has type 0. */
+struct __vali_collective_call {
   unsigned long comm;
   int size;
   unsigned flow;
@@ -35,7 +37,7 @@ struct __vali_meeting {
   unsigned counts[2];
 };
 
-/* `format.rs` says what these mean. */
+/* `core/format.rs` says what these mean. */
 enum __vali_mode {
   __vali_peeks = 1,
   __vali_is_forced = 2,
@@ -49,16 +51,6 @@ enum __vali_mode {
   __vali_bridged = 512,
   __vali_sends_to_all = 1024
 };
-enum __vali_shape {
-  __vali_no_data,
-  __vali_bcast,
-  __vali_scatter,
-  __vali_gather,
-  __vali_allgather,
-  __vali_alltoall,
-  __vali_reduce,
-  __vali_allreduce
-};
 enum __vali_fault_kind {
   __vali_invalid_argument,
   __vali_call_order,
@@ -68,6 +60,7 @@ enum __vali_fault_kind {
   __vali_resource_leak
 };
 enum __vali_resource { __vali_Comm, __vali_Datatype, __vali_Group, __vali_Op };
+/* The kinds of call whose outcome depends on timing: Test and Testall, the -any calls, the -some calls, Iprobe. */
 enum __vali_poll { __vali_tests, __vali_picks_one, __vali_picks_some, __vali_probes };
 enum __vali_plan { __vali_fails = -1, __vali_free = -2 };
 enum __vali_wildcard { __vali_any = -1, __vali_nobody = -2, __vali_invalid = -3 };
@@ -84,7 +77,7 @@ enum __vali_flag {
   __vali_one_thread = 512
 };
 
-/* For `struct __vali_runtime`. */
+/* The entries of `struct __vali_runtime`, which `unit.h` documents. */
 void __vali_restart(unsigned __id, unsigned __def);
 unsigned __vali_batch(unsigned __id);
 void __vali_use(unsigned __batch, unsigned __id);
@@ -93,11 +86,13 @@ void __vali_step(unsigned __frame, unsigned __kind, unsigned __id);
 long __vali_pieces(unsigned long __loop, int __number, int __threads, long __share);
 const char *__vali_races(void);
 
-/* An operation is a send or a posted receive, numbered from 1; 0 is none. */
+/* The process. `library` is the path of the module that holds the unit, and empty for the program. */
 void __vali_add_unit(struct __vali_unit *__unit, const char *__library);
+/* Called in the child of a `fork`, which must not write to its parent's trace. */
 void __vali_forked(void);
-/* So many bytes are left in the buffer of `stdin`, and in its pipe. `waiting` is -1 if more may come. */
+/* Notes the bytes left in the buffer of `stdin`, and in its pipe. `waiting` is -1 if more may come. */
 void __vali_unread_input(long __buffered, long __waiting);
+/* MPI has started, with this rank in a world of this size. */
 void __vali_join(int __rank, int __size);
 void __vali_set_state(unsigned __state);
 /* The program's destructors have run. */
@@ -105,24 +100,31 @@ void __vali_unload(void);
 void __vali_set_flag(unsigned __flag);
 void __vali_clear_flag(unsigned __flag);
 void __vali_set_signal(int __signal);
+/* The start and the end of the MPI call with the number `id`. */
 void __vali_enter(unsigned __id, int __blocks);
 void __vali_leave(int __blocked);
+/* A test or probe has found nothing. */
 void __vali_idle(void);
-/* `local` and `remote` are world ranks. Unless `inherits`, the parent's other ranks take no part. */
+
+/* Adds a communicator. `local` and `remote` are the world ranks of its groups. `inherits` says that all ranks
+ * of `parent` make this call. */
 void __vali_comm_add(unsigned long __comm, unsigned long __parent, int __inherits, const int *__local,
                      int __locals, const int *__remote, int __remotes);
 /* How many ranks a send or receive can name; 0 if the communicator was made out of sight. */
 int __vali_comm_peers(unsigned long __comm);
+/* A call on `parent` gave this rank MPI_COMM_NULL. */
 void __vali_comm_skip(unsigned long __parent);
 void __vali_comm_copy(unsigned long __comm, unsigned long __parent);
 
+/* An operation is a send or a posted receive. `__vali_send` and `__vali_post` log one and give its number,
+ * which counts from 1; 0 is none. `__vali_done` logs how it ended. */
 unsigned __vali_send(const struct __vali_site *__site, const struct __vali_envelope *__to, unsigned __digest);
 /* The source that the schedule gives this rank's next wildcard, or `__vali_any`. */
 int __vali_forced(unsigned long __comm);
 unsigned __vali_post(const struct __vali_site *__site, const struct __vali_envelope *__from);
 void __vali_done(unsigned __operation, int __source, int __tag, unsigned __result);
-/* Gives a number that stands for it where an operation's would. */
-unsigned __vali_collective(const struct __vali_site *__site, const struct __vali_meeting *__meeting);
+/* Logs a collective, and gives a number that can stand wherever an operation's can. */
+unsigned __vali_collective(const struct __vali_site *__site, const struct __vali_collective_call *__call);
 /* The call is about to block until one or all of these are complete. 0 is none. */
 void __vali_await(const unsigned *__operations, int __count, unsigned __flags);
 /* Requests and matched messages, by handle. Taking one forgets it. Requests that are complete at once may
@@ -132,16 +134,19 @@ void __vali_keep(unsigned long __handle, const void *__place, unsigned __operati
 unsigned __vali_take(unsigned long __handle, const void *__place, unsigned *__flags);
 void __vali_keep_message(unsigned long __handle, unsigned __operation);
 unsigned __vali_claim_message(const struct __vali_site *__site, unsigned long __handle);
+/* Persistent requests: one is made, started, and at last released. */
 void __vali_persist(unsigned long __handle, const struct __vali_site *__site,
                     const struct __vali_envelope *__envelope, int __receives);
-/* Gives the operation, or -1 if the request is active already. */
+/* Logs one start. Gives the operation, or -1 if the request is active already. */
 unsigned __vali_start(unsigned long __handle, const void *__place);
+/* The call has started all of its requests, so the defs that `restart` announced are used up. */
 void __vali_started(void);
 int __vali_is_receiving(unsigned __operation);
 void __vali_release(unsigned long __handle);
 
 /* A fault that one rank can see by itself, in the call `id`. `other` is a second call that it involves, or 0. */
 void __vali_fault(unsigned __kind, unsigned __id, unsigned __other, const char *__text);
+/* The call `id` has made a handle of this `__vali_resource`, or the program has freed one. */
 void __vali_make(unsigned __resource, unsigned long __handle, unsigned __id);
 void __vali_unmake(unsigned __resource, unsigned long __handle);
 void __vali_commit(unsigned long __type);
@@ -149,15 +154,16 @@ void __vali_commit(unsigned long __type);
 void __vali_leaks(void);
 /* A datatype's number: 0 if it has none yet, and -1 if it is not committed. */
 unsigned __vali_type(unsigned long __handle);
-/* A `size` of -1 is too large to tell. `runs` are pairs of a basic type and a count, which repeat
- * `times`. There are none if that is not known. */
+/* Numbers a datatype. A `size` of -1 is too large to tell. Its signature is `runs`, repeated `times`: `count`
+ * pairs of a basic type and a length. There are none if the signature is not known. */
 unsigned __vali_add_type(unsigned long __handle, unsigned __size, unsigned __times, const unsigned *__runs, int __count);
 /* Threads that the MPI library started have ids in this range. */
 void __vali_set_helpers(int __first, int __last);
 /* This thread starts or stops being blocked. */
 void __vali_set_blocked(int __thread_id, int __is_blocked);
 
-/* Before a test, a probe that doesn't block, or a wait for any or some: what a replay has it do. That is one
- * of `__vali_plan`, or to succeed with so many `indices`, of which there is room for `room`. */
+/* Asks, before a call of this `__vali_poll`, what a replay has it do. Gives one of `enum __vali_plan`, or else
+ * the call is to succeed, and the result is how many `indices` it completes. There is room for `room` of those. */
 int __vali_plan(unsigned __poll, int *__indices, int __room);
+/* Logs that such a call has succeeded, for a later replay. */
 void __vali_succeeded(unsigned __poll, const int *__indices, int __count);

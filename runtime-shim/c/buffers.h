@@ -4,8 +4,9 @@
  * a call that the shim doesn't see or by the network itself. So a change between two calls is the
  * program's only if the message had arrived before it, or if the message then overwrote it. */
 
-enum { MAX_WATCHES = 64, MAX_WATCHED_BYTES = 1 << 20, MAX_LOOKS = 16 };
+enum { MAX_WATCHES = 64, MAX_WATCHED_BYTES = 1 << 20, MAX_COPIES = 16 };
 
+/* The buffer of a pending request, with a copy to compare it with. */
 typedef struct {
   site posted;
   unsigned operation;
@@ -13,8 +14,8 @@ typedef struct {
   const unsigned char *start;
   unsigned char *copy;
   size_t length;
-  /* `looks` counts the copies of a receive's buffer, and `is_fresh` says that no call has followed the latest. */
-  int receives, arrived, looks, is_fresh;
+  /* `copies` counts the copies of a receive's buffer, and `is_fresh` says that no call has followed the latest. */
+  int receives, arrived, copies, is_fresh;
   /* A byte that changed between two calls, and what to. */
   const unsigned char *suspect;
   unsigned char value;
@@ -23,7 +24,7 @@ typedef struct {
 static int watches_buffers, watch_count;
 static watch watches[MAX_WATCHES];
 
-/* The bytes of a buffer, unless its type has gaps. */
+/* The length of a buffer in bytes, or 0 if its type has gaps. It moves `start` to the first of those bytes. */
 static size_t extent_of(const void **start, MPI_Count count, MPI_Datatype type) {
   int size;
   MPI_Aint low, extent, true_low, true_extent;
@@ -34,7 +35,7 @@ static size_t extent_of(const void **start, MPI_Count count, MPI_Datatype type) 
   return (size_t)size * (size_t)count;
 }
 
-/* Before a send or receive of this buffer. */
+/* Before a send or receive, checks that no pending request has the same memory. Two sends may share it. */
 static void check_overlap(const site *here, const void *buffer, MPI_Count count, MPI_Datatype type, int receives) {
   size_t length = watch_count ? extent_of(&buffer, count, type) : 0;
   const unsigned char *start = buffer;
@@ -53,57 +54,60 @@ static void start_watch(const site *here, unsigned operation, MPI_Request reques
   if (copy) watches[watch_count++] = (watch){*here, operation, request, buffer, memcpy(copy, buffer, length), length, receives};
 }
 
-/* As a call returns. Asking after one request may fill the buffer of another. */
+/* As a call returns, copies the buffers of pending receives again. All requests are asked first whether they are
+ * complete, since asking about one may fill the buffer of another. */
 static void copy_buffers(void) {
-  for (watch *own = watches; own < watches + watch_count; own++)
-    if (own->receives && !own->arrived && own->looks < MAX_LOOKS)
-      (void)POLL(PMPI_Request_get_status(own->request, &own->arrived, MPI_STATUS_IGNORE));
-  for (watch *own = watches; own < watches + watch_count; own++)
-    if (own->receives && own->looks < MAX_LOOKS) {
-      memcpy(own->copy, own->start, own->length);
-      /* From here on it is as fixed as a send's. */
-      own->looks = own->arrived ? MAX_LOOKS : own->looks + 1;
-      own->is_fresh = !own->arrived;
+  for (watch *watched = watches; watched < watches + watch_count; watched++)
+    if (watched->receives && !watched->arrived && watched->copies < MAX_COPIES)
+      (void)POLL(PMPI_Request_get_status(watched->request, &watched->arrived, MPI_STATUS_IGNORE));
+  for (watch *watched = watches; watched < watches + watch_count; watched++)
+    if (watched->receives && watched->copies < MAX_COPIES) {
+      memcpy(watched->copy, watched->start, watched->length);
+      /* Once the message has arrived, the buffer must stay as it is, like that of a send. */
+      watched->copies = watched->arrived ? MAX_COPIES : watched->copies + 1;
+      watched->is_fresh = !watched->arrived;
     }
 }
 
-/* As a call starts. */
+/* As a call starts, notes a byte of each pending receive's buffer that has changed since the last call. */
 static void compare_buffers(void) {
-  for (watch *own = watches; own < watches + watch_count; own++) {
-    if (own->is_fresh && !own->suspect && memcmp(own->copy, own->start, own->length)) {
+  for (watch *watched = watches; watched < watches + watch_count; watched++) {
+    if (watched->is_fresh && !watched->suspect && memcmp(watched->copy, watched->start, watched->length)) {
       size_t at = 0;
-      while (at + 1 < own->length && own->copy[at] == own->start[at]) at++;
-      own->value = *(own->suspect = own->start + at);
+      while (at + 1 < watched->length && watched->copy[at] == watched->start[at]) at++;
+      watched->value = *(watched->suspect = watched->start + at);
     }
-    own->is_fresh = 0;
+    watched->is_fresh = 0;
   }
 }
 
-/* `by` is the call that completed it, or null if it was freed or cancelled. */
+/* Stops watching an operation's buffers, and reports a change. `by` is the call that completed the operation, or
+ * null if it was freed or cancelled. */
 static void end_watch(const site *by, unsigned operation) {
-  for (watch *own = watches + watch_count; own-- > watches;) {
-    if (own->operation != operation) continue;
-    int is_fixed = !own->receives || own->arrived;
-    if (by && ((is_fixed && memcmp(own->copy, own->start, own->length)) || (own->suspect && *own->suspect != own->value)))
-      fault(__vali_buffer_in_flight, &own->posted, by->at.id, "has its buffer changed before %s completes it", by->name);
-    free(own->copy);
-    *own = watches[--watch_count];
+  for (watch *watched = watches + watch_count; watched-- > watches;) {
+    if (watched->operation != operation) continue;
+    int is_fixed = !watched->receives || watched->arrived;
+    if (by && ((is_fixed && memcmp(watched->copy, watched->start, watched->length)) || (watched->suspect && *watched->suspect != watched->value)))
+      fault(__vali_buffer_in_flight, &watched->posted, by->at.id, "has its buffer changed before %s completes it", by->name);
+    free(watched->copy);
+    *watched = watches[--watch_count];
   }
 }
 
-/* What each start of a persistent request has to watch. Only basic types are sure to outlive it. */
-static struct repeated {
+/* The buffer that each start of a persistent request has to watch. Only basic types are sure to outlive the
+ * request, so only their buffers are listed. */
+static struct persistent_buffer {
   site made;
   MPI_Request request;
   const void *buffer;
   MPI_Count count;
   MPI_Datatype type;
   int receives;
-} repeated[MAX_WATCHES];
-static int repeated_count;
+} persistent_buffers[MAX_WATCHES];
+static int persistent_count;
 
-static struct repeated *find_repeated(MPI_Request request) {
-  for (int i = 0; i < repeated_count; i++)
-    if (repeated[i].request == request) return &repeated[i];
+static struct persistent_buffer *find_persistent(MPI_Request request) {
+  for (int i = 0; i < persistent_count; i++)
+    if (persistent_buffers[i].request == request) return &persistent_buffers[i];
   return NULL;
 }

@@ -1,9 +1,11 @@
-/* Faults that a rank can see in one call. They are logged before the call, which may well end the job. */
+/* Finds the faults that a rank can see in one call: invalid arguments, calls outside MPI's lifetime, and calls
+ * from the wrong thread. They are logged before the call, which may well end the job. */
 
 static int world_size, thread_level, has_sessions, last_tag = 0x7fffffff;
 static pthread_t main_thread;
 
-/* The text follows the call's name. It gives 0, so that a check can return it. */
+/* Logs a fault, whose text is the call's name and then `format`. `other` is a second call that it involves, or 0.
+ * It gives 0, so that a check can return it. */
 __attribute__((format(printf, 4, 5))) static int fault(unsigned kind, const site *here, unsigned other,
                                                        const char *format, ...) {
   char text[256];
@@ -20,21 +22,23 @@ __attribute__((format(printf, 4, 5))) static int fault(unsigned kind, const site
 
 static void join_running_job(void);
 
-/* A profiling layer may have started MPI out of sight. */
+/* For a call while the glue takes MPI not to be running. A profiling layer may have started MPI out of sight. */
 static void check_lifetime(unsigned id, const char *name) {
   const site *here = &(site){{.id = id}, name};
   int is_up;
   if (PMPI_Initialized(&is_up) != MPI_SUCCESS) return;
   if (is_up && !initialized) join_running_job();
   if (has_sessions) return;
-  if (finalized || !is_up) fault(__vali_call_order, here, 0, finalized ? "comes after MPI_Finalize" : "comes before MPI_Init");
+  if (finalized || !is_up) fault(__vali_call_order, here, 0, finalized ? AFTER_FINALIZE : "comes before MPI_Init");
 }
 
-/* How many calls this thread is in, and how many threads are in one. */
+/* Under MPI_THREAD_SERIALIZED: how many MPI calls this thread is in, how many threads are in one, and the call
+ * that was entered last. */
 static __thread int nesting, thread_id;
 static int threads_inside;
 static unsigned latest_inside;
 
+/* Checks that the thread level allows this thread to call MPI now, and notes a thread that is about to block. */
 static void enter_thread(unsigned id, const char *name, int blocks) {
   const site *here = &(site){{.id = id}, name};
   if (threaded && blocks) __vali_set_blocked(thread_id ? thread_id : (thread_id = (int)syscall(SYS_gettid)), 1);
@@ -57,7 +61,7 @@ HOT void leave_thread(int blocked) {
   if (thread_level == MPI_THREAD_SERIALIZED && nesting && !--nesting) __atomic_fetch_sub(&threads_inside, 1, __ATOMIC_RELAXED);
 }
 
-/* Whether the shim may ask MPI about it. */
+/* Whether the glue may ask MPI about this communicator without causing an error. */
 static int is_usable(MPI_Comm comm) { return initialized && !finalized && comm && comm != MPI_COMM_NULL; }
 
 HOT int check_comm(const site *here, MPI_Comm comm) {
@@ -87,6 +91,7 @@ static int peer_count(MPI_Comm comm, int *inter) {
   return size;
 }
 
+/* Checks the communicator, the peer and the tag of a send or receive. */
 HOT void check_address(const site *here, MPI_Comm comm, int peer, int tag, int receives) {
   int inter, size = 0;
   if (check_comm(here, comm)) {
@@ -104,13 +109,13 @@ static const char *const resource_names[] = {"communicator", "datatype", "group"
 #define NULL_Group MPI_GROUP_NULL
 #define NULL_Op MPI_OP_NULL
 
-/* The empty group is MPI's own. */
-#define MAKE(here, kind, handle)                                                  \
+/* Notes a new handle of this `kind`, which the program has to free. The empty group belongs to MPI. */
+#define MAKE(here, kind, handle)                                                \
   if (*(handle) != NULL_##kind && HANDLE(*(handle)) != HANDLE(MPI_GROUP_EMPTY)) \
   __vali_make(__vali_##kind, HANDLE(*(handle)), (here)->at.id)
 
-#define FREE(here, kind, handle)                                    \
-  if (!(handle) || *(handle) == NULL_##kind)                        \
+#define FREE(here, kind, handle)                                        \
+  if (!(handle) || *(handle) == NULL_##kind)                            \
     INVALID(here, "is given a null %s", resource_names[__vali_##kind]); \
-  else                                                              \
+  else                                                                  \
     __vali_unmake(__vali_##kind, HANDLE(*(handle)))

@@ -1,20 +1,22 @@
-/* Logs a collective with the arguments on which its ranks must agree. */
+/* Logs a collective with the arguments on which its ranks must agree. `src/wrappers.rs` generates the wrappers
+ * that call this. A `side` is 0 for what a rank sends, and 1 for what it receives. */
 
-/* What a rank sends or receives: one count, or a count and a displacement for each rank. Large counts for
- * each rank are not read, so such a part has `places` alone. */
+/* What a rank sends or receives: one count, or a count and a displacement for each rank. Arrays of large counts
+ * are not read, so such a part has only `displacements`. */
 typedef struct {
   const void *buffer;
   MPI_Count count;
-  const int *counts, *places;
+  const int *counts, *displacements;
   MPI_Datatype type;
 } part;
 
-/* `parts` are the pieces of its buffers that can be watched. */
+/* A collective's number in the core, and the pieces of its buffers that can be watched. */
 typedef struct {
   unsigned number;
   part parts[2];
-} meeting;
+} logged_collective;
 
+/* The position of a reduction's operation in OPERATIONS, or 0 for one that the program made. */
 static unsigned operation_index(const site *here, MPI_Op operation) {
   static const MPI_Op known[] = {OPERATIONS};
   if (!operation || operation == MPI_OP_NULL) return INVALID(here, "is given a null operation");
@@ -25,24 +27,24 @@ static unsigned operation_index(const site *here, MPI_Op operation) {
 
 /* Whether a rank's arguments for sending, or for receiving, mean anything. */
 static int takes_part(unsigned shape, int receives, int is_root) {
-  if (shape == __vali_bcast) return receives != is_root;
-  if (shape == __vali_scatter) return receives || is_root;
-  return shape != __vali_no_data && (!receives || is_root || (shape != __vali_gather && shape != __vali_reduce));
+  if (shape == SHAPE_BCAST) return receives != is_root;
+  if (shape == SHAPE_SCATTER) return receives || is_root;
+  return shape != SHAPE_NODATA && (!receives || is_root || (shape != SHAPE_GATHER && shape != SHAPE_REDUCE));
 }
 
-/* Gives the total count, and leaves in `own` the block that starts lowest. */
-static MPI_Count add_up(part *own, int size) {
+/* Gives the sum of the counts for each rank, and narrows `data` to the block that starts lowest. */
+static MPI_Count add_up(part *data, int size) {
   MPI_Count total = 0;
   MPI_Aint low, extent;
   int first = -1;
   for (int i = 0; i < size; i++) {
-    if (own->counts[i] < 0) return own->counts[i];
-    if (own->counts[i] && (first < 0 || own->places[i] < own->places[first])) first = i;
-    total += own->counts[i];
+    if (data->counts[i] < 0) return data->counts[i];
+    if (data->counts[i] && (first < 0 || data->displacements[i] < data->displacements[first])) first = i;
+    total += data->counts[i];
   }
-  if (first >= 0 && own->type && own->type != MPI_DATATYPE_NULL && !PMPI_Type_get_extent(own->type, &low, &extent)) {
-    own->buffer = (const char *)own->buffer + own->places[first] * extent;
-    own->count = own->counts[first];
+  if (first >= 0 && data->type && data->type != MPI_DATATYPE_NULL && !PMPI_Type_get_extent(data->type, &low, &extent)) {
+    data->buffer = (const char *)data->buffer + data->displacements[first] * extent;
+    data->count = data->counts[first];
   }
   return total;
 }
@@ -52,43 +54,44 @@ static int are_all_positive(const int *counts, int size) {
   return size == 0;
 }
 
-static meeting meet(const site *here, unsigned function, int blocks, MPI_Comm comm, unsigned flow, const int *root,
+static logged_collective log_collective(const site *here, unsigned function, int blocks, MPI_Comm comm, unsigned flow, const int *root,
                     const MPI_Op *operation, unsigned shape, part sent, part received) {
-  struct __vali_meeting call = {HANDLE(comm), 0, flow, 0, function, blocks ? __vali_blocks : 0, shape};
-  meeting met = {0, {sent, received}};
+  struct __vali_collective_call call = {HANDLE(comm), 0, flow, 0, function, blocks ? __vali_blocks : 0, shape};
+  logged_collective logged = {0, {sent, received}};
   int inter = 0, rank = 0, peers = is_usable(comm) ? peer_count(comm, &inter) : 0;
   if (peers) PMPI_Comm_size(comm, &call.size), PMPI_Comm_rank(comm, &rank);
   if (operation && !inter) call.operation = operation_index(here, *operation);
   if (root) call.root = *root < 0 ? __vali_invalid : *root;
   if (root && peers && (*root >= peers || (*root < 0 && !(inter && (*root == MPI_ROOT || *root == MPI_PROC_NULL)))))
     INVALID(here, "names root %d of a communicator of %d", *root, peers);
-  call.flags |= (inter ? __vali_bridged : 0) | (sent.places || received.places ? __vali_varies : 0);
+  call.flags |= (inter ? __vali_bridged : 0) | (sent.displacements || received.displacements ? __vali_varies : 0);
   for (int side = 0; side < 2; side++) {
-    part *own = &met.parts[side];
-    if (!peers || inter || own->buffer == MPI_IN_PLACE || !takes_part(shape, side, root && *root == rank)) {
-      own->count = 0;
+    part *data = &logged.parts[side];
+    if (!peers || inter || data->buffer == MPI_IN_PLACE || !takes_part(shape, side, root && *root == rank)) {
+      data->count = 0;
       continue;
     }
-    MPI_Count total = own->counts && own->places ? add_up(own, peers) : own->count;
+    MPI_Count total = data->counts && data->displacements ? add_up(data, peers) : data->count;
     /* The first rank gets nothing from an exclusive scan. */
-    const void *buffer = side && shape == __vali_allreduce && !rank && !own->buffer ? here : own->buffer;
-    call.types[side] = check_buffer(here, buffer, total, own->type);
+    const void *buffer = side && shape == SHAPE_ALLREDUCE && !rank && !data->buffer ? here : data->buffer;
+    call.types[side] = check_buffer(here, buffer, total, data->type);
     call.counts[side] = narrowed(total);
-    if (own->counts && own->places && are_all_positive(own->counts, peers)) call.flags |= __vali_sends_to_all << side;
-    if (!call.types[side] || buffer != own->buffer) own->count = 0;
-    int is_spread = shape == __vali_alltoall || shape == (side ? __vali_gather : __vali_scatter) ||
-                    (side && shape == __vali_allgather);
-    if (is_spread && !own->counts) own->count *= peers;
-    if (own->count) check_overlap(here, own->buffer, own->count, own->type, side);
+    if (data->counts && data->displacements && are_all_positive(data->counts, peers)) call.flags |= __vali_sends_to_all << side;
+    if (!call.types[side] || buffer != data->buffer) data->count = 0;
+    int is_spread = shape == SHAPE_ALLTOALL || shape == (side ? SHAPE_GATHER : SHAPE_SCATTER) ||
+                    (side && shape == SHAPE_ALLGATHER);
+    if (is_spread && !data->counts) data->count *= peers;
+    if (data->count) check_overlap(here, data->buffer, data->count, data->type, side);
   }
-  met.number = __vali_collective(&here->at, &call);
-  return met;
+  logged.number = __vali_collective(&here->at, &call);
+  return logged;
 }
 
-static void post_meeting(const site *here, const meeting *met, const MPI_Request *request) {
-  __vali_keep(HANDLE(*request), request, met->number);
+/* Ties a nonblocking collective to its request, and starts watching its buffers. */
+static void keep_collective(const site *here, const logged_collective *logged, const MPI_Request *request) {
+  __vali_keep(HANDLE(*request), request, logged->number);
   for (int side = 0; side < 2; side++) {
-    const part *own = &met->parts[side];
-    start_watch(here, met->number, *request, own->buffer, own->count, own->type, side);
+    const part *data = &logged->parts[side];
+    start_watch(here, logged->number, *request, data->buffer, data->count, data->type, side);
   }
 }

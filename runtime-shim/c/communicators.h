@@ -1,4 +1,4 @@
-/* Tells the core which world ranks each communicator holds. */
+/* Tells the core which world ranks each new communicator holds, so that traces name every peer by world rank. */
 
 /* The world rank of each member, in memory for the caller to free. Frees `group`. */
 static int *world_ranks(MPI_Group group, int *size) {
@@ -6,10 +6,10 @@ static int *world_ranks(MPI_Group group, int *size) {
   PMPI_Group_size(group, size);
   int *ranks = malloc(2 * sizeof(int) * (size_t)*size);
   if (ranks) {
-    int *own = ranks + *size;
-    for (int i = 0; i < *size; i++) own[i] = i;
+    int *group_ranks = ranks + *size;
+    for (int i = 0; i < *size; i++) group_ranks[i] = i;
     PMPI_Comm_group(MPI_COMM_WORLD, &world);
-    PMPI_Group_translate_ranks(group, *size, own, world, ranks);
+    PMPI_Group_translate_ranks(group, *size, group_ranks, world, ranks);
     PMPI_Group_free(&world);
     for (int i = 0; i < *size; i++)
       if (ranks[i] == MPI_UNDEFINED) ranks[i] = __vali_invalid;
@@ -20,6 +20,7 @@ static int *world_ranks(MPI_Group group, int *size) {
   return ranks;
 }
 
+/* `inherits` says that all ranks of `parent` make this call. */
 static void add_communicator(MPI_Comm comm, MPI_Comm parent, int inherits) {
   /* A program that only opens sessions has no world to take ranks from. */
   if (!initialized) return;

@@ -1,4 +1,5 @@
-/* Error handlers of the program's own. One may throw or call `longjmp`, and so never return to the wrapper. */
+/* Wraps the error handlers that the program installs. Such a handler may throw or call `longjmp`, and so never
+ * return to the MPI wrapper, whose lock and counters would then be left as they were. */
 
 enum { MAX_HANDLERS = 8 };
 
@@ -24,24 +25,24 @@ static void run_handler(int index, MPI_Comm *comm, int *error, const char *text)
   while (locks--) pthread_mutex_lock(&posting);
 }
 
-/* MPI passes a handler no data of the program's, so each one needs a function of its own. */
-#define STAND_IN(index)                                                \
-  static void stand_in_##index(MPI_Comm *comm, int *error, ...) {     \
-    va_list more;                                                      \
-    va_start(more, error);                                             \
-    const char *text = va_arg(more, const char *);                     \
-    va_end(more);                                                      \
-    run_handler(index, comm, error, text);                             \
+/* MPI passes a handler no pointer of the caller's choice, so each handler needs a separate trampoline. */
+#define TRAMPOLINE(index)                                           \
+  static void trampoline_##index(MPI_Comm *comm, int *error, ...) { \
+    va_list more;                                                   \
+    va_start(more, error);                                          \
+    const char *text = va_arg(more, const char *);                  \
+    va_end(more);                                                   \
+    run_handler(index, comm, error, text);                          \
   }
-STAND_IN(0) STAND_IN(1) STAND_IN(2) STAND_IN(3) STAND_IN(4) STAND_IN(5) STAND_IN(6) STAND_IN(7)
+TRAMPOLINE(0) TRAMPOLINE(1) TRAMPOLINE(2) TRAMPOLINE(3) TRAMPOLINE(4) TRAMPOLINE(5) TRAMPOLINE(6) TRAMPOLINE(7)
 
 int MPI_Comm_create_errhandler(MPI_Comm_errhandler_function *handler, MPI_Errhandler *made) {
-  static MPI_Comm_errhandler_function *const stand_ins[MAX_HANDLERS] = {
-      stand_in_0, stand_in_1, stand_in_2, stand_in_3, stand_in_4, stand_in_5, stand_in_6, stand_in_7};
+  static MPI_Comm_errhandler_function *const trampolines[MAX_HANDLERS] = {
+      trampoline_0, trampoline_1, trampoline_2, trampoline_3, trampoline_4, trampoline_5, trampoline_6, trampoline_7};
   for (int i = 0; handler && i < MAX_HANDLERS; i++) {
     MPI_Comm_errhandler_function *present = NULL;
     if (__atomic_compare_exchange_n(&handlers[i], &present, handler, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST) || present == handler)
-      return PMPI_Comm_create_errhandler(stand_ins[i], made);
+      return PMPI_Comm_create_errhandler(trampolines[i], made);
   }
   return PMPI_Comm_create_errhandler(handler, made);
 }

@@ -9,6 +9,7 @@
 
 #include <sys/mman.h>
 
+/* This file works on any loaded object, whether the program or a library, which it calls a module. */
 enum { MAX_MODULES = 4096 };
 
 typedef struct {
@@ -26,6 +27,7 @@ typedef struct {
   const char *names;
 } module_tables;
 
+/* The callback of `dl_iterate_phdr`. It stops at once, with an empty list, if nothing has been loaded since. */
 static int list_module(struct dl_phdr_info *module, size_t size, void *into) {
   module_list *list = into;
   if (list->count == 0 && list->loads == module->dlpi_adds) return 1;
@@ -109,7 +111,7 @@ static void *wrapper_named(const char *name) {
 
 static int starts_with(const char *text, const char *prefix) { return strncmp(text, prefix, strlen(prefix)) == 0; }
 
-/* Whether its calls of PMPI_X are meant to skip the wrappers: it is a part of MPI, or a profiling layer. */
+/* Whether a module's calls of PMPI_X are meant to skip the wrappers: it is a part of MPI, or a profiling layer. */
 static int is_below_wrappers(const module_tables *tables) {
   const char *path = tables->module->dlpi_name, *slash = strrchr(path, '/'), *file = slash ? slash + 1 : path;
   if (starts_with(file, "mca_") || starts_with(file, "libmca_")) return 1;
@@ -120,7 +122,8 @@ static int is_below_wrappers(const module_tables *tables) {
   return 0;
 }
 
-/* Where a module's import of `name` has to lead, or null if it stays as it is. */
+/* Where a module's import of `name` has to lead, or null if it stays as it is. `is_glue_first` says that the
+ * loader finds the wrappers before MPI. `skips_wrappers` caches `is_below_wrappers`, and starts as -1. */
 static void *redirection(const module_tables *tables, const char *name, int is_glue_first, int *skips_wrappers) {
   if (starts_with(name, "PMPI_")) {
     if (*skips_wrappers < 0) *skips_wrappers = is_below_wrappers(tables);
@@ -134,7 +137,7 @@ static void *redirection(const module_tables *tables, const char *name, int is_g
   return first == glue_module || first == mpi_module ? wrapper_named(name) : NULL;
 }
 
-/* Gives whether the module had an import of PMPI_X that did not lead to the wrappers yet. */
+/* Points a module's imports at the wrappers. Gives whether one of PMPI_X did not lead there yet. */
 static int redirect_imports(const module_tables *tables, int is_glue_first) {
   const int relocation_tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
   int skips_wrappers = -1, was_unseen = 0;

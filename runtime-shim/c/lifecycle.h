@@ -1,16 +1,18 @@
-/* The start and the end of MPI. */
+/* The wrappers of MPI_Init, MPI_Finalize and MPI_Abort, and what the glue sets up once MPI is running. */
 
-/* Thread ids are handed out in order, so a new thread's tells which have been used. */
-static void *own_id(void *unused) { return (void *)syscall(SYS_gettid); }
+static void *current_thread_id(void *unused) { return (void *)syscall(SYS_gettid); }
 
+/* The id of a thread that is started for the purpose. Ids are handed out in order, so two of these, from before
+ * and after MPI_Init, enclose the ids of the library's helper threads. */
 static int next_thread_id(void) {
   pthread_t thread;
   void *id = NULL;
-  if (pthread_create(&thread, NULL, own_id, NULL) == 0) pthread_join(thread, &id);
+  if (pthread_create(&thread, NULL, current_thread_id, NULL) == 0) pthread_join(thread, &id);
   return (int)(intptr_t)id;
 }
 
-/* Gives the first id that the library's own threads can have, where that will matter. */
+/* Gives the first id that the library's helper threads can have, or 0 without MPI_THREAD_MULTIPLE, where no
+ * deadlock check needs it. */
 static int before_init(const char *name, int required) {
   site here = {__vali_announced, name};
   __vali_announced = (struct __vali_site){0};
@@ -27,7 +29,8 @@ static struct __vali_site finalize_site;
 static int is_finalize_blocking;
 
 /* MPI_Finalize first deletes the attributes of MPI_COMM_SELF, the oldest last, and their callbacks may still
- * compute and communicate (MPI 3.1, 8.7.1). This one belongs to the oldest, so the rank has nothing left to do. */
+ * compute and communicate (MPI 3.1, 8.7.1). This is the callback of the oldest attribute, so from here on the
+ * rank only waits for the others. */
 static int after_callbacks(MPI_Comm comm, int key, void *value, void *state) {
   __vali_announced = finalize_site;
   enter_call("MPI_Finalize", is_finalize_blocking = 1);
@@ -78,13 +81,13 @@ static void join_running_job(void) {
   __vali_set_flag(__vali_late);
 }
 
-/* It is called as each instrumented unit is loaded. */
+/* `registration.h` calls this as each instrumented unit is loaded. */
 void __vali_attach(const void *unit) {
   interpose(unit);
   join_running_job();
 }
 
-/* MPI may have been ended by a module that was loaded after the last look. */
+/* A module that was loaded after the last `interpose` may have called MPI_Finalize without the wrappers. */
 __attribute__((destructor)) static void check_ended_unseen(void) {
   int is_over;
   if (initialized && !finalized && PMPI_Finalized(&is_over) == MPI_SUCCESS && is_over) __vali_set_flag(__vali_bypassed);
@@ -111,7 +114,7 @@ int MPI_Finalize(void) {
   site here = enter(0);
   if (initialized && thread_level >= MPI_THREAD_SERIALIZED && !pthread_equal(pthread_self(), main_thread))
     fault(__vali_thread_level, &here, 0, "is not called by the thread that initialized MPI");
-  settle_freed(1);
+  collect_freed(1);
   watch_count = 0;
   interpose(NULL);
   finalize_site = here.at;

@@ -1,5 +1,9 @@
-/* The MPI glue: PMPI wrappers that turn one library's handles and constants into the core's terms.
- * It is one translation unit, so that the wrappers share static state. */
+/* The MPI glue: wrappers of MPI's functions that log each call to the core and then call PMPI. They turn one
+ * library's handles and constants into the core's terms. The headers below are parts of this one translation
+ * unit, so that the wrappers share static state. Every wrapper has this form:
+ *
+ *   site here = enter(blocks);   check and log;   error = PMPI_X(...);   log the outcome;   leave(blocks, error)
+ */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
@@ -19,7 +23,7 @@
 
 typedef struct __vali_envelope envelope;
 
-/* A call of the program's, which the core knows by the first field. */
+/* An MPI call of the program's: its site for the core, and the function's name for messages. */
 typedef struct {
   struct __vali_site at;
   const char *name;
@@ -28,10 +32,12 @@ typedef struct {
 /* Handles are integers in MPICH and pointers in Open MPI. */
 #define HANDLE(h) ((unsigned long)(uintptr_t)(h))
 
-/* For the way of every message. A call would copy structs in wide loads, which have to wait until all
- * earlier stores have landed, and among those is the last message's, in memory that another core holds. */
+/* Marks the functions on the path of every message, which must be inlined. A call would copy structs in wide
+ * loads. Those wait until all earlier stores have landed, and among them is that of the last message, to memory
+ * that another core holds. */
 #define HOT static inline __attribute__((always_inline))
 
+/* `threaded` means MPI_THREAD_MULTIPLE, and `digests` that sends log a hash of their payload. */
 static int initialized, finalized, threaded, digests, has_noted_input;
 
 #include "waiting.h"
@@ -39,8 +45,9 @@ static int initialized, finalized, threaded, digests, has_noted_input;
 #include "types.h"
 #include "buffers.h"
 
+/* Takes the site that instrumented code announced for this call. Its id is 0 if the caller is not measured. */
 HOT site take_site(const char *name) {
-  /* It is read as it was written, one field at a time. */
+  /* `volatile` has it read one field at a time, as it was written, and not in one wide load. */
   const volatile struct __vali_site *announced = &__vali_announced;
   site here = {{announced->caller, announced->id, announced->def}, name};
   __vali_announced = (struct __vali_site){0};
@@ -60,8 +67,9 @@ HOT site enter_call(const char *name, int blocks) {
   return here;
 }
 
+/* Starts a wrapper. `blocks` says whether the call may wait for another rank. */
 #define enter(blocks) enter_call(__func__, blocks)
-/* For a call that involves no other rank. */
+/* Starts the wrapper of a call that involves no other rank. It needs no `leave`. */
 #define enter_local() take_site(__func__)
 
 HOT int leave(int blocked, int result) {

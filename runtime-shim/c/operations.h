@@ -1,4 +1,5 @@
-/* The logging of sends, receives and probes: before each is posted, and again once its outcome is known. */
+/* Logs sends, receives and probes: before each is posted, and again once its outcome is known. The wrappers in
+ * `transfers.h`, `probes.h` and `requests.h` are made of these functions. */
 
 /* Messages pair up in posting order, so threads must log and post as one step. */
 static pthread_mutex_t posting = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -16,19 +17,21 @@ HOT void end_posting(void) {
 /* Whether a blocking call has to be made as a post and a wait. */
 #define IN_TWO_STEPS (threaded || yielding)
 
-HOT envelope addressed(const site *here, MPI_Comm comm, int peer, int tag, int receives, unsigned flags) {
+/* Checks a peer and a tag, and gives an envelope with the core's values for MPI's constants. */
+HOT envelope envelope_for(const site *here, MPI_Comm comm, int peer, int tag, int receives, unsigned flags) {
   check_address(here, comm, peer, tag, receives);
   if (peer < 0) peer = peer == MPI_ANY_SOURCE ? __vali_any : peer == MPI_PROC_NULL ? __vali_nobody : __vali_invalid;
   return (envelope){HANDLE(comm), peer, tag == MPI_ANY_TAG ? __vali_any : tag, __vali_any, flags};
 }
 
-HOT envelope filled(const site *here, envelope with, const void *buffer, MPI_Count count, MPI_Datatype type,
+/* Checks a buffer, and adds its datatype and count to an envelope. */
+HOT envelope with_buffer(const site *here, envelope message, const void *buffer, MPI_Count count, MPI_Datatype type,
                     int receives) {
-  if (with.peer == __vali_nobody) return with;
-  with.datatype = check_buffer(here, buffer, count, type);
-  with.count = narrowed(count);
-  if (watch_count && with.datatype && !(with.flags & __vali_uncounted)) check_overlap(here, buffer, count, type, receives);
-  return with;
+  if (message.peer == __vali_nobody) return message;
+  message.datatype = check_buffer(here, buffer, count, type);
+  message.count = narrowed(count);
+  if (watch_count && message.datatype && !(message.flags & __vali_uncounted)) check_overlap(here, buffer, count, type, receives);
+  return message;
 }
 
 /* A hash of the payload, by which a search tells whether competing messages differ. */
@@ -48,7 +51,7 @@ static unsigned digest(const void *buffer, MPI_Count count, MPI_Datatype type, i
 
 static unsigned log_send(const site *here, unsigned flags, const void *buffer, MPI_Count count, MPI_Datatype type,
                          int dest, int tag, MPI_Comm comm) {
-  envelope to = filled(here, addressed(here, comm, dest, tag, 0, flags), buffer, count, type, 0);
+  envelope to = with_buffer(here, envelope_for(here, comm, dest, tag, 0, flags), buffer, count, type, 0);
   return __vali_send(&here->at, &to, digests && to.datatype ? digest(buffer, count, type, dest) : 0);
 }
 
@@ -58,16 +61,18 @@ static int scheduled(int source, MPI_Comm comm) {
   return forced == __vali_any ? source : forced;
 }
 
+/* Logs a receive or probe. `actual` differs from `source` where a schedule has replaced a wildcard. */
 HOT unsigned log_post(const site *here, envelope from, int source, int actual) {
   if (actual != source) from.flags |= __vali_is_forced, from.forced = actual;
   return __vali_post(&here->at, &from);
 }
 
+/* Logs a receive, and replaces a wildcard in `source` by the schedule's choice. */
 static unsigned log_receive(const site *here, unsigned flags, const void *buffer, MPI_Count count, MPI_Datatype type,
                             int *source, int tag, MPI_Comm comm) {
   int asked = *source;
   *source = scheduled(asked, comm);
-  return log_post(here, filled(here, addressed(here, comm, asked, tag, 1, flags), buffer, count, type, 1), asked, *source);
+  return log_post(here, with_buffer(here, envelope_for(here, comm, asked, tag, 1, flags), buffer, count, type, 1), asked, *source);
 }
 
 static int error_class(int error) {
@@ -76,7 +81,8 @@ static int error_class(int error) {
   return kind;
 }
 
-/* Asking MPI costs a tenth of a small message's latency, so a status that shows its length is believed. */
+/* Whether a message has data. Asking MPI costs a tenth of a small message's latency, so a status whose private
+ * field shows a length is believed. */
 static unsigned result_of(const MPI_Status *status) {
   int bytes = 0;
 #if defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 3 && OMPI_MAJOR_VERSION <= 5
@@ -88,7 +94,7 @@ static unsigned result_of(const MPI_Status *status) {
   return bytes ? __vali_data : __vali_empty;
 }
 
-/* A truncated receive has still taken its message. */
+/* Logs how an operation ended, and gives `error` back. A truncated receive has still taken its message. */
 static int log_done(unsigned operation, int error, const MPI_Status *status) {
   if (!operation || !__vali_is_receiving(operation)) {
     int cancelled = 0;
@@ -106,7 +112,7 @@ static int log_done(unsigned operation, int error, const MPI_Status *status) {
   return error;
 }
 
-/* For a receive that blocks, which can't have been cancelled. */
+/* A faster `log_done` for a receive that blocks, which can't have been cancelled. */
 HOT int log_received(unsigned operation, int error, const MPI_Status *status) {
   if (!operation || error != MPI_SUCCESS) return log_done(operation, error, status);
   __vali_done(operation, status->MPI_SOURCE, status->MPI_TAG, result_of(status));
@@ -119,6 +125,7 @@ HOT int log_sent(unsigned operation, int error) {
   return error;
 }
 
+/* After a nonblocking call, ties its operation to its request. */
 static int log_posted(const site *here, unsigned operation, int error, const MPI_Request *request, const void *buffer,
                       MPI_Count count, MPI_Datatype type, int receives) {
   if (error == MPI_SUCCESS) {
@@ -130,21 +137,21 @@ static int log_posted(const site *here, unsigned operation, int error, const MPI
   return error;
 }
 
-/* No schedule can force a persistent wildcard, so it is not counted among the choices. */
-static envelope persistent(const site *here, unsigned flags, const void *buffer, MPI_Count count, MPI_Datatype type,
+/* The envelope of a persistent request. No schedule can force its wildcard, so that is not counted as a choice. */
+static envelope persistent_envelope(const site *here, unsigned flags, const void *buffer, MPI_Count count, MPI_Datatype type,
                            int peer, int tag, MPI_Comm comm, int receives) {
-  return filled(here, addressed(here, comm, peer, tag, receives, flags | __vali_uncounted), buffer, count, type, receives);
+  return with_buffer(here, envelope_for(here, comm, peer, tag, receives, flags | __vali_uncounted), buffer, count, type, receives);
 }
 
-static int log_persistent(const site *here, int error, const MPI_Request *request, envelope with, const void *buffer,
+static int log_persistent(const site *here, int error, const MPI_Request *request, envelope message, const void *buffer,
                           MPI_Datatype type, int receives) {
-  if (error == MPI_SUCCESS) __vali_persist(HANDLE(*request), &here->at, &with, receives);
-  if (error == MPI_SUCCESS && watches_buffers && repeated_count < MAX_WATCHES && basic_index(type) < BASICS)
-    repeated[repeated_count++] = (struct repeated){*here, *request, buffer, with.count, type, receives};
+  if (error == MPI_SUCCESS) __vali_persist(HANDLE(*request), &here->at, &message, receives);
+  if (error == MPI_SUCCESS && watches_buffers && persistent_count < MAX_WATCHES && basic_index(type) < BASICS)
+    persistent_buffers[persistent_count++] = (struct persistent_buffer){*here, *request, buffer, message.count, type, receives};
   return leave(0, error);
 }
 
 /* Points `status` at a local one if the caller ignores it. */
-#define OWN_STATUS          \
+#define ENSURE_STATUS       \
   MPI_Status ignored = {0}; \
   if (status == MPI_STATUS_IGNORE) status = &ignored

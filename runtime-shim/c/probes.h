@@ -1,6 +1,7 @@
-/* The Probe family. */
+/* The wrappers of MPI_Probe, MPI_Iprobe, MPI_Mprobe and MPI_Improbe. Where a replay has a nonblocking probe
+ * succeed, it blocks until the message is there. */
 
-/* MPICH's probes leave the mark of a cancelled request as they find it in the status. */
+/* Logs what a probe found. MPICH's probes don't set the status's "cancelled" field, so it is cleared first. */
 static int log_found(unsigned operation, int error, MPI_Status *status) {
   if (error == MPI_SUCCESS) PMPI_Status_set_cancelled(status, 0);
   return log_done(operation, error, status);
@@ -8,7 +9,7 @@ static int log_found(unsigned operation, int error, MPI_Status *status) {
 
 static int probe(const site *here, unsigned flags, int source, int tag, MPI_Comm comm, MPI_Status *status) {
   int actual = scheduled(source, comm), found;
-  envelope from = addressed(here, comm, source, tag, 1, flags | __vali_peeks | __vali_blocks);
+  envelope from = envelope_for(here, comm, source, tag, 1, flags | __vali_peeks | __vali_blocks);
   unsigned operation = log_post(here, from, source, actual);
   int error = WAIT(PMPI_Probe(actual, tag, comm, status), PMPI_Iprobe(actual, tag, comm, &found, status), found);
   return log_found(operation, error, status);
@@ -16,30 +17,30 @@ static int probe(const site *here, unsigned flags, int source, int tag, MPI_Comm
 
 int MPI_Probe(int source, int tag, MPI_Comm comm, MPI_Status *status) {
   site here = enter(1);
-  OWN_STATUS;
+  ENSURE_STATUS;
   return leave(1, probe(&here, 0, source, tag, comm, status));
 }
 
 int MPI_Iprobe(int source, int tag, MPI_Comm comm, int *found, MPI_Status *status) {
   int plan = __vali_plan(__vali_probes, NULL, 0), blocks = plan >= 0, error = MPI_SUCCESS;
   site here = enter(blocks);
-  OWN_STATUS;
+  ENSURE_STATUS;
   if (plan != __vali_free) {
     if ((*found = blocks)) error = probe(&here, __vali_imposed, source, tag, comm, status);
   } else {
-    envelope from = addressed(&here, comm, source, tag, 1, __vali_peeks);
+    envelope from = envelope_for(&here, comm, source, tag, 1, __vali_peeks);
     int actual = scheduled(source, comm);
     if ((error = POLL(PMPI_Iprobe(actual, tag, comm, found, status))) != MPI_SUCCESS) return leave(0, error);
     if (*found) log_found(log_post(&here, from, source, actual), error, status);
   }
-  polled(__vali_probes, *found, NULL, 0);
+  log_poll(__vali_probes, *found, NULL, 0);
   return leave(blocks, error);
 }
 
 /* A matched probe takes its message's place in posting order; the receive that follows names the site. */
 static int match(const site *here, int source, int tag, MPI_Comm comm, int *found, MPI_Message *message,
                  MPI_Status *status) {
-  envelope from = addressed(here, comm, source, tag, 1, 0);
+  envelope from = envelope_for(here, comm, source, tag, 1, 0);
   begin_posting();
   int actual = scheduled(source, comm);
   int error = PMPI_Improbe(actual, tag, comm, found, message, status);
@@ -48,14 +49,15 @@ static int match(const site *here, int source, int tag, MPI_Comm comm, int *foun
   return error;
 }
 
-/* While it waits, a probe that is then made void says what for. */
+/* Polls until a message matches. So that the trace shows what the rank is blocked on, this logs a blocking probe
+ * first, and voids it at the end. */
 static int await_match(const site *here, unsigned flags, int source, int tag, MPI_Comm comm, MPI_Message *message,
                        MPI_Status *status) {
-  envelope from = addressed(here, comm, source, tag, 1, flags | __vali_peeks | __vali_blocks | __vali_uncounted);
+  envelope from = envelope_for(here, comm, source, tag, 1, flags | __vali_peeks | __vali_blocks | __vali_uncounted);
   unsigned waiting = log_post(here, from, source, scheduled(source, comm));
   int found, error;
   while ((error = match(here, source, tag, comm, &found, message, status)) == MPI_SUCCESS && !found)
-    if (yielding) give_way();
+    if (yielding) back_off();
   __vali_done(waiting, 0, 0, __vali_void);
   return error;
 }
@@ -72,6 +74,6 @@ int MPI_Improbe(int source, int tag, MPI_Comm comm, int *found, MPI_Message *mes
     error = match(&here, source, tag, comm, found, message, status);
   else if ((*found = blocks))
     error = await_match(&here, __vali_imposed, source, tag, comm, message, status);
-  if (error == MPI_SUCCESS) polled(__vali_probes, *found, NULL, 0);
+  if (error == MPI_SUCCESS) log_poll(__vali_probes, *found, NULL, 0);
   return leave(blocks, error);
 }

@@ -1,4 +1,5 @@
-/* Notes in the trace how the process ends. Needs no MPI. */
+/* The part of the glue that needs no MPI. It notes in the trace how the process ends: by a fatal signal, or by
+ * `exit`. With `registration.h`, it also registers each instrumented unit. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -17,8 +18,8 @@ static const int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
 enum { FATAL = sizeof fatal / sizeof *fatal };
 static struct sigaction previous[FATAL];
 
-/* Leaves the signal to whoever had it before. A fault comes again by itself on return. */
-static void note(int number, siginfo_t *info, void *context) {
+/* Notes the signal, and leaves it to the previous handler. A hardware fault recurs by itself on return. */
+static void on_fatal_signal(int number, siginfo_t *info, void *context) {
   (void)context;
   __vali_set_signal(number);
   for (int i = 0; i < FATAL; i++)
@@ -31,17 +32,18 @@ static void note(int number, siginfo_t *info, void *context) {
 }
 
 void __vali_watch_signals(void) {
-  struct sigaction action = {.sa_sigaction = note, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+  struct sigaction action = {.sa_sigaction = on_fatal_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
   for (int i = 0; i < FATAL; i++) sigaction(fatal[i], &action, &previous[i]);
 }
 
 void __vali_unwatch_signals(void) {
   for (int i = 0; i < FATAL; i++) {
     struct sigaction now;
-    if (sigaction(fatal[i], NULL, &now) == 0 && now.sa_sigaction == note) sigaction(fatal[i], &previous[i], NULL);
+    if (sigaction(fatal[i], NULL, &now) == 0 && now.sa_sigaction == on_fatal_signal) sigaction(fatal[i], &previous[i], NULL);
   }
 }
 
+/* The process that owns the trace. Its forked children must not write to it. */
 static pid_t recording;
 
 void __vali_note_input(void) {

@@ -1,6 +1,7 @@
-/* Takes in each instrumented unit, and hands it the table through which it reaches the runtime. */
+/* Registers each instrumented unit as it is loaded, and hands it the table through which it reaches the
+ * runtime. A part of `process.c`. */
 
-/* A static program has no use for them, and naming `dlopen` there would make the linker warn. */
+/* A static program has no use for these functions, and naming `dlopen` there would make the linker warn. */
 #pragma weak dladdr1
 #pragma weak dlsym
 
@@ -13,6 +14,7 @@ static void announce(const struct __vali_call *caller, unsigned id, unsigned def
   __vali_announced = (struct __vali_site){caller, id, def};
 }
 
+/* After an instrumented MPI call. If no wrapper has taken the announced site, the call went around them. */
 static void check_taken(void) {
   if (__vali_announced.id) __vali_set_flag(__vali_bypassed);
   __vali_announced = (struct __vali_site){0};
@@ -31,7 +33,7 @@ static void attach_glue(const struct __vali_unit *unit) {
   if (attach) attach(unit);
 }
 
-/* Empty for the program itself. */
+/* The path of the library that holds `address`. It is empty for the program itself. */
 static const char *library_of(void *address) {
   Dl_info info;
   struct link_map *module;

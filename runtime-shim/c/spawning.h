@@ -1,6 +1,8 @@
-/* The launcher starts a spawned process, so it is confined only if its command is put behind vali's own. */
+/* The wrappers of MPI_Comm_spawn. The launcher starts a spawned process, outside the confinement of its parent.
+ * So in a confined job, its command is put behind VALI_SPAWN_PREFIX, which confines it in turn. */
 
-/* Splits the prefix in place. Gives the words that follow its first, then `command` and `arguments`. */
+/* Splits the prefix at its line breaks, in place, which leaves its first word as the command to spawn. Gives that
+ * command's arguments: the prefix's other words, then `command` and `arguments`. */
 static char **confined_arguments(char *prefix, const char *command, char **arguments) {
   size_t count = 0, length = 0;
   while (arguments != MPI_ARGV_NULL && arguments[count]) count++;
@@ -15,7 +17,7 @@ static char **confined_arguments(char *prefix, const char *command, char **argum
   return words;
 }
 
-/* Only the root's commands mean anything. */
+/* The prefix, or null if there is none or this rank is not the root, whose commands alone count. */
 static const char *spawn_prefix(int root, MPI_Comm comm) {
   int rank;
   return is_usable(comm) && PMPI_Comm_rank(comm, &rank) == MPI_SUCCESS && rank == root ? getenv("VALI_SPAWN_PREFIX") : NULL;

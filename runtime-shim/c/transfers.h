@@ -1,43 +1,43 @@
-/* Sends and receives. It is included once for each `COUNT` type, whose functions `SIZED` names. */
+/* The wrappers of sends and receives. `mpi.c` includes this twice, for `int` counts and for large ones: `COUNT`
+ * is the type of a count, and `SIZED` adds the `_c` to a function's name. */
 
 #define SEND_PARAMETERS const void *buffer, COUNT count, MPI_Datatype type, int dest, int tag, MPI_Comm comm
 #define SEND_ARGUMENTS buffer, count, type, dest, tag, comm
 
-#define SEND_MODE(Send, Isend, flags)                                                                         \
-  int SIZED(MPI_##Send)(SEND_PARAMETERS) {                                                                    \
-    site here = enter(1);                                                                                     \
-    if (!IN_TWO_STEPS) {                                                                                      \
-      unsigned operation = log_send(&here, flags | __vali_blocks, SEND_ARGUMENTS);                            \
-      return leave(1, log_sent(operation, SIZED(PMPI_##Send)(SEND_ARGUMENTS)));                               \
-    }                                                                                                         \
-    MPI_Request request;                                                                                      \
-    begin_posting();                                                                                          \
-    unsigned operation = log_send(&here, flags | __vali_blocks, SEND_ARGUMENTS);                              \
-    int error = SIZED(PMPI_##Isend)(SEND_ARGUMENTS, &request);                                                \
-    end_posting();                                                                                            \
-    if (error == MPI_SUCCESS) error = wait_for(&request, MPI_STATUS_IGNORE);                                  \
-    return leave(1, log_sent(operation, error));                                                              \
-  }                                                                                                           \
-  int SIZED(MPI_##Isend)(SEND_PARAMETERS, MPI_Request *request) {                                             \
-    site here = enter(0);                                                                                     \
-    begin_posting();                                                                                          \
-    unsigned operation = log_send(&here, flags, SEND_ARGUMENTS);                                              \
-    int error = SIZED(PMPI_##Isend)(SEND_ARGUMENTS, request);                                                 \
-    log_posted(&here, operation, error, request, buffer, count, type, 0);                                     \
-    end_posting();                                                                                            \
-    return leave(0, error);                                                                                   \
-  }                                                                                                           \
-  int SIZED(MPI_##Send##_init)(SEND_PARAMETERS, MPI_Request *request) {                                       \
-    site here = enter(0);                                                                                     \
-    envelope to = persistent(&here, flags, SEND_ARGUMENTS, 0);                                                \
-    int error = SIZED(PMPI_##Send##_init)(SEND_ARGUMENTS, request);                                           \
-    return log_persistent(&here, error, request, to, buffer, type, 0);                                        \
+/* Defines the blocking, the nonblocking and the persistent send of one mode. */
+#define SEND_MODE(Send, Isend, flags)                                              \
+  int SIZED(MPI_##Send)(SEND_PARAMETERS) {                                         \
+    site here = enter(1);                                                          \
+    if (!IN_TWO_STEPS) {                                                           \
+      unsigned operation = log_send(&here, flags | __vali_blocks, SEND_ARGUMENTS); \
+      return leave(1, log_sent(operation, SIZED(PMPI_##Send)(SEND_ARGUMENTS)));    \
+    }                                                                              \
+    MPI_Request request;                                                           \
+    begin_posting();                                                               \
+    unsigned operation = log_send(&here, flags | __vali_blocks, SEND_ARGUMENTS);   \
+    int error = SIZED(PMPI_##Isend)(SEND_ARGUMENTS, &request);                     \
+    end_posting();                                                                 \
+    if (error == MPI_SUCCESS) error = wait_for(&request, MPI_STATUS_IGNORE);       \
+    return leave(1, log_sent(operation, error));                                   \
+  }                                                                                \
+  int SIZED(MPI_##Isend)(SEND_PARAMETERS, MPI_Request *request) {                  \
+    site here = enter(0);                                                          \
+    begin_posting();                                                               \
+    unsigned operation = log_send(&here, flags, SEND_ARGUMENTS);                   \
+    int error = SIZED(PMPI_##Isend)(SEND_ARGUMENTS, request);                      \
+    log_posted(&here, operation, error, request, buffer, count, type, 0);          \
+    end_posting();                                                                 \
+    return leave(0, error);                                                        \
+  }                                                                                \
+  int SIZED(MPI_##Send##_init)(SEND_PARAMETERS, MPI_Request *request) {            \
+    site here = enter(0);                                                          \
+    envelope to = persistent_envelope(&here, flags, SEND_ARGUMENTS, 0);            \
+    int error = SIZED(PMPI_##Send##_init)(SEND_ARGUMENTS, request);                \
+    return log_persistent(&here, error, request, to, buffer, type, 0);             \
   }
 
-SEND_MODE(Send, Isend, 0)
-SEND_MODE(Bsend, Ibsend, __vali_buffered)
-SEND_MODE(Ssend, Issend, 0)
-SEND_MODE(Rsend, Irsend, 0)
+/* One SEND_MODE for each mode in the table of MPI functions. See `tables` in `src/glue.rs`. */
+SEND_MODES
 
 #define RECEIVE_PARAMETERS void *buffer, COUNT count, MPI_Datatype type, int source, int tag, MPI_Comm comm
 #define RECEIVE_ARGUMENTS buffer, count, type, source, tag, comm
@@ -45,7 +45,7 @@ SEND_MODE(Rsend, Irsend, 0)
 /* A receive from MPI_PROC_NULL stays blocking: it returns at once, and MPICH gives the right status only so. */
 int SIZED(MPI_Recv)(RECEIVE_PARAMETERS, MPI_Status *status) {
   site here = enter(1);
-  OWN_STATUS;
+  ENSURE_STATUS;
   MPI_Request request;
   int two_steps = IN_TWO_STEPS && source != MPI_PROC_NULL, error = MPI_SUCCESS;
   begin_posting();
@@ -68,7 +68,7 @@ int SIZED(MPI_Irecv)(RECEIVE_PARAMETERS, MPI_Request *request) {
 
 int SIZED(MPI_Recv_init)(RECEIVE_PARAMETERS, MPI_Request *request) {
   site here = enter(0);
-  envelope from = persistent(&here, 0, RECEIVE_ARGUMENTS, 1);
+  envelope from = persistent_envelope(&here, 0, RECEIVE_ARGUMENTS, 1);
   int error = SIZED(PMPI_Recv_init)(RECEIVE_ARGUMENTS, request);
   return log_persistent(&here, error, request, from, buffer, type, 1);
 }
@@ -76,7 +76,7 @@ int SIZED(MPI_Recv_init)(RECEIVE_PARAMETERS, MPI_Request *request) {
 int SIZED(MPI_Sendrecv)(const void *out, COUNT out_count, MPI_Datatype out_type, int dest, int out_tag, RECEIVE_PARAMETERS,
                  MPI_Status *status) {
   site here = enter(1);
-  OWN_STATUS;
+  ENSURE_STATUS;
   MPI_Request sending, receiving;
   int two_steps = IN_TWO_STEPS, error = MPI_SUCCESS;
   begin_posting();
@@ -114,7 +114,7 @@ int SIZED(MPI_Sendrecv_replace)(void *buffer, COUNT count, MPI_Datatype type, in
     return error;
   }
   site here = enter(1);
-  OWN_STATUS;
+  ENSURE_STATUS;
   unsigned send = log_send(&here, 0, buffer, count, type, dest, out_tag, comm);
   unsigned receive = log_receive(&here, 0, buffer, count, type, &source, tag, comm);
   __vali_await((unsigned[]){send, receive}, 2, __vali_needs_all);
@@ -125,7 +125,7 @@ int SIZED(MPI_Sendrecv_replace)(void *buffer, COUNT count, MPI_Datatype type, in
 
 int SIZED(MPI_Mrecv)(void *buffer, COUNT count, MPI_Datatype type, MPI_Message *message, MPI_Status *status) {
   site here = enter(1);
-  OWN_STATUS;
+  ENSURE_STATUS;
   unsigned operation = message ? __vali_claim_message(&here.at, HANDLE(*message)) : 0;
   return leave(1, log_done(operation, SIZED(PMPI_Mrecv)(buffer, count, type, message, status), status));
 }
@@ -138,14 +138,15 @@ int SIZED(MPI_Imrecv)(void *buffer, COUNT count, MPI_Datatype type, MPI_Message 
 }
 
 #if MPI_VERSION >= 4
-/* The request stands for the receive. A send's completion is not logged anyway. */
-#define EXCHANGE(out, out_count, out_type, call)                                                              \
-  site here = enter(0);                                                                                       \
-  begin_posting();                                                                                            \
-  unsigned send = log_send(&here, 0, out, out_count, out_type, dest, out_tag, comm);                          \
-  unsigned receive = log_receive(&here, 0, buffer, count, type, &source, tag, comm);                          \
-  int error = log_posted(&here, receive, log_sent(send, call), request, buffer, count, type, 1);              \
-  end_posting();                                                                                              \
+/* The body of a nonblocking exchange. Its one request stands for the receive, since a send's completion is not
+ * logged anyway. */
+#define EXCHANGE(out, out_count, out_type, call)                                                 \
+  site here = enter(0);                                                                          \
+  begin_posting();                                                                               \
+  unsigned send = log_send(&here, 0, out, out_count, out_type, dest, out_tag, comm);             \
+  unsigned receive = log_receive(&here, 0, buffer, count, type, &source, tag, comm);             \
+  int error = log_posted(&here, receive, log_sent(send, call), request, buffer, count, type, 1); \
+  end_posting();                                                                                 \
   return leave(0, error)
 
 int SIZED(MPI_Isendrecv)(const void *out, COUNT out_count, MPI_Datatype out_type, int dest, int out_tag,

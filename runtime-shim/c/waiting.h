@@ -1,4 +1,5 @@
-/* Waiting without hogging a core that another rank needs. Open MPI has a setting for this; MPICH has none. */
+/* Waits without hogging a core that another rank needs. Where a host has more ranks than cores, the glue polls
+ * in place of each blocking call, and yields between polls. Open MPI has a setting for this; MPICH has none. */
 
 static int yielding;
 static __thread unsigned idle_polls;
@@ -14,34 +15,37 @@ static void choose_waiting(void) {
 #endif
 }
 
-static void give_way(void) {
+/* Yields the core between two polls, and after many in a row sleeps briefly. */
+static void back_off(void) {
   if (++idle_polls < 50)
     sched_yield();
   else
     nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
 }
 
-/* After a test or probe of the program's own. It may have work to get back to, so it never sleeps. */
-static void polled(unsigned poll, int found, const int *indices, int count) {
+/* Logs the outcome of a test or probe that the program made. The program may have work to get back to, so
+ * this yields but never sleeps. */
+static void log_poll(unsigned poll, int found, const int *indices, int count) {
   if (found) return __vali_succeeded(poll, indices, count);
   __vali_idle();
   if (yielding) sched_yield();
 }
 
-/* Set while a call that the glue polls, or that must not block, is inside the library. */
+/* Set while a call that the glue polls, or that must not block, is inside the library. The hook on UCX's
+ * progress function below must not back off then. */
 static __thread int polling;
 
 #define POLL(call) ({ polling++; int result_ = (call); polling--; result_; })
 
-/* Repeats `test` until `ready`, or calls `wait` where every rank has a core. */
-#define WAIT(wait, test, ready)                                          \
-  ({                                                                     \
-    int waited_;                                                         \
-    if (!yielding)                                                       \
-      waited_ = (wait);                                                  \
-    else                                                                 \
-      while ((waited_ = POLL(test)) == MPI_SUCCESS && !(ready)) give_way(); \
-    waited_;                                                             \
+/* Calls `wait` where every rank has a core. Otherwise it repeats `test` until `ready`. */
+#define WAIT(wait, test, ready)                                             \
+  ({                                                                        \
+    int waited_;                                                            \
+    if (!yielding)                                                          \
+      waited_ = (wait);                                                     \
+    else                                                                    \
+      while ((waited_ = POLL(test)) == MPI_SUCCESS && !(ready)) back_off(); \
+    waited_;                                                                \
   })
 
 static int wait_for(MPI_Request *request, MPI_Status *status) {
@@ -64,7 +68,7 @@ unsigned ucp_worker_progress(void *worker) {
   if (events)
     idle_polls = 0;
   else if (yielding && !polling)
-    give_way();
+    back_off();
   return events;
 }
 #endif

@@ -1,4 +1,5 @@
-//! The types of `c/unit.h` and `c/abi.h`. A test holds their layout and values equal to the C compiler's.
+//! The structs that the core shares with C. `c/unit.h` and `c/abi.h` declare and document them, and
+//! `tests/abi.rs` checks that both sides lay them out alike.
 
 #[repr(C)]
 pub struct Unit {
@@ -41,7 +42,7 @@ pub struct Envelope {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Meeting {
+pub struct CollectiveCall {
     pub comm: u64,
     pub size: i32,
     pub flow: u32,

@@ -1,4 +1,5 @@
-//! The memory that holds a trace: its file, mapped, or else memory that `copying` takes to the file.
+//! The memory that holds a trace, which grows a chunk at a time. Where that is safe it is a mapping of the
+//! file, so that even a killed process loses nothing. Elsewhere it is plain memory, which `copying` writes out.
 
 use std::ffi::{CString, c_char, c_void};
 use std::fs::File;
@@ -27,7 +28,7 @@ unsafe extern "C" {
         offset: i64,
     ) -> *mut c_void;
     fn posix_fallocate(file: i32, offset: i64, length: i64) -> i32;
-    fn statfs(path: *const c_char, facts: &mut [u64; 32]) -> i32;
+    fn statfs(path: *const c_char, file_system: &mut [u64; 32]) -> i32;
     fn getrlimit(resource: i32, limits: &mut [u64; 2]) -> i32;
     pub safe fn getpagesize() -> i32;
 }
@@ -46,9 +47,11 @@ fn is_safe_to_map(path: &CString) -> bool {
         Ok("0") => false,
         Ok("1") => true,
         _ => {
-            let mut facts = [0; 32];
-            // SAFETY: `facts` is larger than a `struct statfs`, which starts with the type.
-            unsafe { statfs(path.as_ptr(), &mut facts) == 0 && LOCAL.contains(&(facts[0] as u32)) }
+            let mut file_system = [0; 32];
+            // SAFETY: `file_system` is larger than a `struct statfs`, which starts with the type.
+            unsafe {
+                statfs(path.as_ptr(), &mut file_system) == 0 && LOCAL.contains(&(file_system[0] as u32))
+            }
         }
     }
 }
@@ -60,14 +63,14 @@ fn limit() -> io::Result<usize> {
     };
     let text = text.to_string_lossy().to_ascii_uppercase();
     let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    match digits.parse::<usize>().ok().zip(["", "K", "M", "G"].iter().position(|own| *own == unit)) {
+    match digits.parse::<usize>().ok().zip(["", "K", "M", "G"].iter().position(|known| *known == unit)) {
         Some((number, power)) => Ok(number.saturating_mul(1 << (10 * power)).min(HIGHEST_LIMIT)),
         None => Err(io::Error::other(format!("{} must be a size such as 64M", format::env::LIMIT))),
     }
 }
 
 pub struct Backing {
-    /// The file is opened anew to grow, since programs close descriptors that they don't know.
+    /// The file is opened anew for each chunk, since programs close descriptors that they don't know.
     path: PathBuf,
     limit: usize,
     pub is_mapped: bool,
@@ -77,7 +80,8 @@ pub struct Backing {
 impl Backing {
     /// Creates the file, and gives its first `needed` bytes or more.
     pub fn create(path: &Path, needed: usize) -> io::Result<(Backing, &'static mut [u8])> {
-        let (name, limit) = (CString::new(path.as_os_str().as_bytes())?, limit()?);
+        let name = CString::new(path.as_os_str().as_bytes())?;
+        let limit = limit()?;
         File::create_new(path)?;
         let mut backing = Backing { path: path.into(), limit, is_mapped: is_safe_to_map(&name), length: 0 };
         if !backing.is_mapped {
@@ -87,10 +91,11 @@ impl Backing {
         Ok((backing, first))
     }
 
-    /// The next `needed` bytes or more, all zero.
+    /// Adds a chunk of `needed` bytes or more, all zero. The trace doubles in size until a step is 4 MiB.
     pub fn grow(&mut self, needed: usize) -> io::Result<&'static mut [u8]> {
         const LARGEST_STEP: usize = 1 << 22;
-        let (page, most) = (getpagesize() as usize, self.limit.min(longest_file()));
+        let page = getpagesize() as usize;
+        let most = self.limit.min(longest_file());
         let room = most.saturating_sub(self.length) / page * page;
         let size = self.length.min(LARGEST_STEP).max(needed).next_multiple_of(page).min(room);
         if size < needed {
@@ -117,7 +122,8 @@ impl Backing {
     }
 }
 
-/// Without a file it is shared all the same, so that a forked child sets its parent's cells.
+/// Maps `size` bytes of a file from an offset, or else new memory. That memory is shared too, so that a forked
+/// child sets its parent's cells.
 fn map(file: Option<(&File, usize)>, size: usize) -> io::Result<&'static mut [u8]> {
     const READ_WRITE: i32 = 3;
     const SHARED: i32 = 1;

@@ -1,42 +1,51 @@
-//! What the writer and the reader both know about the records so far, so that a loop need not be spelled out.
+//! The prediction by which a trace stays small. The writer and the reader both keep a [`History`] and update
+//! it alike, so only a wrong prediction has to be written.
 //!
-//! A record goes in pieces of up to [`WIDTH`] words. Each is taken as a change to the last piece in its slot,
-//! which is its kind and call. Counters then change alike in every iteration, so there are few distinct
-//! changes, and the last two predict the next. Only a wrong prediction is written.
+//! A record is cut into *pieces* of up to [`WIDTH`] words. A *slot* holds the latest piece of one kind from
+//! one MPI call, and a new piece is taken as a [`Change`] to its slot. Counters change alike in every
+//! iteration of a loop, so there are few distinct changes, and the last two changes predict the next.
+//!
+//! ```text
+//! tags sent by one call:  7   8   9   10  11
+//! changes:                +7  +1  +1  +1  +1    once the pattern is learnt, only a count is written
+//! ```
 
 pub const WIDTH: usize = 16;
 pub type Words = [u32; WIDTH];
 
-/// A token is a varint. Its low bits count the predicted pieces before it, and the rest is one of these.
+/// A token is a varint. Its low bits count the pieces before it that came as predicted, which is a *run*.
+/// The other bits are one of the kinds below.
 pub mod token {
     pub const RUN_BITS: u32 = 4;
     /// It bounds the work that a byte of trace can ask of a reader.
     pub const MAX_RUN: u32 = (1 << RUN_BITS) - 1;
 
+    /// The token only ends a run.
     pub const NOTHING: u32 = 0;
     /// A new change: its slot, which is followed by its shape if it is new too; a mask of the words that
     /// change; and the difference of each, zigzagged. All are varints.
     pub const CHANGE: u32 = 1;
     /// Zeros up to a multiple of four bytes, and then a record as it is.
     pub const PLAIN: u32 = 2;
-    /// This and above: a known change, by its number.
+    /// `KNOWN + n` is the known change with the number `n`.
     pub const KNOWN: u32 = 3;
 }
 
-/// When there are so many changes, they are forgotten.
+/// Once there are this many changes, all are forgotten, which bounds the memory of writer and reader.
 const MAX_CHANGES: usize = 1 << 14;
 
-/// A piece's kind in the low byte, its length in the next, and whether its record goes on.
+/// A piece's *shape*: its kind in the low byte, its length in the next, and then whether its record goes on.
 pub fn shape(kind: u32, length: usize, has_more: bool) -> u32 {
     kind | (length as u32) << 8 | u32::from(has_more) << 16
 }
 
 pub struct Slot {
     pub words: Words,
-    /// Its shape, and above that the call, which only the writer knows.
+    /// The shape of its pieces in the low half. The high half is the call, which only the writer knows.
     pub key: u64,
 }
 
+/// The difference between a piece and the one before it in its slot, word by word.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Change {
     pub by: Words,
@@ -46,9 +55,11 @@ pub struct Change {
 pub struct History {
     pub slots: Vec<Slot>,
     pub changes: Vec<Change>,
-    /// For each context, the change that last came next.
+    /// For each context, the change that came next the last time.
     next: Box<[u16; MAX_CHANGES]>,
+    /// A hash of the last two changes.
     context: usize,
+    /// The last change.
     latest: usize,
 }
 
@@ -71,17 +82,20 @@ impl History {
         self.next[self.context % MAX_CHANGES].into()
     }
 
+    /// Notes that this change has occurred.
     #[inline(always)]
     pub fn follow(&mut self, change: usize) {
-        (self.context, self.latest) = (change + 130 * self.latest, change);
+        self.context = change + 130 * self.latest;
+        self.latest = change;
     }
 
-    /// Before following a change that was not predicted.
+    /// Makes `change` the prediction in the present context. Call it before following a change that was
+    /// not predicted.
     pub fn correct(&mut self, change: usize) {
         self.next[self.context % MAX_CHANGES] = change as u16;
     }
 
-    /// Gives its number, which is 0 if the others are forgotten.
+    /// Adds a new change and gives its number. That is 0 if all others have just been forgotten.
     pub fn add(&mut self, change: Change) -> usize {
         if self.changes.len() == MAX_CHANGES {
             self.changes.clear();
@@ -91,6 +105,7 @@ impl History {
     }
 }
 
+/// Maps 0, -1, 1, -2… to 0, 1, 2, 3…, so that a small negative difference is a short varint too.
 pub fn zigzag(difference: u32) -> u32 {
     difference << 1 ^ (difference as i32 >> 31) as u32
 }
@@ -99,6 +114,7 @@ pub fn unzigzag(number: u32) -> u32 {
     number >> 1 ^ (number & 1).wrapping_neg()
 }
 
+/// Appends a number seven bits at a time, the lowest first. The top bit of a byte says that more follow.
 pub fn put_varint(bytes: &mut Vec<u8>, mut number: u32) {
     while number > 0x7f {
         bytes.push(number as u8 | 0x80);

@@ -1,4 +1,5 @@
-//! Gives each communicator an id that all of its ranks work out alike, without a message.
+//! Gives each communicator an id that all of its ranks work out alike, without a message. The id is a hash of
+//! the parent's id, of how many communicators have been made from that parent, and of the members.
 
 use std::rc::Rc;
 
@@ -15,7 +16,7 @@ pub struct Communicator {
 }
 
 impl Communicator {
-    /// Wildcards and `NOBODY` stay as they are.
+    /// The world rank of a rank of this communicator. Wildcards and `NOBODY` stay as they are.
     pub fn world_rank(&self, peer: i32) -> i32 {
         usize::try_from(peer).map_or(peer, |peer| self.peers.get(peer).copied().unwrap_or(INVALID))
     }
@@ -38,7 +39,8 @@ impl Communicator {
         self.peers.len()
     }
 
-    pub fn own_rank(&self, world_rank: i32) -> Option<i32> {
+    /// The rank in this communicator of a world rank.
+    pub fn local_rank(&self, world_rank: i32) -> Option<i32> {
         self.peers.iter().position(|peer| *peer == world_rank).map(|rank| rank as i32)
     }
 }
@@ -46,13 +48,14 @@ impl Communicator {
 #[derive(Default)]
 pub struct Communicators {
     by_handle: Map<u64, Communicator>,
-    /// The one that was last asked for, which is usually the next too.
+    /// The handle that was last asked for, which is usually the next too, and its communicator.
     latest: (Option<u64>, Communicator),
-    /// How many were made so far from each parent, or by each set of members on their own.
+    /// How many communicators have been made from each origin: a parent's id, or a hash of the members.
     made: Map<u64, u64>,
 }
 
 impl Communicators {
+    /// An unknown handle gives a communicator with id 0 and no ranks.
     #[inline(always)]
     pub fn get(&mut self, handle: u64) -> &Communicator {
         if self.latest.0 != Some(handle) {
@@ -66,11 +69,11 @@ impl Communicators {
         self.latest = (Some(handle), self.by_handle.get(&handle).cloned().unwrap_or_default());
     }
 
-    /// `parent` is the communicator whose ranks all made this call, if there is one.
+    /// Adds a new communicator. `parent` is the one whose ranks all made this call, if there is one.
     pub fn add(&mut self, handle: u64, parent: Option<u64>, local: &[i32], remote: &[i32]) {
-        let of = |ranks: &[i32]| hash(ranks.iter().map(|rank| *rank as u64));
-        // The two sides of an intercommunicator see the same two groups the other way round.
-        let members = of(local).wrapping_add(of(remote));
+        let hash_of = |ranks: &[i32]| hash(ranks.iter().map(|rank| *rank as u64));
+        // The two sides hash_of an intercommunicator see the same two groups the other way round.
+        let members = hash_of(local).wrapping_add(hash_of(remote));
         let origin = parent.map_or(members, |parent| self.get(parent).id);
         let id = self.next_id(origin, members);
         let id = if local.contains(&INVALID) || remote.contains(&INVALID) { 0 } else { id };
@@ -79,6 +82,7 @@ impl Communicators {
         self.latest.0 = None;
     }
 
+    /// Adds a duplicate of `parent`.
     pub fn copy(&mut self, handle: u64, parent: u64) {
         let parent = self.get(parent).clone();
         let id = self.next_id(parent.id, 0);
@@ -86,7 +90,8 @@ impl Communicators {
         self.latest.0 = None;
     }
 
-    /// Counts a call that gave this rank no communicator, as the ranks that got one count it.
+    /// Counts a call that gave this rank `MPI_COMM_NULL`, so that its count stays equal to that of the ranks
+    /// which got a communicator.
     pub fn skip(&mut self, parent: u64) {
         let origin = self.get(parent).id;
         self.next_id(origin, 0);

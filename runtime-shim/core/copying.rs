@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
 use crate::format::{self, header};
-use crate::{warning, writer};
+use crate::{live_header, warning};
 
 /// The pause between copies grows with the age of the process, from this to [`format::COPY_INTERVAL`].
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -45,7 +45,7 @@ struct Copier {
     chunks: Vec<Region>,
     /// Each unit's cells, and their sum when they were last copied.
     cells: Vec<(Region, u64)>,
-    /// The header in the file, and the commit field in that.
+    /// The header as the file has it, and the commit field in that header.
     head: [u32; header::SIZE / 4],
     commit: u64,
     /// No more tokens are copied after an error.
@@ -54,18 +54,20 @@ struct Copier {
 
 static COPIER: Mutex<Option<Copier>> = Mutex::new(None);
 
+/// Runs `action` on the copier. Gives `None` if the trace is mapped, and so has no copier.
 fn with<T>(action: impl FnOnce(&mut Copier) -> T) -> Option<T> {
     COPIER.lock().ok()?.as_mut().map(action)
 }
 
+/// Notes that the trace is to be copied to `path`. [`start`] begins the copying.
 pub fn prepare(path: CString) {
     if let Ok(mut copier) = COPIER.lock() {
-        let (chunks, cells) = Default::default();
-        *copier = Some(Copier { path, chunks, cells, head: [0; header::SIZE / 4], commit: 0, error: None });
+        let head = [0; header::SIZE / 4];
+        *copier = Some(Copier { path, chunks: Vec::new(), cells: Vec::new(), head, commit: 0, error: None });
     }
 }
 
-/// Fails once the file can't be written.
+/// Notes the memory that holds the file's bytes from `offset` on. Fails once the file can't be written.
 pub fn add_chunk(offset: usize, chunk: &[u8]) -> io::Result<()> {
     let error = with(|copier| {
         copier.chunks.push(Region { offset, address: chunk.as_ptr() as usize, length: chunk.len() });
@@ -74,6 +76,7 @@ pub fn add_chunk(offset: usize, chunk: &[u8]) -> io::Result<()> {
     error.flatten().map_or(Ok(()), |error| Err(io::Error::from_raw_os_error(error)))
 }
 
+/// Notes a unit's cells, which change in place and so have to be copied again whenever they have changed.
 pub fn add_cells(offset: usize, cells: &[u8]) {
     with(|copier| {
         copier.cells.push((Region { offset, address: cells.as_ptr() as usize, length: cells.len() }, 0))
@@ -96,10 +99,10 @@ pub fn start() -> io::Result<()> {
 }
 
 extern "C" fn keep_copying(_: *mut c_void) -> *mut c_void {
-    // It can't release a rank from a deadlock, so it counts among the blocked threads.
-    let own = std::fs::read_link("/proc/thread-self").ok();
-    let own = own.and_then(|path| path.file_name()?.to_str()?.parse().ok());
-    writer::set_blocked(own.unwrap_or(0), true);
+    // This thread can't release a rank from a deadlock, so it counts among the blocked threads.
+    let link = std::fs::read_link("/proc/thread-self").ok();
+    let thread_id = link.and_then(|path| path.file_name()?.to_str()?.parse().ok());
+    live_header::set_blocked(thread_id.unwrap_or(0), true);
     let started = Instant::now();
     loop {
         std::thread::sleep((started.elapsed() / 8).clamp(SHORTEST_PAUSE, format::COPY_INTERVAL));
@@ -114,9 +117,10 @@ pub fn copy() {
     }
 }
 
-/// A signal handler may call this: it allocates nothing, and gives up on a lock that its own thread may hold.
+/// As [`copy`], without the warning. A signal handler may call this: it allocates nothing, and after five seconds
+/// it gives up on the lock, which the interrupted code may hold.
 pub fn copy_quietly() -> io::Result<()> {
-    if writer::field(header::FLAGS).is_none_or(|flags| flags.load(Relaxed) & format::COPIED == 0) {
+    if live_header::field(header::FLAGS).is_none_or(|flags| flags.load(Relaxed) & format::COPIED == 0) {
         return Ok(());
     }
     for _ in 0..5_000 {
@@ -139,7 +143,7 @@ impl Region {
         self.words().iter().map(|word| u64::from(word.load(Relaxed))).sum()
     }
 
-    /// Writes what it has of the file's bytes from `start` to `end`.
+    /// Writes those of the file's bytes from `start` to `end` that lie in this region.
     fn write(self, file: &File, start: usize, end: usize) -> io::Result<()> {
         let (start, end) = (start.max(self.offset), end.min(self.offset + self.length));
         if start >= end {
@@ -153,6 +157,7 @@ impl Region {
     }
 }
 
+/// The offset in the file at which the tokens of this commit field end.
 fn end_of(commit: u64) -> usize {
     header::SIZE + (commit >> 32) as usize
 }
@@ -193,6 +198,7 @@ impl Copier {
         body
     }
 
+    /// Writes the cells that have changed, and the new tokens up to the offset `end`.
     fn copy_body(&mut self, end: usize) -> io::Result<()> {
         let start = end_of(self.commit);
         if start == end && self.cells.iter().all(|(cells, sum)| cells.offset >= end || cells.sum() == *sum) {

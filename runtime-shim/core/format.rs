@@ -1,29 +1,34 @@
-//! The trace file's layout, shared by its writer and its reader. `docs/formats.md` describes it.
+//! The trace file's layout, and the names of the files and variables around it. The writer in the user's
+//! program and the reader in vali both compile this file. `docs/formats.md` describes the format.
+//!
+//! A *number* names a cell, node, edge, call or use: its id in its function, plus the function's first
+//! number in its unit, plus the unit's `base`. Number 0 is unmeasured code.
 
 pub const MAGIC: &[u8; 8] = b"VALITRAC";
 pub const FORMAT: u32 = 2;
-/// Its records are all plain, with no tokens between them, and its checksum is of words.
-pub const FIRST_FORMAT: u32 = 1;
+
+// The extensions of a trace, and of the files that lie beside it.
 pub const EXTENSION: &str = "trace";
-/// Of ThreadSanitizer's reports beside a trace, which add the process's id.
+/// ThreadSanitizer's reports. It appends the process's id to this.
 pub const RACES: &str = "races";
-/// Of the file beside rank 0's trace that holds nothing but its test's name.
+/// A file beside rank 0's trace that holds nothing but the name of its test.
 pub const NAME: &str = "name";
-/// Of a note that lasts until `vali run` has found that name. Each part follows its length (u32): ctest's
-/// executable and command line, then its child's folder, command line and a [`digest`] of each variable.
+/// A note from which `vali run` finds the name of a ctest test, and which it then removes. Each part follows
+/// its length (u32): ctest's executable and command line, then its child's folder, command line and a
+/// [`digest`] of each variable.
 pub const CTEST: &str = "ctest";
-/// Of an empty file: a process has said that its job's recording stopped.
+/// An empty file: one process has warned that its job's recording stopped, so the others need not.
 pub const WARNED: &str = "warned";
-/// Of an empty file that stands for a process whose trace could not be started.
+/// An empty file that stands for a process whose trace could not be started.
 pub const LOST: &str = "lost";
-/// Of a note beside rank 0's trace that lasts until its run has ended. It holds two numbers: the bytes left in the
-/// buffer of `stdin`, and those left in its pipe, or -1 if more may come.
+/// A note beside rank 0's trace that lasts until its run has ended. It holds two numbers: the bytes left in
+/// the buffer of `stdin`, and those left in its pipe, or -1 if more may come.
 pub const UNREAD: &str = "unread";
 
 /// A trace that is not mapped is copied to its file at least this often.
 pub const COPY_INTERVAL: std::time::Duration = std::time::Duration::from_secs(1);
 
-/// Byte offsets of the header's fields.
+/// Byte offsets of the header's fields. A field is a u32 unless its comment says otherwise.
 pub mod header {
     pub const FORMAT: usize = 8;
     pub const PID: usize = 12;
@@ -31,8 +36,11 @@ pub mod header {
     pub const LENGTH: usize = 16;
     /// u64: how much is committed, and its checksum, so that one store changes both. See `codec::commit`.
     pub const COMMIT: usize = 24;
+    /// How far the process has come: 0, or one of `FINALIZING`, `FINALIZED`, `ABORTED` and `EXITED`.
     pub const STATE: usize = 32;
+    /// The first fatal signal that the process got, or 0.
     pub const SIGNAL: usize = 36;
+    /// `PARTIAL`, `BYPASSED` and the other flags of a process.
     pub const FLAGS: usize = 40;
     /// How many threads are inside a blocking MPI call.
     pub const BLOCKED: usize = 44;
@@ -46,20 +54,23 @@ pub mod header {
     pub const CHOICES: usize = 60;
     /// u64: the hash of a finished file, taken with zero here; 0 if there is none.
     pub const SEAL: usize = 64;
-    /// 1 while the latest record that blocks tells what the rank waits for.
+    /// 1 while the rank is blocked in a call whose record says what it waits for.
     pub const AWAITS: usize = 72;
-    /// The first and last id that the MPI library's own threads may have.
+    /// Two fields: the first and the last thread id that the MPI library's helper threads may have.
     pub const HELPERS: usize = 76;
-    /// The job's size and a part of its id, from `MPI_Init` on.
+    /// The job's size, from `MPI_Init` on.
     pub const RANKS: usize = 84;
+    /// The low half of the job's id, from `MPI_Init` on.
     pub const JOB: usize = 88;
-    /// The ids of threads that are blocked, where several may be. The rest of the header is room for them.
+    /// Under `MPI_THREAD_MULTIPLE`, the ids of the threads that are blocked. They fill the rest of the header.
     pub const THREADS: usize = 92;
     pub const SIZE: usize = 128;
 }
 
-/// A plain record is one word, with its kind in the low byte and the count of further words above, then
-/// those. The kinds for which [`is_plain`] does not hold are written as `codec` says.
+/// The kinds of record, each with its 32-bit words. "(2)" marks a field of two words, the low one first.
+///
+/// A *plain* record is written as it is: one word with its kind in the low byte and the count of further
+/// words above, and then those words. The kinds for which [`is_plain`] does not hold go through `codec`.
 pub mod kind {
     /// Unused words at the end of a mapping.
     pub const PADDING: u32 = 1;
@@ -71,20 +82,20 @@ pub mod kind {
     pub const UNIT: u32 = 4;
     /// The cells of the unit before. They change later, so they are outside the checksum.
     pub const CELLS: u32 = 5;
-    /// site (4), communicator (2), peer, tag, def, digest; then optionally flags, type, count
+    /// chain of calls (4), communicator (2), peer, tag, def, digest, flags, datatype, count
     pub const SEND: u32 = 6;
-    /// site (4), communicator (2), peer, tag, flags; then optionally type, count, forced source
+    /// A receive or probe: chain of calls (4), communicator (2), peer, tag, flags, datatype, count, forced source
     pub const POST: u32 = 7;
-    /// operation, source, tag, result, batch
+    /// An operation has ended: operation, source, tag, result, batch
     pub const DONE: u32 = 8;
-    /// operation, site (4)
+    /// A receive takes the message of a matched probe: operation, chain of calls (4)
     pub const CLAIM: u32 = 9;
-    /// batch, use
+    /// Received data have reached a use: batch, use
     pub const USE: u32 = 10;
-    /// site (4), communicator (2), size, flow, root; then optionally function, flags, shape, operation,
-    /// types (2), counts (2)
+    /// chain of calls (4), communicator (2), size, flow, root, function, flags, shape, operation,
+    /// datatypes (2), counts (2)
     pub const COLLECTIVE: u32 = 11;
-    /// frame, node or edge, number
+    /// With `VALI_TRACE=paths`: frame, whether it is a node or an edge, number
     pub const STEP: u32 = 12;
     /// The path of the program or library that holds the units which follow, like [`EXECUTABLE`].
     pub const MODULE: u32 = 13;
@@ -109,10 +120,10 @@ pub fn is_plain(kind: u32) -> bool {
     matches!(kind, kind::PADDING..=kind::CELLS | kind::MODULE | kind::START)
 }
 
-/// Of a process's sends and receives, and of its collectives.
+/// The most sends and receives that one trace can hold, and likewise the most collectives.
 pub const MAX_OPERATIONS: u32 = 1 << 30;
 pub const MAX_RECORD_WORDS: usize = (1 << 24) - 1;
-/// Marks the number of a collective, counted from 1, where an operation's could stand.
+/// Where a word may name an operation or a collective, this bit marks a collective. Both count from 1.
 pub const COLLECTIVE: u32 = 1 << 31;
 
 // Flags of records.
@@ -120,15 +131,18 @@ pub const COLLECTIVE: u32 = 1 << 31;
 pub const PEEKS: u32 = 1;
 /// A schedule replaced its wildcard.
 pub const FORCED: u32 = 2;
-/// Its wildcard has no place in schedules.
+/// A wildcard that no schedule can force, and that is not counted among the choices.
 pub const UNCOUNTED: u32 = 4;
+/// The call returns only once the operation is complete.
 pub const BLOCKS: u32 = 8;
 /// A send that needs no receive to complete.
 pub const BUFFERED: u32 = 16;
-/// The program itself may not be waiting for just this: a replay makes it, or its request is ambiguous.
+/// The program itself may not be waiting for just this operation: a replay makes it wait, or its request
+/// can't be told from another.
 pub const IMPOSED: u32 = 32;
+/// A wait that ends only once all of its operations are complete, rather than any.
 pub const NEEDS_ALL: u32 = 64;
-/// It also waits for a request that the shim doesn't know.
+/// A wait that also includes a request which the runtime doesn't know.
 pub const FOREIGN: u32 = 128;
 /// A collective with a count for each rank.
 pub const VARIES: u32 = 256;
@@ -137,18 +151,29 @@ pub const BRIDGED: u32 = 512;
 /// In a collective with a count for each rank, none of the counts for sending is 0. The next bit is for receiving.
 pub const SENDS_TO_ALL: u32 = 1024;
 
-// The enumerations of `c/abi.h`.
+// The rest are the enumerations of `c/abi.h`.
+
+// Peers and tags that are no plain numbers: a wildcard, `MPI_PROC_NULL`, and a rank outside the job.
 pub const ANY: i32 = -1;
 pub const NOBODY: i32 = -2;
 pub const INVALID: i32 = -3;
+
+// Results of an operation: a message with data, or no message at all. 1 is an empty message.
 pub const DATA: u32 = 0;
 pub const VOID: u32 = 2;
+
+// States of a process.
 pub const FINALIZING: u32 = 1;
 pub const FINALIZED: u32 = 2;
 pub const ABORTED: u32 = 3;
 pub const EXITED: u32 = 4;
+
+// Flags of a process.
+/// The recording stopped before the process did.
 pub const PARTIAL: u32 = 1;
+/// Some MPI calls did not pass through the wrappers.
 pub const BYPASSED: u32 = 2;
+/// MPI provides `MPI_THREAD_MULTIPLE`.
 pub const THREADED: u32 = 4;
 /// `MPI_Finalize` has returned.
 pub const ENDED: u32 = 8;
@@ -160,17 +185,23 @@ pub const COPIED: u32 = 32;
 pub const LATE: u32 = 64;
 /// An error handler of the program's own has been called.
 pub const HANDLES_ERRORS: u32 = 128;
-/// One has not returned.
+/// Such a handler has not returned.
 pub const IN_HANDLER: u32 = 256;
 /// Several threads may call MPI, but only the main thread has.
 pub const ONE_THREAD: u32 = 512;
+
+/// In a [`kind::STEP`], marks a node rather than an edge.
 pub const NODE: u32 = 0;
+
+// The kinds of fault that the core itself finds.
 pub const REQUEST_LEAK: u32 = 4;
 pub const RESOURCE_LEAK: u32 = 5;
+
+// What a replay has a test do, if not succeed: find nothing, or whatever MPI says.
 pub const FAILS: i32 = -1;
 pub const FREE: i32 = -2;
 
-/// The environment through which `vali` talks to the shim.
+/// The environment variables through which `vali` instructs the runtime.
 pub mod env {
     /// Set where vali runs a unit test with probes. The tests' harness reads it too.
     pub const UNIT_TEST: &str = "VALI_TEST_MEASURED";
@@ -226,6 +257,7 @@ pub fn mix(checksum: u32, word: u32) -> u32 {
     (checksum.rotate_left(5) ^ word).wrapping_mul(0x9e37_79b1)
 }
 
+/// The checksum of some bytes.
 pub fn digest(bytes: &[u8]) -> u32 {
     bytes.iter().fold(0, |sum, byte| mix(sum, (*byte).into()))
 }

@@ -1,20 +1,23 @@
-//! The requests, datatypes and other handles that the program holds.
+//! The handles that the program holds: the operation behind each active request, and the call that made each
+//! communicator, datatype, group and operation. What is left at `MPI_Finalize` is a leak.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use crate::format::{FOREIGN, IMPOSED};
 use crate::hashing::Map;
 
-/// How many requests of one handle are searched for a place, from the latest.
+/// How many of the requests that share one handle are searched for a place, from the latest back.
 const SEARCHED: usize = 256;
 /// In the order of `__vali_resource`.
 const NAMES: [&str; 4] = ["communicator", "datatype", "group", "operation"];
 pub const COMMUNICATOR: u32 = 0;
 const DATATYPE: u32 = 1;
 
+/// The active requests. MPI may give one handle to all requests that are complete at once, so a request is
+/// also known by its *place*: the address at which the program keeps the handle.
 #[derive(Default)]
 pub struct Requests {
-    /// Each one's place and operation.
+    /// The place and the operation of each request with a handle, oldest first.
     by_handle: Map<u64, VecDeque<(usize, u32)>>,
     /// Empty lists, which spare a request its allocation.
     spare: Vec<VecDeque<(usize, u32)>>,
@@ -32,42 +35,39 @@ impl Requests {
         self.by_handle.contains_key(&handle)
     }
 
-    /// The operation, and flags for the wait.
+    /// Forgets a request. Gives its operation, and the flags that a wait for it gets. If no request is at this
+    /// place, the program has copied the handle, and the oldest request is taken.
     pub fn take(&mut self, handle: u64, place: usize) -> (u32, u32) {
-        let Some(all) = self.by_handle.get_mut(&handle) else { return (0, FOREIGN) };
-        let latest = all.iter().enumerate().rev().take(SEARCHED);
-        let found = all
-            .iter()
-            .enumerate()
-            .take(1)
-            .chain(latest)
-            .find(|(_, own)| own.0 == place)
-            .map(|(index, _)| index);
-        let flags = if found.is_none() && all.len() > 1 { IMPOSED } else { 0 };
-        let operation = all.remove(found.unwrap_or(0)).map_or(0, |(_, operation)| operation);
-        if all.is_empty() {
+        let Some(requests) = self.by_handle.get_mut(&handle) else { return (0, FOREIGN) };
+        let latest = requests.iter().enumerate().rev().take(SEARCHED);
+        let oldest = requests.iter().enumerate().take(1);
+        let found = oldest.chain(latest).find(|(_, request)| request.0 == place).map(|(index, _)| index);
+        let flags = if found.is_none() && requests.len() > 1 { IMPOSED } else { 0 };
+        let operation = requests.remove(found.unwrap_or(0)).map_or(0, |(_, operation)| operation);
+        if requests.is_empty() {
             self.spare.extend(self.by_handle.remove(&handle));
         }
         (operation, flags)
     }
 
+    /// The operations of all active requests, in ascending order.
     pub fn pending(&self) -> Vec<u32> {
-        let mut pending = Vec::from_iter(
-            self.by_handle.values().flatten().map(|(_, operation)| *operation).filter(|own| *own != 0),
-        );
+        let operations = self.by_handle.values().flatten().map(|(_, operation)| *operation);
+        let mut pending: Vec<_> = operations.filter(|operation| *operation != 0).collect();
         pending.sort_unstable();
         pending
     }
 }
 
+/// The communicators, datatypes, groups and operations that the program has to free.
 #[derive(Default)]
 pub struct Resources {
-    /// The calls that made each. MPI may hand out one group several times.
+    /// By kind and handle, the calls that made it. MPI may hand out one group several times.
     made: Map<(u32, u64), Vec<u32>>,
     uncommitted: HashSet<u64>,
     /// The number of each datatype whose signature has been logged.
     numbers: Map<u64, u32>,
-    /// A type that is made anew in each iteration keeps its number.
+    /// The number of each signature, so that a type which is made anew in each iteration keeps its number.
     signatures: Map<Vec<u32>, u32>,
 }
 
@@ -103,7 +103,7 @@ impl Resources {
         }
     }
 
-    /// Gives the number, and whether the signature is new.
+    /// Numbers a datatype. Gives the number, and whether the signature is new.
     pub fn add_number(&mut self, datatype: u64, signature: &[u32]) -> (u32, bool) {
         let next = self.signatures.len() as u32 + 1;
         let number = *self.signatures.entry(signature.into()).or_insert(next);
@@ -111,14 +111,13 @@ impl Resources {
         (number, number == next)
     }
 
-    /// Each call whose handles were not all freed, with a sentence. A library's are its own affair.
+    /// Each call whose handles were not all freed, with the message for it. Those of unmeasured code are left out.
     pub fn leaks(&self) -> Vec<(u32, String)> {
         let mut counts = BTreeMap::<(u32, u32), usize>::new();
         for ((kind, _), calls) in &self.made {
-            calls
-                .iter()
-                .filter(|call| **call != 0)
-                .for_each(|call| *counts.entry((*call, *kind)).or_default() += 1);
+            for call in calls.iter().filter(|call| **call != 0) {
+                *counts.entry((*call, *kind)).or_default() += 1;
+            }
         }
         let leak =
             |((call, kind), count): ((u32, u32), usize)| match (NAMES[kind as usize % NAMES.len()], count) {

@@ -1,18 +1,24 @@
-//! Tables with a quick hash. Their keys are the program's own handles and numbers.
+//! Hash maps with a fast hash, for the lookups on the path of every message. Their keys are the program's
+//! handles and numbers, so they need no defence against chosen collisions.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
 pub type Map<K, V> = HashMap<K, V, BuildHasherDefault<Folding>>;
 
+/// Multiplies in 128 bits, and folds the two halves of the product together.
 #[derive(Default)]
 pub struct Folding(u64);
 
 impl Hasher for Folding {
     fn write(&mut self, bytes: &[u8]) {
         let (words, rest) = bytes.as_chunks();
-        words.iter().for_each(|word| self.write_u64(u64::from_ne_bytes(*word)));
-        rest.iter().for_each(|byte| self.write_u64((*byte).into()));
+        for word in words {
+            self.write_u64(u64::from_ne_bytes(*word));
+        }
+        for byte in rest {
+            self.write_u64((*byte).into());
+        }
     }
 
     fn write_u32(&mut self, word: u32) {

@@ -36,7 +36,8 @@ fn stat_field(pid: u64, field: usize) -> Option<u64> {
     String::from_utf8_lossy(&stat).rsplit(") ").next()?.split(' ').nth(field - 3)?.parse().ok()
 }
 
-/// MPICH's launcher names a job in no variable. On each host, its proxy is an ancestor of the ranks.
+/// The id of a job that Hydra, MPICH's launcher, started. It sets no variable that names the job, but on each
+/// host its proxy is an ancestor of the ranks.
 fn hydra_job() -> Option<u64> {
     const PARENT: usize = 4;
     const START_TIME: usize = 22;

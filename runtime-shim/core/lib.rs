@@ -1,4 +1,5 @@
-//! The core of the shim: the functions of `c/abi.h`, which documents them.
+//! The core of the runtime: the entry points that the C glue calls, which `c/abi.h` documents. Most take the
+//! lock and pass on to the [`Recorder`].
 //!
 //! It runs inside the user's program. `build.rs` compiles it with no dependencies and seals it, so
 //! that none of Rust's symbols replace the program's.
@@ -16,6 +17,7 @@ mod format;
 mod handles;
 mod hashing;
 mod identity;
+mod live_header;
 mod lock;
 mod naming;
 mod process;
@@ -29,11 +31,11 @@ use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use abi::{Envelope, Meeting, Site, Unit};
+use abi::{CollectiveCall, Envelope, Site, Unit};
 use format::{header, kind};
+use live_header::field;
 use lock::Lock;
 use recorder::{Chain, Recorder, Transfer};
-use writer::field;
 
 static RECORDER: Lock<Recorder> = Lock::new();
 
@@ -42,11 +44,13 @@ thread_local! {
     static RESTARTS: RefCell<Vec<(u32, u32)>> = const { RefCell::new(Vec::new()) };
 }
 
+/// Runs `action` on the recorder, under its lock. Gives the default where the lock can't be had.
 #[inline(always)]
 fn with<T: Default>(action: impl FnOnce(&mut Recorder) -> T) -> T {
     RECORDER.with(action)
 }
 
+/// The numbers of the site's MPI call and of its innermost callers.
 #[inline(always)]
 fn chain(site: &Site) -> Chain {
     let mut chain = [site.id, 0, 0, 0];
@@ -60,15 +64,15 @@ fn chain(site: &Site) -> Chain {
 }
 
 #[inline(always)]
-fn set(offset: usize, value: u32) {
+fn set_field(offset: usize, value: u32) {
     if let Some(field) = field(offset) {
         field.store(value, Relaxed);
     }
 }
 
-/// The caller holds the lock, so this needs no atomic instruction.
+/// The caller must hold the lock, which is why this needs no atomic instruction.
 #[inline(always)]
-fn add(offset: usize, value: u32) {
+fn add_to_field(offset: usize, value: u32) {
     if let Some(field) = field(offset) {
         field.store(field.load(Relaxed).wrapping_add(value), Relaxed);
     }
@@ -100,7 +104,7 @@ pub extern "C" fn __vali_batch(id: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_use(batch: u32, id: u32) {
-    with(|recorder| recorder.log_of(kind::USE, id, &[batch, id]));
+    with(|recorder| recorder.log_from_call(kind::USE, id, &[batch, id]));
 }
 
 #[unsafe(no_mangle)]
@@ -111,14 +115,14 @@ pub extern "C" fn __vali_frame() -> u32 {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_step(frame: u32, step: u32, id: u32) {
-    with(|recorder| recorder.log_of(kind::STEP, id, &[frame, step, id]));
+    with(|recorder| recorder.log_from_call(kind::STEP, id, &[frame, step, id]));
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_forked() {
     // The child still shares its parent's cells, but must not append to the trace.
     RECORDER.close();
-    writer::detach();
+    live_header::detach();
 }
 
 #[unsafe(no_mangle)]
@@ -130,8 +134,8 @@ pub extern "C" fn __vali_unread_input(buffered: i64, waiting: i64) {
 pub extern "C" fn __vali_join(rank: i32, size: i32) {
     let job = identity::job(size as u32);
     with(|recorder| recorder.identify(job, rank as u32, size as u32));
-    set(header::JOB, job as u32);
-    set(header::RANKS, size as u32);
+    set_field(header::JOB, job as u32);
+    set_field(header::RANKS, size as u32);
     copying::copy();
 }
 
@@ -166,7 +170,7 @@ pub extern "C" fn __vali_clear_flag(flag: u32) {
 pub extern "C" fn __vali_set_signal(signal: i32) {
     // A handler that reports a fault may itself abort. The first signal is the cause.
     if field(header::SIGNAL).is_some_and(|first| first.load(Relaxed) == 0) {
-        set(header::SIGNAL, signal as u32);
+        set_field(header::SIGNAL, signal as u32);
     }
     let _ = copying::copy_quietly();
 }
@@ -175,8 +179,8 @@ pub extern "C" fn __vali_set_signal(signal: i32) {
 pub extern "C" fn __vali_enter(id: u32, blocks: i32) {
     with(|recorder| {
         recorder.batch.calls.clear();
-        set(header::CALL, id);
-        add(header::BLOCKED, (blocks != 0).into());
+        set_field(header::CALL, id);
+        add_to_field(header::BLOCKED, (blocks != 0).into());
     });
 }
 
@@ -186,15 +190,15 @@ pub extern "C" fn __vali_leave(blocked: i32) {
         return;
     }
     with(|_| {
-        set(header::AWAITS, 0);
-        add(header::RETURNS, 1);
-        add(header::BLOCKED, 1u32.wrapping_neg());
+        set_field(header::AWAITS, 0);
+        add_to_field(header::RETURNS, 1);
+        add_to_field(header::BLOCKED, 1u32.wrapping_neg());
     });
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_idle() {
-    with(|_| add(header::POLLS, 1));
+    with(|_| add_to_field(header::POLLS, 1));
 }
 
 #[unsafe(no_mangle)]
@@ -254,8 +258,8 @@ pub extern "C" fn __vali_done(operation: u32, source: i32, tag: i32, result: u32
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn __vali_collective(site: &Site, meeting: &Meeting) -> u32 {
-    with(|recorder| recorder.collective(chain(site), meeting))
+pub extern "C" fn __vali_collective(site: &Site, call: &CollectiveCall) -> u32 {
+    with(|recorder| recorder.collective(chain(site), call))
 }
 
 #[unsafe(no_mangle)]
@@ -272,9 +276,9 @@ pub extern "C" fn __vali_keep(handle: u64, place: usize, operation: u32) {
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_take(handle: u64, place: usize, flags: &mut u32) -> u32 {
     with(|recorder| {
-        let (operation, own) = recorder.requests.take(handle, place);
+        let (operation, wait_flags) = recorder.requests.take(handle, place);
         // A persistent request that is not active is complete at once.
-        *flags |= if operation == 0 && recorder.persistent.contains_key(&handle) { 0 } else { own };
+        *flags |= if operation == 0 && recorder.persistent.contains_key(&handle) { 0 } else { wait_flags };
         operation
     })
 }
@@ -308,10 +312,10 @@ pub extern "C" fn __vali_start(handle: u64, place: usize) -> u32 {
         Some(_) if recorder.requests.is_active(handle) => u32::MAX,
         Some((transfer, true)) => recorder.post(transfer.chain, Some(&transfer.comm), &transfer.envelope),
         Some((transfer, false)) => {
-            let own = |all: &RefCell<Vec<_>>| {
-                all.borrow().iter().rfind(|(id, _)| *id == transfer.chain[0]).copied()
+            let restart_of_call = |restarts: &RefCell<Vec<_>>| {
+                restarts.borrow().iter().rfind(|(id, _)| *id == transfer.chain[0]).copied()
             };
-            let def = RESTARTS.try_with(own).ok().flatten().map_or(0, |(_, def)| def);
+            let def = RESTARTS.try_with(restart_of_call).ok().flatten().map_or(0, |(_, def)| def);
             recorder.send(transfer.chain, Some(&transfer.comm), &transfer.envelope, def, 0)
         }
         None => 0,
@@ -411,13 +415,13 @@ pub unsafe extern "C" fn __vali_add_type(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_set_helpers(first: u32, last: u32) {
-    set(header::HELPERS, first);
-    set(header::HELPERS + 4, last);
+    set_field(header::HELPERS, first);
+    set_field(header::HELPERS + 4, last);
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __vali_set_blocked(thread: u32, is_blocked: i32) {
-    writer::set_blocked(thread, is_blocked != 0);
+    live_header::set_blocked(thread, is_blocked != 0);
 }
 
 #[unsafe(no_mangle)]
@@ -426,11 +430,10 @@ pub unsafe extern "C" fn __vali_plan(poll: u32, indices: *mut i32, room: i32) ->
         &mut []
     } else {
         // SAFETY: the glue passes the array with its length.
-
         unsafe { std::slice::from_raw_parts_mut(indices, room as usize) }
     };
     let plan = with(|recorder| {
-        add(header::CHOICES, 1);
+        add_to_field(header::CHOICES, 1);
         Some(recorder.replay.plan(poll, indices))
     });
     plan.unwrap_or(format::FREE)

@@ -1,6 +1,8 @@
 //! A lock that costs its first thread no atomic instruction, until a second thread wants it.
 //!
-//! Most programs call MPI from one thread, where a mutex would be a good part of a message's latency.
+//! Most programs call MPI from one thread, where a mutex would be a good part of a message's latency. So the
+//! first thread becomes the *owner*, and only sets a flag while it is inside. A second thread takes the
+//! ownership away, with `membarrier` in place of the fence that the owner saved. Then all use the mutex.
 
 use std::cell::UnsafeCell;
 use std::ffi::c_long;
@@ -27,23 +29,25 @@ fn membarrier(command: c_long) -> bool {
     unsafe { syscall(number, command, 0 as c_long, 0 as c_long) == 0 }
 }
 
-/// Never 0.
+/// A number that tells this thread from the others. It is never 0.
 #[inline(always)]
 fn thread() -> usize {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: the ABI has the thread's control block start with its own address.
     unsafe {
-        let own: usize;
-        std::arch::asm!("mov {}, fs:0", out(reg) own, options(nostack, pure, readonly, preserves_flags));
-        own
+        let address: usize;
+        std::arch::asm!("mov {}, fs:0", out(reg) address, options(nostack, pure, readonly, preserves_flags));
+        address
     }
     #[cfg(not(target_arch = "x86_64"))]
     pthread_self()
 }
 
+/// A value that a [`Lock`] guards.
 pub trait Guarded {
+    /// Makes the value, when the lock is first taken.
     fn start() -> Self;
-    /// `thread` is about to use it, and another may have since it last did.
+    /// Tells the value that `thread` is about to use it, and that another thread may have used it last.
     fn pass_to(&mut self, thread: usize);
 }
 
@@ -70,13 +74,14 @@ impl<T: Guarded> Lock<T> {
         }
     }
 
-    /// From now on, actions are left undone.
+    /// Makes [`Lock::with`] skip all later actions.
     pub fn close(&self) {
         self.is_closed.store(true, Relaxed);
         self.owner.store(0, Relaxed);
     }
 
-    /// An action in a signal handler that interrupts the owner's is left undone too.
+    /// Runs `action` under the lock. It is skipped, and the result is the default, if the lock is closed or if
+    /// this is a signal handler that has interrupted the owner inside the lock.
     #[inline(always)]
     pub fn with<R: Default>(&self, action: impl FnOnce(&mut T) -> R) -> R {
         let Some(guard) = self.enter() else { return R::default() };
@@ -89,18 +94,18 @@ impl<T: Guarded> Lock<T> {
         result.unwrap_or_default()
     }
 
-    /// `None` if it can't. The owner gets no guard.
+    /// Takes the lock. Gives `None` if it can't, `Some(None)` to the owner, and the mutex's guard to others.
     #[inline(always)]
     fn enter(&self) -> Option<Option<MutexGuard<'_, ()>>> {
-        let own = thread();
-        if self.owner.load(Relaxed) == own {
+        let this_thread = thread();
+        if self.owner.load(Relaxed) == this_thread {
             if self.owner_is_inside.load(Relaxed) {
                 return None;
             }
             self.owner_is_inside.store(true, Relaxed);
             // A thread that takes the lock away makes this a real barrier.
             compiler_fence(SeqCst);
-            if self.owner.load(Relaxed) == own {
+            if self.owner.load(Relaxed) == this_thread {
                 return Some(None);
             }
             self.owner_is_inside.store(false, Release);
@@ -125,13 +130,13 @@ impl<T: Guarded> Lock<T> {
         // SAFETY: there is no owner, and this thread has the mutex.
         let value = unsafe { &mut *self.value.get() };
         // Registering is quick while the process has one thread, so it comes first.
-        let owns = value.is_none() && membarrier(REGISTER);
+        let becomes_owner = value.is_none() && membarrier(REGISTER);
         value.get_or_insert_with(T::start).pass_to(pthread_self());
-        if owns {
+        if becomes_owner {
             self.owner_is_inside.store(true, Relaxed);
             self.owner.store(thread(), Relaxed);
         }
-        Some((!owns).then_some(guard))
+        Some((!becomes_owner).then_some(guard))
     }
 }
 

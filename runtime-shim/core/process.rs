@@ -1,8 +1,10 @@
-//! What a process knows about itself, and what vali has told it to do.
+//! What the runtime finds out about its process: the time, the host, how it was started, and the schedule
+//! that vali wants it to follow.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{env, fs};
 
+/// A hash that every process works out alike, unlike that of the standard library.
 pub fn hash(words: impl IntoIterator<Item = u64>) -> u64 {
     words.into_iter().fold(0x243f_6a88_85a3_08d3, |sum: u64, word| {
         let mixed = (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -10,10 +12,12 @@ pub fn hash(words: impl IntoIterator<Item = u64>) -> u64 {
     })
 }
 
+/// Nanoseconds since 1970.
 pub fn now() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as u64)
 }
 
+/// A hash of the host's name.
 pub fn host() -> u64 {
     hash(fs::read("/proc/sys/kernel/hostname").unwrap_or_default().into_iter().map(u64::from))
 }
@@ -24,14 +28,14 @@ pub fn unique() -> u64 {
 }
 
 /// This rank's line of the file that `variable` names.
-pub fn own_line(variable: &str, rank: u32) -> String {
+pub fn line_of_rank(variable: &str, rank: u32) -> String {
     let text = env::var_os(variable).and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
     text.lines().nth(rank as usize).unwrap_or_default().into()
 }
 
 /// The world rank that each of this rank's wildcards must take, in posting order.
 pub fn schedule(rank: u32) -> Vec<Option<i32>> {
-    own_line(crate::format::env::SCHEDULE, rank)
+    line_of_rank(crate::format::env::SCHEDULE, rank)
         .split_whitespace()
         .map(|source| source.parse().ok())
         .collect()
@@ -39,8 +43,8 @@ pub fn schedule(rank: u32) -> Vec<Option<i32>> {
 
 /// The words of a START record.
 pub fn start() -> Vec<u8> {
-    let (folder, threads) =
-        (env::current_dir().unwrap_or_default(), env::var_os("OMP_NUM_THREADS").unwrap_or_default());
+    let folder = env::current_dir().unwrap_or_default();
+    let threads = env::var_os("OMP_NUM_THREADS").unwrap_or_default();
     let arguments = fs::read("/proc/self/cmdline").unwrap_or_default();
     // The last byte tells the arguments from the padding.
     [folder.as_os_str().as_encoded_bytes(), b"\0", threads.as_encoded_bytes(), b"\0", &arguments, b"."]

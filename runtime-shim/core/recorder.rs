@@ -1,4 +1,8 @@
-//! The state of one process's recording: its trace, its units and its pending operations.
+//! The state of one process's recording: its trace, its units and its pending operations. `lib.rs` passes each
+//! call of the glue on to here, and this turns it into records for the [`Writer`].
+//!
+//! An *operation* is a send or a posted receive, numbered from 1. Errors in writing files are either passed
+//! to `give_up`, which warns the user, or ignored where the file is only a hint.
 
 use std::collections::HashSet;
 use std::ffi::{CString, OsStr};
@@ -8,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::{env, fs};
 
-use crate::abi::{Envelope, Meeting};
+use crate::abi::{CollectiveCall, Envelope};
 use crate::communicators::{Communicator, Communicators};
 use crate::format::{self, ANY, NOBODY, VOID, header, kind, store};
 use crate::handles::{Requests, Resources};
@@ -16,8 +20,8 @@ use crate::hashing::Map;
 use crate::lock::Guarded;
 use crate::replay::Replay;
 use crate::teams::Teams;
-use crate::writer::{self, Writer};
-use crate::{backing, identity, naming, process, warning};
+use crate::writer::Writer;
+use crate::{backing, identity, live_header, naming, process, warning};
 
 /// An MPI call's number and those of its three innermost callers.
 pub type Chain = [u32; 4];
@@ -25,17 +29,18 @@ pub type Chain = [u32; 4];
 /// The receives that a thread's latest MPI call completed.
 #[derive(Default)]
 pub struct Batch {
-    /// The first one's operation, which names them all.
+    /// The operation of the first receive, which is also the batch's name.
     pub first: u32,
-    /// The calls that posted them.
+    /// The numbers of the calls that posted the receives.
     pub calls: Vec<u32>,
 }
 
 /// A receive that has not completed.
 struct Receiving {
     call: u32,
-    /// A world rank, unless it is a wildcard, which then has its communicator.
+    /// A world rank, or `ANY`.
     source: i32,
+    /// For a wildcard, the communicator that turns the status's source into a world rank.
     comm: Option<Communicator>,
     tag: i32,
 }
@@ -50,23 +55,31 @@ pub struct Transfer {
 
 #[derive(Default)]
 pub struct Recorder {
+    /// `None` once the recording has stopped.
     writer: Option<Writer>,
     store: PathBuf,
     trace: Option<PathBuf>,
     rank: u32,
     started: u64,
-    /// The last number given to a unit.
+    /// The highest number that a unit has been given.
     numbered: u32,
+    /// The path of the library that holds the latest unit; empty for the program itself.
     module: Option<Vec<u8>>,
+    /// How many operations there have been.
     operations: u32,
-    /// By their operations. The latest is apart, since it is usually the next to complete.
+    /// The pending receives by their operations, other than `latest`.
     receiving: Map<u32, Receiving>,
+    /// The latest pending receive. It is kept apart since it is usually the next to complete.
     latest: Option<(u32, Receiving)>,
-    /// That of `thread`, which is the one in the core, and those of the others.
+    /// The batch of `thread`.
     pub batch: Batch,
+    /// The thread that holds the lock.
     thread: usize,
+    /// The batches of the other threads.
     batches: Map<usize, Batch>,
+    /// A buffer for the words of an `AWAIT` record, which spares each wait an allocation.
     awaited: Vec<u32>,
+    /// The sender that each wildcard must take, and how many wildcards there have been.
     schedule: Vec<Option<i32>>,
     wildcards: usize,
     pub communicators: Communicators,
@@ -75,9 +88,11 @@ pub struct Recorder {
     pub resources: Resources,
     pub replay: Replay,
     collectives: u32,
-    /// Each fault is logged once.
+    /// The kind and the two calls of each fault so far, so that it is logged only once.
     faults: HashSet<(u32, u32, u32)>,
+    /// Where ThreadSanitizer is to write its reports.
     pub races: Option<CString>,
+    /// The operation of each message that a matched probe has found, by its `MPI_Message`.
     pub messages: Map<u64, u32>,
     /// Persistent requests, and whether each receives.
     pub persistent: Map<u64, (Transfer, bool)>,
@@ -102,7 +117,7 @@ impl Guarded for Recorder {
             published.inspect_err(|_| abandon(&trace)).map(|()| trace)
         });
         match published {
-            Ok(trace) if rank == 0 => naming::note(&trace),
+            Ok(trace) if rank == 0 => naming::write_beside(&trace),
             Ok(_) => {}
             Err(error) => recorder.give_up(&error),
         }
@@ -112,15 +127,17 @@ impl Guarded for Recorder {
     fn pass_to(&mut self, thread: usize) {
         if thread != self.thread {
             let other = std::mem::replace(&mut self.batch, self.batches.remove(&thread).unwrap_or_default());
-            self.batches.extend((!other.calls.is_empty()).then_some((self.thread, other)));
+            if !other.calls.is_empty() {
+                self.batches.insert(self.thread, other);
+            }
             self.thread = thread;
         }
     }
 }
 
-/// Leaves word of a trace that came to nothing. An empty file needs no room.
+/// Replaces a trace that could not be started by an empty marker file, which fits even on a full disk.
 fn abandon(trace: &Path) {
-    writer::detach();
+    live_header::detach();
     let _ = fs::remove_file(trace);
     let _ = fs::File::create(trace.with_extension(format::LOST));
 }
@@ -141,8 +158,11 @@ impl Recorder {
         }
     }
 
+    /// Logs the requests and handles that are left at `MPI_Finalize`.
     pub fn leaks(&mut self) {
-        self.requests.pending().into_iter().for_each(|operation| self.log(kind::LEAK, &[operation]));
+        for operation in self.requests.pending() {
+            self.log(kind::LEAK, &[operation]);
+        }
         // What the function under a unit test makes is for its caller to free.
         if std::env::var_os(format::env::UNIT_TEST).is_some() {
             return;
@@ -162,10 +182,10 @@ impl Recorder {
         self.log(kind::MEMBERS, &members);
     }
 
-    /// After the record of something that blocks, if its `flags` say so.
+    /// If `flags` say that the call blocks, notes in the header that the latest record tells what for.
     #[inline(always)]
-    fn awaits(flags: u32) {
-        if let Some(field) = writer::field(header::AWAITS).filter(|_| flags & format::BLOCKS != 0) {
+    fn mark_awaiting(flags: u32) {
+        if let Some(field) = live_header::field(header::AWAITS).filter(|_| flags & format::BLOCKS != 0) {
             field.store(1, Ordering::Relaxed);
         }
     }
@@ -178,10 +198,10 @@ impl Recorder {
         words.extend(operations.iter().filter(|operation| **operation != 0));
         self.log(kind::AWAIT, &words);
         self.awaited = words;
-        Self::awaits(format::BLOCKS);
+        Self::mark_awaiting(format::BLOCKS);
     }
 
-    /// Says where the next unit is: in a library, or else in the program.
+    /// Logs which module holds the next unit, if that has changed. An empty `library` is the program itself.
     pub fn enter_module(&mut self, library: &[u8]) {
         if self.module.as_deref() != Some(library) {
             let path = if library.is_empty() {
@@ -194,12 +214,12 @@ impl Recorder {
         }
     }
 
-    /// Returns the path of the trace.
+    /// Creates the trace, and gives its path.
     fn open(&mut self) -> io::Result<PathBuf> {
         self.store = store::locate()?;
         let direct = || self.store.join(store::RUNS).join(store::DIRECT);
         let folder = env::var_os(format::env::RUN).map_or_else(direct, PathBuf::from);
-        warning::place(self.store.clone(), folder.clone());
+        warning::set_folders(self.store.clone(), folder.clone());
         fs::create_dir_all(&folder)?;
         let path = folder.join(format!("{:016x}.{}", process::unique(), format::EXTENSION));
         self.writer = Some(Writer::create(&path).inspect_err(|_| abandon(&path))?);
@@ -217,11 +237,11 @@ impl Recorder {
         }
     }
 
-    /// The program goes on whatever happens to the recording.
+    /// Stops the recording, with a warning. The program goes on whatever happens to the recording.
     #[cold]
     fn give_up(&mut self, error: &io::Error) {
         self.writer = None;
-        if let Some(flags) = writer::field(header::FLAGS) {
+        if let Some(flags) = live_header::field(header::FLAGS) {
             flags.fetch_or(format::PARTIAL, Ordering::Relaxed);
         }
         warning::give(error);
@@ -230,15 +250,15 @@ impl Recorder {
     #[inline(never)]
     pub fn log(&mut self, kind: u32, words: &[u32]) {
         if !format::is_plain(kind) {
-            self.log_of(kind, 0, words);
+            self.log_from_call(kind, 0, words);
         } else if let Some(Err(error)) = self.writer.as_mut().map(|writer| writer.plain(kind, words)) {
             self.give_up(&error);
         }
     }
 
-    /// For the records of every message: this is compiled for each one's length.
+    /// Logs a record that `call` made. It is inlined, so that it is compiled for the length of each kind.
     #[inline(always)]
-    pub fn log_of(&mut self, kind: u32, call: u32, words: &[u32]) {
+    pub fn log_from_call(&mut self, kind: u32, call: u32, words: &[u32]) {
         if let Some(writer) = &mut self.writer
             && let Err(error) = writer.record(kind, call, words)
         {
@@ -246,17 +266,19 @@ impl Recorder {
         }
     }
 
-    /// After the record of an operation or a collective, with its number.
+    /// What follows the record of the operation or collective with this number.
     #[inline(always)]
     fn posted(&mut self, number: u32, flags: u32) {
-        Self::awaits(flags);
+        Self::mark_awaiting(flags);
         if number == format::MAX_OPERATIONS {
             self.give_up(&io::Error::other("a rank has made a billion sends and receives, or collectives"));
         }
     }
 
+    /// Logs which job and rank this is, and loads what vali wants that rank to do.
     pub fn identify(&mut self, job: u64, rank: u32, size: u32) {
-        let ([job_low, job_high], [low, high]) = (halves(job), halves(self.started));
+        let [job_low, job_high] = halves(job);
+        let [low, high] = halves(self.started);
         self.rank = rank;
         warning::identify(job, rank);
         self.log(kind::PROCESS, &[job_low, job_high, low, high, rank, size]);
@@ -264,7 +286,7 @@ impl Recorder {
         self.replay.load(rank);
     }
 
-    /// The unit's first number and the new home of its cells.
+    /// Registers a unit. Gives its first number, and the place in the trace to which its cells have moved.
     pub fn add_unit(&mut self, model: &[u8], cells: &[u8]) -> Option<(u32, *mut u8)> {
         self.writer.as_ref()?;
         // A model's header ends with its hash.
@@ -272,7 +294,8 @@ impl Recorder {
         if let Err(error) = self.save_model(hash, model) {
             self.give_up(&error);
         }
-        let (base, [low, high]) = (self.numbered + 1, halves(hash));
+        let base = self.numbered + 1;
+        let [low, high] = halves(hash);
         self.numbered += cells.len() as u32;
         self.log(kind::UNIT, &[low, high, base, cells.len() as u32]);
         let moved = self.writer.as_mut()?.cells(cells).inspect_err(|error| self.give_up(error));
@@ -294,7 +317,8 @@ impl Recorder {
         saved.inspect_err(|_| drop(fs::remove_file(&partial)))
     }
 
-    /// Once the recording has stopped, numbers may come round again.
+    /// Numbers the operation that was just logged. One with `MPI_PROC_NULL` gets 0, since nothing will follow
+    /// it. The count wraps, which can only happen once the recording has stopped.
     #[inline(always)]
     fn next_operation(&mut self, envelope: &Envelope) -> u32 {
         self.operations = (self.operations & (format::MAX_OPERATIONS - 1)) + 1;
@@ -302,7 +326,8 @@ impl Recorder {
         if envelope.peer == NOBODY { 0 } else { self.operations }
     }
 
-    /// `comm` is that of a persistent request, which may outlive its handle.
+    /// Logs a send, and gives its operation. `comm` is given for a persistent request, which may outlive its
+    /// communicator's handle.
     #[inline(always)]
     pub fn send(
         &mut self,
@@ -313,18 +338,23 @@ impl Recorder {
         digest: u32,
     ) -> u32 {
         let comm = comm.unwrap_or_else(|| self.communicators.get(to.comm));
-        let ([a, b, c, d], [low, high], peer) = (chain, halves(comm.id), comm.world_rank(to.peer) as u32);
+        let [a, b, c, d] = chain;
+        let [low, high] = halves(comm.id);
+        let peer = comm.world_rank(to.peer) as u32;
         let words =
             [a, b, c, d, low, high, peer, to.tag as u32, def, digest, to.flags, to.datatype, to.count];
-        self.log_of(kind::SEND, a, &words);
+        self.log_from_call(kind::SEND, a, &words);
         self.next_operation(to)
     }
 
+    /// Logs a receive or probe as it is posted, and gives its operation. `comm` is as for [`Recorder::send`].
     #[inline(always)]
     pub fn post(&mut self, chain: Chain, comm: Option<&Communicator>, from: &Envelope) -> u32 {
         let comm = comm.unwrap_or_else(|| self.communicators.get(from.comm));
-        let ([a, b, c, d], [low, high]) = (chain, halves(comm.id));
-        let (source, forced) = (comm.world_rank(from.peer), comm.world_rank(from.forced) as u32);
+        let [a, b, c, d] = chain;
+        let [low, high] = halves(comm.id);
+        let source = comm.world_rank(from.peer);
+        let forced = comm.world_rank(from.forced) as u32;
         let receiving =
             Receiving { call: a, source, comm: (source == ANY).then(|| comm.clone()), tag: from.tag };
         self.wildcards += usize::from(source == ANY && from.flags & format::UNCOUNTED == 0);
@@ -342,56 +372,59 @@ impl Recorder {
             from.count,
             forced,
         ];
-        self.log_of(kind::POST, a, &words);
+        self.log_from_call(kind::POST, a, &words);
         if from.flags & format::BLOCKS != 0
-            && let Some(Err(error)) = self.writer.as_mut().map(Writer::use_pause)
+            && let Some(Err(error)) = self.writer.as_mut().map(Writer::flush_before_waiting)
         {
             self.give_up(&error);
         }
         let operation = self.next_operation(from);
         if operation != 0
-            && let Some((earlier, own)) = self.latest.replace((operation, receiving))
+            && let Some((earlier, pending)) = self.latest.replace((operation, receiving))
         {
-            self.receiving.insert(earlier, own);
+            self.receiving.insert(earlier, pending);
         }
         operation
     }
 
+    /// If the operation is a pending receive, the number of its call.
     pub fn receiving(&mut self, operation: u32) -> Option<&mut u32> {
         match &mut self.latest {
-            Some((latest, own)) if *latest == operation => Some(&mut own.call),
-            _ => self.receiving.get_mut(&operation).map(|own| &mut own.call),
+            Some((latest, pending)) if *latest == operation => Some(&mut pending.call),
+            _ => self.receiving.get_mut(&operation).map(|pending| &mut pending.call),
         }
     }
 
+    /// The rank of `comm` that the schedule gives the next wildcard.
     pub fn forced(&mut self, comm: u64) -> Option<i32> {
         let source = (*self.schedule.get(self.wildcards)?)?;
-        self.communicators.get(comm).own_rank(source)
+        self.communicators.get(comm).local_rank(source)
     }
 
+    /// Gives the operation of a matched probe the site of the receive that takes its message.
     pub fn claim(&mut self, operation: u32, chain: Chain) {
         if let Some(call) = self.receiving(operation) {
             *call = chain[0];
-            self.log_of(kind::CLAIM, chain[0], &[operation, chain[0], chain[1], chain[2], chain[3]]);
+            self.log_from_call(kind::CLAIM, chain[0], &[operation, chain[0], chain[1], chain[2], chain[3]]);
         }
     }
 
-    /// A send's completion is logged only if there was no message after all.
+    /// Logs how an operation ended. For a send, that is logged only if there was no message after all.
     #[inline(always)]
     pub fn done(&mut self, operation: u32, source: i32, tag: i32, result: u32) {
-        let latest = self.latest.take_if(|(latest, _)| *latest == operation).map(|(_, own)| own);
+        let latest = self.latest.take_if(|(latest, _)| *latest == operation).map(|(_, pending)| pending);
         match latest.or_else(|| self.receiving.remove(&operation)) {
-            Some(own) if result != VOID => {
+            Some(pending) if result != VOID => {
                 if self.batch.calls.is_empty() {
                     self.batch.first = operation;
                 }
-                self.batch.calls.push(own.call);
+                self.batch.calls.push(pending.call);
                 // Only a wildcard needs the status, which MPICH 4.0 leaves unset after `MPI_Isendrecv`.
-                let source = own.comm.map_or(own.source, |comm| comm.world_rank(source));
-                let tag = if own.tag == ANY { tag } else { own.tag };
-                self.log_of(
+                let source = pending.comm.map_or(pending.source, |comm| comm.world_rank(source));
+                let tag = if pending.tag == ANY { tag } else { pending.tag };
+                self.log_from_call(
                     kind::DONE,
-                    own.call,
+                    pending.call,
                     &[operation, source as u32, tag as u32, result, self.batch.first],
                 );
             }
@@ -402,15 +435,17 @@ impl Recorder {
         }
     }
 
-    pub fn collective(&mut self, [a, b, c, d]: Chain, meeting: &Meeting) -> u32 {
-        let Meeting { size, flow, function, flags, shape, operation, types, counts, .. } = *meeting;
-        let comm = self.communicators.get(meeting.comm);
-        let ([low, high], root) = (halves(comm.id), comm.world_rank(meeting.root) as u32);
+    /// Logs a collective, and gives its number with the mark [`format::COLLECTIVE`].
+    pub fn collective(&mut self, [a, b, c, d]: Chain, call: &CollectiveCall) -> u32 {
+        let CollectiveCall { size, flow, function, flags, shape, operation, types, counts, .. } = *call;
+        let comm = self.communicators.get(call.comm);
+        let [low, high] = halves(comm.id);
+        let root = comm.world_rank(call.root) as u32;
         let mut words = [0; 17];
         words[..9].copy_from_slice(&[a, b, c, d, low, high, size as u32, flow, root]);
         words[9..]
             .copy_from_slice(&[function, flags, shape, operation, types[0], types[1], counts[0], counts[1]]);
-        self.log_of(kind::COLLECTIVE, a, &words);
+        self.log_from_call(kind::COLLECTIVE, a, &words);
         self.collectives = (self.collectives & (format::MAX_OPERATIONS - 1)) + 1;
         self.posted(self.collectives, flags);
         self.collectives | format::COLLECTIVE

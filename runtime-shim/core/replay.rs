@@ -1,4 +1,5 @@
-//! Has tests, probes and waits come out as they did in an earlier run.
+//! Makes the calls whose outcome depends on timing come out as they did in an earlier run: tests, probes that
+//! don't block, and waits for any or some. Each such call is a *choice*, and is known by its ordinal.
 
 use std::collections::VecDeque;
 
@@ -7,23 +8,25 @@ use crate::process;
 
 #[derive(Default)]
 pub struct Replay {
-    /// How many choices the process has made, and how many are to be forced.
+    /// How many choices the process has made.
     pub made: u32,
+    /// How many choices, from the first, are to be forced.
     forced: u32,
-    /// Those that succeed: ordinal, kind and indices. The others fail.
+    /// The forced choices that succeed, each as its ordinal, its kind and its indices. The others fail.
     successes: VecDeque<Vec<u32>>,
 }
 
 impl Replay {
     pub fn load(&mut self, rank: u32) {
-        let line = process::own_line(env::OUTCOMES, rank);
+        let line = process::line_of_rank(env::OUTCOMES, rank);
         let mut words = line.split_whitespace();
         self.forced = words.next().and_then(|word| word.parse().ok()).unwrap_or(0);
         self.successes =
             words.map(|word| word.split(',').filter_map(|number| number.parse().ok()).collect()).collect();
     }
 
-    /// See `__vali_plan`. Once the program takes another way, nothing more is forced.
+    /// What the next choice is to do; see `__vali_plan`. Once the program makes another kind of call than the
+    /// earlier run did, nothing more is forced.
     pub fn plan(&mut self, kind: u32, indices: &mut [i32]) -> i32 {
         self.made = self.made.wrapping_add(1);
         if self.made > self.forced {
@@ -33,8 +36,12 @@ impl Replay {
             return FAILS;
         }
         match self.successes.pop_front().as_deref() {
-            Some([_, own, chosen @ ..]) if *own == kind && chosen.len() <= indices.len() => {
-                indices.iter_mut().zip(chosen).for_each(|(index, chosen)| *index = *chosen as i32);
+            Some([_, recorded_kind, chosen @ ..])
+                if *recorded_kind == kind && chosen.len() <= indices.len() =>
+            {
+                for (index, chosen) in indices.iter_mut().zip(chosen) {
+                    *index = *chosen as i32;
+                }
                 chosen.len() as i32
             }
             _ => {

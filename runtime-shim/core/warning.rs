@@ -1,4 +1,5 @@
-//! Says that the recording has stopped: once for a job, however many of its ranks run into the same trouble.
+//! Warns that the recording has stopped. All ranks of a job tend to run into the same trouble, such as a full
+//! disk, so they agree through marker files that only one of them prints the warning.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -7,48 +8,52 @@ use std::sync::{LazyLock, Mutex};
 use crate::format;
 
 #[derive(Default)]
-struct Setting {
+struct Context {
     store: PathBuf,
     folder: PathBuf,
     rank: u32,
-    /// What the job has been called: before `MPI_Init`, and since. A run has just one name for all its jobs.
+    /// The ids that the job has had, before `MPI_Init` and since. Each names a marker file. Under `vali run`,
+    /// all jobs of the run share the id 0.
     names: Vec<u64>,
     has_warned: bool,
 }
 
-static SETTING: LazyLock<Mutex<Setting>> = LazyLock::new(Mutex::default);
+static CONTEXT: LazyLock<Mutex<Context>> = LazyLock::new(Mutex::default);
 
-pub fn place(store: PathBuf, folder: PathBuf) {
-    if let Ok(mut setting) = SETTING.lock() {
-        (setting.store, setting.folder) = (store, folder);
+/// Notes the store, which the warning names, and the folder of the trace, where the marker files go.
+pub fn set_folders(store: PathBuf, folder: PathBuf) {
+    if let Ok(mut context) = CONTEXT.lock() {
+        context.store = store;
+        context.folder = folder;
     }
 }
 
 pub fn identify(job: u64, rank: u32) {
-    if let Ok(mut setting) = SETTING.lock() {
+    if let Ok(mut context) = CONTEXT.lock() {
         let name = if std::env::var_os(format::env::RUN).is_some() { 0 } else { job };
-        setting.names.retain(|own| *own != name);
-        setting.names.push(name);
-        setting.rank = rank;
+        context.names.retain(|known| *known != name);
+        context.names.push(name);
+        context.rank = rank;
     }
 }
 
-/// The rank that is first to leave an empty file speaks for all. Where none can, rank 0 does.
+/// Prints the warning if this rank is the first to create the marker files. Where no file can be created,
+/// rank 0 prints it.
 pub fn give(error: &io::Error) {
-    let Ok(mut setting) = SETTING.lock() else { return };
-    if std::mem::replace(&mut setting.has_warned, true) || std::env::var_os(format::env::WARNED).is_some() {
+    let Ok(mut context) = CONTEXT.lock() else { return };
+    if std::mem::replace(&mut context.has_warned, true) || std::env::var_os(format::env::WARNED).is_some() {
         return;
     }
     let claim = |name: &u64| match std::fs::File::create_new(
-        setting.folder.join(format!("{name:016x}.{}", format::WARNED)),
+        context.folder.join(format!("{name:016x}.{}", format::WARNED)),
     ) {
         Ok(_) => true,
-        Err(error) => error.kind() != io::ErrorKind::AlreadyExists && setting.rank == 0,
+        Err(error) => error.kind() != io::ErrorKind::AlreadyExists && context.rank == 0,
     };
-    if setting.names.iter().all(claim) {
+    if context.names.iter().all(claim) {
         let message = format!(
             "vali: warning: cannot record in {}: {error}; the program goes on, and its coverage is partial\n",
-            setting.store.display()
+            context.store.display()
         );
         let _ = io::stderr().write_all(message.as_bytes());
     }

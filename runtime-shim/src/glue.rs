@@ -1,12 +1,14 @@
-//! The files from which the shim is built for one MPI.
+//! The files from which `vali-cc` builds the runtime library for one MPI: the C glue, the headers that are
+//! generated from the table of MPI functions, and the core's object.
 
-use vali_model::mpi::{self, MpiFunction};
+use vali_model::mpi::{self, Kind, MpiFunction, SendMode, TracedShape};
 
+use crate::trace::Fault;
 use crate::wrappers;
 
 /// The declarations that instrumented code needs.
 pub const ABI: &str = include_str!("../c/unit.h");
-/// The sealed core.
+/// The object file of the Rust core, in which only the `__vali_` symbols are visible.
 pub const CORE: &str = "core.o";
 /// The part of the glue that needs no MPI.
 pub const PROCESS_GLUE: &str = "process.c";
@@ -42,23 +44,47 @@ pub fn files() -> Vec<(&'static str, Vec<u8>)> {
         "lifecycle.h"
     );
     let mut files = Vec::from(texts.map(|(name, text)| (name, text.into())));
-    let tables = format!(
-        "#define BASIC_TYPES {}\n#define OPERATIONS MPI_OP_NULL, {}\n",
-        mpi::BASIC_TYPES.join(", "),
-        mpi::OPERATIONS[1..].join(", ")
-    );
     files.extend([
         (EXPORTS, "{ global: __vali_*; MPI_*; ucp_worker_progress; local: *; };\n".into()),
-        ("tables.h", tables.into()),
+        ("tables.h", tables().into()),
         ("generated.h", mpi::functions().filter_map(wrappers::wrapper).collect::<String>().into()),
         (CORE, include_bytes!(concat!(env!("OUT_DIR"), "/core.o")).into()),
     ]);
     files
 }
 
-/// The function that replaces an instrumented call. It takes the site, then MPI's own parameters.
+/// `tables.h`: the constants that the glue shares with the Rust side, so that neither retypes them.
+fn tables() -> String {
+    let shapes = TracedShape::ALL.map(|shape| format!("{} = {}", wrappers::shape_name(shape), shape as u32));
+    let modes = [SendMode::Standard, SendMode::Buffered, SendMode::Synchronous, SendMode::Ready];
+    [
+        format!("#define BASIC_TYPES {}\n", mpi::BASIC_TYPES.join(", ")),
+        format!("#define OPERATIONS MPI_OP_NULL, {}\n", mpi::OPERATIONS[1..].join(", ")),
+        format!("#define SEND_MODES {}\n", modes.map(send_mode).join(" ")),
+        format!("#define AFTER_FINALIZE \"{}\"\n", Fault::AFTER_FINALIZE),
+        format!("enum {{ {} }};\n", shapes.join(", ")),
+    ]
+    .concat()
+}
+
+/// The use of the macro in `c/transfers.h` that defines one mode's wrappers: `SEND_MODE(Ssend, Issend, 0)`.
+fn send_mode(mode: SendMode) -> String {
+    let name = |is_nonblocking: bool| {
+        let mut sends =
+            mpi::functions().filter(|function| function.kind == Kind::Transfer && !function.receives());
+        let send =
+            sends.find(|send| send.send_mode() == Some(mode) && send.is_nonblocking() == is_nonblocking);
+        send.map_or("", |send| send.plain_name().trim_start_matches("MPI_"))
+    };
+    let flags = if mode == SendMode::Buffered { "__vali_buffered" } else { "0" };
+    format!("SEND_MODE({}, {}, {flags})", name(false), name(true))
+}
+
+/// The C function that replaces an instrumented call of `function`. It takes the call's site, then MPI's
+/// parameters.
 pub fn entry(function: &MpiFunction) -> String {
-    let (name, site) = (function.name, "const struct __vali_call *__caller, unsigned __id, unsigned __def");
+    let name = function.name;
+    let site = "const struct __vali_call *__caller, unsigned __id, unsigned __def";
     format!(
         "static __inline__ __attribute__((__unused__)) int __vali_{name}({site}{}{}) {{ \
          __vali_announce(__caller, __id, __def); return __vali_taken({name}({})); }}\n",

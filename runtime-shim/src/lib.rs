@@ -1,6 +1,11 @@
 //! What runs inside the user's program, and the traces that it leaves.
 //!
-//! `core/` is the Rust core and `c/` the glue around it. This library embeds both, and reads traces.
+//! `core/` is the Rust core, which writes the trace, and `c/` is the glue, which wraps MPI's functions and
+//! calls the core. This library embeds both ([`glue`]), and reads the traces back ([`trace`]).
+//!
+//! ```text
+//! probes and MPI calls -> c/ (compiled for each MPI) -> core/ -> trace file -> trace::parse
+//! ```
 
 #[allow(dead_code, reason = "some names are the writer's alone")]
 #[path = "../core/codec.rs"]

@@ -1,4 +1,5 @@
-//! The choices that a run's wildcards are made to take.
+//! What vali makes a run do where MPI would leave it open: which sender each wildcard receive takes, and
+//! how each test comes out. Both reach the runtime as text files, with a line for each rank.
 
 use std::collections::BTreeMap;
 
@@ -29,15 +30,17 @@ impl Schedule {
 
     /// Whether `other` makes every choice that this one does.
     pub fn is_part_of(&self, other: &Schedule) -> bool {
-        self.0.iter().all(|(rank, own)| {
-            let theirs = other.0.get(rank).map_or(&[][..], Vec::as_slice);
-            own.iter()
+        self.0.iter().all(|(rank, choices)| {
+            let others = other.0.get(rank).map_or(&[][..], Vec::as_slice);
+            choices
+                .iter()
                 .enumerate()
-                .all(|(index, choice)| choice.is_none() || theirs.get(index) == Some(choice))
+                .all(|(index, choice)| choice.is_none() || others.get(index) == Some(choice))
         })
     }
 
-    /// The contents of the file that [`crate::format::env::SCHEDULE`] names.
+    /// The contents of the file that [`crate::format::env::SCHEDULE`] names. The line `* 2` leaves its rank's
+    /// first wildcard free, and has the second take a message from rank 2.
     pub fn for_shim(&self) -> String {
         let last = self.0.keys().next_back().map_or(0, |rank| rank.0);
         let word = |choice: &Option<Rank>| choice.map_or("* ".into(), |source| format!("{source} "));
@@ -50,14 +53,16 @@ impl Schedule {
 pub fn outcomes_for_shim(traces: &[Trace]) -> String {
     let mut lines = Vec::new();
     for trace in traces {
-        let outcome =
-            |words: Vec<u32>| format!(" {}", Vec::from_iter(words.iter().map(u32::to_string)).join(","));
         // A call that never returned has no outcome to repeat.
         let finished = trace.header.choices.saturating_sub(trace.header.blocked.into());
-        let forced = finished.max(trace.outcomes.latest());
-        lines.resize(lines.len().max(trace.rank.0 as usize + 1), "\n".into());
-        lines[trace.rank.0 as usize] =
-            format!("{forced}{}\n", String::from_iter(trace.outcomes.iter().map(outcome)));
+        let mut line = finished.max(trace.outcomes.latest()).to_string();
+        for outcome in trace.outcomes.iter() {
+            let words: Vec<_> = outcome.iter().map(u32::to_string).collect();
+            line += &format!(" {}", words.join(","));
+        }
+        let rank = trace.rank.0 as usize;
+        lines.resize(lines.len().max(rank + 1), "\n".into());
+        lines[rank] = line + "\n";
     }
     lines.concat()
 }

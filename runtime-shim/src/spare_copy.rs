@@ -11,8 +11,10 @@ use std::path::Path;
 pub const SECTION: &str = ".note.vali.runtime";
 /// The name of the runtime library's file.
 pub const LIBRARY: &str = "libvali.so";
-/// The note's owner, padded to a whole word. Its type is the version of the format.
+/// The note's owner, padded to a whole word, and its length with one zero byte.
 const OWNER: &[u8; 8] = b"vali\0\0\0\0";
+const OWNER_LENGTH: u32 = 5;
+/// The version of the note's format, which is stored as the note's type.
 const FORMAT: u32 = 1;
 
 pub struct SpareCopy<'a> {
@@ -25,7 +27,7 @@ pub struct SpareCopy<'a> {
 pub fn c_source(path: &Path, library: &[u8]) -> String {
     let deflated = miniz_oxide::deflate::compress_to_vec(library, 6);
     let contents = [path.as_os_str().as_bytes(), b"\0", &deflated].concat();
-    let header = [5, contents.len() as u32, FORMAT].map(u32::to_ne_bytes).concat();
+    let header = [OWNER_LENGTH, contents.len() as u32, FORMAT].map(u32::to_ne_bytes).concat();
     let note = [&header[..], OWNER, &contents].concat();
     let line = |bytes: &[u8]| {
         format!("\".byte {}\\n\"\n", Vec::from_iter(bytes.iter().map(u8::to_string)).join(","))
@@ -46,6 +48,7 @@ impl SpareCopy<'_> {
             .then(|| SpareCopy { path: OsStr::from_bytes(path).as_ref(), deflated: &rest[1..] })
     }
 
+    /// The bytes of the library, or `None` if they are damaged.
     pub fn library(&self) -> Option<Vec<u8>> {
         miniz_oxide::inflate::decompress_to_vec_with_limit(self.deflated, 1 << 28).ok()
     }

@@ -1,31 +1,68 @@
-//! The PMPI wrappers that the table of MPI functions generates. The others are written out in `c/`.
+//! Generates the PMPI wrappers of collectives and of local calls from the table of MPI functions. Those of
+//! point-to-point calls, requests and MPI's start and end are written out in `c/`.
+//!
+//! ```c
+//! int MPI_Type_commit(MPI_Datatype * __a0) {
+//!   site here = enter_local();
+//!   int error = PMPI_Type_commit(__a0);
+//!   if (error == MPI_SUCCESS) { __vali_commit(HANDLE(*__a0)); }
+//!   return error;
+//! }
+//! ```
 
-use vali_model::mpi::{Kind, MpiFunction, Role};
+use vali_model::mpi::{Flow, Kind, MpiFunction, ParamType, Role, TracedShape};
 
+/// The wrapper's name for the parameter at this position.
+fn argument(position: usize) -> String {
+    format!("__a{position}")
+}
+
+/// The arguments that pass all parameters on: `__a0, __a1`.
 pub fn arguments(function: &MpiFunction) -> String {
-    Vec::from_iter((0..function.parameters.len()).map(|i| format!("__a{i}"))).join(", ")
+    (0..function.parameters.len()).map(argument).collect::<Vec<_>>().join(", ")
 }
 
+/// The declarations of the parameters: `MPI_Comm __a0, int * __a1`.
 pub fn parameters(function: &MpiFunction) -> String {
-    let declared = function.parameters.iter().enumerate().map(|(i, p)| format!("{} __a{i}", p.c_type));
-    Vec::from_iter(declared).join(", ")
+    let parameters = function.parameters.iter().enumerate();
+    let declared =
+        parameters.map(|(position, parameter)| format!("{} {}", parameter.ty.c_type(), argument(position)));
+    declared.collect::<Vec<_>>().join(", ")
 }
 
-/// The checks of its arguments, and what follows a call that succeeds.
-fn bookkeeping(function: &MpiFunction) -> (String, String) {
-    let (mut before, mut after) = (String::new(), String::new());
-    for (index, parameter) in function.parameters.iter().enumerate() {
-        let (own, handle) =
-            (format!("__a{index}"), parameter.c_type.trim_start_matches("MPI_").trim_end_matches(" *"));
+/// The name of the shape's constant in `tables.h`.
+pub fn shape_name(shape: TracedShape) -> String {
+    format!("SHAPE_{shape:?}").to_uppercase()
+}
+
+/// The C statements that a wrapper runs around the call of MPI.
+#[derive(Default)]
+struct Statements {
+    before: String,
+    /// These run only if the call succeeds.
+    after: String,
+}
+
+/// The statements that check the arguments, and that note the handles which the call makes or frees.
+fn bookkeeping(function: &MpiFunction) -> Statements {
+    let Statements { mut before, mut after } = Statements::default();
+    for (position, parameter) in function.parameters.iter().enumerate() {
+        let name = argument(position);
+        // The macros of `c/checks.h` take a kind of handle as `Comm`, `Datatype`, `Group` or `Op`.
+        let handle = parameter.ty.c_type().trim_start_matches("MPI_").trim_end_matches(" *");
         match parameter.role {
-            Role::Communicator => before += &format!("check_comm(&here, {own});"),
-            Role::Grid => before += &format!("check_grid(&here, {own});"),
-            Role::Color => before += &format!("check_color(&here, {own});"),
-            Role::Dimensions => before += &format!("check_dimensions(&here, {own}, __a{});", index + 1),
-            Role::Frees => before += &format!("FREE(&here, {handle}, {own});"),
-            Role::Commits => after += &format!("__vali_commit(HANDLE(*{own}));"),
-            Role::Makes => after += &format!("MAKE(&here, {handle}, {own});"),
-            Role::Result if handle == "Comm" => after += &format!("MAKE(&here, Comm, {own});"),
+            Role::Communicator => before += &format!("check_comm(&here, {name});"),
+            Role::Grid => before += &format!("check_grid(&here, {name});"),
+            Role::Color => before += &format!("check_color(&here, {name});"),
+            Role::Dimensions => {
+                before += &format!("check_dimensions(&here, {name}, {});", argument(position + 1))
+            }
+            Role::Frees => before += &format!("FREE(&here, {handle}, {name});"),
+            Role::Commits => after += &format!("__vali_commit(HANDLE(*{name}));"),
+            Role::Makes => after += &format!("MAKE(&here, {handle}, {name});"),
+            Role::Result if parameter.ty == ParamType::CommPointer => {
+                after += &format!("MAKE(&here, Comm, {name});")
+            }
             _ => {}
         }
     }
@@ -33,65 +70,77 @@ fn bookkeeping(function: &MpiFunction) -> (String, String) {
     if function.name == "MPI_Type_dup" {
         after += "__vali_commit(HANDLE(*__a1));";
     }
-    (before, after)
+    Statements { before, after }
 }
 
-/// A collective's shape for `c/collectives.h`, and what each rank sends and receives in it.
-fn data(function: &MpiFunction) -> String {
-    let name = function.plain_name().to_lowercase();
-    let base = name.trim_start_matches("mpi_i").trim_start_matches("mpi_");
-    let shape = match base.trim_end_matches('v') {
-        "bcast" | "scatter" | "gather" | "allgather" | "alltoall" | "reduce" => base.trim_end_matches('v'),
-        "allreduce" | "scan" | "exscan" | "reduce_scatter_block" => "allreduce",
-        _ => return "__vali_no_data, (part){0}, (part){0}".into(),
+/// The `part` of `c/collectives.h` for what a rank gives to a collective, or for what it gets.
+fn part(function: &MpiFunction, role: Role) -> String {
+    // The one buffer of a broadcast serves for both.
+    let buffer = function.buffer(role).or(function.buffer(Role::InOut));
+    let Some(buffer) = buffer.filter(|_| function.traced_shape() != TracedShape::NoData) else {
+        return "(part){0}".into();
     };
-    let types = Vec::from_iter(function.parameters.iter().map(|parameter| parameter.c_type));
-    // A buffer is followed by its count, or by counts and displacements, and then by its type.
-    let part = |role| {
-        let buffer = function.position(role).or(function.position(Role::InOut)).unwrap_or(0);
-        let count = (buffer..types.len()).find(|index| !types[*index].ends_with("void *")).unwrap_or(0);
-        match types[count] {
-            "const MPI_Count *" => format!("(part){{.places = (const int *)__a{}}}", count + 1),
-            "int" | "MPI_Count" => format!("(part){{__a{buffer}, __a{count}, NULL, NULL, __a{}}}", count + 1),
-            _ => format!("(part){{__a{buffer}, 0, __a{count}, __a{}, __a{}}}", count + 1, count + 2),
+    let data = argument(buffer.data);
+    let count = argument(buffer.count);
+    let datatype = buffer.datatype.map(argument).unwrap_or_default();
+    match buffer.displacements.map(argument) {
+        None => format!("(part){{{data}, {count}, NULL, NULL, {datatype}}}"),
+        Some(displacements) if function.parameters[buffer.count].ty == ParamType::ConstCounts => {
+            format!("(part){{.displacements = (const int *){displacements}}}")
         }
-    };
-    format!("__vali_{shape}, {}, {}", part(Role::Contribution), part(Role::Outcome))
+        Some(displacements) => format!("(part){{{data}, 0, {count}, {displacements}, {datatype}}}"),
+    }
 }
 
+/// The statement that logs a call which all ranks of `comm` make.
+fn log_collective(function: &MpiFunction, comm: &str, order: Flow) -> String {
+    let address = |position: Option<usize>| position.map_or("NULL".into(), |at| format!("&{}", argument(at)));
+    format!(
+        "logged_collective logged = log_collective(&here, {code}u, {blocks}, {comm}, {order}, {root}, \
+         {operation}, {shape}, {sent}, {received});",
+        code = function.code(),
+        blocks = u8::from(!function.makes_request()),
+        order = order as u32,
+        root = address(function.position(Role::Root)),
+        operation = address(function.position_of_type(ParamType::Op)),
+        shape = shape_name(function.traced_shape()),
+        sent = part(function, Role::Contribution),
+        received = part(function, Role::Outcome),
+    )
+}
+
+/// The C text of the function's wrapper, or `None` if it has none or a hand-written one.
 pub fn wrapper(function: &MpiFunction) -> Option<String> {
-    let (name, (mut before, mut after)) = (function.name, bookkeeping(function));
-    let argument = |role| function.position(role).map(|i| format!("__a{i}"));
-    let [comm, made] = [Role::Communicator, Role::Result].map(|role| argument(role).unwrap_or("0".into()));
-    let (request, call) = (argument(Role::NewRequest), format!("P{name}({})", arguments(function)));
-    let blocks = u8::from(request.is_none());
-    let meet = |flow: u32, data: &str| {
-        let root = argument(Role::Root).map_or("NULL".into(), |root| format!("&{root}"));
-        let operation = function.parameters.iter().position(|parameter| parameter.c_type == "MPI_Op");
-        let operation = operation.map_or("NULL".into(), |index| format!("&__a{index}"));
-        format!(
-            "meeting met = meet(&here, {}u, {blocks}, {comm}, {flow}, {root}, {operation}, {data});",
-            function.code()
-        )
-    };
+    let name = function.name;
+    let with_role = |role| function.position(role).map(argument);
+    let comm = with_role(Role::Communicator).unwrap_or("0".into());
+    let new_comm = with_role(Role::Result).unwrap_or("0".into());
+    let Statements { mut before, mut after } = bookkeeping(function);
     match function.kind {
-        Kind::Collective(flow) => before += &meet(flow as u32, &data(function)),
-        Kind::Duplicate | Kind::Derive => before += &meet(0, &data(function)),
-        Kind::Assemble | Kind::Rank | Kind::Size | Kind::Local => {}
+        Kind::Collective(order) => before += &log_collective(function, &comm, order),
+        Kind::Duplicate => {
+            before += &log_collective(function, &comm, Flow::None);
+            after += &format!("__vali_comm_copy(HANDLE(*{new_comm}), HANDLE({comm}));");
+        }
+        Kind::Derive => {
+            before += &log_collective(function, &comm, Flow::None);
+            after += &format!("add_communicator(*{new_comm}, {comm}, 1);");
+        }
+        Kind::Assemble => after += &format!("add_communicator(*{new_comm}, {comm}, 0);"),
+        Kind::Rank | Kind::Size | Kind::Local => {}
         _ => return None,
     }
-    after += &match function.kind {
-        Kind::Duplicate => format!("__vali_comm_copy(HANDLE(*{made}), HANDLE({comm}));"),
-        Kind::Derive => format!("add_communicator(*{made}, {comm}, 1);"),
-        Kind::Assemble => format!("add_communicator(*{made}, {comm}, 0);"),
-        _ => String::new(),
-    };
-    after.extend(request.as_ref().map(|request| format!("post_meeting(&here, &met, {request});")));
+
+    let mut call = format!("P{name}({})", arguments(function));
+    if let Some(request) = with_role(Role::NewRequest) {
+        call = format!("POLL({call})");
+        after += &format!("keep_collective(&here, &logged, {request});");
+    }
+    let blocks = u8::from(!function.makes_request());
     let (enter, leave) = match function.kind {
         Kind::Rank | Kind::Size | Kind::Local => ("enter_local()".into(), "error".into()),
         _ => (format!("enter({blocks})"), format!("leave({blocks}, error)")),
     };
-    let call = if request.is_some() { format!("POLL({call})") } else { call };
     Some(format!(
         "#if MPI_VERSION >= {}\nint {name}({}) {{ site here = {enter}; {before} int error = {call}; \
          if (error == MPI_SUCCESS) {{ {after} }} return {leave}; }}\n#endif\n",

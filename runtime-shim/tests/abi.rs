@@ -1,4 +1,5 @@
-//! The core and the C compiler agree on the ABI.
+//! Checks that the Rust core and the C glue agree on the layouts and values that they share, and that the
+//! glue compiles with both MPIs.
 
 use std::mem::{offset_of, size_of};
 use std::process::Command;
@@ -15,6 +16,15 @@ macro_rules! layout {
     };
 }
 
+/// A folder with every file of the runtime library.
+fn glue_folder() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, contents) in glue::files() {
+        std::fs::write(folder.path().join(name), contents).unwrap();
+    }
+    folder
+}
+
 #[test]
 fn layouts_and_values_are_the_c_compilers() {
     let mut facts = Vec::new();
@@ -23,8 +33,8 @@ fn layouts_and_values_are_the_c_compilers() {
     facts.extend(layout!(Site, "__vali_site", caller, id, def));
     facts.extend(layout!(Envelope, "__vali_envelope", comm, peer, tag, forced, flags, datatype, count));
     facts.extend(layout!(
-        Meeting,
-        "__vali_meeting",
+        CollectiveCall,
+        "__vali_collective_call",
         comm,
         size,
         flow,
@@ -75,9 +85,8 @@ fn layouts_and_values_are_the_c_compilers() {
 
     let checks: String =
         facts.iter().map(|(c, rust)| format!("_Static_assert({c} == {rust}, \"{c}\");\n")).collect();
-    let folder = tempfile::tempdir().unwrap();
+    let folder = glue_folder();
     let source = folder.path().join("checks.c");
-    glue::files().iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
     std::fs::write(&source, format!("#include \"abi.h\"\n{checks}")).unwrap();
     let output = Command::new("cc").arg("-fsyntax-only").arg(source).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -85,8 +94,7 @@ fn layouts_and_values_are_the_c_compilers() {
 
 #[test]
 fn the_glue_compiles_without_warnings_against_both_mpis() {
-    let folder = tempfile::tempdir().unwrap();
-    glue::files().iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    let folder = glue_folder();
     for compiler in ["mpicc.mpich", "mpicc.openmpi"] {
         let mut command = Command::new(compiler);
         command.args([

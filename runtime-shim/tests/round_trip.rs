@@ -1,4 +1,4 @@
-//! What the core's writer is given, the reader gives back.
+//! Compiles the core's writer into the test, and checks that the reader gives back what it wrote.
 #![allow(dead_code, reason = "the core is here for its writer")]
 
 #[path = "../core/backing.rs"]
@@ -11,6 +11,8 @@ mod copying;
 mod encoder;
 #[path = "../core/hashing.rs"]
 mod hashing;
+#[path = "../core/live_header.rs"]
+mod live_header;
 #[path = "../core/lock.rs"]
 mod lock;
 #[path = "../core/warning.rs"]
@@ -24,19 +26,25 @@ use vali_runtime_shim::trace::{self, Event, Peer, Pending};
 /// Call, peer, tag, count, and for a completed receive its batch.
 type Expected = (u32, u32, u32, u32, Option<u32>);
 
-/// Stretches of loops and of noise, with more distinct changes than the writer remembers.
+/// The records alternate between loops and noise, with more distinct changes than the writer remembers.
 #[test]
 fn random_records_come_back_whenever_the_trace_is_read() {
     let folder = tempfile::tempdir().unwrap();
     for seed in 0..4 {
-        let (mut random, path) = (fastrand::Rng::with_seed(seed), folder.path().join(seed.to_string()));
+        let mut random = fastrand::Rng::with_seed(seed);
+        let path = folder.path().join(seed.to_string());
         let mut writer = writer::Writer::create(&path).unwrap();
         writer.plain(kind::PROCESS, &[1, 2, 3, 4, 0, 9]).unwrap();
-        let (mut expected, mut awaited, mut spans) = (Vec::<Expected>::new(), Vec::new(), Vec::new());
-        for stretch in 0..40 {
-            let (is_noise, period, first) = (random.bool(), random.u32(1..40), expected.len() as u32 + 1);
+        let mut expected = Vec::<Expected>::new();
+        let mut awaited = Vec::new();
+        let mut spans = Vec::new();
+        for section in 0..40 {
+            let is_noise = random.bool();
+            let period = random.u32(1..40);
+            let first = expected.len() as u32 + 1;
             for step in 0..random.u32(1..2500) {
-                let mut value = |own: u32| if is_noise { random.u32(..) >> random.u32(1..32) } else { own };
+                let mut value =
+                    |regular: u32| if is_noise { random.u32(..) >> random.u32(1..32) } else { regular };
                 let (call, peer, tag, count) = (1 + step % period, value(step % 3), value(step), value(7));
                 let start = [call, 0, 0, 0, 5, 6, peer, tag];
                 match call % 2 {
@@ -46,7 +54,7 @@ fn random_records_come_back_whenever_the_trace_is_read() {
                 .unwrap();
                 expected.push((call, peer, tag, count, None));
                 if step % 7 == 0 {
-                    writer.use_pause().unwrap();
+                    writer.flush_before_waiting().unwrap();
                 }
             }
             let numbers = Vec::from_iter(first..=expected.len() as u32);
@@ -60,33 +68,48 @@ fn random_records_come_back_whenever_the_trace_is_read() {
                 }
             }
             spans.push(random.usize(..20_000));
-            writer.plain(kind::UNIT, &[0, 0, 1, spans[stretch] as u32]).unwrap();
-            writer.cells(&vec![1; spans[stretch]]).unwrap();
-            if stretch % 13 != 0 {
+            writer.plain(kind::UNIT, &[0, 0, 1, spans[section] as u32]).unwrap();
+            writer.cells(&vec![1; spans[section]]).unwrap();
+            if section % 13 != 0 {
                 continue;
             }
 
             let trace = trace::parse(&std::fs::read(&path).unwrap()).unwrap();
-            let found = trace.operations.iter().map(|own| {
-                let Peer::Rank(peer) = own.peer else { panic!("{own:?}") };
+            let found = trace.operations.iter().map(|operation| {
+                let Peer::Rank(peer) = operation.peer else { panic!("{operation:?}") };
                 (
-                    own.chain[0],
+                    operation.chain[0],
                     peer.0,
-                    own.tag.unwrap() as u32,
-                    own.data.count,
-                    own.arrival().map(|own| own.batch),
+                    operation.tag.unwrap() as u32,
+                    operation.data.count,
+                    operation.arrival().map(|arrival| arrival.batch),
                 )
             });
             assert!(found.eq(expected.iter().copied()), "seed {seed}");
             let waits = trace
                 .events
                 .iter()
-                .filter_map(|own| if let Event::Awaited(on) = own { Some(on) } else { None });
+                .filter_map(|event| if let Event::Awaited(on) = event { Some(on) } else { None });
             assert!(waits.eq(awaited.iter().copied()), "seed {seed}");
             let set = trace.units.iter().map(|unit| unit.cells.iter().filter(|cell| **cell).count());
             assert!(set.eq(spans.iter().copied()), "seed {seed}");
         }
     }
+}
+
+#[test]
+fn a_trace_of_another_format_is_refused_with_its_number() {
+    let error_for = |version: u8| {
+        let mut bytes = [0; trace::Header::SIZE];
+        bytes[..8].copy_from_slice(format::MAGIC);
+        bytes[format::header::FORMAT] = version;
+        trace::parse(&bytes).unwrap_err().to_string()
+    };
+    assert_eq!(
+        error_for(1),
+        "it has format 1, which this vali no longer reads; rebuild the program and run it again"
+    );
+    assert_eq!(error_for(3), "it has format 3, and this vali reads up to 2");
 }
 
 struct Count(u64);

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::directive::Directive;
-use crate::function::Place;
 use crate::ids::NodeId;
+use crate::place::Place;
 
 /// A way of running a construct that tests are asked for. Each needs a team of two or more threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -1,8 +1,9 @@
-//! A list of numbers, each held in as few bytes as the largest needs.
+//! A list of numbers, each held in as few bytes as the largest needs. A trace may have a billion operations,
+//! so each of their fields is kept in one of these.
 
 #[derive(Debug)]
 pub enum Column {
-    /// One value, so many times.
+    /// One value, and how many times it repeats.
     Same(u32, usize),
     Bytes(Vec<u8>),
     Halves(Vec<u16>),
@@ -20,9 +21,9 @@ impl Column {
     pub fn len(&self) -> usize {
         match self {
             Column::Same(_, count) => *count,
-            Column::Bytes(all) => all.len(),
-            Column::Halves(all) => all.len(),
-            Column::Words(all) => all.len(),
+            Column::Bytes(values) => values.len(),
+            Column::Halves(values) => values.len(),
+            Column::Words(values) => values.len(),
         }
     }
 
@@ -30,9 +31,9 @@ impl Column {
     pub fn get(&self, index: usize) -> u32 {
         match self {
             Column::Same(value, _) => *value,
-            Column::Bytes(all) => all[index].into(),
-            Column::Halves(all) => all[index].into(),
-            Column::Words(all) => all[index],
+            Column::Bytes(values) => values[index].into(),
+            Column::Halves(values) => values[index].into(),
+            Column::Words(values) => values[index],
         }
     }
 
@@ -40,9 +41,9 @@ impl Column {
     pub fn push(&mut self, value: u32) {
         match self {
             Column::Same(same, count) if *same == value => *count += 1,
-            Column::Bytes(all) if value <= u8::MAX.into() => all.push(value as u8),
-            Column::Halves(all) if value <= u16::MAX.into() => all.push(value as u16),
-            Column::Words(all) => all.push(value),
+            Column::Bytes(values) if value <= u8::MAX.into() => values.push(value as u8),
+            Column::Halves(values) if value <= u16::MAX.into() => values.push(value as u16),
+            Column::Words(values) => values.push(value),
             _ => self.widen(self.len(), value),
         }
     }
@@ -51,18 +52,18 @@ impl Column {
     pub fn set(&mut self, index: usize, value: u32) {
         match self {
             Column::Same(same, _) if *same == value => {}
-            Column::Bytes(all) if value <= u8::MAX.into() => all[index] = value as u8,
-            Column::Halves(all) if value <= u16::MAX.into() => all[index] = value as u16,
-            Column::Words(all) => all[index] = value,
+            Column::Bytes(values) if value <= u8::MAX.into() => values[index] = value as u8,
+            Column::Halves(values) if value <= u16::MAX.into() => values[index] = value as u16,
+            Column::Words(values) => values[index] = value,
             _ => self.widen(index, value),
         }
     }
 
-    /// Sets or adds a value that doesn't fit.
+    /// Sets or adds a value that doesn't fit, by rebuilding the column with the width that it needs.
     #[cold]
     fn widen(&mut self, index: usize, value: u32) {
-        let values =
-            (0..self.len().max(index + 1)).map(|own| if own == index { value } else { self.get(own) });
+        let values = (0..self.len().max(index + 1))
+            .map(|position| if position == index { value } else { self.get(position) });
         *self = match values.clone().max().unwrap_or(0) {
             _ if self.len() == 0 => Column::Same(value, 1),
             0..=0xff => Column::Bytes(values.map(|value| value as u8).collect()),
@@ -78,7 +79,8 @@ mod tests {
 
     #[test]
     fn it_holds_what_a_vector_would_through_every_width() {
-        let (mut column, mut plain) = (Column::default(), Vec::new());
+        let mut column = Column::default();
+        let mut plain = Vec::new();
         for (step, value) in [7, 7, 7, 0, 255, 256, 3, 65_535, 65_536, u32::MAX, 1].into_iter().enumerate() {
             column.push(7);
             plain.push(7);

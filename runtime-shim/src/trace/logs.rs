@@ -1,10 +1,11 @@
-//! What a rank did, in order: a byte or two for each step, to be read from the start.
+//! Two compact lists in a trace that is in memory: the rank's events in order, and the outcomes of its
+//! tests. Each entry takes a byte or two, so they can only be read from the start.
 
-use super::{Event, Pending};
+use super::calls::{Event, Pending};
 use crate::codec::{put_varint, take_varint};
 
-// An event's first byte has one of these in its low bits. Above is how far back its operation or collective
-// lies; from `FAR` on, a varint follows.
+// An event's first byte has one of these kinds in its low three bits. The other five bits say how far back
+// its operation or collective lies. If that is `FAR` or more, they hold `FAR` and a varint follows.
 const POSTED: u8 = 0;
 const COMPLETED: u8 = 1;
 const COLLECTIVE: u8 = 2;
@@ -14,9 +15,11 @@ const NODE: u8 = 5;
 const BRANCH: u8 = 6;
 const FAR: usize = 31;
 
+/// What a rank did, in order.
 #[derive(Debug, Default)]
 pub struct EventLog {
     bytes: Vec<u8>,
+    /// How many operations and collectives the log holds, which gives the next one its index.
     operations: usize,
     collectives: usize,
 }
@@ -45,7 +48,9 @@ impl EventLog {
             Event::Awaited(Pending::Collective(index)) => (AWAITED_COLLECTIVE, self.collectives - index),
             Event::Node { frame, number } | Event::Branch { frame, number } => {
                 self.bytes.push(if matches!(event, Event::Node { .. }) { NODE } else { BRANCH });
-                return [frame, number].into_iter().for_each(|own| put_varint(&mut self.bytes, own));
+                put_varint(&mut self.bytes, frame);
+                put_varint(&mut self.bytes, number);
+                return;
             }
         };
         self.bytes.push(kind | (back.min(FAR) as u8) << 3);
@@ -94,10 +99,12 @@ impl Iterator for EventIter<'_> {
     }
 }
 
-/// The choices that succeeded.
+/// The calls that succeeded, among those whose outcome depends on timing: tests, probes that don't block,
+/// and waits for any or some. A call's *ordinal* counts all such calls of its rank, from 1.
 #[derive(Debug, Default)]
 pub struct Outcomes {
-    /// Varints: each one's length, and its words with the first counted from the one before.
+    /// For each outcome, as varints: how many words follow its ordinal, the ordinal's distance from the one
+    /// before, and those words.
     bytes: Vec<u8>,
     latest: u32,
 }
@@ -105,18 +112,21 @@ pub struct Outcomes {
 impl Outcomes {
     pub(super) fn push(&mut self, ordinal: u32, rest: &[u32]) {
         let head = [rest.len() as u32, ordinal.wrapping_sub(self.latest)];
-        head.iter().chain(rest).for_each(|word| put_varint(&mut self.bytes, *word));
+        for word in head.iter().chain(rest) {
+            put_varint(&mut self.bytes, *word);
+        }
         self.latest = ordinal;
     }
 
-    /// The ordinal of the last, or 0.
+    /// The ordinal of the last outcome, or 0.
     pub fn latest(&self) -> u32 {
         self.latest
     }
 
-    /// Each one's ordinal, its kind, and the indices of the requests that it completed.
+    /// For each outcome: its ordinal, its kind of call, and the indices of the requests that it completed.
     pub fn iter(&self) -> impl Iterator<Item = Vec<u32>> {
-        let (mut rest, mut ordinal) = (&self.bytes[..], 0u32);
+        let mut rest = &self.bytes[..];
+        let mut ordinal = 0u32;
         std::iter::from_fn(move || {
             let length = take_varint(&mut rest)?;
             ordinal = ordinal.wrapping_add(take_varint(&mut rest)?);

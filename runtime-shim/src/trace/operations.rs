@@ -1,25 +1,29 @@
-//! A rank's sends, receives and collectives, in a few bytes each.
+//! A rank's sends, receives and collectives as they are held in memory, in a few bytes each.
+//! [`super::RecordReader`] fills these lists, and `vali_eval` reads them.
 
 use std::ops::Index;
 
+use super::calls::{Action, Collective, Operation};
 use super::column::Column;
-use super::{Action, Collective, Operation};
 
 /// Sends, receives and probes, in posting order.
 ///
-/// A loop makes the same few operations again and again, so each has only the number of its *form*: the
-/// operation with 0 for its tags, its count and its choice, and with its batch counted back from itself.
-/// What is worked out once for a form holds for all of its operations.
+/// A loop makes the same few operations again and again, so each operation holds only the index of its
+/// *form*, its tag and its count. A form is an [`Operation`] with 0 for its tags, its count and its choice,
+/// and with its batch as a distance back from itself. What is worked out for a form holds for all of its
+/// operations.
 #[derive(Debug, Default)]
 pub struct Operations {
     pub(super) forms: Vec<Operation>,
     pub(super) form_ids: Column,
     pub(super) tags: Column,
     pub(super) counts: Column,
-    /// For the first receive of a batch, the list of the uses that the batch reached.
+    /// For the first receive of a batch, the list of the uses that the batch's data reached; otherwise 0.
     pub(super) use_lists: Column,
-    /// List `n` is at `n - 1`, as an earlier list and the number of one more use.
+    /// The lists of uses, as linked lists that share their tails. List `n` is at `n - 1`, as an earlier list
+    /// and the number of one more use. List 0 is empty.
     pub(super) uses: Vec<(u32, u32)>,
+    /// The indices of the wildcards that a schedule can force.
     pub(super) choices: Vec<u32>,
 }
 
@@ -33,31 +37,32 @@ impl Operations {
         self.len() == 0
     }
 
+    /// The whole operation, put together from its form and its other fields.
     pub fn at(&self, index: usize) -> Operation {
-        let mut own = *self.form(index);
-        own.tag = own.tag.map(|_| self.tag(index));
-        own.data.count = self.count(index);
-        if let Action::Receive(receive) = &mut own.action {
+        let mut operation = *self.form(index);
+        operation.tag = operation.tag.map(|_| self.tag(index));
+        operation.data.count = self.count(index);
+        if let Action::Receive(receive) = &mut operation.action {
             receive.choice =
-                receive.choice.map(|_| self.choices.partition_point(|own| (*own as usize) < index));
+                receive.choice.map(|_| self.choices.partition_point(|choice| (*choice as usize) < index));
             if let Some(arrival) = &mut receive.arrival {
-                (arrival.tag, arrival.batch) =
-                    (self.tag(index), (index as u32 + 1).wrapping_sub(arrival.batch));
+                arrival.tag = self.tag(index);
+                arrival.batch = (index as u32 + 1).wrapping_sub(arrival.batch);
             }
         }
-        own
+        operation
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Operation> + ExactSizeIterator {
         (0..self.len()).map(|index| self.at(index))
     }
 
-    /// They include the forms that operations had before they completed.
+    /// Every distinct form, including those that operations had before they completed.
     pub fn forms(&self) -> &[Operation] {
         &self.forms
     }
 
-    /// The position of an operation's form.
+    /// The position of an operation's form in [`Operations::forms`].
     #[inline]
     pub fn form_id(&self, index: usize) -> usize {
         self.form_ids.get(index) as usize
@@ -68,14 +73,14 @@ impl Operations {
         &self.forms[self.form_id(index)]
     }
 
-    /// The operations whose form is wanted.
+    /// The indices of the operations whose form is wanted.
     pub fn indices(&self, is_wanted: impl Fn(&Operation) -> bool) -> impl Iterator<Item = usize> {
         let wanted = Vec::from_iter(self.forms.iter().map(is_wanted));
         let end = if wanted.contains(&true) { self.len() } else { 0 };
         (0..end).filter(move |index| wanted[self.form_id(*index)])
     }
 
-    /// The tag that it names, or else the one that arrived.
+    /// The tag that the operation names, or for `MPI_ANY_TAG` the one that arrived.
     #[inline]
     pub fn tag(&self, index: usize) -> i32 {
         self.tags.get(index) as i32
@@ -86,12 +91,12 @@ impl Operations {
         self.counts.get(index)
     }
 
-    /// The wildcards that a schedule can force, in order.
+    /// The indices of the wildcards that a schedule can force, in order.
     pub fn choices(&self) -> impl ExactSizeIterator<Item = usize> {
         self.choices.iter().map(|index| *index as usize)
     }
 
-    /// Stands for the uses that a receive's batch reached. See [`Operations::uses`].
+    /// The id of the list of uses that a receive's batch reached. [`Operations::uses`] gives the uses.
     #[inline]
     pub fn use_list(&self, index: usize) -> u32 {
         let first =
@@ -106,7 +111,7 @@ impl Operations {
     }
 }
 
-/// Collective calls in order. Those that are alike are held once.
+/// Collective calls in order. Calls that are equal share one *form*.
 #[derive(Debug, Default)]
 pub struct Collectives {
     pub(super) forms: Vec<Collective>,

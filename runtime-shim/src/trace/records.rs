@@ -1,4 +1,5 @@
-//! Turns a trace's records into operations and events.
+//! Builds a [`Trace`] from its records, one at a time. `core/format.rs` lists the words of each kind.
+//! In the code, `a`, `b`, `c` and `d` are the four words of a [`Chain`].
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -8,29 +9,30 @@ use foldhash::HashMap;
 use vali_model::mpi::Flow;
 use vali_model::{DefId, Rank, UnitHash};
 
-use super::{
-    Action, Arrival, Chain, Collective, Data, Datatype, Event, Fault, Operation, Peer, Pending, Receive,
-    Start, Trace, UnitCells,
-};
+use super::calls::{Action, Arrival, Chain, Collective, Data, Event, Operation, Peer, Pending, Receive};
+use super::contents::{Datatype, Fault, Start, Trace, UnitCells};
 use crate::format::{self, kind};
 
-/// Its methods give `None` for a record that makes no sense.
+/// Takes the records of one trace in order. Its methods give `None` for a record that makes no sense.
 #[derive(Default)]
-pub struct Reader {
+pub struct RecordReader {
     trace: Trace,
     /// A unit whose cells come next: hash, base and span.
     unit: Option<(UnitHash, u32, u32)>,
+    /// The program or library that holds the units which come next.
     module: Option<PathBuf>,
-    /// The forms of operations by their records, and by what became of an earlier form.
+    /// The form of each distinct record of a send or receive.
     posted: HashMap<[u32; 12], u32>,
+    /// The form that an earlier form takes on once it is complete, or once a receive claims its message.
     completed: HashMap<u128, u32>,
     claimed: HashMap<(u32, Chain), u32>,
+    /// The form of each distinct record of a collective.
     collectives: HashMap<[u32; 17], u32>,
-    /// Lists of uses, by an earlier list and one more number.
+    /// The index of each list of uses, by an earlier list and one more use.
     use_lists: HashMap<u64, u32>,
 }
 
-fn whole(low: u32, high: u32) -> u64 {
+fn join_halves(low: u32, high: u32) -> u64 {
     u64::from(low) | u64::from(high) << 32
 }
 
@@ -42,19 +44,14 @@ fn path(words: &[u32]) -> PathBuf {
     OsString::from_vec(bytes(words).take_while(|byte| *byte != 0).collect()).into()
 }
 
+/// Reads a `START` record: parts that each end in a zero byte, then a full stop, then padding.
 fn start(words: &[u32]) -> Option<Start> {
     let text = Vec::from_iter(bytes(words));
     let end = text.iter().rposition(|byte| *byte == b'.')?.checked_sub(1)?;
     let mut parts = text[..end].split(|byte| *byte == 0).map(|part| OsString::from_vec(part.into()));
-    let (folder, threads) = (parts.next()?.into(), parts.next()?.to_string_lossy().parse().ok());
+    let folder = parts.next()?.into();
+    let threads = parts.next()?.to_string_lossy().parse().ok();
     Some(Start { folder, threads, arguments: parts.collect() })
-}
-
-/// `words`, with zeros for the last ones where an earlier vali didn't write them.
-#[inline(always)]
-fn padded<const N: usize>(words: &[u32], least: usize) -> Option<[u32; N]> {
-    let longer = || std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
-    words.try_into().ok().or_else(|| (words.len() == least).then(longer))
 }
 
 fn peer(word: u32) -> Peer {
@@ -66,11 +63,11 @@ fn peer(word: u32) -> Peer {
     }
 }
 
-/// An operation's form, but for what it does. `words` start as those of sends and receives both do.
+/// The form of a send or receive. The records of both start with the same eight words.
 fn form(words: &[u32], flags: u32, datatype: u32, action: Action) -> Operation {
     Operation {
         chain: [words[0], words[1], words[2], words[3]],
-        comm: whole(words[4], words[5]),
+        comm: join_halves(words[4], words[5]),
         peer: peer(words[6]),
         tag: (words[7] as i32 != format::ANY).then_some(0),
         void: false,
@@ -81,14 +78,14 @@ fn form(words: &[u32], flags: u32, datatype: u32, action: Action) -> Operation {
 }
 
 fn collective(words: [u32; 17]) -> Option<Collective> {
-    let [a, b, c, d, low, high, size, flow, root, function, flags, shape, operation, rest @ ..] = words;
+    let [a, b, c, d, low, high, size, flow, root, function, flags, shape, operation, sizes @ ..] = words;
     Some(Collective {
         chain: [a, b, c, d],
-        comm: whole(low, high),
+        comm: join_halves(low, high),
         size,
         flow: [Flow::None, Flow::All, Flow::FromRoot, Flow::ToRoot]
             .into_iter()
-            .find(|f| *f as u32 == flow)?,
+            .find(|known| *known as u32 == flow)?,
         root: peer(root),
         function,
         blocks: flags & format::BLOCKS != 0,
@@ -97,11 +94,11 @@ fn collective(words: [u32; 17]) -> Option<Collective> {
         bridged: flags & format::BRIDGED != 0,
         shape,
         operation,
-        data: [0, 1].map(|side| Data { datatype: rest[side], count: rest[2 + side] }),
+        data: [0, 1].map(|side| Data { datatype: sizes[side], count: sizes[2 + side] }),
     })
 }
 
-/// The position of what `key` stands for, which is made and added if it is new.
+/// The position in `all` of the value that `key` stands for. A new key's value is made and added.
 #[inline(always)]
 fn intern<K: std::hash::Hash + Eq, T>(
     known: &mut HashMap<K, u32>,
@@ -117,12 +114,13 @@ fn intern<K: std::hash::Hash + Eq, T>(
     Some(all.len() as u32 - 1)
 }
 
-impl Reader {
+impl RecordReader {
+    /// The trace, unless no record has given it a valid rank.
     pub fn finish(self) -> Option<Trace> {
         (self.trace.rank.0 < self.trace.size).then_some(self.trace)
     }
 
-    /// A record for which [`format::is_plain`] holds.
+    /// Takes a record for which [`format::is_plain`] holds.
     pub fn plain(&mut self, kind: u32, payload: &[u8]) -> Option<()> {
         match kind {
             kind::PADDING => return Some(()),
@@ -133,17 +131,20 @@ impl Reader {
         let trace = &mut self.trace;
         match (kind, &words[..]) {
             (kind::PROCESS, &[job_low, job_high, low, high, rank, size]) => {
+                // The first of these records comes from the launcher's variables, and a second from `MPI_Init`.
                 trace.initialized = trace.size != 0;
                 if !trace.initialized {
                     trace.launched = size;
                 }
-                (trace.job, trace.started) = (whole(job_low, job_high), whole(low, high));
-                (trace.rank, trace.size) = (Rank(rank), size);
+                trace.job = join_halves(job_low, job_high);
+                trace.started = join_halves(low, high);
+                trace.rank = Rank(rank);
+                trace.size = size;
             }
             (kind::EXECUTABLE, _) => trace.executable = path(&words),
             (kind::MODULE, _) => self.module = Some(path(&words)),
             (kind::UNIT, &[low, high, base, span]) => {
-                self.unit = Some((UnitHash(whole(low, high)), base, span))
+                self.unit = Some((UnitHash(join_halves(low, high)), base, span))
             }
             (kind::START, _) => trace.start = start(&words),
             _ => return None,
@@ -164,7 +165,7 @@ impl Reader {
         Some(())
     }
 
-    /// Any other record.
+    /// Takes any other record. The kinds that every message has are inlined here.
     #[inline(always)]
     pub fn record(&mut self, kind: u32, words: &[u32]) -> Option<()> {
         match (kind, words) {
@@ -174,23 +175,23 @@ impl Reader {
                 self.done(self.operation(operation)?, source, tag, result, operation.wrapping_sub(batch))
             }
             (kind::USE, &[batch, number]) => self.used(batch, number),
-            _ => self.rarer(kind, words),
+            _ => self.rare_record(kind, words),
         }
     }
 
-    fn rarer(&mut self, kind: u32, words: &[u32]) -> Option<()> {
+    fn rare_record(&mut self, kind: u32, words: &[u32]) -> Option<()> {
         let trace = &mut self.trace;
         match (kind, words) {
             (kind::AWAIT, &[flags, ref numbers @ ..]) => {
                 let wait = &mut trace.wait;
                 wait.pending.clear();
-                (wait.needs_all, wait.has_foreign) =
-                    (flags & format::NEEDS_ALL != 0, flags & format::FOREIGN != 0);
-                let is_sure = flags & format::IMPOSED == 0 && wait.needs_all;
+                wait.needs_all = flags & format::NEEDS_ALL != 0;
+                wait.has_foreign = flags & format::FOREIGN != 0;
+                let program_needs_each = flags & format::IMPOSED == 0 && wait.needs_all;
                 for number in numbers {
                     let pending = self.pending(*number)?;
                     self.trace.wait.pending.push(pending);
-                    if is_sure {
+                    if program_needs_each {
                         self.trace.events.push(Event::Awaited(pending));
                     }
                 }
@@ -211,24 +212,31 @@ impl Reader {
                 trace.types.push(Datatype { bytes, times, runs });
             }
             (kind::MEMBERS, &[low, high, ref runs @ ..]) => {
-                _ = trace.members.insert(whole(low, high), runs.as_chunks().0.into())
+                trace.members.insert(join_halves(low, high), runs.as_chunks().0.into());
             }
             (kind::OUTCOME, &[ordinal, _, ..]) => trace.outcomes.push(ordinal, &words[1..]),
             (kind::CLAIM, &[operation, a, b, c, d]) => {
-                let (index, chain) = (self.operation(operation)?, [a, b, c, d]);
-                let all = &mut self.trace.operations;
-                let old = all.form_ids.get(index);
+                let index = self.operation(operation)?;
+                let chain = [a, b, c, d];
+                let operations = &mut self.trace.operations;
+                let old = operations.form_ids.get(index);
                 let claimed = |forms: &[Operation]| Some(Operation { chain, ..forms[old as usize] });
-                all.form_ids.set(index, intern(&mut self.claimed, (old, chain), &mut all.forms, claimed)?);
+                let new = intern(&mut self.claimed, (old, chain), &mut operations.forms, claimed)?;
+                operations.form_ids.set(index, new);
             }
             (kind::COLLECTIVE, _) => {
-                let (words, index) = (padded::<17>(words, 9)?, trace.collectives.len());
-                let all = &mut trace.collectives;
-                all.form_ids
-                    .push(intern(&mut self.collectives, words, &mut all.forms, |_| collective(words))?);
+                let words: [u32; 17] = words.try_into().ok()?;
+                let flags = words[10];
+                let collectives = &mut trace.collectives;
+                let index = collectives.len();
+                let form =
+                    intern(&mut self.collectives, words, &mut collectives.forms, |_| collective(words))?;
+                collectives.form_ids.push(form);
                 trace.events.push(Event::Collective(index));
-                self.wait_for(words[10], Pending::Collective(index));
-                (index < format::COLLECTIVE as usize).then_some(())?;
+                self.wait_for(flags, Pending::Collective(index));
+                if index >= format::COLLECTIVE as usize {
+                    return None;
+                }
             }
             (kind::STEP, &[frame, format::NODE, number]) => trace.events.push(Event::Node { frame, number }),
             (kind::STEP, &[frame, _, number]) => trace.events.push(Event::Branch { frame, number }),
@@ -239,11 +247,14 @@ impl Reader {
 
     #[inline(always)]
     fn send(&mut self, words: &[u32]) -> Option<()> {
-        let [a, b, c, d, low, high, to, tag, def, digest, flags, datatype, count] = padded::<13>(words, 10)?;
+        let &[a, b, c, d, low, high, to, tag, def, digest, flags, datatype, count] = words else {
+            return None;
+        };
         let key =
             [a, b, c, d, low, high, to, (tag as i32 == format::ANY).into(), def, digest, flags, datatype];
         let form = intern(&mut self.posted, key, &mut self.trace.operations.forms, |_| {
-            let (def, buffered) = (def.checked_sub(1).map(DefId), flags & format::BUFFERED != 0);
+            let def = def.checked_sub(1).map(DefId);
+            let buffered = flags & format::BUFFERED != 0;
             Some(form(words, flags, datatype, Action::Send { def, digest, buffered }))
         })?;
         self.post(form, flags, tag, count)
@@ -251,76 +262,81 @@ impl Reader {
 
     #[inline(always)]
     fn receive(&mut self, words: &[u32]) -> Option<()> {
-        let [a, b, c, d, low, high, from, tag, flags, datatype, count, chosen] = padded::<12>(words, 9)?;
+        let &[a, b, c, d, low, high, from, tag, flags, datatype, count, chosen] = words else { return None };
         let is_choice = from as i32 == format::ANY && flags & format::UNCOUNTED == 0;
-        // A send has 0 or 1 in this place.
-        let way = 2 + u32::from(tag as i32 == format::ANY);
-        let key = [a, b, c, d, low, high, from, way, chosen, words.len() as u32, flags, datatype];
-        let all = &mut self.trace.operations;
-        let form = intern(&mut self.posted, key, &mut all.forms, |_| {
-            let (peeks, forced) = (flags & format::PEEKS != 0, flags & format::FORCED != 0);
-            let forced_to = (forced && words.len() == 12).then_some(Rank(chosen));
+        // The key of a send has 0 or 1 in this place, so that the two never share a key.
+        let tag_kind = 2 + u32::from(tag as i32 == format::ANY);
+        let key = [a, b, c, d, low, high, from, tag_kind, chosen, 0, flags, datatype];
+        let operations = &mut self.trace.operations;
+        let form = intern(&mut self.posted, key, &mut operations.forms, |_| {
+            let peeks = flags & format::PEEKS != 0;
+            let forced = flags & format::FORCED != 0;
+            let forced_to = forced.then_some(Rank(chosen));
             let receive = Receive { peeks, forced, forced_to, choice: is_choice.then_some(0), arrival: None };
             Some(form(words, flags, datatype, Action::Receive(receive)))
         })?;
         if is_choice {
-            all.choices.push(all.form_ids.len() as u32);
+            operations.choices.push(operations.form_ids.len() as u32);
         }
         self.post(form, flags, tag, count)
     }
 
     #[inline(always)]
     fn post(&mut self, form: u32, flags: u32, tag: u32, count: u32) -> Option<()> {
-        let all = &mut self.trace.operations;
-        let index = all.len();
-        all.form_ids.push(form);
-        all.tags.push(if tag as i32 == format::ANY { 0 } else { tag });
-        all.counts.push(count);
-        all.use_lists.push(0);
+        let operations = &mut self.trace.operations;
+        let index = operations.len();
+        operations.form_ids.push(form);
+        operations.tags.push(if tag as i32 == format::ANY { 0 } else { tag });
+        operations.counts.push(count);
+        operations.use_lists.push(0);
         self.trace.events.push(Event::Posted(index));
         self.wait_for(flags, Pending::Operation(index));
         (index < format::COLLECTIVE as usize).then_some(())
     }
 
-    /// `batch` is counted back from the operation.
+    /// Notes how the operation at `index` ended. `batch` is the distance back to the first of its batch.
     #[inline(always)]
     fn done(&mut self, index: usize, source: u32, tag: u32, result: u32, batch: u32) -> Option<()> {
-        let all = &mut self.trace.operations;
-        let (old, void) = (all.form_ids.get(index), result == format::VOID);
-        let key =
-            u128::from(whole(old, source)) << 64 | u128::from(whole(result, if void { 0 } else { batch }));
-        let new = intern(&mut self.completed, key, &mut all.forms, |forms| {
-            let mut own = Operation { void, ..forms[old as usize] };
-            if let (Action::Receive(receive), false) = (&mut own.action, void) {
+        let operations = &mut self.trace.operations;
+        let old = operations.form_ids.get(index);
+        let void = result == format::VOID;
+        let key = u128::from(join_halves(old, source)) << 64
+            | u128::from(join_halves(result, if void { 0 } else { batch }));
+        let new = intern(&mut self.completed, key, &mut operations.forms, |forms| {
+            let mut operation = Operation { void, ..forms[old as usize] };
+            if let (Action::Receive(receive), false) = (&mut operation.action, void) {
                 receive.arrival =
                     Some(Arrival { source: peer(source), tag: 0, has_data: result == format::DATA, batch });
             }
-            Some(own)
+            Some(operation)
         })?;
-        all.form_ids.set(index, new);
-        let own = &all.forms[new as usize];
-        if !void && own.receive().is_some() {
-            if own.tag.is_none() {
-                all.tags.set(index, tag);
+        operations.form_ids.set(index, new);
+        let operation = &operations.forms[new as usize];
+        if !void && operation.receive().is_some() {
+            if operation.tag.is_none() {
+                operations.tags.set(index, tag);
             }
             self.trace.events.push(Event::Completed(index));
         }
         Some(())
     }
 
+    /// Notes that the data of a batch reached the use with this number.
     #[inline(always)]
     fn used(&mut self, batch: u32, number: u32) -> Option<()> {
         let Some(first) = self.operation(batch) else { return Some(()) };
-        let all = &mut self.trace.operations;
-        let old = all.use_lists.get(first);
-        if all.uses(old).next() != Some(number) {
-            let list =
-                intern(&mut self.use_lists, whole(old, number), &mut all.uses, |_| Some((old, number)))?;
-            all.use_lists.set(first, list + 1);
+        let operations = &mut self.trace.operations;
+        let old = operations.use_lists.get(first);
+        if operations.uses(old).next() != Some(number) {
+            let list = intern(&mut self.use_lists, join_halves(old, number), &mut operations.uses, |_| {
+                Some((old, number))
+            })?;
+            operations.use_lists.set(first, list + 1);
         }
         Some(())
     }
 
+    /// The index of the operation with this number, which counts from 1.
     #[inline(always)]
     fn operation(&self, number: u32) -> Option<usize> {
         (number as usize).checked_sub(1).filter(|index| *index < self.trace.operations.len())
@@ -334,13 +350,15 @@ impl Reader {
         (index < self.trace.collectives.len()).then_some(Pending::Collective(index))
     }
 
+    /// A call that blocks waits for its operation alone.
     #[inline(always)]
     fn wait_for(&mut self, flags: u32, pending: Pending) {
         if flags & format::BLOCKS != 0 {
             let wait = &mut self.trace.wait;
             wait.pending.clear();
             wait.pending.push(pending);
-            (wait.needs_all, wait.has_foreign) = (true, false);
+            wait.needs_all = true;
+            wait.has_foreign = false;
         }
     }
 }

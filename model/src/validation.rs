@@ -1,4 +1,5 @@
-//! Whether the numbers in a model name things that it has. Everything after the reader indexes by them.
+//! Checks that every index in a model that was read from a file is in range. All later code indexes by
+//! them without checking, so a damaged model must end here with an error rather than there with a panic.
 
 use anyhow::{Result, ensure};
 
@@ -9,11 +10,11 @@ const MAX_SLOTS: u32 = 1 << 20;
 
 pub fn check(unit: &Unit) -> Result<()> {
     let span: u64 = unit.functions.iter().map(|function| u64::from(function.span())).sum();
-    let has_initials = unit.globals.iter().all(|global| is_value(&global.initial, 0));
-    ensure!(span <= u32::MAX.into() && has_initials, "the model is inconsistent");
+    let are_initials_valid = unit.globals.iter().all(|global| is_valid_expr(&global.initial, 0));
+    ensure!(span <= u32::MAX.into() && are_initials_valid, "the model is inconsistent");
     for function in &unit.functions {
         ensure!(
-            has_graph(function) && has_data_flow(function) && has_values(function),
+            is_graph_valid(function) && is_data_flow_valid(function) && are_values_valid(function),
             "the model of {} is inconsistent",
             function.name.escape_debug()
         );
@@ -33,12 +34,12 @@ fn has_cells(function: &Function, first: u32, count: u32) -> bool {
     first.checked_add(count).is_some_and(|end| end <= function.cells)
 }
 
-fn has_graph(function: &Function) -> bool {
+fn is_graph_valid(function: &Function) -> bool {
     let Function { nodes, edges, loops, calls, constructs, .. } = function;
-    let is_at = |place: Place, cell: u32| has_place(function, place) && has_cells(function, cell, 1);
+    let is_in_range = |place: Place, cell: u32| has_place(function, place) && has_cells(function, cell, 1);
     has(nodes, Function::ENTRY)
         && nodes.entries().all(|(id, node)| {
-            is_at(node.place, node.cell)
+            is_in_range(node.place, node.cell)
                 && node.lines.iter().all(|line| has_place(function, *line))
                 && node.edges.iter().all(|edge| has(edges, *edge) && edges[*edge].from == id)
                 && node.inside.is_none_or(|inside| has(loops, inside))
@@ -46,29 +47,29 @@ fn has_graph(function: &Function) -> bool {
         })
         && edges
             .iter()
-            .all(|edge| has(nodes, edge.from) && has(nodes, edge.to) && is_at(edge.place, edge.cell))
-        && loops.entries().all(|(id, own)| {
-            has_place(function, own.place)
-                && own.parent.is_none_or(|parent| parent < id)
-                && own.depth == own.parent.map_or(1, |parent| loops[parent].depth + 1)
+            .all(|edge| has(nodes, edge.from) && has(nodes, edge.to) && is_in_range(edge.place, edge.cell))
+        && loops.entries().all(|(id, nested)| {
+            has_place(function, nested.place)
+                && nested.parent.is_none_or(|parent| parent < id)
+                && nested.depth == nested.parent.map_or(1, |parent| loops[parent].depth + 1)
         })
         && calls.iter().all(|call| has(nodes, call.node) && has_place(function, call.place))
-        && (0..).zip(constructs).all(|(position, own)| {
-            has_place(function, own.place)
-                && own.parent.is_none_or(|parent| parent < position)
-                && own.node.is_none_or(|node| has(nodes, node))
-                && own.loads.iter().all(|load| has_cells(function, own.cell, *load as u32 + 1))
+        && (0..).zip(constructs).all(|(position, construct)| {
+            has_place(function, construct.place)
+                && construct.parent.is_none_or(|parent| parent < position)
+                && construct.node.is_none_or(|node| has(nodes, node))
+                && construct.loads.iter().all(|load| has_cells(function, construct.cell, *load as u32 + 1))
         })
 }
 
-fn has_data_flow(function: &Function) -> bool {
+fn is_data_flow_valid(function: &Function) -> bool {
     let Function { nodes, edges, calls, variables, defs, uses, .. } = function;
-    let is_at =
+    let is_in_range =
         |variable, node, place| has(variables, variable) && has(nodes, node) && has_place(function, place);
     let mut carried = edges.iter().flat_map(|edge| &edge.only).flatten().chain(&function.concurrent);
     carried.all(|variable| has(variables, *variable))
         && defs.iter().all(|def| {
-            is_at(def.variable, def.node, def.place) && def.carries.iter().all(|call| has(calls, *call))
+            is_in_range(def.variable, def.node, def.place) && def.carries.iter().all(|call| has(calls, *call))
         })
         && uses.iter().all(|used| {
             let has_kind = match used.kind {
@@ -83,39 +84,40 @@ fn has_data_flow(function: &Function) -> bool {
                 }
                 Watch::Record => true,
             };
-            is_at(used.variable, used.node, used.place) && has_kind && has_watch
+            is_in_range(used.variable, used.node, used.place) && has_kind && has_watch
         })
 }
 
-fn has_values(function: &Function) -> bool {
+fn are_values_valid(function: &Function) -> bool {
     let Function { nodes, calls, memory, parameters, slots, .. } = function;
     let mut locals = function.escaped.iter().chain(&memory.references).chain(&memory.this);
-    let is_effect = |Effect { slot, value }: &Effect| is_slot(slot, *slots) && is_value(value, *slots);
+    let is_valid_effect =
+        |Effect { slot, value }: &Effect| is_valid_slot(slot, *slots) && is_valid_expr(value, *slots);
     let mut values = (nodes.iter().flat_map(|node| node.test.iter().chain(&node.returns)))
         .chain(calls.iter().flat_map(|call| call.arguments.iter().chain(&call.object)))
         .chain(memory.leaks.iter().chain(&memory.receivers).chain(&memory.interiors));
     parameters <= slots
         && *slots <= MAX_SLOTS
         && locals.all(|slot| slot < slots)
-        && nodes.iter().flat_map(|node| &node.effects).all(is_effect)
-        && calls.iter().flat_map(|call| &call.result).all(|slot| is_slot(slot, *slots))
-        && values.all(|value| is_value(value, *slots))
+        && nodes.iter().flat_map(|node| &node.effects).all(is_valid_effect)
+        && calls.iter().flat_map(|call| &call.result).all(|slot| is_valid_slot(slot, *slots))
+        && values.all(|value| is_valid_expr(value, *slots))
 }
 
-fn is_slot(slot: &Slot, slots: u32) -> bool {
+fn is_valid_slot(slot: &Slot, slots: u32) -> bool {
     match slot {
         Slot::Local(number) => *number < slots,
         Slot::Global(_) => true,
-        Slot::At(pointer) => is_value(pointer, slots),
+        Slot::At(pointer) => is_valid_expr(pointer, slots),
     }
 }
 
-fn is_value(value: &Expr, slots: u32) -> bool {
+fn is_valid_expr(value: &Expr, slots: u32) -> bool {
     match value {
-        Expr::Read(slot) | Expr::Address(slot) | Expr::Whole(slot) => is_slot(slot, slots),
-        Expr::Binary(_, a, b) | Expr::Offset(a, b) => is_value(a, slots) && is_value(b, slots),
-        Expr::Convert { bits, value, .. } => (1..=64).contains(bits) && is_value(value, slots),
-        Expr::Field(pointer, _) => is_value(pointer, slots),
+        Expr::Read(slot) | Expr::Address(slot) | Expr::Whole(slot) => is_valid_slot(slot, slots),
+        Expr::Binary(_, a, b) | Expr::Offset(a, b) => is_valid_expr(a, slots) && is_valid_expr(b, slots),
+        Expr::Convert { bits, value, .. } => (1..=64).contains(bits) && is_valid_expr(value, slots),
+        Expr::Field(pointer, _) => is_valid_expr(pointer, slots),
         Expr::Unknown | Expr::Const(_) | Expr::CommWorld | Expr::CommSelf | Expr::Fresh(_) => true,
     }
 }
