@@ -1,71 +1,59 @@
-//! Starts, watches and stops jobs, and owns the store. The only crate that knows launchers.
+//! Starts, confines, watches and stops jobs, and owns the store. No other crate knows launchers or MPI
+//! implementations. Each folder uses only those that are listed above it:
+//!
+//! | Folder | Its job |
+//! |---|---|
+//! | `system` | Files, processes and signals, and the process that cleans up after vali |
+//! | `sources` | The user's source files, and which of their lines git says have changed |
+//! | `config` | `vali.toml`, waivers and suppressions |
+//! | `programs` | What `vali-cc` has built: executables, libraries and build trees |
+//! | `store` | Recorded runs and their models, on disk |
+//! | `launching` | One job, started through a launcher and watched until it ends |
+//! | `confinement` | What keeps a job from changing the user's files |
+//! | `trials` | A *trial*: one confined job, whose input vali has chosen and whose output it captures |
+//! | `campaigns` | A *campaign*: all trials of one command, run side by side and resumed after an interruption |
 
-mod binaries;
-mod build_tree;
-mod builds;
-mod campaign;
-mod checkouts;
-mod cleaning;
-mod cleanup;
+mod campaigns;
 mod config;
 mod confinement;
-mod ctest;
-mod executable;
-mod gathering;
-mod git;
-mod helper;
-mod hosts;
-mod input;
-mod inventory;
-mod jail;
-mod job;
-mod journal;
-mod launcher;
-mod merging;
-mod mirror;
-mod moved;
-mod processes;
-mod python;
-mod rank;
-mod recordings;
-mod sandbox;
-mod slots;
-mod slurm;
-mod source;
+mod internal_commands;
+mod launching;
+mod programs;
+mod sources;
 mod store;
-mod summaries;
-mod suppressions;
-mod trial;
-mod waiver_comments;
-mod waivers;
-mod watch;
-mod workspace;
+mod system;
+mod trials;
 
-pub use campaign::{Campaign, Start};
-pub use cleaning::Cleaned;
-pub use cleanup::{CleanupGuard, scratch_folder};
-pub use config::{ConfigFile, hint};
-pub use confinement::{Confinement, Violation};
-pub use executable::{Executable, restore_runtime_of, restore_runtimes};
-pub use gathering::NodeStore;
-pub use git::changed_lines;
-pub use helper::run_helper;
-pub use input::{JobInput, MAX_INPUT};
-pub use jail::check_jail;
-pub use job::{KEY_VARIABLE, Launch, interrupted};
-pub use launcher::{Launcher, Mpi};
-pub use merging::Merged;
-pub use recordings::Recordings;
-pub use sandbox::{Invocation, Sandbox, Trial};
-pub use source::{program_and_libraries, program_of, read_source};
-pub use store::{Origin, Recording, Setting, Store};
-pub use summaries::{Summaries, Summed};
-pub use suppressions::Suppressions;
-pub use trial::JobSpec;
-pub use waivers::{Addition, element_id, line_range, read_waivers};
-pub use watch::Limits;
-
-/// A thread that panics takes the command down, so what it left is never relied on.
-fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use campaigns::campaign::{Campaign, Start};
+pub use campaigns::trial_runner::{Sandbox, Trial};
+pub use config::file::{ConfigFile, hint};
+pub use config::suppressions::Suppressions;
+pub use config::waiver_addition::Addition;
+pub use config::waivers::{element_id, line_range, read_waivers};
+pub use confinement::options::Confinement;
+pub use confinement::untrusted::check_jail;
+pub use confinement::violation::Violation;
+pub use internal_commands::run_helper;
+pub use launching::input::{JobInput, MAX_INPUT};
+pub use launching::launch::Launch;
+pub use launching::launcher::Launcher;
+pub use launching::node_store::NodeStore;
+pub use launching::watch::Limits;
+pub use programs::executable::{Executable, restore_runtime_of, restore_runtimes};
+pub use programs::linking::{program_and_libraries, program_of};
+pub use programs::mpi::Mpi;
+pub use sources::git::changed_lines;
+pub use sources::reading::read_source;
+pub use store::clean::Cleaned;
+pub use store::layout::Store;
+pub use store::lookup::Origin;
+pub use store::manifest::Setting;
+pub use store::merging::Merged;
+pub use store::recording::Recording;
+pub use store::recordings::Recordings;
+pub use store::summaries::{Summaries, Summed};
+pub use system::cleanup_process::{CleanupGuard, scratch_folder};
+pub use system::commands::KEY_VARIABLE;
+pub use system::files::{FileAccess, write_atomically};
+pub use system::signals::interrupted;
+pub use trials::job_spec::{Invocation, JobSpec, ResultFile};

@@ -1,4 +1,5 @@
-//! From the endpoint that a user names to the URL that requests go to.
+//! Turns the endpoint that a user names into the URL that requests go to. `http://localhost:8080` becomes
+//! `http://localhost:8080/v1/chat/completions`.
 
 use std::net::IpAddr;
 
@@ -7,8 +8,8 @@ use reqwest::Url;
 
 const ROUTE: &str = "/chat/completions";
 
-/// The error doesn't quote `endpoint`, which may hold a password.
-pub fn completions(endpoint: &str) -> Result<Url> {
+/// The URL for chat completions. The error doesn't quote `endpoint`, which may hold a password.
+pub fn completions_url(endpoint: &str) -> Result<Url> {
     let mut url = Url::parse(endpoint.trim())
         .ok()
         .filter(|url| ["http", "https"].contains(&url.scheme()))
@@ -26,11 +27,12 @@ pub fn completions(endpoint: &str) -> Result<Url> {
     Ok(url)
 }
 
-/// Without the user, the password and the query.
-pub fn bare(url: &Url) -> String {
+/// The URL without its user, its password and its query, any of which may be a credential.
+pub fn without_credentials(url: &Url) -> String {
     url.origin().ascii_serialization() + url.path()
 }
 
+/// Whether the URL names this machine.
 pub fn is_local(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
@@ -49,17 +51,17 @@ mod tests {
             ("https://h/v1beta/openai", "https://h/v1beta/openai/chat/completions"),
             ("https://h/x/chat/completions/?api-version=3", "https://h/x/chat/completions?api-version=3"),
         ] {
-            assert_eq!(completions(given).unwrap().as_str(), expected);
+            assert_eq!(completions_url(given).unwrap().as_str(), expected);
         }
         for given in ["", "localhost:8080", "file:///v1", "http://"] {
-            assert!(completions(given).is_err(), "{given}");
+            assert!(completions_url(given).is_err(), "{given}");
         }
     }
 
     #[test]
     fn only_loopback_hosts_are_local() {
         let local = ["http://localhost", "http://127.0.0.2:1", "http://[::1]:1", "http://localhost.example"]
-            .map(|given| is_local(&completions(given).unwrap()));
+            .map(|given| is_local(&completions_url(given).unwrap()));
         assert_eq!(local, [true, true, true, false]);
     }
 }

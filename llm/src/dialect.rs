@@ -1,23 +1,26 @@
-//! The body of a request, in the form that one server and model accept.
+//! Writes the body of a request in the form that one server and model accept. "OpenAI-compatible" servers differ: one
+//! refuses a `seed`, another a system message. vali learns such a *dialect* from the server's objections.
 
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use crate::{Question, Section};
+use crate::question::{Question, Section};
 
-/// Every model starts with the usual form, and moves away from it as the server objects.
+/// How one model's requests differ from the usual form. At first they don't.
 #[derive(Clone, Default)]
 pub struct Dialect {
+    /// The cap on the reply is called `max_completion_tokens`, and not `max_tokens`.
     wants_completion_tokens: bool,
     refuses_temperature: bool,
     refuses_seed: bool,
     refuses_system: bool,
-    /// These go in the prompt. A server may refuse one schema and enforce the next.
+    /// The schemas that go in the prompt, and not in `response_format`. A server may refuse one and enforce the next.
     refused_schemas: HashSet<Value>,
 }
 
 impl Dialect {
+    /// The JSON of a request. `sections` are those of the question's that have not been dropped.
     pub fn body(
         &self,
         model: &str,
@@ -58,7 +61,7 @@ impl Dialect {
         body
     }
 
-    /// Gives up one thing that the server's `objection` may be to. Returns false if nothing is left to.
+    /// Changes one thing that the server's `objection` may be about. It returns false if nothing is left to change.
     pub fn adapt(&mut self, objection: &str, question: &Question) -> bool {
         let objection = objection.to_lowercase();
         let quirks = [
@@ -75,5 +78,57 @@ impl Dialect {
         }
         // Servers refuse a schema in too many wordings to list.
         question.schema.as_ref().is_some_and(|schema| self.refused_schemas.insert(schema.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::question::Role;
+
+    fn question() -> Question {
+        Question {
+            role: Role::Writer,
+            system: "Be brief.".into(),
+            sections: vec![Section::required("One."), Section::optional("Two.")],
+            schema: Some(json!({ "type": "object" })),
+            sample: 3,
+            reply_tokens: None,
+        }
+    }
+
+    fn body(dialect: &Dialect) -> Value {
+        let question = question();
+        dialect.body("m", &question, &Vec::from_iter(&question.sections), 0.2, 100)
+    }
+
+    #[test]
+    fn the_usual_request_has_a_system_message_a_seed_and_a_schema() {
+        let expected = json!({
+            "model": "m", "stream": false, "max_tokens": 100, "temperature": 0.2, "seed": 3,
+            "response_format": { "type": "json_schema", "json_schema": { "name": "reply", "schema": { "type": "object" } } },
+            "messages": [{ "role": "system", "content": "Be brief." }, { "role": "user", "content": "One.\n\nTwo." }],
+        });
+        assert_eq!(body(&Dialect::default()), expected);
+    }
+
+    #[test]
+    fn each_objection_changes_one_thing_until_nothing_is_left() {
+        let mut dialect = Dialect::default();
+        for objection in [
+            "Use max_completion_tokens",
+            "No Temperature",
+            "no seed",
+            "System role unsupported",
+            "Bad request",
+        ] {
+            assert!(dialect.adapt(objection, &question()), "{objection}");
+        }
+        assert!(!dialect.adapt("no seed", &question()));
+        let content = "Be brief.\n\nOne.\n\nTwo.\n\nReply with nothing but JSON that fits this schema:\n{\"type\":\"object\"}";
+        let expected = json!({
+            "model": "m", "stream": false, "max_completion_tokens": 100, "messages": [{ "role": "user", "content": content }],
+        });
+        assert_eq!(body(&dialect), expected);
     }
 }

@@ -1,18 +1,21 @@
-//! Finds the JSON or the code in a reply, among whatever else a model wrote.
+//! Finds the JSON or the code in a reply, among whatever else a model wrote: its reasoning in `<think>` tags, prose
+//! before and after, and Markdown fences that may never be closed.
 
 use serde_json::{Deserializer, Value};
 
 const FENCE: &str = "```";
 const CODE_LANGUAGES: [&str; 6] = ["", "c", "cc", "cpp", "cxx", "c++"];
-/// So many opening brackets are tried, since each try may read to the end.
+/// At most this many opening brackets are tried as the start of JSON, since each try may read to the end.
 const MAX_STARTS: usize = 200;
 
-struct Block<'a> {
+/// A Markdown code block.
+struct FencedBlock<'a> {
     language: String,
     lines: Vec<&'a str>,
 }
 
-/// Some chat templates open the `<think>` block themselves, and a cut-off reply may never close it.
+/// The reply without the model's reasoning. Some chat templates open the `<think>` block themselves, and a reply that
+/// was cut off may never close it.
 fn after_thinking(reply: &str) -> &str {
     match reply.split_once("</think>") {
         Some((_, answer)) => answer,
@@ -21,23 +24,28 @@ fn after_thinking(reply: &str) -> &str {
     }
 }
 
-fn blocks(text: &str) -> Vec<Block<'_>> {
-    let (mut blocks, mut open) = (Vec::new(), None::<Block>);
+/// The code blocks that are not blank. Fences may share a line with prose or code, and the last block may stay open.
+fn fenced_blocks(text: &str) -> Vec<FencedBlock<'_>> {
+    let mut blocks = Vec::new();
+    let mut open = None::<FencedBlock>;
     for line in text.lines() {
         let fence =
             line.split_once(FENCE).map(|(before, after)| (before, after.trim_start_matches('`').trim()));
         match (&mut open, fence) {
             (Some(block), Some((before, after))) if after.is_empty() || before.trim().is_empty() => {
-                block.lines.extend(Some(before).filter(|before| !before.trim().is_empty()));
+                if !before.trim().is_empty() {
+                    block.lines.push(before);
+                }
                 blocks.extend(open.take());
             }
             (Some(block), _) => block.lines.push(line),
             (None, Some((before, after))) => {
                 if let Some((inner, _)) = after.split_once(FENCE) {
-                    blocks.push(Block { language: String::new(), lines: vec![inner] });
+                    blocks.push(FencedBlock { language: String::new(), lines: vec![inner] });
                 } else if before.trim().is_empty() || !after.contains([' ', '"']) {
+                    // A fence in the middle of a sentence or a string opens no block.
                     let language = after.split_whitespace().next().unwrap_or_default().to_lowercase();
-                    open = Some(Block { language, lines: Vec::new() });
+                    open = Some(FencedBlock { language, lines: Vec::new() });
                 }
             }
             (None, None) => {}
@@ -55,17 +63,20 @@ pub fn json_in(reply: &str) -> Option<Value> {
     let answer = after_thinking(reply);
     parse(reply)
         .or_else(|| parse(answer))
-        .or_else(|| blocks(answer).iter().find_map(|block| parse(&block.lines.join("\n"))))
+        .or_else(|| fenced_blocks(answer).iter().find_map(|block| parse(&block.lines.join("\n"))))
         .or_else(|| longest_value(answer))
 }
 
+/// Tries to parse JSON at each opening bracket, and takes the try that read furthest. If that one failed, there is no
+/// value: a shorter one would be a fragment or a stray `[1]`.
 fn longest_value(mut text: &str) -> Option<Value> {
-    let (mut longest, mut length) = (None, 0);
+    let mut longest = None;
+    let mut longest_length = 0;
     for _ in 0..MAX_STARTS {
         let Some(start) = text.find(['{', '[']) else { break };
         text = &text[start..];
         let mut values = Deserializer::from_str(text).into_iter::<Value>();
-        let (value, read) = match values.next()? {
+        let (value, bytes_read) = match values.next()? {
             Ok(value) => (Some(value), values.byte_offset()),
             Err(error) if error.is_eof() => (None, text.len()),
             Err(error) => {
@@ -73,10 +84,12 @@ fn longest_value(mut text: &str) -> Option<Value> {
                 (None, lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1))
             }
         };
-        if read > length {
-            (longest, length) = (value, read);
+        if bytes_read > longest_length {
+            longest = value;
+            longest_length = bytes_read;
         }
-        text = &text[(read.max(1)..text.len()).find(|at| text.is_char_boundary(*at)).unwrap_or(text.len())..];
+        text = &text
+            [(bytes_read.max(1)..text.len()).find(|at| text.is_char_boundary(*at)).unwrap_or(text.len())..];
     }
     longest
 }
@@ -84,8 +97,9 @@ fn longest_value(mut text: &str) -> Option<Value> {
 /// The longest block of C or C++, closed or not. Without fences, it is the reply less the prose around it.
 pub fn code_in(reply: &str) -> String {
     let answer = after_thinking(reply);
-    let merit = |block: &Block| (CODE_LANGUAGES.contains(&&*block.language), block.lines.concat().len());
-    let lines = blocks(answer).into_iter().rev().max_by_key(merit).map(|block| block.lines);
+    let merit =
+        |block: &FencedBlock| (CODE_LANGUAGES.contains(&&*block.language), block.lines.concat().len());
+    let lines = fenced_blocks(answer).into_iter().rev().max_by_key(merit).map(|block| block.lines);
     let lines = lines.unwrap_or_else(|| {
         let lines = Vec::from_iter(answer.lines().filter(|line| !line.trim_start().starts_with(FENCE)));
         let is_code = |line: &&str| !line.trim().is_empty() && !is_prose(line);
@@ -95,6 +109,7 @@ pub fn code_in(reply: &str) -> String {
     lines.join("\n").trim_start_matches('\n').trim_end().into()
 }
 
+/// Whether a line reads like a sentence.
 fn is_prose(line: &str) -> bool {
     line.starts_with(char::is_uppercase)
         && line.contains(' ')

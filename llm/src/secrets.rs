@@ -1,4 +1,5 @@
-//! The key, and keeping it out of everything that is shown or stored.
+//! Holds the key, and keeps it out of everything that is shown or stored. A server's error or a model's reply may repeat
+//! a credential, so all such text passes through here and has each secret replaced by `[hidden]`.
 
 use anyhow::{Context, Result};
 use percent_encoding::percent_decode_str;
@@ -7,21 +8,23 @@ use reqwest::header::HeaderValue;
 use vali_exec::KEY_VARIABLE;
 
 const MASK: &str = "[hidden]";
-/// Anything shorter may be an ordinary word: local servers are given keys such as `x` and `none`.
-const DISTINCTIVE: usize = 8;
+/// A shorter secret than this may be an ordinary word: local servers are given keys such as `x` and `none`.
+const DISTINCTIVE_LENGTH: usize = 8;
 
 pub struct Secrets {
     key: Option<String>,
-    /// The key and whatever in the URL may be one, longest first.
+    /// The key and whatever in the URL may be one. The longest come first, since one may hold another.
     all: Vec<String>,
 }
 
 impl Secrets {
+    /// In the URL, the password is a secret, and so are a long user name and each long value in the query.
     pub fn new(key: Option<&str>, url: &Url) -> Secrets {
         let key = key.map(str::trim).filter(|key| !key.is_empty());
         let values = url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
-        let unsure = values.map(|(_, value)| value).chain([url.username()]);
-        let written = unsure.filter(|text| text.len() >= DISTINCTIVE).chain(url.password());
+        let possible = values.map(|(_, value)| value).chain([url.username()]);
+        let written = possible.filter(|text| text.len() >= DISTINCTIVE_LENGTH).chain(url.password());
+        // A key in the path may be percent-encoded there, and then reads differently.
         let in_path = url.path().split('/').filter(|part| key.is_some_and(|key| decoded(part).contains(key)));
         let in_path = in_path.filter(|part| part.contains('%'));
         let forms = written.chain(in_path).flat_map(|text| [text.to_owned(), decoded(text)]);
@@ -30,6 +33,7 @@ impl Secrets {
         Secrets { key: key.map(String::from), all }
     }
 
+    /// The value of the `Authorization` header, if there is a key.
     pub fn authorization(&self) -> Result<Option<HeaderValue>> {
         let Some(key) = &self.key else { return Ok(None) };
         let mut value = HeaderValue::from_str(&format!("Bearer {key}"))
@@ -44,14 +48,14 @@ impl Secrets {
         self.key.is_some()
     }
 
-    /// For text that goes into a message.
+    /// Masks every secret, for text that goes into a message.
     pub fn hide(&self, text: &str) -> String {
         self.all.iter().fold(text.into(), |text, secret| text.replace(secret, MASK))
     }
 
-    /// For what a model wrote, where masking a short key would damage the code.
+    /// Masks only the long secrets. This is for what a model wrote, where masking a short key would damage the code.
     pub fn hide_distinctive(&self, text: &str) -> String {
-        let secrets = self.all.iter().filter(|secret| secret.len() >= DISTINCTIVE);
+        let secrets = self.all.iter().filter(|secret| secret.len() >= DISTINCTIVE_LENGTH);
         secrets.fold(text.into(), |text, secret| text.replace(secret, MASK))
     }
 }

@@ -1,6 +1,6 @@
-//! Has the kernel refuse a rank's writes: by Landlock, or else by bubblewrap's read-only mounts.
+//! Has the kernel refuse a rank's writes: by Landlock, or else by bubblewrap's read-only mounts. This is what keeps the
+//! user's files safe. It runs in a rank's process too, so nothing here logs.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
@@ -12,9 +12,12 @@ use landlock::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::system::files::unsorted_entries;
+use crate::system::host;
+
 /// The first version of Landlock that refuses truncation, from Linux 6.2.
 const COMPLETE_ABI: ABI = ABI::V3;
-/// How the names of the entries of `/dev` start that programs, MPI libraries and accelerators open for writing.
+/// The entries of `/dev` that programs, MPI libraries and accelerators open for writing, by the starts of their names.
 const DEVICES: [&str; 20] = [
     "null",
     "zero",
@@ -38,6 +41,7 @@ const DEVICES: [&str; 20] = [
     "accel",
 ];
 
+/// The way in which the kernel is made to refuse writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Mechanism {
     Landlock,
@@ -53,6 +57,7 @@ impl Mechanism {
     }
 }
 
+/// Whether the kernel can refuse all kinds of write that this version of Landlock knows.
 fn has_landlock(abi: ABI) -> bool {
     let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     ruleset.handle_access(AccessFs::from_write(abi)).and_then(Ruleset::create).is_ok()
@@ -70,18 +75,29 @@ pub(crate) fn try_bubblewrap(mut command: Command) -> Result<(), String> {
 
 /// The best mechanism that this host has.
 pub(crate) fn available() -> Result<Mechanism> {
-    static CHOICE: LazyLock<Result<Mechanism, String>> = LazyLock::new(|| {
+    available_with_reason().map(|(mechanism, _)| mechanism)
+}
+
+/// The best mechanism that this host has, and why it is the best, for the log.
+pub(crate) fn available_with_reason() -> Result<(Mechanism, String)> {
+    static CHOICE: LazyLock<Result<(Mechanism, String), String>> = LazyLock::new(|| {
         if has_landlock(COMPLETE_ABI) {
-            return Ok(Mechanism::Landlock);
+            return Ok((Mechanism::Landlock, "the kernel's Landlock refuses every kind of write".into()));
         }
         match try_bubblewrap(bubblewrap(&[])) {
-            Ok(()) => Ok(Mechanism::Bubblewrap),
-            Err(_) if has_landlock(ABI::V1) => Ok(Mechanism::Landlock),
+            Ok(()) => Ok((
+                Mechanism::Bubblewrap,
+                "Landlock is missing or incomplete, and a test of `bwrap` passed".into(),
+            )),
+            Err(reason) if has_landlock(ABI::V1) => Ok((
+                Mechanism::Landlock,
+                format!("{reason}, though this kernel's Landlock can't refuse truncation"),
+            )),
             Err(reason) => Err(reason),
         }
     });
     CHOICE.clone().map_err(|reason| {
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let host = host::name();
         anyhow!(
             "jobs can't be confined on {host}: the kernel has no Landlock, and {reason}; \
              --unconfined runs them anyway, free to change your files"
@@ -108,7 +124,7 @@ pub(crate) fn is_usable_device(path: &Path) -> bool {
 
 /// From now on, this thread and the processes that it starts can change only what is below `writable`.
 pub(crate) fn restrict_this_thread(writable: &[&Path]) -> Result<()> {
-    let devices = fs::read_dir("/dev").into_iter().flatten().flatten().map(|entry| entry.path());
+    let devices = unsorted_entries("/dev".as_ref()).map(|entry| entry.path());
     let written_in_place = devices.filter(|path| is_usable_device(path)).chain([PathBuf::from("/proc")]);
     let status = Ruleset::default()
         .handle_access(AccessFs::from_write(COMPLETE_ABI))?
@@ -119,36 +135,4 @@ pub(crate) fn restrict_this_thread(writable: &[&Path]) -> Result<()> {
         .restrict_self()?;
     ensure!(status.ruleset != RulesetStatus::NotEnforced, "the kernel does not enforce Landlock");
     Ok(())
-}
-
-/// As the launcher tells a rank: MPICH's, Open MPI's, or else Slurm.
-fn is_job_on_one_host() -> bool {
-    let value = |name: &str| std::env::var_os(name);
-    let counts = [("MPI_LOCALNRANKS", "PMI_SIZE"), ("OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE")];
-    match counts.iter().find_map(|(local, all)| value(local).zip(value(all))) {
-        Some((local, all)) => local == all,
-        None => value("SLURM_STEP_NUM_NODES").is_some_and(|nodes| nodes == "1"),
-    }
-}
-
-/// A confined rank may not read another's memory or open its descriptors, so MPI must move data through
-/// shared memory. What the user has set stays.
-pub(crate) fn avoid_cross_memory_attach(command: &mut Command) {
-    let settings = [
-        ("UCX_MODULES", "^cma"),
-        // System V segments leave nothing behind when a job is killed. In the place of cross-memory attach UCX
-        // would take TCP, over which MPICH 4.0 often hangs in MPI_Finalize.
-        ("UCX_TLS", if is_job_on_one_host() { "^posix,tcp" } else { "^posix" }),
-        ("UCX_POSIX_USE_PROC_LINK", "n"),
-        ("UCX_WARN_UNUSED_ENV_VARS", "n"),
-        ("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
-        ("OMPI_MCA_smsc", "^cma"),
-        ("MPIR_CVAR_CH4_CMA_ENABLE", "0"),
-        ("MPICH_SMP_SINGLE_COPY_MODE", "NONE"),
-        ("MV2_SMP_USE_CMA", "0"),
-        ("FI_SHM_DISABLE_CMA", "1"),
-        ("PSM2_KASSIST_MODE", "none"),
-        ("PSM3_KASSIST_MODE", "none"),
-    ];
-    command.envs(settings.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
 }

@@ -1,4 +1,5 @@
-//! Sees each system call by which a rank would change a file, through seccomp's user notifications.
+//! Sees each system call by which a rank would change a file, through seccomp's user notifications. It is a thread in
+//! the rank's parent process, so it must not log.
 //!
 //! The monitor lets the call go on, or fails it and notes the path. It is not what keeps files safe: a
 //! call that it lets through still has to pass Landlock or the read-only mounts.
@@ -17,9 +18,9 @@ use std::path::{Path, PathBuf};
 use libc::{seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::Violation;
 use super::policy::{Denial, Policy};
 use super::system_calls::{self, Change, Effect, Follows, PathArguments, WRITE_FLAGS};
+use super::violation::Violation;
 
 /// libc asks these ports for names of hosts and users (DNS, NIS and LDAP), and does without an answer.
 const NAME_SERVICE_PORTS: [u16; 4] = [53, 111, 389, 636];
@@ -27,18 +28,22 @@ const NAME_SERVICE_PORTS: [u16; 4] = [53, 111, 389, 636];
 /// The kernel's end of the filter. Each system call that the filter reports waits until it is answered here.
 pub(crate) struct Listener(OwnedFd);
 
-/// A system call that is waiting.
-struct Call {
+/// A system call that is waiting for the monitor's answer.
+struct PendingCall {
     notification: seccomp_notif,
+    /// The memory of the process that made the call.
     memory: File,
 }
 
+/// What the monitor tells the kernel to do with a call.
 enum Answer {
+    /// The kernel carries out the call as usual.
     Proceed,
+    /// The call fails, and the violation is reported.
     Refuse(Violation),
     /// The call fails with this error, as it would without vali.
     Fail(i32),
-    /// The monitor has done its work, and it returns 0.
+    /// The monitor has carried out the call itself, and the call returns 0.
     Done,
     /// The call returns a descriptor of this file, with these flags of `open`.
     Give(File, i32),
@@ -78,7 +83,7 @@ impl Listener {
                 .read(true)
                 .write(true)
                 .open(format!("/proc/{}/mem", notification.pid))
-                .map(|memory| Call { notification, memory });
+                .map(|memory| PendingCall { notification, memory });
             let answer = call.ok().and_then(|call| call.answer(policy)).unwrap_or(Answer::Proceed);
             let mut response = seccomp_notif_resp { id: notification.id, val: 0, error: 0, flags: 0 };
             match answer {
@@ -102,6 +107,7 @@ impl Listener {
         }
     }
 
+    /// Waits for the next call. It is `None` once no process has the filter.
     fn next(&self) -> Option<seccomp_notif> {
         loop {
             let mut watched = [PollFd::new(&self.0, PollFlags::IN)];
@@ -134,7 +140,7 @@ impl Listener {
     }
 }
 
-impl Call {
+impl PendingCall {
     fn argument(&self, position: usize) -> u64 {
         self.notification.data.args[position]
     }
@@ -183,7 +189,7 @@ impl Call {
         }
     }
 
-    /// `None` lets the call go on.
+    /// Decides the call. `None` lets it go on, as is right wherever its arguments can't be read.
     fn answer(&self, policy: &Policy) -> Option<Answer> {
         let check = |arguments, change, follows| self.check(policy, arguments, change, follows);
         match system_calls::effect_of(self.notification.data.nr.into())? {
@@ -195,6 +201,7 @@ impl Call {
             Effect::Links(source, rule, destination, change) => {
                 check(source, Change::Entry, self.follows(rule)).or_else(|| check(destination, change, false))
             }
+            // The mirror's link is to look like the file itself, for which `readlink` fails so.
             Effect::ReadsLink(arguments) => {
                 policy.linked_original(&self.path(arguments)?).map(|_| Answer::Fail(libc::EINVAL))
             }
@@ -210,6 +217,7 @@ impl Call {
         }
     }
 
+    /// Asks the policy about one change to one path. `None` lets the call go on.
     fn check(
         &self,
         policy: &Policy,
@@ -223,13 +231,16 @@ impl Call {
         })
     }
 
+    /// Decides a call of the `open` family. `None` lets it go on.
     fn open(&self, policy: &Policy, arguments: PathArguments, flags: i32) -> Option<Answer> {
         let has = |wanted: i32| flags & wanted == wanted;
+        // The filter reports a read only if it has `O_NOFOLLOW`, which would fail on one of the mirror's links.
         if flags & WRITE_FLAGS == 0 {
             let original = self.linked_file(policy, arguments).filter(|_| !has(libc::O_DIRECTORY))?;
             return Some(Answer::Give(File::open(original).ok()?, flags));
         }
-        // glibc's `tmpfile` ignores TMPDIR. Its file has no name, so it can as well be in the scratch folder.
+        // glibc's `tmpfile` ignores TMPDIR. Its file has no name, so where its folder is refused, it can as well be in
+        // the scratch folder.
         if has(libc::O_TMPFILE) {
             self.check(policy, arguments, Change::Contents, true)?;
             return Some(Answer::Give(tempfile::tempfile_in(&policy.scratch[0]).ok()?, flags));
@@ -247,6 +258,7 @@ impl Call {
         let path = self.path(arguments)?;
         let original = policy.linked_original(&path)?;
         if original.is_dir() {
+            // Only the side effect is wanted. If it fails, the rank sees a link.
             let _ = policy.prepare(self.notification.pid, &path, Change::WorkingFolder, true);
         }
         original.is_file().then_some(original)

@@ -12,16 +12,26 @@ use std::sync::LazyLock;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{getegid, geteuid};
 
+use crate::system::commands::command_line;
+
 /// Whether the kernel lets this user make such a namespace.
 pub(crate) fn can_isolate() -> bool {
     static WORKS: LazyLock<bool> = LazyLock::new(|| {
         let mut command = Command::new("/bin/sh");
         isolate(command.args(["-c", ":"]).stdin(Stdio::null()));
-        command.status().is_ok_and(|status| status.success())
+        tracing::debug!("trying {} in a network namespace", command_line(&command));
+        let works = command.status().is_ok_and(|status| status.success());
+        if works {
+            tracing::debug!("each job gets a network of its own");
+        } else {
+            tracing::debug!("jobs keep the host's network, since this user can't make a network namespace");
+        }
+        works
     });
     *WORKS
 }
 
+/// Has `command` start in a new network namespace.
 pub(crate) fn isolate(command: &mut Command) {
     let user_map = format!("{0} {0} 1", geteuid().as_raw());
     let group_map = format!("{0} {0} 1", getegid().as_raw());
@@ -43,6 +53,9 @@ pub(crate) fn isolate(command: &mut Command) {
     command.env("OMPI_MCA_btl_tcp_if_include", "lo").env_remove("OMPI_MCA_btl_tcp_if_exclude");
 }
 
+// The functions below run between fork and exec, where nothing may allocate, lock or log.
+
+/// Turns the result of a libc call into an `io::Result`.
 fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }

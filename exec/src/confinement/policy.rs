@@ -1,4 +1,7 @@
-//! Decides whether a rank may change a path, and first copies what the mirror only links to.
+//! Decides whether a rank may change a path. The monitor asks before each such system call.
+//!
+//! The path is resolved as the kernel will resolve it. Where it meets one of the mirror's links to a file that the job
+//! may change, the link is first replaced by a copy. So `fopen("out/log", "a")` appends to a copy of the user's log.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -6,39 +9,80 @@ use std::fs::{self, File};
 use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::Access;
+use serde::{Deserialize, Serialize};
 
 use super::enforcement::is_usable_device;
+use super::mirror;
 use super::system_calls::Change;
-use crate::mirror;
 
 /// As in the kernel, a path with more symbolic links than this is an error.
 const MAX_LINKS: usize = 40;
 /// MPI and OpenMP libraries make files here, beside those of other programs.
 pub(crate) const SHARED_FOLDERS: [&str; 3] = ["/dev/shm", "/dev/hugepages", "/dev/mqueue"];
 
-/// All paths are canonical.
-#[derive(Default)]
+/// What the ranks of one trial may change. vali hands it to them as JSON. All paths are canonical.
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Policy {
-    /// Otherwise nothing is refused, and the policy only serves the mirror.
+    /// Under `--unconfined` this is false. Nothing is refused then, and the policy only serves the mirror.
     pub is_enforced: bool,
     /// The job has a network of its own.
     pub is_offline: bool,
     /// The job's own folders, one of which is the mirror. The first takes temporary files.
+    #[serde(with = "paths_as_bytes")]
     pub scratch: Vec<PathBuf>,
-    /// The folders that the user has allowed.
+    /// The folders that the user has allowed with `--writable`.
+    #[serde(with = "paths_as_bytes")]
     pub writable: Vec<PathBuf>,
+    /// The root of the mirror.
+    #[serde(with = "path_as_bytes")]
     pub mirror: PathBuf,
-    /// The user's working folder, and the files that the invocation names. A job may change its copies of these.
+    /// The user's working folder. A job may change its copies of the files there.
+    #[serde(with = "path_as_bytes")]
     pub working_folder: PathBuf,
+    /// The files and folders that the arguments or the input name. A job may change its copies of these too.
+    #[serde(with = "paths_as_bytes")]
     pub named: Vec<PathBuf>,
-    /// Holds an empty file for each entry that any rank of the job has made in a shared folder.
+    /// The folder that holds an empty file for each entry that a rank of the job has made in one of [`SHARED_FOLDERS`].
+    #[serde(with = "path_as_bytes")]
     pub shared_entries: PathBuf,
+}
+
+/// serde refuses a path that is not UTF-8, but takes any `OsString`.
+mod path_as_bytes {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(deserializer).map(PathBuf::from)
+    }
+}
+
+/// Like [`path_as_bytes`], for a list.
+mod paths_as_bytes {
+    use std::ffi::OsString;
+    use std::path::PathBuf;
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(paths.iter().map(|path| path.as_os_str()))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
+        Ok(Vec::<OsString>::deserialize(deserializer)?.into_iter().map(PathBuf::from).collect())
+    }
 }
 
 /// Why a system call must fail.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Denial {
-    /// It would change this path.
+    /// It would change this path, which the job may not.
     Outside(PathBuf),
     /// It would make an entry that exists, which is no violation: `mkdir -p` does so. The kernel is not left to
     /// say this, since another job may remove the entry meanwhile.
@@ -49,13 +93,15 @@ fn is_below(path: &Path, folders: &[PathBuf]) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
 }
 
-fn names(path: &Path) -> impl DoubleEndedIterator<Item = OsString> {
+/// The steps of a path: its names and each `..`.
+fn steps(path: &Path) -> impl DoubleEndedIterator<Item = OsString> {
     let is_step = |part: &Component| matches!(part, Component::Normal(_) | Component::ParentDir);
     path.components().filter(is_step).map(|part| part.as_os_str().into())
 }
 
 impl Policy {
-    /// Makes ready for the thread `thread` to apply `change` to the absolute `path`.
+    /// Checks that the thread `thread` may apply `change` to the absolute `path`, and makes the copies that this needs.
+    /// `follows` says whether the call follows a link at the end of the path.
     pub fn prepare(&self, thread: u32, path: &Path, change: Change, follows: bool) -> Result<(), Denial> {
         let resolved = self.resolve(thread, path, change, follows).map_err(Denial::Outside)?;
         let Some(target) = resolved.filter(|_| self.is_enforced) else { return Ok(()) };
@@ -67,7 +113,8 @@ impl Policy {
     }
 
     /// Resolves `path` as the kernel will, replacing the mirror's links on the way by folders and copies.
-    /// It gives `None` where the path leads to no file system entry, or can't be resolved.
+    /// It gives `None` where the path leads to no file system entry, or can't be resolved. The error is an original that
+    /// the job may not change, even as a copy.
     fn resolve(
         &self,
         thread: u32,
@@ -75,7 +122,7 @@ impl Policy {
         change: Change,
         follows: bool,
     ) -> Result<Option<PathBuf>, PathBuf> {
-        let mut remaining = VecDeque::from_iter(names(path));
+        let mut remaining = VecDeque::from_iter(steps(path));
         let mut current = PathBuf::from("/");
         let mut links_followed = 0;
         while let Some(name) = remaining.pop_front() {
@@ -83,8 +130,9 @@ impl Policy {
                 current.pop();
                 continue;
             }
-            let is_own_process = current == Path::new("/proc") && (name == "self" || name == "thread-self");
-            current.push(if is_own_process { thread.to_string().into() } else { name });
+            // `/proc/self` would be the monitor, and not the rank.
+            let is_self = current == Path::new("/proc") && (name == "self" || name == "thread-self");
+            current.push(if is_self { thread.to_string().into() } else { name });
             let is_last = remaining.is_empty();
             if current.starts_with(&self.mirror) {
                 self.materialize(&current, is_last.then_some(change), follows)?;
@@ -108,12 +156,15 @@ impl Policy {
             if target.is_absolute() {
                 current = PathBuf::from("/");
             }
-            names(&target).rev().for_each(|name| remaining.push_front(name));
+            for name in steps(&target).rev() {
+                remaining.push_front(name);
+            }
         }
         Ok(Some(current))
     }
 
-    /// For an entry of the mirror. `change` is what happens to it, or `None` if the path only leads through it.
+    /// Replaces an `entry` of the mirror by a folder or a copy, if it is a link and the call needs that. `change` is what
+    /// happens to the entry, or `None` if the path only leads through it.
     fn materialize(&self, entry: &Path, change: Option<Change>, follows: bool) -> Result<(), PathBuf> {
         let Some(original) = mirror::linked_original(entry) else { return Ok(()) };
         if change == Some(Change::Creation) {
@@ -138,7 +189,7 @@ impl Policy {
         {
             return Err(real);
         }
-        // A file's link can be deleted or moved in the place of a copy.
+        // To delete or move a file takes no copy, since that can be done to its link.
         if change == Some(Change::Entry) && !follows && !real.is_dir() {
             return Ok(());
         }
@@ -157,6 +208,7 @@ impl Policy {
         path.starts_with(&self.mirror).then(|| mirror::linked_original(path))?
     }
 
+    /// Whether `change` may be applied to the resolved path `target`.
     fn allows(&self, target: &Path, exists: bool, change: Change) -> bool {
         if change == Change::WorkingFolder
             || is_below(target, &self.scratch)
@@ -164,13 +216,15 @@ impl Policy {
         {
             return true;
         }
+        // In a shared folder, a job may make new entries, and change those that it has made.
         if let Some(entry) =
             SHARED_FOLDERS.iter().find_map(|folder| target.strip_prefix(folder).ok()?.iter().next())
         {
-            let note = self.shared_entries.join(entry);
+            let marker = self.shared_entries.join(entry);
             let is_new_entry = !exists && target.ends_with(entry);
-            return note.exists() || (is_new_entry && File::create(note).is_ok());
+            return marker.exists() || (is_new_entry && File::create(marker).is_ok());
         }
+        // Programs write to files such as `/proc/PID/comm`.
         let is_of_a_process = target.strip_prefix("/proc").is_ok_and(|rest| {
             rest.iter().next().is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_digit))
         });
@@ -194,8 +248,8 @@ mod tests {
     use std::os::unix::fs::symlink;
 
     use super::*;
-    use crate::mirror::Mirror;
-    use crate::workspace::Workspace;
+    use crate::confinement::mirror::Mirror;
+    use crate::confinement::mirror_plan::MirrorPlan;
 
     /// A working folder `project` beside the folders `data` and `allowed`, and the mirror of it.
     struct Fixture {
@@ -217,18 +271,18 @@ mod tests {
         symlink("../data", top.join("project/shortcut")).unwrap();
         symlink(".hidden/state", top.join("project/relative")).unwrap();
         symlink(top.join("project/.hidden/state"), top.join("project/absolute")).unwrap();
-        let workspace = Workspace::survey(&top.join("project"), ["../data/named"].into_iter(), &[]).unwrap();
-        let mirror = Mirror::new(&top.join("scratch"), &workspace).unwrap();
+        let plan = MirrorPlan::survey(&top.join("project"), ["../data/named"].into_iter(), &[]).unwrap();
+        let mirror = Mirror::new(&top.join("scratch"), &plan).unwrap();
         let policy = Policy {
             is_enforced: true,
             scratch: vec![top.join("scratch")],
             writable: vec![top.join("allowed")],
             mirror: mirror.root.clone(),
-            working_folder: workspace.folder.clone(),
-            named: workspace.named.clone(),
+            working_folder: plan.folder.clone(),
+            named: plan.named.clone(),
             ..Policy::default()
         };
-        Fixture { mirrored: mirror.path_of(&workspace.folder), top, policy, _folder: folder }
+        Fixture { mirrored: mirror.path_of(&plan.folder), top, policy, _folder: folder }
     }
 
     impl Fixture {
@@ -317,5 +371,23 @@ mod tests {
             fixture.prepare("/dev/null", Change::Entry).is_err(),
             rustix::process::geteuid().is_root()
         );
+    }
+
+    #[test]
+    fn an_unenforced_policy_refuses_nothing_and_still_copies() {
+        let mut fixture = fixture();
+        fixture.policy.is_enforced = false;
+        assert_eq!(fixture.prepare("../data/kept", Change::Contents), Ok(()));
+        fs::write(fixture.mirrored.join("../data/kept"), "new").unwrap();
+        assert_eq!(fs::read_to_string(fixture.top.join("data/kept")).unwrap(), "old");
+    }
+
+    #[test]
+    fn a_path_that_is_not_utf8_reaches_the_ranks_unchanged() {
+        let path = PathBuf::from(<OsString as std::os::unix::ffi::OsStringExt>::from_vec(b"/caf\xe9".into()));
+        let policy = Policy { mirror: path.clone(), named: vec![path.clone()], ..Policy::default() };
+        let received: Policy = serde_json::from_slice(&serde_json::to_vec(&policy).unwrap()).unwrap();
+        assert_eq!(received.mirror, path);
+        assert_eq!(received.named, [path]);
     }
 }

@@ -1,4 +1,6 @@
-//! The table of the system calls that change files or look at links, and the seccomp filter that reports them.
+//! The table of the system calls that change files or look at links, and the seccomp filter that reports them to the
+//! monitor. A number in the table is the position of an argument, from 0. So `Opens(at(0), 2)` describes
+//! `openat(folder, path, flags)`.
 
 use libc::{c_long, sock_filter};
 
@@ -7,7 +9,7 @@ use libc::{c_long, sock_filter};
 pub(crate) enum Change {
     /// Opens a file for writing, and may create it.
     Contents,
-    /// The same, and the old contents are thrown away.
+    /// Opens a file for writing, may create it, and throws its old contents away.
     Replacement,
     /// Changes a mode, an owner, a time or an extended attribute.
     Metadata,
@@ -37,21 +39,27 @@ pub(crate) struct PathArguments {
     pub path: Option<usize>,
 }
 
+/// What a system call does, and where its arguments are.
 #[derive(Clone, Copy)]
 pub(crate) enum Effect {
     /// The flags of `open` are at this position.
     Opens(PathArguments, usize),
     /// The flags of `open` start the struct that this position points to.
     OpensByStruct(PathArguments, usize),
+    /// It makes one change to one path.
     Changes(PathArguments, Change, Follows),
-    /// A rename or a hard link: its source, and what happens to its destination.
+    /// A rename or a hard link: its source, whether a link there is followed, its destination, and what happens to that.
     Links(PathArguments, Follows, PathArguments, Change),
+    /// It connects a socket.
     Connects,
+    /// It reads the target of a symbolic link.
     ReadsLink(PathArguments),
-    /// Like `lstat`: the result goes to the second position. A call with flags at a third follows links by default.
+    /// Like `lstat`, with the position of the result. If the call has flags, the last field is their position, and it
+    /// follows links unless they say otherwise.
     Stats(PathArguments, usize, Option<usize>),
 }
 
+/// A path by itself.
 const fn path(path: usize) -> PathArguments {
     PathArguments { descriptor: None, path: Some(path) }
 }
@@ -61,6 +69,7 @@ const fn at(descriptor: usize) -> PathArguments {
     PathArguments { descriptor: Some(descriptor), path: Some(descriptor + 1) }
 }
 
+/// An open file, as the first argument.
 const DESCRIPTOR: PathArguments = PathArguments { descriptor: Some(0), path: None };
 /// Calls that were added since Linux 5.1 have the same number on every architecture.
 const FCHMODAT2: c_long = 452;
@@ -133,12 +142,12 @@ const OLDER_FORMS: &[(c_long, Effect)] = {
 #[cfg(not(any(target_arch = "x86_64", target_arch = "powerpc64", target_arch = "s390x")))]
 const OLDER_FORMS: &[(c_long, Effect)] = &[];
 
-fn all() -> impl Iterator<Item = &'static (c_long, Effect)> {
+fn all_calls() -> impl Iterator<Item = &'static (c_long, Effect)> {
     TABLE.iter().chain(OLDER_FORMS)
 }
 
 pub(crate) fn effect_of(number: c_long) -> Option<Effect> {
-    all().find(|(known, _)| *known == number).map(|(_, effect)| *effect)
+    all_calls().find(|(known, _)| *known == number).map(|(_, effect)| *effect)
 }
 
 /// The BPF program that hands these calls to the monitor. One that only reads and follows links goes straight through.
@@ -162,7 +171,7 @@ pub(crate) fn filter() -> Vec<sock_filter> {
         allow,
         load(offset_of!(seccomp_data, nr)),
     ];
-    for (number, effect) in all() {
+    for (number, effect) in all_calls() {
         let notify_if_any = |position: usize, flags: i32| {
             let test = instruction(BPF_JMP | BPF_JSET, flags as u32, 0, 1);
             vec![load(low_word_of_argument(position)), test, notify, allow]

@@ -1,0 +1,200 @@
+//! Runs up to `--jobs` trials at a time, by starting some before they are asked for.
+//!
+//! A search stays one sequence of requests, and only says which it expects to make next. Worker threads run those and put
+//! their results in the journal. So the number of jobs changes how soon a search has its results, and nothing else.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use tracing::debug;
+
+use super::journal::{Journal, TrialKey};
+use crate::system::files::log_failure;
+use crate::system::locks::locked;
+use crate::system::signals::interrupted;
+use crate::trials::context::TrialContext;
+use crate::trials::job_spec::JobSpec;
+use crate::trials::result::TrialResult;
+
+struct RunningTrial {
+    key: TrialKey,
+    /// The address of its [`TrialContext`]. A reference would keep the context's scratch folder alive.
+    context: usize,
+}
+
+#[derive(Default)]
+struct State {
+    /// The trials that are likely to be asked for, and have not started.
+    prefetched: VecDeque<(TrialKey, JobSpec)>,
+    running: Vec<RunningTrial>,
+    /// For each hash, how many trials have been asked for.
+    asked: HashMap<u128, u32>,
+    /// How many trials have been asked for and wait to start. They go before those that are only prefetched.
+    urgent: usize,
+    /// How many worker threads exist.
+    workers: usize,
+}
+
+impl State {
+    fn is_running(&self, key: TrialKey) -> bool {
+        self.running.iter().any(|trial| trial.key == key)
+    }
+}
+
+pub struct Scheduler {
+    pub max_jobs: usize,
+    pub journal: Option<Journal>,
+    state: Mutex<State>,
+    /// It is notified whenever a trial ends, and whenever the prefetched ones change.
+    changed: Condvar,
+}
+
+fn address(context: &Arc<TrialContext>) -> usize {
+    Arc::as_ptr(context).addr()
+}
+
+/// Counts a trial as running for as long as it exists, so that its place is freed even if the trial panics.
+struct RunningGuard<'a> {
+    scheduler: &'a Scheduler,
+    key: TrialKey,
+}
+
+impl Drop for RunningGuard<'_> {
+    fn drop(&mut self) {
+        locked(&self.scheduler.state).running.retain(|trial| trial.key != self.key);
+        self.scheduler.changed.notify_all();
+    }
+}
+
+/// The key of the next trial with this `hash`. `count` is how many came before it, and goes up by one.
+fn next_key(hash: u128, count: &mut u32) -> TrialKey {
+    let key = TrialKey { hash, repetition: *count };
+    *count += 1;
+    key
+}
+
+impl Scheduler {
+    pub fn new(max_jobs: usize, journal: Option<Journal>) -> Scheduler {
+        Scheduler { max_jobs, journal, state: Mutex::default(), changed: Condvar::new() }
+    }
+
+    fn wait_while<'a>(
+        &self,
+        state: MutexGuard<'a, State>,
+        must_wait: impl FnMut(&mut State) -> bool,
+    ) -> MutexGuard<'a, State> {
+        self.changed.wait_while(state, must_wait).unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Marks the trial as running, and unlocks the state.
+    fn start(&self, mut state: MutexGuard<'_, State>, key: TrialKey, spec: &JobSpec) -> RunningGuard<'_> {
+        state.running.push(RunningTrial { key, context: address(&spec.context) });
+        RunningGuard { scheduler: self, key }
+    }
+
+    /// Has worker threads run these trials. They take the place of those that were prefetched before and have not started.
+    pub fn prefetch(self: &Arc<Self>, specs: impl Iterator<Item = JobSpec>) {
+        let Some(journal) = &self.journal else { return };
+        let hashed = Vec::from_iter(specs.map(|spec| (spec.hash(), spec)));
+        let mut state = locked(&self.state);
+        state.prefetched.clear();
+        // For each hash, how many trials will have been asked for by then.
+        let mut counts = HashMap::new();
+        for (hash, spec) in hashed {
+            let key =
+                next_key(hash, counts.entry(hash).or_insert(state.asked.get(&hash).copied().unwrap_or(0)));
+            if !state.is_running(key) && !journal.has(key) {
+                state.prefetched.push_back((key, spec));
+            }
+        }
+        for _ in 0..state.prefetched.len().min(self.max_jobs - state.workers) {
+            let scheduler = Arc::clone(self);
+            let worker = std::thread::Builder::new().spawn(move || scheduler.run_prefetched());
+            if log_failure(worker, "fewer trials run at a time").is_some() {
+                state.workers += 1;
+            }
+        }
+        self.changed.notify_all();
+    }
+
+    /// The main function of a worker thread, which ends when nothing is left to prefetch.
+    fn run_prefetched(&self) {
+        loop {
+            let is_full = |state: &mut State| {
+                !state.prefetched.is_empty() && state.running.len() + state.urgent >= self.max_jobs
+            };
+            let mut state = self.wait_while(locked(&self.state), is_full);
+            let Some((key, spec)) = state.prefetched.pop_front().filter(|_| interrupted().is_none()) else {
+                state.workers -= 1;
+                return;
+            };
+            let _running = self.start(state, key, &spec);
+            log_failure(
+                self.execute(key, &spec, self.max_jobs),
+                "a prefetched trial will run again if it is asked for",
+            );
+            // The context's scratch folder goes with its last holder, which must not be this thread. So the spec is dropped
+            // while the trial still counts as running, and `abandon` still waits.
+            drop(spec);
+        }
+    }
+
+    /// Runs a trial and adds it to the journal. Without that entry a campaign only loses time, so a failure to write it
+    /// stops nothing.
+    fn execute(&self, key: TrialKey, spec: &JobSpec, concurrent_jobs: usize) -> Result<TrialResult> {
+        let result = spec.execute(concurrent_jobs)?;
+        if let Some(journal) = self.journal.as_ref().filter(|_| !result.was_interrupted()) {
+            log_failure(journal.add(key, &result), "a trial is not kept in the journal");
+        }
+        Ok(result)
+    }
+
+    /// The trial's result: from the journal, from the worker that is running it, or by running it now.
+    pub fn obtain(&self, spec: &JobSpec, has_several_askers: bool) -> Result<TrialResult> {
+        let hash = spec.hash();
+        let mut state = locked(&self.state);
+        let key = next_key(hash, state.asked.entry(hash).or_default());
+        state.prefetched.retain(|(prefetched, _)| *prefetched != key);
+        let mut state = self.wait_while(state, |state| state.is_running(key));
+        let has_ended = self.journal.as_ref().is_some_and(|journal| journal.has(key));
+        state.urgent += usize::from(!has_ended);
+        drop(state);
+        let kept = self.journal.as_ref().filter(|_| has_ended).and_then(|journal| journal.get(key));
+        let result = match kept.filter(|_| interrupted().is_none()) {
+            Some(result) => {
+                debug!(
+                    "run {} is taken from the campaign's journal: {:?}",
+                    result.facts.run, result.facts.ending
+                );
+                result
+            }
+            None => {
+                let mut state =
+                    self.wait_while(locked(&self.state), |state| state.running.len() >= self.max_jobs);
+                let is_alone = !has_several_askers && state.running.is_empty() && state.prefetched.is_empty();
+                state.urgent -= usize::from(!has_ended);
+                let _running = self.start(state, key, spec);
+                self.execute(key, spec, if is_alone { 1 } else { self.max_jobs })?
+            }
+        };
+        if let Some(journal) = &self.journal {
+            journal.mark_used(key);
+        }
+        Ok(result)
+    }
+
+    /// Stops all trials of one context, and waits for them to end.
+    pub fn abandon(&self, context: &Arc<TrialContext>) {
+        context.is_abandoned.store(true, Relaxed);
+        let mut state = locked(&self.state);
+        state.prefetched.retain(|(_, spec)| !Arc::ptr_eq(&spec.context, context));
+        self.changed.notify_all();
+        drop(
+            self.wait_while(state, |state| {
+                state.running.iter().any(|trial| trial.context == address(context))
+            }),
+        );
+    }
+}

@@ -1,0 +1,316 @@
+//! Runs one program again and again, each time confined to a mirror of the working folder. This is how searches, tests
+//! and mutation run all their jobs. A trial's run enters the user's store only if the caller asks for that.
+
+use std::fs;
+use std::hash::Hash;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tracing::debug;
+use vali_eval::{Ending, Run, Schedule};
+use vali_runtime_shim::format::store;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::campaign::Campaign;
+use crate::confinement::enforcement::{self, Mechanism};
+use crate::confinement::mirror_plan::MirrorPlan;
+use crate::confinement::options::Confinement;
+use crate::confinement::violation::Violation;
+use crate::launching::launcher::Launcher;
+use crate::launching::slurm;
+use crate::launching::watch::Limits;
+use crate::programs::executable::Executable;
+use crate::store::layout::{CAMPAIGNS, MANIFEST, SUMMARIES, Store, copy_models};
+use crate::store::manifest::Manifest;
+use crate::store::recordings::Recordings;
+use crate::store::run_folder;
+use crate::system::cleanup_process::scratch_folder;
+use crate::system::files::{log_failed_removal, log_failure};
+use crate::trials::context::TrialContext;
+use crate::trials::job_spec::{Invocation, JobSpec};
+use crate::trials::result::{TrialFacts, TrialResult};
+
+/// What one job did.
+pub struct Trial {
+    /// Its traces.
+    pub run: Run,
+    pub ending: Ending,
+    /// Each rank's standard output.
+    pub outputs: Vec<Vec<u8>>,
+    /// The contents of its [`crate::ResultFile`], if it was given one and has written it.
+    pub result: Option<Vec<u8>>,
+    /// Text in the output that belongs to this trial or machine: the program's path, the folder, the host.
+    pub volatile_strings: Vec<String>,
+    /// The standard error of all ranks, and the launcher's messages.
+    pub messages: String,
+    pub elapsed: Duration,
+    /// The most resident bytes that its ranks on this host were seen to use together.
+    pub peak_memory: u64,
+    /// What the confinement refused it. Such a trial says nothing about the program, and is in no store.
+    pub violation: Option<Violation>,
+    /// How many bytes of its standard input the program read.
+    pub input_read: usize,
+}
+
+/// Runs the trials of one program in one working folder. Dropping it stops those that are still running.
+// PUBLIC-RENAME TrialRunner
+pub struct Sandbox {
+    pub campaign: Campaign,
+    /// It is a part of each trial's hash, so that the journal tells these trials from equal ones of another runner.
+    pub label: String,
+    pub launcher: Launcher,
+    context: Arc<TrialContext>,
+}
+
+/// What confines the ranks on this host. It is `None` if nothing is to, or if they may run on other hosts.
+fn choose_mechanism(confinement: &Confinement, launcher: &Launcher) -> Result<Option<Mechanism>> {
+    if confinement.is_off {
+        debug!("jobs are not confined, because of --unconfined");
+        return Ok(None);
+    }
+    if launcher.is_remote() {
+        debug!(
+            "each rank's host chooses how to confine it, since {} may use other hosts",
+            launcher.program_name()
+        );
+        return Ok(None);
+    }
+    let (mechanism, reason) = enforcement::available_with_reason()?;
+    debug!("jobs are confined by {}, since {reason}", mechanism.name());
+    if slurm::is_in_allocation() {
+        debug!("jobs keep the host's network, since their launcher may have to reach Slurm");
+    }
+    Ok(Some(mechanism))
+}
+
+/// Plans the mirror of `folder`. vali's own files, `skip` and the `--writable` folders are not copied.
+fn plan_mirror(
+    campaign: &Campaign,
+    folder: &Path,
+    invocation: &Invocation,
+    skip: &Path,
+) -> Result<MirrorPlan> {
+    let input = String::from_utf8_lossy(&invocation.stdin);
+    let words = invocation.arguments.iter().map(String::as_str).chain(input.split_whitespace());
+    let mut linked = vec![skip.to_owned()];
+    linked.extend(campaign.confinement.writable.iter().cloned());
+    if let Some(campaign_folder) = &campaign.folder {
+        linked.extend(
+            [CAMPAIGNS, SUMMARIES, store::RUNS, store::MODELS].map(|name| campaign_folder.store.join(name)),
+        );
+    }
+    MirrorPlan::survey(folder, words, &linked)
+}
+
+impl Sandbox {
+    /// The trials belong to `campaign`, and run in a mirror of `folder`. `invocation` is a typical one, which shows the
+    /// files that they use. The folder `skip` holds none of their inputs.
+    // PUBLIC-RENAME new
+    pub fn within(
+        campaign: &Campaign,
+        executable: &Executable,
+        launcher: Launcher,
+        folder: &Path,
+        invocation: &Invocation,
+        skip: &Path,
+    ) -> Result<Sandbox> {
+        let mirror_plan = plan_mirror(campaign, folder, invocation, skip)?;
+        let mechanism = choose_mechanism(&campaign.confinement, &launcher)?;
+        let Executable { path: program, libraries, .. } = executable;
+        let mut hasher = Xxh3::new();
+        (program, libraries, &mirror_plan.folder, &mirror_plan.named).hash(&mut hasher);
+        executable.variables_named().hash(&mut hasher);
+        // A program that the campaign builds is built again when it resumes, so its contents count and not its time.
+        if campaign.holds(program) {
+            hasher.update(&fs::read(program).with_context(|| format!("cannot read {}", program.display()))?);
+        }
+        if let Some(journal) = &campaign.scheduler.journal {
+            let files = libraries.iter().chain([program]).chain(&mirror_plan.inputs).map(AsRef::as_ref);
+            let listed = journal.depend_on(files.filter(|path| !campaign.holds(path)));
+            log_failure(listed, "the campaign's inputs are not listed, so it can't be resumed");
+        }
+        let context = TrialContext {
+            program: program.clone(),
+            prefix: executable.prefix(),
+            mirror_plan,
+            hash: hasher.digest128(),
+            scratch: if launcher.is_remote() { campaign.scratch(None) } else { scratch_folder() }?,
+            idle_mirrors: Default::default(),
+            confinement: campaign.confinement.clone(),
+            mechanism,
+            campaign_folder: campaign.folder.clone(),
+            is_abandoned: false.into(),
+            has_updated_inventory: false.into(),
+        };
+        Ok(Sandbox {
+            campaign: campaign.clone(),
+            label: String::new(),
+            launcher: launcher.suited_to(executable),
+            context: context.into(),
+        })
+    }
+
+    /// Describes a trial, for [`Campaign::prefetch`] and [`TrialRunner::run_spec`].
+    // PUBLIC-RENAME job_spec
+    pub fn order(&self, invocation: &Invocation, schedule: &Schedule, limits: Limits) -> JobSpec {
+        JobSpec {
+            context: Arc::clone(&self.context),
+            invocation: invocation.clone(),
+            schedule: schedule.clone(),
+            limits,
+            label: self.label.clone(),
+            launcher: self.launcher.clone(),
+            environment: Vec::new(),
+            data_limit: None,
+            is_jailed: false,
+            test_time: None,
+            result_file: None,
+        }
+    }
+
+    /// Runs a trial. With `record`, its run is kept in that store under that name.
+    pub fn run(
+        &self,
+        invocation: &Invocation,
+        schedule: &Schedule,
+        limits: Limits,
+        record: Option<(&Store, &str)>,
+    ) -> Result<Trial> {
+        self.perform(&self.order(invocation, schedule, limits), record)
+    }
+
+    /// Like [`TrialRunner::run`]. A trial that was interrupted, or that the confinement refused something, is never kept.
+    // PUBLIC-RENAME run_spec
+    pub fn perform(&self, spec: &JobSpec, record: Option<(&Store, &str)>) -> Result<Trial> {
+        let result = self.campaign.obtain(spec)?;
+        // Traces are read from a store, so a run that is not kept goes through one in the scratch folder.
+        let unkept = self.context.scratch_store("unkept");
+        let record = record.filter(|_| !result.was_interrupted() && result.facts.violation.is_none());
+        let (store, name) = record.map_or((&unkept, None), |(store, name)| (store, Some(name)));
+        let folder = store.runs().join(&result.facts.run);
+        // A run from before an interruption is there already.
+        if !folder.exists() {
+            publish(&result, store, name)
+                .with_context(|| format!("cannot write to the store {}", store.path.display()))?;
+        }
+        let TrialFacts {
+            run: id,
+            ending,
+            volatile_strings,
+            messages,
+            elapsed,
+            peak_memory,
+            violation,
+            input_read,
+        } = result.facts;
+        let mut run = run_folder::read_logging_warnings(&folder).pop().unwrap_or_default();
+        // A run from before an interruption may have gained findings, which the search must reach again by itself.
+        run.findings.clear();
+        if name.is_some() && !self.context.has_updated_inventory.swap(true, Relaxed) {
+            let mut recordings = Recordings::with_units(store, vec![run], Vec::new());
+            // A report looks through the build tree again, so it misses the list only on another machine.
+            log_failure(
+                recordings.note_builds(store),
+                "the store's list of what was built is not brought up to date",
+            );
+            run = recordings.runs.remove(0);
+        }
+        unkept.remove(&id);
+        Ok(Trial {
+            run,
+            ending,
+            outputs: result.outputs,
+            result: result.result_file,
+            volatile_strings,
+            messages,
+            elapsed,
+            peak_memory,
+            violation,
+            input_read: input_read.unwrap_or(spec.invocation.stdin.len()),
+        })
+    }
+}
+
+/// Writes a trial's run to a store. A reader finds the whole run or none of it. The run's time is that of this call, so
+/// runs are in the order in which they were asked for, whenever they ran.
+fn publish(result: &TrialResult, store: &Store, name: Option<&str>) -> Result<()> {
+    let staged = store.path.join(CAMPAIGNS).join(&result.facts.run);
+    let write = || {
+        fs::create_dir_all(&staged)?;
+        fs::create_dir_all(store.runs())?;
+        for (name, bytes) in &result.files {
+            fs::write(staged.join(name), bytes)?;
+        }
+        let mut manifest = Manifest::read(&staged)?.with_context(|| format!("a run has no {MANIFEST}"))?;
+        manifest.name = name.map(String::from);
+        manifest.started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        manifest.write(&staged)?;
+        if name.is_some() {
+            copy_models(&result.models, &store.models())?;
+        }
+        Ok(fs::rename(&staged, store.runs().join(&result.facts.run))?)
+    };
+    write().inspect_err(|_| log_failed_removal(fs::remove_dir_all(&staged), &staged))
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.campaign.scheduler.abandon(&self.context);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trials::job_spec::ResultFile;
+
+    /// Calls `check` with a program that shows no MPI, and a function that describes a trial of it under a launcher.
+    fn with_specs(check: impl FnOnce(&Executable, &dyn Fn(&str) -> JobSpec)) {
+        let folder = tempfile::tempdir().unwrap();
+        let executable = Executable::without_models(&folder.path().join("solve"));
+        let mut campaign = Campaign::default();
+        campaign.confinement = Confinement::new(&[], true).unwrap();
+        let invocation = Invocation { ranks: 1, ..Invocation::default() };
+        check(&executable, &|launcher| {
+            let launcher = Launcher::named(launcher).unwrap();
+            let runner =
+                Sandbox::within(&campaign, &executable, launcher, folder.path(), &invocation, Path::new(""));
+            runner.unwrap().order(&invocation, &Schedule::default(), Limits::default())
+        });
+    }
+
+    #[test]
+    fn a_unit_test_goes_to_slurm_unless_it_is_untrusted() {
+        with_specs(|executable, spec_under| {
+            let placed = |launcher: &str, mpi_ranks: u32, is_untrusted: bool| {
+                let mut spec = spec_under(launcher);
+                spec.place_unit_test(executable, mpi_ranks, is_untrusted).unwrap();
+                assert_eq!(spec.is_jailed, is_untrusted);
+                spec.launcher.program_name()
+            };
+            assert_eq!([placed("srun", 0, false), placed("srun", 1, false)], ["srun", "srun"]);
+            assert_eq!([placed("srun", 0, true), placed("srun", 1, true)], ["", ""]);
+            assert_eq!([placed("mpiexec", 0, false), placed("mpiexec", 1, true)], ["", "mpiexec"]);
+        });
+    }
+
+    #[test]
+    fn a_trials_hash_has_all_that_decides_it_and_not_the_stall_limit() {
+        with_specs(|_, spec_under| {
+            let changes_hash = |change: fn(&mut JobSpec)| {
+                let mut spec = spec_under("mpiexec");
+                change(&mut spec);
+                spec.hash() != spec_under("mpiexec").hash()
+            };
+            assert!(!changes_hash(|spec| spec.limits.stall = Some(Duration::ZERO)));
+            assert!(changes_hash(|spec| spec.limits.time = Some(Duration::ZERO)));
+            assert!(changes_hash(|spec| spec.invocation.stdin = b"8".into()));
+            assert!(changes_hash(|spec| spec.environment = vec![("VALI_MUTANT", "1".into())]));
+            assert!(changes_hash(|spec| spec.is_jailed = true));
+            assert!(changes_hash(|spec| spec.result_file = Some(ResultFile { variable: "OUT", prefix: "" })));
+        });
+    }
+}

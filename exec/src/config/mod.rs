@@ -1,0 +1,8 @@
+//! What the user has told vali in `vali.toml` and in comments. A *waiver* excuses a required element from being
+//! covered, and a *suppression* accepts a finding.
+
+pub(crate) mod file;
+pub(crate) mod suppressions;
+pub(crate) mod waiver_addition;
+mod waiver_comments;
+pub(crate) mod waivers;

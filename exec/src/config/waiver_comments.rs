@@ -1,0 +1,171 @@
+//! Reads the waivers in the comments of a C or C++ file.
+//!
+//! ```c
+//! if (!buffer) abort(); // vali: waive branches: malloc does not fail here
+//! // vali: waive-begin: debugging aid
+//! dump(grid);
+//! // vali: waive-end
+//! ```
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use vali_elem::{Selector, Waiver, criteria};
+
+const USAGE: &str = "write `vali: waive: REASON` or `vali: waive CRITERION: REASON`";
+
+/// One line of source, with its comments told apart from its code and literals.
+#[derive(Default)]
+struct SourceLine<'a> {
+    has_code: bool,
+    comments: Vec<&'a str>,
+}
+
+/// Splits one line. `closing` carries the state from line to line: it is the text that ends the block comment or the
+/// raw string which is open.
+fn split_line<'a>(mut rest: &'a str, closing: &mut Option<String>) -> SourceLine<'a> {
+    let mut line = SourceLine::default();
+    loop {
+        if let Some(end) = closing.take() {
+            let (inside, after) =
+                rest.split_once(&end).map_or((rest, None), |(inside, after)| (inside, Some(after)));
+            if end == "*/" {
+                line.comments.push(inside);
+            }
+            let Some(after) = after else {
+                *closing = Some(end);
+                return line;
+            };
+            rest = after;
+        }
+        let (code, from) = rest.split_at(rest.find(['/', '"', '\'']).unwrap_or(rest.len()));
+        line.has_code |= !code.trim().is_empty();
+        if let Some(comment) = from.strip_prefix("//") {
+            line.comments.push(comment);
+            return line;
+        } else if let Some(after) = from.strip_prefix("/*") {
+            *closing = Some("*/".into());
+            rest = after;
+            continue;
+        }
+        let Some(mark) = from.chars().next() else { return line };
+        line.has_code = true;
+        rest = &from[1..];
+        // The word before a quote is a literal's prefix, or else a number with a separator, as in `1'000`.
+        let word = code.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default();
+        let is_raw = mark == '"' && ["R", "LR", "uR", "UR", "u8R"].contains(&word);
+        if let Some((delimiter, after)) = rest.split_once('(').filter(|_| is_raw) {
+            *closing = Some(format!("){delimiter}\""));
+            rest = after;
+        } else if mark == '"' || mark == '\'' && ["", "L", "u", "U", "u8"].contains(&word) {
+            let mut is_escaped = false;
+            let ends = |c: char| {
+                let was_escaped = is_escaped;
+                is_escaped = c == '\\' && !was_escaped;
+                c == mark && !was_escaped
+            };
+            rest = rest.split_once(ends).map_or("", |(_, after)| after);
+        }
+    }
+}
+
+/// What a comment says: `waive`, `waive-begin` or `waive-end`.
+enum Directive {
+    One(Waiver),
+    Begin(Waiver),
+    End,
+}
+
+/// Parses the directive in a comment, if it has one.
+fn parse_directive(comment: &str, path: &Path, line: u32) -> Result<Option<Directive>> {
+    let Some(rest) = comment.split("vali:").skip(1).find_map(|rest| rest.trim_start().strip_prefix("waive"))
+    else {
+        return Ok(None);
+    };
+    let (suffix, rest) =
+        rest.split_at(rest.find(|c: char| !c.is_alphanumeric() && c != '-').unwrap_or(rest.len()));
+    let kind = match suffix {
+        "" => Directive::One,
+        "-begin" => Directive::Begin,
+        "-end" => return Ok(Some(Directive::End)),
+        _ => bail!("`waive{suffix}` is unknown; the words are `waive`, `waive-begin` and `waive-end`"),
+    };
+    let (names, reason) = rest.split_once(':').unwrap_or_default();
+    ensure!(!reason.trim().is_empty(), "a waiver needs a reason; {USAGE}");
+    let names = names.split(|c: char| c == ',' || c.is_whitespace()).filter(|name| !name.is_empty());
+    let criteria = names.map(criteria::named).collect::<Result<_>>()?;
+    Ok(Some(kind(Waiver {
+        origin: (path.into(), line),
+        reason: reason.trim().into(),
+        selector: Selector { criteria, file: Some(path.into()), lines: Some(line..=line), function: None },
+        file_exists: true,
+        ..Waiver::default()
+    })))
+}
+
+/// The waivers in the decoded `text` of a file. A `waive` is for its own line or, if that has no code, for the next
+/// line that has.
+pub(crate) fn read(path: &Path, text: &str) -> Result<Vec<Waiver>> {
+    let error = |line: u32, message: &dyn std::fmt::Display| anyhow!("{}:{line}: {message}", path.display());
+    let mut done = Vec::new();
+    let mut awaiting_code = Vec::new();
+    let mut awaiting_end = Vec::new();
+    let mut closing = None;
+    let with_lines = |mut waiver: Waiver, lines| {
+        waiver.selector.lines = Some(lines);
+        waiver
+    };
+    for (number, text) in (1..).zip(text.lines()) {
+        let line = split_line(text, &mut closing);
+        for comment in line.comments {
+            match parse_directive(comment, path, number).map_err(|cause| error(number, &cause))? {
+                Some(Directive::One(waiver)) => awaiting_code.push(waiver),
+                Some(Directive::Begin(waiver)) => awaiting_end.push(waiver),
+                Some(Directive::End) => {
+                    let waiver = awaiting_end
+                        .pop()
+                        .ok_or_else(|| error(number, &"this `waive-end` has no `waive-begin`"))?;
+                    let lines = waiver.origin.1..=number;
+                    done.push(with_lines(waiver, lines));
+                }
+                None => {}
+            }
+        }
+        if line.has_code {
+            done.extend(awaiting_code.drain(..).map(|waiver| with_lines(waiver, number..=number)));
+        }
+    }
+    if let Some(waiver) = awaiting_end.last() {
+        return Err(error(waiver.origin.1, &"this `waive-begin` has no `waive-end`"));
+    }
+    done.extend(awaiting_code);
+    done.sort_by_key(|waiver| waiver.origin.1);
+    Ok(done)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_comments_hold_waivers_and_each_finds_its_lines() {
+        let text = r#"puts("// vali: waive: a string \" /* ");
+            c = '"'; n = 1'000; /* vali: waive: beside */ x = a / b;
+            /* Prose.
+             * vali:waive lines, Branches : next: but one
+             */
+
+            f(R"x( "
+            // vali: waive: raw )x");
+            // vali: waive-begin: several
+            g(); // vali: waive-end"#;
+        let all = read(Path::new("a.c"), &text.replace('\n', "\r\n")).unwrap();
+        let found = all
+            .iter()
+            .map(|waiver| (&*waiver.reason, waiver.selector.criteria.len(), waiver.selector.lines.clone()));
+        assert_eq!(
+            Vec::from_iter(found),
+            [("beside", 0, Some(2..=2)), ("next: but one", 2, Some(7..=7)), ("several", 0, Some(9..=10))]
+        );
+    }
+}

@@ -1,0 +1,25 @@
+//! vali starts its own executable for two internal purposes: as the parent of each rank of a trial, and as the
+//! process that cleans up after it. A first argument such as `__rank` selects one, and `main` asks here before it
+//! parses the user's options.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use crate::system::cleanup_process;
+use crate::trials::rank_process;
+
+/// Does the work of an internal command and returns its exit status. It is `None` if `arguments` name none.
+// PUBLIC-RENAME run_internal_command
+pub fn run_helper(arguments: &[OsString]) -> Option<Result<u8>> {
+    let (command, arguments) = arguments.split_first()?;
+    match command.to_str()? {
+        rank_process::COMMAND => Some(rank_process::run(arguments, false)),
+        rank_process::INNER_COMMAND => Some(rank_process::run(arguments, true)),
+        cleanup_process::COMMAND => {
+            cleanup_process::run(arguments.first()?.to_str()?);
+            Some(Ok(0))
+        }
+        _ => None,
+    }
+}

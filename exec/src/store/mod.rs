@@ -1,0 +1,20 @@
+//! The *store* is the folder, usually `.vali`, that holds recorded runs and the models of their programs. A *run* is
+//! one job with the traces of its ranks. `layout` names the files, and `docs/formats.md` describes them.
+
+mod builds;
+pub(crate) mod campaign_folder;
+mod checkouts;
+pub(crate) mod clean;
+mod ctest;
+mod inventory;
+pub(crate) mod layout;
+pub(crate) mod lookup;
+pub(crate) mod manifest;
+pub(crate) mod merging;
+mod moved;
+pub(crate) mod recording;
+pub(crate) mod recordings;
+pub(crate) mod run_folder;
+pub(crate) mod summaries;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,91 @@
+//! Describes a trial that is yet to run. The description has a hash, under which a campaign keeps the trial's result.
+
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use vali_eval::Schedule;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::context::TrialContext;
+use crate::launching::launcher::Launcher;
+use crate::launching::watch::Limits;
+use crate::programs::executable::Executable;
+
+/// What a program is given.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Invocation {
+    pub ranks: u32,
+    pub threads: Option<u32>,
+    /// The arguments, without the program's own name.
+    pub arguments: Vec<String>,
+    pub stdin: Vec<u8>,
+}
+
+/// A file that a job may write besides its output, such as GoogleTest's report. It comes back as [`crate::Trial::result`].
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct ResultFile {
+    /// The environment variable that tells the job the file's absolute path.
+    pub variable: &'static str,
+    /// What goes before the path in that variable, such as `json:`.
+    pub prefix: &'static str,
+}
+
+/// All that decides a trial. [`crate::TrialRunner::job_spec`] makes one, and the caller may then change its public fields.
+pub struct JobSpec {
+    pub(crate) context: Arc<TrialContext>,
+    pub(crate) invocation: Invocation,
+    /// The matches that wildcard receives are forced to make.
+    pub(crate) schedule: Schedule,
+    pub(crate) limits: Limits,
+    /// See [`crate::TrialRunner::label`].
+    pub(crate) label: String,
+    pub launcher: Launcher,
+    /// More variables for the job.
+    pub environment: Vec<(&'static str, String)>,
+    /// The most bytes that one rank can allocate.
+    pub data_limit: Option<u64>,
+    /// A language model wrote some of the code, so the whole job runs isolated inside bubblewrap.
+    // PUBLIC-RENAME is_untrusted
+    pub is_jailed: bool,
+    /// How long the harness of unit tests allows each test.
+    pub test_time: Option<Duration>,
+    pub result_file: Option<ResultFile>,
+}
+
+impl JobSpec {
+    /// Makes this the job of a unit test, which uses `mpi_ranks` ranks, or no MPI at all if that is 0.
+    /// `is_untrusted` code runs without a network, so it can't reach Slurm and runs on this host. Other tests go
+    /// to Slurm's nodes even if they need no MPI. Without Slurm, such a test needs no launcher.
+    pub fn place_unit_test(
+        &mut self,
+        executable: &Executable,
+        mpi_ranks: u32,
+        is_untrusted: bool,
+    ) -> Result<()> {
+        let uses_slurm = self.launcher.is_slurm();
+        if mpi_ranks == 0 && (is_untrusted || !uses_slurm) {
+            self.launcher = Launcher::none();
+        } else if is_untrusted && uses_slurm {
+            self.launcher = Launcher::find(executable, mpi_ranks)?;
+        }
+        self.is_jailed = is_untrusted;
+        Ok(())
+    }
+
+    /// The hash under which the journal keeps the trial's result. Changing what goes into it makes interrupted campaigns
+    /// start afresh. [`Limits::stall`] is left out: it changes no result, and follows the speed of the latest trials.
+    pub(crate) fn hash(&self) -> u128 {
+        let Limits { time, polling_waits, memory, disk, .. } = self.limits;
+        let mut hasher = Xxh3::new();
+        (self.context.hash, &self.label, &self.invocation, &self.schedule, &self.launcher.words)
+            .hash(&mut hasher);
+        (&self.environment, self.data_limit, self.is_jailed, self.test_time).hash(&mut hasher);
+        (time, polling_waits, memory, disk).hash(&mut hasher);
+        if let Some(result_file) = self.result_file {
+            result_file.hash(&mut hasher);
+        }
+        hasher.digest128()
+    }
+}

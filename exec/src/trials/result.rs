@@ -1,0 +1,47 @@
+//! What a finished trial has left, in memory. A campaign's journal keeps it in this form, and it enters a store only if a
+//! search asks for that.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use vali_eval::Ending;
+
+use crate::confinement::violation::Violation;
+
+/// The small facts about a trial, which the journal stores as JSON. [`crate::Trial`] explains the fields.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct TrialFacts {
+    /// The id of its run.
+    pub run: String,
+    pub ending: Ending,
+    #[serde(rename = "accidents")]
+    pub volatile_strings: Vec<String>,
+    pub messages: String,
+    pub elapsed: Duration,
+    pub peak_memory: u64,
+    #[serde(default)]
+    pub violation: Option<Violation>,
+    /// How many bytes of its standard input the program read, where that is known.
+    #[serde(default)]
+    pub input_read: Option<usize>,
+}
+
+pub(crate) struct TrialResult {
+    pub facts: TrialFacts,
+    /// Each rank's standard output.
+    pub outputs: Vec<Vec<u8>>,
+    /// The contents of the [`crate::ResultFile`], if the job was given one and has written it.
+    pub result_file: Option<Vec<u8>>,
+    /// The name and the contents of each file in the run's folder.
+    pub files: Vec<(String, Vec<u8>)>,
+    /// A folder with the models that those traces need.
+    pub models: PathBuf,
+}
+
+impl TrialResult {
+    /// An interrupted trial says nothing about the program, and runs again when its campaign resumes.
+    pub fn was_interrupted(&self) -> bool {
+        matches!(self.facts.ending, Ending::Interrupted(_))
+    }
+}

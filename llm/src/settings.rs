@@ -1,0 +1,24 @@
+//! What the user has said about the endpoint and its models.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// The client's settings. They have no `Debug`, since the endpoint may hold a password.
+#[derive(Clone)]
+pub struct Settings {
+    /// The server's URL, with or without `/v1` and `/chat/completions`.
+    pub endpoint: String,
+    /// The model that writes, which also takes each role that has no model of its own.
+    pub model: String,
+    pub recipe_model: Option<String>,
+    pub critic_model: Option<String>,
+    pub temperature: f32,
+    /// The most tokens for all prompts and replies together. Cached replies are free.
+    pub token_budget: Option<u64>,
+    /// The most tokens that one reply may have.
+    pub reply_tokens: u32,
+    /// How long one request may take.
+    pub timeout: Duration,
+    /// The folder in which replies are kept.
+    pub cache: PathBuf,
+}
