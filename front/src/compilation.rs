@@ -1,4 +1,5 @@
-//! Reads a source file as its compiler would, for the commands that study code without building it.
+//! Reads a source file as its compiler would, for the commands that study code without building it, such as
+//! `vali analyze`. [`crate::compile_db`] finds the [`Compilation`], and [`Compilation::parse`] gives the trees.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -6,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use vali_model::interface::Interface;
 
-use crate::Selection;
-use crate::arguments::{Argument, Arguments, Role};
-use crate::preprocess::Preprocessor;
+use crate::clang::{Definition, parse_with_interface};
+use crate::command::arguments::{Argument, Arguments, Role};
+use crate::command::compiler::{Compiler, Language};
+use crate::paths::canonical;
+use crate::source::{Preprocessor, Selection, Source, mpi_constants};
 use crate::tree::{Kind, Tree};
-use crate::{Compiler, Language};
-use crate::{Definition, Source, canonical};
 
 /// The options whose value is a path, in the order in which they are tried.
 pub const PATH_OPTIONS: [&str; 7] = ["-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-I", "-L"];
@@ -28,28 +29,30 @@ pub struct Compilation {
     pub libraries: Vec<Vec<OsString>>,
 }
 
+/// All that the front end has read from one file.
 pub struct Parsed {
     pub compilation: Compilation,
     pub source: Source,
-    /// Those of the user's headers too.
+    /// The functions that the file and the user's headers define.
     pub functions: Vec<Definition>,
     pub interface: Interface,
     /// The declarations of integer globals.
     pub globals: Vec<Tree>,
     /// MPI's constants, each with its number or the variable whose address it is.
     pub constants: Vec<(&'static str, Kind)>,
-    /// What clang rejects, by offset.
+    /// The offset and the message of each error that clang found.
     pub errors: Vec<(usize, String)>,
 }
 
 impl Compilation {
-    /// From the arguments of a compiler that runs in `folder`. Other sources among them are left out.
+    /// The compilation of `file` by a compiler that gets the arguments `words` in `folder`. Other source
+    /// files among them are left out.
     pub fn new(file: &Path, is_cxx: bool, words: &[OsString], folder: &Path) -> Compilation {
         let file = canonical(&folder.join(file));
         let arguments = Arguments::parse(words, is_cxx);
-        let chosen = arguments.0.iter().rev().find_map(|argument| argument.value_of("-x"));
+        let named_language = arguments.0.iter().rev().find_map(|argument| argument.value_of("-x"));
         let is_c = file.extension().is_some_and(|extension| extension == "c" || extension == "h");
-        let is_cxx = chosen.map_or(is_cxx || !is_c, |name| name.to_string_lossy().starts_with("c++"));
+        let is_cxx = named_language.map_or(is_cxx || !is_c, |name| name.to_string_lossy().starts_with("c++"));
         let language = if is_cxx { Language::Cxx } else { Language::C };
         let absolute = |argument: &Argument| {
             let path = |value: &OsStr| canonical(&folder.join(value));
@@ -59,25 +62,26 @@ impl Compilation {
                 _ => argument.words.clone(),
             }
         };
-        let of = |roles: &[Role]| {
+        let with_roles = |roles: &[Role]| {
             arguments.0.iter().filter(|argument| roles.contains(&argument.role)).map(absolute).collect()
         };
         Compilation {
             file,
             language,
             compiler: Compiler::from_environment(language),
-            options: of(&[Role::General, Role::Preprocessor]),
-            libraries: of(&[Role::Linker, Role::Input]),
+            options: with_roles(&[Role::General, Role::Preprocessor]),
+            libraries: with_roles(&[Role::Linker, Role::Input]),
         }
     }
 
+    /// Gives the source, and clang's arguments for it. The preprocessor's output goes to `folder`.
     fn preprocess_in(&self, folder: &Path) -> Result<(Source, Vec<OsString>)> {
         let arguments = Arguments::parse(&self.options.concat(), self.language == Language::Cxx);
-        let (compiler, selection) = (&self.compiler, &Selection::from_environment()?);
+        let selection = Selection::from_environment()?;
         let preprocessor = Preprocessor {
-            compiler,
+            compiler: &self.compiler,
             arguments: &arguments,
-            selection,
+            selection: &selection,
             input: None,
             is_sanitized: false,
             dependency_options: Vec::new(),
@@ -89,14 +93,15 @@ impl Compilation {
         Ok(self.preprocess_in(scratch()?.path())?.0)
     }
 
-    /// Call it, and drop what it gives, inside [`crate::on_large_stack`].
+    /// Preprocesses and parses the file. Trees may nest deeply, so call this, and drop its result, inside
+    /// [`crate::on_large_stack`].
     pub fn parse(&self) -> Result<Parsed> {
         let parse = || {
             let scratch = scratch()?;
-            let ((source, clang), copy) =
-                (self.preprocess_in(scratch.path())?, scratch.path().join("analysis"));
+            let (source, clang_arguments) = self.preprocess_in(scratch.path())?;
+            let copy = scratch.path().join("analysis");
             std::fs::write(&copy, &source.analysis)?;
-            let (declarations, interface) = crate::parse_with_interface(&source, &copy, &clang)?;
+            let (declarations, interface) = parse_with_interface(&source, &copy, &clang_arguments)?;
             anyhow::Ok(Parsed {
                 compilation: self.clone(),
                 source,
@@ -104,7 +109,7 @@ impl Compilation {
                 interface,
                 globals: declarations.globals,
                 errors: declarations.errors,
-                constants: crate::mpi_constants().zip(declarations.constants).collect(),
+                constants: mpi_constants().zip(declarations.constants).collect(),
             })
         };
         parse().with_context(|| format!("cannot read {}", self.file.display()))
@@ -112,7 +117,7 @@ impl Compilation {
 }
 
 impl Parsed {
-    /// The functions of the file itself.
+    /// The functions of the file itself, without those of its headers.
     pub fn functions_in_file(&self) -> impl Iterator<Item = &Definition> {
         let file = self.compilation.file.to_string_lossy();
         self.functions.iter().filter(move |function| self.source.place(function.offset).0 == file)

@@ -1,16 +1,23 @@
-//! Finds how source files are compiled: from `compile_commands.json`, and the flags that the user adds.
+//! Finds how a source file is compiled: from `compile_commands.json` where there is one, from the flags that
+//! the user adds, and otherwise by guessing from the file. The result is a [`Compilation`].
 
+use std::cmp::Reverse;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::{Compilation, Compiler, Language, canonical};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+use vali_model::decode_text;
+
+use crate::command::compiler::{Compiler, Language};
+use crate::compilation::Compilation;
+use crate::paths::{canonical, has_extension};
 
 const DATABASE: &str = "compile_commands.json";
 const HEADERS: [&str; 7] = ["h", "hpp", "hh", "hxx", "H", "ipp", "tcc"];
 const SOURCES: [&str; 7] = ["c", "cc", "cpp", "cxx", "c++", "C", "cp"];
 
+/// One entry of the database. It has either `arguments` or a `command` line.
 #[derive(Deserialize)]
 struct Entry {
     directory: PathBuf,
@@ -25,11 +32,8 @@ pub struct Sources {
     /// The folder of the compilation database.
     pub build: Option<PathBuf>,
     entries: Vec<Entry>,
+    /// The compiler flags that the user gave vali.
     flags: Vec<OsString>,
-}
-
-fn has_extension(path: &Path, known: &[&str]) -> bool {
-    path.extension().is_some_and(|extension| known.iter().any(|own| extension == *own))
 }
 
 pub fn is_header(path: &Path) -> bool {
@@ -42,12 +46,12 @@ pub fn is_source(path: &Path) -> bool {
 }
 
 impl Sources {
-    /// `build` is the database or its folder. Without it, one in the working folder or its `build` is used.
+    /// `build` is the database or its folder. Without it, a database in `.` or `./build` is used if there is one.
     pub fn new(build: Option<&Path>, flags: &[OsString]) -> Result<Sources> {
         let found = || {
             [Path::new(DATABASE).into(), Path::new("build").join(DATABASE)]
                 .into_iter()
-                .find(|own| own.is_file())
+                .find(|path| path.is_file())
         };
         let named = build.map(|build| if build.is_file() { build.into() } else { build.join(DATABASE) });
         let Some(path) = named.or_else(found) else {
@@ -59,8 +63,7 @@ impl Sources {
                 path.display()
             )
         })?;
-        let text = String::from_utf8_lossy(&bytes);
-        let mut entries: Vec<Entry> = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        let mut entries: Vec<Entry> = serde_json::from_str(&decode_text(&bytes))
             .with_context(|| format!("{} is not a compilation database", path.display()))?;
         let folder = canonical(&path).parent().map(Path::to_path_buf).unwrap_or_default();
         for entry in &mut entries {
@@ -71,60 +74,69 @@ impl Sources {
         Ok(Sources { build: Some(folder), entries, flags: flags.into() })
     }
 
-    /// A file that the database lacks, such as a header, is compiled like its nearest neighbour there.
+    /// How `file` is compiled. One that the database lacks, such as a header, is compiled like its nearest
+    /// neighbour there.
     pub fn compilation(&self, file: &Path) -> Result<Compilation> {
         ensure!(file.is_file(), "cannot find the source file {}", file.display());
         ensure!(is_source(file), "{} is not named like a C or C++ file", file.display());
-        let (file, here) =
-            (canonical(file), std::env::current_dir().context("cannot find the working folder")?);
-        let is_c = |path: &Path| has_extension(path, &["c"]);
-        let nearness = |entry: &&Entry| {
-            let shared = entry.file.components().zip(file.components()).take_while(|(a, b)| a == b).count();
-            (
-                entry.file == file,
-                is_c(&entry.file) == is_c(&file) || has_extension(&file, &["h"]),
-                shared,
-                entry.file.file_stem() == file.file_stem(),
-            )
-        };
-        let entry = self.entries.iter().rev().max_by_key(nearness);
+        let file = canonical(file);
+        let here = std::env::current_dir().context("cannot find the working folder")?;
+        let entry = self.nearest_entry(&file);
         let (compiler, words) = entry.map(Entry::command).transpose()?.unwrap_or_default();
+        // A `.h` file may be in either language. For other files, the extension decides later.
+        let is_plain_header = has_extension(&file, &["h"]);
         let is_cxx = match entry {
-            Some(entry) if entry.file == file || has_extension(&file, &["h"]) => {
+            Some(entry) if entry.file == file || is_plain_header => {
                 !is_c(&entry.file) || ["++", "cxx"].iter().any(|mark| name_of(&compiler).contains(mark))
             }
-            _ => has_extension(&file, &["h"]) && looks_like_cxx(&file),
+            _ => is_plain_header && looks_like_cxx(&file),
         };
-        let mut own = Compilation::new(&file, is_cxx, &words, entry.map_or(&here, |entry| &entry.directory));
-        let added = Compilation::new(&file, own.language == Language::Cxx, &self.flags, &here);
-        own.options.extend(added.options);
-        (own.language, own.libraries) = (added.language, added.libraries);
-        own.options.retain(|option| {
+        let mut compilation =
+            Compilation::new(&file, is_cxx, &words, entry.map_or(&here, |entry| &entry.directory));
+
+        let added = Compilation::new(&file, compilation.language == Language::Cxx, &self.flags, &here);
+        let language = added.language;
+        compilation.language = language;
+        compilation.libraries = added.libraries;
+        let options = &mut compilation.options;
+        options.extend(added.options);
+        // A neighbour in the other language has a standard that doesn't fit.
+        options.retain(|option| {
             let word = option[0].to_string_lossy();
-            !word.starts_with("-std=") || word.contains("++") == (own.language == Language::Cxx)
+            !word.starts_with("-std=") || word.contains("++") == (language == Language::Cxx)
         });
-        // Without its build's word, a file that has directives is taken to want them.
-        let has_openmp = own.options.iter().any(|option| option[0].to_string_lossy().contains("openmp"));
+        // With no build to say otherwise, a file that has OpenMP directives is taken to want them.
+        let has_openmp = options.iter().any(|option| option[0].to_string_lossy().contains("openmp"));
         if entry.is_none() && !has_openmp && mentions_openmp(&file) {
-            own.options.push(vec!["-fopenmp".into()]);
+            options.push(vec!["-fopenmp".into()]);
         }
-        own.compiler = wrapper(own.language, &compiler, &mut own.options);
-        Ok(own)
+        compilation.compiler = choose_wrapper(language, &compiler, options);
+        Ok(compilation)
     }
 
-    /// The files that may define what `file` uses: those of the database, or else those beside it.
+    /// The file's entry. Failing that, one in the same language, in the nearest folder, and with the same stem.
+    fn nearest_entry(&self, file: &Path) -> Option<&Entry> {
+        self.entries.iter().rev().max_by_key(|entry| {
+            (
+                entry.file == file,
+                is_c(&entry.file) == is_c(file) || has_extension(file, &["h"]),
+                shared_components(&entry.file, file),
+                entry.file.file_stem() == file.file_stem(),
+            )
+        })
+    }
+
+    /// The files that may define what `file` uses, nearest first: those of the database, or without one those
+    /// in the same folder.
     pub fn others(&self, file: &Path) -> Vec<PathBuf> {
-        let beside = || {
-            file.parent().into_iter().flat_map(std::fs::read_dir).flatten().flatten().map(|own| own.path())
-        };
-        let mut others = match self.entries.is_empty() {
-            true => Vec::from_iter(beside()),
-            false => self.entries.iter().map(|entry| entry.file.clone()).collect(),
+        let mut others: Vec<_> = if self.entries.is_empty() {
+            let listing = file.parent().into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+            listing.map(|neighbour| neighbour.path()).collect()
+        } else {
+            self.entries.iter().map(|entry| entry.file.clone()).collect()
         };
         others.retain(|other| has_extension(other, &SOURCES) && other != file);
-        let shared =
-            |other: &Path| other.components().zip(file.components()).take_while(|(a, b)| a == b).count();
-        others.sort_by_cached_key(|other| (usize::MAX - shared(other), other.clone()));
+        others.sort_by_cached_key(|other| (Reverse(shared_components(other, file)), other.clone()));
         others.dedup();
         others
     }
@@ -139,7 +151,7 @@ impl Entry {
             words.with_context(|| format!("{DATABASE} has no command for {}", self.file.display()))?;
         let is_launcher =
             |word: &&String| ["ccache", "sccache", "distcc"].contains(&&*name_of(word.as_ref()));
-        // A response file is named from the command's own folder.
+        // The path of a response file is relative to the command's folder.
         let word = |word: &String| match word.strip_prefix('@') {
             Some(file) => [OsStr::new("@"), self.directory.join(file).as_os_str()].into_iter().collect(),
             None => OsString::from(word),
@@ -149,17 +161,27 @@ impl Entry {
     }
 }
 
+fn is_c(path: &Path) -> bool {
+    has_extension(path, &["c"])
+}
+
+/// How many leading components two paths have in common.
+fn shared_components(one: &Path, other: &Path) -> usize {
+    one.components().zip(other.components()).take_while(|(a, b)| a == b).count()
+}
+
 fn name_of(program: &OsStr) -> String {
     Path::new(program).file_name().unwrap_or_default().to_string_lossy().into()
 }
 
-fn lines_of(file: &Path) -> Vec<String> {
+/// The file's lines with all white space removed. An unreadable file has none; the compiler will report it.
+fn squeezed_lines(file: &Path) -> Vec<String> {
     let bytes = std::fs::read(file).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).lines().map(|line| line.split_whitespace().collect()).collect()
+    decode_text(&bytes).lines().map(|line| line.split_whitespace().collect()).collect()
 }
 
 fn mentions_openmp(file: &Path) -> bool {
-    lines_of(file)
+    squeezed_lines(file)
         .iter()
         .any(|line| ["#pragmaomp", "<omp.h>", "_Pragma(\"omp"].iter().any(|mark| line.contains(mark)))
 }
@@ -168,10 +190,11 @@ fn looks_like_cxx(header: &Path) -> bool {
     let is_cxx = |line: &String| {
         line.starts_with("template<") || line.starts_with("namespace") || line.contains("std::")
     };
-    lines_of(header).iter().any(is_cxx)
+    squeezed_lines(header).iter().any(is_cxx)
 }
 
-/// The same wrapper's name for the other language, or this one's.
+/// The compiler of the same family for `language`: for C++, `mpicc.mpich` gives `mpicxx.mpich`. A compiler that
+/// the user has set for that language comes first.
 pub fn sibling(compiler: &Compiler, language: Language) -> Compiler {
     const PAIRS: [(&str, &str); 7] = [
         ("mpicc", "mpicxx"),
@@ -196,44 +219,92 @@ pub fn sibling(compiler: &Compiler, language: Language) -> Compiler {
     }
 }
 
-/// The MPI wrapper to compile with: the user's choice, else the build's, else the one whose header the build
-/// names. The wrapper then brings its own header, so `options` lose that.
-fn wrapper(language: Language, build: &OsStr, options: &mut Vec<Vec<OsString>>) -> Compiler {
-    let is_mpi = |option: &Vec<OsString>| {
-        option.get(1).map(Path::new).is_some_and(|folder| {
-            folder.join("mpi.h").is_file()
-                && (folder.join("mpio.h").is_file() || folder.join("mpi-ext.h").is_file())
-        })
-    };
-    let header = options.iter().find(|option| is_mpi(option)).map(|option| PathBuf::from(&option[1]));
-    let brings_header = |name: &PathBuf| {
-        let shown = Compiler::named(Language::C, name.as_os_str()).quietly(|command| command.arg("-show"));
-        let shown =
-            shown.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
-        shown
-            .split_whitespace()
-            .filter_map(|word| word.strip_prefix("-I"))
-            .any(|own| Some(canonical(own.as_ref())) == header)
-    };
-    let beside = header.iter().map(|folder| folder.with_file_name("bin").join("mpicc"));
-    let mut known = ["mpicc", "mpicc.mpich", "mpicc.openmpi"].map(PathBuf::from).into_iter().chain(beside);
-    let chosen = match ["VALI_CC", "VALI_CXX"].map(|name| std::env::var_os(name).is_some()) {
-        [true, _] => Compiler::from_environment(Language::C),
-        [_, true] => Compiler::from_environment(Language::Cxx),
-        _ if name_of(build).starts_with("mpi") => Compiler::named(language, build),
-        _ => {
-            let own = header.as_ref().and_then(|_| known.find(brings_header));
-            let usual = || if which::which("mpicc").is_ok() { "mpicc" } else { "cc" }.into();
-            Compiler::named(Language::C, own.unwrap_or_else(usual).as_os_str())
+/// The folder of a real MPI's headers, if the option's value is one. Serial stubs have only `mpi.h`.
+fn mpi_include_folder(option: &[OsString]) -> Option<PathBuf> {
+    let folder = Path::new(option.get(1)?);
+    let has = |header: &str| folder.join(header).is_file();
+    (has("mpi.h") && (has("mpio.h") || has("mpi-ext.h"))).then(|| folder.into())
+}
+
+/// The C wrapper of the MPI whose headers are in `include_folder`, by what each wrapper's `-show` prints.
+fn wrapper_with_headers(include_folder: &Path) -> Option<PathBuf> {
+    let beside = include_folder.with_file_name("bin").join("mpicc");
+    let usual = ["mpicc", "mpicc.mpich", "mpicc.openmpi"].map(PathBuf::from);
+    usual.into_iter().chain([beside]).find(|wrapper| {
+        match Compiler::named(Language::C, wrapper.as_os_str()).quietly(|command| command.arg("-show")) {
+            Ok(output) => String::from_utf8_lossy(&output.stdout)
+                .split_whitespace()
+                .filter_map(|word| word.strip_prefix("-I"))
+                .any(|folder| canonical(folder.as_ref()) == include_folder),
+            Err(error) => {
+                tracing::debug!("{} is not the build's MPI wrapper: {error:#}", wrapper.display());
+                false
+            }
         }
+    })
+}
+
+/// The MPI wrapper to compile with: the user's choice, else the build's compiler if that is a wrapper, else the
+/// one whose headers the build names. A wrapper adds MPI's headers itself, so those are removed from `options`.
+fn choose_wrapper(language: Language, build_compiler: &OsStr, options: &mut Vec<Vec<OsString>>) -> Compiler {
+    let include_folder = options.iter().find_map(|option| mpi_include_folder(option));
+    let chosen = if std::env::var_os("VALI_CC").is_some() {
+        Compiler::from_environment(Language::C)
+    } else if std::env::var_os("VALI_CXX").is_some() {
+        Compiler::from_environment(Language::Cxx)
+    } else if name_of(build_compiler).starts_with("mpi") {
+        Compiler::named(language, build_compiler)
+    } else {
+        let usual = || if which::which("mpicc").is_ok() { "mpicc" } else { "cc" }.into();
+        let program = include_folder.as_deref().and_then(wrapper_with_headers).unwrap_or_else(usual);
+        Compiler::named(Language::C, program.as_os_str())
     };
-    if name_of(&chosen.words()[0]).starts_with("mpi") {
-        let is_below = |option: &Vec<OsString>| {
-            option.get(1).zip(header.as_ref()).is_some_and(|(own, header)| Path::new(own).starts_with(header))
-        };
-        // A folder that MPI shares with other libraries stays.
-        let is_shared = header.as_ref().is_some_and(|header| !header.to_string_lossy().contains("mpi"));
-        options.retain(|option| is_shared || !is_below(option));
+    let is_wrapper = name_of(&chosen.words()[0]).starts_with("mpi");
+    // A folder that MPI shares with other libraries, such as `/usr/local/include`, has to stay.
+    let only_mpis = include_folder.filter(|folder| is_wrapper && folder.to_string_lossy().contains("mpi"));
+    if let Some(folder) = only_mpis {
+        options.retain(|option| !option.get(1).is_some_and(|value| Path::new(value).starts_with(&folder)));
     }
     sibling(&chosen, language)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A project whose database has `lib/grid.c` and `app/main.cpp`, and which also holds two headers.
+    fn project() -> (tempfile::TempDir, Sources) {
+        let folder = tempfile::tempdir().unwrap();
+        for file in ["lib/grid.c", "lib/grid.h", "app/main.cpp", "app/main.hpp"] {
+            let path = folder.path().join(file);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, "").unwrap();
+        }
+        let database = r#"[
+            {"directory": "lib", "file": "grid.c", "command": "ccache mpicc -std=c11 -DLIB -Wall -c grid.c"},
+            {"directory": "app", "file": "main.cpp", "arguments": ["mpicxx", "-DAPP", "-c", "main.cpp"]}
+        ]"#;
+        std::fs::write(folder.path().join(DATABASE), format!("\u{feff}{database}")).unwrap();
+        let sources = Sources::new(Some(folder.path()), &["-DUSER".into()]).unwrap();
+        (folder, sources)
+    }
+
+    #[test]
+    fn a_header_is_compiled_like_its_nearest_source_with_the_users_flags_last() {
+        let (folder, sources) = project();
+        let c_header = sources.compilation(&folder.path().join("lib/grid.h")).unwrap();
+        assert_eq!(c_header.language, Language::C);
+        assert_eq!(c_header.options.concat(), ["-std=c11", "-DLIB", "-DUSER"]);
+        let cxx_header = sources.compilation(&folder.path().join("app/main.hpp")).unwrap();
+        assert_eq!(cxx_header.language, Language::Cxx);
+        assert_eq!(cxx_header.options.concat(), ["-DAPP", "-DUSER"]);
+    }
+
+    #[test]
+    fn the_other_sources_are_those_of_the_database() {
+        let (folder, sources) = project();
+        let file = |name: &str| canonical(&folder.path().join(name));
+        assert_eq!(sources.others(&file("app/main.cpp")), [file("lib/grid.c")]);
+        assert_eq!(sources.others(&file("lib/grid.h")), [file("lib/grid.c"), file("app/main.cpp")]);
+    }
 }

@@ -1,7 +1,9 @@
-//! Splits preprocessed C into tokens, as far as finding words and single punctuators needs.
+//! Splits preprocessed C or C++ into tokens. A word or a literal is one token, and so is each other character:
+//! `a->b` is `a`, `-`, `>` and `b`. That is enough to find what libclang doesn't show.
 
 use std::ops::Range;
 
+/// A range of byte offsets, or where a function says so, of token indices.
 pub type Span = Range<usize>;
 
 pub fn is_word_byte(byte: u8) -> bool {
@@ -30,6 +32,7 @@ pub fn line(text: &[u8], mut at: usize, tokens: &mut Vec<Span>) -> usize {
     at
 }
 
+/// The end of the string or character literal that starts at `start`.
 fn quoted(text: &[u8], start: usize) -> usize {
     let mut at = start + 1;
     while let Some(&byte) = text.get(at).filter(|byte| **byte != b'\n') {
@@ -41,7 +44,7 @@ fn quoted(text: &[u8], start: usize) -> usize {
     at.min(text.len())
 }
 
-/// A quote between digits is a separator, not the start of a character.
+/// The end of the number that starts at `at`. A quote between digits is a separator, as in `1'000`.
 fn number(text: &[u8], mut at: usize) -> usize {
     let alphanumeric = |at: usize| text.get(at).is_some_and(u8::is_ascii_alphanumeric);
     while alphanumeric(at)
@@ -53,6 +56,7 @@ fn number(text: &[u8], mut at: usize) -> usize {
     at
 }
 
+/// The end of the raw string whose opening quote is at `quote`, if there is one.
 fn raw_string(text: &[u8], quote: usize) -> Option<usize> {
     let rest = text[quote..].strip_prefix(b"\"")?;
     let delimiter = &rest[..rest.iter().take(17).position(|byte| *byte == b'(')?];

@@ -1,38 +1,34 @@
-//! From a preprocessed file to typed trees. No clang cursor outlives this module.
+//! The C and C++ front end: from a compiler command to typed trees. It is the only crate that knows libclang.
+//!
+//! ```text
+//! compile_db   finds how a file is compiled, for the commands that don't build it
+//! command/     sorts a compiler's arguments, runs the compiler, and parses its messages
+//! source/      preprocesses with that compiler, into text and tokens with their places
+//! clang/       parses that text with libclang, into a `tree::Tree` for each function
+//! pragma       reads OpenMP's directives, which clang never sees
+//! ```
+//!
+//! [`Compilation::parse`] does all of this for one file.
 
-pub mod arguments;
 mod clang;
+mod command;
 mod compilation;
 pub mod compile_db;
-pub mod compiler;
-mod constants;
-mod convert;
-mod cxx;
-mod cxx_calls;
-mod declarations;
-pub mod diagnostics;
-mod entities;
-mod interface;
-pub mod interruption;
 mod large_stack;
 pub mod lexer;
-mod line_directives;
-mod operators;
+mod paths;
 pub mod pragma;
-mod preprocess;
-mod response_files;
-mod selection;
-pub mod shapes;
 mod source;
-mod tokens;
 pub mod tree;
 
-pub use arguments::Arguments;
-pub use clang::{environment as libclang_environment, version as libclang_version};
+pub use clang::{
+    Declarations, Definition, environment as libclang_environment, parse, parse_with_interface, shapes,
+    version as libclang_version,
+};
+pub use command::arguments::Arguments;
+pub use command::compiler::{Compiler, Language};
+pub use command::{arguments, compiler, diagnostics, interruption};
 pub use compilation::{Compilation, PATH_OPTIONS, Parsed};
-pub use compiler::{Compiler, Language};
-pub use declarations::{Declarations, Definition, parse, parse_with_interface};
 pub use large_stack::on_large_stack;
-pub use preprocess::Preprocessor;
-pub use selection::Selection;
-pub use source::{Source, canonical, mpi_constants};
+pub use paths::canonical;
+pub use source::{Preprocessor, Selection, Source, mpi_constants};

@@ -1,17 +1,18 @@
-//! Reads an OpenMP directive from its text, since libclang shows neither clauses nor, with them, bodies.
+//! Reads an OpenMP directive from its text. libclang shows no clauses, and under `-fopenmp` it would also hide
+//! the bodies of constructs, so clang parses without that option and never sees the directives.
 
 use vali_model::{Clause, Directive};
 
 use crate::lexer::{self, Span, is_word_byte};
 
-/// A pragma of the user's. Its span in clang's copy is blank.
+/// A pragma in the user's code. In clang's copy, its span holds only spaces.
 pub struct Pragma {
     pub span: Span,
-    /// Without `#pragma`.
+    /// The text after `#pragma`.
     pub text: String,
 }
 
-/// The words that can follow each word in a directive's name.
+/// Whether `word` continues a directive's name that so far is `name`, as `for` continues `parallel`.
 fn continues(name: &str, word: &str) -> bool {
     let followers: &[&str] = match name.rsplit(' ').next().unwrap_or_default() {
         "" => return true,
@@ -31,22 +32,27 @@ fn continues(name: &str, word: &str) -> bool {
 }
 
 impl Pragma {
-    /// `None` unless it is OpenMP's.
+    /// `None` unless it is an OpenMP pragma.
     pub fn directive(&self) -> Option<Directive> {
-        let (text, mut tokens) = (self.text.as_str(), Vec::new());
+        let text = self.text.as_str();
+        let mut tokens = Vec::new();
         lexer::line(text.as_bytes(), 0, &mut tokens);
         let word =
             |index: usize| tokens.get(index).and_then(|token| text.get(token.clone())).unwrap_or_default();
         if word(0) != "omp" {
             return None;
         }
-        let (mut directive, mut index, mut is_named) = (Directive::default(), 1, false);
+        let mut directive = Directive::default();
+        let mut index = 1;
+        let mut is_named = false;
         while index < tokens.len() {
-            let (name, mut argument) = (word(index), None);
+            let name = word(index);
+            let mut argument = None;
             index += 1;
             if word(index) == "(" {
-                let (start, mut depth) = (tokens[index].end, 0);
-                while index < tokens.len() && (argument.is_none()) {
+                let start = tokens[index].end;
+                let mut depth = 0;
+                while index < tokens.len() && argument.is_none() {
                     depth += i32::from(word(index) == "(") - i32::from(word(index) == ")");
                     argument = (depth == 0).then(|| text[start..tokens[index].start].trim().to_owned());
                     index += 1;
@@ -70,13 +76,14 @@ pub fn names(argument: &str) -> Vec<&str> {
     let mut tokens = Vec::new();
     lexer::line(argument.as_bytes(), 0, &mut tokens);
     let is_name = |token: &Span| {
-        let (first, before) = (argument.as_bytes()[token.start], argument[..token.start].trim_end());
+        let first = argument.as_bytes()[token.start];
+        let before = argument[..token.start].trim_end();
         is_word_byte(first) && !first.is_ascii_digit() && !before.ends_with('.') && !before.ends_with("->")
     };
     tokens.into_iter().filter(is_name).filter_map(|token| argument.get(token)).collect()
 }
 
-/// The pragma that says `directive`.
+/// The directive as a `#pragma omp` line.
 pub fn spell(directive: &Directive) -> String {
     let with = |name: &str, argument: &Option<String>| match argument {
         Some(argument) => format!(" {name}({argument})"),

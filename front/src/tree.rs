@@ -1,25 +1,33 @@
-//! vali's own tree of a C or C++ function, which keeps what its graphs and probes need of clang's.
+//! The syntax tree of a C or C++ function, which lowering, the analyzer, mutation and the unit-test generator all
+//! walk. It keeps what they need of clang's tree, as plain data that outlives libclang.
+//!
+//! ```text
+//! if (n > 0) f(n);   is   (If (Binary(Gt) n 0) (Call (Function f) n))   with casts left out
+//! ```
 
 use vali_model::BinaryOp;
 
 use crate::lexer::Span;
 
+/// A statement or an expression.
 #[derive(Clone, Debug)]
 pub struct Tree {
     pub kind: Kind,
     pub ty: Type,
+    /// Its text in clang's copy of the source.
     pub span: Span,
     pub children: Vec<Tree>,
-    /// In C++: it is an object that a reference bound here could change.
+    /// In C++, whether it is an object that could be changed through a reference bound to it.
     pub writable: bool,
     pub shape: Shape,
 }
 
-/// What following pointers needs to know of an expression.
+/// What the analysis of pointers needs to know of an expression's type.
 #[derive(Clone, Debug, Default)]
+// PUBLIC-RENAME MemoryShape
 pub struct Shape {
-    /// For a pointer or an array, a hash of the type of its elements; for a struct, of its own. It is 0
-    /// where that leads only to characters and floating-point numbers.
+    /// For a pointer or an array, a hash of the type of its elements. For a struct, a hash of its type. It is 0
+    /// where that type leads only to characters and floating-point numbers, whose values are never followed.
     pub target: u64,
     pub is_record: bool,
     pub is_array: bool,
@@ -27,14 +35,16 @@ pub struct Shape {
     pub has_ints: bool,
     /// It points to floating-point numbers.
     pub has_reals: bool,
-    /// A member's own key, unless it may overlap another or change by itself. For a list, the scalars
-    /// that it starts to fill; an array has one, with no name.
+    /// For a member, its key and type, unless it may overlap another member or change by itself. For an
+    /// initializer list, the scalar fields that its first items fill; an array has one, with no name.
     pub fields: Box<[(String, Type)]>,
 }
 
+/// What a tree is. Its children are in the order of the source, unless the comment of a variant lists them.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
     Compound,
+    /// Its condition, its first branch, and any `else` branch.
     If,
     While,
     Do,
@@ -53,12 +63,14 @@ pub enum Kind {
     Break,
     Continue,
     Return,
+    /// A statement whose children are each a [`Kind::Declaration`].
     Declarations,
     /// Its children are the expressions in its type, then the initializer if it has one.
     Declaration {
         variable: Variable,
         initialized: bool,
     },
+    /// A statement with an attribute, such as `[[likely]]`. The statement is its child.
     Attributed,
     /// The statement in the header of an `if`, `switch` or range-`for`, then the rest of that statement.
     Headed,
@@ -74,10 +86,13 @@ pub enum Kind {
     Catch,
     Throw,
     /// Code that libclang never shows, so that only its tokens tell what it touches.
+    /// An `asm` statement.
     Hidden,
     Assembly,
+    /// The empty statement, `;`.
     Null,
 
+    /// A literal, an enumerator or a constant, with its value.
     Integer(i64),
     String,
     Variable(Variable),
@@ -102,28 +117,33 @@ pub enum Kind {
     And,
     Or,
     Comma,
+    /// `=`, or a compound assignment with its operator.
     Assign(Option<BinaryOp>),
     Conditional,
     /// GNU's `a ?: b`.
     Elvis,
     /// What is called, then the arguments. Overloaded operators and constructors have this form too.
     Call,
-    /// Of its last child. Parentheses, implicit conversions and designated initializers are casts too.
+    /// A cast of its last child. Parentheses, implicit conversions and designated initializers are casts too.
     Cast,
+    /// An initializer list.
     List,
     CompoundLiteral,
+    /// GNU's statement expression, `({ … })`.
     Statements,
     LabelAddress(String),
     /// An operation of the compiler's, such as `va_arg`, that evaluates its children like arguments.
     Builtin,
-    /// It may or may not evaluate its children, so no probe can go inside.
+    /// An expression such as `_Generic` that may or may not evaluate its children, so no probe can go inside.
     Opaque,
-    /// It evaluates nothing: `sizeof`, a floating literal, a type's declaration.
+    /// An expression that evaluates nothing, such as `sizeof` or a floating literal, with its value if that is a
+    /// known integer.
     Inert(Option<i64>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum UnaryOp {
+    /// `++` or `--`.
     Step {
         by: i64,
         postfix: bool,
@@ -140,7 +160,7 @@ pub enum UnaryOp {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Variable {
     pub name: String,
-    /// The offset of its first declaration, which tells apart variables of one name.
+    /// The offset of its first declaration, which tells apart variables of one name. It is 0 for a foreign one.
     pub declared: usize,
     pub storage: Storage,
     pub volatile: bool,
@@ -162,6 +182,7 @@ pub struct Layout {
     pub thread_local: bool,
 }
 
+/// An integer or floating-point type.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Number {
     pub is_float: bool,
@@ -173,15 +194,15 @@ impl Variable {
         self.storage == Storage::Automatic
     }
 
+    /// C++'s `this`.
     pub fn this() -> Variable {
-        let (storage, scope) = (Storage::Automatic, String::new());
         Variable {
             name: "this".into(),
             declared: usize::MAX,
-            storage,
+            storage: Storage::Automatic,
             volatile: false,
             reference: true,
-            scope,
+            scope: String::new(),
             layout: Layout::default(),
         }
     }
@@ -199,6 +220,7 @@ pub enum Storage {
     Foreign,
 }
 
+/// The function or method that a call names.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Callee {
     pub name: String,
@@ -208,10 +230,10 @@ pub struct Callee {
     pub key: String,
     pub dispatch: Dispatch,
     pub object: ObjectUse,
-    /// For [`Dispatch::Open`], whether each argument may be changed, the last standing for the rest.
-    /// It is empty if no declaration is in sight.
+    /// For [`Dispatch::Open`], whether the callee may change each argument, the last standing for the rest.
+    /// It is empty if no overload is declared yet.
     pub changes: Vec<bool>,
-    /// Its template has a parameter, such as a pack, that may be a reference without showing it.
+    /// Whether its template has a parameter, such as a pack, that may be a reference without showing it.
     pub hides_references: bool,
     /// Declared in a system or MPI header.
     pub foreign: bool,
@@ -228,7 +250,7 @@ pub enum Dispatch {
     /// A constructor or assignment of plain data, which runs no code.
     Trivial,
     Virtual,
-    /// A template's arguments decide.
+    /// The callee depends on a template's arguments.
     Open,
 }
 
@@ -239,14 +261,15 @@ pub enum ObjectUse {
     Reads,
     Changes,
     Overwrites,
-    /// It gives a reference, pointer or iterator to a part.
+    /// It gives a reference, pointer or iterator to a part of the object, as `operator[]` does.
     Exposes,
     /// It gives what a smart pointer or iterator points to.
     Dereferences,
-    /// The object's type is left open, and the name says nothing.
+    /// The object's type depends on a template's arguments, and the method's name says nothing.
     Unknown,
 }
 
+/// The type of an expression, coarsely. [`vali_model::interface::CType`] has types in full.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Type {
     Void,
@@ -256,23 +279,25 @@ pub enum Type {
         signed: bool,
     },
     Float,
-    /// An Open MPI handle. It is a pointer, but MPICH's is an integer, and the two must count alike.
+    /// An Open MPI handle. It is a pointer, but MPICH's is an integer, and both MPIs must give the same elements.
     Handle,
-    /// Or an array.
+    /// A pointer or an array.
     Pointer {
         writable: bool,
     },
-    /// A template's arguments decide.
+    /// A type that depends on a template's arguments.
     Dependent,
+    /// A struct, a class or anything else.
     Other,
 }
 
 impl Type {
-    /// Whether values of this type are followed.
+    /// Whether rank inference and the proofs keep track of values of this type.
     pub fn is_followed(self) -> bool {
         matches!(self, Type::Bool | Type::Integer { .. } | Type::Handle)
     }
 
+    /// Whether it is a pointer or an array.
     pub fn points(self) -> bool {
         matches!(self, Type::Pointer { .. })
     }
@@ -283,6 +308,7 @@ impl Tree {
         Tree { kind, ty, span, children, writable: false, shape: Shape::default() }
     }
 
+    /// A `this` that the code leaves out, at the offset `at`.
     pub fn this(at: usize) -> Tree {
         Tree::new(Kind::Variable(Variable::this()), Type::Pointer { writable: true }, at..at, Vec::new())
     }
@@ -307,7 +333,7 @@ impl Tree {
         })
     }
 
-    /// Whether it is a declaration or an expression, as a statement.
+    /// Whether it is a statement without control flow: a declaration or an expression.
     pub fn is_simple(&self) -> bool {
         match self.kind {
             Kind::Attributed => self.children.iter().all(Tree::is_simple),
@@ -341,7 +367,7 @@ impl Tree {
         }
     }
 
-    /// The variable that it is, or is a part of.
+    /// The variable that this expression is, or is a part of: `a` for `a.b[i]`.
     pub fn root(&self) -> Option<&Tree> {
         match &self.kind {
             Kind::Variable(_) => Some(self),
@@ -376,7 +402,7 @@ impl Tree {
         }
     }
 
-    /// This tree and everything in it.
+    /// This tree and every tree in it, each before its children.
     pub fn all(&self) -> impl Iterator<Item = &Tree> {
         let mut stack = vec![self];
         std::iter::from_fn(move || stack.pop().inspect(|tree| stack.extend(tree.children.iter().rev())))
@@ -390,10 +416,9 @@ impl Tree {
             _ => self.children.iter().all(Tree::is_literal),
         }
     }
-}
 
-impl Tree {
-    /// Whether it is a pointer or an array that may lead to something to follow.
+    /// Whether it is a pointer or an array that may lead to values which are followed.
+    // PUBLIC-RENAME points_to_followed
     pub fn leads_on(&self) -> bool {
         self.ty.points() && (self.shape.target != 0 || self.is_this())
     }
@@ -403,6 +428,7 @@ impl Tree {
     }
 
     /// For a cast that changes neither the object nor what a pointer points to, its operand.
+    // PUBLIC-RENAME operand_of_trivial_cast
     pub fn same_inside(&self) -> Option<&Tree> {
         let inner = self.children.last().filter(|_| self.kind == Kind::Cast)?;
         let is_alike = if self.ty.points() { inner.ty.points() } else { self.ty == inner.ty };

@@ -15,10 +15,9 @@ pub fn write_beside(trace: &Path) {
         let _ = fs::write(trace.with_extension(format::NAME), name.as_bytes());
     } else if env::var_os(format::env::RUN).is_some()
         && UNDER_CTEST.iter().any(|name| env::var_os(name).is_some())
+        && let Some(note) = ctest_note()
     {
-        if let Some(note) = ctest_note() {
-            let _ = fs::write(trace.with_extension(format::CTEST), note);
-        }
+        let _ = fs::write(trace.with_extension(format::CTEST), note);
     }
 }
 

@@ -66,3 +66,24 @@ pub fn outcomes_for_shim(traces: &[Trace]) -> String {
     }
     lines.concat()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_file_has_a_line_for_each_rank_and_a_star_for_each_free_wildcard() {
+        let mut schedule = Schedule::default();
+        schedule.force(Rank(1), 1, Rank(2));
+        assert_eq!(schedule.for_shim(), "\n* 2 \n");
+    }
+
+    #[test]
+    fn a_schedule_is_part_of_one_that_forces_more() {
+        let mut shorter = Schedule::default();
+        shorter.force(Rank(0), 1, Rank(2));
+        let mut longer = shorter.clone();
+        longer.force(Rank(0), 0, Rank(1));
+        assert!(shorter.is_part_of(&longer) && !longer.is_part_of(&shorter));
+    }
+}

@@ -1,9 +1,22 @@
-//! Sorts a compiler's arguments by what they are for.
+//! Sorts the arguments of a gcc or clang command by what they are for, so that vali can make commands of its
+//! own from them: one to preprocess, one to compile with probes, and one to link.
+//!
+//! ```text
+//! -I inc        -O2      -Wall   -c           a.c     -o a.o
+//! Preprocessor  General  Report  CompileOnly  Source  Output
+//! ```
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use self::Role::*;
+use self::Syntax::*;
+use super::compiler::Language;
+use super::response_files::Expansion;
+use crate::paths::has_extension;
+
+/// What an argument is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Source(Language),
@@ -12,20 +25,24 @@ pub enum Role {
     Output,
     /// `-c`.
     CompileOnly,
-    /// Makes neither an object nor a program.
+    /// An option with which the command makes neither an object nor a program, such as `-E`.
     NoCode,
-    /// `-x`.
+    /// `-x`, which chooses the language of the inputs after it.
     Choice,
     Preprocessor,
     Linker,
-    /// Belongs to the user's own compile alone: warnings, dependency files, side outputs.
+    /// An option that only the user's command gets, and none of vali's: warnings, dependency files and
+    /// other side outputs.
     Report,
-    /// Needed at every step.
+    /// An option that every step needs, such as `-O2`.
     General,
 }
 
-enum Shape {
+/// How an option is written.
+enum Syntax {
+    /// The word is the option's name, and has no value.
     Exact,
+    /// The word starts with the name.
     Prefix,
     /// Its value is the next argument.
     Separate,
@@ -33,13 +50,8 @@ enum Shape {
     Either,
 }
 
-use crate::Language;
-use crate::response_files::Expansion;
-use Role::*;
-use Shape::*;
-
 /// The first row that fits decides. Other options are [`Role::General`].
-const OPTIONS: &[(Role, Shape, &[&str])] = &[
+const OPTIONS: &[(Role, Syntax, &[&str])] = &[
     (CompileOnly, Exact, &["-c", "--compile"]),
     (
         NoCode,
@@ -134,7 +146,7 @@ pub struct Argument {
 }
 
 impl Argument {
-    /// Its value, if it is `option`.
+    /// Its value, if it starts with `option`: `inc` for both `-Iinc` and `-I inc`.
     pub fn value_of(&self, option: &str) -> Option<&OsStr> {
         let joined = self.words[0].as_bytes().strip_prefix(option.as_bytes())?;
         Some(self.words.get(1).map_or(OsStr::from_bytes(joined), OsString::as_os_str))
@@ -151,14 +163,18 @@ impl Arguments {
     /// With `is_cxx`, a `.c` file is C++, as it is to `g++`.
     pub fn parse(words: &[OsString], is_cxx: bool) -> Arguments {
         let mut words = Expansion::of(words).into_iter();
-        let (mut arguments, mut language) = (Vec::new(), None::<OsString>);
+        let mut arguments = Vec::new();
+        let mut language = None::<OsString>;
         while let Some(word) = words.next() {
             let (mut role, takes_next) = match word.as_bytes() {
-                [b'-', _, ..] => option(word.as_bytes()),
-                _ => (input(Path::new(&word), language.as_deref(), is_cxx), false),
+                [b'-', _, ..] => classify_option(word.as_bytes()),
+                _ => (classify_input(Path::new(&word), language.as_deref(), is_cxx), false),
             };
-            let mut rest = Vec::from_iter(if takes_next { words.next() } else { None });
-            // clang's own options for headers come as two pairs, as CMake passes a precompiled one.
+            let mut rest = Vec::new();
+            if takes_next {
+                rest.extend(words.next());
+            }
+            // CMake passes a precompiled header to clang as `-Xclang -include-pch -Xclang FILE`.
             if word == "-Xclang" && rest.iter().any(|option| option == "-include" || option == "-include-pch")
             {
                 rest.extend(words.by_ref().take(2));
@@ -181,6 +197,7 @@ impl Arguments {
         self.0.iter().any(|argument| argument.role == role)
     }
 
+    /// The words of the arguments that have one of these roles, in order.
     pub fn words(&self, roles: &[Role]) -> Vec<&OsString> {
         self.0
             .iter()
@@ -189,6 +206,7 @@ impl Arguments {
             .collect()
     }
 
+    /// The position, the path and the language of each C or C++ source.
     pub fn sources<'a>(&'a self) -> impl Iterator<Item = (usize, &'a Path, Language)> {
         let source = |(index, argument): (usize, &'a Argument)| match argument.role {
             Source(language) => Some((index, argument.path(), language)),
@@ -197,7 +215,9 @@ impl Arguments {
         self.0.iter().enumerate().filter_map(source)
     }
 
-    /// Whether it builds one of the small programs by which a build system tries the compiler out.
+    /// Whether the command builds one of the small programs by which CMake, Meson or autoconf tries the
+    /// compiler out.
+    // PUBLIC-RENAME is_compiler_check
     pub fn is_trial(&self) -> bool {
         let marks = [
             "/CMakeFiles/CMakeScratch/",
@@ -211,10 +231,12 @@ impl Arguments {
             |path: &Path| marks.iter().any(|mark| folder.join(path).to_string_lossy().contains(mark));
         let mut inputs =
             self.0.iter().filter(|argument| matches!(argument.role, Source(_) | Input)).map(Argument::path);
+        // The marks end in `/`, so the working folder is tested through a file in it.
         is_marked("x".as_ref())
             || inputs.any(|path| is_marked(path) || path.file_stem().is_some_and(|stem| stem == "conftest"))
     }
 
+    /// Whether the first word of some argument is wanted.
     pub fn has_word(&self, wanted: impl Fn(&[u8]) -> bool) -> bool {
         self.0.iter().any(|argument| wanted(argument.words[0].as_bytes()))
     }
@@ -240,22 +262,23 @@ impl Arguments {
 
     /// Whether the command ends in a link. With only a header as input, it precompiles that.
     pub fn links(&self) -> bool {
+        const HEADERS: [&str; 8] = ["h", "hh", "hp", "hpp", "hxx", "h++", "H", "tcc"];
         let is_header = |argument: &Argument| match &argument.language {
             Some(language) => language.as_bytes().ends_with(b"header"),
-            None => argument
-                .path()
-                .extension()
-                .is_some_and(|e| ["h", "hh", "hp", "hpp", "hxx", "h++", "H", "tcc"].iter().any(|h| e == *h)),
+            None => has_extension(argument.path(), &HEADERS),
         };
-        let is_input = |a: &Argument| matches!(a.role, Source(_)) || (a.role == Input && !is_header(a));
+        let is_input = |argument: &Argument| {
+            matches!(argument.role, Source(_)) || (argument.role == Input && !is_header(argument))
+        };
         !self.has(CompileOnly) && !self.has(NoCode) && self.0.iter().any(is_input)
     }
 }
 
-fn option(word: &[u8]) -> (Role, bool) {
-    for (role, shape, names) in OPTIONS {
+/// The option's role, and whether its value is the next word.
+fn classify_option(word: &[u8]) -> (Role, bool) {
+    for (role, syntax, names) in OPTIONS {
         for name in names.iter().map(|name| name.as_bytes()).filter(|name| word.starts_with(name)) {
-            match (shape, word == name) {
+            match (syntax, word == name) {
                 (Separate | Either, true) => return (*role, true),
                 (Exact, true) | (Prefix | Either, _) => return (*role, false),
                 _ => {}
@@ -265,9 +288,10 @@ fn option(word: &[u8]) -> (Role, bool) {
     (General, false)
 }
 
-fn input(path: &Path, language: Option<&OsStr>, is_cxx: bool) -> Role {
+/// The role of an argument that is no option. `language` is the `-x` in force.
+fn classify_input(path: &Path, language: Option<&OsStr>, is_cxx: bool) -> Role {
     match (language.map(OsStr::as_bytes), path.extension().map(OsStr::as_bytes)) {
-        // A named pipe can be read only once, and the user's own compile needs it.
+        // A named pipe can be read only once, and the user's command needs it.
         _ if !path.is_file() && path != Path::new("-") => Input,
         (Some(b"c"), _) => Source(Language::C),
         (None, Some(b"c")) if !is_cxx => Source(Language::C),

@@ -1,90 +1,26 @@
-//! A file as `-E -dD -dI` prints it, in two forms: one for the real compiler and one for clang.
+//! Makes a [`Source`] from the preprocessor's output. It follows the line markers, which tell the user's code from
+//! that of system and MPI headers, which this file calls *foreign*.
 //!
-//! clang silently loses user code when it parses another compiler's preprocessed headers, so its copy
-//! has each system or MPI header as an `#include` again. Offsets everywhere else are into that copy.
+//! ```text
+//! the output of -E -dD -dI         clang's copy
+//! #include <stdio.h>               #include <stdio.h>
+//! # 1 "/usr/include/stdio.h" 1 3
+//! int puts(const char *);
+//! # 2 "a.c" 2
+//! int main(void) { … }             int main(void) { … }
+//! ```
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::{Component, Path, PathBuf};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
-use vali_model::mpi;
-
+use super::constants::{CONSTANTS_FUNCTION, mpi_constants};
+use super::line_directives::LineDirectives;
+use super::text::{Line, Source};
 use crate::lexer::{self, Span};
-use crate::line_directives::LineDirectives;
+use crate::paths::canonical;
 use crate::pragma::Pragma;
-
-/// A function at the end of clang's copy, whose statements are the MPI constants that vali must know.
-pub const CONSTANTS_FUNCTION: &str = "__vali_constants";
-/// The instrumenter knows the first five by their positions.
-const CONSTANTS: &str = "MPI_ANY_SOURCE MPI_ANY_TAG MPI_PROC_NULL MPI_COMM_WORLD MPI_COMM_SELF MPI_ROOT \
-    MPI_UNDEFINED MPI_IN_PLACE MPI_STATUS_IGNORE MPI_COMM_NULL MPI_DATATYPE_NULL MPI_OP_NULL MPI_REQUEST_NULL \
-    MPI_GROUP_NULL MPI_INFO_NULL MPI_ERRORS_RETURN MPI_ERRORS_ARE_FATAL MPI_REPLACE MPI_2INT MPI_FLOAT_INT \
-    MPI_DOUBLE_INT MPI_LONG_INT MPI_AINT";
-
-/// The names of those constants, in order.
-pub fn mpi_constants() -> impl Iterator<Item = &'static str> {
-    CONSTANTS.split_whitespace().chain(mpi::BASIC_TYPES).chain(mpi::OPERATIONS.into_iter().skip(1))
-}
-
-/// A line of the user's code.
-#[derive(Clone, Copy)]
-struct Line {
-    analysis: usize,
-    compilable: usize,
-    /// Where reports put it.
-    file: usize,
-    number: u32,
-    /// Where the compiler takes it to be. That differs after a `#line` that names a missing file.
-    presumed_file: usize,
-    presumed_number: u32,
-}
-
-/// The language, as the compiler's own macros tell it.
-#[derive(Clone, Copy, Default)]
-pub struct Dialect {
-    /// The year of the C++ standard; 0 for C.
-    pub cxx: u32,
-    pub openmp: bool,
-    pub openacc: bool,
-    pub optimizes: bool,
-    /// The compiler may reorder floating-point arithmetic, as under `-ffast-math`.
-    pub reassociates: bool,
-    /// The target has fused multiply-add instructions.
-    pub has_fma: bool,
-    /// The major version of the gcc that the compiler is, or passes for.
-    gnu: u32,
-    pub is_clang: bool,
-    is_x86_64: bool,
-    /// The compiler, its pointers, its registers or its options are not those that probes in assembly are for.
-    pub is_unusual: bool,
-}
-
-#[derive(Default)]
-pub struct Source {
-    pub dialect: Dialect,
-    /// For the real compiler: the text without the directives that `-dD -dI` added.
-    pub compilable: Vec<u8>,
-    /// For clang.
-    pub analysis: Vec<u8>,
-    /// Where declarations can go in `compilable`, ahead of all code.
-    pub top: usize,
-    /// The tokens of the user's code.
-    pub tokens: Vec<Span>,
-    pragmas: Vec<Pragma>,
-    /// In C++, the words in system headers, whose templates may call the user's functions by them.
-    pub foreign_words: HashSet<Box<[u8]>>,
-    /// Whether a real MPI's header is included, rather than none or a serial stub.
-    pub has_mpi: bool,
-    /// Where that header is.
-    pub mpi_folder: Option<PathBuf>,
-    /// Where declarations that need it can go in `compilable`.
-    pub after_mpi: Option<usize>,
-    /// The file's own `#include`, `#define` and `#undef` lines that took effect.
-    pub directives: Vec<String>,
-    /// Each `#include` by which the user's code, in any file, takes in a system or MPI header.
-    pub system_includes: Vec<String>,
-    files: Vec<String>,
-    lines: Vec<Line>,
-}
 
 /// A part of clang's copy.
 enum Piece<'a> {
@@ -94,9 +30,10 @@ enum Piece<'a> {
     Pragma { text: &'a [u8], line: Line },
 }
 
+/// A file that the preprocessor is inside of.
 struct OpenFile {
     file: usize,
-    /// They are read when they are first needed.
+    /// Its `#line` directives, which are read when they are first needed.
     directives: Option<LineDirectives>,
 }
 
@@ -106,22 +43,27 @@ struct Reader<'a> {
     is_foreign: Option<&'a dyn Fn(&Path) -> bool>,
     source: Source,
     pieces: Vec<Piece<'a>>,
+    /// The name of every macro that is ever defined.
     macros: HashSet<&'a [u8]>,
+    /// The index in [`Source::files`] of each name in a line marker.
     file_numbers: HashMap<&'a [u8], usize>,
+    /// The file and the number of the next line, as the compiler has them.
     file: usize,
     number: u32,
     /// The file that is being read, after those that include it. `#line` does not change them.
     open_files: Vec<OpenFile>,
-    /// While `#line` names a missing file: the real file, and what its line numbers are ahead by.
+    /// While `#line` names a missing file: the real file, and what to add to a line number to get the real one.
     relocation: Option<(usize, u32)>,
     /// How many includes deep the text is in a system or MPI header.
     foreign: usize,
+    /// Whether the text is the compiler's list of predefined macros.
     built_in: bool,
     /// The latest `#include <…>` of the user's, until the header starts.
     include: Option<&'a [u8]>,
 }
 
 impl Source {
+    /// Reads the output of `-E -dD -dI`. `is_foreign` says which system headers are to be left to clang.
     pub fn new(text: &[u8], is_foreign: &dyn Fn(&Path) -> bool) -> Source {
         let mut reader = Reader { is_foreign: Some(is_foreign), ..Reader::default() };
         let mut at = 0;
@@ -131,57 +73,6 @@ impl Source {
         }
         reader.finish()
     }
-
-    pub fn text(&self, span: Span) -> &[u8] {
-        self.analysis.get(span).unwrap_or_default()
-    }
-
-    /// The index of the first token that starts at or after `offset`.
-    pub fn token_from(&self, offset: usize) -> usize {
-        self.tokens.partition_point(|token| token.start < offset)
-    }
-
-    pub fn token(&self, index: usize) -> &[u8] {
-        self.tokens.get(index).map_or(&[], |token| self.text(token.clone()))
-    }
-
-    pub fn tokens_in(&self, span: &Span) -> Span {
-        self.token_from(span.start)..self.token_from(span.end)
-    }
-
-    /// The user's pragmas that start in `span`.
-    pub fn pragmas_in(&self, span: Span) -> &[Pragma] {
-        let from = |offset: usize| self.pragmas.partition_point(|pragma| pragma.span.start < offset);
-        &self.pragmas[from(span.start)..from(span.end.max(span.start))]
-    }
-
-    /// The end of the token before `offset`: ahead of any pragma that belongs to what starts there.
-    pub fn before(&self, offset: usize) -> usize {
-        self.token_from(offset).checked_sub(1).map_or(offset, |token| self.tokens[token].end)
-    }
-
-    /// The file, as an absolute path, and the line.
-    pub fn place(&self, offset: usize) -> (&str, u32) {
-        self.line_at(offset).map_or(("", 0), |line| (&self.files[line.file], line.number))
-    }
-
-    /// The same as the compiler has them, in its messages and in `__LINE__`.
-    pub fn presumed_place(&self, offset: usize) -> (&str, u32) {
-        self.line_at(offset).map_or(("", 0), |line| (&self.files[line.presumed_file], line.presumed_number))
-    }
-
-    /// How far into its line of preprocessed text.
-    pub fn column(&self, offset: usize) -> usize {
-        self.line_at(offset).map_or(0, |line| offset - line.analysis)
-    }
-
-    pub fn in_compilable(&self, offset: usize) -> usize {
-        self.line_at(offset).map_or(0, |line| line.compilable + offset - line.analysis)
-    }
-
-    fn line_at(&self, offset: usize) -> Option<Line> {
-        Some(self.lines[self.lines.partition_point(|line| line.analysis <= offset).checked_sub(1)?])
-    }
 }
 
 impl<'a> Reader<'a> {
@@ -190,11 +81,10 @@ impl<'a> Reader<'a> {
         let mut tokens = Vec::new();
         let is_directive = text[at] == b'#';
         // A macro may hold a raw string of several lines.
-        let end = match is_directive && !text[at..].starts_with(b"#define ") {
-            true => {
-                text[at..].iter().position(|byte| *byte == b'\n').map_or(text.len(), |length| at + length)
-            }
-            false => lexer::line(text, at, &mut tokens),
+        let end = if is_directive && !text[at..].starts_with(b"#define ") {
+            text[at..].iter().position(|byte| *byte == b'\n').map_or(text.len(), |length| at + length)
+        } else {
+            lexer::line(text, at, &mut tokens)
         };
         let line = &text[at..end];
         let place = self.place();
@@ -215,7 +105,9 @@ impl<'a> Reader<'a> {
                 }
             }
         } else if !tokens.is_empty() {
-            tokens.iter_mut().for_each(|token| *token = token.start - at..token.end - at);
+            for token in &mut tokens {
+                *token = token.start - at..token.end - at;
+            }
             self.pieces.push(Piece::Code { text: line, line: place, tokens });
         }
         self.source.compilable.extend_from_slice(line);
@@ -225,7 +117,7 @@ impl<'a> Reader<'a> {
         end
     }
 
-    /// That of the line which comes next.
+    /// The place of the line that comes next.
     fn place(&self) -> Line {
         let (file, shift) = self.relocation.unwrap_or((self.file, 0));
         Line {
@@ -238,18 +130,20 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Returns whether the real compiler is to see the line as it is.
+    /// Takes in a line that starts with `#`. Returns whether the real compiler is to see the line.
     fn directive(&mut self, line: &'a [u8], place: Line) -> bool {
-        let users = self.foreign == 0 && !self.built_in;
-        if users
+        let is_users = self.foreign == 0 && !self.built_in;
+        if is_users
             && self.file == 0
-            && [&b"#include"[..], b"#define", b"#undef"].iter().any(|own| line.starts_with(own))
+            && [&b"#include"[..], b"#define", b"#undef"].iter().any(|keyword| line.starts_with(keyword))
         {
             self.source.directives.push(without_remark(line));
         }
         if let Some(rest) = line.strip_prefix(b"#define ").or(line.strip_prefix(b"#undef ")) {
             self.macros.insert(&rest[..rest.iter().take_while(|byte| lexer::is_word_byte(**byte)).count()]);
-            self.pieces.extend(users.then_some(Piece::Macro(line)));
+            if is_users {
+                self.pieces.push(Piece::Macro(line));
+            }
             self.source.dialect.learn(line);
             false
         } else if line.starts_with(b"#include")
@@ -259,7 +153,9 @@ impl<'a> Reader<'a> {
             self.include = line.starts_with(b"#include <").then_some(line);
             false
         } else if line.starts_with(b"#pragma") {
-            self.pieces.extend(users.then_some(Piece::Pragma { text: line, line: place }));
+            if is_users {
+                self.pieces.push(Piece::Pragma { text: line, line: place });
+            }
             true
         } else {
             self.marker(line);
@@ -267,11 +163,14 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// `# LINE "FILE" FLAGS`, where flag 1 enters a file, 2 returns to one and 3 marks a system header.
+    /// Follows a line marker, `# LINE "FILE" FLAGS`. Flag 1 enters a file, 2 returns to one, and 3 marks a system
+    /// header. Gives `None` for any other directive.
     fn marker(&mut self, line: &'a [u8]) -> Option<()> {
-        let (open, close) = (line.iter().position(|b| *b == b'"')?, line.iter().rposition(|b| *b == b'"')?);
+        let open = line.iter().position(|byte| *byte == b'"')?;
+        let close = line.iter().rposition(|byte| *byte == b'"')?;
         let number = std::str::from_utf8(&line[1..open]).ok()?.trim().parse().ok()?;
-        let (name, flags) = (line.get(open + 1..close)?, &line[close + 1..]);
+        let name = line.get(open + 1..close)?;
+        let flags = &line[close + 1..];
         self.number = number;
         self.built_in = name == b"<built-in>";
         if self.built_in && self.source.top == 0 {
@@ -283,13 +182,14 @@ impl<'a> Reader<'a> {
             if is_mpi {
                 self.source.mpi_folder = absolute(name).parent().map(Path::to_path_buf);
             }
-            let is_foreign =
-                || is_mpi || (flags.contains(&b'3') && self.is_foreign.is_none_or(|is| is(&absolute(name))));
+            let is_foreign = || {
+                is_mpi || (flags.contains(&b'3') && self.is_foreign.is_none_or(|test| test(&absolute(name))))
+            };
             if self.foreign > 0 {
                 self.foreign += 1;
             } else if !name.starts_with(b"<") && is_foreign() {
                 self.foreign = 1;
-                // By name where possible, so that clang finds its own `stddef.h` and not gcc's.
+                // The header is included by name where possible, so that clang finds its `stddef.h` and not gcc's.
                 let by_path =
                     || [b"#include \"", absolute(name).as_os_str().as_encoded_bytes(), b"\""].concat();
                 self.source.system_includes.extend(self.include.map(without_remark));
@@ -319,7 +219,8 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    /// Lines that `#line` attributes to a missing file go to the file that really holds them.
+    /// The new [`Reader::relocation`] after a marker. Lines that `#line` attributes to a missing file go to the file
+    /// that really holds them.
     fn relocate(&mut self, name: &[u8], number: u32) -> Option<(usize, u32)> {
         let files = &self.source.files;
         let open = self.open_files.last_mut().filter(|open| open.file != self.file)?;
@@ -331,6 +232,7 @@ impl<'a> Reader<'a> {
         (!absolute(name).exists()).then_some((open.file, real.wrapping_sub(number)))
     }
 
+    /// Puts clang's copy together from the pieces.
     fn finish(self) -> Source {
         let Reader { mut source, pieces, macros, .. } = self;
         source.files.resize(source.files.len().max(1), String::new());
@@ -373,9 +275,10 @@ impl<'a> Reader<'a> {
                     );
                 }
                 Piece::Pragma { text: whole, line } => {
-                    let (start, text) =
-                        (out.len(), String::from_utf8_lossy(&whole[b"#pragma".len()..]).trim().to_owned());
+                    let start = out.len();
+                    let text = String::from_utf8_lossy(&whole[b"#pragma".len()..]).trim().to_owned();
                     source.lines.push(Line { analysis: start, ..line });
+                    // clang needs only `#pragma pack`, which changes the sizes of structs.
                     out.extend(whole.iter().map(|byte| if text.starts_with("pack") { *byte } else { b' ' }));
                     source.pragmas.push(Pragma { span: start..out.len(), text });
                     out.push(b'\n');
@@ -390,35 +293,12 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl Dialect {
-    fn learn(&mut self, definition: &[u8]) {
-        let year = |value: &[u8]| std::str::from_utf8(value.get(..4)?).ok()?.parse().ok();
-        self.cxx = definition.strip_prefix(b"#define __cplusplus ").and_then(year).unwrap_or(self.cxx);
-        self.openmp |= definition.starts_with(b"#define _OPENMP ");
-        self.openacc |= definition.starts_with(b"#define _OPENACC ");
-        self.optimizes |= definition.starts_with(b"#define __OPTIMIZE__ ");
-        self.reassociates |= definition.starts_with(b"#define __FAST_MATH__ ");
-        self.has_fma |= definition.starts_with(b"#define __FP_FAST_FMA ");
-        self.is_x86_64 |= definition.starts_with(b"#define __x86_64__ ");
-        let number = |value: &[u8]| std::str::from_utf8(value).ok()?.trim().parse().ok();
-        self.gnu = definition.strip_prefix(b"#define __GNUC__ ").and_then(number).unwrap_or(self.gnu);
-        self.is_clang |= definition.starts_with(b"#define __clang__ ");
-        let marks = [&b"__INTEL_COMPILER "[..], b"__NVCOMPILER ", b"__ILP32__ ", b"__APX_F__ "];
-        let name = definition.strip_prefix(b"#define ").unwrap_or_default();
-        self.is_unusual |= marks.iter().any(|mark| name.starts_with(mark));
-    }
-
-    /// Whether probes can be assembly. Before version 10, gcc allows none in a `constexpr` function.
-    pub fn takes_assembly(self) -> bool {
-        self.is_x86_64 && (self.is_clang || self.gnu >= 10) && !self.is_unusual
-    }
-}
-
 fn line_breaks(text: &[u8]) -> u32 {
     text.iter().filter(|byte| **byte == b'\n').count() as u32
 }
 
-/// The lines on which the raw strings in `text` end. `first` is the line of `file` on which `text` starts.
+/// The lines on which the raw strings in `text` end, since the code after such a string is on a later line.
+/// `first` is the line of `file` on which `text` starts.
 fn after_raw_strings(text: &[u8], tokens: &[Span], first: Line, file: &str) -> Vec<Line> {
     let mut lines = Vec::new();
     if !text.contains(&b'\n') {
@@ -446,14 +326,15 @@ fn after_raw_strings(text: &[u8], tokens: &[Span], first: Line, file: &str) -> V
     lines
 }
 
-/// clang marks the lines that `-dI` adds.
+/// The line without the comment by which clang marks those that `-dI` adds.
 fn without_remark(line: &[u8]) -> String {
     String::from_utf8_lossy(line).trim_end_matches(" /* clang -E -dI */").into()
 }
 
 /// The file that a line marker names, which is escaped like a C string.
 fn absolute(name: &[u8]) -> PathBuf {
-    let (mut bytes, mut rest) = (Vec::new(), name);
+    let mut bytes = Vec::new();
+    let mut rest = name;
     loop {
         let (byte, length) = match rest {
             [] => break,
@@ -468,13 +349,5 @@ fn absolute(name: &[u8]) -> PathBuf {
         bytes.push(byte);
         rest = &rest[length..];
     }
-    canonical(Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&bytes)))
-}
-
-/// One name for a file, however it was reached. A `#line` directive may name one that doesn't exist.
-pub fn canonical(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| {
-        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        absolute.components().filter(|part| *part != Component::CurDir).collect()
-    })
+    canonical(OsStr::from_bytes(&bytes).as_ref())
 }

@@ -1,4 +1,7 @@
 //! Cleans up when a signal ends `vali-cc`: no compiler runs on, and no scratch folder or unfinished output stays.
+//! Otherwise `make` could take a half-made object, or one without probes, for an up-to-date one.
+//!
+//! Errors in the clean-up are ignored, since the process is dying and has nowhere to report them.
 
 use std::fs;
 use std::io;
@@ -19,6 +22,7 @@ const GRACE: Duration = Duration::from_secs(2);
 /// A file's inode and the time of its last change, which tell whether something has written it.
 type Stamp = Option<(u64, i64, i64)>;
 
+/// What a signal has to remove: scratch folders, and outputs with their stamps from before the compiler ran.
 struct Leftovers {
     folders: Vec<PathBuf>,
     outputs: Vec<(PathBuf, Stamp)>,
@@ -31,7 +35,7 @@ fn lock() -> MutexGuard<'static, Leftovers> {
     LEFTOVERS.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
-/// From now on, a signal removes those of `outputs` that have been written since.
+/// Starts watching for signals. From now on, one removes those of `outputs` that have been written since.
 pub fn watch(outputs: Vec<PathBuf>) -> io::Result<()> {
     lock().outputs = outputs.into_iter().map(|path| (path.clone(), stamp(&path))).collect();
     // A signal that is ignored, as under `nohup`, stays so.
@@ -71,7 +75,7 @@ fn stamp(path: &Path) -> Stamp {
     Some((metadata.ino(), metadata.ctime(), metadata.ctime_nsec()))
 }
 
-/// Bit `n - 1` stands for signal `n`.
+/// The mask of the signals that this process ignores. Bit `n - 1` stands for signal `n`.
 fn ignored_signals() -> u64 {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
@@ -116,6 +120,7 @@ fn end_descendants() {
     }
 }
 
+/// The processes whose parent is this one.
 fn children() -> Vec<Pid> {
     let this_process = std::process::id().to_string();
     let child = |entry: fs::DirEntry| {

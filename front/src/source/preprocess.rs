@@ -1,4 +1,5 @@
-//! Preprocesses one source file with the user's compiler, and works out how clang must parse the result.
+//! Preprocesses one source file with the user's compiler, and works out the arguments with which clang must
+//! parse the result to see the same code.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -7,11 +8,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::arguments::{Arguments, Role};
-use crate::compiler::{self, Compiler, Language};
-use crate::interruption;
-use crate::selection::Selection;
-use crate::source::{Source, canonical};
+use super::selection::Selection;
+use super::text::Source;
+use crate::command::arguments::{Arguments, Role};
+use crate::command::compiler::{self, Compiler, Language};
+use crate::command::interruption;
+use crate::paths::canonical;
 
 /// The user's compiler command, as far as preprocessing needs it.
 pub struct Preprocessor<'a> {
@@ -20,45 +22,33 @@ pub struct Preprocessor<'a> {
     pub selection: &'a Selection,
     /// A copy of standard input, if that is a source.
     pub input: Option<&'a Path>,
+    /// Whether vali adds ThreadSanitizer to the build, which rules out probes in assembly.
     pub is_sanitized: bool,
     /// Options such as `-MD`, for when preprocessing has to write the user's dependency files.
     pub dependency_options: Vec<OsString>,
 }
 
 impl Preprocessor<'_> {
-    /// The preprocessed source, and the arguments with which clang parses its copy.
+    /// Preprocesses `path` into `folder`. Gives the source, and the arguments with which clang parses its copy.
     pub fn run(&self, path: &Path, language: Language, folder: &Path) -> Result<(Source, Vec<OsString>)> {
-        let (compiler, arguments, preprocessed) = (self.compiler, self.arguments, folder.join("plain.i"));
+        let arguments = self.arguments;
+        let preprocessed = folder.join("plain.i");
         interruption::unless_interrupted(|| fs::create_dir_all(folder))?;
         let input = self.input.map(File::open).transpose()?;
-        let output = compiler.quietly(|command| {
+        let output = self.compiler.quietly(|command| {
             command.args(arguments.words(&[Role::General, Role::Preprocessor]));
             command.args(&self.dependency_options);
-            input.into_iter().for_each(|file| _ = command.stdin(file));
-            command
-                .args(["-E", "-dD", "-dI", "-v", "-w", "-x", name(language)])
-                .arg(path)
-                .arg("-o")
-                .arg(&preprocessed)
+            if let Some(file) = input {
+                command.stdin(file);
+            }
+            // `-dD` and `-dI` keep the `#define` and `#include` lines, and `-v` prints the search list.
+            command.args(["-E", "-dD", "-dI", "-v", "-w", "-x", language_name(language)]);
+            command.arg(path).arg("-o").arg(&preprocessed)
         })?;
         ensure!(output.status.success(), "{}", compiler::complaint(&output));
 
         let folders = search_list(&output.stderr);
-        let named = |option| {
-            let own = arguments.0.iter().filter(|argument| argument.role == Role::Preprocessor);
-            Vec::from_iter(
-                own.filter_map(|argument| argument.value_of(option)).map(|folder| canonical(folder.as_ref())),
-            )
-        };
-        // A folder that is named both ways is a system folder, and so is one that the compiler knows itself.
-        let (plain, forced) = (named("-I"), named("-isystem"));
-        let is_system = |folder: &PathBuf| {
-            !plain.contains(folder)
-                || forced.contains(folder)
-                || folder.starts_with("/usr/include")
-                || folder == Path::new("/usr/local/include")
-        };
-        let system = Vec::from_iter(folders.iter().map(|folder| canonical(folder)).filter(is_system));
+        let system = self.system_folders(&folders);
         let mut source =
             Source::new(&fs::read(&preprocessed)?, &|header| self.selection.is_foreign(header, &system));
         source.dialect.is_unusual |= self.is_sanitized
@@ -70,9 +60,30 @@ impl Preprocessor<'_> {
         let clang = clang_arguments(arguments, language, source.dialect.cxx, folders);
         Ok((source, clang))
     }
+
+    /// The folders of the search list that hold system headers: all but those that the user names with `-I`.
+    fn system_folders(&self, search_list: &[PathBuf]) -> Vec<PathBuf> {
+        let named_by = |option| -> Vec<PathBuf> {
+            let options = self.arguments.0.iter().filter(|argument| argument.role == Role::Preprocessor);
+            options
+                .filter_map(|argument| argument.value_of(option))
+                .map(|folder| canonical(folder.as_ref()))
+                .collect()
+        };
+        let plain = named_by("-I");
+        let forced = named_by("-isystem");
+        // A folder that is named both ways is a system folder, and so is one that the compiler knows itself.
+        let is_system = |folder: &PathBuf| {
+            !plain.contains(folder)
+                || forced.contains(folder)
+                || folder.starts_with("/usr/include")
+                || folder == Path::new("/usr/local/include")
+        };
+        search_list.iter().map(|folder| canonical(folder)).filter(is_system).collect()
+    }
 }
 
-fn name(language: Language) -> &'static str {
+fn language_name(language: Language) -> &'static str {
     if language == Language::C { "c" } else { "c++" }
 }
 
@@ -83,7 +94,8 @@ fn search_list(verbose: &[u8]) -> Vec<PathBuf> {
     lines.map_while(|line| Some(PathBuf::from(OsString::from_vec(line.strip_prefix(b" ")?.into())))).collect()
 }
 
-/// Whether the compiler has an option under which probes can't be assembly. `-v` shows an MPI wrapper's too.
+/// Whether the output of `-v` shows an option under which probes can't be assembly, or shows no options at all.
+/// Unlike the user's arguments, it includes those that an MPI wrapper adds.
 fn rules_out_assembly(verbose: &[u8]) -> bool {
     let options = ["-flto", "-masm=", "-inline-asm=", "-mcmodel=", "-fsanitize", "-fsplit-stack", "-mabi="];
     let verbose = String::from_utf8_lossy(verbose);
@@ -93,15 +105,42 @@ fn rules_out_assembly(verbose: &[u8]) -> bool {
     words.is_empty() || words.iter().any(|word| options.iter().any(|option| word.starts_with(option)))
 }
 
-/// The user's language options, and the real compiler's header search list. `year` is that of its C++ standard.
+/// The prefixes of the options that change what the code means or which macros are defined. clang gets these,
+/// and none of the user's other options, which it may not know.
+const LANGUAGE_OPTIONS: [&str; 15] = [
+    "-ansi",
+    "-O",
+    "-march=",
+    "-mavx",
+    "-msse",
+    "-mfma",
+    "-pthread",
+    "-funsigned-char",
+    "-fsigned-char",
+    "-fshort-enums",
+    "-fms-extensions",
+    "-fgnu89-inline",
+    "-ffast-math",
+    "-fno-exceptions",
+    "-fno-rtti",
+];
+
+/// clang's arguments: the user's language options, and the real compiler's search list for headers. `year` is
+/// that of the real compiler's C++ standard.
 fn clang_arguments(
     arguments: &Arguments,
     language: Language,
     year: u32,
     folders: Vec<PathBuf>,
 ) -> Vec<OsString> {
-    let fixed =
-        ["-x", name(language), "-Wno-everything", "-ferror-limit=0", "-nostdlibinc", "-fbracket-depth=4096"];
+    let fixed = [
+        "-x",
+        language_name(language),
+        "-Wno-everything",
+        "-ferror-limit=0",
+        "-nostdlibinc",
+        "-fbracket-depth=4096",
+    ];
     let mut words = Vec::from(fixed.map(OsString::from));
     if language == Language::Cxx {
         let standard = [(2021, "2b"), (2018, "20"), (2017, "17"), (2014, "14"), (2011, "11")]
@@ -113,32 +152,13 @@ fn clang_arguments(
         ]);
     }
     let shapes_code = |word: &&OsString| {
-        let known = [
-            "-ansi",
-            "-O",
-            "-march=",
-            "-mavx",
-            "-msse",
-            "-mfma",
-            "-pthread",
-            "-funsigned-char",
-            "-fsigned-char",
-        ];
-        let also = [
-            "-fshort-enums",
-            "-fms-extensions",
-            "-fgnu89-inline",
-            "-ffast-math",
-            "-fno-exceptions",
-            "-fno-rtti",
-        ];
         let is_standard = word.as_bytes().starts_with(b"-std=")
             && word.as_bytes().contains(&b'+') == (language == Language::Cxx);
-        is_standard || known.iter().chain(&also).any(|prefix| word.as_bytes().starts_with(prefix.as_bytes()))
+        is_standard || LANGUAGE_OPTIONS.iter().any(|prefix| word.as_bytes().starts_with(prefix.as_bytes()))
     };
     words.extend(arguments.words(&[Role::General]).into_iter().filter(shapes_code).cloned());
 
-    // libclang's own headers take the place of the compiler's private ones, which stay as a last resort.
+    // libclang's builtin headers take the place of the compiler's private ones, which stay as a last resort.
     let mut private = Vec::new();
     for folder in folders {
         if folder.join("stdarg.h").exists() && folder.join("stddef.h").exists() {

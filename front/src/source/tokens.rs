@@ -1,7 +1,8 @@
-//! What only the tokens tell of the code's shape.
+//! Answers from the tokens what libclang's cursors don't tell: where a bracket closes, which parts a header
+//! has, where a statement ends. An `index` is that of a token, and an `offset` is a byte of clang's copy.
 
+use super::text::Source;
 use crate::lexer::{Span, is_word_byte};
-use crate::source::Source;
 use crate::tree::{Kind, Tree};
 
 impl Source {
@@ -24,28 +25,33 @@ impl Source {
         (open..self.tokens.len()).find(closes).unwrap_or(self.tokens.len())
     }
 
-    /// The text of a range of tokens.
+    /// The bytes that a range of tokens covers.
     pub fn span_of(&self, tokens: Span) -> Span {
         let start = self.tokens.get(tokens.start).map_or(self.analysis.len(), |token| token.start);
         start..if tokens.is_empty() { start } else { self.tokens[tokens.end - 1].end }
     }
 
-    /// The parts between the `;` in the parentheses of the statement at `start`.
+    /// The parts between the `;` in the parentheses of the statement at the offset `start`. `for (a; b; c)` has three.
     pub fn header(&self, start: usize) -> Vec<Span> {
         let keyword = self.token_from(start);
+        // `if constexpr` has one more word before the parenthesis.
         let open = keyword + if self.token(keyword + 1) == b"(" { 1 } else { 2 };
-        let (mut parts, mut first, mut depth, close) = (Vec::new(), open + 1, 0, self.closing(open));
+        let close = self.closing(open);
+        let mut parts = Vec::new();
+        let mut first = open + 1;
+        let mut depth = 0;
         for index in open + 1..close {
             depth += self.nesting(index);
             if depth == 0 && self.token(index) == b";" {
-                parts.push(self.span_of(std::mem::replace(&mut first, index + 1)..index));
+                parts.push(self.span_of(first..index));
+                first = index + 1;
             }
         }
         parts.push(self.span_of(first..close));
         parts
     }
 
-    /// Whether the parentheses in `span` hold a `...` of their own.
+    /// Whether the parentheses in `span` are a fold expression, such as `(values + ...)`.
     pub fn is_fold(&self, span: &Span) -> bool {
         let mut depth = 0;
         self.tokens_in(span).any(|index| {
@@ -63,7 +69,8 @@ impl Source {
 
     /// The last name in `span` that is no template argument: `f` in `a.b::f<c>`.
     pub fn last_name(&self, span: &Span) -> Span {
-        let (mut brackets, mut angles) = (0, 0);
+        let mut brackets = 0;
+        let mut angles = 0;
         let is_name = |index: &usize| {
             let token = self.token(*index);
             brackets -= self.nesting(*index);
@@ -84,7 +91,7 @@ impl Source {
         earlier.take_while(|token| !matches!(*token, b";" | b"{" | b"}")).any(|token| token == word)
     }
 
-    /// Where a statement ends. Its extent leaves out a last `;`, unless it is a declaration.
+    /// The offset at which a statement ends, after its `;`. The span of a tree leaves that out, except for a declaration.
     pub fn statement_end(&self, tree: &Tree) -> usize {
         match (&tree.kind, tree.children.last()) {
             (Kind::Compound | Kind::Declarations | Kind::Null | Kind::Try, _) => tree.span.end,

@@ -1,11 +1,13 @@
-//! Finds the lines of a generated file that its `#line` directives attribute to another file.
+//! Undoes the `#line` directives of a generated file. Where they name a file that doesn't exist, such as a grammar
+//! that was not shipped, reports show the lines of the generated file instead.
 
 use crate::lexer;
 
 /// A `#line` directive, and the lines from there to the next one.
 struct Section {
-    /// The file's own number of the line after the directive, and the number that the directive gives it.
+    /// The real number of the line after the directive.
     real: u32,
+    /// The number that the directive gives that line.
     presumed: u32,
     length: u32,
     /// The name in force, as it is spelled. It is empty until a directive gives one.
@@ -45,7 +47,7 @@ impl LineDirectives {
         LineDirectives { sections, current: None }
     }
 
-    /// Follows a line marker of the preprocessor's, and gives the file's own number of that line.
+    /// Follows a line marker in the preprocessor's output, and gives the real number of the line that it names.
     ///
     /// A marker stands either for a directive, or for skipped lines after the current one.
     pub fn follow(&mut self, name: &[u8], number: u32) -> Option<u32> {

@@ -1,14 +1,15 @@
-//! What vali keeps of the types, variables and functions that code refers to.
+//! Describes the types, variables and functions that code refers to, in the terms of [`crate::tree`].
 #![allow(non_upper_case_globals, reason = "libclang's names")]
 
 use clang_sys::*;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::clang::{self, Cursor};
+use super::libclang::{self, Cursor};
 use crate::source::Source;
 use crate::tree::{Layout, Number, Storage, Type, Variable};
 
-pub fn classify(ty: clang::Type) -> Type {
+/// The little that a tree keeps of a type. A reference has the type that it refers to.
+pub fn classify(ty: libclang::Type) -> Type {
     let ty = ty.unreferenced();
     let integer = |signed| Type::Integer { bits: 8 * ty.bytes() as u8, signed };
     match ty.kind() {
@@ -23,6 +24,7 @@ pub fn classify(ty: clang::Type) -> Type {
         CXType_Enum => classify(ty.underlying()),
         CXType_Float | CXType_Double | CXType_LongDouble => Type::Float,
         CXType_Pointer => match ty.pointee() {
+            // Open MPI's handles point to incomplete structs such as `ompi_communicator_t`.
             to if to.kind() == CXType_Record
                 && to.spelling().trim_start_matches("struct ").starts_with("ompi_")
                 && to.bytes() < 0 =>
@@ -49,7 +51,8 @@ pub fn is_variable(cursor: Cursor) -> bool {
 }
 
 pub fn variable(cursor: Cursor) -> Variable {
-    let (ty, declared) = (cursor.ty(), cursor.first_declaration().offset());
+    let ty = cursor.ty();
+    let declared = cursor.first_declaration().offset();
     let storage = match cursor.linkage() {
         _ if declared.is_none() => Storage::Foreign,
         CXLinkage_External => Storage::Global { external: true },
@@ -71,20 +74,25 @@ pub fn variable(cursor: Cursor) -> Variable {
 }
 
 fn layout(variable: Cursor) -> Layout {
-    let (mut ty, mut dimensions, mut length) = (variable.ty().unreferenced(), 0u8, Some(1u64));
+    let mut ty = variable.ty().unreferenced();
+    let mut dimensions = 0u8;
+    let mut length = Some(1u64);
     while let Some((element, count)) = ty.elements().filter(|_| variable.kind() != CXCursor_ParmDecl) {
-        (ty, dimensions) = (element, dimensions.saturating_add(1));
+        ty = element;
+        dimensions = dimensions.saturating_add(1);
         length = length.zip(count).and_then(|(outer, inner)| outer.checked_mul(inner));
     }
     while classify(ty).points() {
-        (ty, length) = (ty.elements().map_or_else(|| ty.pointee(), |(element, _)| element), None);
+        ty = ty.elements().map_or_else(|| ty.pointee(), |(element, _)| element);
+        length = None;
     }
     let is_number = matches!(classify(ty), Type::Float | Type::Integer { .. });
     let number = is_number.then(|| Number { is_float: classify(ty) == Type::Float, bytes: ty.bytes() as u8 });
     Layout { dimensions, length, number, thread_local: variable.is_thread_local() }
 }
 
-/// The value of a `const` integer. MPICH's handles are large numbers, and must count like Open MPI's pointers.
+/// The value of a `const` integer. Large values are left out: MPICH's handles are such numbers, and a variable
+/// that holds one must stay a variable, as it does with Open MPI, so that both MPIs give the same elements.
 pub fn constant_value(variable: Cursor) -> Option<i64> {
     let ty = variable.ty();
     let is_integer = matches!(classify(ty), Type::Bool | Type::Integer { .. });
@@ -108,22 +116,23 @@ pub fn scope(cursor: Cursor) -> String {
     scope
 }
 
-/// The key of the function whose declaration or lambda starts at `offset`.
+/// A key that is made from a place in the source: for a lambda, or a function that is local to its file.
 pub fn key_at(source: &Source, name: &str, offset: usize) -> String {
     let (file, line) = source.place(offset);
     format!("{name}#{:x}", xxh3_64(format!("{file}:{line}:{}", source.column(offset)).as_bytes()))
 }
 
-/// What tells a C++ function from its overloads, in every file that declares it.
+/// The key of a C++ function, which tells it from its overloads in every file that declares it.
 pub fn key(source: &Source, function: Cursor) -> String {
     let pattern = function.pattern().first_declaration();
-    let (name, usr) = (pattern.name(), pattern.usr());
+    let name = pattern.name();
+    let usr = pattern.usr();
     let lambda = pattern.parent().offset().filter(|at| source.token(source.token_from(*at)) == b"[");
     match (lambda, pattern.offset()) {
         (Some(offset), _) => key_at(source, "lambda", offset),
-        // That of an `extern "C"` function, which C files call by its name.
+        // `main` and `extern "C"` functions have their plain name, by which C files call them.
         _ if usr.ends_with(&format!("@F@{name}")) || usr.starts_with("c:@F@main#") => name,
-        // Others hold the name of clang's copy, and offsets into it.
+        // The USR of a local function holds the temporary name of clang's copy, and offsets into it.
         (_, Some(offset)) if !usr.starts_with("c:@") || pattern.linkage() != CXLinkage_External => {
             key_at(source, &name, offset)
         }

@@ -1,13 +1,15 @@
-//! The types of pointers and structs, as far as it takes to tell when two name the same memory.
+//! Works out each tree's [`Shape`]: as much of the types of pointers and structs as it takes to tell when two
+//! expressions name the same memory.
 #![allow(non_upper_case_globals, reason = "libclang's names")]
 
 use clang_sys::*;
 
-use crate::clang::{self, Cursor};
-use crate::entities::classify;
+use super::entities::classify;
+use super::libclang::{self, Cursor};
 use crate::tree::{Kind, Shape, Tree, Type};
 
-pub fn of(cursor: Cursor, tree: &Tree, is_cxx: bool) -> Shape {
+/// The shape of `tree`, which was made from `cursor`.
+pub(super) fn of(cursor: Cursor, tree: &Tree, is_cxx: bool) -> Shape {
     let mut shape = Shape::default();
     if matches!(tree.kind, Kind::Member { .. }) {
         shape.fields = field(cursor.referenced(), is_cxx).into_iter().collect();
@@ -23,7 +25,8 @@ pub fn of(cursor: Cursor, tree: &Tree, is_cxx: bool) -> Shape {
     } else if tree.ty.points() {
         let to = element.unwrap_or_else(|| ty.pointee());
         shape.target = if ty.is_volatile() { 0 } else { identity(to) };
-        (shape.is_array, shape.has_ints) = (element.is_some(), to.kind() == CXType_Int);
+        shape.is_array = element.is_some();
+        shape.has_ints = to.kind() == CXType_Int;
         shape.has_reals = classify(to) == Type::Float;
     }
     if tree.kind == Kind::List && shape.target != 0 {
@@ -35,8 +38,9 @@ pub fn of(cursor: Cursor, tree: &Tree, is_cxx: bool) -> Shape {
     shape
 }
 
-/// It leaves out `const`, and is 0 for what holds nothing to follow.
-fn identity(ty: clang::Type) -> u64 {
+/// A hash of a type that ignores `const`. It is 0 for a type that holds nothing whose value is followed, such as
+/// `char`, `double` or anything `volatile`.
+fn identity(ty: libclang::Type) -> u64 {
     let within = |inner: u64, mark: u64| {
         if inner == 0 { 0 } else { inner.wrapping_mul(1_000_003).wrapping_add(mark) | 1 }
     };
@@ -54,16 +58,18 @@ fn identity(ty: clang::Type) -> u64 {
     }
 }
 
-/// A C++ class may hide a field of its base, so the key names the class too.
+/// The key of a field of a C++ class. A class may hide a field of its base, so the key names the class too.
 pub fn field_key(class: &str, name: &str) -> String {
     format!("{}::{name}", class.split('<').next().unwrap_or_default())
 }
 
+/// The key and the type of a field, unless it may overlap another or change by itself.
 fn field(field: Cursor, is_cxx: bool) -> Option<(String, Type)> {
     if field.kind() != CXCursor_FieldDecl {
         return None;
     }
-    let (name, ty) = (field.name(), field.ty());
+    let name = field.name();
+    let ty = field.ty();
     let records = std::iter::successors(Some(field.parent()), |record| Some(record.parent()));
     let is_record = |record: &Cursor| matches!(record.kind(), CXCursor_StructDecl | CXCursor_UnionDecl);
     let overlaps = records.take_while(is_record).any(|record| record.kind() == CXCursor_UnionDecl);
@@ -76,13 +82,15 @@ fn field(field: Cursor, is_cxx: bool) -> Option<(String, Type)> {
     {
         return None;
     }
-    // Only a class has a base. An unnamed one is spelled with the path of clang's copy.
+    // Only in C++ does the key need the class. An unnamed class is spelled with the path of clang's copy, which
+    // must not get into a key.
     let class = Some(field.parent()).filter(|_| is_cxx && field.offset().is_some()).map(Cursor::name);
     let key = class.map(|class| field_key(if class.contains(' ') { "" } else { &class }, &name));
     Some((key.unwrap_or(name), classify(ty)))
 }
 
-/// Braces may be left out around an array or a struct, so positions count only up to the first.
+/// The fields that the first items of an initializer list fill. Braces may be left out around a nested array or
+/// struct, so positions can be trusted only up to the first of those.
 fn leading_scalars(record: Cursor, is_cxx: bool) -> impl Iterator<Item = (String, Type)> {
     let parts = record.definition().map(Cursor::children).unwrap_or_default().into_iter();
     let takes_items = |part: &Cursor| {

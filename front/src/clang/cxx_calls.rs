@@ -1,18 +1,21 @@
-//! Gives C++'s calls one form: functions, methods, constructors, operators, and those that a template leaves open.
+//! Gives all of C++'s calls one form, a [`Kind::Call`] whose first child says what is called: functions, methods,
+//! constructors, overloaded operators, and *open* calls, whose callee depends on a template's arguments.
 #![allow(non_upper_case_globals, reason = "libclang's names")]
 
 use anyhow::{Context, Result};
 use clang_sys::*;
+use vali_model::mpi::is_mpi_name;
 
-use crate::clang::Cursor;
-use crate::convert::{Converter, parts};
-use crate::cxx::Converted;
-use crate::entities::classify;
+use super::convert::{Converter, parts};
+use super::cxx::Converted;
+use super::entities::classify;
+use super::libclang::Cursor;
+use super::operators::operator;
 use crate::lexer::Span;
-use crate::operators::operator;
 use crate::tree::{Callee, Dispatch, Kind, ObjectUse, Tree, Type};
 
-/// What the standard library's containers and pointers, and types modelled on them, do under this name.
+/// What a method of this name does with its object in the standard library's containers and pointers, and in
+/// types that are modelled on them.
 fn conventional(name: &str, arguments: usize) -> Option<ObjectUse> {
     Some(match (name, arguments) {
         ("operator->" | "operator*" | "get", 0) => ObjectUse::Dereferences,
@@ -24,8 +27,10 @@ fn conventional(name: &str, arguments: usize) -> Option<ObjectUse> {
     })
 }
 
+/// What a method does with its object, by its name, its result and whether it is `const`.
 fn object_use(method: Cursor, name: &str, arguments: usize) -> ObjectUse {
-    let (result, class) = (method.result_type(), method.parent().ty());
+    let result = method.result_type();
+    let class = method.parent().ty();
     let gives_part = (result.kind() == CXType_LValueReference || result.kind() == CXType_Pointer)
         && result.pointee().spelling() != class.spelling();
     match conventional(name, arguments) {
@@ -68,7 +73,9 @@ impl Converter<'_> {
         let Some(arguments) = cursor.arguments() else {
             return Ok((Kind::Operation, self.outside_types(cursor, span)?));
         };
-        let (parts, function) = (parts(cursor), cursor.referenced());
+        let parts = parts(cursor);
+        let function = cursor.referenced();
+        // The callee of a constructor or an operator has no text of its own.
         let nowhere = span.start..span.start;
         let implicit = |trivial: bool| {
             let dispatch = if trivial { Dispatch::Trivial } else { Dispatch::Implicit };
@@ -94,7 +101,8 @@ impl Converter<'_> {
             return call(self.target(cursor, parts[0], &arguments)?, &arguments);
         }
         if !function.is_function() {
-            // Whether clang makes a call of an open operator depends on which others are in sight.
+            // An operator on operands of a template's types. clang shows it as a call only if overloads are
+            // declared, so it is made a plain operator either way.
             let is_step = bare(parts[1])
                 .children()
                 .iter()
@@ -116,10 +124,11 @@ impl Converter<'_> {
         call(target(Kind::Method(callee), Some(self.tree(arguments[0])?)), &arguments[1..])
     }
 
-    /// What a call that is written as one calls.
+    /// The first child of a call that is written with parentheses. `written` is the expression before those.
     fn target(self, call: Cursor, written: Cursor, arguments: &[Cursor]) -> Result<Tree> {
         let named = bare(written);
-        let (function, is_member) = (named.referenced(), named.kind() == CXCursor_MemberRefExpr);
+        let function = named.referenced();
+        let is_member = named.kind() == CXCursor_MemberRefExpr;
         let is_open = !function.is_declaration() && (is_member || named.kind() == CXCursor_DeclRefExpr);
         if !(is_open || (is_member && function.is_function())) {
             return self.tree(written);
@@ -144,18 +153,19 @@ impl Converter<'_> {
         Ok(Tree::new(Kind::Method(callee), Type::Other, whole, vec![self.object_of(named, &span)?]))
     }
 
+    /// The callee of a call that a template leaves open. See [`vali_model::Call::open_name`] for its key.
     fn open_callee(self, overloaded: Cursor, span: &Span, arguments: &[Cursor]) -> Callee {
-        let (token, overloads) = (self.source.last_name(span), overloaded.overloads());
+        let token = self.source.last_name(span);
+        let overloads = overloaded.overloads();
         let name = String::from_utf8_lossy(self.source.text(token.clone())).into_owned();
         let has_pack = arguments.iter().any(|argument| argument.kind() == CXCursor_PackExpansionExpr);
-        // Unless it is qualified, arguments may bring in functions of the user's.
-        let is_qualified =
-            token.start > span.start || name.starts_with("MPI_") || name.starts_with("__builtin_");
+        // Unless the name is qualified or reserved, argument-dependent lookup may find functions of the user's.
+        let is_qualified = token.start > span.start || is_mpi_name(&name) || name.starts_with("__builtin_");
         Callee {
             key: if has_pack { format!("{name}/") } else { format!("{name}/{}", arguments.len()) },
             foreign: is_qualified
                 && !overloads.is_empty()
-                && overloads.iter().all(|one| one.offset().is_none()),
+                && overloads.iter().all(|overload| overload.offset().is_none()),
             dispatch: Dispatch::Open,
             changes: changes(&overloads),
             name,

@@ -1,4 +1,4 @@
-//! The one module that calls libclang.
+//! Safe wrappers of libclang's C API. No other file calls libclang.
 //!
 //! Every call here is safe for the same reason: libclang is loaded on this thread, and a `Cursor` or
 //! `Type` borrows the translation unit that it points into. libclang's queries accept null cursors.
@@ -9,11 +9,13 @@ use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::null_mut;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, anyhow, ensure};
 use clang_sys::*;
 
 use crate::lexer::Span;
+use crate::paths::canonical;
 
 /// The oldest version that vali is tested with.
 const OLDEST: u32 = 14;
@@ -25,23 +27,34 @@ macro_rules! call {
     }};
 }
 
-/// Variables to set before libclang is loaded. They keep it on the caller's large stack, and spare
-/// the search of every library folder where Debian's layout is found.
+/// The environment variables to set before libclang is loaded. One keeps libclang on the caller's large
+/// stack. The other names the library where Debian puts it, which spares a search of every library folder.
 pub fn environment() -> Vec<(&'static str, OsString)> {
     let mut usual =
         (OLDEST..40).rev().map(|version| format!("/usr/lib/llvm-{version}/lib/libclang-{version}.so.1"));
     let path = match std::env::var_os("LIBCLANG_PATH") {
         // clang-sys panics on a path without a last component, such as `.`.
-        Some(path) => Some(crate::canonical(path.as_ref()).into()),
+        Some(path) => Some(canonical(path.as_ref()).into()),
         None => usual.find(|path| Path::new(path).exists()).map(OsString::from),
     };
     [("LIBCLANG_NOTHREADS", "1".into())].into_iter().chain(path.map(|path| ("LIBCLANG_PATH", path))).collect()
 }
 
-/// Loads libclang for this thread.
+/// Loads libclang for this thread. clang-sys keeps a handle for each thread, so the first is shared with the
+/// others, and the library is searched for only once.
 fn load() -> Result<()> {
+    static LIBRARY: Mutex<Option<Arc<SharedLibrary>>> = Mutex::new(None);
     if !is_loaded() {
-        clang_sys::load().map_err(|_| anyhow!("libclang was not found"))?;
+        let mut shared = LIBRARY.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        if shared.is_none() {
+            let library = load_manually().map_err(|reason| {
+                tracing::debug!("cannot load libclang: {reason}");
+                anyhow!("libclang was not found")
+            })?;
+            tracing::debug!("loaded {}", library.path().display());
+            *shared = Some(Arc::new(library));
+        }
+        set_library(shared.clone());
     }
     ensure!(clang_Cursor_getVarDeclInitializer::is_loaded(), "libclang is older than version {OLDEST}");
     Ok(())
@@ -53,6 +66,7 @@ pub fn version() -> Result<String> {
     Ok(string(call!(clang_getClangVersion())))
 }
 
+/// Copies a string of libclang's, and frees it.
 fn string(text: CXString) -> String {
     let bytes = call!(clang_getCString(text));
     let copy =
@@ -61,6 +75,7 @@ fn string(text: CXString) -> String {
     copy
 }
 
+/// A parsed file.
 pub struct TranslationUnit {
     index: CXIndex,
     unit: CXTranslationUnit,
@@ -80,14 +95,14 @@ impl TranslationUnit {
         load()?;
         let name = CString::new(path.as_os_str().as_bytes())?;
         let words: Vec<CString> =
-            arguments.iter().map(|a| CString::new(a.as_bytes())).collect::<Result<_, _>>()?;
+            arguments.iter().map(|argument| CString::new(argument.as_bytes())).collect::<Result<_, _>>()?;
         let pointers = Vec::from_iter(words.iter().map(|word| word.as_ptr()));
         let mut parsed =
             TranslationUnit { index: call!(clang_createIndex(0, 0)), unit: null_mut(), file: null_mut() };
         if skips_system_bodies {
-            // Only the indexer can, but it does not keep going after a fatal error.
-            let (action, mut callbacks) =
-                (call!(clang_IndexAction_create(parsed.index)), IndexerCallbacks::default());
+            // Only the indexer can skip those bodies. It stops at a fatal error, so then the parser takes over.
+            let action = call!(clang_IndexAction_create(parsed.index));
+            let mut callbacks = IndexerCallbacks::default();
             let status = call!(clang_indexSourceFile(
                 action,
                 null_mut(),
@@ -103,7 +118,9 @@ impl TranslationUnit {
                 CXTranslationUnit_None
             ));
             call!(clang_IndexAction_dispose(action));
-            if status != CXError_Success || parsed.diagnostics().any(|own| own.0 == CXDiagnostic_Fatal) {
+            if status != CXError_Success
+                || parsed.diagnostics().any(|(severity, ..)| severity == CXDiagnostic_Fatal)
+            {
                 return Self::parse(path, arguments, false);
             }
         } else {
@@ -144,13 +161,16 @@ impl TranslationUnit {
         })
     }
 
+    /// The offset of a location in the parsed file; `None` in a header.
     fn offset(&self, location: CXSourceLocation) -> Option<usize> {
-        let (mut file, mut offset) = (null_mut(), 0);
+        let mut file = null_mut();
+        let mut offset = 0;
         call!(clang_getExpansionLocation(location, &mut file, null_mut(), null_mut(), &mut offset));
         (file == self.file).then_some(offset as usize)
     }
 }
 
+/// A node of clang's syntax tree: a declaration, a statement, an expression or a reference to one.
 #[derive(Clone, Copy)]
 pub struct Cursor<'unit> {
     raw: CXCursor,
@@ -181,39 +201,46 @@ impl<'unit> Cursor<'unit> {
         children.into_iter().map(|raw| self.other(raw)).collect()
     }
 
-    /// Where its name is in the parsed file; `None` in a header.
+    /// The offset of its name in the parsed file. `None` means that it is in a system or MPI header.
     pub fn offset(self) -> Option<usize> {
         self.unit.offset(call!(clang_getCursorLocation(self.raw)))
     }
 
-    /// A statement's extent leaves out its `;`.
+    /// Its text in the parsed file. That of a statement leaves out the `;`.
     pub fn span(self) -> Option<Span> {
         let extent = call!(clang_getCursorExtent(self.raw));
-        let own = || {
+        let whole = || {
             Some(
                 self.unit.offset(call!(clang_getRangeStart(extent)))?
                     ..self.unit.offset(call!(clang_getRangeEnd(extent)))?,
             )
         };
-        // A template that only an `auto` parameter makes one has no `template` to start at.
+        // A function that is a template only by an `auto` parameter has no keyword `template` to start at.
         let abbreviated = || Some(self.offset()?..self.children().pop()?.span()?.end);
-        own().or_else(|| (self.kind() == CXCursor_FunctionTemplate).then(abbreviated)?)
+        whole().or_else(|| (self.kind() == CXCursor_FunctionTemplate).then(abbreviated)?)
     }
 
-    /// With a class template's parameters or arguments.
+    /// Its name with a class template's parameters or arguments.
     pub fn display_name(self) -> String {
         string(call!(clang_getCursorDisplayName(self.raw)))
     }
 
-    /// The same in every file that declares the same entity.
+    /// clang's Unified Symbol Resolution: a string that is the same in every file that declares the entity.
     pub fn usr(self) -> String {
         string(call!(clang_getCursorUSR(self.raw)))
     }
 
-    /// Of a call, or the parameters of a function that is no template.
+    /// The arguments of a call, or the parameters of a function that is no template.
     pub fn arguments(self) -> Option<Vec<Self>> {
         let count = u32::try_from(call!(clang_Cursor_getNumArguments(self.raw))).ok()?;
         Some((0..count).map(|index| self.other(call!(clang_Cursor_getArgument(self.raw, index)))).collect())
+    }
+
+    /// The parameters of any function or function template.
+    pub fn parameters(self) -> Vec<Self> {
+        let listed =
+            || self.children().into_iter().filter(|child| child.kind() == CXCursor_ParmDecl).collect();
+        self.arguments().unwrap_or_else(listed)
     }
 
     /// What an overloaded name in a template may stand for.
@@ -222,11 +249,12 @@ impl<'unit> Cursor<'unit> {
         (0..count).map(|index| self.other(call!(clang_getOverloadedDecl(self.raw, index)))).collect()
     }
 
-    /// The declaration whose text an instance of a template runs. An explicit specialization is its own.
+    /// For an instance of a template, the declaration whose text it runs. An explicit specialization, or any
+    /// other function, gives itself.
     pub fn pattern(self) -> Self {
         let template = self.other(call!(clang_getSpecializedCursorTemplate(self.raw)));
         // An instance is located where its pattern is declared or defined.
-        let at = |other: Self| {
+        let is_located_at = |other: Self| {
             call!(clang_equalLocations(clang_getCursorLocation(self.raw), clang_getCursorLocation(other.raw)))
                 != 0
         };
@@ -236,7 +264,7 @@ impl<'unit> Cursor<'unit> {
         let pattern = template.pattern();
         let defined = pattern.other(call!(clang_getCursorDefinition(pattern.raw)));
         let named = [template, pattern, pattern.first_declaration(), defined];
-        if named.into_iter().any(at) { pattern } else { self }
+        if named.into_iter().any(is_located_at) { pattern } else { self }
     }
 
     pub fn is_function(self) -> bool {
@@ -251,7 +279,7 @@ impl<'unit> Cursor<'unit> {
         )
     }
 
-    /// For a function template, the kind of its instances.
+    /// Its kind, or for a function template the kind of its instances.
     pub fn function_kind(self) -> CXCursorKind {
         match self.kind() {
             CXCursor_FunctionTemplate => call!(clang_getTemplateCursorKind(self.raw)),
@@ -292,6 +320,7 @@ impl<'unit> Cursor<'unit> {
         call!(clang_Cursor_isDynamicCall(self.raw)) != 0
     }
 
+    /// Whether a method is neither `const` nor `static`.
     pub fn may_change_its_object(self) -> bool {
         call!(clang_CXXMethod_isConst(self.raw)) == 0 && call!(clang_CXXMethod_isStatic(self.raw)) == 0
     }
@@ -300,6 +329,7 @@ impl<'unit> Cursor<'unit> {
         Type::new(call!(clang_getCursorResultType(self.raw)))
     }
 
+    /// Whether it is an expression or a statement.
     pub fn is_code(self) -> bool {
         call!(clang_isExpression(self.kind())) != 0 || call!(clang_isStatement(self.kind())) != 0
     }
@@ -350,12 +380,12 @@ impl<'unit> Cursor<'unit> {
         value
     }
 
-    pub fn written_type(self) -> Written<'unit> {
-        Written { raw: call!(clang_getCursorType(self.raw)), unit: self.unit }
+    pub fn written_type(self) -> WrittenType<'unit> {
+        WrittenType { raw: call!(clang_getCursorType(self.raw)), unit: self.unit }
     }
 
-    pub fn written_result(self) -> Written<'unit> {
-        Written { raw: call!(clang_getCursorResultType(self.raw)), unit: self.unit }
+    pub fn written_result(self) -> WrittenType<'unit> {
+        WrittenType { raw: call!(clang_getCursorResultType(self.raw)), unit: self.unit }
     }
 
     /// The template that a class is an instance of, or itself.
@@ -366,14 +396,15 @@ impl<'unit> Cursor<'unit> {
     }
 
     pub fn definition(self) -> Option<Self> {
-        Some(self.other(call!(clang_getCursorDefinition(self.raw)))).filter(|own| own.is_declaration())
+        Some(self.other(call!(clang_getCursorDefinition(self.raw))))
+            .filter(|definition| definition.is_declaration())
     }
 
     pub fn is_public(self) -> bool {
         !matches!(call!(clang_getCXXAccessSpecifier(self.raw)), CX_CXXPrivate | CX_CXXProtected)
     }
 
-    /// A deleted function is not.
+    /// False for a deleted function.
     pub fn is_available(self) -> bool {
         call!(clang_getCursorAvailability(self.raw)) != CXAvailability_NotAvailable
     }
@@ -395,12 +426,13 @@ impl<'unit> Cursor<'unit> {
             || call!(clang_CXXConstructor_isMoveConstructor(self.raw)) != 0
     }
 
-    /// With typedefs resolved.
+    /// Its type, with typedefs resolved.
     pub fn ty(self) -> Type<'unit> {
         Type::new(call!(clang_getCursorType(self.raw)))
     }
 }
 
+/// A type with its typedefs resolved.
 #[derive(Clone, Copy)]
 pub struct Type<'unit>(CXType, PhantomData<&'unit TranslationUnit>);
 
@@ -437,7 +469,7 @@ impl Type<'_> {
         matches!(self.kind(), CXType_LValueReference | CXType_RValueReference)
     }
 
-    /// What it refers to, or itself.
+    /// The type that a reference refers to. Any other type gives itself.
     pub fn unreferenced(self) -> Self {
         if self.is_reference() { self.pointee() } else { self }
     }
@@ -453,7 +485,7 @@ impl Type<'_> {
             .then(|| (element, call!(clang_getArraySize(self.0)).try_into().ok()))
     }
 
-    /// Equal for the types of one struct or class.
+    /// A hash that is equal for all types of one struct or class, whatever their qualifiers.
     pub fn declaration_hash(self) -> u32 {
         call!(clang_hashCursor(clang_getCanonicalCursor(clang_getTypeDeclaration(self.0))))
     }
@@ -466,14 +498,14 @@ impl Type<'_> {
 
 /// A type as the code spells it, typedefs and all.
 #[derive(Clone, Copy)]
-pub struct Written<'unit> {
+pub struct WrittenType<'unit> {
     raw: CXType,
     unit: &'unit TranslationUnit,
 }
 
-impl<'unit> Written<'unit> {
+impl<'unit> WrittenType<'unit> {
     fn other(self, raw: CXType) -> Self {
-        Written { raw, ..self }
+        WrittenType { raw, ..self }
     }
 
     pub fn kind(self) -> CXTypeKind {
@@ -492,8 +524,8 @@ impl<'unit> Written<'unit> {
         Cursor { raw: call!(clang_getTypeDeclaration(self.raw)), unit: self.unit }
     }
 
-    /// With one layer of naming taken off, if it has one.
-    pub fn plainer(self) -> Option<Self> {
+    /// The type behind one typedef, `auto` or `struct` keyword, if it has such a layer.
+    pub fn desugared(self) -> Option<Self> {
         let raw = match self.kind() {
             CXType_Elaborated => call!(clang_Type_getNamedType(self.raw)),
             CXType_Typedef => call!(clang_getTypedefDeclUnderlyingType(self.declaration().raw)),
@@ -522,7 +554,7 @@ impl<'unit> Written<'unit> {
         [self.other(call!(clang_getResultType(self.raw)))].into_iter().chain(parameters).collect()
     }
 
-    /// One that is a value is of the kind `Invalid`.
+    /// An argument that is a value, not a type, has the kind `Invalid`.
     pub fn template_arguments(self) -> Vec<Self> {
         (0..call!(clang_Type_getNumTemplateArguments(self.raw)).max(0) as u32)
             .map(|index| self.other(call!(clang_Type_getTemplateArgumentAsType(self.raw, index))))

@@ -1,4 +1,5 @@
-//! Reads the types, functions and globals that a test would have to name.
+//! Reads a file's [`Interface`]: the types, functions and globals that a unit test would have to name. Unlike
+//! a tree, this keeps types as the code spells them, since tests are written from it.
 #![allow(non_upper_case_globals, reason = "libclang's names")]
 
 use std::collections::HashSet;
@@ -6,15 +7,16 @@ use std::collections::HashSet;
 use clang_sys::*;
 use vali_model::interface::{CType, Callable, Form, Interface, Named, Record, Shape};
 
-use crate::clang::{Cursor, Written};
-use crate::entities::{self, classify};
+use super::entities::{self, classify};
+use super::libclang::{Cursor, WrittenType};
 use crate::source::{CONSTANTS_FUNCTION, Source};
 use crate::tree::Type;
 
 const MPI_TYPES: [&str; 11] =
     ["Comm", "Datatype", "Op", "Request", "Status", "Group", "Info", "Win", "File", "Message", "Errhandler"];
-/// The standard library's templates, with how many of their arguments say what they hold.
-const HOLDERS: [(&str, usize); 11] = [
+/// Templates of the standard library, each with how many of its arguments matter. The rest have defaults, such
+/// as allocators, and are dropped.
+const STANDARD_TEMPLATES: [(&str, usize); 11] = [
     ("vector", 1),
     ("deque", 1),
     ("list", 1),
@@ -32,6 +34,7 @@ const MAX_DEPTH: usize = 24;
 
 pub fn read(source: &Source, root: Cursor) -> Interface {
     let mut reader = Reader { source, interface: Interface::default() };
+    // In `typedef struct { … } name;` the struct lies inside the typedef, whose text is kept only once.
     let mut end = 0;
     let mut tops = Vec::from_iter(root.children().into_iter().filter_map(|top| Some((top.span()?, top))));
     tops.sort_by_key(|(span, _)| (span.start, usize::MAX - span.end));
@@ -61,15 +64,16 @@ fn name_pointees(interface: &mut Interface) {
         let Interface { functions, records, aliases, globals, .. } = interface;
         let Some(record) = records.remove(&from) else { continue };
         records.insert(to.clone(), record);
-        let signatures = functions
-            .values_mut()
-            .flat_map(|own| own.parameters.iter_mut().map(|own| &mut own.ty).chain([&mut own.result]));
-        let fields = records.values_mut().flat_map(|own| &mut own.fields).map(|own| &mut own.ty);
-        signatures
-            .chain(fields)
-            .chain(aliases.values_mut())
-            .chain(globals.values_mut().map(|own| &mut own.ty))
-            .for_each(|ty| ty.rename(&from, &to));
+        let mut types: Vec<&mut CType> = aliases.values_mut().collect();
+        for function in functions.values_mut() {
+            types.extend(function.parameters.iter_mut().map(|parameter| &mut parameter.ty));
+            types.push(&mut function.result);
+        }
+        types.extend(records.values_mut().flat_map(|record| &mut record.fields).map(|field| &mut field.ty));
+        types.extend(globals.values_mut().map(|global| &mut global.ty));
+        for ty in types {
+            ty.rename(&from, &to);
+        }
     }
 }
 
@@ -85,14 +89,12 @@ fn is_class(cursor: Cursor) -> bool {
     )
 }
 
-/// An unnamed struct or enumeration goes by its typedef's name.
+/// The name with its namespaces and classes. An unnamed struct or enumeration goes by its typedef's name.
 fn qualified(declaration: Cursor) -> String {
-    let own = declaration.name();
-    let name = match own.is_empty() || own.contains('(') {
-        true => declaration.ty().spelling(),
-        false => entities::scope(declaration) + &own,
-    };
-    // The standard library's inline namespaces.
+    let plain = declaration.name();
+    let is_unnamed = plain.is_empty() || plain.contains('(');
+    let name = if is_unnamed { declaration.ty().spelling() } else { entities::scope(declaration) + &plain };
+    // These inline namespaces of the standard libraries are never written in code.
     name.replace("__cxx11::", "").replace("__1::", "")
 }
 
@@ -107,44 +109,53 @@ fn spelled_arguments(spelling: &str) -> Vec<&str> {
     inside.unwrap_or_default().split(separates).map(str::trim).collect()
 }
 
-fn class(ty: Written, depth: usize) -> CType {
+/// The type of a struct or class, with its template's arguments.
+fn class(ty: WrittenType, depth: usize) -> CType {
     let template = ty.declaration().template();
-    let (name, spelling) = (qualified(template), ty.spelling());
+    let name = qualified(template);
+    let spelling = ty.spelling();
     let spelled = spelled_arguments(&spelling);
-    let argument = |(index, own): (usize, Written)| match own.kind() {
+    let argument = |(index, argument): (usize, WrittenType)| match argument.kind() {
         CXType_Invalid => CType::new(spelled.get(index).unwrap_or(&""), Shape::Other),
-        _ => convert(own, depth),
+        _ => convert(argument, depth),
     };
     let mut arguments = Vec::from_iter(ty.template_arguments().into_iter().enumerate().map(argument));
     // Inside a template, its bare name stands for the instance.
     if arguments.is_empty() && template.kind() == CXCursor_ClassTemplate {
-        arguments.extend(template_parameters(template, None).into_iter().map(|own| CType {
-            name: own.name,
-            shape: if own.ty.shape == Shape::Parameter { Shape::Parameter } else { Shape::Other },
+        arguments.extend(template_parameters(template, None).into_iter().map(|parameter| CType {
+            name: parameter.name,
+            shape: if parameter.ty.shape == Shape::Parameter { Shape::Parameter } else { Shape::Other },
             is_const: false,
         }));
     }
-    let own = name.strip_prefix("std::").unwrap_or_default();
-    if matches!(own, "basic_string" | "basic_string_view")
+    let standard_name = name.strip_prefix("std::").unwrap_or_default();
+    if matches!(standard_name, "basic_string" | "basic_string_view")
         && arguments.first().is_some_and(|first| first.shape == Shape::Char)
     {
         return CType::new(&name.replace("basic_", ""), Shape::Class(Vec::new()));
     }
-    arguments.truncate(HOLDERS.iter().find(|(known, _)| *known == own).map_or(usize::MAX, |(_, kept)| *kept));
+    arguments.truncate(
+        STANDARD_TEMPLATES
+            .iter()
+            .find(|(known, _)| *known == standard_name)
+            .map_or(usize::MAX, |(_, kept)| *kept),
+    );
     CType::new(&name, Shape::Class(arguments))
 }
 
-fn convert(ty: Written, depth: usize) -> CType {
+/// `depth` is how deeply the type is nested in the one that was asked for.
+fn convert(ty: WrittenType, depth: usize) -> CType {
     let resolved = ty.resolved();
-    let bare = |spelling: String| spelling.replace("const ", "").replace("volatile ", "");
-    let plain = |shape| CType::new(&bare(resolved.spelling()), shape);
-    let inner = |own: Written| Box::new(convert(own, depth + 1));
-    let made = |shape| CType::new("", shape);
+    let without_qualifiers = |spelling: String| spelling.replace("const ", "").replace("volatile ", "");
+    let plain = |shape| CType::new(&without_qualifiers(resolved.spelling()), shape);
+    let inner = |part: WrittenType| Box::new(convert(part, depth + 1));
+    let derived = |shape| CType::new("", shape);
     let declaration = ty.declaration();
-    let mut own = match (ty.kind(), ty.plainer()) {
+    let mut converted = match (ty.kind(), ty.desugared()) {
         _ if depth > MAX_DEPTH => plain(Shape::Other),
-        (CXType_Typedef, Some(plainer)) => {
-            let (name, under) = (qualified(declaration), convert(plainer, depth + 1));
+        (CXType_Typedef, Some(desugared)) => {
+            let name = qualified(declaration);
+            let under = convert(desugared, depth + 1);
             let is_number = matches!(under.shape, Shape::Integer { .. } | Shape::Float { .. });
             match name.strip_prefix("MPI_") {
                 Some(rest) if MPI_TYPES.contains(&rest) && declaration.offset().is_none() => {
@@ -158,30 +169,31 @@ fn convert(ty: Written, depth: usize) -> CType {
             }
         }
         (CXType_Unexposed, _) if declaration.kind() == CXCursor_ClassTemplate => class(ty, depth + 1),
-        (CXType_Unexposed, _) if bare(resolved.spelling()).starts_with("type-parameter-") => {
-            let name = bare(ty.spelling());
+        (CXType_Unexposed, _) if without_qualifiers(resolved.spelling()).starts_with("type-parameter-") => {
+            let name = without_qualifiers(ty.spelling());
             CType::new(&name, if name.contains(['.', ':']) { Shape::Other } else { Shape::Parameter })
         }
-        (_, Some(plainer)) => convert(plainer, depth + 1),
+        (_, Some(desugared)) => convert(desugared, depth + 1),
         (CXType_Record, _) => class(ty, depth + 1),
         (CXType_Enum, _) => {
-            let (name, members) = (qualified(declaration), declaration.definition().map(Cursor::children));
-            let members = members.into_iter().flatten().filter(|own| own.kind() == CXCursor_EnumConstantDecl);
+            let name = qualified(declaration);
+            let children = declaration.definition().map(Cursor::children).unwrap_or_default();
+            let members = children.into_iter().filter(|child| child.kind() == CXCursor_EnumConstantDecl);
             // Any named enumeration may qualify its members in C++.
             let prefix = if !name.contains('(') { format!("{name}::") } else { String::new() };
             let members = members.map(|member| format!("{prefix}{}", member.name())).collect();
             CType::new(&name, Shape::Enum(members))
         }
-        (CXType_Pointer, _) => made(Shape::Pointer(inner(ty.pointee()))),
-        (CXType_LValueReference, _) => made(Shape::Reference(inner(ty.pointee()))),
-        (CXType_RValueReference, _) => made(Shape::Moved(inner(ty.pointee()))),
+        (CXType_Pointer, _) => derived(Shape::Pointer(inner(ty.pointee()))),
+        (CXType_LValueReference, _) => derived(Shape::Reference(inner(ty.pointee()))),
+        (CXType_RValueReference, _) => derived(Shape::Moved(inner(ty.pointee()))),
         (CXType_ConstantArray | CXType_IncompleteArray | CXType_VariableArray, _) => {
             let mut element = inner(ty.element());
             element.is_const |= resolved.is_const();
-            return made(Shape::Array(element, ty.length()));
+            return derived(Shape::Array(element, ty.length()));
         }
         (CXType_FunctionProto | CXType_FunctionNoProto, _) => {
-            made(Shape::Function(ty.signature().into_iter().map(|part| *inner(part)).collect()))
+            derived(Shape::Function(ty.signature().into_iter().map(|part| *inner(part)).collect()))
         }
         (CXType_Char_S | CXType_Char_U, _) => plain(Shape::Char),
         (CXType_Bool, _) => CType::new("bool", Shape::Bool),
@@ -189,30 +201,30 @@ fn convert(ty: Written, depth: usize) -> CType {
             Type::Void => plain(Shape::Void),
             Type::Integer { bits, signed } => plain(Shape::Integer { bits, signed }),
             Type::Float => plain(Shape::Float { bits: (8 * resolved.bytes()).min(128) as u8 }),
-            _ => CType::new(&bare(ty.spelling()), Shape::Other),
+            _ => CType::new(&without_qualifiers(ty.spelling()), Shape::Other),
         },
     };
-    own.is_const = resolved.is_const();
-    own
+    converted.is_const = resolved.is_const();
+    converted
 }
 
-/// With `source`, those that have a default are left out.
+/// The parameters of a template. If `source` is given, those that have a default are left out.
 fn template_parameters(template: Cursor, source: Option<&Source>) -> Vec<Named> {
-    let has_default = |own: &Cursor| {
+    let has_default = |child: &Cursor| {
         source.is_some_and(|source| {
-            source.tokens_in(&own.span().unwrap_or_default()).any(|index| source.token(index) == b"=")
+            source.tokens_in(&child.span().unwrap_or_default()).any(|index| source.token(index) == b"=")
         })
     };
-    let parameter = |own: Cursor| {
-        let ty = match own.kind() {
-            CXCursor_TemplateTypeParameter => CType::new(&own.name(), Shape::Parameter),
-            CXCursor_NonTypeTemplateParameter => convert(own.written_type(), 0),
+    let parameter = |child: Cursor| {
+        let ty = match child.kind() {
+            CXCursor_TemplateTypeParameter => CType::new(&child.name(), Shape::Parameter),
+            CXCursor_NonTypeTemplateParameter => convert(child.written_type(), 0),
             CXCursor_TemplateTemplateParameter => CType::default(),
             _ => return None,
         };
-        Some(Named { name: own.name(), ty })
+        Some(Named { name: child.name(), ty })
     };
-    template.children().into_iter().filter(|own| !has_default(own)).filter_map(parameter).collect()
+    template.children().into_iter().filter(|child| !has_default(child)).filter_map(parameter).collect()
 }
 
 impl Reader<'_> {
@@ -253,14 +265,17 @@ impl Reader<'_> {
                     self.add_members(cursor, &mut record, 0);
                     self.interface.records.entry(qualified(cursor)).or_insert(record);
                 }
-                cursor.children().into_iter().for_each(|child| self.visit(child));
+                for child in cursor.children() {
+                    self.visit(child);
+                }
             }
             _ => {}
         }
     }
 
+    /// Fills [`Interface::library`], from which a test learns how to make a library's objects.
     fn read_library(&mut self, root: Cursor) {
-        let is_block = |own: &Cursor| matches!(own.kind(), CXCursor_LinkageSpec | CXCursor_UnexposedDecl);
+        let is_block = |top: &Cursor| matches!(top.kind(), CXCursor_LinkageSpec | CXCursor_UnexposedDecl);
         let tops = root
             .children()
             .into_iter()
@@ -270,15 +285,18 @@ impl Reader<'_> {
         fn is_handle(ty: &CType) -> bool {
             matches!(&ty.shape, Shape::Pointer(to) if matches!(to.shape, Shape::Class(_)) || is_handle(to))
         }
-        for function in tops.filter(|own| own.kind() == CXCursor_FunctionDecl && own.offset().is_none()) {
-            let own = self.callable(function);
-            if is_handle(&own.result) || own.parameters.iter().any(|parameter| is_handle(&parameter.ty)) {
-                let is_named = named.contains(own.name.as_bytes());
-                self.interface.library.push((own, is_named));
+        for function in tops.filter(|top| top.kind() == CXCursor_FunctionDecl && top.offset().is_none()) {
+            let callable = self.callable(function);
+            if is_handle(&callable.result)
+                || callable.parameters.iter().any(|parameter| is_handle(&parameter.ty))
+            {
+                let is_named = named.contains(callable.name.as_bytes());
+                self.interface.library.push((callable, is_named));
             }
         }
     }
 
+    /// Adds the public members of `class`, which is `depth` steps up the record's base classes.
     fn add_members(&self, class: Cursor, record: &mut Record, depth: usize) {
         for member in class.children() {
             let is_constructor = member.function_kind() == CXCursor_Constructor;
@@ -289,8 +307,9 @@ impl Reader<'_> {
                     record.fields.push(Named { name: member.name(), ty: convert(member.written_type(), 0) })
                 }
                 CXCursor_CXXBaseSpecifier if depth < MAX_DEPTH => {
-                    let base = member.written_type().declaration().definition();
-                    base.into_iter().for_each(|base| self.add_members(base, record, depth + 1));
+                    if let Some(base) = member.written_type().declaration().definition() {
+                        self.add_members(base, record, depth + 1);
+                    }
                 }
                 _ if is_constructor && (depth > 0 || member.copies_or_moves()) => {}
                 _ if member.is_function() => record.members.push(self.callable(member)),
@@ -303,13 +322,13 @@ impl Reader<'_> {
         let is_cxx = self.source.dialect.cxx > 0;
         let key = if is_cxx { entities::key(self.source, cursor) } else { cursor.name() };
         let owner = Some(cursor.parent()).filter(|parent| is_class(*parent));
-        let parameter = |own: Cursor| {
-            let mut ty = convert(own.written_type(), 0);
-            ty = match ty.shape {
-                Shape::Function(_) => CType::new("", Shape::Pointer(ty.into())),
-                _ => ty,
-            };
-            Named { name: own.name(), ty }
+        let parameter = |declaration: Cursor| {
+            let mut ty = convert(declaration.written_type(), 0);
+            // A parameter that is written as a function is a pointer to one.
+            if matches!(ty.shape, Shape::Function(_)) {
+                ty = CType::new("", Shape::Pointer(ty.into()));
+            }
+            Named { name: declaration.name(), ty }
         };
         Callable {
             name: if owner.is_some() { cursor.name() } else { qualified(cursor) },
@@ -321,10 +340,11 @@ impl Reader<'_> {
                 _ if cursor.may_change_its_object() => Form::Method,
                 _ => Form::ConstMethod,
             },
-            parameters: crate::declarations::parameters(cursor).into_iter().map(parameter).collect(),
+            parameters: cursor.parameters().into_iter().map(parameter).collect(),
             result: convert(cursor.written_result(), 0),
             template: template_parameters(cursor, Some(self.source)),
-            is_hidden: !cursor.first_declaration().is_public() || owner.is_some_and(|own| !own.is_public()),
+            is_hidden: !cursor.first_declaration().is_public()
+                || owner.is_some_and(|class| !class.is_public()),
             is_variadic: cursor.is_variadic() && cursor.ty().kind() != CXType_FunctionNoProto,
             is_exported: cursor.linkage() == CXLinkage_External && !(is_cxx && cursor.is_inline()),
             has_c_linkage: key == cursor.name(),

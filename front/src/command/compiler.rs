@@ -1,4 +1,5 @@
-//! The real compiler.
+//! The user's real compiler, which `vali-cc` stands in front of: which one it is, how vali runs it, and what
+//! it said when it failed.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -6,12 +7,15 @@ use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result};
 
-use crate::diagnostics::{self, Diagnostic};
+use super::diagnostics::{self, Diagnostic};
+use super::interruption::unless_interrupted;
+use crate::paths::{canonical, has_extension};
 
-/// Set for the real compiler. If that turns out to be `vali-cc` again, it must not call itself forever.
+/// A variable that is set for the real compiler. If that turns out to be `vali-cc` again, it sees this and uses
+/// the plain `cc`, so that it doesn't call itself forever.
 const NESTED: &str = "VALI_CC_NESTED";
 
-/// Inputs may be executable too.
+/// The extensions of a compiler's inputs. Such a file is never taken for a compiler, even if it is executable.
 const INPUTS: [&str; 15] =
     ["c", "C", "cc", "cpp", "cxx", "c++", "h", "hpp", "i", "ii", "s", "S", "o", "a", "so"];
 
@@ -23,12 +27,14 @@ pub enum Language {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Compiler {
+    /// The environment variable by which the user chooses it, for messages.
     variable: &'static str,
     /// The program, and any arguments that belong to it.
     words: Vec<OsString>,
 }
 
 impl Compiler {
+    /// The compiler that `VALI_CC` or `VALI_CXX` names, or else MPI's wrapper.
     pub fn from_environment(language: Language) -> Compiler {
         let (variable, default, plain) = match language {
             Language::C => ("VALI_CC", "mpicc", "cc"),
@@ -54,18 +60,17 @@ impl Compiler {
         &self.words
     }
 
-    /// As a launcher, such as CMake's, vali is given the compiler ahead of that one's arguments.
+    /// Where vali is a compiler launcher, as in `vali-cc gcc -c a.c`, removes the compiler from the start of
+    /// `words`. Gives it with its language, or `None` if the words don't start with a compiler.
     pub fn take_from(words: &mut Vec<OsString>, language: Language) -> Option<(Compiler, Language)> {
         let is_compiler = |word: &&OsString| {
-            let path = std::path::Path::new(word);
-            let is_input =
-                path.extension().is_some_and(|extension| INPUTS.iter().any(|input| extension == *input));
+            let is_input = has_extension(word.as_ref(), &INPUTS);
             let is_library = word.to_string_lossy().contains(".so.");
             !word.as_bytes().starts_with(b"-") && !is_input && !is_library && which::which(word).is_ok()
         };
-        let own = Vec::from_iter(words.drain(..words.iter().take_while(is_compiler).count()));
-        let name = std::path::Path::new(own.last()?).file_name()?.to_string_lossy().into_owned();
-        // A launcher in front of vali itself has nothing to add.
+        let programs = Vec::from_iter(words.drain(..words.iter().take_while(is_compiler).count()));
+        let name = std::path::Path::new(programs.last()?).file_name()?.to_string_lossy().into_owned();
+        // The compiler is vali itself, as in `vali-cc vali-cc -c a.c`. Once is enough.
         if name.starts_with("vali-c") {
             return Some((
                 Self::from_environment(if name == "vali-cc" { Language::C } else { Language::Cxx }),
@@ -77,9 +82,10 @@ impl Compiler {
         } else {
             Language::C
         };
-        Some((Compiler { words: own, ..Self::from_environment(language) }, language))
+        Some((Compiler { words: programs, ..Self::from_environment(language) }, language))
     }
 
+    /// Whether this process was started by vali as the real compiler.
     pub fn is_nested() -> bool {
         std::env::var_os(NESTED).is_some()
     }
@@ -94,6 +100,7 @@ impl Compiler {
         command
     }
 
+    /// The message for a compiler that can't be started.
     pub fn not_found(&self) -> String {
         format!(
             "cannot run the compiler `{}`; set {} to yours, or see `vali doctor`",
@@ -102,8 +109,8 @@ impl Compiler {
         )
     }
 
-    /// Runs it out of the user's sight, with messages in English. Its files are new each time, so they
-    /// would only fill a compiler cache.
+    /// Runs the compiler with its output captured, and its messages in English. `arguments` completes the
+    /// command. Such a run has new files each time, which would only fill ccache, so that is turned off.
     pub fn quietly(&self, arguments: impl FnOnce(&mut Command) -> &mut Command) -> Result<Output> {
         let mut command = self.command();
         command.env("LC_ALL", "C").env("CCACHE_DISABLE", "1").env_remove("DEPENDENCIES_OUTPUT");
@@ -111,22 +118,23 @@ impl Compiler {
         output_of(&mut command).with_context(|| self.not_found())
     }
 
-    /// Differs between compilers, and between the MPIs that one name may stand for over time.
+    /// Bytes that change whenever the compiler does, even where one name stands for another MPI than before.
     pub fn identity(&self) -> Vec<u8> {
         let mut identity = self.name().into_bytes();
-        for path in self.words.iter().flat_map(which::which).map(|path| crate::canonical(&path)) {
+        for path in self.words.iter().flat_map(which::which).map(|path| canonical(&path)) {
             let changed = path.metadata().and_then(|metadata| metadata.modified()).ok();
             identity.extend(format!("{path:?} {changed:?}").bytes());
         }
-
         identity
     }
 }
 
 /// As [`Command::output`], but it starts nothing once a signal has come.
 pub fn output_of(command: &mut Command) -> std::io::Result<Output> {
+    let arguments: Vec<_> = command.get_args().map(OsStr::to_string_lossy).collect();
+    tracing::debug!("running {} {}", command.get_program().to_string_lossy(), arguments.join(" "));
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    crate::interruption::unless_interrupted(|| command.spawn())?.wait_with_output()
+    unless_interrupted(|| command.spawn())?.wait_with_output()
 }
 
 /// The errors in a compiler's messages: absolute file, line (0 if it names none) and text.
@@ -135,13 +143,15 @@ pub fn errors(messages: &[u8]) -> Vec<(String, u32, String)> {
     let errors = diagnostics::parse(&messages).filter(Diagnostic::is_error);
     errors
         .map(|error| {
-            let file = crate::canonical(error.file.as_ref()).to_string_lossy().into_owned();
+            let file = canonical(error.file.as_ref()).to_string_lossy().into_owned();
             (file, error.line.unwrap_or(0), error.message.into())
         })
         .collect()
 }
 
-/// The most telling line of a failed command's messages.
+/// The line of a failed command's messages that best says why it failed. The command may be any tool, so this
+/// looks for words rather than for a [`Diagnostic`].
+// PUBLIC-RENAME failure_line
 pub fn complaint(output: &Output) -> String {
     let messages = String::from_utf8_lossy(&output.stderr);
     // Under `-v`, gcc first prints how it was configured, with `--disable-werror`.

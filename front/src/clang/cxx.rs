@@ -1,62 +1,67 @@
-//! The statements and expressions that only C++ has, or that clang shows differently there.
+//! Converts the statements and expressions that only C++ has, or that clang shows differently there. libclang
+//! hides some of their parts, so the tokens often have to tell what is there.
 #![allow(non_upper_case_globals, reason = "libclang's names")]
 
 use anyhow::{Context, Result, bail};
 use clang_sys::*;
 
-use crate::clang::Cursor;
-use crate::constants;
-use crate::convert::{Converter, parts};
-use crate::entities::{classify, is_variable, variable};
+use super::constants;
+use super::convert::{Converter, parts};
+use super::entities::{classify, is_variable, variable};
+use super::libclang::Cursor;
 use crate::lexer::Span;
 use crate::tree::{Kind, Tree, Type};
 
-// Newer than the libclang whose names clang-sys is asked for.
+// These kinds are newer than the version of libclang whose names clang-sys is asked for.
 const CONCEPT: CXCursorKind = 153;
 const REQUIRES: CXCursorKind = 154;
 const PARENTHESIZED_LIST: CXCursorKind = 155;
 
+/// The kind and the children of a tree.
 pub type Converted = (Kind, Vec<Tree>);
 
-fn part(kind: Kind, span: Span, children: Vec<Tree>) -> Tree {
+/// A tree that stands for no cursor, and so has no type.
+fn untyped(kind: Kind, span: Span, children: Vec<Tree>) -> Tree {
     Tree::new(kind, Type::Other, span, children)
 }
 
 impl Converter<'_> {
-    /// `None` leaves it to the rules of C. Expressions inside types and template arguments are dropped,
-    /// since they never run.
+    /// `None` leaves the cursor to the rules that C and C++ share. Expressions inside types and template
+    /// arguments are dropped, since they never run.
     pub fn cxx(self, cursor: Cursor, span: &Span) -> Result<Option<Converted>> {
         let source = self.source;
         let first_token = source.token(source.token_from(span.start));
-        let all = |kind: Kind| Ok::<_, anyhow::Error>((kind, self.trees(&parts(cursor))?));
-        let last = |kind: Kind| Ok::<_, anyhow::Error>((kind, self.trees(parts(cursor).pop().as_slice())?));
+        let with_all_parts = |kind: Kind| Ok::<_, anyhow::Error>((kind, self.trees(&parts(cursor))?));
+        let with_last_part =
+            |kind: Kind| Ok::<_, anyhow::Error>((kind, self.trees(parts(cursor).pop().as_slice())?));
         Ok(Some(match cursor.kind() {
-            CXCursor_IfStmt => self.selection(Kind::If, cursor, span)?,
-            CXCursor_SwitchStmt => self.selection(Kind::Switch, cursor, span)?,
-            CXCursor_WhileStmt => self.selection(Kind::While, cursor, span)?,
+            CXCursor_IfStmt => self.conditional_statement(Kind::If, cursor, span)?,
+            CXCursor_SwitchStmt => self.conditional_statement(Kind::Switch, cursor, span)?,
+            CXCursor_WhileStmt => self.conditional_statement(Kind::While, cursor, span)?,
             CXCursor_CXXForRangeStmt => self.range_for(cursor, span)?,
-            CXCursor_CXXTryStmt => all(Kind::Try)?,
+            CXCursor_CXXTryStmt => with_all_parts(Kind::Try)?,
             CXCursor_CXXCatchStmt => {
-                let part = |child: Cursor| if child.is_code() { self.tree(child) } else { self.bound(child) };
-                (Kind::Catch, parts(cursor).into_iter().map(part).collect::<Result<_>>()?)
+                let convert =
+                    |child: Cursor| if child.is_code() { self.tree(child) } else { self.bound(child) };
+                (Kind::Catch, parts(cursor).into_iter().map(convert).collect::<Result<_>>()?)
             }
-            CXCursor_CXXThrowExpr => all(Kind::Throw)?,
+            CXCursor_CXXThrowExpr => with_all_parts(Kind::Throw)?,
             CXCursor_VarDecl | CXCursor_UnexposedDecl => self.declaration(cursor)?,
 
             CXCursor_CallExpr => self.call(cursor, span)?,
             CXCursor_DeclRefExpr => (self.reference(cursor, span), Vec::new()),
             CXCursor_MemberRefExpr => self.member(cursor, span)?,
-            CXCursor_CXXThisExpr => (self.this(span.start).kind, Vec::new()),
+            CXCursor_CXXThisExpr => (Tree::this(span.start).kind, Vec::new()),
             CXCursor_LambdaExpr => self.lambda(cursor, span)?,
-            CXCursor_PackExpansionExpr => all(Kind::Pack)?,
+            CXCursor_PackExpansionExpr => with_all_parts(Kind::Pack)?,
             CXCursor_CXXNewExpr => (Kind::Operation, self.outside_types(cursor, span)?),
-            CXCursor_CXXDeleteExpr | CXCursor_CXXDynamicCastExpr => last(Kind::Operation)?,
+            CXCursor_CXXDeleteExpr | CXCursor_CXXDynamicCastExpr => with_last_part(Kind::Operation)?,
             CXCursor_CXXStaticCastExpr
             | CXCursor_CXXReinterpretCastExpr
             | CXCursor_CXXConstCastExpr
             | CXCursor_CXXFunctionalCastExpr
-            | CXCursor_BuiltinBitCastExpr => last(Kind::Cast)?,
-            PARENTHESIZED_LIST => all(Kind::List)?,
+            | CXCursor_BuiltinBitCastExpr => with_last_part(Kind::Cast)?,
+            PARENTHESIZED_LIST => with_all_parts(Kind::List)?,
             CXCursor_CXXTypeidExpr | CXCursor_SizeOfPackExpr | CXCursor_GNUNullExpr | CONCEPT | REQUIRES => {
                 (Kind::Inert(None), Vec::new())
             }
@@ -65,9 +70,9 @@ impl Converter<'_> {
                 let children = parts(cursor);
                 match (first_token, &children[..]) {
                     (_, [only]) if only.span().as_ref() == Some(span) => return Ok(None),
-                    (b"(", _) if source.is_fold(span) => all(Kind::Pack)?,
+                    (b"(", _) if source.is_fold(span) => with_all_parts(Kind::Pack)?,
                     // The arguments of a variable whose type a template leaves open.
-                    (b"(", _) if cursor.ty().kind() == CXType_Invalid => all(Kind::List)?,
+                    (b"(", _) if cursor.ty().kind() == CXType_Invalid => with_all_parts(Kind::List)?,
                     (b"noexcept", _) => (Kind::Inert(None), Vec::new()),
                     (name, _) if name.starts_with(b"__is_") || name.starts_with(b"__has_") => {
                         (Kind::Inert(None), Vec::new())
@@ -79,9 +84,11 @@ impl Converter<'_> {
         }))
     }
 
-    /// clang lists a declared condition's variable first, then any statement in the header of an `if`.
-    fn selection(self, kind: Kind, cursor: Cursor, span: &Span) -> Result<Converted> {
-        let (source, mut parts) = (self.source, parts(cursor));
+    /// An `if`, `switch` or `while`, whose header may hold a statement and whose condition may be a declaration.
+    /// clang lists the condition's variable first, then the header's statement if it shows that at all.
+    fn conditional_statement(self, kind: Kind, cursor: Cursor, span: &Span) -> Result<Converted> {
+        let source = self.source;
+        let mut parts = parts(cursor);
         let second_token = source.token(source.token_from(span.start) + 1);
         if matches!(second_token, b"consteval" | b"!") {
             bail!("it holds `if consteval`");
@@ -89,22 +96,24 @@ impl Converter<'_> {
         let header = source.header(span.start);
         let declared = parts.first().is_some_and(|first| is_variable(*first)).then(|| parts.remove(0));
         let mut init = None;
-        if let [own, _] = &header[..] {
-            let is_shown =
-                parts.first().and_then(|first| first.span()).is_some_and(|first| first.start <= own.end);
+        if let [statement, _] = &header[..] {
+            let is_shown = parts
+                .first()
+                .and_then(|first| first.span())
+                .is_some_and(|first| first.start <= statement.end);
             init = Some(if is_shown {
                 self.tree(parts.remove(0))?
             } else {
-                part(Kind::Hidden, own.clone(), vec![])
+                untyped(Kind::Hidden, statement.clone(), vec![])
             });
         }
-        let (test, rest) = parts.split_first().context("clang shows a condition in part")?;
+        let (test, rest) = parts.split_first().context("clang shows a condition in untyped")?;
         let whole = header.last().cloned().unwrap_or_default();
         let test = match declared {
             _ if second_token == b"constexpr" => {
-                part(Kind::Fixed(test.integer().map(|value| value != 0)), whole, vec![])
+                untyped(Kind::Fixed(test.integer().map(|value| value != 0)), whole, vec![])
             }
-            Some(declared) => part(Kind::Declared, whole, self.trees(&[declared, *test])?),
+            Some(declared) => untyped(Kind::Declared, whole, self.trees(&[declared, *test])?),
             None => self.tree(*test)?,
         };
         Ok(headed(init, kind, span, [vec![test], self.trees(rest)?].concat()))
@@ -112,10 +121,10 @@ impl Converter<'_> {
 
     fn range_for(self, cursor: Cursor, span: &Span) -> Result<Converted> {
         let [.., declared, range, body] = parts(cursor)[..] else {
-            bail!("clang shows a `for` header in part")
+            bail!("clang shows a `for` header in untyped")
         };
         let header = self.source.header(span.start);
-        let init = (header.len() > 1).then(|| part(Kind::Hidden, header[0].clone(), Vec::new()));
+        let init = (header.len() > 1).then(|| untyped(Kind::Hidden, header[0].clone(), Vec::new()));
         Ok(headed(
             init,
             Kind::RangeFor,
@@ -124,7 +133,8 @@ impl Converter<'_> {
         ))
     }
 
-    /// A variable that gets its value from no expression of the user's, with any bindings as children.
+    /// The declaration of a variable that gets its value from no expression of the user's, as in `catch` or a
+    /// range-`for`. Structured bindings are its children.
     fn bound(self, cursor: Cursor) -> Result<Tree> {
         let bindings = parts(cursor).into_iter().filter(|child| child.kind() == CXCursor_UnexposedDecl);
         let kind = Kind::Declaration { variable: variable(cursor), initialized: false };
@@ -133,30 +143,32 @@ impl Converter<'_> {
     }
 
     fn declaration(self, cursor: Cursor) -> Result<Converted> {
-        let (source, all) = (self.source, parts(cursor));
+        let source = self.source;
         // Plain data without an initializer has a constructor call that does nothing, located at its name.
-        let is_made_up = |init: &Cursor| {
+        let is_implicit = |init: &Cursor| {
             let end = init.span().map_or(0, |span| source.token_from(span.end));
             cursor.offset().is_some_and(|name| end == source.token_from(name) + 1)
                 && cursor.ty().is_plain_data()
         };
-        let initializer = cursor.initializer().filter(|init| !is_made_up(init));
+        let initializer = cursor.initializer().filter(|init| !is_implicit(init));
         let is_size = |part: &&Cursor| {
             part.is_code()
                 && part.span().is_some_and(|span| source.token(source.token_from(span.start) - 1) == b"[")
         };
         let mut children = self.bound(cursor)?.children;
-        for part in all.iter().filter(is_size).chain(&initializer) {
+        for part in parts(cursor).iter().filter(is_size).chain(&initializer) {
             children.push(self.tree(*part)?);
         }
-        // It may be needed as a constant, which it no longer would be with a probe in it.
-        let is_marked = source.has_before(cursor.offset().unwrap_or(0), b"constexpr");
-        if let Some((own, tree)) =
+        // The variable may be needed as a constant, which it no longer would be with a probe in its initializer.
+        // So the initializer is wrapped in a tree that takes no probes.
+        let is_constexpr = source.has_before(cursor.offset().unwrap_or(0), b"constexpr");
+        if let Some((initializer, tree)) =
             initializer.zip(children.last_mut()).filter(|(_, tree)| tree.needs_probes())
         {
             let value = cursor.ty().is_const().then(|| cursor.integer()).flatten();
-            let is_open = || constants::is_in_template(cursor) && constants::may_be_constant(cursor, own);
-            if is_marked || value.is_some() || is_open() {
+            let is_open =
+                || constants::is_in_template(cursor) && constants::may_be_constant(cursor, initializer);
+            if is_constexpr || value.is_some() || is_open() {
                 let kind = value.map_or(Kind::Opaque, Kind::Integer);
                 *tree = Tree::new(kind, classify(cursor.ty()), tree.span.clone(), vec![tree.clone()]);
             }
@@ -167,12 +179,13 @@ impl Converter<'_> {
     /// The object of a member: what the text gives, or `this`.
     pub fn object_of(self, member: Cursor, span: &Span) -> Result<Tree> {
         let base =
-            parts(member).into_iter().find(|base| base.span().is_some_and(|own| own.start == span.start));
-        base.map_or(Ok(self.this(span.start)), |base| self.tree(base))
+            parts(member).into_iter().find(|base| base.span().is_some_and(|text| text.start == span.start));
+        base.map_or(Ok(Tree::this(span.start)), |base| self.tree(base))
     }
 
     fn member(self, cursor: Cursor, span: &Span) -> Result<Converted> {
         let member = cursor.referenced();
+        // A static member or an enumerator needs no object, unless naming the object calls something.
         if matches!(member.kind(), CXCursor_VarDecl | CXCursor_EnumConstantDecl) {
             let kind = self.reference(cursor, span);
             let object = self.object_of(cursor, span)?;
@@ -188,13 +201,15 @@ impl Converter<'_> {
 
     fn lambda(self, cursor: Cursor, span: &Span) -> Result<Converted> {
         let source = self.source;
-        let (open, body) = (source.token_from(span.start), parts(cursor).pop());
-        let body = self.tree(body.context("clang shows a lambda in part")?)?;
+        let body = self.tree(parts(cursor).pop().context("clang shows a lambda in part")?)?;
+        // The tokens of the capture list, between `[` and `]`.
+        let open = source.token_from(span.start);
         let inside = open + 1..source.closing(open);
         let has = |wanted: &[u8], from: usize| (from..inside.end).any(|index| source.token(index) == wanted);
         let is_initialized =
             has(b"=", inside.start + 1) || has(b"(", inside.start) || has(b"{", inside.start);
-        let captures = is_initialized.then(|| part(Kind::Hidden, source.span_of(inside.clone()), Vec::new()));
+        let captures =
+            is_initialized.then(|| untyped(Kind::Hidden, source.span_of(inside.clone()), Vec::new()));
         Ok((
             Kind::Lambda { by_reference: has(b"&", inside.start) },
             captures.into_iter().chain([body]).collect(),
@@ -205,8 +220,9 @@ impl Converter<'_> {
     pub fn outside_types(self, cursor: Cursor, span: &Span) -> Result<Vec<Tree>> {
         let source = self.source;
         let is_operand = |part: &Cursor| {
-            let Some(own) = part.span() else { return false };
-            let (first, next) = (source.token_from(own.start), source.token_from(own.end));
+            let Some(operand) = part.span() else { return false };
+            let first = source.token_from(operand.start);
+            let next = source.token_from(operand.end);
             let is_size = source.token(first - 1) == b"[" && source.token(first - 2) != b"]";
             let mut depth = 0;
             // An argument is followed only by other arguments and the closing parenthesis.
@@ -214,7 +230,7 @@ impl Converter<'_> {
                 depth += source.nesting(*index);
                 depth < 0
             });
-            own.end == span.end
+            operand.end == span.end
                 || is_size
                 || closes_last.is_some_and(|index| source.tokens[index].end == span.end)
         };
@@ -222,9 +238,10 @@ impl Converter<'_> {
     }
 }
 
+/// Wraps a statement in a [`Kind::Headed`] if its header holds the statement `init`.
 fn headed(init: Option<Tree>, kind: Kind, span: &Span, children: Vec<Tree>) -> Converted {
     match init {
-        Some(init) => (Kind::Headed, vec![init, part(kind, span.clone(), children)]),
+        Some(init) => (Kind::Headed, vec![init, untyped(kind, span.clone(), children)]),
         None => (kind, children),
     }
 }

@@ -1,4 +1,5 @@
-//! Tells operators apart.
+//! Tells which operator an expression has. libclang names operators only from version 17 on, so this reads the
+//! tokens between or beside the operands.
 
 use vali_model::BinaryOp;
 
@@ -6,7 +7,7 @@ use crate::lexer::Span;
 use crate::source::Source;
 use crate::tree::{Kind, Tree, UnaryOp};
 
-/// From the tokens, since libclang names operators only from version 17 on.
+/// The kind of the expression that spans `whole` and has these operands.
 pub fn operator(source: &Source, whole: &Span, operands: &[Tree]) -> Kind {
     let spelled =
         |span: Span| Vec::from_iter(source.tokens_in(&span).flat_map(|token| source.token(token)).copied());

@@ -1,4 +1,5 @@
-//! Finds what a file defines: functions, methods, lambdas and globals.
+//! Parses a file with libclang, and finds what the user's code defines: functions, methods, lambdas and globals.
+//! This is the way into the folder; `convert.rs` makes the tree of each body.
 #![allow(non_upper_case_globals, reason = "libclang's names")]
 
 use std::collections::HashSet;
@@ -10,9 +11,10 @@ use anyhow::{Context, Result, anyhow};
 use clang_sys::*;
 use vali_model::interface::Interface;
 
-use crate::clang::{Cursor, TranslationUnit};
-use crate::convert::{Converter, parts};
-use crate::entities::{self, classify, variable};
+use super::convert::{Converter, parts};
+use super::entities::{self, classify, variable};
+use super::interface;
+use super::libclang::{Cursor, TranslationUnit};
 use crate::lexer::Span;
 use crate::source::{CONSTANTS_FUNCTION, Source};
 use crate::tree::{Kind, Tree, Type, Variable};
@@ -22,13 +24,13 @@ pub struct Definition {
     pub name: String,
     /// See [`vali_model::Function::key`].
     pub key: String,
-    /// Where its name is.
+    /// The offset of its name.
     pub offset: usize,
     pub span: Span,
     pub external: bool,
     pub parameters: Vec<(Variable, Type)>,
     pub result: Type,
-    /// Its result is a reference through which the caller may write.
+    /// Whether it returns a reference through which the caller may write.
     pub gives_object: bool,
     /// It is a lambda, so its `this` is not the object that it is called on.
     pub is_lambda: bool,
@@ -37,9 +39,9 @@ pub struct Definition {
     pub initializers: Vec<Tree>,
     /// The body, or why it is not understood.
     pub body: Result<Tree>,
-    /// It is entered with no call that names it, as operators, constructors and lambdas are.
+    /// Whether it is entered by calls that don't name it, as operators, constructors and lambdas are.
     pub implicit: bool,
-    /// The compiler may run it while compiling.
+    /// Whether the compiler may run it while compiling.
     pub constexpr: bool,
 }
 
@@ -47,24 +49,25 @@ pub struct Definition {
 pub struct Signature {
     pub name: String,
     pub key: String,
-    /// Where its name is.
+    /// The offset of its name.
     pub offset: usize,
     /// How many arguments it takes.
     pub arguments: RangeInclusive<usize>,
     pub is_virtual: bool,
 }
 
+/// All that the user's code in one file defines.
 #[derive(Default)]
 pub struct Declarations {
     pub functions: Vec<Definition>,
     pub signatures: Vec<Signature>,
-    /// Each is a [`Kind::Declaration`].
+    /// The globals that hold an integer or a handle, each as a [`Kind::Declaration`].
     pub globals: Vec<Tree>,
-    /// Code outside function bodies, which may hold addresses.
+    /// The code outside function bodies, such as default arguments. It may take the address of anything.
     pub initializers: Vec<Span>,
     /// For each statement of [`CONSTANTS_FUNCTION`], its number or the variable whose address it is.
     pub constants: Vec<Kind>,
-    /// What clang rejects, by offset.
+    /// The offset and the message of each error that clang found.
     pub errors: Vec<(usize, String)>,
 }
 
@@ -73,12 +76,12 @@ struct Finder<'a> {
     /// The year of the C++ standard; 0 for C.
     standard: u32,
     errors: Vec<(usize, String)>,
-    /// Where the bodies so far start. clang shows some twice.
+    /// Where the bodies that have been found end. clang shows some bodies twice.
     bodies: HashSet<usize>,
     found: Declarations,
 }
 
-/// Parses `path`, which holds the source's copy for clang.
+/// Parses the file at `path`, which must hold [`Source::analysis`].
 pub fn parse(source: &Source, path: &Path, arguments: &[OsString]) -> Result<Declarations> {
     Ok(find(source, &TranslationUnit::parse(path, arguments, source.dialect.cxx > 0)?))
 }
@@ -90,11 +93,12 @@ pub fn parse_with_interface(
     arguments: &[OsString],
 ) -> Result<(Declarations, Interface)> {
     let unit = TranslationUnit::parse(path, arguments, source.dialect.cxx > 0)?;
-    Ok((find(source, &unit), crate::interface::read(source, unit.root())))
+    Ok((find(source, &unit), interface::read(source, unit.root())))
 }
 
 fn find(source: &Source, unit: &TranslationUnit) -> Declarations {
-    let (standard, errors) = (source.dialect.cxx, unit.errors());
+    let standard = source.dialect.cxx;
+    let errors = unit.errors();
     let converter = Converter::new(source, standard > 0);
     let mut finder =
         Finder { converter, standard, errors, bodies: HashSet::new(), found: Declarations::default() };
@@ -125,14 +129,8 @@ fn find(source: &Source, unit: &TranslationUnit) -> Declarations {
     Declarations { errors: finder.errors, ..finder.found }
 }
 
-pub(super) fn parameters(function: Cursor) -> Vec<Cursor> {
-    let listed =
-        || function.children().into_iter().filter(|child| child.kind() == CXCursor_ParmDecl).collect();
-    function.arguments().unwrap_or_else(listed)
-}
-
 impl Finder<'_> {
-    /// It is a macro's expansion, which has no tokens of its own to make a tree by.
+    /// The value of one of MPI's constants. It is a macro's expansion, which has no tokens to make a tree from.
     fn constant(&self, cursor: Cursor) -> Kind {
         match (cursor.integer(), cursor.children().pop()) {
             (Some(value), _) => Kind::Integer(value),
@@ -150,38 +148,48 @@ impl Finder<'_> {
         let is_template = in_template || source.token(source.token_from(span.start)) == b"template";
         let is_followed = classify(cursor.ty()).is_followed() && !cursor.ty().is_reference() && !is_template;
         if (!is_declaration || cursor.initializer().is_some()) && is_followed {
-            self.found.globals.extend(self.converter.tree(cursor));
+            match self.converter.tree(cursor) {
+                Ok(global) => self.found.globals.push(global),
+                Err(reason) => tracing::debug!("the value of `{}` is not followed: {reason}", cursor.name()),
+            }
         }
     }
 
-    /// Gives its position among the definitions, if it is one.
+    /// Notes a declaration of a function. If it is a definition, gives its position among those.
     fn function(&mut self, cursor: Cursor, offset: usize, span: Span) -> Option<usize> {
-        let (source, name) = (self.converter.source, cursor.name());
+        let source = self.converter.source;
+        let name = cursor.name();
         if self.standard == 0 {
-            return cursor.is_definition().then(|| self.define(cursor, name.clone(), name, offset, span))?;
+            return if cursor.is_definition() {
+                self.define(cursor, name.clone(), name, offset, span)
+            } else {
+                None
+            };
         }
-        let (key, parameters) = (entities::key(source, cursor), parameters(cursor));
+        let key = entities::key(source, cursor);
+        let parameters = cursor.parameters();
         let has_default = |parameter: &Cursor| {
             source.tokens_in(&parameter.span().unwrap_or_default()).any(|index| source.token(index) == b"=")
         };
         let is_pack = |parameter: &Cursor| parameter.ty().spelling().ends_with("...");
-        let least = parameters.iter().filter(|one| !has_default(one) && !is_pack(one)).count();
+        let least =
+            parameters.iter().filter(|parameter| !has_default(parameter) && !is_pack(parameter)).count();
         let most = if parameters.iter().any(is_pack) || cursor.is_variadic() {
             usize::MAX
         } else {
             parameters.len()
         };
-        let (arguments, is_virtual) = (least..=most, cursor.is_virtual());
         self.found.signatures.push(Signature {
             name: name.clone(),
             key: key.clone(),
             offset,
-            arguments,
-            is_virtual,
+            arguments: least..=most,
+            is_virtual: cursor.is_virtual(),
         });
         if !cursor.is_definition() {
             return None;
         }
+        // A `consteval` function never runs in the program, so it is not measured.
         if source.has_before(offset, b"consteval") {
             self.found.initializers.push(span);
             return None;
@@ -195,7 +203,8 @@ impl Finder<'_> {
             is_operator || !matches!(cursor.function_kind(), CXCursor_FunctionDecl | CXCursor_CXXMethod);
         definition.constexpr = source.has_before(offset, b"constexpr");
         if cursor.function_kind() == CXCursor_Constructor {
-            let is_written = |part: &Cursor| part.span().is_some_and(|own| own.start > offset);
+            // The member initializers come before the body. Those that the compiler adds lie at the name.
+            let is_written = |part: &Cursor| part.span().is_some_and(|text| text.start > offset);
             let written = parts(cursor).into_iter().rev().skip(1).rev().filter(is_written);
             match self.converter.trees(&Vec::from_iter(written)) {
                 Ok(initializers) => definition.initializers = initializers,
@@ -210,10 +219,13 @@ impl Finder<'_> {
         let key = entities::key_at(self.converter.source, "lambda", span.start);
         let index = self.define(cursor, outer + "lambda", key, span.start, span)?;
         let definition = &mut self.found.functions[index];
-        (definition.implicit, definition.constexpr) = (true, self.standard >= 2017);
+        definition.implicit = true;
+        // From C++17 on, a lambda is `constexpr` wherever it can be.
+        definition.constexpr = self.standard >= 2017;
         Some(index)
     }
 
+    /// Adds a definition and gives its position, unless it has no written body or has been added already.
     fn define(
         &mut self,
         cursor: Cursor,
@@ -247,9 +259,10 @@ impl Finder<'_> {
             offset,
             span,
             external: cursor.linkage() == CXLinkage_External,
-            parameters: parameters(cursor)
+            parameters: cursor
+                .parameters()
                 .into_iter()
-                .map(|one| (variable(one), classify(one.ty())))
+                .map(|parameter| (variable(parameter), classify(parameter.ty())))
                 .collect(),
             result: if cursor.is_function() { classify(cursor.result_type()) } else { Type::Dependent },
             gives_object: cursor.is_function()

@@ -1,5 +1,5 @@
-//! Replaces each `@FILE` among a compiler's arguments by the words in it. One that is not replaced stays for the
-//! compiler to read, or to refuse.
+//! Replaces each `@FILE` among a compiler's arguments by the words in that file. One that can't be read, or that
+//! is past the limits below, stays as it is, for the compiler to read or to refuse.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -7,7 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 const MAX_FILES: usize = 2000;
 const MAX_DEPTH: usize = 16;
-/// Of all files together.
+/// The most bytes of all files together.
 const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Default)]
@@ -20,19 +20,25 @@ pub struct Expansion {
 }
 
 impl Expansion {
+    /// The words with their response files replaced.
     pub fn of(words: &[OsString]) -> Vec<OsString> {
         let mut expansion = Expansion::default();
-        words.iter().for_each(|word| expansion.add(word.clone()));
+        for word in words {
+            expansion.add(word.clone());
+        }
         expansion.words
     }
 
     fn add(&mut self, word: OsString) {
         let Some(words) = self.read(&word) else { return self.words.push(word) };
         self.open.push(word);
-        words.into_iter().for_each(|word| self.add(OsString::from_vec(word)));
+        for word in words {
+            self.add(OsString::from_vec(word));
+        }
         self.open.pop();
     }
 
+    /// The words in the file, if `word` names a response file that may be read.
     fn read(&mut self, word: &OsString) -> Option<Vec<Vec<u8>>> {
         let path = OsStr::from_bytes(word.as_bytes().strip_prefix(b"@")?);
         if self.files == MAX_FILES || self.open.len() == MAX_DEPTH || self.open.contains(word) {
@@ -60,7 +66,9 @@ mod tests {
         let write = |name: usize, text: String| fs::write(&word(name)[1..], text).unwrap();
         write(0, format!("-c '{0}' '{0}'", word(0)));
         assert_eq!(Expansion::of(&[word(0).into()]), ["-c", &word(0), &word(0)]);
-        (0..15).for_each(|name| write(name, format!("'{}' ", word(name + 1)).repeat(10)));
+        for name in 0..15 {
+            write(name, format!("'{}' ", word(name + 1)).repeat(10));
+        }
         assert!(Expansion::of(&[word(0).into()]).len() <= 10 * MAX_FILES);
     }
 

@@ -1,16 +1,18 @@
-//! The files that the user wants measured.
+//! The files that the user wants measured, as `VALI_INCLUDE`, `VALI_EXCLUDE` and `VALI_ISYSTEM` say.
+//! `docs/building.md` explains the patterns.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use crate::canonical;
+use crate::paths::canonical;
 
 #[derive(Default)]
 pub struct Selection {
     include: GlobSet,
     exclude: GlobSet,
+    /// The system headers that are to be measured all the same.
     system: GlobSet,
 }
 
@@ -20,12 +22,12 @@ fn patterns(list: &str) -> Result<GlobSet> {
     let mut set = GlobSetBuilder::new();
     for pattern in list.split(':').filter(|pattern| !pattern.is_empty()) {
         let form = match pattern.trim_start_matches("./").trim_end_matches('/') {
-            // Files are known by their real paths, in which any character may stand.
+            // Files are known by their real paths. Those may hold any character, so they are escaped.
             _ if Path::new(pattern).exists() && pattern.starts_with(['/', '.']) => {
                 globset::escape(canonical(pattern.as_ref()).to_string_lossy().trim_end_matches('/'))
             }
-            own if pattern.starts_with('/') => own.to_owned(),
-            own => format!("**/{own}"),
+            trimmed if pattern.starts_with('/') => trimmed.to_owned(),
+            trimmed => format!("**/{trimmed}"),
         };
         for glob in [format!("{form}/**"), form] {
             set.add(GlobBuilder::new(&glob).literal_separator(true).build()?);
@@ -51,8 +53,8 @@ impl Selection {
         (self.include.is_empty() || self.include.is_match(file)) && !self.exclude.is_match(file)
     }
 
-    /// Whether a header that the compiler calls a system header really is one. It says so too of whatever
-    /// such a header includes, as with the user's own headers in a precompiled one.
+    /// Whether a header that the compiler calls a system header is to be treated as one. The compiler also calls
+    /// so whatever a system header includes, such as the user's headers in a precompiled header.
     pub fn is_foreign(&self, header: &Path, system_folders: &[PathBuf]) -> bool {
         system_folders.iter().any(|folder| header.starts_with(folder)) && !self.system.is_match(header)
     }

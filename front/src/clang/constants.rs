@@ -1,20 +1,27 @@
-//! Tells the `const` variables of a template that its instances may use as constants.
+//! Finds the `const` variables of a template that its instances may use as constants, as in
+//! `const int n = sizeof(T); char buffer[n];`. A probe in such an initializer would stop it from compiling.
 #![allow(non_upper_case_globals, reason = "libclang's names")]
 
 use clang_sys::*;
 
-use crate::clang::Cursor;
-use crate::entities::{classify, is_variable};
+use super::entities::{classify, is_variable};
+use super::libclang::Cursor;
 use crate::tree::Type;
 
-/// How many cursors are looked at before the answer is yes, which only costs some probes.
+/// After looking at this many cursors, [`may_be_constant`] says yes, which only costs some probes.
 const EFFORT: usize = 2_000;
 
+/// Whether a declaration is inside a template, or inside a generic lambda.
 pub fn is_in_template(declaration: Cursor) -> bool {
     let around = std::iter::successors(Some(declaration.parent()), |inner| Some(inner.parent()));
     around.take_while(|outer| outer.is_declaration()).any(|outer| {
-        let is_generic =
-            || outer.arguments().into_iter().flatten().any(|own| classify(own.ty()) == Type::Dependent);
+        let is_generic = || {
+            outer
+                .arguments()
+                .into_iter()
+                .flatten()
+                .any(|parameter| classify(parameter.ty()) == Type::Dependent)
+        };
         matches!(
             outer.kind(),
             CXCursor_FunctionTemplate | CXCursor_ClassTemplate | CXCursor_ClassTemplatePartialSpecialization
@@ -22,19 +29,22 @@ pub fn is_in_template(declaration: Cursor) -> bool {
     })
 }
 
-/// Whether `variable` is a `const` integer, as far as is known, that only constants and template arguments go into.
+/// Whether `variable` is a `const` integer whose initializer depends on a template's arguments, and otherwise
+/// only on constants.
 pub fn may_be_constant(variable: Cursor, initializer: Cursor) -> bool {
     let is_const_integer = |variable: Cursor| {
         variable.ty().is_const()
             && matches!(classify(variable.ty()), Type::Bool | Type::Integer { .. } | Type::Dependent)
     };
-    let (mut stack, mut effort, mut is_open) = (vec![initializer], EFFORT, false);
+    let mut stack = vec![initializer];
+    let mut effort = EFFORT;
+    let mut depends_on_template = false;
     while let Some(cursor) = stack.pop().filter(|_| effort > 0) {
         let target = cursor.referenced();
         effort -= 1;
         match cursor.kind() {
             CXCursor_UnaryExpr | CXCursor_SizeOfPackExpr | CXCursor_TypeRef | CXCursor_TemplateRef => {
-                is_open = true;
+                depends_on_template = true;
                 continue;
             }
             CXCursor_CXXThisExpr | CXCursor_CXXNewExpr | CXCursor_LambdaExpr => return false,
@@ -47,10 +57,10 @@ pub fn may_be_constant(variable: Cursor, initializer: Cursor) -> bool {
                 }
                 stack.extend(target.initializer());
             }
-            CXCursor_DeclRefExpr => is_open |= !target.is_function(),
+            CXCursor_DeclRefExpr => depends_on_template |= !target.is_function(),
             _ => {}
         }
         stack.extend(cursor.children());
     }
-    is_const_integer(variable) && (is_open || effort == 0)
+    is_const_integer(variable) && (depends_on_template || effort == 0)
 }
