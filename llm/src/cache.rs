@@ -1,5 +1,5 @@
-//! Keeps replies on disk, so that no question is paid for twice. A reply's *key* is all that decides it, as JSON. Its
-//! file is named after the key's hash, and does not hold the prompt.
+//! Keeps replies on disk, so that no question is paid for twice. A reply's *key* is all that decides it, as
+//! JSON. Its file is named after the key's hash, and does not hold the prompt.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};

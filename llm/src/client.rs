@@ -1,5 +1,6 @@
-//! Answers a question from the cache or the server, within the model's context and the user's budget. While the server
-//! refuses the request itself, the client shortens the prompt or changes the request's form, and asks again.
+//! Answers a question from the cache or the server, within the model's context and the user's budget. While
+//! the server refuses the request itself, the client shortens the prompt or changes the request's form, and
+//! asks again.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -16,7 +17,8 @@ use crate::response::RefusalCause;
 use crate::settings::Settings;
 use crate::transport::{IsWanted, Transport};
 
-/// For estimates, where the server has not counted. It is low, since code has more tokens for its length than prose.
+/// For estimates, where the server has not counted. It is low, since code has more tokens for its length than
+/// prose.
 const BYTES_PER_TOKEN: usize = 3;
 /// A reply's cap is not lowered below this to make room for a prompt.
 const MIN_REPLY_TOKENS: u32 = 256;
@@ -113,7 +115,8 @@ impl Client {
                         completion.prompt_tokens.unwrap_or(prompt_tokens),
                         completion.reply_tokens.unwrap_or_else(|| estimate_tokens(&completion.text)),
                     );
-                    // The budget has cut this reply short, so a run with a larger one must not find it in the cache.
+                    // The budget has cut this reply short, so a run with a larger one must not find it in the
+                    // cache.
                     if completion.is_cut_off && allowed < cap {
                         return Ok(Reply::OutOfBudget);
                     }

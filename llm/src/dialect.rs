@@ -1,5 +1,6 @@
-//! Writes the body of a request in the form that one server and model accept. "OpenAI-compatible" servers differ: one
-//! refuses a `seed`, another a system message. vali learns such a *dialect* from the server's objections.
+//! Writes the body of a request in the form that one server and model accept. "OpenAI-compatible" servers
+//! differ: one refuses a `seed`, another a system message. vali learns such a *dialect* from the server's
+//! objections.
 
 use std::collections::HashSet;
 
@@ -15,7 +16,8 @@ pub struct Dialect {
     refuses_temperature: bool,
     refuses_seed: bool,
     refuses_system: bool,
-    /// The schemas that go in the prompt, and not in `response_format`. A server may refuse one and enforce the next.
+    /// The schemas that go in the prompt, and not in `response_format`. A server may refuse one and enforce
+    /// the next.
     refused_schemas: HashSet<Value>,
 }
 
@@ -61,7 +63,8 @@ impl Dialect {
         body
     }
 
-    /// Changes one thing that the server's `objection` may be about. It returns false if nothing is left to change.
+    /// Changes one thing that the server's `objection` may be about. It returns false if nothing is left to
+    /// change.
     pub fn adapt(&mut self, objection: &str, question: &Question) -> bool {
         let objection = objection.to_lowercase();
         let quirks = [

@@ -1,5 +1,5 @@
-//! Finds the JSON or the code in a reply, among whatever else a model wrote: its reasoning in `<think>` tags, prose
-//! before and after, and Markdown fences that may never be closed.
+//! Finds the JSON or the code in a reply, among whatever else a model wrote: its reasoning in `<think>` tags,
+//! prose before and after, and Markdown fences that may never be closed.
 
 use serde_json::{Deserializer, Value};
 
@@ -14,8 +14,8 @@ struct FencedBlock<'a> {
     lines: Vec<&'a str>,
 }
 
-/// The reply without the model's reasoning. Some chat templates open the `<think>` block themselves, and a reply that
-/// was cut off may never close it.
+/// The reply without the model's reasoning. Some chat templates open the `<think>` block themselves, and a
+/// reply that was cut off may never close it.
 fn after_thinking(reply: &str) -> &str {
     match reply.split_once("</think>") {
         Some((_, answer)) => answer,
@@ -24,7 +24,8 @@ fn after_thinking(reply: &str) -> &str {
     }
 }
 
-/// The code blocks that are not blank. Fences may share a line with prose or code, and the last block may stay open.
+/// The code blocks that are not blank. Fences may share a line with prose or code, and the last block may
+/// stay open.
 fn fenced_blocks(text: &str) -> Vec<FencedBlock<'_>> {
     let mut blocks = Vec::new();
     let mut open = None::<FencedBlock>;
@@ -67,8 +68,8 @@ pub fn json_in(reply: &str) -> Option<Value> {
         .or_else(|| longest_value(answer))
 }
 
-/// Tries to parse JSON at each opening bracket, and takes the try that read furthest. If that one failed, there is no
-/// value: a shorter one would be a fragment or a stray `[1]`.
+/// Tries to parse JSON at each opening bracket, and takes the try that read furthest. If that one failed,
+/// there is no value: a shorter one would be a fragment or a stray `[1]`.
 fn longest_value(mut text: &str) -> Option<Value> {
     let mut longest = None;
     let mut longest_length = 0;

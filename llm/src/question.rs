@@ -42,7 +42,8 @@ pub struct Question {
     pub sections: Vec<Section>,
     /// A JSON schema for the reply. Servers enforce it in part or not at all, so check what comes back.
     pub schema: Option<serde_json::Value>,
-    /// The number of this reply among several to the same question. It is the seed, and a part of the cache's key.
+    /// The number of this reply among several to the same question. It is the seed, and a part of the cache's
+    /// key.
     pub sample: u32,
     /// A cap on the reply's tokens, if it is to be below that of the settings.
     pub reply_tokens: Option<u32>,

@@ -1,5 +1,5 @@
-//! Works out what a server's response means: a completion, or a refusal and its cause. Servers have no common codes for
-//! causes such as a prompt that is too long, so those are known by their wording.
+//! Works out what a server's response means: a completion, or a refusal and its cause. Servers have no common
+//! codes for causes such as a prompt that is too long, so those are known by their wording.
 
 use std::time::{Duration, SystemTime};
 

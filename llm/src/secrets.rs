@@ -1,5 +1,5 @@
-//! Holds the key, and keeps it out of everything that is shown or stored. A server's error or a model's reply may repeat
-//! a credential, so all such text passes through here and has each secret replaced by `[hidden]`.
+//! Holds the key, and keeps it out of everything that is shown or stored. A server's error or a model's reply
+//! may repeat a credential, so all such text passes through here and has each secret replaced by `[hidden]`.
 
 use anyhow::{Context, Result};
 use percent_encoding::percent_decode_str;
@@ -53,7 +53,8 @@ impl Secrets {
         self.all.iter().fold(text.into(), |text, secret| text.replace(secret, MASK))
     }
 
-    /// Masks only the long secrets. This is for what a model wrote, where masking a short key would damage the code.
+    /// Masks only the long secrets. This is for what a model wrote, where masking a short key would damage
+    /// the code.
     pub fn hide_distinctive(&self, text: &str) -> String {
         let secrets = self.all.iter().filter(|secret| secret.len() >= DISTINCTIVE_LENGTH);
         secrets.fold(text.into(), |text, secret| text.replace(secret, MASK))

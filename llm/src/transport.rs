@@ -1,5 +1,5 @@
-//! Gets one request answered over HTTP, with a time-out, retries, and errors that fit on a line. Redirects are not
-//! followed, so the user's source and key go to the endpoint that was named and nowhere else.
+//! Gets one request answered over HTTP, with a time-out, retries, and errors that fit on a line. Redirects
+//! are not followed, so the user's source and key go to the endpoint that was named and nowhere else.
 
 use std::io::Read;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -61,7 +61,9 @@ impl Transport {
         let name = secrets.hide(&address::without_credentials(&url));
         let json = HeaderValue::from_static("application/json");
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, json.clone()), (ACCEPT, json)]);
-        headers.extend(secrets.authorization()?.map(|value| (AUTHORIZATION, value)));
+        if let Some(authorization) = secrets.authorization()? {
+            headers.insert(AUTHORIZATION, authorization);
+        }
 
         // This fails only if a provider is installed already.
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
@@ -82,8 +84,8 @@ impl Transport {
         Ok(Transport { http, url, headers, secrets, timeout, name })
     }
 
-    /// Sends a request, and sends it again while the trouble is temporary. A refusal that is returned is one of the request
-    /// itself, which the caller may be able to mend. The outer error is final.
+    /// Sends a request, and sends it again while the trouble is temporary. A refusal that is returned is one
+    /// of the request itself, which the caller may be able to mend. The outer error is final.
     pub fn complete(&self, body: &Value, is_wanted: IsWanted) -> Result<Result<Completion, Refusal>> {
         let name = &self.name;
         let mut attempt = 1;
@@ -132,8 +134,8 @@ impl Transport {
         }
     }
 
-    /// Makes one attempt. A blocking request can't be stopped, so it has a thread, which ends at the time-out if it is left
-    /// behind.
+    /// Makes one attempt. A blocking request can't be stopped, so it has a thread, which ends at the time-out
+    /// if it is left behind.
     fn post(&self, body: &Value, is_wanted: IsWanted) -> Result<Result<Response, Failure>> {
         ensure_wanted(is_wanted)?;
         let request = self.http.post(self.url.clone()).headers(self.headers.clone());

@@ -1,5 +1,6 @@
-//! The handle that a command holds on its campaign: how many trials run at a time, how they are confined, and where their
-//! progress is kept. The same command in the same folder finds that progress again, by a hash of its purpose.
+//! The handle that a command holds on its campaign: how many trials run at a time, how they are confined, and
+//! where their progress is kept. The same command in the same folder finds that progress again, by a hash of
+//! its purpose.
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
@@ -27,7 +28,8 @@ use crate::trials::result::TrialResult;
 /// The size of a worker thread's stack, which is that of the main thread.
 const STACK_BYTES: usize = 8 << 20;
 
-/// A campaign. Its clones share all their state. The default runs one confined trial at a time, and keeps nothing.
+/// A campaign. Its clones share all their state. The default runs one confined trial at a time, and keeps
+/// nothing.
 #[derive(Clone)]
 pub struct Campaign {
     pub(crate) scheduler: Arc<Scheduler>,
@@ -61,7 +63,8 @@ impl Default for Campaign {
     }
 }
 
-/// The name of a campaign's folder: a hash of its `purpose` and of the circumstances that change what trials do.
+/// The name of a campaign's folder: a hash of its `purpose` and of the circumstances that change what trials
+/// do.
 fn folder_name(purpose: impl Hash, confinement: &Confinement) -> u64 {
     let mut settings = BTreeMap::from_iter(std::env::vars_os());
     settings.retain(|name, _| {
@@ -75,8 +78,9 @@ fn folder_name(purpose: impl Hash, confinement: &Confinement) -> u64 {
 }
 
 impl Campaign {
-    /// Begins a campaign that runs up to `jobs` trials at a time. Unless it is to be `fresh`, it takes over from an
-    /// interrupted one with the same `purpose`. Call [`Campaign::end`] after its last trial runner has gone.
+    /// Begins a campaign that runs up to `jobs` trials at a time. Unless it is to be `fresh`, it takes over
+    /// from an interrupted one with the same `purpose`. Call [`Campaign::end`] after its last trial runner
+    /// has gone.
     pub fn begin(
         store: &Store,
         purpose: impl Hash,
@@ -115,7 +119,8 @@ impl Campaign {
         ))
     }
 
-    /// Removes the campaign's progress, unless a signal or a failing launcher cut it short. Returns whether it can be resumed.
+    /// Removes the campaign's progress, unless a signal or a failing launcher cut it short. Returns whether
+    /// it can be resumed.
     pub fn end(&self) -> bool {
         let Some(folder) = &self.folder else { return false };
         let is_cut_short = interrupted().is_some() || folder.has_launcher_failed.load(Relaxed);
@@ -134,8 +139,8 @@ impl Campaign {
         self.scheduler.max_jobs
     }
 
-    /// The clock for budgets. It runs ahead by the time that the trials from before an interruption had taken, so a
-    /// resumed search gets only what was left of its budget.
+    /// The clock for budgets. It runs ahead by the time that the trials from before an interruption had
+    /// taken, so a resumed search gets only what was left of its budget.
     pub fn now(&self) -> Instant {
         Instant::now() + self.scheduler.journal.as_ref().map(Journal::time_saved).unwrap_or_default()
     }
@@ -156,8 +161,8 @@ impl Campaign {
         self.folder.as_ref().is_some_and(|folder| path.starts_with(&folder.path))
     }
 
-    /// Says which trials are likely to be asked for next, in that order, so that they can start now. Only the first few
-    /// are taken. With one job at a time, `specs` is not called.
+    /// Says which trials are likely to be asked for next, in that order, so that they can start now. Only the
+    /// first few are taken. With one job at a time, `specs` is not called.
     pub fn prefetch<I: IntoIterator<Item = JobSpec>>(&self, specs: impl FnOnce() -> I) {
         if self.jobs() > 1 {
             self.scheduler.prefetch(specs().into_iter().take(2 * self.jobs()));
@@ -168,8 +173,8 @@ impl Campaign {
         self.scheduler.obtain(spec, self.has_several_askers.load(Relaxed))
     }
 
-    /// Does `work` on up to [`Campaign::jobs`] items at a time. The calling thread `take`s the results in the order of
-    /// the items, up to the first error.
+    /// Does `work` on up to [`Campaign::jobs`] items at a time. The calling thread `take`s the results in the
+    /// order of the items, up to the first error.
     // PUBLIC-RENAME for_each_in_order
     pub fn each<T: Sync, R: Send>(
         &self,

@@ -1,7 +1,8 @@
 //! Keeps the finished trials of a campaign on disk, one file each. `docs/formats.md` describes the folder.
 //!
-//! A campaign resumes by starting again from the beginning and being handed these results, so no search has a state to
-//! save. The journal also lists the files that the trials depend on, and forgets all trials if one of those has changed.
+//! A campaign resumes by starting again from the beginning and being handed these results, so no search has a
+//! state to save. The journal also lists the files that the trials depend on, and forgets all trials if one
+//! of those has changed.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -29,7 +30,8 @@ const INPUTS: &str = "inputs.json";
 /// Once the used trials take this much room, each further one is kept only until it has been used.
 const MAX_BYTES: u64 = 1 << 30;
 
-/// Names one trial of a campaign. A search may run the same trial several times, to see whether its result varies.
+/// Names one trial of a campaign. A search may run the same trial several times, to see whether its result
+/// varies.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct TrialKey {
     /// The hash of all that decides the trial.
@@ -38,7 +40,8 @@ pub struct TrialKey {
     pub repetition: u32,
 }
 
-/// The first line of a trial's file, as JSON. The bytes that it gives the lengths of follow, in the order of its fields.
+/// The first line of a trial's file, as JSON. The bytes that it gives the lengths of follow, in the order of
+/// its fields.
 #[derive(Serialize, Deserialize)]
 struct TrialHeader {
     format: u32,
@@ -99,8 +102,8 @@ impl Inputs {
 }
 
 impl Journal {
-    /// Opens the journal in `folder`. The trials there are kept, unless it is to be `fresh` or a file that they depend on
-    /// has changed. That file is returned too.
+    /// Opens the journal in `folder`. The trials there are kept, unless it is to be `fresh` or a file that
+    /// they depend on has changed. That file is returned too.
     pub fn open(folder: &Path, fresh: bool) -> (Journal, Option<String>) {
         let inputs_path = folder.join(INPUTS);
         let known = if fresh || !inputs_path.exists() {
@@ -137,8 +140,8 @@ impl Journal {
         locked(&self.state).time_saved
     }
 
-    /// Notes files that trials depend on. A file that vali's own output goes to is skipped, and so is an empty one, which
-    /// is likely to be filled meanwhile.
+    /// Notes files that trials depend on. A file that vali's own output goes to is skipped, and so is an
+    /// empty one, which is likely to be filled meanwhile.
     pub fn depend_on<'a>(&self, paths: impl Iterator<Item = &'a Path>) -> io::Result<()> {
         let identity = |file: &fs::Metadata| (file.dev(), file.ino());
         let logs = ["/dev/stdout", "/dev/stderr"].map(|log| fs::metadata(log).ok().as_ref().map(identity));
@@ -170,8 +173,8 @@ impl Journal {
     pub fn add(&self, key: TrialKey, result: &TrialResult) -> io::Result<()> {
         let TrialResult { facts, outputs, result_file, files, models } = result;
         copy_models(models, &self.folder.join(store::MODELS))?;
-        // Trials overlap, so one costs at most the time since the one before. It also costs no more than it ran, since the
-        // search's own time between trials is spent again on resuming.
+        // Trials overlap, so one costs at most the time since the one before. It also costs no more than it
+        // ran, since the search's own time between trials is spent again on resuming.
         let since = std::mem::replace(&mut locked(&self.state).last_addition, Instant::now());
         let header = TrialHeader {
             format: FORMAT,

@@ -1,7 +1,8 @@
 //! Runs up to `--jobs` trials at a time, by starting some before they are asked for.
 //!
-//! A search stays one sequence of requests, and only says which it expects to make next. Worker threads run those and put
-//! their results in the journal. So the number of jobs changes how soon a search has its results, and nothing else.
+//! A search stays one sequence of requests, and only says which it expects to make next. Worker threads run
+//! those and put their results in the journal. So the number of jobs changes how soon a search has its
+//! results, and nothing else.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
@@ -94,7 +95,8 @@ impl Scheduler {
         RunningGuard { scheduler: self, key }
     }
 
-    /// Has worker threads run these trials. They take the place of those that were prefetched before and have not started.
+    /// Has worker threads run these trials. They take the place of those that were prefetched before and have
+    /// not started.
     pub fn prefetch(self: &Arc<Self>, specs: impl Iterator<Item = JobSpec>) {
         let Some(journal) = &self.journal else { return };
         let hashed = Vec::from_iter(specs.map(|spec| (spec.hash(), spec)));
@@ -135,14 +137,14 @@ impl Scheduler {
                 self.execute(key, &spec, self.max_jobs),
                 "a prefetched trial will run again if it is asked for",
             );
-            // The context's scratch folder goes with its last holder, which must not be this thread. So the spec is dropped
-            // while the trial still counts as running, and `abandon` still waits.
+            // The context's scratch folder goes with its last holder, which must not be this thread. So the
+            // spec is dropped while the trial still counts as running, and `abandon` still waits.
             drop(spec);
         }
     }
 
-    /// Runs a trial and adds it to the journal. Without that entry a campaign only loses time, so a failure to write it
-    /// stops nothing.
+    /// Runs a trial and adds it to the journal. Without that entry a campaign only loses time, so a failure
+    /// to write it stops nothing.
     fn execute(&self, key: TrialKey, spec: &JobSpec, concurrent_jobs: usize) -> Result<TrialResult> {
         let result = spec.execute(concurrent_jobs)?;
         if let Some(journal) = self.journal.as_ref().filter(|_| !result.was_interrupted()) {
@@ -191,10 +193,8 @@ impl Scheduler {
         let mut state = locked(&self.state);
         state.prefetched.retain(|(_, spec)| !Arc::ptr_eq(&spec.context, context));
         self.changed.notify_all();
-        drop(
-            self.wait_while(state, |state| {
-                state.running.iter().any(|trial| trial.context == address(context))
-            }),
-        );
+        let has_running_trial =
+            |state: &mut State| state.running.iter().any(|trial| trial.context == address(context));
+        drop(self.wait_while(state, has_running_trial));
     }
 }

@@ -1,5 +1,6 @@
-//! Runs one program again and again, each time confined to a mirror of the working folder. This is how searches, tests
-//! and mutation run all their jobs. A trial's run enters the user's store only if the caller asks for that.
+//! Runs one program again and again, each time confined to a mirror of the working folder. This is how
+//! searches, tests and mutation run all their jobs. A trial's run enters the user's store only if the caller
+//! asks for that.
 
 use std::fs;
 use std::hash::Hash;
@@ -59,7 +60,8 @@ pub struct Trial {
 // PUBLIC-RENAME TrialRunner
 pub struct Sandbox {
     pub campaign: Campaign,
-    /// It is a part of each trial's hash, so that the journal tells these trials from equal ones of another runner.
+    /// It is a part of each trial's hash, so that the journal tells these trials from equal ones of another
+    /// runner.
     pub label: String,
     pub launcher: Launcher,
     context: Arc<TrialContext>,
@@ -106,8 +108,8 @@ fn plan_mirror(
 }
 
 impl Sandbox {
-    /// The trials belong to `campaign`, and run in a mirror of `folder`. `invocation` is a typical one, which shows the
-    /// files that they use. The folder `skip` holds none of their inputs.
+    /// The trials belong to `campaign`, and run in a mirror of `folder`. `invocation` is a typical one, which
+    /// shows the files that they use. The folder `skip` holds none of their inputs.
     // PUBLIC-RENAME new
     pub fn within(
         campaign: &Campaign,
@@ -123,7 +125,8 @@ impl Sandbox {
         let mut hasher = Xxh3::new();
         (program, libraries, &mirror_plan.folder, &mirror_plan.named).hash(&mut hasher);
         executable.variables_named().hash(&mut hasher);
-        // A program that the campaign builds is built again when it resumes, so its contents count and not its time.
+        // A program that the campaign builds is built again when it resumes, so its contents count and not
+        // its time.
         if campaign.holds(program) {
             hasher.update(&fs::read(program).with_context(|| format!("cannot read {}", program.display()))?);
         }
@@ -182,7 +185,8 @@ impl Sandbox {
         self.perform(&self.order(invocation, schedule, limits), record)
     }
 
-    /// Like [`TrialRunner::run`]. A trial that was interrupted, or that the confinement refused something, is never kept.
+    /// Like [`TrialRunner::run`]. A trial that was interrupted, or that the confinement refused something, is
+    /// never kept.
     // PUBLIC-RENAME run_spec
     pub fn perform(&self, spec: &JobSpec, record: Option<(&Store, &str)>) -> Result<Trial> {
         let result = self.campaign.obtain(spec)?;
@@ -207,7 +211,8 @@ impl Sandbox {
             input_read,
         } = result.facts;
         let mut run = run_folder::read_logging_warnings(&folder).pop().unwrap_or_default();
-        // A run from before an interruption may have gained findings, which the search must reach again by itself.
+        // A run from before an interruption may have gained findings, which the search must reach again by
+        // itself.
         run.findings.clear();
         if name.is_some() && !self.context.has_updated_inventory.swap(true, Relaxed) {
             let mut recordings = Recordings::with_units(store, vec![run], Vec::new());
@@ -234,8 +239,8 @@ impl Sandbox {
     }
 }
 
-/// Writes a trial's run to a store. A reader finds the whole run or none of it. The run's time is that of this call, so
-/// runs are in the order in which they were asked for, whenever they ran.
+/// Writes a trial's run to a store. A reader finds the whole run or none of it. The run's time is that of
+/// this call, so runs are in the order in which they were asked for, whenever they ran.
 fn publish(result: &TrialResult, store: &Store, name: Option<&str>) -> Result<()> {
     let staged = store.path.join(CAMPAIGNS).join(&result.facts.run);
     let write = || {
@@ -267,7 +272,8 @@ mod tests {
     use super::*;
     use crate::trials::job_spec::ResultFile;
 
-    /// Calls `check` with a program that shows no MPI, and a function that describes a trial of it under a launcher.
+    /// Calls `check` with a program that shows no MPI, and a function that describes a trial of it under a
+    /// launcher.
     fn with_specs(check: impl FnOnce(&Executable, &dyn Fn(&str) -> JobSpec)) {
         let folder = tempfile::tempdir().unwrap();
         let executable = Executable::without_models(&folder.path().join("solve"));

@@ -1,4 +1,5 @@
-//! Finds `vali.toml`, and words the errors in it as `PATH:LINE: MESSAGE`. Each reader parses its own keys from the text.
+//! Finds `vali.toml`, and words the errors in it as `PATH:LINE: MESSAGE`. Each reader parses its own keys
+//! from the text.
 
 use std::fmt::Display;
 use std::fs;

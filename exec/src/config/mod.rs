@@ -1,5 +1,5 @@
-//! What the user has told vali in `vali.toml` and in comments. A *waiver* excuses a required element from being
-//! covered, and a *suppression* accepts a finding.
+//! What the user has told vali in `vali.toml` and in comments. A *waiver* excuses a required element from
+//! being covered, and a *suppression* accepts a finding.
 
 pub(crate) mod file;
 pub(crate) mod suppressions;

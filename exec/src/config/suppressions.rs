@@ -1,4 +1,5 @@
-//! The findings that the user has accepted, each with a reason: in a `[[suppress]]` table of `vali.toml`, or in a comment.
+//! The findings that the user has accepted, each with a reason: in a `[[suppress]]` table of `vali.toml`, or
+//! in a comment.
 //!
 //! ```c
 //! MPI_Recv(&sum, 1, MPI_INT, MPI_ANY_SOURCE, 0, comm, &status); // vali: ignore message-race: the sum commutes
@@ -67,7 +68,8 @@ impl Suppressions {
     }
 }
 
-/// The reason in `vali: ignore KIND: REASON`, which is on the site's line, or alone in a comment on the line above.
+/// The reason in `vali: ignore KIND: REASON`, which is on the site's line, or alone in a comment on the line
+/// above.
 fn reason_in_comment(kind: FindingKind, site: &FindingSite) -> Option<String> {
     let bytes = log_failure(fs::read(&site.file), format_args!("no suppression is read from {}", site.file))?;
     let text = decode_text(&bytes);

@@ -1,5 +1,5 @@
-//! Appends `[[waiver]]` tables to `vali.toml`, for `vali waive`. The file is not parsed and written again, so the
-//! user's comments and layout stay.
+//! Appends `[[waiver]]` tables to `vali.toml`, for `vali waive`. The file is not parsed and written again, so
+//! the user's comments and layout stay.
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -32,8 +32,12 @@ fn table_text(waiver: &Waiver, folder: &Path, describe: &dyn Fn(u64) -> String) 
         Some(lines) => keys.push(("line", format!("{}-{}", lines.start(), lines.end()).into())),
         None => {}
     }
-    keys.extend(function.as_deref().map(|name| ("function", name.into())));
-    keys.extend(waiver.shape.as_deref().map(|shape| ("shape", shape.into())));
+    if let Some(function) = function {
+        keys.push(("function", function.as_str().into()));
+    }
+    if let Some(shape) = &waiver.shape {
+        keys.push(("shape", shape.as_str().into()));
+    }
     let mut text = String::from("[[waiver]]\n");
     text.extend(keys.iter().map(|(key, value)| format!("{key} = {value}\n")));
     if let Some(View { ranks, k, max_depth, context, .. }) = &waiver.view {
@@ -67,7 +71,8 @@ impl Addition {
         &self.file.path
     }
 
-    /// Appends the tables after a blank line, with the file's own line ends. Every byte that the file has stays as it is.
+    /// Appends the tables after a blank line, with the file's own line ends. Every byte that the file has
+    /// stays as it is.
     pub fn write(&self) -> Result<()> {
         let ConfigFile { path, text: old } = &self.file;
         let plain = old.replace('\r', "");

@@ -21,8 +21,8 @@ struct SourceLine<'a> {
     comments: Vec<&'a str>,
 }
 
-/// Splits one line. `closing` carries the state from line to line: it is the text that ends the block comment or the
-/// raw string which is open.
+/// Splits one line. `closing` carries the state from line to line: it is the text that ends the block comment
+/// or the raw string which is open.
 fn split_line<'a>(mut rest: &'a str, closing: &mut Option<String>) -> SourceLine<'a> {
     let mut line = SourceLine::default();
     loop {
@@ -103,8 +103,8 @@ fn parse_directive(comment: &str, path: &Path, line: u32) -> Result<Option<Direc
     })))
 }
 
-/// The waivers in the decoded `text` of a file. A `waive` is for its own line or, if that has no code, for the next
-/// line that has.
+/// The waivers in the decoded `text` of a file. A `waive` is for its own line or, if that has no code, for
+/// the next line that has.
 pub(crate) fn read(path: &Path, text: &str) -> Result<Vec<Waiver>> {
     let error = |line: u32, message: &dyn std::fmt::Display| anyhow!("{}:{line}: {message}", path.display());
     let mut done = Vec::new();

@@ -1,4 +1,5 @@
-//! Reads the waivers that the user has written: those in comments, and the `[[waiver]]` tables of `vali.toml`.
+//! Reads the waivers that the user has written: those in comments, and the `[[waiver]]` tables of
+//! `vali.toml`.
 //!
 //! ```toml
 //! [[waiver]]

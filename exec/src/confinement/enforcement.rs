@@ -1,5 +1,5 @@
-//! Has the kernel refuse a rank's writes: by Landlock, or else by bubblewrap's read-only mounts. This is what keeps the
-//! user's files safe. It runs in a rank's process too, so nothing here logs.
+//! Has the kernel refuse a rank's writes: by Landlock, or else by bubblewrap's read-only mounts. This is what
+//! keeps the user's files safe. It runs in a rank's process too, so nothing here logs.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -17,7 +17,8 @@ use crate::system::host;
 
 /// The first version of Landlock that refuses truncation, from Linux 6.2.
 const COMPLETE_ABI: ABI = ABI::V3;
-/// The entries of `/dev` that programs, MPI libraries and accelerators open for writing, by the starts of their names.
+/// The entries of `/dev` that programs, MPI libraries and accelerators open for writing, by the starts of
+/// their names.
 const DEVICES: [&str; 20] = [
     "null",
     "zero",

@@ -1,9 +1,9 @@
 //! A *mirror* is a stand-in for the user's file tree, in which a job can read everything and spoil nothing.
 //!
-//! The mirror holds the working folder at its own absolute path, so `../data` is found too. The entries that the
-//! [`MirrorPlan`] lists are real folders and copies. Every other entry is a link to the original, which the monitor
-//! replaces by a copy when a job is about to change it. After a job, only what it changed is put back, so the next job
-//! uses the same mirror.
+//! The mirror holds the working folder at its own absolute path, so `../data` is found too. The entries that
+//! the [`MirrorPlan`] lists are real folders and copies. Every other entry is a link to the original, which
+//! the monitor replaces by a copy when a job is about to change it. After a job, only what it changed is put
+//! back, so the next job uses the same mirror.
 //!
 //! ```text
 //! root/etc -> /./etc
@@ -25,8 +25,9 @@ use crate::system::files::{remove_tree, unsorted_entries};
 
 /// The mirror's links start with this, which tells them from those that a job makes, even after a rename.
 const LINK_PREFIX: &str = "/.";
-/// A folder of the mirror has its original's modification time until a job adds or removes one of its entries. The
-/// originals above the working folder, such as /tmp, change all the time, so their mirrors get this time after 1970.
+/// A folder of the mirror has its original's modification time until a job adds or removes one of its
+/// entries. The originals above the working folder, such as /tmp, change all the time, so their mirrors get
+/// this time after 1970.
 const FIXED_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) struct Mirror {
@@ -34,8 +35,8 @@ pub(crate) struct Mirror {
     pub root: PathBuf,
 }
 
-/// The target of the mirror's link for `original`. If that is itself a symbolic link, the mirror's leads to the same
-/// place inside the mirror.
+/// The target of the mirror's link for `original`. If that is itself a symbolic link, the mirror's leads to
+/// the same place inside the mirror.
 fn link_target(root: &Path, original: &Path) -> PathBuf {
     match fs::read_link(original) {
         Ok(target) => target.strip_prefix("/").map_or(target.clone(), |below_root| root.join(below_root)),
@@ -101,7 +102,8 @@ pub(crate) fn replace_link(root: &Path, entry: &Path, real: &Path, keeps_content
 }
 
 impl Mirror {
-    /// Makes a mirror in `folder`. That folder is only for the mirror, its lock, and files that are being copied into it.
+    /// Makes a mirror in `folder`. That folder is only for the mirror, its lock, and files that are being
+    /// copied into it.
     pub fn new(folder: &Path, plan: &MirrorPlan) -> io::Result<Mirror> {
         let mirror = Mirror { root: folder.join("root") };
         fs::create_dir(&mirror.root)?;
@@ -123,8 +125,8 @@ impl Mirror {
         self.restore_folder(Path::new("/"), plan)
     }
 
-    /// Restores the mirror's folder for `original`: it removes the entries that a job has made or changed, and then adds
-    /// those that are missing.
+    /// Restores the mirror's folder for `original`: it removes the entries that a job has made or changed,
+    /// and then adds those that are missing.
     fn restore_folder(&self, original: &Path, plan: &MirrorPlan) -> io::Result<()> {
         let folder = self.path_of(original);
         let original_time = original.metadata().and_then(|folder| folder.modified()).ok();

@@ -1,7 +1,9 @@
-//! Chooses the part of the user's working folder that a [mirror](super::mirror) holds as real folders and copies.
-//! A program can tell a link from a file, as when it lists a folder, so the small files nearby are copies.
+//! Chooses the part of the user's working folder that a [mirror](super::mirror) holds as real folders and
+//! copies. A program can tell a link from a file, as when it lists a folder, so the small files nearby are
+//! copies.
 //!
-//! The same look at the folder finds the files that jobs are likely to read. A campaign starts afresh if one changes.
+//! The same look at the folder finds the files that jobs are likely to read. A campaign starts afresh if one
+//! changes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -22,7 +24,8 @@ const MAX_DEPTH: usize = 3;
 const MAX_WATCHED: usize = 20_000;
 /// At most this many words are tried as paths.
 const MAX_WORDS: usize = 10_000;
-/// A *deck* is a small input file that the invocation names. One up to this size is looked through for further paths.
+/// A *deck* is a small input file that the invocation names. One up to this size is looked through for
+/// further paths.
 const MAX_DECK_BYTES: u64 = 1 << 20;
 
 pub struct MirrorPlan {
@@ -51,7 +54,8 @@ fn path_candidates<'a>(words: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str
     words.take(MAX_WORDS).flat_map(|word| [word, value(word)]).filter(|name| !name.is_empty()).collect()
 }
 
-/// Walks `root` in sorted order, down to `depth`. Hidden entries, those in `skip` and what can't be read are left out.
+/// Walks `root` in sorted order, down to `depth`. Hidden entries, those in `skip` and what can't be read are
+/// left out.
 fn walk<'a>(root: &Path, depth: usize, skip: &'a [PathBuf]) -> impl Iterator<Item = DirEntry> + use<'a> {
     let is_wanted = move |entry: &DirEntry| {
         let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
@@ -61,8 +65,8 @@ fn walk<'a>(root: &Path, depth: usize, skip: &'a [PathBuf]) -> impl Iterator<Ite
 }
 
 impl MirrorPlan {
-    /// Looks at the working `folder`. `words` are the invocation's arguments and input, which may be paths. The folders
-    /// in `skip` stay links.
+    /// Looks at the working `folder`. `words` are the invocation's arguments and input, which may be paths.
+    /// The folders in `skip` stay links.
     pub fn survey<'a>(
         folder: &Path,
         words: impl Iterator<Item = &'a str>,
@@ -89,7 +93,8 @@ impl MirrorPlan {
         Ok(plan)
     }
 
-    /// Lists the folders and data files near the top of the working folder, level by level, as far as the limits allow.
+    /// Lists the folders and data files near the top of the working folder, level by level, as far as the
+    /// limits allow.
     fn add_nearby_files(&mut self, skip: &[PathBuf]) {
         let MirrorPlan { folder, entries, inputs, .. } = self;
         let most_entries = entries.len() + MAX_ENTRIES;
@@ -113,7 +118,8 @@ impl MirrorPlan {
         }
     }
 
-    /// Notes those of `names` that are paths of files or folders, other than the working folder and those above it.
+    /// Notes those of `names` that are paths of files or folders, other than the working folder and those
+    /// above it.
     fn add_named_files(&mut self, names: &BTreeSet<&str>, skip: &[PathBuf]) {
         let folder = &self.folder;
         let existing =
@@ -147,8 +153,8 @@ impl MirrorPlan {
         self.entries.get(path) == Some(&true)
     }
 
-    /// The names that the plan lists directly in `folder`. The mirror needs them where the user may not list a folder
-    /// above their own.
+    /// The names that the plan lists directly in `folder`. The mirror needs them where the user may not list
+    /// a folder above their own.
     pub fn names_in(&self, folder: &Path) -> impl Iterator<Item = OsString> {
         self.names_by_folder.get(folder).into_iter().flatten().cloned()
     }

@@ -1,12 +1,13 @@
 //! Keeps a job from changing anything outside its scratch folder.
 //!
-//! The job runs in a `mirror` of the user's files. The kernel refuses each rank's writes elsewhere (`enforcement`). A
-//! `monitor` beside the rank sees each system call that would change a file, so that vali knows which path was refused,
-//! and can copy a file into the mirror before it is changed (`policy`). A job on one host also gets a `network` of its
-//! own. Code that a language model wrote is isolated further (`untrusted`).
+//! The job runs in a `mirror` of the user's files. The kernel refuses each rank's writes elsewhere
+//! (`enforcement`). A `monitor` beside the rank sees each system call that would change a file, so that vali
+//! knows which path was refused, and can copy a file into the mirror before it is changed (`policy`). A job
+//! on one host also gets a `network` of its own. Code that a language model wrote is isolated further
+//! (`untrusted`).
 //!
-//! Much of this runs in a rank's process, whose standard error is the job's, or between fork and exec. That code must
-//! not log.
+//! Much of this runs in a rank's process, whose standard error is the job's, or between fork and exec. That
+//! code must not log.
 
 pub(crate) mod enforcement;
 pub(crate) mod mirror;

@@ -1,5 +1,5 @@
-//! Sees each system call by which a rank would change a file, through seccomp's user notifications. It is a thread in
-//! the rank's parent process, so it must not log.
+//! Sees each system call by which a rank would change a file, through seccomp's user notifications. It is a
+//! thread in the rank's parent process, so it must not log.
 //!
 //! The monitor lets the call go on, or fails it and notes the path. It is not what keeps files safe: a
 //! call that it lets through still has to pass Landlock or the read-only mounts.
@@ -234,13 +234,14 @@ impl PendingCall {
     /// Decides a call of the `open` family. `None` lets it go on.
     fn open(&self, policy: &Policy, arguments: PathArguments, flags: i32) -> Option<Answer> {
         let has = |wanted: i32| flags & wanted == wanted;
-        // The filter reports a read only if it has `O_NOFOLLOW`, which would fail on one of the mirror's links.
+        // The filter reports a read only if it has `O_NOFOLLOW`, which would fail on one of the mirror's
+        // links.
         if flags & WRITE_FLAGS == 0 {
             let original = self.linked_file(policy, arguments).filter(|_| !has(libc::O_DIRECTORY))?;
             return Some(Answer::Give(File::open(original).ok()?, flags));
         }
-        // glibc's `tmpfile` ignores TMPDIR. Its file has no name, so where its folder is refused, it can as well be in
-        // the scratch folder.
+        // glibc's `tmpfile` ignores TMPDIR. Its file has no name, so where its folder is refused, it can as
+        // well be in the scratch folder.
         if has(libc::O_TMPFILE) {
             self.check(policy, arguments, Change::Contents, true)?;
             return Some(Answer::Give(tempfile::tempfile_in(&policy.scratch[0]).ok()?, flags));
@@ -252,8 +253,8 @@ impl PendingCall {
         self.check(policy, arguments, change, !has(libc::O_NOFOLLOW))
     }
 
-    /// For a call that follows no link: the original, if it names the mirror's link to a file. A link to a folder
-    /// becomes a folder, since the rank is likely to go through its entries next.
+    /// For a call that follows no link: the original, if it names the mirror's link to a file. A link to a
+    /// folder becomes a folder, since the rank is likely to go through its entries next.
     fn linked_file(&self, policy: &Policy, arguments: PathArguments) -> Option<PathBuf> {
         let path = self.path(arguments)?;
         let original = policy.linked_original(&path)?;

@@ -71,7 +71,8 @@ fn write(path: &CStr, text: &str) -> io::Result<()> {
 }
 
 fn bring_up_loopback() -> io::Result<()> {
-    // SAFETY: the new descriptor has no other owner, and the request is a zeroed `ifreq` that outlives the call.
+    // SAFETY: the new descriptor has no other owner, and the request is a zeroed `ifreq` that outlives the
+    // call.
     unsafe {
         let socket = OwnedFd::from_raw_fd(checked(libc::socket(libc::AF_INET, libc::SOCK_DGRAM, 0))?);
         let mut request: libc::ifreq = std::mem::zeroed();

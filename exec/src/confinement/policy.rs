@@ -1,7 +1,8 @@
 //! Decides whether a rank may change a path. The monitor asks before each such system call.
 //!
-//! The path is resolved as the kernel will resolve it. Where it meets one of the mirror's links to a file that the job
-//! may change, the link is first replaced by a copy. So `fopen("out/log", "a")` appends to a copy of the user's log.
+//! The path is resolved as the kernel will resolve it. Where it meets one of the mirror's links to a file
+//! that the job may change, the link is first replaced by a copy. So `fopen("out/log", "a")` appends to a
+//! copy of the user's log.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -42,7 +43,8 @@ pub(crate) struct Policy {
     /// The files and folders that the arguments or the input name. A job may change its copies of these too.
     #[serde(with = "paths_as_bytes")]
     pub named: Vec<PathBuf>,
-    /// The folder that holds an empty file for each entry that a rank of the job has made in one of [`SHARED_FOLDERS`].
+    /// The folder that holds an empty file for each entry that a rank of the job has made in one of
+    /// [`SHARED_FOLDERS`].
     #[serde(with = "path_as_bytes")]
     pub shared_entries: PathBuf,
 }
@@ -84,8 +86,8 @@ mod paths_as_bytes {
 pub(crate) enum Denial {
     /// It would change this path, which the job may not.
     Outside(PathBuf),
-    /// It would make an entry that exists, which is no violation: `mkdir -p` does so. The kernel is not left to
-    /// say this, since another job may remove the entry meanwhile.
+    /// It would make an entry that exists, which is no violation: `mkdir -p` does so. The kernel is not left
+    /// to say this, since another job may remove the entry meanwhile.
     Exists,
 }
 
@@ -100,8 +102,8 @@ fn steps(path: &Path) -> impl DoubleEndedIterator<Item = OsString> {
 }
 
 impl Policy {
-    /// Checks that the thread `thread` may apply `change` to the absolute `path`, and makes the copies that this needs.
-    /// `follows` says whether the call follows a link at the end of the path.
+    /// Checks that the thread `thread` may apply `change` to the absolute `path`, and makes the copies that
+    /// this needs. `follows` says whether the call follows a link at the end of the path.
     pub fn prepare(&self, thread: u32, path: &Path, change: Change, follows: bool) -> Result<(), Denial> {
         let resolved = self.resolve(thread, path, change, follows).map_err(Denial::Outside)?;
         let Some(target) = resolved.filter(|_| self.is_enforced) else { return Ok(()) };
@@ -112,9 +114,9 @@ impl Policy {
         if self.allows(&target, exists, change) { Ok(()) } else { Err(Denial::Outside(target)) }
     }
 
-    /// Resolves `path` as the kernel will, replacing the mirror's links on the way by folders and copies.
-    /// It gives `None` where the path leads to no file system entry, or can't be resolved. The error is an original that
-    /// the job may not change, even as a copy.
+    /// Resolves `path` as the kernel will, replacing the mirror's links on the way by folders and copies. It
+    /// gives `None` where the path leads to no file system entry, or can't be resolved. The error is an
+    /// original that the job may not change, even as a copy.
     fn resolve(
         &self,
         thread: u32,
@@ -163,8 +165,8 @@ impl Policy {
         Ok(Some(current))
     }
 
-    /// Replaces an `entry` of the mirror by a folder or a copy, if it is a link and the call needs that. `change` is what
-    /// happens to the entry, or `None` if the path only leads through it.
+    /// Replaces an `entry` of the mirror by a folder or a copy, if it is a link and the call needs that.
+    /// `change` is what happens to the entry, or `None` if the path only leads through it.
     fn materialize(&self, entry: &Path, change: Option<Change>, follows: bool) -> Result<(), PathBuf> {
         let Some(original) = mirror::linked_original(entry) else { return Ok(()) };
         if change == Some(Change::Creation) {

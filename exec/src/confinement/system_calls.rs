@@ -1,6 +1,6 @@
-//! The table of the system calls that change files or look at links, and the seccomp filter that reports them to the
-//! monitor. A number in the table is the position of an argument, from 0. So `Opens(at(0), 2)` describes
-//! `openat(folder, path, flags)`.
+//! The table of the system calls that change files or look at links, and the seccomp filter that reports them
+//! to the monitor. A number in the table is the position of an argument, from 0. So `Opens(at(0), 2)`
+//! describes `openat(folder, path, flags)`.
 
 use libc::{c_long, sock_filter};
 
@@ -48,14 +48,15 @@ pub(crate) enum Effect {
     OpensByStruct(PathArguments, usize),
     /// It makes one change to one path.
     Changes(PathArguments, Change, Follows),
-    /// A rename or a hard link: its source, whether a link there is followed, its destination, and what happens to that.
+    /// A rename or a hard link: its source, whether a link there is followed, its destination, and what
+    /// happens to that.
     Links(PathArguments, Follows, PathArguments, Change),
     /// It connects a socket.
     Connects,
     /// It reads the target of a symbolic link.
     ReadsLink(PathArguments),
-    /// Like `lstat`, with the position of the result. If the call has flags, the last field is their position, and it
-    /// follows links unless they say otherwise.
+    /// Like `lstat`, with the position of the result. If the call has flags, the last field is their
+    /// position, and it follows links unless they say otherwise.
     Stats(PathArguments, usize, Option<usize>),
 }
 
@@ -150,11 +151,13 @@ pub(crate) fn effect_of(number: c_long) -> Option<Effect> {
     all_calls().find(|(known, _)| *known == number).map(|(_, effect)| *effect)
 }
 
-/// The BPF program that hands these calls to the monitor. One that only reads and follows links goes straight through.
+/// The BPF program that hands these calls to the monitor. One that only reads and follows links goes straight
+/// through.
 pub(crate) fn filter() -> Vec<sock_filter> {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, seccomp_data};
     use std::mem::offset_of;
-    /// The bit of an architecture's audit number that says it has 64 bits. Others number their calls differently.
+    /// The bit of an architecture's audit number that says it has 64 bits. Others number their calls
+    /// differently.
     const IS_64_BIT: u32 = 0x8000_0000;
 
     let instruction = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };

@@ -1,6 +1,7 @@
-//! Isolates *untrusted* code, which a language model wrote and nobody has read. The whole job, launcher included, runs
-//! inside bubblewrap: it has no network, sees no other process, and can write only to the trial's scratch folders.
-//! This comes on top of the confinement that every rank gets, which guards only against accidents.
+//! Isolates *untrusted* code, which a language model wrote and nobody has read. The whole job, launcher
+//! included, runs inside bubblewrap: it has no network, sees no other process, and can write only to the
+//! trial's scratch folders. This comes on top of the confinement that every rank gets, which guards only
+//! against accidents.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -17,8 +18,8 @@ use crate::system::commands::command_line;
 const BUBBLEWRAP: &str = "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /run --unshare-all --cap-drop ALL \
                      --die-with-parent --new-session";
 
-/// Checks that untrusted code can be isolated. It fails, with the reason, where bubblewrap is missing or the kernel
-/// refuses it.
+/// Checks that untrusted code can be isolated. It fails, with the reason, where bubblewrap is missing or the
+/// kernel refuses it.
 // PUBLIC-RENAME check_untrusted_isolation
 pub fn check_jail() -> Result<()> {
     static FAULT: LazyLock<Option<String>> = LazyLock::new(|| {

@@ -38,8 +38,8 @@ enum Route {
     Device { is_terminal: bool },
     /// The program has the file itself, from this position on.
     SharedFile(File, u64),
-    /// vali copies it into a pipe that rank 0 reads directly. If there is a launcher, `launcher_input` keeps its own
-    /// empty input open.
+    /// vali copies it into a pipe that rank 0 reads directly. If there is a launcher, `launcher_input` keeps
+    /// its own empty input open.
     Pipe { reader: PipeReader, written: Arc<Mutex<Written>>, launcher_input: Option<PipeWriter> },
     /// vali copies it to the launcher, which takes all of it whatever the program reads.
     Forwarded(Arc<Mutex<Written>>),
@@ -144,8 +144,8 @@ impl JobInput {
     }
 }
 
-/// Copies until the source ends. `written` is locked for each write, so it always agrees with the pipe. The pipe is
-/// polled first and each write is small, so none blocks while it holds the lock.
+/// Copies until the source ends. `written` is locked for each write, so it always agrees with the pipe. The
+/// pipe is polled first and each write is small, so none blocks while it holds the lock.
 fn copy_into_pipe(mut source: File, mut pipe: PipeWriter, written: &Mutex<Written>) -> io::Result<()> {
     let mut buffer = [0; libc::PIPE_BUF];
     loop {
@@ -173,7 +173,8 @@ struct UnreadNote {
 }
 
 impl UnreadNote {
-    /// Reads the note in a run's folder. Where a script has run several programs, it takes that of the one which left least.
+    /// Reads the note in a run's folder. Where a script has run several programs, it takes that of the one
+    /// which left least.
     fn find(folder: &Path) -> Option<UnreadNote> {
         let read = |path: std::path::PathBuf| {
             let text = fs::read_to_string(path).ok()?;

@@ -1,5 +1,6 @@
-//! Runs one command with recording turned on, until it ends or passes a limit, and leaves nothing of it running.
-//! The command is a launcher with a program, a program by itself, or a script of the user's that starts its own jobs.
+//! Runs one command with recording turned on, until it ends or passes a limit, and leaves nothing of it
+//! running. The command is a launcher with a program, a program by itself, or a script of the user's that
+//! starts its own jobs.
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
@@ -28,7 +29,7 @@ use crate::system::signals::interrupted;
 const EXIT_POLL: Duration = Duration::from_millis(3);
 /// How often a trial is checked against its limits.
 const TRIAL_CHECK: Duration = Duration::from_millis(20);
-/// The same for the user's own job, which may be long, and shares the cores with vali.
+/// How often that happens for the user's own job, which may be long, and shares the cores with vali.
 const USER_JOB_CHECK: Duration = Duration::from_millis(100);
 
 /// How a trial is tied to its launch.
@@ -55,13 +56,14 @@ pub struct Launch<'a> {
     pub command: Command,
     pub limits: Limits,
     recording: &'a Recording,
-    /// vali starts the job itself. Otherwise the command starts its own jobs, and one that is deadlocked is ended alone.
+    /// Whether vali starts the job itself. Otherwise the command starts its own jobs, and one that is
+    /// deadlocked is ended alone.
     is_one_job: bool,
-    /// It is `None` for the user's own job.
+    /// The trial that this is the job of. It is `None` for the user's own job.
     pub(crate) trial: Option<TrialControl<'a>>,
     pub(crate) launcher: Option<Launcher>,
-    /// The program and its arguments, if a launcher starts them. They join the command last, after any further options
-    /// for the launcher.
+    /// The program and its arguments, if a launcher starts them. They join the command last, after any
+    /// further options for the launcher.
     program_words: Vec<OsString>,
 }
 
@@ -147,8 +149,8 @@ impl<'a> Launch<'a> {
         let mut watch = Watch::new(self.limits, folder);
         let ending = self.wait(&mut child, &processes, &mut watch);
 
-        // A trial has all its files in scratch folders, so it needs no time to clean up. But only the launcher can end
-        // the ranks on other hosts.
+        // A trial has all its files in scratch folders, so it needs no time to clean up. But only the
+        // launcher can end the ranks on other hosts.
         let gently = self.trial.is_none() || self.launcher.as_ref().is_some_and(Launcher::is_remote);
         processes.end(&mut child, gently);
         let ending = match ending? {

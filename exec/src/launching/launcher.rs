@@ -1,7 +1,8 @@
-//! The command that starts a job's ranks: the user's `--launcher`, or else the `mpiexec` of the program's MPI. Another
-//! MPI's `mpiexec` would silently start jobs of one rank each, so vali checks whose it is.
+//! The command that starts a job's ranks: the user's `--launcher`, or else the `mpiexec` of the program's
+//! MPI. Another MPI's `mpiexec` would silently start jobs of one rank each, so vali checks whose it is.
 //!
-//! A launcher is *remote* if its ranks may run on other hosts. It then has to be told which variables to pass on.
+//! A launcher is *remote* if its ranks may run on other hosts. It then has to be told which variables to pass
+//! on.
 
 use std::collections::{BTreeSet, HashMap};
 use std::env;
@@ -56,7 +57,8 @@ fn find_mpiexec(mpi: Mpi, library: &Path) -> Option<PathBuf> {
 /// A command that starts ranks.
 #[derive(Clone, Debug)]
 pub struct Launcher {
-    /// The command, to which `-n RANKS` and the program are added. It is empty for a program that needs no launcher.
+    /// The command, to which `-n RANKS` and the program are added. It is empty for a program that needs no
+    /// launcher.
     pub words: Vec<OsString>,
     /// The text of the user's `--launcher`, if the command comes from that. A run keeps it for its replay.
     pub named: Option<String>,
@@ -76,8 +78,8 @@ impl Launcher {
         Ok(Launcher { words: words.into_iter().map(OsString::from).collect(), named: Some(command.into()) })
     }
 
-    /// Finds the launcher of the program's MPI. A program that shows no MPI needs none for one rank, and gets whichever
-    /// `mpiexec` is on the PATH for more.
+    /// Finds the launcher of the program's MPI. A program that shows no MPI needs none for one rank, and gets
+    /// whichever `mpiexec` is on the PATH for more.
     pub fn find(executable: &Executable, most_ranks: u32) -> Result<Launcher> {
         let path = match Mpi::of(executable) {
             Some((mpi, library)) => find_mpiexec(mpi, library).with_context(|| {
@@ -190,8 +192,8 @@ impl Launcher {
         })
     }
 
-    /// Has the launcher give vali's variables, and those that are set on `command`, to the ranks on every host. MPICH's
-    /// does so by itself. `command` holds the launcher's words, and not yet the program.
+    /// Has the launcher give vali's variables, and those that are set on `command`, to the ranks on every
+    /// host. MPICH's does so by itself. `command` holds the launcher's words, and not yet the program.
     pub(crate) fn pass_variables(&self, command: &mut Command) {
         if !self.is_remote() {
             return;
@@ -209,8 +211,8 @@ impl Launcher {
     }
 }
 
-/// The names of the variables that ranks on other hosts need: vali's among the `inherited` ones, and those that are set
-/// on `command`. Open MPI passes on its `_MCA_` variables by itself.
+/// The names of the variables that ranks on other hosts need: vali's among the `inherited` ones, and those
+/// that are set on `command`. Open MPI passes on its `_MCA_` variables by itself.
 fn variables_to_pass(command: &Command, inherited: impl Iterator<Item = String>) -> BTreeSet<String> {
     let mut names: BTreeSet<_> = inherited.filter(|name| name.starts_with("VALI_")).collect();
     for (name, value) in command.get_envs() {
@@ -266,9 +268,11 @@ mod tests {
         );
     }
 
-    /// Makes an MPI in `prefix` whose `mpiexec` only prints `version`, and returns a program that loads `libraries` from it.
+    /// Makes an MPI in `prefix` whose `mpiexec` only prints `version`, and returns a program that loads
+    /// `libraries` from it.
     fn program_of_mock_mpi(prefix: &Path, version: &str, libraries: &[&str]) -> Executable {
-        // A script that this process wrote could be "busy" while another test's thread forks, so a shell writes it.
+        // A script that this process wrote could be "busy" while another test's thread forks, so a shell
+        // writes it.
         let script = r#"mkdir bin; printf '#!/bin/sh\necho "%s"\n' "$0" > bin/mpiexec; chmod +x bin/mpiexec"#;
         assert!(
             Command::new("/bin/sh")

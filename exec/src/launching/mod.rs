@@ -1,5 +1,5 @@
-//! Starts one job through its *launcher*, such as `mpiexec` or `srun`, and watches it until it ends. `vali run` uses
-//! this directly, and trials build on it.
+//! Starts one job through its *launcher*, such as `mpiexec` or `srun`, and watches it until it ends.
+//! `vali run` uses this directly, and trials build on it.
 
 pub(crate) mod input;
 pub(crate) mod launch;

@@ -1,5 +1,5 @@
-//! The environment variables by which vali tunes MPI libraries and their launchers, and learns a rank's place from them.
-//! Each library ignores those of the others, so all are set whichever MPI the program uses.
+//! The environment variables by which vali tunes MPI libraries and their launchers, and learns a rank's place
+//! from them. Each library ignores those of the others, so all are set whichever MPI the program uses.
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::path::Path;
@@ -14,14 +14,15 @@ pub(crate) fn set_defaults(command: &mut Command, defaults: &[(&str, &str)]) {
     command.envs(defaults.iter().copied().filter(|(name, _)| std::env::var_os(name).is_none()));
 }
 
-/// Standard input for a launcher, on which nothing comes, and which does not end for as long as its writer is kept.
-/// MPICH's launcher passes on the end of its input, and dies of `SIGPIPE` if a short job has ended by then.
+/// Standard input for a launcher, on which nothing comes, and which does not end for as long as its writer is
+/// kept. MPICH's launcher passes on the end of its input, and dies of `SIGPIPE` if a short job has ended by
+/// then.
 pub(crate) fn endless_empty_input() -> io::Result<(PipeReader, PipeWriter)> {
     io::pipe()
 }
 
-/// Lets Open MPI run as root and with more ranks than cores. If the job `shares_cores`, ranks and threads that wait
-/// give up their core, and none is bound to one.
+/// Lets Open MPI run as root and with more ranks than cores. If the job `shares_cores`, ranks and threads
+/// that wait give up their core, and none is bound to one.
 pub(crate) fn allow_oversubscription(command: &mut Command, shares_cores: bool) {
     let always = [
         ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
@@ -49,8 +50,8 @@ pub(crate) fn end_promptly(command: &mut Command) {
     command.env("OMPI_MCA_odls_base_sigkill_timeout", "0");
 }
 
-/// Tunes a short job whose ranks are all on this host. MPI's files go to `temporary`, which is removed even if the job
-/// is killed.
+/// Tunes a short job whose ranks are all on this host. MPI's files go to `temporary`, which is removed even
+/// if the job is killed.
 pub(crate) fn keep_local(command: &mut Command, temporary: &Path) {
     for name in ["TMPDIR", "OMPI_MCA_btl_vader_backing_directory", "OMPI_MCA_btl_sm_backing_directory"] {
         command.env(name, temporary);
@@ -59,7 +60,8 @@ pub(crate) fn keep_local(command: &mut Command, temporary: &Path) {
     set_defaults(command, &[("OMPI_MCA_pml", "ob1")]);
 }
 
-/// In a rank's process: whether all ranks are on one host, as MPICH's launcher, Open MPI's, or else Slurm tells it.
+/// In a rank's process: whether all ranks are on one host, as MPICH's launcher, Open MPI's, or else Slurm
+/// tells it.
 fn is_job_on_one_host() -> bool {
     let value = |name: &str| std::env::var_os(name);
     let counts = [("MPI_LOCALNRANKS", "PMI_SIZE"), ("OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE")];
@@ -74,8 +76,8 @@ fn is_job_on_one_host() -> bool {
 pub(crate) fn avoid_cross_memory_attach(command: &mut Command) {
     let settings = [
         ("UCX_MODULES", "^cma"),
-        // System V segments leave nothing behind when a job is killed. In the place of cross-memory attach UCX
-        // would take TCP, over which MPICH 4.0 often hangs in MPI_Finalize.
+        // System V segments leave nothing behind when a job is killed. In the place of cross-memory attach
+        // UCX would take TCP, over which MPICH 4.0 often hangs in MPI_Finalize.
         ("UCX_TLS", if is_job_on_one_host() { "^posix,tcp" } else { "^posix" }),
         ("UCX_POSIX_USE_PROC_LINK", "n"),
         ("UCX_WARN_UNUSED_ENV_VARS", "n"),

@@ -1,7 +1,9 @@
-//! `vali run --node-dir`: ranks record on their own nodes' disks, and a second job gathers their traces afterwards.
+//! `vali run --node-dir`: ranks record on their own nodes' disks, and a second job gathers their traces
+//! afterwards.
 //!
-//! Both jobs use a *staging* folder inside the run's folder in the shared store. Under Slurm, each rank of the first job
-//! leaves its node's name there, so that the second can ask for the same nodes. The second copies through it.
+//! Both jobs use a *staging* folder inside the run's folder in the shared store. Under Slurm, each rank of
+//! the first job leaves its node's name there, so that the second can ask for the same nodes. The second
+//! copies through it.
 
 use std::ffi::OsString;
 use std::fs;
@@ -33,7 +35,8 @@ copy=$(mktemp -d "$staging/XXXXXX") && cp -R "$from/models" "$from/runs" "$copy"
   rm -rf "$from"
 exit 0"#;
 const GATHER_TIMEOUT: Duration = Duration::from_secs(600);
-/// How long gathering may go on after a signal. Slurm kills a batch script 30 seconds after it asks it to stop.
+/// How long gathering may go on after a signal. Slurm kills a batch script 30 seconds after it asks it to
+/// stop.
 const GATHER_TIMEOUT_AFTER_SIGNAL: Duration = Duration::from_secs(20);
 
 /// The store that a run has on each node. `vali merge` reads it like any other.
@@ -73,8 +76,8 @@ impl<'a> NodeStore<'a> {
         command.env(env::RUN, self.path.join(store::RUNS).join(&self.recording.id));
     }
 
-    /// Brings the traces to the shared store. It starts the launcher again as it was, so that it reaches the same nodes.
-    /// What it can't bring stays there.
+    /// Brings the traces to the shared store. It starts the launcher again as it was, so that it reaches the
+    /// same nodes. What it can't bring stays there.
     pub fn gather(&self) -> Result<()> {
         let gathered = self.run(self.gather_command());
         log_failed_removal(fs::remove_dir_all(self.staging()), &self.staging());

@@ -60,7 +60,8 @@ pub fn temporary_folders(srun: &OsStr) -> Vec<String> {
     configured.into_iter().flatten().map(String::from).chain(env::var("SLURM_PMIX_TMPDIR")).collect()
 }
 
-/// In a rank's process: the paths that the PMIx plugin may have given its step's folder, in `temporary_folders`.
+/// In a rank's process: the paths that the PMIx plugin may have given its step's folder, in
+/// `temporary_folders`.
 pub fn step_folders(temporary_folders: &[String]) -> Vec<PathBuf> {
     let variable = |name: &str| env::var(name).unwrap_or_default();
     let host = host::name();
@@ -81,8 +82,8 @@ fn best_plugin(mpi: Mpi, list: &str) -> Option<&'static str> {
     fitting.iter().copied().find(|name| list.split_whitespace().any(|word| word == *name))
 }
 
-/// The plugin that `srun` should be told to use for `mpi`, unless the site has a default. With no plugin, `srun` starts
-/// each rank as a job of its own.
+/// The plugin that `srun` should be told to use for `mpi`, unless the site has a default. With no plugin,
+/// `srun` starts each rank as a job of its own.
 pub fn plugin_for(srun: &OsStr, mpi: Mpi) -> Option<&'static str> {
     static LIST: OnceLock<String> = OnceLock::new();
     let list = LIST.get_or_init(|| {
@@ -91,8 +92,8 @@ pub fn plugin_for(srun: &OsStr, mpi: Mpi) -> Option<&'static str> {
     best_plugin(mpi, list)
 }
 
-/// Gives the ranks the variables with these `names`, and has the step ended when one rank fails, so that the others
-/// don't wait for it for ever.
+/// Gives the ranks the variables with these `names`, and has the step ended when one rank fails, so that the
+/// others don't wait for it for ever.
 pub fn prepare(command: &mut Command, names: BTreeSet<String>) {
     set_defaults(command, &[("SLURM_KILL_BAD_EXIT", "1")]);
     // `sbatch --export` leaves its list for the steps.

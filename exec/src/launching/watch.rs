@@ -1,7 +1,8 @@
 //! Decides when a running job has to be stopped: when it passes a limit, or when it is deadlocked.
 //!
-//! Each process keeps its state in the header of its trace, which is cheap to read. Only when no rank of a job has made
-//! progress for a while are the whole traces read, to check that no pending operation can still match.
+//! Each process keeps its state in the header of its trace, which is cheap to read. Only when no rank of a
+//! job has made progress for a while are the whole traces read, to check that no pending operation can still
+//! match.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -41,11 +42,11 @@ impl Limits {
 /// What was last seen of one process.
 struct WatchedProcess {
     header: Header,
-    /// It was seen on this host.
+    /// Whether the process runs on this host.
     is_local: bool,
     /// When it last made progress, or was seen outside a wait.
     still_since: Instant,
-    /// It has tested or probed since the check before, and the limits count that as waiting.
+    /// Whether it has tested or probed since the check before, and the limits count that as waiting.
     is_polling: bool,
 }
 
@@ -53,7 +54,8 @@ struct WatchedProcess {
 struct StallVerdict {
     /// Since when they have made none. The verdict holds until that changes.
     since: Instant,
-    /// How long this may last before the job is stopped. `None` is for ever: it is no deadlock, or has been reported.
+    /// How long this may last before the job is stopped. `None` is for ever: it is no deadlock, or has been
+    /// reported.
     allowed: Option<Duration>,
 }
 
@@ -90,8 +92,8 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// Reads the traces' headers again, and returns the ending if a limit is passed. `outputs` is the folder of captured
-    /// output, if there is one.
+    /// Reads the traces' headers again, and returns the ending if a limit is passed. `outputs` is the folder
+    /// of captured output, if there is one.
     pub fn check_limits(&mut self, outputs: Option<&Path>) -> Option<Ending> {
         if self.limits.time.is_some_and(|time| self.started.elapsed() >= time) {
             return Some(Ending::TimedOut);
@@ -132,7 +134,8 @@ impl<'a> Watch<'a> {
         process.header = now;
     }
 
-    /// A job that is deadlocked, by the headers that [`Watch::check_limits`] has read. Each job is returned once.
+    /// A job that is deadlocked, by the headers that [`Watch::check_limits`] has read. Each job is returned
+    /// once.
     pub fn next_stalled_job(&mut self) -> Option<StalledJob> {
         let stall = self.limits.stall?;
         let mut jobs = BTreeMap::<(u32, u32), Vec<(&PathBuf, &WatchedProcess)>>::new();
@@ -144,7 +147,8 @@ impl<'a> Watch<'a> {
             let since = ranks.iter().map(|(_, process)| process.still_since).max()?;
             let active =
                 || ranks.iter().map(|(_, process)| process).filter(|process| !process.header.finalized());
-            // A trace that a thread copies to its file lags behind its process, and may only seem to make no progress.
+            // A trace that a thread copies to its file lags behind its process, and may only seem to make no
+            // progress.
             let stall = stall + 3 * active().map(|process| process.header.lag()).max().unwrap_or_default();
             if since.elapsed() < stall || active().all(|process| process.header.finalizing()) {
                 continue;
@@ -174,8 +178,8 @@ impl<'a> Watch<'a> {
 }
 
 impl WatchedProcess {
-    /// Whether the process can only wait. A rank that has died is for its launcher to deal with, and one with a thread
-    /// that runs outside MPI may yet go on.
+    /// Whether the process can only wait. A rank that has died is for its launcher to deal with, and one with
+    /// a thread that runs outside MPI may yet go on.
     fn waits(&self) -> bool {
         let header = &self.header;
         let has_ended = header.exited()

@@ -1,5 +1,5 @@
-//! Reads what `vali-cc` has put into objects, archives, libraries and programs: the models of their source files, and
-//! a spare copy of vali's runtime library.
+//! Reads what `vali-cc` has put into objects, archives, libraries and programs: the models of their source
+//! files, and a spare copy of vali's runtime library.
 
 use std::fs::{self, File};
 use std::io;
@@ -15,7 +15,8 @@ use vali_runtime_shim::spare_copy::{self, SpareCopy};
 
 use crate::system::files::{FileAccess, log_failure, write_atomically};
 
-/// What a compiled file is. Libraries sort first, since their code may have callers that no program of the build has.
+/// What a compiled file is. Libraries sort first, since their code may have callers that no program of the
+/// build has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum BinaryKind {
@@ -57,7 +58,8 @@ fn section<'a, R: ReadRef<'a>>(elf: &object::File<'a, R>, name: &str) -> Option<
     elf.section_by_name(name)?.data().ok()
 }
 
-/// The model at the end of an object that was compiled for link-time optimisation. The last 12 bytes give its length.
+/// The model at the end of an object that was compiled for link-time optimisation. The last 12 bytes give its
+/// length.
 fn trailer<'a>(data: impl ReadRef<'a>) -> Option<&'a [u8]> {
     let end = data.len().ok()?.checked_sub(12)?;
     let length = blob::trailer_length(data.read_bytes_at(end, 12).ok()?.try_into().ok()?)?;
@@ -105,7 +107,8 @@ pub(crate) fn constants(path: &Path) -> Vec<u8> {
     object::File::parse(&file).ok().and_then(|elf| section(&elf, ".rodata")).unwrap_or_default().into()
 }
 
-/// The runtime library that a program or library was linked with. It is put back if it has gone from the cache.
+/// The runtime library that a program or library was linked with. It is put back if it has gone from the
+/// cache.
 pub(crate) fn restored_runtime(binary: &Path) -> Result<Option<PathBuf>> {
     let Ok(file) = File::open(binary).map(ReadCache::new) else { return Ok(None) };
     let Ok(elf) = object::File::parse(&file) else { return Ok(None) };

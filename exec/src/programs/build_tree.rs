@@ -1,5 +1,5 @@
-//! Finds what `vali-cc` has built for a project, by looking through the folders in which it was built. A report needs
-//! this to count the code that no test links. The *top* of a build tree is its highest folder.
+//! Finds what `vali-cc` has built for a project, by looking through the folders in which it was built. A
+//! report needs this to count the code that no test links. The *top* of a build tree is its highest folder.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
@@ -22,7 +22,8 @@ fn has_any(folder: &Path, names: &[&str]) -> bool {
     names.iter().any(|name| folder.join(name).exists())
 }
 
-/// Whether `folder` is the top of a project. A git submodule, whose `.git` is a file, is a part of the project around it.
+/// Whether `folder` is the top of a project. A git submodule, whose `.git` is a file, is a part of the
+/// project around it.
 fn is_top_of_project(folder: &Path) -> bool {
     folder.join(".git").is_dir() || has_any(folder, &[".vali", config::file::FILE_NAME])
 }
@@ -33,8 +34,8 @@ fn holds_unrelated_projects(folder: &Path) -> bool {
     common.into_iter().flatten().any(|common| common.starts_with(folder))
 }
 
-/// The top of the build tree that holds `folder`, in which a compiler ran. With plain Make, that is the highest
-/// Makefile above it, across a few folders without one.
+/// The top of the build tree that holds `folder`, in which a compiler ran. With plain Make, that is the
+/// highest Makefile above it, across a few folders without one.
 pub(crate) fn top_of(folder: &Path) -> PathBuf {
     let mut top = folder;
     let mut gap = 0;
@@ -69,7 +70,8 @@ pub(crate) fn binaries_in(tops: &BTreeSet<PathBuf>, enters_builds: bool) -> Vec<
     let mut paths = BTreeSet::new();
     for top in tops {
         let depth = if holds_unrelated_projects(top) { 1 } else { usize::MAX };
-        // Everything inside a build tree belongs to it, even a project that CMake has fetched as a dependency.
+        // Everything inside a build tree belongs to it, even a project that CMake has fetched as a
+        // dependency.
         let is_build_tree = has_any(top, &BUILD_MARKS) && !is_top_of_project(top);
         let is_foreign = |entry: &DirEntry| {
             let folder = entry.path();

@@ -1,5 +1,5 @@
-//! A program on disk: the models that `vali-cc` has embedded in it and in its libraries, and the MPI that it loads.
-//! A Python script counts too, if it can load a measured library.
+//! A program on disk: the models that `vali-cc` has embedded in it and in its libraries, and the MPI that it
+//! loads. A Python script counts too, if it can load a measured library.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -55,8 +55,8 @@ impl Executable {
         which::which(name).ok().with_context(|| format!("cannot find the program {}", path.display()))
     }
 
-    /// Reads a program whether or not it was built with `vali-cc`. A runtime library that it needs is put back if it
-    /// has gone from the cache.
+    /// Reads a program whether or not it was built with `vali-cc`. A runtime library that it needs is put
+    /// back if it has gone from the cache.
     pub fn any(path: &Path) -> Result<Executable> {
         let binary = Binary::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         let mut executable = Executable::without_models(path);
@@ -70,15 +70,16 @@ impl Executable {
             executable.model_sections.push(library.models);
             runtime = runtime.or(binaries::restored_runtime(&library.path)?);
         }
-        // If the runtime was only just put back, the loader could not list it, nor the libraries that it needs.
+        // If the runtime was only just put back, the loader could not list it, nor the libraries that it
+        // needs.
         if runtime.is_some_and(|runtime| !libraries.contains(&runtime)) {
             libraries = loaded_libraries(path);
         }
         Ok(Executable { libraries, ..executable })
     }
 
-    /// Python or a Python script, with the measured libraries that it may load from `folder` or its search paths.
-    /// It is `None` for any other program.
+    /// Python or a Python script, with the measured libraries that it may load from `folder` or its search
+    /// paths. It is `None` for any other program.
     pub fn python(path: &Path, folder: &Path) -> Result<Option<Executable>> {
         let Some(python) = Python::behind(path, folder) else { return Ok(None) };
         let mut executable = Executable::without_models(path);
@@ -104,7 +105,8 @@ impl Executable {
         Ok(Some(executable))
     }
 
-    /// What goes before an interpreter in its command, so that the runtime sees its MPI calls from the first on.
+    /// What goes before an interpreter in its command, so that the runtime sees its MPI calls from the first
+    /// on.
     pub fn prefix(&self) -> Vec<OsString> {
         let Some((folder, name)) = self.preload.as_ref().and_then(|path| path.parent().zip(path.file_name()))
         else {
@@ -120,7 +122,8 @@ impl Executable {
         vec!["env".into(), prepended("LD_LIBRARY_PATH", folder.as_os_str()), prepended("LD_PRELOAD", name)]
     }
 
-    /// The variables of the environment whose names are strings in the program, and which it may therefore read.
+    /// The variables of the environment whose names are strings in the program, and which it may therefore
+    /// read.
     pub(crate) fn variables_named(&self) -> BTreeMap<OsString, OsString> {
         let constants = binaries::constants(&self.path);
         // The linker may store a string as the end of a longer one.
@@ -134,8 +137,8 @@ impl Executable {
         !self.model_sections.is_empty()
     }
 
-    /// Finds and reads the program that a command's first word names. It fails unless the program, or one of its
-    /// libraries, was built with `vali-cc`.
+    /// Finds and reads the program that a command's first word names. It fails unless the program, or one of
+    /// its libraries, was built with `vali-cc`.
     pub fn open(name: &OsStr) -> Result<Executable> {
         Self::open_in(name, &std::env::current_dir().context("cannot find the working folder")?)
     }
@@ -172,8 +175,8 @@ impl Executable {
     }
 }
 
-/// Puts back the runtime library that a program was linked with, if it has gone from the cache. For any other file
-/// this does nothing.
+/// Puts back the runtime library that a program was linked with, if it has gone from the cache. For any other
+/// file this does nothing.
 pub fn restore_runtime_of(path: &Path) -> Result<()> {
     binaries::restored_runtime(path).map(drop)
 }

@@ -1,5 +1,5 @@
-//! Joins the models of translation units into one [`Program`], as the linker joins objects. An *image* is a set of units
-//! that are linked together: a program with its libraries, or a library by itself.
+//! Joins the models of translation units into one [`Program`], as the linker joins objects. An *image* is a
+//! set of units that are linked together: a program with its libraries, or a library by itself.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -12,7 +12,8 @@ use super::binaries::{Binary, BinaryKind};
 use super::build_tree;
 use super::executable::Executable;
 
-/// Links the images, and tells the program which version of each source file is on disk now. A file that is gone has none.
+/// Links the images, and tells the program which version of each source file is on disk now. A file that is
+/// gone has none.
 pub(crate) fn link(images: &[Vec<(UnitHash, &Unit)>]) -> Program {
     let files = BTreeSet::from_iter(images.iter().flatten().flat_map(|(_, unit)| unit.versions.keys()));
     let version = |file: &String| Some((file.clone(), Unit::version(&fs::read(file).ok()?)));
@@ -24,7 +25,8 @@ pub fn program_of(units: &[(UnitHash, Unit)]) -> Program {
     link(&[units.iter().map(|(hash, unit)| (*hash, unit)).collect()])
 }
 
-/// Like [`program_of`], but each library that it uses is also an image by itself, since other programs may call that too.
+/// Like [`program_of`], but each library that it uses is also an image by itself, since other programs may
+/// call that too.
 pub fn program_and_libraries(executable: &Executable) -> Result<Program> {
     let units = executable.units()?;
     let folders = units.iter().flat_map(|(_, unit)| unit.build_folders());

@@ -38,8 +38,8 @@ impl Mpi {
         }
     }
 
-    /// The MPI among a program's libraries, and its main library. Both families may call that `libmpi.so`, but only
-    /// Open MPI loads `libopen-pal`.
+    /// The MPI among a program's libraries, and its main library. Both families may call that `libmpi.so`,
+    /// but only Open MPI loads `libopen-pal`.
     pub(crate) fn among(libraries: &[PathBuf]) -> Option<(Mpi, &Path)> {
         let library = find_library(libraries, &["libmpich.so", "libmpi.so"])?;
         let is_open_mpi = find_library(libraries, &["libopen-pal"]).is_some();

@@ -14,7 +14,8 @@ use super::binaries::BinaryKind;
 use super::build_tree;
 use crate::system::commands::logged_output;
 
-/// A script that prints the path of mpi4py's extension module, without loading it, and then the module search path.
+/// A script that prints the path of mpi4py's extension module, without loading it, and then the module search
+/// path.
 const PATHS_SCRIPT: &str = "import importlib.util, sys
 try: print(importlib.util.find_spec('mpi4py.MPI').origin)
 except Exception: print()

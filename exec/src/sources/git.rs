@@ -26,8 +26,8 @@ fn git(folder: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
 }
 
 /// The lines of the working tree that were added or changed since it parted from `revision`, by absolute
-/// path. All lines of a file that git doesn't track yet are new. A deletion is an empty range, at the line that
-/// follows it.
+/// path. All lines of a file that git doesn't track yet are new. A deletion is an empty range, at the line
+/// that follows it.
 pub fn changed_lines(revision: &str) -> Result<BTreeMap<String, Vec<Range<u32>>>> {
     let top = git(Path::new("."), &["rev-parse", "--show-toplevel"]).context("cannot find the repository")?;
     let top = Path::new(OsStr::from_bytes(top.strip_suffix(b"\n").unwrap_or(&top)));

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use crate::system::files::{entries, log_failure};
 
-/// The contents of the file, if it is there. A model holds paths as text, in which bytes that are not UTF-8 have been
-/// replaced. So where a part of the path does not exist, its folder is searched for a name that reads the same.
+/// The contents of the file, if it is there. A model holds paths as text, in which bytes that are not UTF-8
+/// have been replaced. So where a part of the path does not exist, its folder is searched for a name that
+/// reads the same.
 pub fn read_source(path: &str) -> Option<Vec<u8>> {
     let mut real = PathBuf::new();
     for part in Path::new(path) {

@@ -1,5 +1,5 @@
-//! Decides which build of each program and library a report is about: the one that is on disk now or, if the file
-//! has gone, the one that ran last. A *module* is a program or a shared library.
+//! Decides which build of each program and library a report is about: the one that is on disk now or, if the
+//! file has gone, the one that ran last. A *module* is a program or a shared library.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -17,7 +17,8 @@ type Units = BTreeSet<UnitHash>;
 pub struct Builds(HashMap<PathBuf, Units>);
 
 impl Builds {
-    /// Reads the modules that `runs` have loaded, and adds to `units` those of their units that have not run yet.
+    /// Reads the modules that `runs` have loaded, and adds to `units` those of their units that have not run
+    /// yet.
     pub fn on_disk(runs: &[Run], units: &mut BTreeMap<UnitHash, Unit>) -> Builds {
         let traced = runs.iter().flat_map(Run::traces).flat_map(|trace| &trace.units);
         let read = |path: &PathBuf| {

@@ -34,15 +34,16 @@ pub(crate) struct CampaignFolder {
     shared_executable: Mutex<Option<PathBuf>>,
 }
 
-/// Locks the folder. It is `None` while another vali has it. On a shared file system without locks it always succeeds.
+/// Locks the folder. It is `None` while another vali has it. On a shared file system without locks it always
+/// succeeds.
 fn claim(folder: &Path) -> io::Result<Option<File>> {
     fs::create_dir_all(folder)?;
     let lock = File::create(folder.join(LOCK))?;
     Ok((flock(&lock, FlockOperation::NonBlockingLockExclusive) != Err(Errno::WOULDBLOCK)).then_some(lock))
 }
 
-/// Whether nothing uses this folder in `campaigns/` any more. Either its campaign has stopped, or it holds a run that was
-/// on its way into the store.
+/// Whether nothing uses this folder in `campaigns/` any more. Either its campaign has stopped, or it holds a
+/// run that was on its way into the store.
 pub(crate) fn is_abandoned(folder: &Path) -> bool {
     match File::options().write(true).open(folder.join(LOCK)) {
         Ok(lock) => flock(&lock, FlockOperation::NonBlockingLockExclusive) != Err(Errno::WOULDBLOCK),
@@ -51,8 +52,8 @@ pub(crate) fn is_abandoned(folder: &Path) -> bool {
 }
 
 impl CampaignFolder {
-    /// Takes the folder `name` in `parent`, with whatever an interrupted campaign has left there. If a campaign of that
-    /// name is running, it takes a folder with a random name.
+    /// Takes the folder `name` in `parent`, with whatever an interrupted campaign has left there. If a
+    /// campaign of that name is running, it takes a folder with a random name.
     pub fn new(parent: &Path, name: u64, store: &Store) -> io::Result<CampaignFolder> {
         let created_parents =
             parent.ancestors().take_while(|folder| !folder.exists()).map(PathBuf::from).collect();
@@ -94,8 +95,8 @@ impl CampaignFolder {
         Ok(made.insert(copy).clone())
     }
 
-    /// Removes the scratch files and, unless it `keeps_journal`, the whole folder. The folders above it go too if that
-    /// leaves them empty.
+    /// Removes the scratch files and, unless it `keeps_journal`, the whole folder. The folders above it go
+    /// too if that leaves them empty.
     pub fn remove(&self, keeps_journal: bool) {
         let removed = if keeps_journal { self.scratch() } else { self.path.clone() };
         log_failed_removal(remove_tree(&removed), &removed);

@@ -1,7 +1,7 @@
 //! Works out where the checkout that a store was recorded in is now, from the contents of its files.
 //!
-//! A store from CI may name `/runner/work/src/a.c`. If `/home/me/app/src/a.c` has the same contents, that file votes for
-//! the move from `/runner/work` to `/home/me/app`, and the moves with the most votes win.
+//! A store from CI may name `/runner/work/src/a.c`. If `/home/me/app/src/a.c` has the same contents, that
+//! file votes for the move from `/runner/work` to `/home/me/app`, and the moves with the most votes win.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,7 +22,8 @@ fn move_between(mut old: &Path, mut new: &Path) -> Option<Move> {
     Some(Move { from: old.to_str()?.into(), to: new.to_str()?.into() })
 }
 
-/// The move of a source file to a file below `folder` that has the same contents. As much of its path as possible is kept.
+/// The move of a source file to a file below `folder` that has the same contents. As much of its path as
+/// possible is kept.
 fn move_below(folder: &Path, (file, version): &(String, u64)) -> Option<Move> {
     let file = Path::new(file);
     let tops = Vec::from_iter(file.ancestors().skip(1).filter(|top| top.parent().is_some()));
@@ -34,8 +35,8 @@ fn move_below(folder: &Path, (file, version): &(String, u64)) -> Option<Move> {
     Some(Move { from: top.to_str()?.into(), to: folder.to_str()?.into() })
 }
 
-/// Where one file seems to have gone: below the working folder `here`, to a file that the store has `known`, or below a
-/// folder above the working one. It is `None` if the file is nowhere.
+/// Where one file seems to have gone: below the working folder `here`, to a file that the store has `known`,
+/// or below a folder above the working one. It is `None` if the file is nowhere.
 fn guess_move(source: &(String, u64), here: &Path, known: &Sources) -> Option<Move> {
     let file = Path::new(&source.0);
     let in_store = || {
@@ -58,8 +59,8 @@ pub(crate) fn moves(sources: &Sources, here: &Path, known: &Sources) -> Moves {
     let mut undecided: Vec<_> =
         sources.iter().filter_map(|source| Some((&source.0, guess_move(source, here, known)?))).collect();
     let mut moves = Moves::default();
-    // The present paths of the files whose move is decided. Moves apply one after another, so a later one must not
-    // take these away again.
+    // The present paths of the files whose move is decided. Moves apply one after another, so a later one
+    // must not take these away again.
     let mut settled = Vec::<String>::new();
     loop {
         let mut votes = BTreeMap::<&Move, usize>::new();

@@ -1,5 +1,6 @@
-//! Empties a store, for `vali clean`. Only files that vali wrote there are removed, each known by its name. So generated
-//! tests are safe even inside the store, and so is everything else if `VALI_DIR` names the wrong folder.
+//! Empties a store, for `vali clean`. Only files that vali wrote there are removed, each known by its name.
+//! So generated tests are safe even inside the store, and so is everything else if `VALI_DIR` names the wrong
+//! folder.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -42,12 +43,14 @@ fn is_run_file(name: &str) -> bool {
         ]
         | [id, format::RACES, _] => is_id(id),
         [_, STALLED] | ["run", moved::EXTENSION] => true,
+        // `run.json.new` is the temporary file of an earlier release.
         _ => [INPUT, MANIFEST, &env::SCHEDULE.to_lowercase(), &env::OUTCOMES.to_lowercase()]
             .contains(&name.trim_end_matches(".new")),
     }
 }
 
-/// Whether vali writes a file of this name in the folder of models. The runtime's temporary files end in an id.
+/// Whether vali writes a file of this name in the folder of models. The runtime's temporary files end in an
+/// id.
 fn is_model_file(name: &str) -> bool {
     name.split_once('.').is_some_and(|(hash, rest)| {
         is_id(hash) && ([MODEL_EXTENSION, moved::EXTENSION].contains(&rest) || is_id(rest))
@@ -63,7 +66,7 @@ fn is_run_folder(folder: &Path) -> bool {
 }
 
 struct Cleaner {
-    /// Otherwise files are only counted.
+    /// Whether files are removed, or only counted.
     removes: bool,
     cleaned: Cleaned,
 }
@@ -96,13 +99,13 @@ impl Cleaner {
     }
 
     /// Removes the files in `folder` whose names are vali's, and then the folder if nothing else is left.
-    fn empty(&mut self, folder: &Path, is_valis: fn(&str) -> bool) -> Result<()> {
+    fn empty(&mut self, folder: &Path, is_written_by_vali: fn(&str) -> bool) -> Result<()> {
         for path in entries(folder) {
             let name = file_name(&path);
             let is_file = path.symlink_metadata().is_ok_and(|entry| entry.is_file());
             if name == NODE_STAGING && folder.join(MANIFEST).exists() {
                 self.remove_folder(&path)?;
-            } else if is_file && (is_valis(name) || is_partial_file(name)) {
+            } else if is_file && (is_written_by_vali(name) || is_partial_file(name)) {
                 self.remove_file(path)?;
             } else {
                 self.cleaned.left.push(path);
@@ -121,8 +124,8 @@ impl Cleaner {
 }
 
 impl Store {
-    /// Removes all runs, models and interrupted campaigns or, unless `really`, counts them. The store's own folder stays,
-    /// since it marks where programs record.
+    /// Removes all runs, models and interrupted campaigns or, unless `really`, counts them. The store's own
+    /// folder stays, since it marks where programs record.
     pub fn clean(&self, really: bool) -> Result<Cleaned> {
         let mut cleaner = Cleaner { removes: really, cleaned: Cleaned::default() };
         for folder in entries(&self.runs()) {

@@ -1,7 +1,8 @@
 //! Names the jobs that ctest started after their tests.
 //!
-//! ctest does not tell a test its name. So the runtime notes, beside the trace, the command that ctest ran for it.
-//! After the run, vali asks ctest for its list of tests, and picks the one that fits that command best.
+//! ctest does not tell a test its name. So the runtime notes, beside the trace, the command that ctest ran
+//! for it. After the run, vali asks ctest for its list of tests, and picks the one that fits that command
+//! best.
 
 use std::collections::HashMap;
 use std::fs;
@@ -48,7 +49,8 @@ struct Test {
 /// How well a job fits a test. The greater is the likelier, and an earlier field outweighs the later ones.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Fit {
-    /// 2 if the commands are equal, 1 if the test's command holds the job's, and 0 if the job's ends with the test's.
+    /// 2 if the commands are equal, 1 if the test's command holds the job's, and 0 if the job's ends with the
+    /// test's.
     command_closeness: usize,
     has_same_folder: bool,
     /// 0 if the job lacks a variable that the test sets, and otherwise one more than the number that it sets.
@@ -76,7 +78,8 @@ impl CtestChild {
         })
     }
 
-    /// The tops of the CMake build trees around the job's folder, the paths in its command, and vali's working folder.
+    /// The tops of the CMake build trees around the job's folder, the paths in its command, and vali's
+    /// working folder.
     fn build_trees(&self) -> impl Iterator<Item = PathBuf> {
         let named = self.command.iter().map(PathBuf::from).filter(|path| path.is_absolute());
         [self.folder.clone()].into_iter().chain(named).chain(std::env::current_dir()).filter_map(|start| {
@@ -85,7 +88,8 @@ impl CtestChild {
         })
     }
 
-    /// The tests of a build tree. ctest is asked from another folder, since even listing overwrites its log of the last run.
+    /// The tests of a build tree. ctest is asked from another folder, since even listing overwrites its log
+    /// of the last run.
     fn list_tests(&self, build: &Path) -> Result<Vec<Test>> {
         #[derive(Deserialize)]
         struct Listing {
@@ -148,8 +152,8 @@ impl CtestChild {
     }
 }
 
-/// Replaces each of the runtime's notes in a run's folder by a file with the test's name. If the run `has_name`, the
-/// notes are only removed.
+/// Replaces each of the runtime's notes in a run's folder by a file with the test's name. If the run
+/// `has_name`, the notes are only removed.
 pub(crate) fn name_jobs(folder: &Path, has_name: bool) {
     let mut tests_by_build = HashMap::new();
     for trace in trace_files(folder) {

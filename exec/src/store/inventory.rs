@@ -1,8 +1,8 @@
-//! `built.json`, the list of everything that `vali-cc` has built for the project, so that code which no test links
-//! counts too.
+//! `built.json`, the list of everything that `vali-cc` has built for the project, so that code which no test
+//! links counts too.
 //!
-//! It is read from the build trees of the programs that have run. The store keeps a copy, with the models, for
-//! reports that are made where those trees are not.
+//! It is read from the build trees of the programs that have run. The store keeps a copy, with the models,
+//! for reports that are made where those trees are not.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -158,8 +158,8 @@ impl Inventory {
         self.binaries.values().flat_map(ListedBinary::hashes).collect()
     }
 
-    /// Takes in what is on disk now, and returns whether that has changed the list. A binary that has gone, as after
-    /// `make clean`, stays listed.
+    /// Takes in what is on disk now, and returns whether that has changed the list. A binary that has gone,
+    /// as after `make clean`, stays listed.
     pub fn update(&mut self, survey: &BuildSurvey) -> bool {
         let before = self.binaries.clone();
         self.binaries.retain(|path, _| !Path::new(path).exists() || !survey.covers(path));
@@ -205,9 +205,9 @@ impl Inventory {
         inventory.write(store)
     }
 
-    /// The images (sets of units that are linked together) to add to the `recorded` ones, which are those of the jobs.
-    /// Each library is an image by itself, since any program may call it. A program or an object is one if it has a
-    /// source file that no earlier image has.
+    /// The images (sets of units that are linked together) to add to the `recorded` ones, which are those of
+    /// the jobs. Each library is an image by itself, since any program may call it. A program or an object is
+    /// one if it has a source file that no earlier image has.
     ///
     /// A file that was compiled in several ways counts in those ways that have run, or else in the first.
     pub fn images(
@@ -224,7 +224,8 @@ impl Inventory {
                 chosen.entry(source).or_insert(*hash);
             }
         }
-        // A file whose whole folder is missing, such as that of a build's generated files, was not deleted by the user.
+        // A file whose whole folder is missing, such as that of a build's generated files, was not deleted by
+        // the user.
         let is_deleted = |source: &Path| !source.exists() && source.parent().is_some_and(Path::exists);
 
         let mut entries = Vec::from_iter(self.binaries.values());
@@ -253,5 +254,26 @@ impl Inventory {
 impl Default for Inventory {
     fn default() -> Inventory {
         Inventory { format: FORMAT, binaries: BTreeMap::new() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_binary_stays_listed_when_it_is_gone_but_not_when_it_has_lost_its_models() {
+        let folder = tempfile::tempdir().unwrap();
+        let [gone, plain] =
+            ["gone.o", "plain.o"].map(|name| folder.path().join(name).to_string_lossy().into_owned());
+        fs::write(&plain, "").unwrap();
+        let listed = |hash: &str| ListedBinary { kind: BinaryKind::Object, units: [hash.into()].into() };
+        let mut inventory =
+            Inventory { format: FORMAT, binaries: [(gone, listed("01")), (plain, listed("02"))].into() };
+        let tops = [folder.path().into()].into();
+        let empty_survey = BuildSurvey { tops, binaries: BTreeMap::new(), new_units: BTreeMap::new() };
+        assert!(inventory.update(&empty_survey));
+        assert_eq!(inventory.units(), [UnitHash(1)].into());
+        assert!(!inventory.update(&empty_survey));
     }
 }

@@ -1,4 +1,5 @@
-//! Where the store keeps each kind of file. The names that the runtime writes too are in [`vali_runtime_shim::format`].
+//! Where the store keeps each kind of file. The names that the runtime writes too are in
+//! [`vali_runtime_shim::format`].
 //!
 //! ```text
 //! .vali/runs/ID/     run.json, stdin, a trace for each process, and small files beside each trace
@@ -29,8 +30,8 @@ pub(crate) const MODEL_EXTENSION: &str = "unit";
 // In a run's folder:
 pub(crate) const MANIFEST: &str = "run.json";
 pub(crate) const INPUT: &str = "stdin";
-/// The extension of an empty file that is named after a job which vali ended for a deadlock, while the user's command
-/// went on.
+/// The extension of an empty file that is named after a job which vali ended for a deadlock, while the user's
+/// command went on.
 pub(crate) const STALLED: &str = "stalled";
 /// The folder through which traces arrive from the nodes' own disks.
 pub(crate) const NODE_STAGING: &str = "gathering";

@@ -21,7 +21,8 @@ pub struct Origin {
     pub input: Option<PathBuf>,
 }
 
-/// The folders that may hold the run `wanted`, the likeliest first. The iterator is lazy, since its end opens many files.
+/// The folders that may hold the run `wanted`, the likeliest first. The iterator is lazy, since its end opens
+/// many files.
 fn candidate_folders<'a>(folders: &'a [PathBuf], wanted: &'a str) -> impl Iterator<Item = &'a PathBuf> {
     // The second job of the run `ID` has the id `ID.2`.
     let has_id =

@@ -1,5 +1,5 @@
-//! `run.json`, which holds what vali knows of a run beyond its traces. Jobs that vali did not start have none.
-//! The comments on the stored types are the descriptions in `docs/schemas/run.json`.
+//! `run.json`, which holds what vali knows of a run beyond its traces. Jobs that vali did not start have
+//! none. The comments on the stored types are the descriptions in `docs/schemas/run.json`.
 
 use std::path::Path;
 use std::{fs, io};

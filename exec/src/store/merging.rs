@@ -1,6 +1,6 @@
-//! Copies the runs of another store into this one, for `vali merge`. Traces and models stay as they were recorded, with
-//! a `.moved` file that says where their paths are now. A run that is there already gains only the files that it
-//! lacks, so the stores of a job's nodes add up to one run.
+//! Copies the runs of another store into this one, for `vali merge`. Traces and models stay as they were
+//! recorded, with a `.moved` file that says where their paths are now. A run that is there already gains only
+//! the files that it lacks, so the stores of a job's nodes add up to one run.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
@@ -41,7 +41,8 @@ impl Store {
         files_with_extension(&self.models(), MODEL_EXTENSION)
     }
 
-    /// The source files that the store's models name. A model that can't be read is skipped, and reports warn of it.
+    /// The source files that the store's models name. A model that can't be read is skipped, and reports warn
+    /// of it.
     fn sources(&self) -> Sources {
         let sources_of = |model: &Path| {
             let (_, unit) = blob::decode(&fs::read(model)?)?.pop().context("it is empty")?;
@@ -53,7 +54,8 @@ impl Store {
         self.model_files().par_iter().filter_map(readable).flatten_iter().collect()
     }
 
-    /// The store's source files that the checkout around the working folder has unchanged, each with its path there.
+    /// The store's source files that the checkout around the working folder has unchanged, each with its path
+    /// there.
     pub fn unchanged_sources(&self) -> Result<BTreeMap<String, String>> {
         let here = std::env::current_dir().context("cannot find the working folder")?;
         let sources = self.sources();
@@ -65,8 +67,8 @@ impl Store {
         Ok(sources.into_iter().filter_map(unchanged).collect())
     }
 
-    /// Copies the runs and models of `other` into this store. Without `moves`, those are worked out from the sources in
-    /// and around the working folder.
+    /// Copies the runs and models of `other` into this store. Without `moves`, those are worked out from the
+    /// sources in and around the working folder.
     pub fn merge(&self, other: &Store, moves: Option<&Moves>) -> Result<Merged> {
         ensure!(
             self.path.canonicalize().ok().as_ref() != Some(&other.path),
@@ -77,11 +79,12 @@ impl Store {
         let ours = self.sources();
         let moves = moves.cloned().unwrap_or_else(|| checkouts::moves(&theirs, &here, &ours));
         let mut merged = Merged { moves, ..Merged::default() };
-        let placed =
+        let theirs_after_moves =
             Sources::from_iter(theirs.iter().map(|(file, version)| (merged.moves.name(file), *version)));
         let is_lost = |(file, _): &(String, u64)| !Path::new(file).exists();
-        if let Some((file, _)) =
-            placed.first().filter(|_| placed.is_disjoint(&ours) && placed.iter().all(is_lost))
+        if let Some((file, _)) = theirs_after_moves
+            .first()
+            .filter(|_| theirs_after_moves.is_disjoint(&ours) && theirs_after_moves.iter().all(is_lost))
         {
             merged.warnings.push(format!(
                 "its sources, such as {file}, are not here; merge in a checkout of the same commit, or use --map"
@@ -92,7 +95,8 @@ impl Store {
             fs::create_dir_all(folder)
                 .with_context(|| format!("cannot write to the store {}", self.path.display()))?;
         }
-        // Each model and each run is copied here first and then renamed, so a reader finds it whole or not at all.
+        // Each model and each run is copied here first and then renamed, so a reader finds it whole or not at
+        // all.
         let staging = tempfile::tempdir_in(&self.path).context("cannot write to the store")?;
         for model in other.model_files() {
             let name = model.file_name().unwrap_or_default();
@@ -106,7 +110,7 @@ impl Store {
         if let Err(error) = Inventory::merge(self, other, &merged.moves) {
             merged.warnings.push(format!("{error:#}; files that no test links may be missing from reports"));
         }
-        // Jobs that vali did not start have left no such list, but their build tree may be here.
+        // Jobs that vali did not start have left no inventory, but their build tree may be here.
         if merged.moves.0.is_empty() && !other.path.join(INVENTORY).exists() {
             let listed =
                 Recordings::outlines(other, false).and_then(|recordings| recordings.note_builds(self));
@@ -153,15 +157,16 @@ impl RunMerger<'_> {
         }
     }
 
-    /// Adds the new `files` of a folder of jobs that vali did not start. Every store has such a folder, under the same
-    /// name, and it grows. So the jobs go to folders with names of their own.
+    /// Adds the new `files` of a folder of jobs that vali did not start. Every store has such a folder, under
+    /// the same name, and it grows. So the jobs go to folders with names of their own.
     fn add_direct_jobs(&mut self, folder: &Path, mut files: Vec<PathBuf>) -> Result<()> {
         let runs = self.store.runs();
         let mut traces = trace_files(folder);
         traces.retain(|trace| self.is_new(trace));
         self.merged.known += usize::from(traces.is_empty());
 
-        // A job that lacks ranks goes where its other parts are, or will go when their nodes' stores are merged.
+        // A job that lacks ranks goes where its other parts are, or will go when their nodes' stores are
+        // merged.
         let mut partial_jobs = stems_by_job(&traces);
         partial_jobs.retain(|(_, size), stems| stems.len() < *size as usize);
         let our_direct = runs.join(store::DIRECT);
@@ -179,7 +184,8 @@ impl RunMerger<'_> {
         self.add_files(folder, files, &runs.join(name))
     }
 
-    /// Copies `files`, which are in the other store's `folder`, to the run's folder `target`, unless they are there.
+    /// Copies `files`, which are in the other store's `folder`, to the run's folder `target`, unless they are
+    /// there.
     fn add_files(&mut self, folder: &Path, mut files: Vec<PathBuf>, target: &Path) -> Result<()> {
         let RunMerger { staged, merged, .. } = self;
         let staged = staged.as_path();
@@ -228,8 +234,8 @@ fn move_paths(manifest: &mut Manifest, moves: &Moves) {
     }
 }
 
-/// The stems of each job's traces, by the job's short id and its size. Processes that never reached `MPI_Init` have
-/// size 0.
+/// The stems of each job's traces, by the job's short id and its size. Processes that never reached
+/// `MPI_Init` have size 0.
 fn stems_by_job(traces: &[PathBuf]) -> BTreeMap<(u32, u32), HashSet<OsString>> {
     let mut jobs = BTreeMap::<_, HashSet<_>>::new();
     for (header, stem) in traces.iter().filter_map(|path| run_folder::read_header(path).zip(path.file_stem()))
@@ -249,7 +255,8 @@ fn extend_moves(old: &Path, new: &Path, moves: &Moves) -> Result<()> {
     moved::write(new, Moves([moved::read(old)?.0, moves.0.clone()].concat()))
 }
 
-/// Copies a file without its mode. So the copy can be written, even if the original came in an archive without write bits.
+/// Copies a file without its mode. So the copy can be written, even if the original came in an archive
+/// without write bits.
 fn copy(from: &Path, to: &Path) -> Result<()> {
     let copy = || std::io::copy(&mut fs::File::open(from)?, &mut fs::File::create(to)?);
     copy().map(drop).with_context(|| format!("cannot copy {}", from.display()))

@@ -1,5 +1,6 @@
-//! The *store* is the folder, usually `.vali`, that holds recorded runs and the models of their programs. A *run* is
-//! one job with the traces of its ranks. `layout` names the files, and `docs/formats.md` describes them.
+//! The *store* is the folder, usually `.vali`, that holds recorded runs and the models of their programs. A
+//! *run* is one job with the traces of its ranks. `layout` names the files, and `docs/formats.md` describes
+//! them.
 
 mod builds;
 pub(crate) mod campaign_folder;

@@ -1,5 +1,6 @@
-//! The `.moved` file beside a merged run or model, which says where the folders that it names are now. Traces and
-//! models keep their recorded paths, since those are part of their hashes, and the moves are applied on reading.
+//! The `.moved` file beside a merged run or model, which says where the folders that it names are now. Traces
+//! and models keep their recorded paths, since those are part of their hashes, and the moves are applied on
+//! reading.
 
 use std::fs;
 use std::io::ErrorKind;

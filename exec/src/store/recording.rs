@@ -1,5 +1,5 @@
-//! The life of a run's folder while its job runs. vali makes the folder and its manifest, the ranks write their
-//! traces there, and vali seals those once the job has ended.
+//! The life of a run's folder while its job runs. vali makes the folder and its manifest, the ranks write
+//! their traces there, and vali seals those once the job has ended.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -70,7 +70,8 @@ impl Store {
 }
 
 impl Recording {
-    /// Seals the traces, names ctest's jobs, and stores the `ending`. Call it once every process of the run has ended.
+    /// Seals the traces, names ctest's jobs, and stores the `ending`. Call it once every process of the run
+    /// has ended.
     pub fn finish(&mut self, ending: Ending) -> Result<()> {
         for path in trace_files(&self.folder) {
             // A trace that can't be sealed is still as readable as it was.
@@ -89,7 +90,8 @@ impl Recording {
         self.has_failed || has_file_with_extension(&self.folder, format::WARNED)
     }
 
-    /// Keeps what the program has read of its standard input. In a store that can't take it, there is no copy.
+    /// Keeps what the program has read of its standard input. In a store that can't take it, there is no
+    /// copy.
     pub(crate) fn keep_input(&self, bytes: &[u8]) {
         let path = self.folder.join(INPUT);
         if let Err(error) = fs::write(&path, bytes) {
@@ -109,8 +111,8 @@ impl Recording {
         !stalled_jobs(&self.folder).is_empty()
     }
 
-    /// Reads what was recorded: one run if ranks were asked for, and otherwise one for each job. Of a run that is too
-    /// long to hold in memory, only the [outlines](trace::outline) of its traces are read.
+    /// Reads what was recorded: one run if ranks were asked for, and otherwise one for each job. Of a run
+    /// that is too long to hold in memory, only the [outlines](trace::outline) of its traces are read.
     pub fn read(&self, warnings: &mut Vec<String>) -> Vec<Run> {
         let outlines = run_folder::read_outlines(&self.folder, warnings);
         outlines.into_iter().map(|run| run.read_whole(warnings).unwrap_or(run)).collect()

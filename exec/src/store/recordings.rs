@@ -1,5 +1,5 @@
-//! Reads a whole store: its runs, the models that they need, and the models of code that was built and has not run.
-//! A damaged file costs what it held, with a warning, and nothing else.
+//! Reads a whole store: its runs, the models that they need, and the models of code that was built and has
+//! not run. A damaged file costs what it held, with a warning, and nothing else.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -34,7 +34,8 @@ pub struct Recordings {
 }
 
 impl Recordings {
-    /// Reads the store for a report on the programs as they are built now. It fails if the store holds no trace at all.
+    /// Reads the store for a report on the programs as they are built now. It fails if the store holds no
+    /// trace at all.
     pub fn read(store: &Store) -> Result<Recordings> {
         Ok(Recordings::read_runs(store, Detail::Whole)?.with_unrun_code(store, true))
     }
@@ -44,14 +45,16 @@ impl Recordings {
         Ok(Recordings::read_runs(store, Detail::Whole)?.with_unrun_code(store, false))
     }
 
-    /// Like [`Recordings::read`] if `as_built`, and otherwise like [`Recordings::as_recorded`]. But of each trace only
-    /// the outline is read: its process and its coverage cells. [`crate::Summaries`] reads the rest where it is needed.
+    /// Like [`Recordings::read`] if `as_built`, and otherwise like [`Recordings::as_recorded`]. But of each
+    /// trace only the outline is read: its process and its coverage cells. [`crate::Summaries`] reads the
+    /// rest where it is needed.
+    // PUBLIC-RENAME read_without_mpi_calls
     pub fn outlines(store: &Store, as_built: bool) -> Result<Recordings> {
         Ok(Recordings::read_runs(store, Detail::Outline)?.with_unrun_code(store, as_built))
     }
 
-    /// Adds the code that was built and has not run: what the store's inventory lists and, if `as_built`, what is in
-    /// the build trees now.
+    /// Adds the code that was built and has not run: what the store's inventory lists and, if `as_built`,
+    /// what is in the build trees now.
     fn with_unrun_code(mut self, store: &Store, as_built: bool) -> Recordings {
         self.inventory = Inventory::read(store).unwrap_or_else(|error| {
             self.warnings.push(format!("{error:#}; files that no test links may be missing"));
@@ -60,7 +63,7 @@ impl Recordings {
         if as_built {
             let survey = BuildSurvey::of(store, &self.runs, &self.units);
             if self.inventory.update(&survey) {
-                // Jobs that vali did not start have left no list. A store that can't be written does without.
+                // A report saves the list too, since jobs that vali did not start have left none.
                 log_failure(self.inventory.save(store, &survey), "the list of what was built is not saved");
             }
             self.units.extend(survey.new_units.into_iter().map(|(hash, new)| (hash, new.unit)));
@@ -68,7 +71,7 @@ impl Recordings {
         }
         let mut missing = self.inventory.units();
         missing.retain(|hash| !self.units.contains_key(hash));
-        // The loss of a model that a run needs has been reported.
+        // If a model that a run needs is missing, there is a warning about it already.
         for hash in self.runs.iter().flat_map(|run| &run.jobs).flat_map(Job::units) {
             missing.remove(&hash);
         }
@@ -102,7 +105,7 @@ impl Recordings {
 
     /// Sorts `runs`, and reads the models that they need.
     pub fn with_units(store: &Store, mut runs: Vec<Run>, warnings: Vec<String>) -> Recordings {
-        runs.sort_by(|a, b| (a.started, &a.id).cmp(&(b.started, &b.id)));
+        runs.sort_by(|left, right| (left.started, &left.id).cmp(&(right.started, &right.id)));
         let hashes = runs.iter().flat_map(|run| &run.jobs).flat_map(Job::units).collect();
         let mut recordings = Recordings { runs, warnings, ..Recordings::default() };
         let lost = recordings.read_models(store, hashes);
@@ -112,8 +115,8 @@ impl Recordings {
         recordings
     }
 
-    /// Takes the models that the store has `lost` from the programs that ran, and warns of each loss. A program has a
-    /// copy of its models, unless it was rebuilt or removed.
+    /// Takes the models that the store has `lost` from the programs that ran, and warns of each loss. A
+    /// program has a copy of its models, unless it was rebuilt or removed.
     fn recover_models(&mut self, lost: Vec<(UnitHash, String)>) {
         let Recordings { runs, units, warnings, .. } = self;
         let executables: BTreeSet<_> =
@@ -135,8 +138,8 @@ impl Recordings {
         }
     }
 
-    /// Lists in the store what else was built beside the programs of these runs, for reports that are made on a
-    /// machine without the build tree.
+    /// Lists in the store what else was built beside the programs of these runs, for reports that are made on
+    /// a machine without the build tree.
     // PUBLIC-RENAME update_inventory
     pub fn note_builds(&self, store: &Store) -> Result<()> {
         Inventory::refresh(store, &self.runs, &self.units)
@@ -163,8 +166,8 @@ impl Recordings {
         lost
     }
 
-    /// Links the units. Each program counts as it is built now, or else as its latest run had it. Code that was built and
-    /// is in none of them counts too.
+    /// Links the units. Each program counts as it is built now, or else as its latest run had it. Code that
+    /// was built and is in none of them counts too.
     pub fn program(&self) -> Program {
         let known = |hashes: BTreeSet<UnitHash>| {
             hashes.into_iter().filter_map(|hash| Some((hash, self.units.get(&hash)?))).collect()

@@ -1,5 +1,5 @@
-//! Reads the folder of one run: it parses each process's trace, groups the traces into jobs, and makes runs of the jobs.
-//! A damaged file costs what it held, with a warning, and nothing else.
+//! Reads the folder of one run: it parses each process's trace, groups the traces into jobs, and makes runs
+//! of the jobs. A damaged file costs what it held, with a warning, and nothing else.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -24,14 +24,16 @@ use crate::system::locks::locked;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Detail {
     Whole,
-    /// Only its [outline](trace::outline): the process and its coverage cells. The rest is read when it is needed.
+    /// Only its [outline](trace::outline): the process and its coverage cells. The rest is read when it is
+    /// needed.
     Outline,
 }
 
 /// Reads the folders of runs, from several threads at once.
 pub(super) struct RunReader {
     detail: Detail,
-    /// Each distinct array of coverage cells that has been read. Most ranks, and many runs, have the same, and share it.
+    /// Each distinct array of coverage cells that has been read. Most ranks, and many runs, have the same,
+    /// and share it.
     known_cells: Mutex<foldhash::HashSet<Arc<[bool]>>>,
 }
 
@@ -76,8 +78,8 @@ fn read_trace(path: &Path, moves: &Arc<Moves>, detail: Detail) -> Result<Trace, 
     Ok(trace)
 }
 
-/// Reads a trace whose process may still be running. The header says how much is committed, so it is read first, and
-/// all that it commits has been written by the time that the rest is read.
+/// Reads a trace whose process may still be running. The header says how much is committed, so it is read
+/// first, and all that it commits has been written by the time that the rest is read.
 fn read_committed(path: &Path) -> io::Result<Vec<u8>> {
     let mut file = File::open(path)?;
     let mut bytes = Vec::new();
@@ -146,8 +148,8 @@ fn run_of_job(job: Job) -> Run {
     }
 }
 
-/// The runs of a command that vali started. If vali was the one to ask for ranks, that is one run. Otherwise the
-/// command has started its own jobs, and each is a run: `ID`, `ID.2`, `ID.3` and so on.
+/// The runs of a command that vali started. If vali was the one to ask for ranks, that is one run. Otherwise
+/// the command has started its own jobs, and each is a run: `ID`, `ID.2`, `ID.3` and so on.
 fn runs_of_command(folder: &Path, manifest: Manifest, jobs: Vec<Job>) -> Vec<Run> {
     let id = folder.file_name().unwrap_or_default().to_string_lossy();
     let Manifest { name, ranks, started, ending, findings, .. } = manifest;
@@ -159,8 +161,8 @@ fn runs_of_command(folder: &Path, manifest: Manifest, jobs: Vec<Job>) -> Vec<Run
     let stalled = stalled_jobs(folder);
     let mut runs = Vec::new();
     for (index, job) in jobs.into_iter().enumerate() {
-        // The ending of a command with several jobs is no one job's, unless it is success, or a time-out that stopped
-        // the last of them.
+        // The ending of a command with several jobs is no one job's, unless it is success, or a time-out that
+        // stopped the last of them.
         let applies = |ending: &Ending| {
             count == 1 || ending.status() == 0 || (*ending == Ending::TimedOut && index + 1 == count)
         };
@@ -176,20 +178,21 @@ fn runs_of_command(folder: &Path, manifest: Manifest, jobs: Vec<Job>) -> Vec<Run
     runs
 }
 
-/// Groups traces into jobs, the oldest first. If vali asked for `ranks`, a process of that job size which ended before
-/// `MPI_Init` joins the main job.
+/// Groups traces into jobs, the oldest first. If vali asked for `ranks`, a process of that job size which
+/// ended before `MPI_Init` joins the main job.
 fn group_into_jobs(mut traces: Vec<Trace>, ranks: Option<u32>) -> Vec<Job> {
     traces.sort_by_key(|trace| (!trace.initialized, trace.started));
     let main = traces.iter().find(|trace| Some(trace.size) == ranks).map(|trace| trace.job);
     let mut by_job = BTreeMap::<(u64, usize), BTreeMap<_, Trace>>::new();
     for mut trace in traces {
         let job = main.filter(|_| !trace.initialized && Some(trace.size) == ranks).unwrap_or(trace.job);
-        // A program that a rank has started inherits that rank's variables, but is a job of its own. So where a rank
-        // is taken already, the trace goes to the next copy of the job.
+        // A program that a rank has started inherits that rank's variables, but is a job of its own. So where
+        // a rank is taken already, the trace goes to the next copy of the job.
         let copy =
             (0..).find(|copy| by_job.get(&(job, *copy)).is_none_or(|taken| !taken.contains_key(&trace.rank)));
         let copy = copy.unwrap_or(0);
-        // A launcher may give a later job the same id. Each still needs its own, whose high bits name its run.
+        // A launcher may also give a later job the same id. Each copy needs an id of its own, and the high
+        // bits are changed because they name its run.
         trace.job = trace.job.wrapping_add((copy as u64) << 32);
         by_job.entry((job, copy)).or_default().insert(trace.rank, trace);
     }

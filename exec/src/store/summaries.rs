@@ -1,7 +1,8 @@
 //! Keeps each run's summary in the store, so that a report evaluates only the runs that are new.
 //!
-//! A file holds a checksum of eight bytes, and then JSON. The checksum also covers all that the summary depends on, so
-//! a file that is out of date looks like a damaged one, and both are made again. Nothing is lost without these files.
+//! A file holds a checksum of eight bytes, and then JSON. The checksum also covers all that the summary
+//! depends on, so a file that is out of date looks like a damaged one, and both are made again. Nothing is
+//! lost without these files.
 
 use std::collections::HashSet;
 use std::fs;
@@ -25,7 +26,7 @@ const FORMAT: u32 = 1;
 /// The cache of summaries in one store.
 pub struct Summaries {
     folder: PathBuf,
-    /// New summaries are kept, and old ones removed.
+    /// Whether new summaries are stored, and old ones removed.
     writes: bool,
     /// Tells this build of vali from others, which may evaluate differently.
     build: u64,

@@ -81,8 +81,8 @@ impl Cleanup {
     }
 }
 
-/// The empty file that says which vali a folder belongs to. A campaign that resumes uses its folder's name again, and
-/// the earlier vali's cleanup process must not remove the new folder.
+/// The empty file that says which vali a folder belongs to. A campaign that resumes uses its folder's name
+/// again, and the earlier vali's cleanup process must not remove the new folder.
 fn owner_mark(folder: &Path, owner: &str) -> PathBuf {
     folder.join(format!(".owner-{owner}"))
 }
@@ -117,7 +117,8 @@ pub fn scratch_folder() -> Result<TempDir> {
 
 /// The main function of the cleanup process.
 pub(crate) fn run(owner: &str) {
-    // The process takes another name and catches interrupts, so it survives `pkill vali` and a scheduler's warning.
+    // The process takes another name and catches interrupts, so it survives `pkill vali` and a scheduler's
+    // warning.
     let _ = rustix::thread::set_name(c"cleanup");
     interrupted();
     let folders: Vec<_> = io::stdin().lock().split(0).map_while(Result::ok).collect();
@@ -129,8 +130,8 @@ pub(crate) fn run(owner: &str) {
     }
 }
 
-/// Ends every process that has this variable, and its descendants. Launchers get a grace period, in which they can end
-/// their ranks on other hosts.
+/// Ends every process that has this variable, and its descendants. Launchers get a grace period, in which
+/// they can end their ranks on other hosts.
 fn end_all_with(name: &str, value: &OsStr) {
     let start = Instant::now();
     // A descendant without the variable is remembered, since it can't be found once its parent has ended.

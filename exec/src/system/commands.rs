@@ -1,4 +1,5 @@
-//! Logs the external commands that vali starts, for `vali --verbose`. A command's environment is never logged.
+//! Logs the external commands that vali starts, for `vali --verbose`. A command's environment is never
+//! logged.
 
 use std::io;
 use std::process::{Command, Output, Stdio};
@@ -8,7 +9,8 @@ use tracing::debug;
 /// The environment variable with the key to a language model's endpoint. No job inherits it.
 pub const KEY_VARIABLE: &str = "VALI_API_KEY";
 
-/// The program and its arguments, quoted for a shell. `Command`'s `Debug` form would show the environment too.
+/// The program and its arguments, quoted for a shell. `Command`'s `Debug` form would show the environment
+/// too.
 pub(crate) fn command_line(command: &Command) -> String {
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let quote = |word: &str| shlex::try_quote(word).unwrap_or(word.into()).into_owned();

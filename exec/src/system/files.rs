@@ -1,5 +1,5 @@
-//! Lists, writes and removes files. Only [`log_failure`] and [`log_failed_removal`] log, so a rank's process and the
-//! cleanup process may use the rest.
+//! Lists, writes and removes files. Only [`log_failure`] and [`log_failed_removal`] log, so a rank's process
+//! and the cleanup process may use the rest.
 
 use std::fmt::Display;
 use std::fs::{self, File, Permissions};
@@ -23,8 +23,8 @@ pub enum FileAccess {
     Executable,
 }
 
-/// Writes `parts`, one after another, to a temporary file beside `path`, and renames that. So a reader finds the old
-/// file or the new one, and never a part, even if vali is killed.
+/// Writes `parts`, one after another, to a temporary file beside `path`, and renames that. So a reader finds
+/// the old file or the new one, and never a part, even if vali is killed.
 pub fn write_atomically(path: &Path, access: FileAccess, parts: &[&[u8]]) -> io::Result<()> {
     let partial = path.with_file_name(format!(".{:016x}.{PARTIAL_EXTENSION}", fastrand::u64(..)));
     let mode = if access == FileAccess::Usual { 0o666 } else { 0o600 };
@@ -63,7 +63,8 @@ pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// The regular files in a folder, sorted. Untrusted code may have left links and pipes there, which must not be opened.
+/// The regular files in a folder, sorted. Untrusted code may have left links and pipes there, which must not
+/// be opened.
 pub(crate) fn regular_files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries(folder).into_iter().filter(|path| path.symlink_metadata().is_ok_and(|file| file.is_file()))
 }

@@ -1,8 +1,9 @@
 //! Starts a job's command, and later ends every process that the command has started.
 //!
-//! MPICH gives each rank a session of its own, so a process group would miss them. Instead vali adopts orphans (it is
-//! a subreaper), which keeps every process of the job among its descendants. Where jobs run side by side, an orphan's
-//! process group, or the run's folder in its environment, tells which job it belongs to.
+//! MPICH gives each rank a session of its own, so a process group would miss them. Instead vali adopts
+//! orphans (it is a subreaper), which keeps every process of the job among its descendants. Where jobs run
+//! side by side, an orphan's process group, or the run's folder in its environment, tells which job it
+//! belongs to.
 
 use std::collections::HashSet;
 use std::os::unix::process::CommandExt;
@@ -27,15 +28,16 @@ static JOBS: Mutex<Vec<(Pid, PathBuf)>> = Mutex::new(Vec::new());
 /// All processes on this host that descend from one command, its *leader*.
 pub struct JobProcesses {
     leader: Pid,
-    /// The job has left vali's process group, so the children that are still in that group are vali's other commands.
+    /// The job has left vali's process group, so the children that are still in that group are vali's other
+    /// commands.
     has_separate_group: bool,
     /// The children that vali had before the job, even from whoever executed it. The job must not end them.
     earlier_children: HashSet<i32>,
 }
 
 impl JobProcesses {
-    /// Starts the job that records in `folder`. Only a job that `has_separate_group` may run while vali starts other
-    /// commands, such as compilers.
+    /// Starts the job that records in `folder`. Only a job that `has_separate_group` may run while vali
+    /// starts other commands, such as compilers.
     pub fn start(
         command: &mut Command,
         folder: &Path,
@@ -101,8 +103,8 @@ impl JobProcesses {
                 return;
             }
             let must_kill = !gently || start.elapsed() > GRACE_PERIOD;
-            // All are stopped first. A rank that saw another die would move on, and its trace would no longer show
-            // the deadlock.
+            // All are stopped first. A rank that saw another die would move on, and its trace would no longer
+            // show the deadlock.
             if must_kill {
                 for member in &members {
                     send(Signal::STOP, *member);

@@ -1,5 +1,5 @@
-//! Reads the state of this host's processes from `/proc`. A process may end at any moment, so a file that can't be
-//! read counts as empty, and is not logged.
+//! Reads the state of this host's processes from `/proc`. A process may end at any moment, so a file that
+//! can't be read counts as empty, and is not logged.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -15,11 +15,12 @@ use super::files::unsorted_entries;
 
 /// How long a launcher gets between `SIGTERM` and `SIGKILL`, to end its ranks and remove its files.
 pub(crate) const GRACE_PERIOD: Duration = Duration::from_secs(2);
-/// How long vali tries to end processes. One that is stuck in the kernel can't be killed, and must not hold vali up.
+/// How long vali tries to end processes. One that is stuck in the kernel can't be killed, and must not hold
+/// vali up.
 pub(crate) const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The fields of `/proc/PID/stat` that follow the command's name, which may hold spaces. The first two are the state
-/// and the parent.
+/// The fields of `/proc/PID/stat` that follow the command's name, which may hold spaces. The first two are
+/// the state and the parent.
 fn stat_fields(pid: u32) -> String {
     let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
     String::from_utf8_lossy(&stat).rsplit(") ").next().unwrap_or_default().into()
@@ -51,8 +52,8 @@ pub fn is_alive(pid: u32) -> bool {
     stat_fields(pid).starts_with(['R', 'S', 'D', 'T', 't'])
 }
 
-/// Whether a process with this id on this host records in the run's `folder`. The id of a rank on another host may be
-/// that of any process here.
+/// Whether a process with this id on this host records in the run's `folder`. The id of a rank on another
+/// host may be that of any process here.
 pub fn records_in(pid: u32, folder: &Path) -> bool {
     has_variable(pid, env::RUN, folder.as_os_str())
 }

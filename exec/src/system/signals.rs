@@ -1,4 +1,5 @@
-//! Catches Ctrl-C and a scheduler's signals, so that vali can end its jobs and keep its progress before it exits.
+//! Catches Ctrl-C and a scheduler's signals, so that vali can end its jobs and keep its progress before it
+//! exits.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};

@@ -1,4 +1,5 @@
-//! What all trials of one program in one working folder share: its mirrors, its scratch folder and its confinement.
+//! What all trials of one program in one working folder share: its mirrors, its scratch folder and its
+//! confinement.
 
 use std::ffi::OsString;
 use std::io;
@@ -29,7 +30,8 @@ pub(crate) struct TrialContext {
     /// The mirrors that no trial is using, each with the folder that holds it.
     pub idle_mirrors: Mutex<Vec<(TempDir, Mirror)>>,
     pub confinement: Confinement,
-    /// What confines the ranks. It is `None` if nothing does, or if they may run on other hosts, which choose their own.
+    /// What confines the ranks. It is `None` if nothing does, or if they may run on other hosts, which choose
+    /// their own.
     pub mechanism: Option<Mechanism>,
     pub campaign_folder: Option<Arc<CampaignFolder>>,
     /// It is set once nobody waits for these trials any more, which stops those that are running.

@@ -1,5 +1,6 @@
-//! Runs one trial, from vali's side: it prepares a mirror and the ranks' files, launches the job, and collects what the
-//! job has left. Each rank's command is wrapped, so that [`rank_process`] confines it on its own host:
+//! Runs one trial, from vali's side: it prepares a mirror and the ranks' files, launches the job, and
+//! collects what the job has left. Each rank's command is wrapped, so that [`rank_process`] confines it on
+//! its own host:
 //!
 //! ```text
 //! mpiexec -n 2  vali __rank SCRATCH/files  ./solve 100
@@ -38,8 +39,8 @@ use crate::system::host;
 use crate::system::locks::locked;
 use crate::system::signals::interrupted;
 
-/// A scheduler signals a job's steps a moment before the script that vali runs in. So when a signal has ended a remote
-/// job, vali waits this long for its own.
+/// A scheduler signals a job's steps a moment before the script that vali runs in. So when a signal has ended
+/// a remote job, vali waits this long for its own.
 const SIGNAL_DELAY: Duration = Duration::from_millis(300);
 
 /// The folders of one trial.
@@ -124,8 +125,8 @@ impl JobSpec {
             threads: *threads,
             launcher: self.launcher.named.clone(),
         };
-        // The run gets a name here. Without one, vali would start the ctest that a file in the run's folder gives, and
-        // untrusted code can write there.
+        // The run gets a name here. Without one, vali would start the ctest that a file in the run's folder
+        // gives, and untrusted code can write there.
         self.context.scratch_store("store").begin(
             Some("trial".into()),
             shown.collect(),
@@ -134,8 +135,8 @@ impl JobSpec {
         )
     }
 
-    /// Whether the job gets a network of its own here. An untrusted job has one already, and Slurm is reached over the
-    /// real one.
+    /// Whether the job gets a network of its own here. An untrusted job has one already, and Slurm is reached
+    /// over the real one.
     fn is_offline(&self) -> bool {
         self.context.mechanism.is_some()
             && !self.is_jailed
@@ -260,7 +261,8 @@ impl JobSpec {
         Ok(launch)
     }
 
-    /// What the launcher starts as each rank: vali's own executable, followed by the program and its arguments.
+    /// What the launcher starts as each rank: vali's own executable, followed by the program and its
+    /// arguments.
     fn rank_command(&self, files: &RankFiles) -> Result<Vec<OsString>> {
         let vali = match self.context.campaign_folder.as_ref().filter(|_| self.launcher.is_remote()) {
             Some(campaign_folder) => campaign_folder.shared_executable(),
@@ -284,8 +286,8 @@ impl JobSpec {
         }
     }
 
-    /// Returns what the ranks were refused, and removes the shared memory that they left. It fails if a rank could not be
-    /// confined.
+    /// Returns what the ranks were refused, and removes the shared memory that they left. It fails if a rank
+    /// could not be confined.
     fn review_confinement(&self, files: &RankFiles, ending: Ending) -> Result<Option<Violation>> {
         if let Some(reason) = read_job_file(&files.failure()) {
             bail!(String::from_utf8_lossy(&reason).into_owned());
@@ -296,8 +298,8 @@ impl JobSpec {
         {
             campaign_folder.has_unmonitored_ranks.store(true, Relaxed);
         }
-        // A job that ends well has removed its entries, and another job may have their names by now. An untrusted job has
-        // shared folders of its own.
+        // A job that ends well has removed its entries, and another job may have their names by now. An
+        // untrusted job has shared folders of its own.
         if ending != Ending::Exited(0) && !self.launcher.is_remote() && !self.is_jailed {
             for name in entries(&files.shared_entries()).iter().filter_map(|marker| marker.file_name()) {
                 for folder in SHARED_FOLDERS {
@@ -325,8 +327,8 @@ impl JobSpec {
         }
     }
 
-    /// Fails if a scheduler refused the job or took it away, since such a job says nothing about the program. `hosts` are
-    /// those on which a rank has started.
+    /// Fails if a scheduler refused the job or took it away, since such a job says nothing about the program.
+    /// `hosts` are those on which a rank has started.
     fn check_launcher(&self, ending: Ending, hosts: &[String], messages: &str) -> Result<()> {
         if !self.launcher.is_remote() || !matches!(ending, Ending::Exited(_)) {
             return Ok(());
@@ -355,7 +357,8 @@ fn local_slowdown(invocation: &Invocation, concurrent_jobs: usize, cores: usize)
     (concurrent_jobs as f64 * load).max(1.0) / load.max(1.0)
 }
 
-/// The name and contents of each file in the run's folder. Of a job that passed a limit, only the manifest is read.
+/// The name and contents of each file in the run's folder. Of a job that passed a limit, only the manifest is
+/// read.
 fn read_run_files(recording: &Recording, ending: Ending) -> io::Result<Vec<(String, Vec<u8>)>> {
     regular_files(&recording.folder)
         .filter(|path| ending != Ending::OverLimit || path.ends_with(MANIFEST))

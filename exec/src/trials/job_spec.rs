@@ -1,4 +1,5 @@
-//! Describes a trial that is yet to run. The description has a hash, under which a campaign keeps the trial's result.
+//! Describes a trial that is yet to run. The description has a hash, under which a campaign keeps the trial's
+//! result.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -23,7 +24,8 @@ pub struct Invocation {
     pub stdin: Vec<u8>,
 }
 
-/// A file that a job may write besides its output, such as GoogleTest's report. It comes back as [`crate::Trial::result`].
+/// A file that a job may write besides its output, such as GoogleTest's report. It comes back as
+/// [`crate::Trial::result`].
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct ResultFile {
     /// The environment variable that tells the job the file's absolute path.
@@ -32,7 +34,8 @@ pub struct ResultFile {
     pub prefix: &'static str,
 }
 
-/// All that decides a trial. [`crate::TrialRunner::job_spec`] makes one, and the caller may then change its public fields.
+/// All that decides a trial. [`crate::TrialRunner::job_spec`] makes one, and the caller may then change its
+/// public fields.
 pub struct JobSpec {
     pub(crate) context: Arc<TrialContext>,
     pub(crate) invocation: Invocation,
@@ -56,8 +59,8 @@ pub struct JobSpec {
 
 impl JobSpec {
     /// Makes this the job of a unit test, which uses `mpi_ranks` ranks, or no MPI at all if that is 0.
-    /// `is_untrusted` code runs without a network, so it can't reach Slurm and runs on this host. Other tests go
-    /// to Slurm's nodes even if they need no MPI. Without Slurm, such a test needs no launcher.
+    /// `is_untrusted` code runs without a network, so it can't reach Slurm and runs on this host. Other tests
+    /// go to Slurm's nodes even if they need no MPI. Without Slurm, such a test needs no launcher.
     pub fn place_unit_test(
         &mut self,
         executable: &Executable,
@@ -74,8 +77,9 @@ impl JobSpec {
         Ok(())
     }
 
-    /// The hash under which the journal keeps the trial's result. Changing what goes into it makes interrupted campaigns
-    /// start afresh. [`Limits::stall`] is left out: it changes no result, and follows the speed of the latest trials.
+    /// The hash under which the journal keeps the trial's result. Changing what goes into it makes
+    /// interrupted campaigns start afresh. [`Limits::stall`] is left out: it changes no result, and follows
+    /// the speed of the latest trials.
     pub(crate) fn hash(&self) -> u128 {
         let Limits { time, polling_waits, memory, disk, .. } = self.limits;
         let mut hasher = Xxh3::new();

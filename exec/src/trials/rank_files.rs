@@ -31,8 +31,8 @@ pub(crate) struct RankFiles {
     pub folder: PathBuf,
 }
 
-/// The contents of a file that a job may have written. It is `None` unless that is a regular file, since untrusted code
-/// may have put a link or a pipe in its place.
+/// The contents of a file that a job may have written. It is `None` unless that is a regular file, since
+/// untrusted code may have put a link or a pipe in its place.
 pub(crate) fn read_job_file(path: &Path) -> Option<Vec<u8>> {
     if path.symlink_metadata().ok()?.is_file() { fs::read(path).ok() } else { None }
 }
@@ -48,7 +48,8 @@ impl RankFiles {
         self.folder.join("schedule")
     }
 
-    /// Rank 0's standard input. It does not go through the launcher, since MPICH's fails if such input is left unread.
+    /// Rank 0's standard input. It does not go through the launcher, since MPICH's fails if such input is
+    /// left unread.
     pub fn input(&self) -> PathBuf {
         self.folder.join("stdin")
     }

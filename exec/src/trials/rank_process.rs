@@ -46,8 +46,8 @@ fn launcher_folders(slurm_folders: &[String]) -> impl Iterator<Item = PathBuf> {
     folders.filter(|folder| folder.metadata().is_ok_and(|folder| folder.mode() & libc::S_ISVTX == 0))
 }
 
-/// The main function of a rank's parent process. `arguments` follow [`COMMAND`]. It returns the rank's exit status, or
-/// dies of the signal that ended the rank.
+/// The main function of a rank's parent process. `arguments` follow [`COMMAND`]. It returns the rank's exit
+/// status, or dies of the signal that ended the rank.
 pub(crate) fn run(arguments: &[OsString], is_in_bubblewrap: bool) -> Result<u8> {
     let (folder, command) = arguments.split_first().context("a rank needs its trial's folder")?;
     let files = RankFiles { folder: folder.into() };
@@ -91,7 +91,8 @@ pub(crate) fn run(arguments: &[OsString], is_in_bubblewrap: bool) -> Result<u8> 
 
     let status =
         program.status().with_context(|| format!("cannot run {}", program.get_program().display()))?;
-    // The rank shares the file's position with this process. Without the position, vali keeps the whole input.
+    // The rank shares the file's position with this process. Without the position, vali keeps the whole
+    // input.
     if let Some(mut input) = input {
         let _ =
             input.stream_position().and_then(|bytes| fs::write(files.input_position(), bytes.to_string()));
@@ -134,7 +135,8 @@ fn command_for(
         words[usize::from(is_spawned)..].split_first().context("there is no program")?;
     let mut command = Command::new(Executable::locate(program)?);
     command.arg0(program).args(arguments);
-    // The runtime puts these words before the command of `MPI_Comm_spawn`, which the launcher would not confine.
+    // The runtime puts these words before the command of `MPI_Comm_spawn`, which the launcher would not
+    // confine.
     let prefix =
         [std::env::current_exe()?.into(), COMMAND.into(), files.folder.clone().into(), SPAWNED_MARK.into()];
     command.env(env::SPAWN_PREFIX, <[OsString]>::join(&prefix, "\n".as_ref()));

@@ -1,5 +1,5 @@
-//! What a finished trial has left, in memory. A campaign's journal keeps it in this form, and it enters a store only if a
-//! search asks for that.
+//! What a finished trial has left, in memory. A campaign's journal keeps it in this form, and it enters a
+//! store only if a search asks for that.
 
 use std::path::PathBuf;
 use std::time::Duration;
