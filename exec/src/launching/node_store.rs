@@ -115,6 +115,7 @@ impl<'a> NodeStore<'a> {
             status = child.try_wait().ok().flatten();
         }
         processes.end(&mut child, true);
+        tracing::debug!("the job that gathers the traces ended: {status:?}");
         let status = status.context("it takes too long")?;
         anyhow::ensure!(status.success(), "{} ended with {status}", command.get_program().display());
         Ok(())

@@ -7,14 +7,16 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
-use tracing::debug;
 use vali_eval::{Ending, Run};
 use vali_runtime_shim::{format, trace};
 
 use super::layout::{INPUT, STALLED, Store, stalled_jobs, trace_files};
 use super::manifest::{FORMAT, Manifest, Setting};
 use super::{ctest, run_folder};
-use crate::system::files::{files_with_extension, has_file_with_extension, log_failed_removal, log_failure};
+use crate::system::files::{
+    FileAccess, files_with_extension, has_file_with_extension, log_failed_removal, log_failure,
+    write_atomically,
+};
 
 /// A run that is being recorded.
 pub struct Recording {
@@ -93,12 +95,10 @@ impl Recording {
     /// Keeps what the program has read of its standard input. In a store that can't take it, there is no
     /// copy.
     pub(crate) fn keep_input(&self, bytes: &[u8]) {
-        let path = self.folder.join(INPUT);
-        if let Err(error) = fs::write(&path, bytes) {
-            debug!("the input of run {} is not kept: {error}", self.id);
-            // A replay must not get a part of the input.
-            log_failed_removal(fs::remove_file(&path), &path);
-        }
+        // A replay must not get a part of the input. And a link that the job has left in the file's place is
+        // replaced, and not followed.
+        let kept = write_atomically(&self.folder.join(INPUT), FileAccess::Usual, &[bytes]);
+        log_failure(kept, format_args!("the input of run {} is not kept", self.id));
     }
 
     /// Notes that vali has ended the job with this short id for a deadlock.

@@ -40,14 +40,9 @@ impl Recordings {
         Ok(Recordings::read_runs(store, Detail::Whole)?.with_unrun_code(store, true))
     }
 
-    /// Like [`Recordings::read`], but of the programs that ran, whatever has been built since.
-    pub fn as_recorded(store: &Store) -> Result<Recordings> {
-        Ok(Recordings::read_runs(store, Detail::Whole)?.with_unrun_code(store, false))
-    }
-
-    /// Like [`Recordings::read`] if `as_built`, and otherwise like [`Recordings::as_recorded`]. But of each
-    /// trace only the outline is read: its process and its coverage cells. [`crate::Summaries`] reads the
-    /// rest where it is needed.
+    /// Like [`Recordings::read`], but of each trace only the outline is read: its process and its coverage
+    /// cells. [`crate::Summaries`] reads the rest where it is needed. Unless `as_built`, the programs count as
+    /// they ran, whatever has been built since.
     // PUBLIC-RENAME read_without_mpi_calls
     pub fn outlines(store: &Store, as_built: bool) -> Result<Recordings> {
         Ok(Recordings::read_runs(store, Detail::Outline)?.with_unrun_code(store, as_built))

@@ -12,7 +12,7 @@ use vali_model::{Move, Moves};
 use vali_runtime_shim::format;
 
 use super::inventory::Inventory;
-use super::layout::{MANIFEST, Store};
+use super::layout::{INPUT, MANIFEST, Store};
 use super::manifest::{Manifest, Setting};
 use super::moved::{self, MovedFile};
 
@@ -67,6 +67,19 @@ fn a_name_finds_its_latest_run_and_an_id_finds_any() {
     assert_eq!(fs::read(origin.input.unwrap()).unwrap(), b"8 3");
     assert_eq!(store.find(&ids[1]).unwrap().0.id, ids[1]);
     assert!(store.find("large").is_err());
+}
+
+#[test]
+fn keeping_a_runs_input_does_not_write_through_a_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let recording =
+        store_in(folder.path(), "store").begin(None, Vec::new(), None, Setting::default()).unwrap();
+    let users_file = folder.path().join("data");
+    fs::write(&users_file, "old").unwrap();
+    std::os::unix::fs::symlink(&users_file, recording.folder.join(INPUT)).unwrap();
+    recording.keep_input(b"8 3");
+    assert_eq!(fs::read(users_file).unwrap(), b"old");
+    assert_eq!(fs::read(recording.folder.join(INPUT)).unwrap(), b"8 3");
 }
 
 #[test]
