@@ -85,7 +85,9 @@ impl Automaton {
             ElementKind::Fills => shared!(".*rf.*"),
             ElementKind::SyncEdges => shared!(".*sr.*"),
             ElementKind::SUses => shared!(".*d[^k]*sr.*"),
-            ElementKind::SCUses | ElementKind::SPUses | ElementKind::FarthestDefs => shared!(".*d[^k]*sr[^k]*u.*"),
+            ElementKind::SCUses | ElementKind::SPUses | ElementKind::FarthestDefs => {
+                shared!(".*d[^k]*sr[^k]*u.*")
+            }
         }
     }
 

@@ -11,7 +11,7 @@ use vali_model::{
 
 use crate::calls::{CallGraph, Root};
 use crate::guards::Guards;
-use crate::{CallRef, Element, End, Pcfg, IterationPair, Side, Site};
+use crate::{CallRef, Element, End, IterationPair, Pcfg, Side, Site};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Condition {
@@ -257,7 +257,8 @@ impl Route<'_> {
         }
         let pcfg = self.all.pcfg;
         let is_open = |send: End| {
-            pcfg.open(&Element::Message { send, receive, def: None, used: None }).contains(IterationPair::default())
+            pcfg.open(&Element::Message { send, receive, def: None, used: None })
+                .contains(IterationPair::default())
         };
         let senders = pcfg.sync_edges.iter().filter(|(_, to)| *to == receive).map(|(from, _)| *from);
         let rivals = senders

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 
 use crate::ElementKind::*;
 use crate::Side::{Collective, Receive, Send};
-use crate::{Element, ElementKind, Pcfg, IterationPair};
+use crate::{Element, ElementKind, IterationPair, Pcfg};
 
 /// A rule that says which elements the tests must cover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

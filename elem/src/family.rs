@@ -119,12 +119,14 @@ impl ElementKind {
                     ends(Side::Receive).filter(|(end, talks)| *talks && pcfg.has_buffer(end.site.call));
                 Box::new(fills.map(|(end, _)| Element::Fill { end }))
             }
-            ElementKind::SyncEdges => Box::new(pcfg.sync_edges.iter().map(|&(send, receive)| Element::Message {
-                send,
-                receive,
-                def: None,
-                used: None,
-            })),
+            ElementKind::SyncEdges => {
+                Box::new(pcfg.sync_edges.iter().map(|&(send, receive)| Element::Message {
+                    send,
+                    receive,
+                    def: None,
+                    used: None,
+                }))
+            }
             ElementKind::SUses | ElementKind::SCUses | ElementKind::SPUses => Box::new(
                 pcfg.sync_edges
                     .iter()

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use vali_model::{FileId, Function, FunctionId, NodeId, Place, Program, UseId, UseKind};
 
-use crate::{Criterion, Element, Pcfg, IterationPair, Site, View};
+use crate::{Criterion, Element, IterationPair, Pcfg, Site, View};
 
 /// Elements by their kind and their place. An element must fit all that is given.
 #[derive(Clone, Debug, Default)]
@@ -199,8 +199,9 @@ impl Pcfg<'_> {
     /// The waivers for `element` up to its `last` iterations, or for the element itself if those are 0.
     pub fn waived(&self, element: &Element, last: IterationPair) -> Waived {
         let (waivers, by_iteration) = (&self.waivers, last != IterationPair::default());
-        let is_within =
-            |own: &&Named| own.rounds.is_within(last) && (own.rounds != IterationPair::default()) == by_iteration;
+        let is_within = |own: &&Named| {
+            own.rounds.is_within(last) && (own.rounds != IterationPair::default()) == by_iteration
+        };
         let named = waivers.named.get(element).into_iter().flatten().filter(is_within);
         let mut selecting = waivers.selecting(self, element, by_iteration).into_iter();
         Waived {

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use vali_eval::{FindingKind, Schedule};
 use vali_exec::Invocation;
@@ -15,11 +16,12 @@ const FORMAT: u32 = 1;
 const EXTENSION: &str = "toml";
 /// A longer input, like one that is not plain UTF-8, goes into a file beside the case.
 const MAX_INLINE_INPUT: usize = 16 << 10;
+/// How many wildcards of one rank a schedule may force.
 const MAX_CHOICES: usize = 10_000_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Case {
-    /// Why it was kept.
+    /// Why the case was kept.
     pub purpose: String,
     pub program: PathBuf,
     /// The folder whose files it may read.
@@ -28,48 +30,62 @@ pub struct Case {
     pub schedule: Schedule,
     /// A second schedule, under which the result must be the same.
     pub other_schedule: Option<Schedule>,
-    /// Without it, the case only has to end, and not crash.
+    /// The expected exit status. Without one, the case only has to end, and not crash.
     pub exit: Option<u8>,
-    /// Each rank's pattern; a rank that is not in it must print nothing.
+    /// The pattern that each rank's output must fit. A rank that has none must print nothing.
     pub stdout: Option<BTreeMap<Rank, String>>,
-    /// The kinds of finding that don't fail it. Without it, only a crash or a deadlock does.
+    /// The kinds of finding that don't fail the case. Without this list, only a crash or a deadlock does.
     pub tolerates: Option<BTreeSet<FindingKind>>,
+    /// The time limit of a run, in seconds.
     pub timeout: u64,
 }
 
-type ByRank = BTreeMap<String, String>;
+/// A text for each rank, under the rank's number.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("propertyNames" = { "pattern": "^[0-9]+$" }))]
+struct ByRank(BTreeMap<String, String>);
 
-#[derive(Default, Serialize, Deserialize)]
+/// A case file, which is TOML. Its paths are relative to the file.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct CaseFile {
+    #[schemars(extend("const" = FORMAT))]
     format: u32,
+    /// Why the case is there.
     #[serde(default)]
     purpose: String,
     program: PathBuf,
+    /// The program's working folder.
     folder: Option<PathBuf>,
+    #[schemars(range(min = 1))]
     ranks: u32,
+    #[schemars(range(min = 1))]
     threads: Option<u32>,
     #[serde(default)]
     arguments: Vec<String>,
+    /// The standard input of rank 0.
     stdin: Option<String>,
+    /// The file with that input, if it is long or is not UTF-8.
     stdin_file: Option<PathBuf>,
+    /// The time limit of a run, in seconds.
     timeout: Option<u64>,
+    /// The expected exit status.
     exit: Option<u8>,
+    /// The kinds of finding that don't fail the case.
     tolerates: Option<BTreeSet<FindingKind>>,
+    /// The senders that each rank's wildcards take, in order.
     schedule: Option<ByRank>,
+    /// A second schedule, under which the result must be the same.
     other_schedule: Option<ByRank>,
+    /// The pattern that each rank's output must fit.
     stdout: Option<ByRank>,
 }
 
 /// The case files in `folder`, in order.
 pub fn cases_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
-    let mut paths = Vec::from_iter(
-        entries
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(|path| path.extension().is_some_and(|e| e == EXTENSION)),
-    );
+    let paths = entries.flatten().map(|entry| entry.path());
+    let mut paths: Vec<PathBuf> = paths.filter(|path| path.extension() == Some(EXTENSION.as_ref())).collect();
     paths.sort();
     Ok(paths)
 }
@@ -82,9 +98,8 @@ impl Case {
     }
 
     fn parse(path: &Path) -> Result<Case> {
-        // Editors add BOMs and CRLFs, and a comment may be in another encoding.
-        let text =
-            String::from_utf8_lossy(&fs::read(path)?).trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        // An editor's CRLFs must not get into a multi-line `stdin`.
+        let text = vali_model::decode_text(&fs::read(path)?).replace("\r\n", "\n");
         let located = |error: toml::de::Error| {
             let line = error
                 .span()
@@ -97,7 +112,7 @@ impl Case {
             version == Some(FORMAT.into()),
             "it must have `format = {FORMAT}`, which is what this vali reads"
         );
-        let file: File = toml::from_str(&text).map_err(located)?;
+        let file: CaseFile = toml::from_str(&text).map_err(located)?;
         ensure!(
             (1..=vali_elem::View::MAX_RANKS).contains(&file.ranks),
             "`ranks` must be from 1 to {}",
@@ -119,7 +134,7 @@ impl Case {
                 .with_context(|| format!("`{word}` is not one of its {} ranks", file.ranks))
         };
         let patterns = |table: ByRank| {
-            table.into_iter().map(|(key, pattern)| Ok((rank(&key)?, pattern))).collect::<Result<_>>()
+            table.0.into_iter().map(|(key, pattern)| Ok((rank(&key)?, pattern))).collect::<Result<_>>()
         };
         Ok(Case {
             purpose: file.purpose,
@@ -161,7 +176,7 @@ impl Case {
         let Invocation { ranks, threads, arguments, stdin } = self.invocation.clone();
         let inline = std::str::from_utf8(&stdin).ok().filter(|text| text.len() <= MAX_INLINE_INPUT);
         let beside = inline.is_none().then(|| path.with_extension("stdin"));
-        let file = File {
+        let file = CaseFile {
             format: FORMAT,
             purpose: self.purpose.clone(),
             program: relative(&self.program),
@@ -176,53 +191,63 @@ impl Case {
             tolerates: self.tolerates.clone(),
             schedule: (!self.schedule.is_empty()).then(|| schedule_table(&self.schedule)),
             other_schedule: self.other_schedule.as_ref().map(schedule_table),
-            stdout: self
-                .stdout
-                .as_ref()
-                .map(|all| all.iter().map(|(rank, pattern)| (rank.to_string(), pattern.clone())).collect()),
+            stdout: self.stdout.as_ref().map(|all| {
+                ByRank(all.iter().map(|(rank, pattern)| (rank.to_string(), pattern.clone())).collect())
+            }),
         };
-        let mut text = format!("# Written by `vali gen`. `vali test` runs it.\n{}", toml::to_string(&file)?);
-        for (header, help) in [
-            (
-                "\n[schedule]\n",
-                "For each rank, the senders that its wildcard receives take, in order. 2x5 is rank 2, five times.",
-            ),
-            ("\n[other_schedule]\n", "The result must be the same under this schedule."),
-            (
-                "\n[stdout]\n",
-                "What each rank printed when the case was made. [..] is any text, and [...] any lines.",
-            ),
-        ] {
-            // The same line may also be inside a string, where a comment would change the case.
-            let commented = text.replacen(header, &format!("\n# {help}{header}"), 1);
-            if commented.parse::<toml::Table>().ok() == text.parse().ok() {
-                text = commented;
-            }
-        }
+        let text = with_help(&toml::to_string(&file)?);
         let create = |path: &Path, bytes: &[u8]| {
             fs::File::create_new(path)
                 .and_then(|mut file| file.write_all(bytes))
                 .with_context(|| format!("cannot write {}", path.display()))
         };
-        beside.map_or(Ok(()), |beside| create(&beside, &stdin))?;
+        if let Some(beside) = beside {
+            create(&beside, &stdin)?;
+        }
         create(&path, text.as_bytes())?;
         Ok(path)
     }
 }
 
+/// The text of a case file, with comments that explain its tables.
+fn with_help(toml: &str) -> String {
+    let mut text = format!("# Written by `vali gen`. `vali test` runs it.\n{toml}");
+    for (header, help) in [
+        (
+            "\n[schedule]\n",
+            "For each rank, the senders that its wildcard receives take, in order. 2x5 is rank 2, five times.",
+        ),
+        ("\n[other_schedule]\n", "The result must be the same under this schedule."),
+        (
+            "\n[stdout]\n",
+            "What each rank printed when the case was made. [..] is any text, and [...] any lines.",
+        ),
+    ] {
+        // The same line may also be inside a string, where a comment would change the case.
+        let commented = text.replacen(header, &format!("\n# {help}{header}"), 1);
+        if commented.parse::<toml::Table>().ok() == text.parse().ok() {
+            text = commented;
+        }
+    }
+    text
+}
+
+/// Spells each rank's senders as in `2 1 * 2x5`, where `*` is any sender and `2x5` is rank 2 five times.
 fn schedule_table(schedule: &Schedule) -> ByRank {
     let run = |same: &[Option<Rank>]| {
         let word = same[0].map_or("*".into(), |source| source.to_string());
         if same.len() > 3 { format!("{word}x{}", same.len()) } else { vec![word; same.len()].join(" ") }
     };
     let line = |choices: &[Option<Rank>]| Vec::from_iter(choices.chunk_by(PartialEq::eq).map(run)).join(" ");
-    schedule.ranks().map(|(rank, choices)| (rank.to_string(), line(choices))).collect()
+    ByRank(schedule.ranks().map(|(rank, choices)| (rank.to_string(), line(choices))).collect())
 }
 
+/// The reverse of [`schedule_table`]. `rank` reads a rank's number, and refuses one that the case lacks.
 fn parse_schedule(table: ByRank, rank: &dyn Fn(&str) -> Result<Rank>) -> Result<Schedule> {
     let mut schedule = Schedule::default();
-    for (key, line) in table {
-        let (own, mut next) = (rank(&key)?, 0usize);
+    for (key, line) in table.0 {
+        let receiver = rank(&key)?;
+        let mut next = 0usize;
         for word in line.split_whitespace() {
             let (source, times) = word.split_once('x').unwrap_or((word, "1"));
             let end = times
@@ -235,7 +260,9 @@ fn parse_schedule(table: ByRank, rank: &dyn Fn(&str) -> Result<Rank>) -> Result<
             })?;
             if source != "*" {
                 let source = rank(source)?;
-                (next..end).for_each(|choice| schedule.force(own, choice, source));
+                for choice in next..end {
+                    schedule.force(receiver, choice, source);
+                }
             }
             next = end;
         }
@@ -246,6 +273,12 @@ fn parse_schedule(table: ByRank, rank: &dyn Fn(&str) -> Result<Rank>) -> Result<
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_published_schema_is_that_of_the_file() {
+        let schema = serde_json::to_string_pretty(&schemars::schema_for!(CaseFile)).unwrap() + "\n";
+        expect_test::expect_file!["../../../docs/schemas/case.json"].assert_eq(&schema);
+    }
 
     #[test]
     fn a_case_reads_back_as_it_was_written_whatever_its_text() {

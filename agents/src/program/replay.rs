@@ -1,4 +1,4 @@
-//! Runs a kept case again.
+//! `vali test` for cases: runs a case again, and compares the run with what the case expects.
 
 use std::path::Path;
 use std::time::Duration;
@@ -7,113 +7,114 @@ use anyhow::Result;
 use vali_elem::View;
 use vali_eval::{Finding, Layouts};
 use vali_exec::{Campaign, Executable, Launcher, Sandbox, Store, Suppressions};
-use vali_model::{Program, Rank, Unit, UnitHash};
+use vali_model::{Program, Rank, Unit, UnitHash, excerpt};
 
-use super::Case;
-use crate::engine::execution::{Execution, Runner, Verdict};
-use crate::engine::expected_output;
-use crate::engine::races::{self, Behaviour};
-use vali_model::excerpt;
+use super::behaviour::Reruns;
+use super::case_file::Case;
+use super::expected_output;
+use super::runner::{Execution, Runner, Verdict, generous_limits};
+use crate::engine::execution::RunReader;
+use crate::engine::races;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Outcome {
     Passed,
+    /// The case failed for this reason.
     Failed(String),
 }
 
-/// Checks cases against one build.
+/// Checks cases against one build of their program.
 pub struct Checker {
-    pub campaign: Campaign,
+    campaign: Campaign,
     executable: Executable,
     units: Vec<(UnitHash, Unit)>,
     program: Program,
+    /// The launcher that the user named, if any.
     launcher: Option<Launcher>,
     suppressions: Suppressions,
 }
 
 impl Checker {
-    pub fn new(executable: Executable, launcher: Option<Launcher>) -> Result<Checker> {
+    pub fn new(campaign: Campaign, executable: Executable, launcher: Option<Launcher>) -> Result<Checker> {
         let units = executable.units()?;
         let program = Program::of(&units);
-        Ok(Checker {
-            campaign: Campaign::default(),
-            executable,
-            units,
-            program,
-            launcher,
-            suppressions: Suppressions::locate()?,
-        })
+        Ok(Checker { campaign, executable, units, program, launcher, suppressions: Suppressions::locate()? })
     }
 
-    /// Records its runs in `store`. `path` is the case's file.
+    /// Runs the case that was read from `path`, and records its runs in `store`.
     pub fn check(&self, case: &Case, path: &Path, store: &Store) -> Result<Outcome> {
-        let launcher = self
-            .launcher
-            .clone()
-            .map_or_else(|| Launcher::find(&self.executable, case.invocation.ranks), Ok)?;
-        let (Case { folder, invocation, .. }, cases) = (case, path.parent().unwrap_or(path));
+        let Case { folder, invocation, .. } = case;
+        let launcher = Launcher::named_or_found(self.launcher.clone(), &self.executable, invocation.ranks)?;
+        let cases_folder = path.parent().unwrap_or(path);
         let mut sandbox =
-            Sandbox::within(&self.campaign, &self.executable, launcher, folder, invocation, cases)?;
+            Sandbox::within(&self.campaign, &self.executable, launcher, folder, invocation, cases_folder)?;
         sandbox.label = path.to_string_lossy().into();
-        let runner = Runner {
-            sandbox,
-            layouts: &Layouts::new(&self.program, self.units.iter().map(|(hash, unit)| (*hash, unit))),
-            view: &View::default(),
-            suppressions: &self.suppressions,
-            limits: Runner::patient(Duration::from_secs(case.timeout)),
-        };
+        let layouts = &Layouts::new(&self.program, self.units.iter().map(|(hash, unit)| (*hash, unit)));
+        let reader = RunReader { layouts, view: &View::default(), suppressions: &self.suppressions };
+        let runner = Runner { sandbox, reader, limits: generous_limits(Duration::from_secs(case.timeout)) };
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let run = |schedule| runner.run_with(&case.invocation, schedule, runner.limits, Some((store, &name)));
-        let first = run(&case.schedule)?;
-        if let Some(reason) = failure(case, &first) {
-            return Ok(Outcome::Failed(reason));
+
+        let mut executions = Vec::new();
+        for schedule in std::iter::once(&case.schedule).chain(&case.other_schedule) {
+            let execution = runner.perform(&runner.job(invocation, schedule), Some((store, &name)))?;
+            if let Some(reason) = failure(case, &execution) {
+                return Ok(Outcome::Failed(reason));
+            }
+            executions.push(execution);
         }
-        let Some(other_schedule) = &case.other_schedule else { return Ok(Outcome::Passed) };
-        let second = run(other_schedule)?;
-        if let Some(reason) = failure(case, &second) {
-            return Ok(Outcome::Failed(reason));
-        }
-        // Where both runs made the same choices, the wildcard is gone, and with it the race.
-        let runs = [(&first.choices, Behaviour::of(&first)), (&second.choices, Behaviour::of(&second))];
-        let Some(race) = races::establish(&runner, &case.invocation, runs)? else {
+        let [first, second] = &executions[..] else { return Ok(Outcome::Passed) };
+        // If both runs made the same choices, the wildcard is gone from the program, and the race with it.
+        let mut reruns = Reruns { runner: &runner, invocation };
+        let Some(race) = races::establish(&mut reruns, [&first.into(), &second.into()])? else {
             return Ok(Outcome::Passed);
         };
         let mut finding = race.finding(&self.program, &second.run);
         finding.case = Some(std::path::absolute(path)?.to_string_lossy().into());
         store.add_finding(&finding)?;
-        Ok(Outcome::Failed(format!("{}: {}", finding.kind, finding.message)))
+        Ok(Outcome::Failed(describe(&finding)))
     }
 }
 
+fn describe(finding: &Finding) -> String {
+    format!("{}: {}", finding.kind, finding.message)
+}
+
+/// Why the run is not what the case expects, if it is not.
 fn failure(case: &Case, execution: &Execution) -> Option<String> {
-    match (&execution.verdict, case.exit) {
-        (Verdict::Faulty(finding), _) => return Some(format!("{}: {}", finding.kind, finding.message)),
-        (Verdict::Discarded(reason), _) => return Some(reason.clone()),
-        (Verdict::Confined(violation), _) => return Some(format!("it {}", violation.with_remedy())),
-        (Verdict::Impossible, Some(_)) => {
-            return Some(
-                "its schedule can't be followed: a receive waits for a sender that never sends".into(),
-            );
-        }
-        (Verdict::Ended(status), Some(wanted)) if *status != wanted => {
-            return Some(format!("it exits with status {status}, not {wanted}{}", execution.complaint()));
-        }
-        _ => {}
-    }
-    let is_new =
+    let is_untolerated =
         |finding: &&Finding| case.tolerates.as_ref().is_some_and(|kinds| !kinds.contains(&finding.kind));
-    if let Some(finding) = execution.findings.iter().find(is_new) {
-        return Some(format!("{}: {}", finding.kind, finding.message));
-    }
-    let patterns = case.stdout.as_ref()?;
-    (0..).zip(&execution.outputs).find_map(|(rank, output)| {
-        let pattern = patterns.get(&Rank(rank)).map_or("", String::as_str);
-        let quoted = |line: Option<&str>| {
-            line.map_or("the end of its output".into(), |line| format!("{:?}", excerpt(line)))
-        };
-        let [wanted, found] = (!expected_output::matches(pattern, output))
-            .then(|| expected_output::first_difference(pattern, output))?
-            .map(quoted);
-        Some(format!("rank {rank}: expected {wanted}, but found {found}"))
+    wrong_ending(case, execution)
+        .or_else(|| execution.findings.iter().find(is_untolerated).map(describe))
+        .or_else(|| wrong_output(case, execution))
+}
+
+fn wrong_ending(case: &Case, execution: &Execution) -> Option<String> {
+    Some(match (&execution.verdict, case.exit) {
+        (Verdict::Faulty(finding), _) => describe(finding),
+        (Verdict::Discarded(reason), _) => reason.clone(),
+        (Verdict::Confined(violation), _) => format!("it {}", violation.with_remedy()),
+        (Verdict::Impossible, Some(_)) => {
+            "its schedule can't be followed: a receive waits for a sender that never sends".into()
+        }
+        (Verdict::Ended(status), Some(expected)) if *status != expected => {
+            format!("it exits with status {status}, not {expected}{}", execution.first_error())
+        }
+        _ => return None,
     })
+}
+
+fn wrong_output(case: &Case, execution: &Execution) -> Option<String> {
+    let patterns = case.stdout.as_ref()?;
+    for (rank, output) in (0..).zip(&execution.outputs) {
+        let pattern = patterns.get(&Rank(rank)).map_or("", String::as_str);
+        if !expected_output::matches(pattern, output) {
+            let [expected, found] =
+                expected_output::first_difference(pattern, output).map(|line| match line {
+                    Some(line) => format!("{:?}", excerpt(line)),
+                    None => "the end of its output".into(),
+                });
+            return Some(format!("rank {rank}: expected {expected}, but found {found}"));
+        }
+    }
+    None
 }

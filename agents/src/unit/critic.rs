@@ -15,10 +15,11 @@ use super::emit::critique::{Critique, CritiqueCode};
 use super::emit::recipe::Oracle;
 use super::emit::review::Review;
 use super::oracle;
-use super::request::{MAX_ROUNDS, Request};
+use super::request::Request;
 use super::run::coverage_goals::{CoverageGoals, Models, Target};
 use super::run::jobs::{Job, Jobs};
 use super::run::options::RunOptions;
+use crate::engine::revision::MAX_ROUNDS;
 
 pub const FILE: &str = "candidate_test.cpp";
 /// A bug's test is expected to hang, so it is not given long.

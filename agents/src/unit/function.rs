@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::engine::budget::Budget;
 use anyhow::Result;
 
 use super::bugs::{self, Bug, Races};
@@ -202,10 +203,11 @@ fn by_search(
     let name = emitter.function_name();
     let proposed = Vec::from_iter(found.valid().map(|own| own.case.clone()));
     let known = Hits::from_iter(outcome.tests.iter().flat_map(|test| test.hits.iter().cloned()));
+    let half_time = Budget { time: request.budget.time.map(|time| time / 2), ..request.budget };
     if request.searches() {
         (request.progress)(&format!("{name}: searching"));
         found.hits.extend(known.iter().cloned());
-        search::search(runner, &mut found, request.seed, runner.now() + request.budget / 2)?;
+        search::search(runner, &mut found, request.seed, half_time)?;
     }
     (request.progress)(&format!("{name}: recording"));
     let (mut chosen, bugs) = record_cases(request, runner, &mut found, emitter.pattern_matches, outcome)?;
@@ -217,7 +219,7 @@ fn by_search(
         &killed,
         Some(&found).filter(|_| request.searches()),
         request.seed,
-        runner.now() + request.budget / 2,
+        Budget { runs: None, ..half_time },
     )?;
     prune(runner, &mut chosen, &known);
     chosen.sort_by_key(|own| own.recorded.rounds > 1);

@@ -1,8 +1,9 @@
 //! Holds a function's tests against the mutants that the generator may see, and finds more tests for the survivors.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use crate::engine::budget::Budget;
 use anyhow::Result;
 
 use super::oracle::{self, Expected, FILLERS, SelectedCase};
@@ -204,12 +205,13 @@ pub fn select(
     killed: &BTreeSet<String>,
     found: Option<&Found>,
     seed: u64,
-    deadline: Instant,
+    budget: Budget,
 ) -> Result<()> {
+    let start = runner.spent();
     let (mutants, mut others) = (runner.mutants.clone(), None);
     let alive = Vec::from_iter(mutants.iter().filter(|(_, mutant)| !killed.contains(&mutant.id)));
     for (turn, (number, mutant)) in alive.iter().enumerate() {
-        if runner.now() >= deadline || chosen.is_empty() {
+        if budget.is_used_up(runner.spent().since(start)) || chosen.is_empty() {
             break;
         }
         let all = Vec::from_iter(0..chosen.len());
@@ -242,7 +244,7 @@ pub fn select(
             .iter()
             .filter(|(_, own)| ran.contains(&own.line) && !["peer", "tag", "root"].contains(&own.operator));
         for (number, _) in met.rev().take(4) {
-            if !chosen[index].has_killing_assertion && runner.now() < deadline {
+            if !chosen[index].has_killing_assertion && !budget.is_used_up(runner.spent().since(start)) {
                 killer(runner, chosen, &[index], *number)?;
             }
         }

@@ -31,7 +31,7 @@ pub use emit::suite::Suite;
 pub use generate::generate;
 pub use llm_options::{Model, Prompting, WriterMode};
 pub use replay::{Checked, check};
-pub use request::{MAX_ROUNDS, Request};
+pub use request::Request;
 pub use run::coverage_goals::{Aim, Share};
 pub use run::jobs::Rules;
 pub use summary::{FunctionSummary, Summary};

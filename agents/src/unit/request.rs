@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use vali_analyze::PatternSet;
 use vali_exec::{Store, Suppressions};
@@ -13,9 +12,7 @@ use super::llm_options::Model;
 use super::run::coverage_goals::Aim;
 use super::run::jobs::Rules;
 use super::run::options::RunOptions;
-
-/// How many times the critic may send one test back for revision.
-pub const MAX_ROUNDS: u32 = 5;
+use crate::engine::budget::Budget;
 
 pub struct Request<'a> {
     pub sources: &'a Sources,
@@ -27,8 +24,9 @@ pub struct Request<'a> {
     pub ranks: RangeInclusive<u32>,
     pub threads: Option<u32>,
     pub aim: Aim,
-    /// For each function's search.
-    pub budget: Duration,
+    /// The limits for each function. Its search for coverage gets the runs and half of the time, and the
+    /// search for inputs that kill mutants gets the other half.
+    pub budget: Budget,
     pub seed: u64,
     pub rounds: u32,
     pub out: PathBuf,

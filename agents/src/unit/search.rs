@@ -1,8 +1,8 @@
 //! Searches a function's inputs, ranks, threads and arrival orders for cases that cover its targets.
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
-use std::time::Instant;
 
+use crate::engine::budget::Budget;
 use anyhow::Result;
 
 use super::plan::Purpose;
@@ -177,7 +177,8 @@ impl Search<'_, '_> {
 }
 
 /// Goes on from what `found` holds.
-pub fn search(runner: &mut CaseRunner, found: &mut Found, seed: u64, deadline: Instant) -> Result<()> {
+pub fn search(runner: &mut CaseRunner, found: &mut Found, seed: u64, budget: Budget) -> Result<()> {
+    let start = runner.spent();
     let mut queue = VecDeque::from_iter((0..runner.plans.len()).map(|plan| first_case(runner, plan)));
     queue.extend(
         neighbours(runner, &first_case(runner, 0))
@@ -206,7 +207,7 @@ pub fn search(runner: &mut CaseRunner, found: &mut Found, seed: u64, deadline: I
         let patience =
             PATIENCE[usize::from(lines.is_empty())] * if search.runner.plans[0].has_mpi() { 1 } else { 3 };
         let is_done = search.untried.queue.is_empty() && (open.is_empty() || idle >= patience);
-        let is_late = search.runner.now() >= deadline && !search.found.tried.is_empty();
+        let is_late = budget.is_used_up(search.runner.spent().since(start)) && !search.found.tried.is_empty();
         let mut untried = std::mem::take(&mut search.untried);
         let next =
             (!is_done && !is_late).then(|| search.next(&mut untried, search.found.tried.len(), &lines));

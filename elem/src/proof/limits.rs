@@ -38,7 +38,11 @@ pub fn has_site(image: &Image, site: &Site) -> bool {
 }
 
 fn of_side(side: Side, times: Times) -> IterationSet {
-    if side == Side::Send { IterationSet::product(times, Times::ANY) } else { IterationSet::product(Times::ANY, times) }
+    if side == Side::Send {
+        IterationSet::product(times, Times::ANY)
+    } else {
+        IterationSet::product(Times::ANY, times)
+    }
 }
 
 impl Talk {
@@ -89,7 +93,9 @@ impl Talk {
         }
         let orders = self.orders.as_ref().filter(|_| is_whole);
         limits.extend(
-            orders.map(|orders| (Cause::Orders, orders.get(element).cloned().unwrap_or_else(IterationSet::none))),
+            orders.map(|orders| {
+                (Cause::Orders, orders.get(element).cloned().unwrap_or_else(IterationSet::none))
+            }),
         );
         limits
     }

@@ -29,7 +29,7 @@ use vali_model::{DefId, FunctionId, Place, Rank, UseId};
 
 pub use open::IterationSet;
 
-use crate::{CallRef, Element, End, Flow, Pcfg, IterationPair, Site};
+use crate::{CallRef, Element, End, Flow, IterationPair, Pcfg, Site};
 use budget::{Attempt, Budget};
 use limits::{ends_of, has_site};
 use reasons::Reasons;
@@ -138,8 +138,9 @@ impl Pcfg<'_> {
             Element::Def { function, def, rank, across } => !self.has_open_use(function, rank, def, across),
             _ => self.contradiction(element).is_some(),
         };
-        let left =
-            |talk: &Talk| talk.limits(element).iter().fold(IterationSet::all(), |open, (_, limit)| open.meet(limit));
+        let left = |talk: &Talk| {
+            talk.limits(element).iter().fold(IterationSet::all(), |open, (_, limit)| open.meet(limit))
+        };
         if is_closed {
             IterationSet::none()
         } else {

@@ -11,7 +11,7 @@ use super::machine::Envelope;
 use super::open::TOLD_APART;
 use super::talk::Talk;
 use super::values::{Comm, Form, Int, Truth};
-use crate::{Element, End, Pcfg, IterationPair, Side};
+use crate::{Element, End, IterationPair, Pcfg, Side};
 
 /// A longer list is cut short.
 const MAX_LISTED: usize = 4;

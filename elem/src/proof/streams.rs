@@ -179,8 +179,9 @@ impl<'a> Streams<'a> {
             if [send, receive].iter().any(|at| is_long(self.pcfg, self.usage(*at).end)) {
                 let others = self.tallies(send, Counted::Others(sent), budget)?[0]
                     .zip(self.tallies(receive, Counted::Others(taken), budget)?[0]);
-                open = others
-                    .map_or(IterationSet::none(), |(a, b)| open.meet(&IterationSet::band(a.low - b.high, a.high - b.low)));
+                open = others.map_or(IterationSet::none(), |(a, b)| {
+                    open.meet(&IterationSet::band(a.low - b.high, a.high - b.low))
+                });
             }
         }
         Ok(open)

@@ -20,7 +20,11 @@ fn lines_and_branches_leave_out_code_that_literals_make_unreachable() {
             return 0; // zero
         }
     ";
-    check(source, folded(), &[LINES, BRANCHES], expect![[r#"
+    check(
+        source,
+        folded(),
+        &[LINES, BRANCHES],
+        expect![[r#"
         lines
           `int sign(int a, int b) {`
           both
@@ -35,7 +39,8 @@ fn lines_and_branches_leave_out_code_that_literals_make_unreachable() {
           switch Default
           both True
           both False
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -50,7 +55,11 @@ fn each_def_is_paired_with_each_use_that_it_reaches() {
             return 0;
         }
     ";
-    check(source, folded(), &[ALL_C_USES, ALL_P_USES, ALL_DEFS], expect![[r#"
+    check(
+        source,
+        folded(),
+        &[ALL_C_USES, ALL_P_USES, ALL_DEFS],
+        expect![[r#"
         all-c-uses
           c from entry to first
           c from entry to second
@@ -67,7 +76,8 @@ fn each_def_is_paired_with_each_use_that_it_reaches() {
           c from entry
           x from first
           x from second
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -85,7 +95,11 @@ fn constant_peers_and_tags_that_differ_make_no_sync_edge() {
             }
         }
     ";
-    check(source, View { proof_budget: 0, ..ranks(3) }, &[ALL_NODES_S, ALL_NODES_R, ALL_EDGES_S], expect![[r#"
+    check(
+        source,
+        View { proof_budget: 0, ..ranks(3) },
+        &[ALL_NODES_S, ALL_NODES_R, ALL_EDGES_S],
+        expect![[r#"
         all-nodes-s
           send 7 on 0
           send 8 on 0
@@ -99,7 +113,8 @@ fn constant_peers_and_tags_that_differ_make_no_sync_edge() {
           send 7 on 0 -> receive 7 on 1
           send 7 on 0 -> receive any on 1
           send 8 on 0 -> receive any on 1
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -118,7 +133,11 @@ fn a_def_is_followed_through_a_message_to_the_uses_of_the_receiver() {
             }
         }
     ";
-    check(source, View { proof_budget: 0, ..folded() }, &[ALL_S_USES, ALL_S_C_USES, ALL_S_P_USES, ALL_DEFS_S], expect![[r#"
+    check(
+        source,
+        View { proof_budget: 0, ..folded() },
+        &[ALL_S_USES, ALL_S_C_USES, ALL_S_P_USES, ALL_DEFS_S],
+        expect![[r#"
         all-s-uses
           x from default -> send -> receive
           x from given -> send -> receive
@@ -136,7 +155,8 @@ fn a_def_is_followed_through_a_message_to_the_uses_of_the_receiver() {
           x from given, across
           argc from entry
           y from receive
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -155,7 +175,11 @@ fn a_site_in_d_loops_is_required_at_k_to_the_d_iterations() {
             }
         }
     ";
-    check(source, View { proof_budget: 0, ..ranks(2) }, &[ALL_EVENTS_S_LOOP, ALL_EVENTS_R_LOOP, ALL_DEFS_RECV_LOOP, ALL_SYNC_EVENTS_LOOP], expect![[r#"
+    check(
+        source,
+        View { proof_budget: 0, ..ranks(2) },
+        &[ALL_EVENTS_S_LOOP, ALL_EVENTS_R_LOOP, ALL_DEFS_RECV_LOOP, ALL_SYNC_EVENTS_LOOP],
+        expect![[r#"
         all-events-s-loop
           in two loops on 0: [1 2 3 4] of 4
         all-events-r-loop
@@ -164,7 +188,8 @@ fn a_site_in_d_loops_is_required_at_k_to_the_d_iterations() {
           in one loop on 1: [1 2] of 2
         all-sync-events-loop
           in two loops on 0 -> in one loop on 1: [1>1 1>2 2>1 2>2 3>1 3>2 4>1 4>2] of 8
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -178,19 +203,34 @@ fn the_context_says_how_many_callers_tell_sites_apart() {
             relay(2); // second
         }
     ";
-    check(source, View { context: 0, ..folded() }, &[ALL_NODES_S], expect![[r#"
+    check(
+        source,
+        View { context: 0, ..folded() },
+        &[ALL_NODES_S],
+        expect![[r#"
         all-nodes-s
           send
-    "#]]);
-    check(source, View { context: 1, ..folded() }, &[ALL_NODES_S], expect![[r#"
+    "#]],
+    );
+    check(
+        source,
+        View { context: 1, ..folded() },
+        &[ALL_NODES_S],
+        expect![[r#"
         all-nodes-s
           send via relay
-    "#]]);
-    check(source, View { context: 2, ..folded() }, &[ALL_NODES_S], expect![[r#"
+    "#]],
+    );
+    check(
+        source,
+        View { context: 2, ..folded() },
+        &[ALL_NODES_S],
+        expect![[r#"
         all-nodes-s
           send via relay via first
           send via relay via second
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -202,20 +242,30 @@ fn a_job_size_gives_each_rank_its_elements_and_folding_merges_them() {
             if (rank > 0) RECV(x, rank - 1, 0); // receive
         }
     ";
-    check(source, ranks(3), &[ALL_NODES_S, ALL_EDGES_S], expect![[r#"
+    check(
+        source,
+        ranks(3),
+        &[ALL_NODES_S, ALL_EDGES_S],
+        expect![[r#"
         all-nodes-s
           send on 0
           send on 1
         all-edges-s
           send on 0 -> receive on 1
           send on 1 -> receive on 2
-    "#]]);
-    check(source, folded(), &[ALL_NODES_S, ALL_EDGES_S], expect![[r#"
+    "#]],
+    );
+    check(
+        source,
+        folded(),
+        &[ALL_NODES_S, ALL_EDGES_S],
+        expect![[r#"
         all-nodes-s
           send
         all-edges-s
           send -> receive
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -227,11 +277,16 @@ fn a_role_says_which_ranks_run_a_function() {
             if (argc > 1) worker(1); // call
         }
     ";
-    check(source, View { roles: vec!["worker(1,2)".parse().unwrap()], ..ranks(3) }, &[ALL_NODES_S], expect![[r#"
+    check(
+        source,
+        View { roles: vec!["worker(1,2)".parse().unwrap()], ..ranks(3) },
+        &[ALL_NODES_S],
+        expect![[r#"
         all-nodes-s
           send via call on 1
           send via call on 2
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -244,7 +299,11 @@ fn collectives_have_three_sizes_and_a_parallel_loop_three_loads() {
             MPI_Barrier(WORLD); // barrier
         }
     ";
-    check(source, folded(), &[ALL_COLLECTIVES, ALL_OMP_CONSTRUCTS], expect![[r#"
+    check(
+        source,
+        folded(),
+        &[ALL_COLLECTIVES, ALL_OMP_CONSTRUCTS],
+        expect![[r#"
         all-collectives
           barrier One
           barrier Two
@@ -253,5 +312,6 @@ fn collectives_have_three_sizes_and_a_parallel_loop_three_loads() {
           loop Team
           loop Fewer
           loop More
-    "#]]);
+    "#]],
+    );
 }

@@ -19,13 +19,18 @@ fn a_wildcard_receive_may_take_messages_in_either_order() {
             }
         }
     ";
-    check(source, ranks(3), &[ALL_EDGES_S], expect![[r#"
+    check(
+        source,
+        ranks(3),
+        &[ALL_EDGES_S],
+        expect![[r#"
         all-edges-s
           send on 1 -> first on 0
           send on 1 -> second on 0
           send on 2 -> first on 0
           send on 2 -> second on 0
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -39,10 +44,15 @@ fn a_non_blocking_receive_may_take_a_message_sent_after_a_barrier() {
             if (rank == 1) SEND(x, 0, 0); // send
         }
     ";
-    check(source, ranks(2), &[ALL_EDGES_S], expect![[r#"
+    check(
+        source,
+        ranks(2),
+        &[ALL_EDGES_S],
+        expect![[r#"
         all-edges-s
           send on 1 -> receive on 0
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -56,10 +66,15 @@ fn a_value_that_unmeasured_code_may_change_is_not_known() {
                 SEND(x, 0, 0); // send
         }
     ";
-    check(source, View { k: 3, ..folded() }, &[ALL_EVENTS_S_LOOP], expect![[r#"
+    check(
+        source,
+        View { k: 3, ..folded() },
+        &[ALL_EVENTS_S_LOOP],
+        expect![[r#"
         all-events-s-loop
           send: [1 2 3] of 3
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -78,13 +93,18 @@ fn a_send_in_a_callback_may_come_before_any_other() {
             }
         }
     ";
-    check(source, folded(), &[ALL_EDGES_S], expect![[r#"
+    check(
+        source,
+        folded(),
+        &[ALL_EDGES_S],
+        expect![[r#"
         all-edges-s
           hook -> first
           hook -> second
           send -> first
           send -> second
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -93,8 +113,13 @@ fn a_new_test_may_call_an_exported_function() {
         void exported(int x) { SEND(x, 0, 0); } // send
         int main(void) { START; }
     ";
-    check(source, folded(), &[ALL_NODES_S], expect![[r#"
+    check(
+        source,
+        folded(),
+        &[ALL_NODES_S],
+        expect![[r#"
         all-nodes-s
           send
-    "#]]);
+    "#]],
+    );
 }

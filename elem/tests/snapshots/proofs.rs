@@ -16,7 +16,11 @@ fn a_send_that_nothing_calls_or_no_branch_leads_to_is_infeasible() {
             if (me.rank == 1) SEND(x, 0, 0); // guarded
         }
     ";
-    check(source, ranks(2), &[ALL_NODES_S], expect![[r#"
+    check(
+        source,
+        ranks(2),
+        &[ALL_NODES_S],
+        expect![[r#"
         all-nodes-s
           uncalled on 0
             infeasible: the send at <uncalled> on rank 0 runs only under `unused`, which nothing calls
@@ -25,7 +29,8 @@ fn a_send_that_nothing_calls_or_no_branch_leads_to_is_infeasible() {
           guarded on 0
             infeasible: in a job of 2, the branches on the way never lead to the send at <guarded> on rank 0
           guarded on 1
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -42,7 +47,11 @@ fn peers_in_a_struct_are_followed_through_a_pointer() {
             shift(&ring, 0);
         }
     ";
-    check(source, View { context: 0, ..ranks(2) }, &[ALL_EDGES_S], expect![[r#"
+    check(
+        source,
+        View { context: 0, ..ranks(2) },
+        &[ALL_EDGES_S],
+        expect![[r#"
         all-edges-s
           send on 0 -> receive on 0
             infeasible: the send at <send> on rank 0 goes to rank 1, not to rank 0
@@ -50,7 +59,8 @@ fn peers_in_a_struct_are_followed_through_a_pointer() {
           send on 1 -> receive on 0
           send on 1 -> receive on 1
             infeasible: the send at <send> on rank 1 goes to rank 0, not to rank 1
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -63,12 +73,17 @@ fn peers_are_compared_for_every_size_of_job() {
             if (rank < size - 1) RECV(x, rank + 1, 0); // from above
         }
     ";
-    check(source, folded(), &[ALL_EDGES_S], expect![[r#"
+    check(
+        source,
+        folded(),
+        &[ALL_EDGES_S],
+        expect![[r#"
         all-edges-s
           send up -> from below
           send up -> from above
             infeasible: the send at <send up> has destination rank + 1, and the receive at <from above> has source rank + 1; no two ranks that run them name each other with one tag
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -85,7 +100,11 @@ fn computed_tags_and_duplicated_communicators_keep_messages_apart() {
             }
         }
     ";
-    check(source, folded(), &[ALL_SYNC_EVENTS_LOOP], expect![[r#"
+    check(
+        source,
+        folded(),
+        &[ALL_SYNC_EVENTS_LOOP],
+        expect![[r#"
         all-sync-events-loop
           send -> same: [1>1 2>2] of 4
             infeasible: the peers, tags or communicators of the 1st send at <send> and the 2nd receive at <same> differ at these iterations; only the 1st receive at <same> can take it
@@ -93,7 +112,8 @@ fn computed_tags_and_duplicated_communicators_keep_messages_apart() {
             infeasible: the send at <send> and the receive at <other comm> use different communicators
           send -> other tag: [] of 4
             infeasible: the send at <send> has tag 100 or 101, and the receive at <other tag> wants 0 or 1
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -107,7 +127,11 @@ fn a_cartesian_shift_names_the_neighbours() {
             MPI_Recv(&x, 1, MPI_INT, below, 0, line, MPI_STATUS_IGNORE); // receive
         }
     ";
-    check(source, ranks(2), &[ALL_EDGES_S], expect![[r#"
+    check(
+        source,
+        ranks(2),
+        &[ALL_EDGES_S],
+        expect![[r#"
         all-edges-s
           send on 0 -> receive on 0
             infeasible: the peer of the receive at <receive> on rank 0 is always MPI_PROC_NULL
@@ -116,7 +140,8 @@ fn a_cartesian_shift_names_the_neighbours() {
             infeasible: the peer of the send at <send> on rank 1 is always MPI_PROC_NULL
           send on 1 -> receive on 1
             infeasible: the peer of the send at <send> on rank 1 is always MPI_PROC_NULL
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -128,11 +153,16 @@ fn a_site_has_no_iteration_beyond_the_bound_of_its_loop() {
                 SEND(x, 0, 0); // send
         }
     ";
-    check(source, View { k: 5, ..folded() }, &[ALL_EVENTS_S_LOOP], expect![[r#"
+    check(
+        source,
+        View { k: 5, ..folded() },
+        &[ALL_EVENTS_S_LOOP],
+        expect![[r#"
         all-events-s-loop
           send: [1 2 3] of 5
             infeasible: in a job of any size, the send at <send> runs at most 3 times
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -147,11 +177,16 @@ fn messages_on_one_channel_do_not_overtake_each_other() {
             }
         }
     ";
-    check(source, View { k: 3, ..folded() }, &[ALL_SYNC_EVENTS_LOOP], expect![[r#"
+    check(
+        source,
+        View { k: 3, ..folded() },
+        &[ALL_SYNC_EVENTS_LOOP],
+        expect![[r#"
         all-sync-events-loop
           send -> receive: [1>2 2>3] of 9
             infeasible: messages don't overtake each other, and counting those before the 1st send at <send> doesn't lead to the 1st receive at <receive>; only the 2nd receive at <receive> can take it
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -166,14 +201,19 @@ fn a_receive_before_a_barrier_cannot_take_a_message_sent_after_it() {
             if (rank == 2) SEND(x, 0, 0); // late send
         }
     ";
-    check(source, folded(), &[ALL_EDGES_S], expect![[r#"
+    check(
+        source,
+        folded(),
+        &[ALL_EDGES_S],
+        expect![[r#"
         all-edges-s
           early send -> early receive
           early send -> late receive
           late send -> early receive
             infeasible: the send at <late send> comes after a collective that can't end until the receive at <early receive> has; only the receive at <late receive> can take it
           late send -> late receive
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -190,7 +230,11 @@ fn a_message_that_waits_for_a_reply_cannot_arrive_first() {
             if (rank > 0) SEND(x, 0, 0); // answer
         }
     ";
-    check(source, ranks(3), &[ALL_EDGES_S], expect![[r#"
+    check(
+        source,
+        ranks(3),
+        &[ALL_EDGES_S],
+        expect![[r#"
         all-edges-s
           go on 0 -> wait on 2
           answer on 1 -> first on 0
@@ -199,7 +243,8 @@ fn a_message_that_waits_for_a_reply_cannot_arrive_first() {
           answer on 2 -> first on 0
             infeasible: in no order in which a job of 3 can run does the receive at <first> on rank 0 take the message of the send at <answer> on rank 2; only the receive at <second> on rank 0 can take it
           answer on 2 -> second on 0
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -219,7 +264,11 @@ fn a_synchronous_send_holds_back_what_follows_it() {
             }
         }
     ";
-    check(source, ranks(3), &[ALL_EDGES_S], expect![[r#"
+    check(
+        source,
+        ranks(3),
+        &[ALL_EDGES_S],
+        expect![[r#"
         all-edges-s
           synchronous on 1 -> first on 0
           synchronous on 1 -> second on 0
@@ -228,7 +277,8 @@ fn a_synchronous_send_holds_back_what_follows_it() {
           later on 2 -> first on 0
             infeasible: in no order in which a job of 3 can run does the receive at <first> on rank 0 take the message of the send at <later> on rank 2; only the receive at <second> on rank 0 can take it
           later on 2 -> second on 0
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -243,7 +293,11 @@ fn a_def_cannot_reach_an_outcome_that_its_value_contradicts() {
             return 0;
         }
     ";
-    check(source, folded(), &[ALL_P_USES], expect![[r#"
+    check(
+        source,
+        folded(),
+        &[ALL_P_USES],
+        expect![[r#"
         all-p-uses
           c from entry to search True
           c from entry to search False
@@ -253,7 +307,8 @@ fn a_def_cannot_reach_an_outcome_that_its_value_contradicts() {
           found from unset to test False
           found from set to test False
             infeasible: every path from the def of `found` at <set> to the false outcome at <test> defines it again, or contradicts the values that its branches test
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -273,7 +328,11 @@ fn the_defs_and_uses_of_a_message_must_fit_its_iteration_and_value() {
             }
         }
     ";
-    check(source, ranks(2), &[ALL_S_USES_LOOP, ALL_S_P_USES], expect![[r#"
+    check(
+        source,
+        ranks(2),
+        &[ALL_S_USES_LOOP, ALL_S_P_USES],
+        expect![[r#"
         all-s-uses-loop
           x from initial -> send on 0 -> receive on 1: [1>1] of 4
             infeasible: messages don't overtake each other, and counting those before the 1st send at <send> on rank 0 doesn't lead to the 2nd receive at <receive> on rank 1; only the 1st receive at <receive> on rank 1 can take it
@@ -286,7 +345,8 @@ fn the_defs_and_uses_of_a_message_must_fit_its_iteration_and_value() {
           x from stop -> send on 0 -> receive on 1 -> test True
           x from stop -> send on 0 -> receive on 1 -> test False
             infeasible: in no order in which a job of 2 can run does the receive at <receive> on rank 1 take the def of `x` at <stop> from the send at <send> on rank 0, and bring it to the false outcome at <test>
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -298,9 +358,14 @@ fn a_small_budget_proves_nothing_and_warns() {
                 SEND(x, 0, 0); // send
         }
     ";
-    check(source, View { proof_budget: 5, ..folded() }, &[ALL_EVENTS_S_LOOP], expect![[r#"
+    check(
+        source,
+        View { proof_budget: 5, ..folded() },
+        &[ALL_EVENTS_S_LOOP],
+        expect![[r#"
         all-events-s-loop
           send: [1 2] of 2
         warning: proofs about messages ran out of budget, so some uncovered elements may be infeasible; a larger --proof-budget may prove more
-    "#]]);
+    "#]],
+    );
 }

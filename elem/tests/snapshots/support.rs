@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::fmt::Write;
 
 use expect_test::Expect;
-use vali_elem::{Criterion, Element, End, Pcfg, IterationPair, Site, View};
+use vali_elem::{Criterion, Element, End, IterationPair, Pcfg, Site, View};
 use vali_model::{DefId, FunctionId, Place, Program, Rank, UnitHash, UseId, UseKind};
 
 /// The shorthand that every test's program may use.
@@ -81,7 +81,8 @@ impl Listing<'_> {
 
     fn site(&self, site: Site) -> String {
         let calls = [site.call].into_iter().chain(site.callers());
-        let lines: Vec<String> = calls.map(|call| self.line(call.get(self.pcfg.program).place.line)).collect();
+        let lines: Vec<String> =
+            calls.map(|call| self.line(call.get(self.pcfg.program).place.line)).collect();
         lines.join(" via ")
     }
 
@@ -146,7 +147,8 @@ impl Listing<'_> {
         }
         if let Some(first) = last.all().find(|pair| !feasible.contains(*pair)) {
             let name_place = |_, place: Place| format!("<{}>", self.line(place.line));
-            write!(text, "\n    infeasible: {}", self.pcfg.why_infeasible(element, first, &name_place)).unwrap();
+            write!(text, "\n    infeasible: {}", self.pcfg.why_infeasible(element, first, &name_place))
+                .unwrap();
         }
         text
     }

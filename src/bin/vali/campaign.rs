@@ -7,9 +7,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use vali_eval::Ending;
+use vali_eval::text::{count, printable};
 use vali_exec::{Campaign, Confinement, Start, Store, interrupted};
-use vali_report::printable;
-use vali_report::text::count;
 
 use crate::output;
 
@@ -29,11 +29,11 @@ pub struct CampaignOptions {
     unconfined: bool,
 }
 
-/// Ends its campaign when it is dropped.
+/// A campaign that is under way. It ends when this is dropped.
 pub struct Running(Campaign);
 
 impl CampaignOptions {
-    /// `purpose` tells it from the other campaigns that may have been interrupted in this folder.
+    /// Starts or resumes a campaign. `purpose` tells it from the other campaigns that may have been interrupted in this folder.
     pub fn begin(&self, store: &Store, purpose: impl Hash) -> Result<Running> {
         let confinement = Confinement::new(&self.writable, self.unconfined)?;
         let (campaign, start) = Campaign::begin(store, purpose, self.jobs.into(), self.fresh, confinement)?;
@@ -68,9 +68,20 @@ impl Drop for Running {
                     .into(),
             ]);
         }
-        // Scripts get one line about a signal.
+        // After a signal, a script gets only the one line that says so.
         if self.0.end() && (interrupted().is_none() || std::io::stderr().is_terminal()) {
             vali::say("vali: the same command resumes from here");
         }
+    }
+}
+
+/// Turns the error of work that a signal has ended into the exit status for that signal, as the inner error.
+pub fn unless_interrupted<T>(result: Result<T>) -> Result<Result<T, u8>> {
+    match (result, interrupted()) {
+        (Err(_), Some(signal)) => {
+            vali::say("vali: interrupted");
+            Ok(Err(Ending::Interrupted(signal).status()))
+        }
+        (result, _) => result.map(Ok),
     }
 }

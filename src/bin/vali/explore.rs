@@ -5,18 +5,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
-use vali_agents::program::{Exploration, Explored};
-use vali_eval::{Ending, Layouts};
-use vali_exec::{Executable, Invocation, Launcher, Store, Suppressions};
-use vali_model::Program;
-use vali_report::printable;
-use vali_report::text::count;
+use vali::{LoadedProgram, Project};
+use vali_agents::program::{self, Exploration, Explored};
+use vali_eval::text::{count, printable};
+use vali_exec::{Executable, Invocation, Launcher};
 
-use crate::campaign::CampaignOptions;
+use crate::campaign::{self, CampaignOptions};
 use crate::options::{self, JobOptions};
 use crate::{input, output};
 
-const TIMEOUT: Duration = Duration::from_secs(300);
+/// The time limit of one run.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Run a program once for each way that its wildcard receives and probes can match
 #[derive(Args)]
@@ -41,19 +40,19 @@ pub struct Explore {
 impl Explore {
     pub fn run(self) -> Result<u8> {
         let executable = Executable::open(self.command[0].as_ref())?;
-        let units = executable.units()?;
-        let program = Program::of(&units);
-        if self.ranks.is_none() && program.images.iter().any(|image| image.mpi.is_some()) {
+        let loaded = LoadedProgram::of_executable(&executable)?;
+        if self.ranks.is_none() && loaded.program().images.iter().any(|image| image.mpi.is_some()) {
             bail!("say how many ranks {} takes, as -n 4", self.command[0]);
         }
-        let (ranks, suppressions) = (self.ranks.unwrap_or(1), Suppressions::locate()?);
-        let (store, stdin) = (Store::locate()?, input::whole(self.job.stdin.as_deref())?);
+        let ranks = self.ranks.unwrap_or(1);
+        let Project { store, suppressions, .. } = &Project::open()?;
+        let stdin = input::whole(self.job.stdin.as_deref())?;
         let campaign =
-            self.campaign.begin(&store, ("explore", &self.command, ranks, &stdin, &self.job.name))?;
+            self.campaign.begin(store, ("explore", &self.command, ranks, &stdin, &self.job.name))?;
         let request = Exploration {
             campaign: &campaign,
             executable: &executable,
-            launcher: self.job.launcher.named()?.map_or_else(|| Launcher::find(&executable, ranks), Ok)?,
+            launcher: Launcher::named_or_found(self.job.launcher.named()?, &executable, ranks)?,
             folder: std::env::current_dir().context("cannot find the working folder")?,
             invocation: Invocation {
                 ranks,
@@ -62,27 +61,25 @@ impl Explore {
                 stdin,
             },
             max_runs: self.max_runs as usize,
-            timeout: self.job.timeout.unwrap_or(TIMEOUT),
+            timeout: self.job.timeout.unwrap_or(DEFAULT_TIMEOUT),
             name: self.job.name.unwrap_or("explore".into()),
-            store: &store,
-            suppressions: &suppressions,
+            store,
+            suppressions,
         };
-        let layouts = Layouts::new(&program, units.iter().map(|(hash, unit)| (*hash, unit)));
         let bar = ProgressBar::new_spinner()
             .with_style(ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?);
-        let explored = vali_agents::program::explore(&request, &layouts, &mut |explored| {
+        let explored = program::explore(&request, loaded.layouts(), &mut |explored| {
             bar.set_message(format!(
                 "{}, at most {} waiting",
                 count(explored.runs, "schedule"),
-                explored.left
+                explored.waiting
             ));
         });
         bar.finish_and_clear();
-        if let (Err(_), Some(signal)) = (&explored, vali_exec::interrupted()) {
-            vali::say("vali: interrupted");
-            return Ok(Ending::Interrupted(signal).status());
-        }
-        let explored = explored?;
+        let explored = match campaign::unless_interrupted(explored)? {
+            Ok(explored) => explored,
+            Err(status) => return Ok(status),
+        };
         let shows_nothing = explored.failed == explored.runs && explored.findings.is_empty();
         if let Some(failure) = explored.first_failure.as_deref().filter(|_| shows_nothing) {
             bail!(
@@ -91,7 +88,7 @@ impl Explore {
             );
         }
         let mut text = summary(&explored);
-        let findings = output::names(&program).findings(explored.findings, |_| None);
+        let findings = vali::names(loaded.program()).findings(explored.findings, |_| None);
         text += &output::diagnostics(&findings);
         output::emit(&text, None)?;
         Ok((!findings.is_empty()).into())
@@ -106,10 +103,9 @@ fn summary(explored: &Explored) -> String {
     if explored.impossible > 0 {
         text += &format!("; {} could not happen", count(explored.impossible, "forced choice"));
     }
-    text + &match Vec::from_iter(explored.gaps.iter().copied()).join("; ") {
-        gaps if gaps.is_empty() => {
-            ".\nThe search was exhaustive: every way to match the wildcards has run.\n".into()
-        }
-        gaps => format!(".\nThe search was not exhaustive: {gaps}.\n"),
+    if explored.caveats.is_empty() {
+        return text + ".\nThe search was exhaustive: every way to match the wildcards has run.\n";
     }
+    let caveats: Vec<&str> = explored.caveats.iter().copied().collect();
+    format!("{text}.\nThe search was not exhaustive: {}.\n", caveats.join("; "))
 }

@@ -11,6 +11,7 @@ mod doctor;
 mod elem;
 mod explore;
 mod generate;
+mod generate_options;
 mod input;
 mod manuals;
 mod merge;
@@ -63,7 +64,7 @@ enum Command {
     Replay(replay::Replay),
     Explore(explore::Explore),
     Analyze(analyze::Analyze),
-    Gen(Box<generate::Generate>),
+    Gen(Box<generate_options::Generate>),
     Test(test::Test),
     Merge(merge::Merge),
     Clean(clean::Clean),

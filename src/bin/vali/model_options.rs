@@ -6,13 +6,13 @@ use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, value_parser};
 use vali_agents::program::Progress;
+use vali_eval::text;
 use vali_exec::Store;
 use vali_llm::{Client, Settings, Usage};
-use vali_report::text;
 
 use crate::options;
 
-/// The store's folder for replies.
+/// The folder in the store that keeps the model's replies.
 const CACHE: &str = "replies";
 
 #[derive(Args)]
@@ -82,6 +82,7 @@ pub fn proposals(client: &Client, progress: &Progress) -> String {
     )
 }
 
+/// The questions and tokens that a model has been asked for, as part of a sentence.
 pub fn cost(Usage { requests, cached, prompt_tokens, reply_tokens }: Usage) -> String {
     let questions = text::count((requests + cached) as usize, "question");
     format!("{questions} ({cached} cached) and {} tokens", prompt_tokens.saturating_add(reply_tokens))

@@ -11,9 +11,9 @@ use vali_model::Program;
 use vali_report::printable;
 
 use crate::campaign::CampaignOptions;
+use crate::generate_options::Format;
 use crate::options::LauncherOption;
-use crate::output;
-use crate::units::{self, Format};
+use crate::{output, units};
 
 /// Plant small faults in the functions under test, and list those that the unit tests miss
 #[derive(Args)]
@@ -62,7 +62,7 @@ impl Mutate {
                 progress,
             })
         };
-        let mut score = match units::watched(campaign)? {
+        let mut score = match units::with_spinner(campaign)? {
             Ok(score) => score,
             Err(status) => return Ok(status),
         };

@@ -11,9 +11,9 @@ use clap::Args;
 use vali_agents::program::{Case, Checker, Outcome, cases_in};
 use vali_agents::unit::{self, Checked, Suite};
 use vali_eval::Ending;
-use vali_exec::{Executable, Store};
+use vali_eval::text::printable;
+use vali_exec::{Campaign, Executable, Store};
 use vali_report::junit::{self, Tested};
-use vali_report::printable;
 
 use crate::campaign::CampaignOptions;
 use crate::options::LauncherOption;
@@ -44,9 +44,12 @@ pub struct Test {
 impl Test {
     pub fn run(self) -> Result<u8> {
         let suite = Suite::at(&self.cases)?;
-        let paths = match self.cases.is_file() {
-            true => Vec::from_iter(suite.is_empty().then(|| self.cases.clone())),
-            false => cases_in(&self.cases)?,
+        let paths = if !self.cases.is_file() {
+            cases_in(&self.cases)?
+        } else if suite.is_empty() {
+            vec![self.cases.clone()]
+        } else {
+            Vec::new()
         };
         let has_units = !suite.is_empty() && self.program.is_none();
         ensure!(
@@ -54,54 +57,73 @@ impl Test {
             "there are no cases in {}; write some with `vali gen`",
             self.cases.display()
         );
-        let cases = paths.iter().map(|path| Case::read(path)).collect::<Result<Vec<_>>>()?;
-        let (store, mut checkers, mut tested) = (Store::locate()?, HashMap::new(), Vec::new());
+        let read = |path: PathBuf| Ok((Case::read(&path)?, path));
+        let cases = paths.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+        let store = Store::locate()?;
         let campaign = self.campaign.begin(&store, ("test", &self.cases, &self.program))?;
-        let program = |case: &Case| self.program.clone().unwrap_or_else(|| case.program.clone().into());
-        for case in &cases {
-            if let Entry::Vacant(new) = checkers.entry(program(case)) {
-                let checker =
-                    Checker::new(Executable::open_in(new.key(), &case.folder)?, self.launcher.named()?)?;
-                new.insert(checker).campaign = campaign.clone();
-            }
-        }
-        let check = |(path, case): &(&PathBuf, &Case)| {
-            let start = Instant::now();
-            Ok((checkers[&program(case)].check(case, path, &store)?, start.elapsed()))
-        };
-        let checked =
-            campaign.each(&Vec::from_iter(paths.iter().zip(&cases)), check, |(path, _), (outcome, time)| {
-                let (line, failure) = match outcome {
-                    Outcome::Passed => (format!("ok      {}", path.display()), None),
-                    Outcome::Failed(reason) => {
-                        (format!("FAILED  {}: {reason}", path.display()), Some(reason))
-                    }
-                };
-                let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
-                tested.push(Tested { name, time, failure });
-                output::emit(&(printable(&line) + "\n"), None)
-            });
+        let mut results = Vec::new();
+        let checked = self.check_cases(&cases, &campaign, &store, &mut results);
         if let Some(signal) = vali_exec::interrupted() {
             return Ok(Ending::Interrupted(signal).status());
         }
         checked?;
-        let mut report = |Checked { name, time, failure }: Checked| {
-            let text =
-                failure.as_ref().map_or(format!("ok      {name}"), |own| format!("FAILED  {name}: {own}"));
-            tested.push(Tested { name, time, failure });
-            output::emit(&(Vec::from_iter(text.lines().map(printable)).join("\n        ") + "\n"), None)
-        };
-        let rules = units::rules(&campaign, &self.launcher, None, None, self.trust_model)?;
-        if has_units
-            && let Err(status) = units::watched(|_| unit::check(&suite, &rules, &store, &mut report))?
-        {
-            return Ok(status);
+        if has_units {
+            let rules = units::rules(&campaign, &self.launcher, None, None, self.trust_model)?;
+            let mut report = |Checked { name, time, failure }: Checked| {
+                // GoogleTest's account of a failure has several lines.
+                let lines: Vec<String> =
+                    result_line(&name, failure.as_deref()).lines().map(printable).collect();
+                results.push(Tested { name, time, failure });
+                output::emit(&(lines.join("\n        ") + "\n"), None)
+            };
+            if let Err(status) = units::with_spinner(|_| unit::check(&suite, &rules, &store, &mut report))? {
+                return Ok(status);
+            }
         }
         if let Some(path) = &self.junit {
-            output::emit(&junit::document(&self.cases.to_string_lossy(), &tested)?, Some(path))?;
+            output::emit(&junit::document(&self.cases.to_string_lossy(), &results)?, Some(path))?;
         }
-        let failed = tested.iter().filter(|test| test.failure.is_some()).count();
-        output::emit(&format!("{} passed, {failed} failed\n", tested.len() - failed), None)?;
+        let failed = results.iter().filter(|test| test.failure.is_some()).count();
+        output::emit(&format!("{} passed, {failed} failed\n", results.len() - failed), None)?;
         Ok((failed > 0).into())
+    }
+
+    /// Runs the cases, each with the path of its file. It prints a line for each, and adds it to `results`.
+    fn check_cases(
+        &self,
+        cases: &[(Case, PathBuf)],
+        campaign: &Campaign,
+        store: &Store,
+        results: &mut Vec<Tested>,
+    ) -> Result<()> {
+        let program_of = |case: &Case| self.program.clone().unwrap_or_else(|| case.program.clone().into());
+        let mut checkers = HashMap::new();
+        for (case, _) in cases {
+            if let Entry::Vacant(entry) = checkers.entry(program_of(case)) {
+                let executable = Executable::open_in(entry.key(), &case.folder)?;
+                entry.insert(Checker::new(campaign.clone(), executable, self.launcher.named()?)?);
+            }
+        }
+        let check = |(case, path): &(Case, PathBuf)| {
+            let start = Instant::now();
+            Ok((checkers[&program_of(case)].check(case, path, store)?, start.elapsed()))
+        };
+        campaign.each(cases, check, |(_, path), (outcome, time)| {
+            let failure = match outcome {
+                Outcome::Passed => None,
+                Outcome::Failed(reason) => Some(reason),
+            };
+            let line = result_line(&path.to_string_lossy(), failure.as_deref());
+            let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
+            results.push(Tested { name, time, failure });
+            output::emit(&(printable(&line) + "\n"), None)
+        })
+    }
+}
+
+fn result_line(name: &str, failure: Option<&str>) -> String {
+    match failure {
+        Some(reason) => format!("FAILED  {name}: {reason}"),
+        None => format!("ok      {name}"),
     }
 }

@@ -1,156 +1,154 @@
-//! Says what the uncovered elements ask of the next input.
+//! Works out what the uncovered elements ask of the next input.
+//!
+//! If runs reach `if (steps > 100)` but never enter it, then 100 is a number worth trying in an input
+//! that gets that far. The same goes for the count of iterations that an uncovered message needs.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use vali_elem::{Condition, Conditions, Criterion, Element, Family, Pcfg, Rounds, Side};
-use vali_eval::{Coverage, Covered, Status};
+use vali_elem::{Condition, Conditions, Element, Family, Rounds, Side};
+use vali_eval::{Coverage, Covered};
 use vali_model::{EdgeId, Expr, Function, FunctionId, NodeId, Outcome, Rank};
 
-/// Of how many uncovered elements of each criterion the conditions are worked out at a time.
-const STUDIED: usize = 32;
+use crate::engine::goals::Goals;
+
+/// For how many uncovered elements of each criterion the conditions are worked out at a time.
+const MAX_STUDIED: usize = 32;
 
 pub struct Analyzer<'a> {
-    pub pcfg: &'a Pcfg<'a>,
-    pub criteria: &'a [&'static Criterion],
-    /// Of the runs that passed. Only they can become tests.
-    pub passing: Coverage,
-    /// The branch outcomes that any run has taken, so that a refusal is not aimed at again.
+    pub goals: Goals<'a>,
+    /// The branch outcomes that any run has taken, passing or not. So a branch that refuses the input is
+    /// not aimed at again.
     taken: HashSet<(FunctionId, EdgeId)>,
-    /// The first input that passed through each node.
+    /// For each node, the first input whose passing run went through it.
     reached_by: HashMap<(FunctionId, NodeId), usize>,
+}
+
+/// A number that is worth putting into an input.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Hint {
+    /// The position in the corpus of an input that reaches the code which compares with the number.
+    pub input: usize,
+    pub number: i64,
 }
 
 /// What the next input should be like.
 #[derive(Default)]
 pub struct Needs {
-    /// Constants in conditions that have an untaken outcome, and trip counts, each with an input that gets there.
-    pub constants: Vec<(usize, i64)>,
-    /// A send or receive has run, but not as often as required.
+    pub hints: Vec<Hint>,
+    /// Some send or receive has run, but not as often as the loop criteria require.
     pub more_iterations: bool,
-    /// Nothing that is aimed at is uncovered.
-    pub nothing: bool,
+    /// No goal is left.
+    pub is_all_covered: bool,
 }
 
 impl<'a> Analyzer<'a> {
-    pub fn new(pcfg: &'a Pcfg<'a>, criteria: &'a [&'static Criterion]) -> Self {
-        Analyzer {
-            pcfg,
-            criteria,
-            passing: Coverage::default(),
-            taken: HashSet::new(),
-            reached_by: HashMap::new(),
-        }
+    pub fn new(goals: Goals<'a>) -> Self {
+        Analyzer { goals, taken: HashSet::new(), reached_by: HashMap::new() }
     }
 
-    /// Takes in a run's coverage; `input` is there if it passed. Returns whether it took a new branch.
-    pub fn observe(&mut self, coverage: Coverage, input: Option<usize>) -> bool {
-        let before = self.taken.len();
+    /// Takes in a run's coverage, with the run's input if it passed. Returns whether it took a new branch.
+    pub fn observe(&mut self, coverage: Coverage, passing_input: Option<usize>) -> bool {
+        let taken_before = self.taken.len();
         for element in coverage.elements() {
-            match (*element, input) {
-                (Element::Edge { function, edge, .. }, _) => _ = self.taken.insert((function, edge)),
+            match (*element, passing_input) {
+                (Element::Edge { function, edge, .. }, _) => {
+                    self.taken.insert((function, edge));
+                }
                 (Element::Node { function, node, .. }, Some(input)) => {
-                    _ = self.reached_by.entry((function, node)).or_insert(input)
+                    self.reached_by.entry((function, node)).or_insert(input);
                 }
                 _ => {}
             }
         }
-        if input.is_some() {
-            self.passing.merge(coverage);
+        if passing_input.is_some() {
+            self.goals.covered.merge(coverage);
         }
-        self.taken.len() > before
+        self.taken.len() > taken_before
     }
 
-    /// Whether a message from this send to this receive, at these iterations, would cover something new.
-    pub fn wants(&self, &(edge, rounds): &Covered) -> bool {
-        let Element::Message { send, receive, .. } = edge else { return false };
-        let is_required = self.pcfg.last_rounds(&edge).is_some_and(|last| rounds.is_within(last));
-        let missing = |criterion: &&Criterion| {
-            let rounds = if criterion.by_iteration { rounds } else { Rounds::default() };
-            let is_gap = |element: Element| {
-                criterion.concerns(self.pcfg, &element)
-                    && self.passing.status(self.pcfg, &(element, rounds)) == Status::Uncovered
-            };
-            (is_required || !criterion.by_iteration)
-                && !self.passing.has(&(edge, rounds))
-                && self.pcfg.elements_on(send, receive).any(is_gap)
-        };
-        self.criteria.iter().any(missing)
-    }
-
-    /// The edges that no run has taken from nodes that passing runs get to, each with such an input.
+    /// The edges that no run has taken from nodes that passing runs reach, each with an input that reaches it.
     pub fn frontier(&self) -> HashMap<(FunctionId, EdgeId), usize> {
-        let edges = self.reached_by.iter().flat_map(|(&(id, node), &input)| {
-            self.pcfg.program.functions[id].nodes[node].edges.iter().map(move |edge| ((id, *edge), input))
-        });
-        edges.filter(|(edge, _)| !self.taken.contains(edge)).collect()
+        let mut frontier = HashMap::new();
+        for (&(function, node), &input) in &self.reached_by {
+            let edges = self.goals.pcfg.program.functions[function].nodes[node].edges.iter();
+            let untaken = edges.map(|edge| (function, *edge)).filter(|edge| !self.taken.contains(edge));
+            frontier.extend(untaken.map(|edge| (edge, input)));
+        }
+        frontier
     }
 
     /// Whether a branch outcome is neither infeasible nor waived, on some rank that has it.
-    fn counts(&self, function: FunctionId, edge: EdgeId) -> bool {
-        let ranks = (0..self.pcfg.view.ranks.unwrap_or(1)).map(|rank| self.pcfg.view.owner(Rank(rank)));
-        let mut ranks =
-            ranks.filter(|rank| self.pcfg.flow(function, *rank).is_some_and(|flow| flow.edges[edge]));
-        ranks.any(|rank| {
-            let element = Element::Edge { function, edge, rank };
-            self.passing.status(self.pcfg, &(element, Rounds::default())).counts()
+    fn is_required(&self, function: FunctionId, edge: EdgeId) -> bool {
+        let Goals { pcfg, covered, .. } = &self.goals;
+        (0..pcfg.view.ranks.unwrap_or(1)).map(|rank| pcfg.view.owner(Rank(rank))).any(|rank| {
+            pcfg.flow(function, rank).is_some_and(|flow| flow.edges[edge])
+                && covered.status(pcfg, &(Element::Edge { function, edge, rank }, Rounds::default())).counts()
         })
     }
 
-    /// The first uncovered elements of each criterion that is aimed at.
-    fn gaps(&self) -> Vec<Covered> {
-        let first =
-            |(element, last)| Some((element, self.passing.row(self.pcfg, element, last).uncovered().next()?));
-        self.criteria.iter().flat_map(|own| own.required(self.pcfg).filter_map(first).take(STUDIED)).collect()
+    pub fn needs(&self) -> Needs {
+        let goals = &self.goals;
+        let uncovered: Vec<Covered> = goals
+            .criteria
+            .iter()
+            .flat_map(|criterion| goals.uncovered(criterion).take(MAX_STUDIED))
+            .collect();
+        let conditions = Conditions::new(goals.pcfg);
+        let mut hints = BTreeSet::new();
+        // The branch outcomes that lead to an uncovered element.
+        let mut leading_edges = HashSet::new();
+        let ways = uncovered.iter().flat_map(|(element, iterations)| conditions.of(element, *iterations));
+        for condition in ways.flat_map(|way| way.conditions) {
+            match condition {
+                Condition::Branch { function, edges, is_settled: false } => {
+                    leading_edges.extend(edges.into_iter().map(|edge| (function, edge)));
+                }
+                // Some number of the input may be how often the loop runs.
+                Condition::Trips { loops, times } => {
+                    let input = loops
+                        .last()
+                        .and_then(|(function, _)| self.reached_by.get(&(*function, Function::ENTRY)));
+                    hints.extend(input.map(|&input| Hint { input, number: times.0.into() }));
+                }
+                _ => {}
+            }
+        }
+        for ((function, edge), input) in self.frontier() {
+            if leading_edges.contains(&(function, edge)) || self.is_required(function, edge) {
+                let numbers = compared_numbers(&goals.pcfg.program.functions[function], edge);
+                hints.extend(numbers.into_iter().map(|number| Hint { input, number }));
+            }
+        }
+        Needs {
+            hints: hints.into_iter().collect(),
+            more_iterations: self.needs_more_iterations(),
+            is_all_covered: uncovered.is_empty(),
+        }
     }
 
-    pub fn needs(&self) -> Needs {
-        let (gaps, conditions) = (self.gaps(), Conditions::new(self.pcfg));
-        let (mut constants, mut wanted) = (BTreeSet::new(), HashSet::new());
-        for way in gaps.iter().flat_map(|(element, rounds)| conditions.of(element, *rounds)) {
-            for condition in way.conditions {
-                match condition {
-                    Condition::Branch { function, edges, is_settled: false } => {
-                        wanted.extend(edges.into_iter().map(|edge| (function, edge)))
-                    }
-                    // A number of the input may be the loop's count.
-                    Condition::Trips { loops, times } => {
-                        let input =
-                            loops.last().and_then(|(id, _)| self.reached_by.get(&(*id, Function::ENTRY)));
-                        constants.extend(input.map(|input| (*input, times.0.into())));
-                    }
-                    _ => {}
-                }
-            }
-        }
-        for (&(id, node), &input) in &self.reached_by {
-            let function = &self.pcfg.program.functions[id];
-            let node = &function.nodes[node];
-            let is_worth_it = |edge: &&EdgeId| {
-                !self.taken.contains(&(id, **edge))
-                    && (wanted.contains(&(id, **edge)) || self.counts(id, **edge))
-            };
-            for edge in node.edges.iter().filter(is_worth_it) {
-                match (&function.edges[*edge].outcome, &node.test) {
-                    (Outcome::Case(Some((value, _))), _) => _ = constants.insert((input, *value)),
-                    (_, Some(Expr::Read(_))) => _ = constants.insert((input, 0)),
-                    (_, Some(test)) => test.walk(&mut |part| {
-                        constants.extend(if let Expr::Const(value) = part {
-                            Some((input, *value))
-                        } else {
-                            None
-                        })
-                    }),
-                    _ => {}
-                }
-            }
-        }
-        let events =
-            [Side::Send, Side::Receive].into_iter().flat_map(|side| Family::Events(side).list(self.pcfg));
-        let mut running = events.filter(|event| self.passing.has(&(*event, Rounds::default())));
-        let more_iterations = running.any(|event| {
-            let row = self.pcfg.last_rounds(&event).map(|last| self.passing.row(self.pcfg, event, last));
-            row.is_some_and(|row| row.tally().uncovered > 0)
-        });
-        Needs { constants: constants.into_iter().collect(), more_iterations, nothing: gaps.is_empty() }
+    fn needs_more_iterations(&self) -> bool {
+        let Goals { pcfg, covered, .. } = &self.goals;
+        let events = [Side::Send, Side::Receive].into_iter().flat_map(|side| Family::Events(side).list(pcfg));
+        events.filter(|event| covered.has(&(*event, Rounds::default()))).any(|event| {
+            pcfg.last_rounds(&event).is_some_and(|last| covered.row(pcfg, event, last).tally().uncovered > 0)
+        })
     }
+}
+
+/// The constants in the test that decides whether `edge` is taken.
+fn compared_numbers(function: &Function, edge: EdgeId) -> Vec<i64> {
+    let edge = &function.edges[edge];
+    let mut numbers = Vec::new();
+    match (&edge.outcome, &function.nodes[edge.from].test) {
+        (Outcome::Case(Some((value, _))), _) => numbers.push(*value),
+        // `if (flag)` compares with 0.
+        (_, Some(Expr::Read(_))) => numbers.push(0),
+        (_, Some(test)) => test.walk(&mut |part| {
+            if let Expr::Const(value) = part {
+                numbers.push(*value);
+            }
+        }),
+        (_, None) => {}
+    }
+    numbers
 }

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use crate::engine::budget::Spent;
 use anyhow::{Result, anyhow, ensure};
 use vali_eval::{Choices, Finding, Schedule};
 use vali_exec::Trial;
@@ -54,6 +55,7 @@ pub struct CaseRunner<'a> {
     racing: Option<Option<Jobs<'a>>>,
     /// For each plan, the observations that crash, as bits, and whether any of its cases has passed.
     skipped: Vec<(u64, bool)>,
+    started: Instant,
     pub runs: usize,
     /// What the user should be told about the builds.
     pub warnings: Vec<String>,
@@ -145,6 +147,7 @@ impl<'a> CaseRunner<'a> {
             measured,
             plain,
             racing: None,
+            started: options.rules.campaign.now(),
             runs: 0,
         })
     }
@@ -204,9 +207,9 @@ impl<'a> CaseRunner<'a> {
         }
     }
 
-    /// By the clock that budgets are measured on.
-    pub fn now(&self) -> Instant {
-        self.options.rules.campaign.now()
+    /// The time and the runs that have gone to this function so far.
+    pub fn spent(&self) -> Spent {
+        Spent { time: self.options.rules.campaign.now() - self.started, runs: self.runs }
     }
 
     /// How many jobs may run at once.

@@ -8,9 +8,9 @@ use anyhow::Result;
 use serde::Serialize;
 use vali_elem::{Condition, Conditions, Criterion, Pcfg, View, criteria};
 use vali_eval::{Choices, Coverage, Covered, Events, Finding, Layouts, Run, findings};
+use vali_eval::{Names, with_waivers};
 use vali_exec::{Executable, Suppressions, read_waivers};
 use vali_model::{Program, Unit, UnitHash};
-use vali_report::{Names, with_waivers};
 
 /// What tests are aimed at besides lines and branches, unless the user names criteria.
 const AIMED: [&str; 8] = [
@@ -134,7 +134,7 @@ impl<'a> CoverageGoals<'a> {
     /// What the user has waived is then no target.
     pub fn with_waivers(self) -> Result<CoverageGoals<'a>> {
         let waivers = read_waivers(self.pcfg.program)?;
-        Ok(CoverageGoals { pcfg: with_waivers(self.pcfg, waivers), ..self })
+        Ok(CoverageGoals { pcfg: with_waivers(self.pcfg, waivers, &|path| std::fs::read(path).ok()), ..self })
     }
 
     /// Whether a measured function starts in these lines of `file`.
@@ -151,7 +151,7 @@ impl<'a> CoverageGoals<'a> {
 
     /// The required elements that have all their ends in these lines of `file`.
     pub fn targets(&self, file: &Path, lines: &RangeInclusive<u32>) -> Vec<Target> {
-        let names = Names::new(self.pcfg.program, file.parent().unwrap_or(file));
+        let names = Names::relative_to(self.pcfg.program, file.parent().unwrap_or(file));
         let (own, mut targets) = (names.path(&file.to_string_lossy()), Vec::new());
         let conditions = Conditions::new(&self.pcfg);
         for criterion in &self.aim.criteria {

@@ -6,16 +6,16 @@ use std::path::Path;
 use serde_json::{Value, json};
 use vali_exec::Invocation;
 
-use super::input::{self, Change, Position};
+use crate::program::search::changes::{self, Change, Position};
 
-/// In one reply.
-const MOST: usize = 3;
+/// How many inputs are taken from one reply.
+const MAX_PROPOSALS: usize = 3;
 
 fn has_numeric_argument(start: &Invocation) -> bool {
-    input::numbers(start).iter().any(|(position, _)| matches!(position, Position::Argument(_)))
+    changes::numbers(start).iter().any(|(position, _)| matches!(position, Position::Argument(_)))
 }
 
-/// It has only the parts that may change.
+/// The JSON Schema of a reply. It has only the parts of the invocation that may change.
 pub fn schema(start: &Invocation, ranks: &RangeInclusive<u32>) -> Value {
     let mut parts = serde_json::Map::from_iter([("stdin".into(), json!({ "type": "string" }))]);
     if has_numeric_argument(start) {
@@ -33,14 +33,14 @@ pub fn schema(start: &Invocation, ranks: &RangeInclusive<u32>) -> Value {
     let required = Vec::from_iter(parts.keys());
     let one =
         json!({ "type": "object", "properties": parts, "required": required, "additionalProperties": false });
-    let inputs = json!({ "type": "array", "items": one, "minItems": 1, "maxItems": MOST });
+    let inputs = json!({ "type": "array", "items": one, "minItems": 1, "maxItems": MAX_PROPOSALS });
     json!({ "type": "object", "properties": { "inputs": inputs }, "required": ["inputs"], "additionalProperties": false })
 }
 
 /// The schema in words, since most servers enforce it without showing it to the model.
 pub fn instructions(start: &Invocation, ranks: &RangeInclusive<u32>) -> String {
     let mut text = format!(
-        "Propose up to {MOST} new inputs that cover what is not covered yet, and that the program accepts. \
+        "Propose up to {MAX_PROPOSALS} new inputs that cover what is not covered yet, and that the program accepts. \
          Reply with a JSON object whose \"inputs\" is a list of objects. In each, \"stdin\" is all of standard input."
     );
     if has_numeric_argument(start) {
@@ -52,13 +52,14 @@ pub fn instructions(start: &Invocation, ranks: &RangeInclusive<u32>) -> String {
     text
 }
 
-/// Whatever a proposal leaves out, or may not change, is as in `start`.
+/// The inputs that a reply proposes. Whatever a proposal leaves out, or may not change, is as in `start`.
 pub fn read(reply: &Value, start: &Invocation, ranks: &RangeInclusive<u32>) -> Vec<Invocation> {
     let listed = reply.get("inputs").unwrap_or(reply);
     let proposals = listed.as_array().map_or(std::slice::from_ref(listed), Vec::as_slice);
-    proposals.iter().filter_map(|proposal| invocation(proposal, start, ranks)).take(MOST).collect()
+    proposals.iter().filter_map(|proposal| invocation(proposal, start, ranks)).take(MAX_PROPOSALS).collect()
 }
 
+/// It is `None` if `proposal` has none of the parts, or names a new path outside the working folder.
 fn invocation(proposal: &Value, start: &Invocation, ranks: &RangeInclusive<u32>) -> Option<Invocation> {
     ["stdin", "arguments", "ranks"].iter().find_map(|part| proposal.get(part))?;
     let mut invocation = start.clone();
@@ -66,10 +67,10 @@ fn invocation(proposal: &Value, start: &Invocation, ranks: &RangeInclusive<u32>)
     {
         let arguments = words.iter().map(|word| word.as_str().map_or_else(|| word.to_string(), String::from));
         let proposed =
-            input::numbers(&Invocation { arguments: arguments.collect(), ..Invocation::default() });
-        for (position, old) in input::numbers(start) {
-            if let Some((_, new)) = proposed.iter().find(|(own, new)| *own == position && *new != old) {
-                Change::Set(position, old.like(new.value())).apply(&mut invocation);
+            changes::numbers(&Invocation { arguments: arguments.collect(), ..Invocation::default() });
+        for (position, old) in changes::numbers(start) {
+            if let Some((_, new)) = proposed.iter().find(|(at, new)| *at == position && *new != old) {
+                invocation = Change::Set(position, old.with_value(new.value())).applied_to(&invocation);
             }
         }
     }
@@ -81,7 +82,9 @@ fn invocation(proposal: &Value, start: &Invocation, ranks: &RangeInclusive<u32>)
             return None;
         }
         invocation.stdin = stdin.into();
-        invocation.stdin.extend((!stdin.is_empty() && !stdin.ends_with('\n')).then_some(b'\n'));
+        if !stdin.is_empty() && !stdin.ends_with('\n') {
+            invocation.stdin.push(b'\n');
+        }
     }
     Some(invocation)
 }

@@ -1,17 +1,19 @@
 //! The parts of an invocation that a search may change: its numbers, its input lines and its rank count.
+//!
+//! A change leaves every other byte alone, so an input in any encoding stays valid.
 
 use std::ops::Range;
 
 use vali_exec::Invocation;
 
-/// Only the start of a long input is searched.
+/// How many numbers of standard input may be changed. Only the start of a long input is searched.
 const MAX_NUMBERS: usize = 256;
 
-/// Which number of an invocation.
+/// Where a number stands in an invocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Position {
     Argument(usize),
-    /// Counted through standard input.
+    /// The number with this index among those of standard input.
     Input(usize),
 }
 
@@ -42,7 +44,7 @@ impl Number {
     }
 
     /// `value` as a number of the same kind, so that an integer stays one.
-    pub fn like(self, value: f64) -> Number {
+    pub fn with_value(self, value: f64) -> Number {
         match self {
             Number::Integer(_) => Number::Integer(value as i64),
             Number::Decimal(_) => Number::Decimal(format!("{value:.9e}").parse().unwrap_or(value)),
@@ -67,6 +69,7 @@ pub enum Change {
     Ranks(u32),
 }
 
+/// The numbers of `text`, each with its place. A byte order mark is no part of the first one.
 fn numbers_in(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Number)> {
     let mut next = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
     let words = text[next..].split(|byte| byte.is_ascii_whitespace() || b",;=:()[]{}".contains(byte));
@@ -77,7 +80,7 @@ fn numbers_in(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Number)> {
     })
 }
 
-/// An argument counts only if all of it is a number.
+/// The numbers that may be changed. An argument counts only if all of it is a number.
 pub fn numbers(invocation: &Invocation) -> Vec<(Position, Number)> {
     let arguments = invocation
         .arguments
@@ -91,6 +94,22 @@ pub fn numbers(invocation: &Invocation) -> Vec<(Position, Number)> {
     arguments.chain(input).collect()
 }
 
+/// The changes that would give each number of `changed` the value that it has in `original`.
+pub fn resets(changed: &Invocation, original: &Invocation) -> Vec<Change> {
+    // Once lines have been repeated or deleted, a position no longer means the same number in both.
+    let has_same_lines = line_count(changed) == line_count(original);
+    let changed_numbers = numbers(changed);
+    let is_changed = |(position, number): &(Position, Number)| {
+        (has_same_lines || matches!(position, Position::Argument(_)))
+            && changed_numbers.iter().any(|(at, other)| at == position && other != number)
+    };
+    numbers(original)
+        .into_iter()
+        .filter(is_changed)
+        .map(|(position, number)| Change::Set(position, number))
+        .collect()
+}
+
 pub fn line_count(invocation: &Invocation) -> usize {
     invocation.stdin.split_inclusive(|byte| *byte == b'\n').count()
 }
@@ -98,20 +117,27 @@ pub fn line_count(invocation: &Invocation) -> usize {
 /// The number on the first line that says how many lines follow, if there is one.
 fn announced_lines(stdin: &[u8]) -> Option<(Position, i64)> {
     let mut lines = stdin.split_inclusive(|byte| *byte == b'\n');
-    let (first, following) = (lines.next()?, lines.count() as i64);
+    let first = lines.next()?;
+    let following = lines.count() as i64;
     let index = numbers_in(first).position(|(_, number)| number == Number::Integer(following))?;
     Some((Position::Input(index), following))
 }
 
 impl Change {
-    /// An input that starts with the count of its lines keeps that count right.
-    pub fn apply(self, invocation: &mut Invocation) {
-        let recount = match (self, announced_lines(&invocation.stdin)) {
-            (Change::RepeatLine(1..), Some((at, count))) => Some(Change::Set(at, Number::Integer(count + 1))),
-            (Change::DeleteLine(1..), Some((at, count))) => Some(Change::Set(at, Number::Integer(count - 1))),
-            _ => None,
+    /// A copy of `original` with this change. An input that starts with the count of its lines keeps that
+    /// count right.
+    pub fn applied_to(self, original: &Invocation) -> Invocation {
+        let mut changed = original.clone();
+        self.edit(&mut changed);
+        let added_lines = match self {
+            Change::RepeatLine(1..) => 1,
+            Change::DeleteLine(1..) => -1,
+            _ => return changed,
         };
-        [self].into_iter().chain(recount).for_each(|change| change.edit(invocation));
+        if let Some((position, count)) = announced_lines(&original.stdin) {
+            Change::Set(position, Number::Integer(count + added_lines)).edit(&mut changed);
+        }
+        changed
     }
 
     fn edit(self, invocation: &mut Invocation) {
@@ -131,8 +157,11 @@ impl Change {
             },
             Change::DeleteLine(index) => (line(index), Vec::new()),
             Change::RepeatLine(index) => {
-                let (span, mut copy) = (line(index), invocation.stdin[line(index)].to_vec());
-                copy.extend((!copy.ends_with(b"\n")).then_some(b'\n'));
+                let span = line(index);
+                let mut copy = invocation.stdin[span.clone()].to_vec();
+                if !copy.ends_with(b"\n") {
+                    copy.push(b'\n');
+                }
                 (span.start..span.start, copy)
             }
         };
@@ -165,19 +194,28 @@ mod tests {
     #[test]
     fn a_leading_count_follows_its_lines() {
         let mut changed = invocation(&[], b"9 2\na\nb\n");
-        Change::RepeatLine(2).apply(&mut changed);
+        changed = Change::RepeatLine(2).applied_to(&changed);
         assert_eq!(changed.stdin, b"9 3\na\nb\nb\n");
-        Change::DeleteLine(1).apply(&mut changed);
+        changed = Change::DeleteLine(1).applied_to(&changed);
         assert_eq!(changed.stdin, b"9 2\nb\nb\n");
+    }
+
+    #[test]
+    fn resets_lead_back_to_the_original() {
+        let original = invocation(&["-n", "4", "0.5"], b"1 2\n");
+        let changed = invocation(&["-n", "9", "0.5"], b"1 7\n");
+        let resets = resets(&changed, &original);
+        assert_eq!(resets.len(), 2);
+        assert_eq!(resets.iter().fold(changed, |input, reset| reset.applied_to(&input)), original);
     }
 
     #[test]
     fn changes_leave_the_other_bytes_alone() {
         let mut changed = invocation(&[], b"\xef\xbb\xbf1 caf\xe9\r\n2");
-        Change::Set(Position::Input(0), Number::Integer(-40)).apply(&mut changed);
-        Change::RepeatLine(1).apply(&mut changed);
+        changed = Change::Set(Position::Input(0), Number::Integer(-40)).applied_to(&changed);
+        changed = Change::RepeatLine(1).applied_to(&changed);
         assert_eq!(changed.stdin, b"\xef\xbb\xbf-40 caf\xe9\r\n2\n2");
-        Change::DeleteLine(0).apply(&mut changed);
+        changed = Change::DeleteLine(0).applied_to(&changed);
         assert_eq!(changed.stdin, b"2\n2");
     }
 }

@@ -1,0 +1,142 @@
+//! Runs a program once, and decides what the run amounts to.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use vali_eval::{Choices, Ending, Finding, FindingKind, Run, Schedule, findings};
+use vali_exec::{Invocation, JobSpec, Limits, Sandbox, Store, Trial, Violation};
+use vali_model::excerpt;
+
+use super::expected_output;
+use crate::engine::execution::{DISK_LIMIT, Observations, RunReader};
+
+/// What a run amounts to.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// It ran to its end with this status. Any status but 0 means that the program refused the input.
+    Ended(u8),
+    /// It crashed, or all ranks waited for each other.
+    Faulty(Finding),
+    /// A wildcard was forced to wait for a message that never came.
+    Impossible,
+    /// It reached a limit while a rank still computed, or left no traces to judge it by. This is the reason.
+    Discarded(String),
+    /// It hit the confinement, so whatever followed says nothing about the program.
+    Confined(Violation),
+}
+
+/// A finished run of the program.
+pub struct Execution {
+    pub run: Run,
+    pub verdict: Verdict,
+    /// The findings that the user has not suppressed.
+    pub findings: Vec<Finding>,
+    pub choices: Rc<Choices>,
+    /// Each rank's standard output, with holes for the host's name and the like.
+    pub outputs: Vec<String>,
+    /// The standard error of all ranks and of the launcher.
+    pub messages: String,
+    pub elapsed: Duration,
+    pub peak_memory: u64,
+    /// How many bytes of its standard input the program read.
+    pub input_read: usize,
+}
+
+pub struct Runner<'a> {
+    pub sandbox: Sandbox,
+    pub reader: RunReader<'a>,
+    /// The limits of an ordinary run.
+    pub limits: Limits,
+}
+
+/// Limits that only stop a run which has surely gone wrong.
+pub fn generous_limits(timeout: Duration) -> Limits {
+    Limits { time: Some(timeout), stall: Some(Limits::STALL), disk: Some(DISK_LIMIT), ..Limits::default() }
+}
+
+impl Runner<'_> {
+    /// The job for an ordinary run.
+    pub fn job(&self, invocation: &Invocation, schedule: &Schedule) -> JobSpec {
+        self.sandbox.order(invocation, schedule, self.limits)
+    }
+
+    /// The job for a schedule that may be impossible. A forced probe that can't succeed is polled for ever,
+    /// so polling counts as waiting.
+    pub fn job_for_guess(&self, invocation: &Invocation, schedule: &Schedule) -> JobSpec {
+        self.sandbox.order(invocation, schedule, Limits { polling_waits: true, ..self.limits })
+    }
+
+    /// An ordinary run that is not recorded.
+    pub fn run(&self, invocation: &Invocation, schedule: &Schedule) -> Result<Execution> {
+        self.perform(&self.job(invocation, schedule), None)
+    }
+
+    /// With `record`, the run goes into that store under that name.
+    pub fn perform(&self, job: &JobSpec, record: Option<(&Store, &str)>) -> Result<Execution> {
+        let trial = self.sandbox.perform(job, record)?;
+        let verdict = self.verdict(&trial)?;
+        let Observations { mut findings, choices } = self.reader.observe(&trial.run);
+        if matches!(verdict, Verdict::Impossible | Verdict::Confined(_)) {
+            findings.clear();
+        }
+        let text = |output: &Vec<u8>| expected_output::text(output, &trial.volatile_strings);
+        Ok(Execution {
+            verdict,
+            findings,
+            choices: choices.into(),
+            outputs: trial.outputs.iter().map(text).collect(),
+            run: trial.run,
+            messages: trial.messages,
+            elapsed: trial.elapsed,
+            peak_memory: trial.peak_memory,
+            input_read: trial.input_read,
+        })
+    }
+
+    fn verdict(&self, trial: &Trial) -> Result<Verdict> {
+        let run = &trial.run;
+        let ranks = trial.outputs.len() as u32;
+        let fault =
+            findings::of(run, self.reader.layouts).filter(|finding| finding.kind != FindingKind::Timeout);
+        let verdict = match (trial.ending, fault) {
+            (Ending::Interrupted(_), _) => bail!("interrupted"),
+            (_, Some(finding)) if self.reader.is_suppressed(&finding) => {
+                Verdict::Discarded(format!("it ends in a suppressed {}", finding.kind))
+            }
+            (_, Some(finding)) => Verdict::Faulty(finding),
+            _ if findings::is_impossible_schedule(run) => Verdict::Impossible,
+            (Ending::Exited(0), _) if run.ranks_reported() < ranks => {
+                Verdict::Discarded(format!("only {} of {ranks} ranks reported", run.ranks_reported()))
+            }
+            // `MPI_Abort` with a code of 0 is a refusal all the same.
+            (Ending::Exited(0), _) if run.traces().any(|trace| trace.header.aborted()) => Verdict::Ended(1),
+            (Ending::Exited(status), _) => Verdict::Ended(status),
+            (Ending::OverLimit, _) => Verdict::Discarded("it went over the limit on memory or output".into()),
+            (Ending::TimedOut | Ending::Stalled, _) => Verdict::Discarded("it did not end in time".into()),
+        };
+        Ok(trial.violation.clone().map_or(verdict, Verdict::Confined))
+    }
+}
+
+impl Execution {
+    pub fn has_passed(&self) -> bool {
+        self.verdict == Verdict::Ended(0)
+    }
+
+    /// Whether some wildcard could have taken a message with other contents.
+    pub fn has_differing_alternative(&self) -> bool {
+        self.choices.alternatives.iter().any(|alternative| alternative.differs)
+    }
+
+    /// Whether it was stopped while a rank kept testing or probing.
+    pub fn has_polled_in_vain(&self) -> bool {
+        self.run.ending == Some(Ending::Stalled) && !findings::is_stuck(&self.run)
+    }
+
+    /// A colon and the first line of its standard error, to end a sentence with. It is empty if there is none.
+    pub fn first_error(&self) -> String {
+        let line = self.messages.lines().map(str::trim).find(|line| line.contains(char::is_alphabetic));
+        line.map(|line| format!(": {}", excerpt(line))).unwrap_or_default()
+    }
+}
