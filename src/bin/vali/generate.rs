@@ -56,6 +56,7 @@ impl Generate {
         let stdin = input::whole(self.job.stdin.as_deref())?;
         let campaign =
             self.campaign.begin(store, ("gen", &self.command, &ranks, &stdin, &self.out, self.seed))?;
+        let all_criteria = Vec::from_iter(criteria::ALL);
         let request = Request {
             campaign: &campaign,
             executable: &executable,
@@ -68,7 +69,7 @@ impl Generate {
                 stdin,
             },
             ranks,
-            criteria: if self.view.criteria.is_empty() { &criteria::ALL[..] } else { &self.view.criteria },
+            criteria: if self.view.criteria.is_empty() { &all_criteria } else { &self.view.criteria },
             budget: Budget::new(self.budget, self.max_runs, DEFAULT_BUDGET),
             timeout: self.job.timeout,
             memory: self.memory.map(|mebibytes| u64::from(mebibytes) << 20),
