@@ -6,7 +6,6 @@ use vali_model::mpi;
 /// A function that vali appends to clang's copy. Its statements are the MPI constants that vali must know, so that
 /// clang works out their values.
 pub const CONSTANTS_FUNCTION: &str = "__vali_constants";
-/// The instrumenter knows the first five by their positions, so those must stay.
 const CONSTANTS: &str = "MPI_ANY_SOURCE MPI_ANY_TAG MPI_PROC_NULL MPI_COMM_WORLD MPI_COMM_SELF MPI_ROOT \
     MPI_UNDEFINED MPI_IN_PLACE MPI_STATUS_IGNORE MPI_COMM_NULL MPI_DATATYPE_NULL MPI_OP_NULL MPI_REQUEST_NULL \
     MPI_GROUP_NULL MPI_INFO_NULL MPI_ERRORS_RETURN MPI_ERRORS_ARE_FATAL MPI_REPLACE MPI_2INT MPI_FLOAT_INT \
