@@ -79,7 +79,7 @@ pub fn split(mut bytes: &[u8]) -> Result<Vec<(UnitHash, &[u8])>> {
         let format = u32::from_le_bytes(header[8..12].try_into()?);
         ensure!(
             format >= FORMAT,
-            "the model has format {format}, which this vali no longer reads; rebuild the program and run it again"
+            "the model has format {format}, and this vali reads only {FORMAT}; rebuild the program and run it again"
         );
         ensure!(format == FORMAT, "the model has format {format}, and this vali reads up to {FORMAT}");
         let length = u32::from_le_bytes(header[12..16].try_into()?) as usize;
@@ -116,7 +116,7 @@ mod tests {
         };
         assert_eq!(
             error_for(1),
-            "the model has format 1, which this vali no longer reads; rebuild the program and run it again"
+            "the model has format 1, and this vali reads only 2; rebuild the program and run it again"
         );
         assert_eq!(error_for(3), "the model has format 3, and this vali reads up to 2");
     }

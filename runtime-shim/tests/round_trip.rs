@@ -107,7 +107,7 @@ fn a_trace_of_another_format_is_refused_with_its_number() {
     };
     assert_eq!(
         error_for(1),
-        "it has format 1, which this vali no longer reads; rebuild the program and run it again"
+        "it has format 1, and this vali reads only 2; rebuild the program and run it again"
     );
     assert_eq!(error_for(3), "it has format 3, and this vali reads up to 2");
 }

@@ -52,7 +52,8 @@ impl Header {
         let version = read_u32(bytes, header::FORMAT);
         ensure!(
             version >= format::FORMAT,
-            "it has format {version}, which this vali no longer reads; rebuild the program and run it again"
+            "it has format {version}, and this vali reads only {}; rebuild the program and run it again",
+            format::FORMAT
         );
         ensure!(
             version == format::FORMAT,
