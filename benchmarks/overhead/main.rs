@@ -1,5 +1,7 @@
-//! What coverage costs: builds each workload plainly, with the compiler's own coverage and with vali, runs
-//! the builds in turn, and prints ratios. Arguments choose workloads or compilers by name.
+//! Measures what coverage costs in run time and compile time, and prints the tables of `docs/performance.md`.
+//!
+//! It builds each workload plainly, with the compiler's coverage and with vali, and runs the builds in turn.
+//! Arguments choose workloads or compilers by name: `cargo bench --bench overhead -- gcc stencil`.
 
 mod workloads;
 
@@ -11,12 +13,14 @@ use anyhow::{Context, Result, ensure};
 
 use workloads::{WORKLOADS, Workload};
 
-/// Each figure is the best of this many tries, or of fewer once they have taken `PATIENCE` seconds.
+/// Each figure is the best of this many tries, or of fewer once they have taken `MAX_SECONDS_PER_FIGURE`.
 const TRIES: usize = 5;
-const PATIENCE: f64 = 4.0;
+const MAX_SECONDS_PER_FIGURE: f64 = 4.0;
 
 struct Toolchain {
+    /// For C and for C++.
     compilers: [&'static str; 2],
+    /// The compiler's coverage tool, and the options that build for it.
     tool: &'static str,
     coverage: &'static [&'static str],
 }
@@ -33,14 +37,16 @@ const TOOLCHAINS: [Toolchain; 2] = [
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Build {
     Plain,
-    /// The compiler's own coverage, and the same with counters that threads can share.
+    /// With the compiler's coverage.
     Counters,
-    Atomic,
+    /// With the compiler's coverage, in counters that threads can share.
+    AtomicCounters,
     Vali,
-    /// Without the compiler's own warnings.
-    Quick,
+    /// With `VALI_WARNINGS=off`, which saves the plain compile that only gives the warnings.
+    ValiWithoutWarnings,
 }
 
+/// One workload with one toolchain, and the folder in which it is built and run.
 struct Bench<'a> {
     toolchain: &'a Toolchain,
     workload: &'a Workload,
@@ -65,13 +71,15 @@ fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&done.stdout).into())
 }
 
-/// The best time of each build. They take turns, so that a slow spell of the machine hits them all.
+/// The best time of each build. The builds take turns, so that a slow spell of the machine affects them all.
 fn best<const N: usize>(builds: [Build; N], mut time: impl FnMut(Build) -> Result<f64>) -> Result<[f64; N]> {
-    let (mut best, mut spent) = ([f64::MAX; N], [0.0; N]);
+    let mut best = [f64::MAX; N];
+    let mut spent = [0.0; N];
     for index in (0..TRIES).flat_map(|_| 0..N) {
-        if spent[index] < PATIENCE {
+        if spent[index] < MAX_SECONDS_PER_FIGURE {
             let seconds = time(builds[index])?;
-            (best[index], spent[index]) = (best[index].min(seconds), spent[index] + seconds);
+            best[index] = best[index].min(seconds);
+            spent[index] += seconds;
         }
     }
     Ok(best)
@@ -92,8 +100,8 @@ impl Bench<'_> {
     fn compiler(&self, build: Build) -> Result<Command> {
         let is_cxx = self.workload.source.ends_with(".cpp");
         let mut command = self.command(match (build, is_cxx) {
-            (Build::Vali | Build::Quick, false) => env!("CARGO_BIN_EXE_vali-cc"),
-            (Build::Vali | Build::Quick, true) => env!("CARGO_BIN_EXE_vali-cxx"),
+            (Build::Vali | Build::ValiWithoutWarnings, false) => env!("CARGO_BIN_EXE_vali-cc"),
+            (Build::Vali | Build::ValiWithoutWarnings, true) => env!("CARGO_BIN_EXE_vali-cxx"),
             (_, false) => "mpicc.mpich",
             (_, true) => "mpicxx.mpich",
         });
@@ -103,18 +111,19 @@ impl Bench<'_> {
         command.env("VALI_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
         match build {
             Build::Counters => command.args(self.toolchain.coverage).arg("-fprofile-update=single"),
-            Build::Atomic => command.args(self.toolchain.coverage).arg("-fprofile-update=atomic"),
-            Build::Quick => command.env("VALI_WARNINGS", "off"),
+            Build::AtomicCounters => command.args(self.toolchain.coverage).arg("-fprofile-update=atomic"),
+            Build::ValiWithoutWarnings => command.env("VALI_WARNINGS", "off"),
             Build::Plain | Build::Vali => &mut command,
         };
         Ok(command)
     }
 
-    /// Gives the CPU time.
+    /// Returns the CPU time.
     fn compile(&self, build: Build) -> Result<f64> {
         let source =
             Path::new(env!("CARGO_MANIFEST_DIR")).join("benchmarks/overhead").join(self.workload.source);
-        let (mut command, before) = (self.compiler(build)?, cpu_seconds());
+        let mut command = self.compiler(build)?;
+        let before = cpu_seconds();
         output(command.arg("-c").arg(source).args(["-o", &format!("{build:?}.o")]))?;
         Ok(cpu_seconds() - before)
     }
@@ -124,9 +133,10 @@ impl Bench<'_> {
             .map(drop)
     }
 
-    /// Gives the whole job's wall time, and the lines with its results.
+    /// Returns the whole job's wall time, and the lines with its results.
     fn run(&self, build: Build, threads: u32) -> Result<(f64, Vec<String>)> {
-        let (workload, input) = (self.workload, self.folder.join("input"));
+        let workload = self.workload;
+        let input = self.folder.join("input");
         std::fs::write(&input, workload.input)?;
         let _ = std::fs::remove_dir_all(self.folder.join("store"));
         let mut command = self.command("timeout");
@@ -146,9 +156,10 @@ impl Bench<'_> {
         ))
     }
 
-    /// Plain, the compiler's coverage and vali.
+    /// The wall times of the plain build, of the compiler's coverage and of vali. All must print the same results.
     fn run_times(&self, threads: u32) -> Result<[f64; 3]> {
-        let (counters, mut expected) = (if threads == 1 { Build::Counters } else { Build::Atomic }, None);
+        let counters = if threads == 1 { Build::Counters } else { Build::AtomicCounters };
+        let mut expected = None;
         best([Build::Plain, counters, Build::Vali], |build| {
             let (seconds, results) = self.run(build, threads)?;
             let is_same = !results.is_empty() && *expected.get_or_insert_with(|| results.clone()) == results;
@@ -162,26 +173,29 @@ impl Bench<'_> {
     }
 }
 
-/// Each row has the plain build's seconds, then the others'.
+/// Prints a Markdown table. Each row has the plain build's seconds first, and the others are shown as ratios to that.
 fn print<const N: usize>(title: &str, columns: [&str; N], rows: &[(&str, [f64; N])]) {
     if rows.is_empty() {
         return;
     }
     println!("\n| {title} | {} |\n|{}", columns.join(" | "), "---|".repeat(N + 1));
-    let ratios =
-        |ratio: &dyn Fn(usize) -> f64| String::from_iter((1..N).map(|at| format!(" {:.2} |", ratio(at))));
+    let ratios = |ratio: &dyn Fn(usize) -> f64| {
+        (1..N).map(|column| format!(" {:.2} |", ratio(column))).collect::<String>()
+    };
     for (name, seconds) in rows {
-        println!("| {name} | {:.2} s |{}", seconds[0], ratios(&|at| seconds[at] / seconds[0]));
+        println!("| {name} | {:.2} s |{}", seconds[0], ratios(&|column| seconds[column] / seconds[0]));
     }
-    let logs = |at: usize| rows.iter().map(|(_, seconds)| (seconds[at] / seconds[0]).ln()).sum::<f64>();
-    println!("| Geometric mean | |{}", ratios(&|at| (logs(at) / rows.len() as f64).exp()));
+    let logs =
+        |column: usize| rows.iter().map(|(_, seconds)| (seconds[column] / seconds[0]).ln()).sum::<f64>();
+    println!("| Geometric mean | |{}", ratios(&|column| (logs(column) / rows.len() as f64).exp()));
 }
 
 fn main() -> Result<()> {
-    let mut words = Vec::from_iter(std::env::args().skip(1).filter(|word| word != "--bench"));
+    let mut words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    // Removes `names` from the arguments, and returns those that were among them, or all if none was.
     let mut take = |names: Vec<&'static str>| {
-        let chosen =
-            Vec::from_iter(names.iter().copied().filter(|name| words.iter().any(|word| word == name)));
+        let chosen: Vec<_> =
+            names.iter().copied().filter(|name| words.iter().any(|word| word == name)).collect();
         words.retain(|word| !names.contains(&word.as_str()));
         if chosen.is_empty() { names } else { chosen }
     };
@@ -190,22 +204,24 @@ fn main() -> Result<()> {
     ensure!(words.is_empty(), "no workload or compiler is named {}", words.join(" or "));
 
     for toolchain in TOOLCHAINS.iter().filter(|toolchain| compilers.contains(&toolchain.compilers[0])) {
-        let (mut compiling, mut running) = (Vec::new(), [Vec::new(), Vec::new()]);
+        let mut compiling = Vec::new();
+        let mut running = [Vec::new(), Vec::new()];
         for workload in WORKLOADS.iter().filter(|workload| workloads.contains(&workload.name)) {
             eprintln!("{} with {}", workload.name, toolchain.compilers[0]);
             let folder = tempfile::tempdir()?;
             let bench = Bench { toolchain, workload, folder: folder.path().into() };
             // This also builds vali's runtime, which happens only once.
-            for build in [Build::Plain, Build::Counters, Build::Atomic, Build::Vali] {
+            for build in [Build::Plain, Build::Counters, Build::AtomicCounters, Build::Vali] {
                 bench.compile(build).and_then(|_| bench.link(build))?;
             }
-            let builds = [Build::Plain, Build::Counters, Build::Vali, Build::Quick];
+            let builds = [Build::Plain, Build::Counters, Build::Vali, Build::ValiWithoutWarnings];
             compiling.push((workload.name, best(builds, |build| bench.compile(build))?));
             for (threads, rows) in (1..=workload.threads).zip(&mut running) {
                 rows.push((workload.name, bench.run_times(threads)?));
             }
         }
-        let (name, tool) = (toolchain.compilers[0], toolchain.tool);
+        let name = toolchain.compilers[0];
+        let tool = toolchain.tool;
         print(&format!("{name}, one thread"), ["Plain", tool, "vali"], &running[0]);
         print(&format!("{name}, two threads"), ["Plain", &format!("{tool}, atomic"), "vali"], &running[1]);
         print(

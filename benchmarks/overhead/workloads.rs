@@ -2,14 +2,14 @@
 
 pub struct Workload {
     pub name: &'static str,
-    /// In this folder, or from Debian's `mpich-doc`.
+    /// The source file, in this folder or from Debian's `mpich-doc`.
     pub source: &'static str,
     pub ranks: u32,
     /// The most threads that it is run with.
     pub threads: u32,
     pub arguments: &'static str,
     pub input: &'static str,
-    /// The lines that hold this must be the same in every build.
+    /// The lines of output that hold this text must be the same in every build.
     pub result: &'static str,
 }
 

@@ -1,16 +1,14 @@
-//! Gives arbitrary bytes to each of vali's readers, and uses what it makes of them. `scripts/fuzz` runs
-//! a target under libFuzzer, starting from its files in `seeds/`.
+//! Fuzz targets. Each gives arbitrary bytes to one of vali's readers, and then uses the result as vali would.
+//! An error is fine, and a panic is a failure. `scripts/fuzz` runs a target under libFuzzer, from its files in `seeds/`.
 
 mod arguments;
 mod models;
 mod pragmas;
 mod reports;
+mod seeds;
 mod traces;
 
-use std::fs;
-use std::path::{Path, PathBuf};
-
-/// Returns whether the reader found anything in the bytes.
+/// Returns whether the reader accepted the bytes and found something in them.
 pub type Target = fn(&[u8]) -> bool;
 
 pub const TARGETS: &[(&str, Target)] = &[
@@ -20,30 +18,25 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("traces", traces::read),
 ];
 
-/// A target's seeds, in the order of their names.
-fn seeds(target: &str) -> Vec<(PathBuf, Vec<u8>)> {
-    let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(target));
-    let mut paths = Vec::from_iter(entries.into_iter().flatten().map(|entry| entry.unwrap().path()));
-    paths.sort();
-    paths.into_iter().map(|path| (path.clone(), fs::read(path).unwrap())).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::seeds::seeds;
 
-    /// A seed that its reader refuses would leave the fuzzer at the door.
+    /// A seed that its reader refuses would teach the fuzzer nothing about the code behind the first checks.
     #[test]
     fn every_seed_gets_through_its_reader() {
         for (name, target) in TARGETS {
             let seeds = seeds(name);
             assert!(!seeds.is_empty() && !target(b""), "{name}");
-            seeds.iter().for_each(|(path, bytes)| assert!(target(bytes), "{}", path.display()));
+            for (path, bytes) in seeds {
+                assert!(target(&bytes), "{}", path.display());
+            }
         }
     }
 
     #[test]
-    fn a_model_whose_numbers_name_nothing_is_refused() {
+    fn a_model_with_an_index_out_of_range_is_refused() {
         let model = include_str!("../seeds/models/hybrid.json");
         for key in [
             "file",
@@ -59,13 +52,13 @@ mod tests {
             "parameters",
         ] {
             let key = format!("\"{key}\":");
-            let (at, _) = model
+            let (offset, _) = model
                 .match_indices(&key)
-                .find(|(at, _)| model.as_bytes()[at + key.len()].is_ascii_digit())
+                .find(|(offset, _)| model.as_bytes()[offset + key.len()].is_ascii_digit())
                 .unwrap();
-            let (before, rest) = model.split_at(at + key.len());
+            let (before, rest) = model.split_at(offset + key.len());
             let edited =
-                format!("{before}99999{}", rest.trim_start_matches(|own: char| own.is_ascii_digit()));
+                format!("{before}99999{}", rest.trim_start_matches(|digit: char| digit.is_ascii_digit()));
             let error = vali_model::blob::from_json(edited.as_bytes()).unwrap_err().to_string();
             assert!(error.ends_with("is inconsistent"), "{key} {error}");
         }

@@ -1,21 +1,21 @@
-//! A model, as a blob or as the JSON inside one. No fuzzer would get through a blob's hash to its JSON.
+//! Fuzzes the reader of models. An input is a whole blob or, if it starts with `{`, the JSON inside one, since no
+//! fuzzer would get past a blob's hash to its JSON.
 
 use vali_model::{UnitHash, blob};
 
 use crate::reports;
 
 pub fn read(bytes: &[u8]) -> bool {
-    let units = match bytes.starts_with(b"{") {
-        true => blob::from_json(bytes).map(|unit| vec![(UnitHash(0), unit)]).unwrap_or_default(),
-        false => blob::decode(bytes).unwrap_or_default(),
+    let read = if bytes.starts_with(b"{") {
+        blob::from_json(bytes).map(|unit| vec![(UnitHash(0), unit)])
+    } else {
+        blob::decode(bytes)
     };
-    if !units.is_empty() {
-        reports::make(
-            &Vec::from_iter(units.iter().map(|(hash, unit)| (*hash, unit))),
-            &[],
-            3,
-            reports::variant(bytes),
-        );
+    let units = read.unwrap_or_default();
+    if units.is_empty() {
+        return false;
     }
-    !units.is_empty()
+    let by_hash: Vec<_> = units.iter().map(|(hash, unit)| (*hash, unit)).collect();
+    reports::make(&by_hash, &[], 3, reports::variant(bytes));
+    true
 }

@@ -1,4 +1,5 @@
-//! The traces of one job, one after another. Their models are among the seeds of that target.
+//! Fuzzes the reader of traces, and the evaluation of a job. An input is the traces of one job, one after another.
+//! Each unit that they name gets the seed of the `models` target that has as many cells.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -8,11 +9,13 @@ use vali_model::{Unit, blob};
 use vali_runtime_shim::format::MAGIC;
 use vali_runtime_shim::trace::{self, Trace};
 
-use crate::{reports, seeds};
+use crate::reports;
+use crate::seeds::seeds;
 
 static MODELS: LazyLock<Vec<Unit>> =
     LazyLock::new(|| seeds("models").iter().filter_map(|(_, bytes)| blob::from_json(bytes).ok()).collect());
 
+/// The fuzzer's edits break the checksum, so it is mended before the last, full reading.
 fn parse(file: &[u8]) -> Option<Trace> {
     let _ = (trace::seal(file), trace::outline(file, || Err(String::new())));
     let mut file = file.to_vec();
@@ -21,17 +24,17 @@ fn parse(file: &[u8]) -> Option<Trace> {
 }
 
 pub fn read(bytes: &[u8]) -> bool {
-    let starts = Vec::from_iter((0..bytes.len()).filter(|at| bytes[*at..].starts_with(MAGIC)));
+    let starts: Vec<_> = (0..bytes.len()).filter(|offset| bytes[*offset..].starts_with(MAGIC)).collect();
     let ends = starts.iter().skip(1).copied().chain([bytes.len()]);
     let traces = starts.iter().zip(ends).map(|(start, end)| parse(&bytes[*start..end]));
     let Some(traces) = traces.collect::<Option<Vec<_>>>() else { return false };
-    let traces =
-        Vec::from_iter(BTreeMap::from_iter(traces.into_iter().map(|own| (own.rank, own))).into_values());
+    let by_rank: BTreeMap<_, _> = traces.into_iter().map(|trace| (trace.rank, trace)).collect();
+    let traces: Vec<Trace> = by_rank.into_values().collect();
     let Some(size) = traces.first().map(|trace| trace.size) else { return false };
 
     let cells = traces.iter().flat_map(|trace| &trace.units).map(|unit| (unit.hash, unit.cells.len()));
-    let model = |(hash, span)| Some((hash, MODELS.iter().find(|own| own.span() as usize == span)?));
-    let units = Vec::from_iter(BTreeMap::from_iter(cells).into_iter().filter_map(model));
+    let model = |(hash, span)| Some((hash, MODELS.iter().find(|model| model.span() as usize == span)?));
+    let units: Vec<_> = BTreeMap::from_iter(cells).into_iter().filter_map(model).collect();
     let endings = [Ending::Exited(0), Ending::Exited(1), Ending::Stalled, Ending::TimedOut];
     let variant = reports::variant(bytes);
     let job = Job { size, traces };

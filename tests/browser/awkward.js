@@ -19,7 +19,7 @@ await drive(async (reader) => {
   for (const [hash, expected] of views) {
     await reader.open("report.html", hash);
     const [text] = await reader.texts("main");
-    for (const own of expected) assert(text.includes(own), `${hash} lacks ${own}: ${text.slice(0, 1000)}`);
+    for (const part of expected) assert(text.includes(part), `${hash} lacks ${part}: ${text.slice(0, 1000)}`);
     assert.doesNotMatch(text, /\p{Cc}/u);
     assert.equal(await reader.page.locator("img, b, i").count(), 0);
   }

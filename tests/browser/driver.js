@@ -19,7 +19,8 @@ const FLAGS = [
 function findChromium() {
   const folders = (process.env.PATH ?? "").split(delimiter);
   const names = ["chromium", "chromium-browser", "google-chrome"];
-  const found = process.env.CHROMIUM ?? names.flatMap((name) => folders.map((own) => join(own, name))).find(existsSync);
+  const found =
+    process.env.CHROMIUM ?? names.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
   assert(found, "Chromium is not installed; run scripts/setup --tests, or set CHROMIUM");
   return found;
 }
@@ -74,7 +75,10 @@ class Reader {
       "axe.run({ runOnly: ['wcag2a', 'wcag2aa'], resultTypes: ['violations'] })",
     );
     assert.deepEqual(
-      violations.map((own) => `${own.id} in ${this.page.url()}: ${own.nodes[0].html} ${own.nodes[0].failureSummary}`),
+      violations.map(
+        (violation) =>
+          `${violation.id} in ${this.page.url()}: ${violation.nodes[0].html} ${violation.nodes[0].failureSummary}`,
+      ),
       [],
     );
   }

@@ -16,7 +16,9 @@ await drive(async (reader) => {
   /** @param {string} file */
   const reported = (file) => {
     const all = Object.entries(JSON.parse(readFileSync(file, "utf8")).criteria);
-    return Object.fromEntries(all.map(([name, own]) => [name, `${own.covered}/${own.covered + own.uncovered}`]));
+    return Object.fromEntries(
+      all.map(([name, counts]) => [name, `${counts.covered}/${counts.covered + counts.uncovered}`]),
+    );
   };
 
   // The page counts as the command does, under each filter.

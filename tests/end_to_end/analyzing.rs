@@ -1,13 +1,13 @@
-//! `vali analyze`, and the patterns of the bug knowledge graph.
+//! `vali analyze`, and the bug patterns that it ships with.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use vali_analyze::{Pattern, PatternSet};
 
-use crate::support::{MPICH, OPEN_MPI, Project, TWO, Toolchain, marked};
+use crate::support::{MPICH, OPEN_MPI, Project, TWO_TOOLCHAINS, Toolchain, marked};
 
-/// The examples leave these out. Each is included where its word is used.
+/// The patterns' examples have no `#include` lines. An example that holds one of these words gets that header.
 const HEADERS: [(&str, &str); 6] = [
     ("MPI_", "mpi"),
     ("omp_", "omp"),
@@ -26,43 +26,51 @@ fn analyze(project: &Project, arguments: &str) -> Value {
         .unwrap()
 }
 
-/// The areas that are likely bugs, each as its line and pattern.
+/// The line and the pattern of each testing area whose severity makes it a likely bug.
 fn bugs(analysis: &Value) -> Vec<(u64, &str)> {
     let likely = list(&analysis["testing_areas"]).iter().filter(|area| area["severity"] != "low");
     likely.map(|area| (area["line"].as_u64().unwrap(), area["pattern"].as_str().unwrap())).collect()
 }
 
-/// Each faulty example matches its pattern on the marked line. Each correct one doesn't, nor any likely bug.
+/// Checks the examples of the chosen patterns. A faulty one must match its pattern on the line marked `/* here */`.
+/// A correct one must match neither that pattern nor any other that stands for a likely bug.
 fn check_examples(toolchain: Toolchain, is_chosen: fn(&Pattern) -> bool) {
-    let (project, graph) = (Project::new(toolchain), PatternSet::load(&[]).unwrap());
+    let project = Project::new(toolchain);
+    let patterns = PatternSet::load(&[]).unwrap();
     let mut examples = Vec::new();
-    for pattern in graph.patterns().filter(|pattern| is_chosen(pattern)) {
+    for pattern in patterns.patterns().filter(|pattern| is_chosen(pattern)) {
         for (kind, code) in [("faulty", &pattern.faulty), ("correct", &pattern.correct)] {
             let code = code.as_ref().unwrap();
             let headers = HEADERS.iter().filter(|(word, _)| code.contains(word));
-            let code = String::from_iter(headers.map(|(_, name)| format!("#include <{name}.h>\n"))) + code;
+            let code = headers.map(|(_, name)| format!("#include <{name}.h>\n")).collect::<String>() + code;
             let file = format!("{}-{kind}.{}", pattern.id, if code.contains("std::") { "cpp" } else { "c" });
             project.write(&file, &code);
             examples.push((pattern, kind, file, code));
         }
     }
-    let (analysis, mut wrong) = (analyze(&project, "*.c*"), Vec::new());
+    let analysis = analyze(&project, "*.c*");
+    let mut wrong = Vec::new();
     assert_eq!(analysis["warnings"], json!([]));
     for (pattern, kind, file, code) in examples {
         let areas = list(&analysis["testing_areas"]).iter().filter(|area| area["file"] == file);
-        let counts =
+        let is_relevant =
             |area: &&Value| area["pattern"] == pattern.id || (kind == "correct" && area["severity"] != "low");
-        let found = Vec::from_iter(
-            areas.filter(counts).map(|area| (area["line"].as_u64().unwrap(), &area["pattern"])),
-        );
-        let marks = Vec::from_iter(
-            (1..).zip(code.lines()).filter(|(_, line)| line.contains("/* here */")).map(|own| own.0),
-        );
+        let found: Vec<_> = areas
+            .filter(is_relevant)
+            .map(|area| (area["line"].as_u64().unwrap(), &area["pattern"]))
+            .collect();
+        let marks: Vec<u64> = (1..)
+            .zip(code.lines())
+            .filter(|(_, line)| line.contains("/* here */"))
+            .map(|(number, _)| number)
+            .collect();
         let is_right = match marks[..] {
             [mark] => kind == "faulty" && found.iter().any(|(line, _)| *line == mark),
             _ => kind == "correct" && found.is_empty(),
         };
-        wrong.extend((!is_right).then(|| format!("{file}: expected {marks:?}, found {found:?}")));
+        if !is_right {
+            wrong.push(format!("{file}: expected {marks:?}, found {found:?}"));
+        }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
@@ -73,7 +81,7 @@ fn every_pattern_tells_its_faulty_example_from_its_correct_one() {
 }
 
 #[test]
-fn mpi_patterns_do_so_with_open_mpi_s_constants_too() {
+fn mpi_patterns_tell_their_examples_apart_with_the_constants_of_open_mpi() {
     check_examples(OPEN_MPI, |pattern| pattern.id.starts_with("mpi-"));
 }
 
@@ -82,17 +90,24 @@ fn the_graph_covers_every_topic_and_exports_a_triplet_for_each_construct() {
     let project = Project::new(MPICH);
     let graph: Value = serde_json::from_str(&project.sh("vali analyze --export graph").stdout).unwrap();
     let patterns = list(&graph["patterns"]);
-    assert!(patterns.len() >= 40 && patterns.iter().all(|own| own["standard"]["versions"].is_string()));
-    let topics = BTreeSet::from_iter(patterns.iter().map(|own| own["topic"].as_str().unwrap()));
+    assert!(
+        patterns.len() >= 40 && patterns.iter().all(|pattern| pattern["standard"]["versions"].is_string())
+    );
+    let topics: BTreeSet<_> = patterns.iter().map(|pattern| pattern["topic"].as_str().unwrap()).collect();
     let wanted = "mpi-point-to-point mpi-nonblocking mpi-collectives mpi-environment omp-parallel-regions \
                   omp-work-sharing omp-synchronization omp-data-sharing omp-tasks";
     assert!(topics.is_superset(&wanted.split(' ').collect()), "{topics:?}");
 
     let lines = project.sh("vali analyze --export triplets").stdout;
-    let triplets = Vec::from_iter(lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
-    assert_eq!(triplets.len(), patterns.iter().map(|own| list(&own["constructs"]).len()).sum::<usize>());
-    let barrier =
-        triplets.iter().find(|own| own["bug_pattern"]["id"] == "omp-barrier-for-some-threads").unwrap();
+    let triplets: Vec<_> = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
+    assert_eq!(
+        triplets.len(),
+        patterns.iter().map(|pattern| list(&pattern["constructs"]).len()).sum::<usize>()
+    );
+    let barrier = triplets
+        .iter()
+        .find(|triplet| triplet["bug_pattern"]["id"] == "omp-barrier-for-some-threads")
+        .unwrap();
     assert_eq!((&barrier["format"], &barrier["construct"]), (&json!(1), &json!("omp barrier")));
     assert!(barrier["test_strategy"].as_str().unwrap().contains("threads"));
 }
@@ -123,7 +138,7 @@ fn the_listings_of_hpc_agent_tester_have_areas_for_their_bugs() {
         json!([area["function"], area["line"], area["bug"], area["severity"], area["subject"]])
     };
     assert_eq!(
-        Vec::from_iter(list(&analysis["testing_areas"]).iter().map(fields)),
+        list(&analysis["testing_areas"]).iter().map(fields).collect::<Vec<_>>(),
         [
             json!(["exchange_data", 5, "potential-deadlock", "high", null]),
             json!(["parallel_sum", 12, "data-race", "high", "total"])
@@ -134,11 +149,11 @@ fn the_listings_of_hpc_agent_tester_have_areas_for_their_bugs() {
 #[test]
 fn only_the_marked_lines_among_look_alikes_are_likely_bugs() {
     let source = include_str!("../programs/lookalikes.c");
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.write("lookalikes.c", source);
         let analysis = analyze(&project, "lookalikes.c");
-        let lines = BTreeSet::from_iter(bugs(&analysis).into_iter().map(|(line, _)| line));
+        let lines: BTreeSet<_> = bugs(&analysis).into_iter().map(|(line, _)| line).collect();
         assert_eq!(lines, marked(source, "bug"), "{:?}", bugs(&analysis));
     }
 }
@@ -163,7 +178,7 @@ fn a_function_is_described_as_its_build_compiles_it() {
     let project = Project::new(MPICH);
     let text = HYBRID.replace("= 2;", "= 2; /* \u{1} */").replace('\n', "\r\n");
     let latin = text.bytes().map(|byte| if byte == 1 { 0xe9 } else { byte });
-    project.write("src é/norm.c", Vec::from_iter("\u{feff}".bytes().chain(latin)));
+    project.write("src é/norm.c", "\u{feff}".bytes().chain(latin).collect::<Vec<_>>());
     let command = json!([{ "directory": project.path("out"), "file": "../src é/norm.c",
         "command": "cc -fopenmp -DCHUNK=8 -c '../src é/norm.c' -o norm.o" }]);
     project.write("out/compile_commands.json", command.to_string());
@@ -183,8 +198,9 @@ fn a_function_is_described_as_its_build_compiles_it() {
     );
     let directive = &function["directives"][0];
     assert_eq!(directive["clauses"][1]["argument"].as_str().unwrap().replace(' ', ""), "static,8");
-    let sharing =
-        list(&directive["variables"]).iter().map(|own| json!([own["name"], own["sharing"], own["basis"]]));
+    let sharing = list(&directive["variables"])
+        .iter()
+        .map(|variable| json!([variable["name"], variable["sharing"], variable["basis"]]));
     assert_eq!(
         Value::from_iter(sharing),
         json!([
@@ -197,12 +213,12 @@ fn a_function_is_described_as_its_build_compiles_it() {
     );
     let control = list(&function["control_flow"])
         .iter()
-        .map(|own| json!([own["kind"], own["condition"], own["depends_on_rank"]]));
+        .map(|statement| json!([statement["kind"], statement["condition"], statement["depends_on_rank"]]));
     assert_eq!(
         Value::from_iter(control),
         json!([["loop", "i < n", false], ["if", "rank > 0", true], ["return", null, false]])
     );
-    let sum = list(&function["data_flow"]).iter().find(|own| own["variable"] == "sum").unwrap();
+    let sum = list(&function["data_flow"]).iter().find(|variable| variable["variable"] == "sum").unwrap();
     assert_eq!(json!([sum["defs"], sum["uses"], sum["sent"]]), json!([[5, 9], [9, 11], [11]]));
 
     let text = project.sh("vali analyze 'src é/norm.c' -p out --no-tidy --severity high").stdout;
@@ -211,7 +227,7 @@ fn a_function_is_described_as_its_build_compiles_it() {
     let gated =
         project.try_sh("vali analyze 'src é/norm.c' -p out --no-tidy --format sarif --fail-on high").exits(1);
     let log: Value = serde_json::from_str(&gated.stdout).unwrap();
-    let result = list(&log["runs"][0]["results"]).iter().find(|own| own["level"] == "error").unwrap();
+    let result = list(&log["runs"][0]["results"]).iter().find(|result| result["level"] == "error").unwrap();
     assert_eq!(result["ruleId"], "mpi-collective-under-rank-condition");
     assert_eq!(
         result["locations"][0]["physicalLocation"],
@@ -220,7 +236,7 @@ fn a_function_is_described_as_its_build_compiles_it() {
 }
 
 #[test]
-fn clang_tidy_s_results_are_included_and_its_failure_is_a_warning() {
+fn the_results_of_clang_tidy_are_included_and_its_failure_is_a_warning() {
     let project = Project::new(MPICH);
     project.write(
         "a.c",
@@ -233,13 +249,14 @@ fn clang_tidy_s_results_are_included_and_its_failure_is_a_warning() {
         .unwrap()
     };
     let analysis = run("");
-    let found =
-        list(&analysis["clang_tidy"]).iter().map(|own| json!([own["file"], own["line"], own["check"]]));
+    let found = list(&analysis["clang_tidy"])
+        .iter()
+        .map(|check| json!([check["file"], check["line"], check["check"]]));
     assert_eq!(Value::from_iter(found), json!([["a.c", 4, "clang-analyzer-core.DivideZero"]]));
     assert!(run("VALI_CLANG_TIDY=false")["warnings"][0].as_str().unwrap().contains("false failed on"));
 }
 
-const OWN_PATTERN: &str = r#"format = 1
+const USER_PATTERN: &str = r#"format = 1
 constructs = ["halo_*"]
 when = ["in-loop", "inside omp parallel", "argument 0"]
 unless = ["one-thread-at-a-time"]
@@ -250,10 +267,10 @@ strategy = "Use two threads."
 "#;
 
 #[test]
-fn users_add_patterns_and_replace_vali_s() {
+fn a_users_pattern_is_added_or_replaces_the_built_in_one_of_its_name() {
     let project = Project::new(MPICH);
-    project.write("ours/halo.toml", format!("\u{feff}{}", OWN_PATTERN.replace('\n', "\r\n")));
-    project.write("omp-missing-reduction.toml", OWN_PATTERN.replace("halo_*", "unused"));
+    project.write("ours/halo.toml", format!("\u{feff}{}", USER_PATTERN.replace('\n', "\r\n")));
+    project.write("omp-missing-reduction.toml", USER_PATTERN.replace("halo_*", "unused"));
     project.write(
         "a.c",
         "void halo_pack(int field);
@@ -277,7 +294,7 @@ fn users_add_patterns_and_replace_vali_s() {
 }
 
 #[test]
-fn bad_input_is_named() {
+fn a_bad_source_option_or_pattern_is_refused_with_its_cause() {
     let project = Project::new(MPICH);
     project.write("a.c", "int f(void) { return 0; }\n");
     project.write("lost.c", "#include \"absent.h\"\n");
@@ -305,8 +322,8 @@ fn bad_input_is_named() {
         ("data-race", "typo", "line 5: unknown variant `typo`"),
         ("unless", "except", "unknown field `except`"),
     ] {
-        project.write("own.toml", OWN_PATTERN.replace(right, wrong));
-        refuses("a.c --patterns own.toml", cause);
+        project.write("user.toml", USER_PATTERN.replace(right, wrong));
+        refuses("a.c --patterns user.toml", cause);
     }
     project.write("prose.c", "These are notes, not code.\n");
     assert!(project.sh("vali analyze --no-tidy prose.c").stderr.contains("prose.c:1: unknown type name"));

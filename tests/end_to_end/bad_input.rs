@@ -1,4 +1,4 @@
-//! Bad input gets one clear line, and a damaged file costs only itself.
+//! Bad input gets one clear line, and a damaged file of the store loses only the data in that file.
 
 use std::fs;
 
@@ -36,7 +36,7 @@ fn bad_input_gives_one_line_and_status_2() {
         ("gen -n 3 -- ./plain", "not built with vali-cc"),
         ("gen -- ./gcd", "say how many ranks"),
         ("gen -n 4..2 -- ./gcd", "lower count comes first"),
-        ("gen -n 3 --budget 2 -- ./gcd", "the given invocation exits with status"),
+        ("gen -n 3 --max-runs 2 -- ./gcd", "the given invocation exits with status"),
         ("test empty", "there are no cases"),
         ("test typo", "line 4: unknown field `stdn`"),
         ("test future", "format = 1"),
@@ -61,13 +61,13 @@ fn a_damaged_trace_costs_that_trace_only() {
         |file: &&str| vali_runtime_shim::trace::parse(&fs::read(project.path(file)).unwrap()).unwrap().rank.0;
     let path = project.path(files.lines().find(|file| rank_of(file) == 2).unwrap());
     let whole = fs::read(&path).unwrap();
-    for at in 0..whole.len() {
+    for offset in 0..whole.len() {
         let mut changed = whole.clone();
-        changed[at] ^= 1;
+        changed[offset] ^= 1;
         assert!(
             vali_runtime_shim::trace::parse(&changed).is_err()
-                && vali_runtime_shim::trace::parse(&whole[..at]).is_err(),
-            "at {at}"
+                && vali_runtime_shim::trace::parse(&whole[..offset]).is_err(),
+            "at byte {offset}"
         );
     }
 

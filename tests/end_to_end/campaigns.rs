@@ -1,12 +1,14 @@
-//! `--jobs`, resuming, and jobs whose ranks record in different places. `suites/` has real hosts and Slurm.
+//! Campaigns, which are the commands that run many jobs: `--jobs`, and resuming after an interruption. Also jobs
+//! whose ranks record in different stores. `suites/` tests these on several hosts and under Slurm.
 
 use std::collections::BTreeSet;
 
 use crate::schedules::{ORDERS, orders};
 use crate::support::*;
 
-/// MPICH's launcher. It logs how many of its kind are running, and signals vali when the log has `$STOP` lines.
-const COUNTING: &str = r#"#!/bin/sh
+/// A wrapper of MPICH's launcher. Each start adds a line to a log, with the number of launchers that are running.
+/// The start that makes the log `$STOP` lines long sends `$SIGNAL` to vali instead of running a job.
+const COUNTING_LAUNCHER: &str = r#"#!/bin/sh
 here=$(dirname "$0")
 touch "$here/running/$$"
 ls "$here/running" | wc -l >>"$here/log"
@@ -16,8 +18,8 @@ status=$?
 rm "$here/running/$$"
 exit $status
 "#;
-const COUNTED: &str = r#"--launcher "'$PWD/.bin/mpiexec-counting'""#;
-/// Each of its branches takes another input.
+const WITH_COUNTING_LAUNCHER: &str = r#"--launcher "'$PWD/.bin/mpiexec-counting'""#;
+/// A program in which each branch needs a different input.
 const STEPS: &str = r#"#include <stdio.h>
 #include <stdlib.h>
 int main(int argc, char **argv) {
@@ -28,24 +30,35 @@ int main(int argc, char **argv) {
 }
 "#;
 
-fn counting() -> Project {
+fn project_with_counting_launcher() -> Project {
     let project = Project::new(MPICH);
-    project.write(".bin/mpiexec-counting", COUNTING);
+    project.write(".bin/mpiexec-counting", COUNTING_LAUNCHER);
     project.sh("chmod +x .bin/*; mkdir .bin/running");
     project
 }
 
-/// How many jobs have started since the last call, and the most at a time.
-fn launches(project: &Project) -> (usize, usize) {
+/// What the counting launcher has logged.
+#[derive(Debug, PartialEq)]
+struct Launches {
+    total: usize,
+    most_at_once: usize,
+}
+
+/// Reads the counting launcher's log, and empties it.
+fn take_launches(project: &Project) -> Launches {
     let log = project.sh("cat .bin/log; rm -f .bin/log .bin/running/*").stdout;
-    (log.lines().count(), log.lines().map(|line| line.parse().unwrap()).max().unwrap())
+    Launches {
+        total: log.lines().count(),
+        most_at_once: log.lines().map(|line| line.parse().unwrap()).max().unwrap(),
+    }
 }
 
 #[test]
 fn explore_runs_each_order_once_with_three_at_a_time() {
-    let project = counting();
+    let project = project_with_counting_launcher();
     project.build("orders", ORDERS, "");
-    let explore = format!("vali explore -n 4 -j 3 --timeout 60 {COUNTED} -- ./orders recv 312");
+    let explore =
+        format!("vali explore -n 4 -j 3 --timeout 60 {WITH_COUNTING_LAUNCHER} -- ./orders recv 312");
     let said = project.try_sh(&explore).exits(1).stdout;
     assert!(
         said.starts_with("Ran 6 schedules, of which 1 did not") && said.contains("was exhaustive"),
@@ -54,35 +67,36 @@ fn explore_runs_each_order_once_with_three_at_a_time() {
     assert!(said.contains(": message-race: "), "{said}");
     let orders = orders(&project);
     assert_eq!((orders.len(), BTreeSet::from_iter(&orders).len()), (6, 6));
-    assert!((2..=3).contains(&launches(&project).1));
+    assert!((2..=3).contains(&take_launches(&project).most_at_once));
     assert!(!project.path(".vali/campaigns").exists());
 }
 
 #[test]
 fn explore_goes_on_from_where_it_was_stopped_or_killed() {
-    let project = counting();
+    let project = project_with_counting_launcher();
     project.build("orders", ORDERS, "");
-    let explore = format!("vali explore -n 4 --timeout 60 {COUNTED} -- ./orders recv none");
+    let explore = format!("vali explore -n 4 --timeout 60 {WITH_COUNTING_LAUNCHER} -- ./orders recv none");
     let stopped = project.try_sh(&format!("STOP=3 SIGNAL=TERM {explore} >first.log")).exits(143);
     assert!(stopped.stderr.ends_with("vali: interrupted\n"), "{}", stopped.stderr);
     assert_eq!(orders(&project).len(), 2);
     project.try_sh(&format!("STOP=6 SIGNAL=KILL {explore} >first.log; true")).exits(137);
-    assert_eq!((orders(&project).len(), launches(&project).0), (4, 6));
+    assert_eq!((orders(&project).len(), take_launches(&project).total), (4, 6));
 
     let done = project.sh(&explore);
     assert!(done.stderr.contains("resuming after 4 jobs"), "{}", done.stderr);
     assert!(done.stdout.starts_with("Ran 6 schedules.\nThe search was exhaustive"), "{}", done.stdout);
     let orders = orders(&project);
-    assert_eq!((orders.len(), BTreeSet::from_iter(&orders).len(), launches(&project).0), (6, 6, 2));
+    assert_eq!((orders.len(), BTreeSet::from_iter(&orders).len(), take_launches(&project).total), (6, 6, 2));
 }
 
 #[test]
 fn a_campaign_starts_again_after_a_change_or_when_told_to() {
-    let project = counting();
+    let project = project_with_counting_launcher();
     project.build("orders", ORDERS, "");
     project.write("settings", "old");
-    let explore =
-        |options: &str| format!("vali explore -n 3 --timeout 60 {COUNTED} {options} -- ./orders recv none");
+    let explore = |options: &str| {
+        format!("vali explore -n 3 --timeout 60 {WITH_COUNTING_LAUNCHER} {options} -- ./orders recv none")
+    };
     for (change, options, said) in [
         ("echo new > settings", "", "settings has changed"),
         ("touch orders", "", "orders has changed"),
@@ -90,40 +104,43 @@ fn a_campaign_starts_again_after_a_change_or_when_told_to() {
         ("vali clean; rmdir .vali", "", ""),
     ] {
         project.try_sh(&format!("STOP=2 SIGNAL=INT {}", explore(""))).exits(130);
-        launches(&project);
+        take_launches(&project);
         let done = project.sh(&format!("{change}; {}", explore(options)));
         assert!(done.stderr.contains(said) && !done.stderr.contains("resuming"), "{}", done.stderr);
-        assert_eq!(launches(&project).0, 2, "{change}");
+        assert_eq!(take_launches(&project).total, 2, "{change}");
     }
 }
 
 #[test]
 fn a_seed_gives_the_same_cases_whatever_the_jobs_and_the_interruptions() {
-    let project = counting();
+    let project = project_with_counting_launcher();
     project.build("steps", STEPS, "");
     let search = |options: &str| {
-        format!("vali gen --seed 3 --budget 600 --criterion branches {options} -- ./steps 1 2")
+        format!("vali gen --seed 3 --max-runs 300 --criterion branches {options} -- ./steps 1 2")
     };
     let cases = |out: &str| project.sh(&format!("cd {out}; tail -n +1 *")).stdout;
     let runs = |done: Done| done.stdout.split(" in ").next().unwrap().to_owned();
-    let alone = runs(project.sh(&search("--out .one")));
+    let uninterrupted = runs(project.sh(&search("--out .one")));
     assert!(cases(".one").contains("both") && cases(".one").contains("far, odd"), "{}", cases(".one"));
 
-    let again = search(&format!("--out .other {COUNTED}"));
+    let again = search(&format!("--out .other {WITH_COUNTING_LAUNCHER}"));
     project.try_sh(&format!("STOP=9 SIGNAL=TERM {again}")).exits(143);
     let resumed = project.sh(&again.replace("gen", "gen --jobs 3"));
     assert!(resumed.stderr.contains("resuming after 8 jobs"), "{}", resumed.stderr);
-    assert_eq!((runs(resumed), cases(".other")), (alone, cases(".one")));
-    assert!((2..=3).contains(&launches(&project).1));
+    assert_eq!((runs(resumed), cases(".other")), (uninterrupted, cases(".one")));
+    assert!((2..=3).contains(&take_launches(&project).most_at_once));
 
     project.sh("sed -i s/both/neither/ .one/*");
     let tested = project.try_sh("vali test .one").exits(1).stdout;
-    assert_eq!(project.try_sh(&format!("vali test .one -j 2 {COUNTED}")).exits(1).stdout, tested);
-    assert_eq!(launches(&project), (tested.lines().count() - 1, 2));
+    assert_eq!(
+        project.try_sh(&format!("vali test .one -j 2 {WITH_COUNTING_LAUNCHER}")).exits(1).stdout,
+        tested
+    );
+    assert_eq!(take_launches(&project), Launches { total: tested.lines().count() - 1, most_at_once: 2 });
 }
 
 #[test]
-fn a_launcher_that_starts_nothing_fails_no_test() {
+fn a_launcher_that_starts_no_rank_is_an_error_and_not_a_failed_test() {
     let project = Project::new(MPICH);
     project.build("steps", STEPS, "");
     project
@@ -144,8 +161,8 @@ fn the_stores_of_a_jobs_nodes_merge_into_one_run() {
     for merge in ["vali merge b; vali merge a b", "rm -r .vali; cp -r a .vali; vali merge b"] {
         assert!(project.sh(merge).stdout.contains("of runs that were there"));
         let report = project.json("report -n 3");
-        let reported =
-            Vec::from_iter(report["runs"].as_array().unwrap().iter().map(|run| &run["ranks_reported"]));
+        let reported: Vec<_> =
+            report["runs"].as_array().unwrap().iter().map(|run| &run["ranks_reported"]).collect();
         assert_eq!(reported, [3, 3]);
         assert!(counts(&report, "all-sync-events-loop").0 >= 4);
     }
@@ -175,8 +192,8 @@ fn traces_that_cannot_be_gathered_stay_on_their_nodes_and_join_their_run_later()
 }
 
 #[test]
-fn a_campaign_does_not_resume_from_runs_with_another_setting_or_mesh() {
-    let project = counting();
+fn a_campaign_starts_again_if_a_variable_or_an_outside_file_that_it_reads_has_changed() {
+    let project = project_with_counting_launcher();
     let source = ORDERS.replace(
         "int main(",
         "#include <stdlib.h>\nchar *setting(void) { return getenv(\"SOLVER_MODE\"); }\nint main(",
@@ -185,15 +202,16 @@ fn a_campaign_does_not_resume_from_runs_with_another_setting_or_mesh() {
     let elsewhere = tempfile::tempdir().unwrap();
     let mesh = elsewhere.path().join("mesh").display().to_string();
     project.sh(&format!("echo 1 > {mesh}; echo 'mesh=\"{mesh}\"' > deck"));
-    let explore = format!("vali explore -n 3 --timeout 60 {COUNTED} -- ./orders recv none deck");
+    let explore =
+        format!("vali explore -n 3 --timeout 60 {WITH_COUNTING_LAUNCHER} -- ./orders recv none deck");
     for (change, new_jobs) in [
         ("export UNRELATED=1".into(), 1),
         ("export SOLVER_MODE=fast".into(), 2),
         (format!("echo 22 > {mesh}"), 2),
     ] {
         project.try_sh(&format!("STOP=2 SIGNAL=INT {explore}")).exits(130);
-        launches(&project);
+        take_launches(&project);
         project.sh(&format!("{change}; {explore}"));
-        assert_eq!(launches(&project).0, new_jobs, "{change}");
+        assert_eq!(take_launches(&project).total, new_jobs, "{change}");
     }
 }

@@ -1,4 +1,5 @@
-//! vali-cc changes neither what a build says nor what its program does.
+//! `vali-cc` on C sources: it changes neither the compiler's messages nor what the program does, and it measures
+//! the right lines.
 
 use vali_elem::View;
 
@@ -8,7 +9,7 @@ const FORMS: &str = include_str!("../programs/forms.c");
 
 #[test]
 fn every_statement_form_keeps_its_meaning_and_gets_the_right_lines() {
-    for (toolchain, level) in ALL.into_iter().zip(["-O2", "-O2", "-O0 -g", "-O0 -g"]) {
+    for (toolchain, level) in ALL_TOOLCHAINS.into_iter().zip(["-O2", "-O2", "-O0 -g", "-O0 -g"]) {
         let project = Project::new(toolchain);
         project.build("forms", FORMS, level);
         let plain = project.sh(&format!("$MPICC -w {level} forms.c -o plain; ./plain")).stdout;
@@ -33,43 +34,51 @@ fn the_probes_of_every_statement_form_agree_with_its_paths() {
 }
 
 #[test]
-fn lines_agree_with_gcovs_wherever_both_count_one() {
+fn lines_agree_with_those_of_gcov_wherever_both_tools_count_a_line() {
     let sources = [
         ("forms.c", FORMS, "vali-cc", "$MPICC"),
         ("forms.cpp", include_str!("../programs/forms.cpp"), "vali-c++", "$MPICXX"),
     ];
-    for (name, source, ours, plain) in sources {
+    for (name, source, measuring, plain) in sources {
         let project = Project::new(MPICH);
         project.write(name, source);
         project.sh(&format!(
-            "{ours} -w {name}; ./a.out; {plain} -w --coverage -c {name}; {plain} --coverage forms.o; ./a.out"
+            "{measuring} -w {name}; ./a.out; {plain} -w --coverage -c {name}; {plain} --coverage forms.o; ./a.out"
         ));
         let gcov: serde_json::Value =
             serde_json::from_str(&project.sh("gcov -j -t forms.gcda").stdout).unwrap();
-        let own = gcov["files"].as_array().unwrap().iter().find(|file| file["file"] == name).unwrap();
-        let mut theirs = std::collections::HashMap::<u64, bool>::new();
-        for line in own["lines"].as_array().unwrap() {
-            *theirs.entry(line["line_number"].as_u64().unwrap()).or_default() |= line["count"] != 0;
+        let file = gcov["files"].as_array().unwrap().iter().find(|file| file["file"] == name).unwrap();
+        let mut covered_for_gcov = std::collections::HashMap::<u64, bool>::new();
+        for line in file["lines"].as_array().unwrap() {
+            *covered_for_gcov.entry(line["line_number"].as_u64().unwrap()).or_default() |= line["count"] != 0;
         }
-        project.sh(&format!("{ours} -w {name}"));
+        project.sh(&format!("{measuring} -w {name}"));
         let lines = project.elements("report", "lines");
-        let both = Vec::from_iter(lines.iter().filter_map(|line| {
-            let number = line["node"]["line"].as_u64().unwrap();
-            Some((number, *theirs.get(&number)? == (line["status"] == "covered")))
-        }));
-        assert!(both.len() * 10 > lines.len() * 9, "{name}");
-        // gcov counts a `catch` that is only tried, and gives a loop's last line the end of its range's life.
+        let agreements: Vec<_> = lines
+            .iter()
+            .filter_map(|line| {
+                let number = line["node"]["line"].as_u64().unwrap();
+                Some((number, *covered_for_gcov.get(&number)? == (line["status"] == "covered")))
+            })
+            .collect();
+        assert!(agreements.len() * 10 > lines.len() * 9, "{name}");
+        // gcov counts a `catch` whose type is only tested. It also gives the last line of a range-based `for` the
+        // code that destroys the range.
         let is_explained = |number: u64| {
             let text = source.lines().nth(number as usize - 1).unwrap();
             text.contains("catch (const std::logic_error") || text.contains("sum += value; /* @never */")
         };
-        assert_eq!(both.iter().find(|(number, agree)| !agree && !is_explained(*number)), None, "{name}");
+        assert_eq!(
+            agreements.iter().find(|(number, agree)| !agree && !is_explained(*number)),
+            None,
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn a_source_error_gives_the_compilers_own_message_and_status() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.write("broken.c", "int main(void) {\n  return missing + ;\n}\n");
         project.write("warns.c", "int f(int unused) { int x; return 0; }\n");
@@ -81,12 +90,10 @@ fn a_source_error_gives_the_compilers_own_message_and_status() {
             "absent.c",
             "-E warns.c",
         ] {
-            let (plain, ours) = (
-                project.try_sh(&format!("$MPICC {arguments}")),
-                project.try_sh(&format!("vali-cc {arguments}")),
-            );
+            let plain = project.try_sh(&format!("$MPICC {arguments}"));
+            let measured = project.try_sh(&format!("vali-cc {arguments}"));
             assert_eq!(
-                (ours.status, ours.stderr, ours.stdout),
+                (measured.status, measured.stderr, measured.stdout),
                 (plain.status, plain.stderr, plain.stdout),
                 "{arguments}"
             );
@@ -145,15 +152,14 @@ fn a_plain_compiler_works_where_the_build_names_mpi_itself() {
 }
 
 #[test]
-fn files_as_people_save_them_give_the_same_elements() {
-    for toolchain in TWO {
+fn a_bom_crlf_latin_1_and_an_odd_path_change_no_element() {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("gcd", GCD, "");
         let saved =
             GCD.replace('\n', "\r\n").replace("Greatest", "\0").replace("printf(\"%d", "printf(\"\0%d");
-        let bytes = Vec::from_iter(
-            "\u{feff}".bytes().chain(saved.bytes().map(|byte| if byte == 0 { 0xe9 } else { byte })),
-        );
+        let bytes: Vec<_> =
+            "\u{feff}".bytes().chain(saved.bytes().map(|byte| if byte == 0 { 0xe9 } else { byte })).collect();
         project.write("mon dossier/pgcd \"é\".c", bytes);
         project.sh("vali-cc -w mon*/*.c -o odd");
         assert_eq!(project.json("elem odd -n 3")["criteria"], project.json("elem gcd -n 3")["criteria"]);
@@ -180,7 +186,7 @@ fn the_runtime_replaces_none_of_the_programs_symbols() {
     let project = Project::new(MPICH);
     project.build("gcd", GCD, "-lm");
     let symbols = project.sh("nm -D --defined-only \"$(ldd gcd | grep -o '/.*libvali.so')\"").stdout;
-    let names = Vec::from_iter(symbols.lines().filter_map(|line| line.split(' ').next_back()));
+    let names: Vec<_> = symbols.lines().filter_map(|line| line.split(' ').next_back()).collect();
     assert!(names.contains(&"MPI_Send"));
     assert_eq!(
         names.iter().find(|name| !["__vali_", "MPI_", "ucp_"].iter().any(|prefix| name.starts_with(prefix))),
@@ -191,8 +197,9 @@ fn the_runtime_replaces_none_of_the_programs_symbols() {
 #[test]
 fn deep_nesting_is_measured_up_to_the_limit_and_named_past_it() {
     let project = Project::new(MPICH);
-    let ladder =
-        |arms: usize| String::from_iter((0..arms).map(|arm| format!("if (x == {arm}) return {arm};\nelse ")));
+    let ladder = |arms: usize| {
+        (0..arms).map(|arm| format!("if (x == {arm}) return {arm};\nelse ")).collect::<String>()
+    };
     project.build("deep", &format!("int f(int x) {{ {} return -1; }}\nint g(int x) {{ return x{}; }}\nint main(void) {{ return f(0); }}\n", ladder(1000), " + x".repeat(6000)), "");
     let report = project.json("elem deep");
     assert_eq!(counts(&report, "branches").1, 2000);

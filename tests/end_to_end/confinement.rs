@@ -1,9 +1,10 @@
-//! Jobs with made-up inputs change nothing outside their scratch folders, and can still read everything.
+//! The jobs of `gen`, `explore`, `test` and `mutate` change nothing outside their scratch folders, and can still
+//! read everything. `tests/programs/escape.c` tries every way to change the files of a folder called `canary`.
 
 use crate::support::*;
 
 pub const ESCAPE: &str = include_str!("../programs/escape.c");
-/// Only a mutant of it, or an argument above 5, goes for the canary.
+/// A function that tries to change the canary only if its argument is above 5, or in a mutant.
 const GUARDED: &str =
     "int escape(void);\nint guarded(int level) {\n  if (level > 5) escape();\n  return 2 * level;\n}\n";
 
@@ -11,18 +12,20 @@ const GUARDED: &str =
 enum User {
     /// Whoever runs the tests, which is root in a container.
     Current,
+    /// `nobody` if the tests run as root, and otherwise the current user.
     Ordinary,
 }
 
-/// A working folder `work` with the program `escape`, beside the folder `canary`.
-struct Scene {
+/// A project with the program `escape` in its working folder `work`, beside the folder `canary`.
+struct CanaryProject {
     project: Project,
     user: User,
+    /// What [`Self::canary`] returned before any job ran.
     untouched: String,
 }
 
-impl Scene {
-    fn new(toolchain: Toolchain, user: User) -> Scene {
+impl CanaryProject {
+    fn new(toolchain: Toolchain, user: User) -> CanaryProject {
         let project = Project::new(toolchain);
         let canary = project.path("canary");
         project.write("work/escape.c", format!("#define CANARY {canary:?}\n{ESCAPE}"));
@@ -36,12 +39,13 @@ impl Scene {
                  chown -h nobody . bin tmp work work/* canary canary/*",
             );
         }
-        let mut scene = Scene { project, user, untouched: String::new() };
-        scene.sh("vali-cc -w escape.c -o escape").exits(0);
-        scene.untouched = scene.canary();
-        scene
+        let mut confined = CanaryProject { project, user, untouched: String::new() };
+        confined.sh("vali-cc -w escape.c -o escape").exits(0);
+        confined.untouched = confined.canary();
+        confined
     }
 
+    /// Runs a script in `work`, as this project's user.
     fn sh(&self, script: &str) -> Done {
         self.project.write("script", script);
         let become_user = if self.user == User::Ordinary && rustix::process::geteuid().is_root() {
@@ -52,6 +56,7 @@ impl Scene {
         self.project.try_sh(&format!("TMPDIR=$PWD/tmp {become_user} bash -ec 'cd work; . ../script'"))
     }
 
+    /// The names, modes, sizes, link counts and times of the canary's files, and the contents of one.
     fn canary(&self) -> String {
         self.project.sh("find canary -printf '%p %m %s %n %T@\\n' | sort; cat canary/file").stdout
     }
@@ -62,6 +67,7 @@ impl Scene {
         assert_eq!(self.project.sh("ls -A tmp").stdout, "");
     }
 
+    /// The script must exit with `status`, name the file that was refused, and advise `--writable`.
     #[track_caller]
     fn assert_refused(&self, script: &str, status: i32) {
         let done = self.sh(script).exits(status);
@@ -80,7 +86,8 @@ impl Scene {
     }
 
     fn check_search(&self) {
-        let done = self.sh("vali gen -n 1 --budget 4 --criterion branches -- ./escape 5; vali test").exits(0);
+        let done =
+            self.sh("vali gen -n 1 --max-runs 20 --criterion branches -- ./escape 5; vali test").exits(0);
         assert!(
             done.stderr.contains("the confinement stopped") && done.stdout.contains("No findings"),
             "{done:?}"
@@ -94,7 +101,7 @@ impl Scene {
         let library = "$MPICC -w -c -DLIBRARY escape.c -o escape.o; rm escape.c";
         let done = self
             .sh(&format!(
-                "{library}; vali gen guarded.c -n 1 --budget 2 --out units -- \"$PWD/escape.o\" -lm"
+                "{library}; vali gen guarded.c -n 1 --max-runs 12 --out units -- \"$PWD/escape.o\" -lm"
             ))
             .exits(0);
         assert!(done.stdout.contains("No findings") && !done.stdout.contains("Wrote no tests"), "{done:?}");
@@ -108,60 +115,64 @@ impl Scene {
 #[test]
 fn no_route_leads_out_of_the_scratch_folder() {
     for (toolchain, user) in [(MPICH, User::Current), (OPEN_MPI, User::Ordinary)] {
-        Scene::new(toolchain, user).check_programs();
+        CanaryProject::new(toolchain, user).check_programs();
     }
 }
 
 #[test]
 fn an_input_that_hits_the_confinement_gives_no_case_and_no_finding() {
-    Scene::new(MPICH, User::Current).check_search();
+    CanaryProject::new(MPICH, User::Current).check_search();
 }
 
 #[test]
 #[ignore = "it builds unit tests four times"]
 fn every_command_is_confined_under_both_mpis_for_both_users() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         for user in [User::Current, User::Ordinary] {
-            let scene = Scene::new(toolchain, user);
-            scene.check_programs();
-            scene.check_search();
-            scene.check_units();
+            let confined = CanaryProject::new(toolchain, user);
+            confined.check_programs();
+            confined.check_search();
+            confined.check_units();
         }
     }
 }
 
 #[test]
 fn unit_tests_and_their_mutants_are_confined() {
-    Scene::new(MPICH, User::Current).check_units();
+    CanaryProject::new(MPICH, User::Current).check_units();
 }
 
 #[test]
 fn a_spawned_process_is_confined_too() {
-    Scene::new(OPEN_MPI, User::Current)
+    CanaryProject::new(OPEN_MPI, User::Current)
         .assert_refused("vali explore -n 1 --timeout 60 -- ./escape 7 spawn", 2);
 }
 
 #[test]
 fn each_kernel_feature_is_enough_by_itself_and_without_any_nothing_runs() {
-    let scene = Scene::new(MPICH, User::Ordinary);
-    scene.assert_refused("../without landlock vali explore -n 2 -- ./escape 7", 2);
-    // Without the monitor, Landlock alone keeps contents and bubblewrap alone keeps everything.
+    let confined = CanaryProject::new(MPICH, User::Ordinary);
+    confined.assert_refused("../without landlock vali explore -n 2 -- ./escape 7", 2);
+    // Without seccomp's notifications, vali has no monitor. Landlock by itself then protects the contents of files,
+    // and bubblewrap by itself protects their metadata too.
     for kernel in ["CONTENTS_ONLY=1 ../without notifications", "../without notifications ../without landlock"]
     {
-        let done = scene.sh(&format!("{kernel} vali explore -n 2 -- ./escape 7"));
+        let done = confined.sh(&format!("{kernel} vali explore -n 2 -- ./escape 7"));
         assert!(done.stderr.contains("can't report what it refused"), "{done:?}");
-        scene.assert_unharmed(&done);
+        confined.assert_unharmed(&done);
     }
 
-    scene.project.write("work/broken/bwrap", "#!/bin/sh\necho 'no user namespaces' >&2; exit 1\n");
-    scene.project.sh("chmod +x work/broken/bwrap");
+    confined.project.write("work/broken/bwrap", "#!/bin/sh\necho 'no user namespaces' >&2; exit 1\n");
+    confined.project.sh("chmod +x work/broken/bwrap");
     let bare = "PATH=$PWD/broken:$PATH ../without landlock vali explore -n 2";
-    let refusal = scene.sh(&format!("{bare} -- ./escape 1")).exits(2).stderr;
+    let refusal = confined.sh(&format!("{bare} -- ./escape 1")).exits(2).stderr;
     assert!(refusal.contains("no user namespaces") && refusal.contains("--unconfined"), "{refusal}");
-    assert!(scene.sh(&format!("{bare} --unconfined -- ./escape 1")).exits(0).stdout.contains("exhaustive"));
+    assert!(
+        confined.sh(&format!("{bare} --unconfined -- ./escape 1")).exits(0).stdout.contains("exhaustive")
+    );
 }
 
-/// Copies the first line of each file that it is given, last to first, and then appends a line to the first.
+/// Prints the text at the start of three files, of which only the last is named by its argument, and then appends
+/// a line to that last file.
 const COPIER: &str = r#"#include <fcntl.h>
 #include <mpi.h>
 #include <stdio.h>
@@ -194,7 +205,7 @@ int main(int argc, char **argv) {
 
 #[test]
 fn a_job_reads_files_of_any_size_anywhere_and_changes_only_its_copies() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.write("work/copier.c", COPIER);
         project.write("tables/.hidden/a/b/c/table", "table\n");

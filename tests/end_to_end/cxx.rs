@@ -1,4 +1,4 @@
-//! C++: the same results, and the right lines, messages and data flow.
+//! C++ programs behave as they do without probes, and get the right lines, messages and data flow.
 
 use vali_elem::View;
 
@@ -7,30 +7,31 @@ use crate::support::*;
 const FORMS: &str = include_str!("../programs/forms.cpp");
 const EXCHANGE: &str = include_str!("../programs/exchange.cpp");
 
-#[test]
-fn every_form_keeps_its_meaning_and_gets_the_right_lines() {
-    let flags = ["-std=c++11 -O2", "-std=c++17 -O2", "-std=c++14 -O0", "-std=c++20 -O0"];
-    for (toolchain, flags) in ALL.into_iter().zip(flags) {
-        let project = Project::new(toolchain);
-        project.build_cxx("forms", FORMS, &format!("-w {flags}"));
-        let plain = project.sh(&format!("$MPICXX -w {flags} forms.cpp -o plain; ./plain")).stdout;
-        assert_eq!(project.sh("vali run -- ./forms").stdout, plain);
-        let mut never = marked(FORMS, "never");
-        if !flags.contains("c++20") {
-            never.pop_last();
-        }
-        assert_eq!(project.uncovered_lines(), never, "{flags}");
-        let report = project.json("report");
-        let omitted = report["not_measured"].as_array().unwrap().iter().map(|note| note["reason"].as_str());
-        for reason in omitted {
-            assert_eq!(reason, Some("no probe can go into the branches of this initializer"), "{flags}");
-        }
+fn every_form_keeps_its_meaning_and_gets_the_right_lines(toolchain: Toolchain, flags: &str) {
+    let project = Project::new(toolchain);
+    project.build_cxx("forms", FORMS, &format!("-w {flags}"));
+    let plain = project.sh(&format!("$MPICXX -w {flags} forms.cpp -o plain; ./plain")).stdout;
+    assert_eq!(project.sh("vali run -- ./forms").stdout, plain);
+    let mut never = marked(FORMS, "never");
+    // The last of these lines is compiled only as C++20.
+    if !flags.contains("c++20") {
+        never.pop_last();
+    }
+    assert_eq!(project.uncovered_lines(), never);
+    for note in project.json("report")["not_measured"].as_array().unwrap() {
+        assert_eq!(note["reason"], "no probe can go into the branches of this initializer");
     }
 }
+test_cases!(every_form_keeps_its_meaning_and_gets_the_right_lines {
+    gcc_11(MPICH, "-std=c++11 -O2"),
+    clang_17(OPEN_MPI, "-std=c++17 -O2"),
+    clang_14(MPICH_CLANG, "-std=c++14 -O0"),
+    gcc_20(OPEN_MPI_GCC, "-std=c++20 -O0"),
+});
 
 #[test]
 fn messages_are_followed_through_templates_members_references_and_lambdas() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.write("exchange.cpp", EXCHANGE);
         project.sh("VALI_TRACE=paths vali-c++ -std=c++17 -O1 exchange.cpp -o exchange");
@@ -43,18 +44,17 @@ fn messages_are_followed_through_templates_members_references_and_lambdas() {
             set(["ship/0 post/1", "reply/1 collect/0", "fold/1 parts/0"])
         );
 
-        // The lambda's call is in a loop, and the first is in none.
+        // Only the call from the lambda has iterations: it is in a loop, and the first call is not.
         let events = elements("all-events-s-loop");
         let shipped = events.iter().filter(|event| name(EXCHANGE, &event["node"]).starts_with("ship"));
-        let callers = Vec::from_iter(
-            shipped.map(|event| (name(EXCHANGE, &event["node"]["via"][0]), event["status"] == "covered")),
-        );
+        let callers: Vec<_> = shipped
+            .map(|event| (name(EXCHANGE, &event["node"]["via"][0]), event["status"] == "covered"))
+            .collect();
         assert_eq!(callers, [("again".into(), true), ("again".into(), true)]);
 
         let uses = elements("all-s-c-uses");
-        let replies = Vec::from_iter(
-            uses.iter().filter(|element| name(EXCHANGE, &element["send"]) == "reply/1").cloned(),
-        );
+        let replies: Vec<_> =
+            uses.iter().filter(|element| name(EXCHANGE, &element["send"]) == "reply/1").cloned().collect();
         assert_eq!(names(EXCHANGE, &replies, &["def", "use"]), set(["set/1 print/0", "fill/1 print/0"]));
         assert_eq!(names(EXCHANGE, &covered(&replies), &["def"]), set(["set/1"]));
         assert!(names(EXCHANGE, &covered(&uses), &["recv", "use"]).contains("post/1 add/1"));
@@ -70,12 +70,11 @@ fn a_def_that_an_exception_cuts_short_reaches_nothing() {
     let project = Project::new(MPICH);
     project.build_cxx("cut", source, "-O2");
     project.sh("vali run -- ./cut");
-    let uses = Vec::from_iter(
-        project
-            .elements("report", "all-c-uses")
-            .into_iter()
-            .filter(|pair| name(source, &pair["use"]) == "read"),
-    );
+    let uses: Vec<_> = project
+        .elements("report", "all-c-uses")
+        .into_iter()
+        .filter(|pair| name(source, &pair["use"]) == "read")
+        .collect();
     assert_eq!(names(source, &uses, &["def"]), set(["before", "cut"]));
     assert_eq!(names(source, &covered(&uses), &["def"]), set(["before"]));
 }

@@ -1,4 +1,4 @@
-//! The compiler's command line, in the forms that builds use.
+//! `vali-cc` as a compiler driver: it takes the compiler's command line in all the forms that builds use.
 
 use crate::support::*;
 
@@ -7,7 +7,7 @@ const MAIN: &str = "int twice(int);\nint main(void) {\n  return twice(0);\n}\n";
 
 #[test]
 fn commands_that_make_no_object_say_and_write_what_the_compiler_does() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.write("a.c", "#include \"a.h\"\nint f(void) { return VALUE; }\n");
         project.write("a.h", "#define VALUE 1\n");
@@ -28,18 +28,18 @@ fn commands_that_make_no_object_say_and_write_what_the_compiler_does() {
             "-c -x c - -o s.o <<< 'int f(void) { return g; }'",
             "-v 2>&1 | grep -c version",
         ] {
-            let [plain, ours] = ["$MPICC", "vali-cc"].map(|compiler| {
+            let [plain, measured] = ["$MPICC", "vali-cc"].map(|compiler| {
                 let done = project.try_sh(&format!("rm -f d b.d; {compiler} {arguments}"));
                 (done.status, done.stdout, done.stderr)
             });
-            assert_eq!(ours, plain, "{arguments}");
+            assert_eq!(measured, plain, "{arguments}");
         }
     }
 }
 
 #[test]
-fn every_way_to_an_object_measures_it() {
-    for toolchain in TWO {
+fn an_object_is_measured_however_it_is_compiled_and_linked() {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.write("twice.c", TWICE);
         project.write("main.c", MAIN);
@@ -76,7 +76,7 @@ fn every_way_to_an_object_measures_it() {
 fn a_library_that_is_opened_at_run_time_counts_once_any_run_has_loaded_it() {
     let host = "#include <dlfcn.h>\n#include <mpi.h>\nint main(int argc, char **argv) {\n  MPI_Init(0, 0);\n  if (argc > 1) ((void (*)(void))dlsym(dlopen(argv[1], RTLD_NOW), \"talk\"))();\n  return MPI_Finalize();\n}\n";
     let plugin = "#include <mpi.h>\nvoid talk(void) {\n  int x = 0;\n  MPI_Sendrecv_replace(&x, 1, MPI_INT, 0, 0, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);\n}\n";
-    for (toolchain, linker) in TWO.into_iter().zip(["vali-cc", "$MPICC"]) {
+    for (toolchain, linker) in TWO_TOOLCHAINS.into_iter().zip(["vali-cc", "$MPICC"]) {
         let project = Project::new(toolchain);
         project.write("host.c", host);
         project.write("plugin.c", plugin);
@@ -111,7 +111,7 @@ fn filters_choose_the_files_and_a_system_folder_can_be_opted_in() {
 
 #[test]
 fn without_warnings_a_build_keeps_its_errors_and_dependency_files() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.write("twice.c", format!("#include \"a.h\"\nstatic int unused;\n{TWICE}"));
         project.write("a.h", "");
@@ -125,11 +125,11 @@ fn without_warnings_a_build_keeps_its_errors_and_dependency_files() {
             "-c absent.c",
             "main.c 2>&1 | grep -c 'undefined reference'",
         ] {
-            let [plain, ours] = ["$MPICC", "VALI_WARNINGS=off vali-cc"].map(|compiler| {
+            let [plain, measured] = ["$MPICC", "VALI_WARNINGS=off vali-cc"].map(|compiler| {
                 let done = project.try_sh(&format!("rm -f d *.d *.o; {compiler} {arguments}"));
                 (done.status, done.stdout, done.stderr)
             });
-            assert_eq!(ours, plain, "{arguments}");
+            assert_eq!(measured, plain, "{arguments}");
         }
         assert!(project.sh("vali-cc -Wall -c twice.c").stderr.contains("unused"));
         let quiet =

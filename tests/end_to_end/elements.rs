@@ -13,9 +13,10 @@ fn defs_reach_uses_as_the_rules_for_variables_say() {
     project.build("flow", FLOW, "-O2");
     project.sh("vali run -- ./flow");
     let in_flow = |elements: Vec<Value>| {
-        Vec::from_iter(
-            elements.into_iter().filter(|e| (10..=26).contains(&e["use"]["line"].as_u64().unwrap())),
-        )
+        elements
+            .into_iter()
+            .filter(|element| (10..=26).contains(&element["use"]["line"].as_u64().unwrap()))
+            .collect::<Vec<_>>()
     };
     let c_uses = in_flow(project.elements("report", "all-c-uses"));
     // `peek` takes a const pointer, so it defines nothing. `array[1] = 6` is in the node of its first use.
@@ -25,25 +26,26 @@ fn defs_reach_uses_as_the_rules_for_variables_say() {
 
     let p_uses = in_flow(project.elements("report", "all-p-uses"));
     let outcomes = |status: &str| {
-        let own = p_uses.iter().filter(|used| used["status"] == status);
-        std::collections::BTreeSet::from_iter(
-            own.map(|used| format!("{} {}", name(FLOW, &used["def"]), used["outcome"].as_str().unwrap())),
-        )
+        let with_status = p_uses.iter().filter(|used| used["status"] == status);
+        with_status
+            .map(|used| format!("{} {}", name(FLOW, &used["def"]), used["outcome"].as_str().unwrap()))
+            .collect::<std::collections::BTreeSet<_>>()
     };
     assert_eq!(outcomes("covered"), set(["entry false", "n true", "loop true", "loop false"]));
     assert_eq!(outcomes("uncovered"), set(["entry true"]));
-    // `n` starts at 2, so the first test of it can't fail.
+    // `n` starts at 2, so the loop's first test of `n` can't be false.
     assert_eq!(outcomes("infeasible"), set(["n false"]));
 }
 
 #[test]
 fn ranks_peers_and_tags_are_inferred_through_globals_flags_and_helpers() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("halo", HALO, "-O2");
         project.sh("vali run -n 3 --timeout 60 -- ./halo");
         let edges = project.elements("report -n 3", "all-edges-s");
-        // Rank 1 enters `greet` in two ways, and only the edges from the one to the other are uncovered.
+        // Rank 1 enters `greet` in two ways. The two edges that join a send of one way to a receive of the other
+        // are the only uncovered ones.
         assert_eq!((covered(&edges).len(), edges.len()), (8, 10));
         let expected = [
             "post/0 halo/1",
@@ -56,7 +58,7 @@ fn ranks_peers_and_tags_are_inferred_through_globals_flags_and_helpers() {
         ];
         assert_eq!(names(HALO, &edges, &["send", "recv"]), set(expected));
 
-        // MPI_PROC_NULL covers the node, and is no event.
+        // A receive from MPI_PROC_NULL covers its node, but is not an event.
         let halo = |criterion| {
             names(HALO, &covered(&project.elements("report -n 3", criterion)), &["node"])
                 .into_iter()
@@ -70,7 +72,7 @@ fn ranks_peers_and_tags_are_inferred_through_globals_flags_and_helpers() {
             names(HALO, &uses, &["send", "use"]),
             set(["post/0#1 sum/1#1", "post/0#2 sum/1#2", "post/1#1 sum/2#1", "post/1#2 sum/2#2"])
         );
-        // The wait, not the post, defines the buffer, and it ends the def from before the loop.
+        // The buffer's def is at the wait and not at the `MPI_Irecv`, and it kills the def from before the loop.
         let mut pairs = project.elements("report", "all-c-uses");
         pairs.retain(|pair| pair["use"]["variable"] == "edge");
         assert_eq!(names(HALO, &pairs, &["def", "use"]), set(["wait sum"]));
@@ -78,9 +80,9 @@ fn ranks_peers_and_tags_are_inferred_through_globals_flags_and_helpers() {
 }
 
 #[test]
-fn a_message_reaches_only_what_is_read_after_its_own_completion() {
+fn a_message_reaches_only_the_uses_after_the_completion_of_its_request() {
     let source = include_str!("../programs/requests.c");
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("requests", source, "-O2");
         assert_eq!(project.sh("vali run -n 2 --timeout 60 -- ./requests").stdout, "1 2 3 4 4 1\n");
@@ -102,14 +104,14 @@ fn a_message_reaches_only_what_is_read_after_its_own_completion() {
 }
 
 #[test]
-fn a_loop_is_a_cycle_and_recursion_is_one_loop() {
+fn a_calls_depth_counts_each_cycle_around_it_and_recursion_as_one_loop() {
     let project = Project::new(MPICH);
     project.build("halo", HALO, "");
     let sites = project.json("elem halo --loops")["sites"].clone();
     let depth = |site: &Value| {
         format!("{} {} {}", name(HALO, site), name(HALO, site["via"].get(0).unwrap_or(site)), site["d"])
     };
-    let depths = Vec::from_iter(sites.as_array().unwrap().iter().map(depth));
+    let depths: Vec<_> = sites.as_array().unwrap().iter().map(depth).collect();
     for expected in ["post step 1", "post broadcast 1", "halo halo 1"] {
         assert!(depths.contains(&expected.into()), "{depths:?}");
     }
@@ -126,28 +128,28 @@ fn a_chain_from_an_indirect_call_is_added_when_seen_and_unread_messages_are_list
     project.build("halo", HALO, "");
     project.sh("vali run -n 3 --timeout 60 -- ./halo");
     let without_callers = |command| {
-        Vec::from_iter(
-            project
-                .elements(command, "all-nodes-s")
-                .into_iter()
-                .filter(|send| send["node"].get("via").is_none()),
-        )
+        project
+            .elements(command, "all-nodes-s")
+            .into_iter()
+            .filter(|send| send["node"].get("via").is_none())
+            .collect::<Vec<_>>()
     };
     assert_eq!(without_callers("elem halo -n 3").len(), 0);
     assert_eq!(names(HALO, &covered(&without_callers("report -n 3")), &["node"]), set(["self/1"]));
     let notes = project.json("report")["not_measured"].clone();
     assert_eq!(
-        Vec::from_iter(notes.as_array().unwrap().iter().map(|note| name(HALO, note))),
+        notes.as_array().unwrap().iter().map(|note| name(HALO, note)).collect::<Vec<_>>(),
         ["control", "self"]
     );
 }
 
 #[test]
-fn folded_counts_take_every_run_and_per_rank_counts_only_their_own() {
+fn the_folded_view_counts_every_run_and_a_view_by_rank_only_runs_of_its_size() {
     let project = Project::new(MPICH);
     project.build("halo", HALO, "");
     project.sh("vali run -n 2 --timeout 60 -- ./halo");
-    let (small, three) = (project.json("report"), project.json("report -n 3"));
+    let small = project.json("report");
+    let three = project.json("report -n 3");
     assert_eq!(counts(&three, "lines").0, 0);
     assert!(three["warnings"][0].as_str().unwrap().contains("no run has 3 ranks"));
     project.sh("vali run -n 12 --timeout 60 -- ./halo");
@@ -164,9 +166,11 @@ fn ids_and_the_coverage_of_unchanged_functions_survive_an_edit() {
     project.build("gcd", GCD, "");
     project.sh("echo 3 6 2 | vali run -n 3 --timeout 60 -- ./gcd");
     let ids = |criterion| {
-        Vec::from_iter(
-            project.elements("elem gcd -n 3", criterion).iter().map(|element| element["id"].to_string()),
-        )
+        project
+            .elements("elem gcd -n 3", criterion)
+            .iter()
+            .map(|element| element["id"].to_string())
+            .collect::<Vec<_>>()
     };
     let before = ids("all-s-c-uses-loop");
     assert_eq!(std::collections::BTreeSet::from_iter(&before).len(), 64);

@@ -1,4 +1,4 @@
-//! `vali elem --explain`.
+//! `vali elem --explain`: why an element is infeasible, or what a run must do to cover it.
 
 use serde_json::Value;
 
@@ -7,25 +7,30 @@ use crate::support::*;
 /// The id of the element of gcd.c at `-n 3` whose `ends` have these names.
 fn id_of(project: &Project, criterion: &str, ends: &[&str], wanted: &str) -> String {
     let elements = project.elements("elem gcd -n 3", criterion);
-    let found = elements.iter().find(|own| names(GCD, std::slice::from_ref(own), ends).contains(wanted));
+    let found =
+        elements.iter().find(|element| names(GCD, std::slice::from_ref(element), ends).contains(wanted));
     found.unwrap()["id"].as_str().unwrap().into()
 }
 
-/// Each rank's conditions, as `KIND LINE OUTCOME…`.
+/// For each rank, the conditions on its way to the element, such as `branch 75 false, call 78`.
 fn ways(explanation: &Value) -> Vec<String> {
-    let all = |list: &Value| list.as_array().unwrap().clone();
-    let place = |own: &Value| format!(" {} {}", own["line"], own["outcome"].as_str().unwrap_or_default());
-    let condition = |own: &Value| {
-        let places =
-            String::from_iter(all(&own["places"]).iter().map(|own| place(own).trim_end().to_owned()));
-        own["kind"].as_str().unwrap().to_owned() + &places
+    let describe = |condition: &Value| {
+        let mut text = condition["kind"].as_str().unwrap().to_owned();
+        for place in condition["places"].as_array().unwrap() {
+            text += &format!(" {}", place["line"]);
+            if let Some(outcome) = place["outcome"].as_str() {
+                text += &format!(" {outcome}");
+            }
+        }
+        text
     };
-    let way = |own: &Value| Vec::from_iter(all(&own["conditions"]).iter().map(condition)).join(", ");
-    all(&explanation["ways"]).iter().map(way).collect()
+    let describe_all =
+        |way: &Value| -> Vec<String> { way["conditions"].as_array().unwrap().iter().map(describe).collect() };
+    explanation["ways"].as_array().unwrap().iter().map(|way| describe_all(way).join(", ")).collect()
 }
 
 #[test]
-fn an_uncovered_message_gets_the_branches_trips_and_sender_that_reach_it() {
+fn an_uncovered_message_gets_the_branches_iterations_and_sender_that_reach_it() {
     let project = Project::new(MPICH);
     project.build("gcd", GCD, "");
     let id = id_of(&project, "all-sync-events-loop", &["send", "recv"], "answer/1#2 collect/0#3");
@@ -74,15 +79,15 @@ fn an_infeasible_element_has_one_reason_everywhere_and_needs_no_waiver() {
         project.json(&format!("elem gcd -n 3 --proof-budget 0 --explain {id}"))["status"],
         "uncovered"
     );
-    let hurried = project.sh(&format!("vali elem gcd -n 3 --proof-budget 10 --explain {id}"));
-    assert!(hurried.stderr.contains("--proof-budget"), "{hurried:?}");
+    let cut_short = project.sh(&format!("vali elem gcd -n 3 --proof-budget 10 --explain {id}"));
+    assert!(cut_short.stderr.contains("--proof-budget"), "{cut_short:?}");
 
     project.sh(&format!("vali waive --program gcd -n 3 --proof-budget 0 --id {id} --reason 'in order'"));
     assert_eq!(project.json("elem gcd -n 3")["waivers"][0]["state"], "needless");
 }
 
-/// Proofs assume that no library takes the program's messages, as this one does.
-const THIEF: &str = r#"#pragma GCC system_header
+/// An unmeasured library that receives one of the program's messages. The proofs assume that no library does.
+const RECEIVING_LIBRARY: &str = r#"#pragma GCC system_header
 #include <mpi.h>
 static void steal(void) {
   int value;
@@ -90,7 +95,8 @@ static void steal(void) {
 }
 "#;
 
-const ROBBED: &str = r#"#include <thief.h>
+/// Its first send is taken by the library, so its second send is taken by its first receive.
+const USES_RECEIVING_LIBRARY: &str = r#"#include <thief.h>
 int main(int argc, char **argv) {
   int rank, value = 0;
   MPI_Init(&argc, &argv);
@@ -107,8 +113,8 @@ int main(int argc, char **argv) {
 #[test]
 fn a_run_that_contradicts_a_proof_counts_and_is_the_first_warning() {
     let project = Project::new(MPICH);
-    project.write("library/thief.h", THIEF);
-    project.build("robbed", ROBBED, "-isystem library");
+    project.write("library/thief.h", RECEIVING_LIBRARY);
+    project.build("robbed", USES_RECEIVING_LIBRARY, "-isystem library");
     project.sh("vali run -n 2 --timeout 60 -- ./robbed");
     let done = project.sh("vali report -n 2 --criterion all-sync-events-loop");
     let first = done.stderr.lines().next().unwrap_or_default();

@@ -1,4 +1,5 @@
-//! A measured program, and the command that builds it, behave like the plain ones.
+//! A measured program behaves like the plain one where probes could easily change it: floating-point rounding,
+//! tail calls and line numbers. An interrupted `vali-cc` cleans up like the compiler.
 
 use std::collections::BTreeSet;
 
@@ -24,7 +25,7 @@ fn vectorised_sums_keep_their_bits() {
         assert_eq!(found, expected, "{toolchain:?} {flags}");
 
         let lines = covered(&project.elements("report", "lines"));
-        let lines = BTreeSet::from_iter(lines.iter().filter_map(|line| line["node"]["line"].as_u64()));
+        let lines: BTreeSet<_> = lines.iter().filter_map(|line| line["node"]["line"].as_u64()).collect();
         assert!(lines.is_superset(&marked(SUMS, "counted")), "{toolchain:?} {flags}: {lines:?}");
         assert_eq!(project.uncovered_lines(), marked(SUMS, "never"));
         let report = project.json("report");
@@ -35,19 +36,22 @@ fn vectorised_sums_keep_their_bits() {
 }
 
 #[test]
-fn a_loop_that_stays_as_it_is_covers_what_it_would_with_probes() {
+fn a_vectorised_loop_without_probes_covers_what_it_would_with_them() {
     let source = "#include <stdlib.h>\ndouble a[9];\nint main(int argc, char **argv) {\n\
                   double sum = 0;\nint n = atoi(argv[1]), i;\nfor (i = 0; i < n; i++)\nsum += a[i];\n\
                   return sum > i;\n}\n";
+    let builds = ["-O0", "-Ofast"].map(|level| {
+        let project = Project::new(MPICH);
+        project.build("sum", source, level);
+        project
+    });
     for iterations in [0, 1, 5] {
-        let criteria = ["-O0", "-Ofast"].map(|level| {
-            let project = Project::new(MPICH);
-            project.build("sum", source, level);
-            project.sh(&format!("./sum {iterations}"));
+        let [with_probes, vectorised] = builds.each_ref().map(|project| {
+            project.sh(&format!("rm -rf .vali; ./sum {iterations}"));
             let report = project.json("report");
             ["lines", "branches", "all-c-uses", "all-p-uses"].map(|criterion| counts(&report, criterion))
         });
-        assert_eq!(criteria[0], criteria[1], "{iterations} iterations");
+        assert_eq!(with_probes, vectorised, "{iterations} iterations");
     }
 }
 
@@ -113,11 +117,11 @@ fn lines_keep_their_numbers_after_raw_strings() {
 }
 
 #[test]
-fn lines_that_a_directive_puts_in_a_missing_file_stay_in_their_own() {
+fn lines_that_a_line_directive_puts_in_a_missing_file_stay_in_the_compiled_file() {
     let source = "#include <stdio.h>\nint main(int argc, char **argv) {\n#line 70 \"gone.y\"\nif (argc > 1)\n\
                   \n\n\n\n\n\n\n\n\n\nputs(\"a\"); /* @never */\n#line 1 \"kept.y\"\nfflush(stdout);\n\
                   #line 30 \"gone.c\"\nif (argc > 2)\nputs(\"b\"); /* @never */\nprintf(\"%d\", __builtin_LINE());\n}\n";
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.write("kept.y", "flush\n");
         project.build("parser", source, "");
@@ -133,7 +137,7 @@ fn lines_that_a_directive_puts_in_a_missing_file_stay_in_their_own() {
 fn a_signal_leaves_no_scratch_folder_and_no_object_without_probes() {
     let project = Project::new(MPICH);
     project.write("one.c", "int one(void) { return 1; }\n");
-    // This compiler stalls on the file that $STALL names, once the plain object is there.
+    // This compiler waits until the plain object exists, and then hangs if it is given the file that $STALL names.
     project.write(
         "slow",
         "#!/bin/bash\ncase \"$*\" in *$STALL*) until [ -s one.o ]; do sleep 0.02; done\n\
@@ -147,7 +151,9 @@ fn a_signal_leaves_no_scratch_folder_and_no_object_without_probes() {
             TMPDIR=$PWD/tmp VALI_CACHE=cache STALL={stall} env --default-signal vali-cc ./slow -c one.c &
             until [ -e stalled ]; do sleep 0.02; done
             kill -{signal} $!; wait $! || echo $?
-            ! kill -0 $(cat stalled) 2>/dev/null
+            is_running() {{ grep -qs 'State:.[RS]' /proc/$(cat stalled)/status; }}
+            for _ in $(seq 600); do is_running || break; sleep 0.05; done
+            if is_running; then echo the compiler is still running; fi
             ls -A tmp; ls -A cache | grep -v ^shim- || true; ls *.o 2>/dev/null || true"
         ));
         assert_eq!(done.stdout, format!("{}\n", 128 + number), "{signal}");

@@ -1,4 +1,5 @@
-//! Each kind of finding, at its lines; and how users reproduce and suppress one.
+//! Each kind of finding is reported at the right lines, and can be reproduced and suppressed. The argument of
+//! `tests/programs/faults.c` chooses its fault, and is also the `@mark` on that fault's lines.
 
 use std::collections::BTreeSet;
 
@@ -17,12 +18,12 @@ fn lines(finding: &Value) -> BTreeSet<u64> {
     finding["sites"].as_array().unwrap().iter().map(|site| site["line"].as_u64().unwrap()).collect()
 }
 
+/// Runs the program with one fault, into an empty store.
 fn run(project: &Project, fault: &str) -> Done {
     project.try_sh(&format!("rm -rf .vali; vali run -n 2 --timeout 60 --check-buffers -- ./faults {fault}"))
 }
 
-#[test]
-fn each_kind_is_found_at_its_lines() {
+fn each_kind_is_found_at_its_lines(toolchain: Toolchain) {
     let kinds = [
         ("buffering", "potential-deadlock"),
         ("unsynchronised", "potential-deadlock"),
@@ -38,30 +39,31 @@ fn each_kind_is_found_at_its_lines() {
         ("late", "call-order"),
         ("thread", "thread-level"),
     ];
-    for toolchain in TWO {
-        let project = Project::new(toolchain);
-        project.build("faults", FAULTS, "-pthread");
-        for (fault, kind) in kinds {
-            let (done, found) = (run(&project, fault), findings(&project));
-            let seen = Vec::from_iter(found.iter().map(|own| (own["kind"].as_str().unwrap(), lines(own))));
-            assert_eq!(seen, [(kind, marked(FAULTS, fault))], "{fault} under {toolchain:?}: {}", done.stderr);
-            let head = format!("faults.c:{}: {kind}: ", found[0]["sites"][0]["line"]);
-            assert!(
-                done.stderr.contains(&head) && done.stderr.contains("reproduce with: vali replay "),
-                "{}",
-                done.stderr
-            );
-        }
-        for fault in ["correct", "slow"] {
-            run(&project, fault).exits(0);
-            assert_eq!(findings(&project), [] as [Value; 0], "{fault} under {toolchain:?}");
-        }
+    let project = Project::new(toolchain);
+    project.build("faults", FAULTS, "-pthread");
+    for (fault, kind) in kinds {
+        let done = run(&project, fault);
+        let found = findings(&project);
+        let seen: Vec<_> =
+            found.iter().map(|finding| (finding["kind"].as_str().unwrap(), lines(finding))).collect();
+        assert_eq!(seen, [(kind, marked(FAULTS, fault))], "{fault} under {toolchain:?}: {}", done.stderr);
+        let head = format!("faults.c:{}: {kind}: ", found[0]["sites"][0]["line"]);
+        assert!(
+            done.stderr.contains(&head) && done.stderr.contains("reproduce with: vali replay "),
+            "{}",
+            done.stderr
+        );
+    }
+    for fault in ["correct", "slow"] {
+        run(&project, fault).exits(0);
+        assert_eq!(findings(&project), [] as [Value; 0], "{fault} under {toolchain:?}");
     }
 }
+test_cases!(each_kind_is_found_at_its_lines { mpich(MPICH), open_mpi(OPEN_MPI) });
 
 #[test]
 fn a_hung_job_is_stopped_and_says_who_waits_for_whom() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("faults", FAULTS, "-pthread");
         let said = run(&project, "third").exits(124).stderr;
@@ -77,17 +79,20 @@ fn a_hung_job_is_stopped_and_says_who_waits_for_whom() {
         let again =
             project.try_sh(&format!("{} --timeout 60", finding["reproduce"].as_str().unwrap())).exits(124);
         assert!(again.stderr.contains(": deadlock: "), "{}", again.stderr);
-        assert_eq!(Vec::from_iter(findings(&project).iter().map(|own| own["runs"].clone())), [2]);
+        assert_eq!(findings(&project).iter().map(|finding| finding["runs"].clone()).collect::<Vec<_>>(), [2]);
     }
 }
 
 #[test]
-fn a_hung_job_of_a_test_script_is_stopped_alone() {
+fn only_the_hung_job_of_a_test_script_is_stopped() {
     let project = Project::new(MPICH);
     project.build("faults", FAULTS, "-pthread");
     let script = "mpiexec.mpich -n 2 ./faults third; mpiexec.mpich -n 2 ./faults correct && echo went on";
     assert!(project.sh(&format!("vali run --timeout 60 -- sh -c '{script}'")).stdout.ends_with("went on\n"));
-    assert_eq!(Vec::from_iter(findings(&project).iter().map(|own| own["kind"].clone())), ["deadlock"]);
+    assert_eq!(
+        findings(&project).iter().map(|finding| finding["kind"].clone()).collect::<Vec<_>>(),
+        ["deadlock"]
+    );
 }
 
 #[test]
@@ -113,9 +118,9 @@ fn a_finding_is_suppressed_only_with_a_reason() {
 
 #[test]
 fn a_generated_case_fails_until_its_fault_is_fixed() {
-    let project = Project::alone(MPICH);
+    let project = Project::new(MPICH);
     project.build("faults", FAULTS, "-pthread");
-    let said = project.try_sh("vali gen -n 2 --budget 5 -- ./faults buffer").exits(1).stdout;
+    let said = project.try_sh("vali gen -n 2 --max-runs 5 -- ./faults buffer").exits(1).stdout;
     assert!(said.contains(": buffer-in-flight: "), "{said}");
     assert!(project.try_sh("vali test").exits(1).stdout.ends_with("1 passed, 1 failed\n"));
     project.build("faults", &FAULTS.replace("out[0]++;", ""), "-pthread");
@@ -124,14 +129,15 @@ fn a_generated_case_fails_until_its_fault_is_fixed() {
 
 #[test]
 fn a_shared_sum_is_a_data_race_and_a_reduction_is_not() {
-    for toolchain in ALL {
+    for toolchain in ALL_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.write("sum.c", SUM);
         project.sh("export VALI_SANITIZE=thread; vali-cc -fopenmp -c sum.c; vali-cc -fopenmp sum.o -o sum");
         assert_eq!(project.sh("vali run -n 2 --threads 3 --timeout 120 -- ./sum").stdout, "500006\n500006\n");
         assert_eq!(findings(&project), [] as [Value; 0], "{toolchain:?}");
         project.sh("vali run -n 2 --threads 3 --timeout 120 -- ./sum racy");
-        let seen = Vec::from_iter(findings(&project).iter().map(|own| (own["kind"].clone(), lines(own))));
+        let seen: Vec<_> =
+            findings(&project).iter().map(|finding| (finding["kind"].clone(), lines(finding))).collect();
         assert_eq!(seen, [("data-race".into(), marked(SUM, "race"))], "{toolchain:?}");
     }
 }

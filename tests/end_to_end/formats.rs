@@ -1,4 +1,4 @@
-//! Each format, as the tools that read it see it.
+//! Each format of a report is accepted by the schemas and tools that other people read it with.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -9,17 +9,10 @@ use crate::page::RACE;
 use crate::suites::debian_source;
 use crate::support::*;
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const SHAPES: &str = include_str!("../programs/shapes.cpp");
 
 impl Project {
-    /// Against one of `docs/schemas`.
-    #[track_caller]
-    pub fn validate(&self, schema: &str, files: &str) {
-        self.node("validate", &format!("'{ROOT}/docs/schemas/{schema}.json' {files}"));
-    }
-
-    /// Writes the report in each format, and checks those that have a schema, and `junit.xml`.
+    /// Writes `report.FORMAT` for each format. Then it checks those that have a schema, and the existing `junit.xml`.
     fn write_valid_reports(&self) {
         let dtd = debian_source("cobertura") + "/cobertura/src/test/resources/dtds/coverage-04.dtd";
         self.sh(&format!(
@@ -33,6 +26,7 @@ impl Project {
         self.validate("report", "report.json");
     }
 
+    /// The text that an XPath expression selects in an XML file.
     fn xpath(&self, file: &str, path: &str) -> String {
         self.sh(&format!("xmllint --xpath 'string({path})' {file}")).stdout.trim_end_matches('\n').into()
     }
@@ -68,7 +62,7 @@ fn other_tools_accept_each_format_and_get_the_same_totals() {
         );
         assert!(project.read("report.markdown").contains(&format!("| `{name}` | {covered}/{all} |")));
     }
-    // gcd.c has three. Of the five in shapes.cpp, one overload is never called.
+    // gcd.c has three functions. shapes.cpp has five, of which one overload is never called.
     assert!(said.stdout.contains("(7 of 8 functions)"), "{}", said.stdout);
     assert_eq!(count("count(//class/lines/line[@hits=1])"), counts(&report, "lines").0);
     let switch = marked(SHAPES, "switch").pop_first().unwrap();
@@ -87,9 +81,8 @@ fn other_tools_accept_each_format_and_get_the_same_totals() {
     let junit = ["/testsuites/@tests", "/testsuites/@failures", "//testcase[failure]/@name"];
     assert_eq!(junit.map(|path| project.xpath("junit.xml", path)), ["2", "1", "race"]);
 
-    let all = String::from_iter(
-        vali_elem::criteria::ALL.iter().map(|criterion| format!(" --criterion {}", criterion.name)),
-    );
+    let all: String =
+        vali_elem::criteria::ALL.iter().map(|criterion| format!(" --criterion {}", criterion.name)).collect();
     project.sh(&format!(
         "vali report -n 3 --baseline . --format json {all} > listed.json; vali elem gcd --format json {all} > elem.json
         vali runs --format json > runs.json; vali runs --covering gcd.c:27 --format json > covering.json"
@@ -124,7 +117,7 @@ fn markup_quotes_control_characters_and_invalid_utf8_stay_text_in_every_format()
         b"\xe9 \xe2\x80\xae */\r\n",
     ]
     .concat();
-    // So long a file goes into the page deflated.
+    // The long comments make the file large enough for the page to hold it deflated.
     let rest =
         format!("#include <stdio.h>\n{NOISY}{}", format!("/* {} */\n", "long ".repeat(200)).repeat(70));
     let source = [b"#include <mpi.h>\r\n", &comment[..], rest.as_bytes()].concat();
@@ -137,9 +130,10 @@ fn markup_quotes_control_characters_and_invalid_utf8_stay_text_in_every_format()
 
     for format in ["text", "json", "html", "markdown", "lcov", "cobertura", "sarif", "dot", "test", "runs"] {
         let text = project.read(format!("report.{format}"));
-        assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{format}");
+        assert!(!text.contains(|character: char| character.is_control() && character != '\n'), "{format}");
     }
-    let (name, spelled) = ("<b>&\"'|`\u{1}\u{fffd}.c", "<b>&\"'|`\\u{1}\u{fffd}.c");
+    let name = "<b>&\"'|`\u{1}\u{fffd}.c";
+    let spelled = "<b>&\"'|`\\u{1}\u{fffd}.c";
     assert_eq!(project.json("report")["findings"][0]["sites"][0]["file"], name);
     assert!(project.read("report.text").contains(spelled) && project.read("report.text").contains(MARKUP));
     assert!(project.read("report.lcov").lines().nth(1).unwrap().ends_with(spelled));

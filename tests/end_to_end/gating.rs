@@ -1,4 +1,4 @@
-//! What CI can fail a change on: its own lines, and what it loses against a baseline.
+//! The gates with which CI fails a change: the coverage of its changed lines, and what it loses against a baseline.
 
 use serde_json::json;
 
@@ -17,7 +17,7 @@ int main(int argc, char **argv) {
 ";
 const COMMIT: &str = "git -c user.name=test -c user.email=test@example.invalid commit -qam";
 
-/// It gains lines 9 and 10, of which the second never runs.
+/// [`BEFORE`] with the new lines 9 and 10. No test runs line 10.
 fn after() -> String {
     BEFORE.replace("  return sign", "  if (value == 7)\n    return 7;\n  return sign")
 }
@@ -37,8 +37,8 @@ fn only_lines_changed_since_the_branch_began_count() {
 
     let report = project.json("report --changed-since main --criterion lines");
     let lines = report["criteria"]["lines"]["elements"].as_array().unwrap().iter();
-    let lines = lines.map(|own| {
-        format!("{}:{} {}", own["node"]["file"], own["node"]["line"], own["status"]).replace('"', "")
+    let lines = lines.map(|line| {
+        format!("{}:{} {}", line["node"]["file"], line["node"]["line"], line["status"]).replace('"', "")
     });
     let expected = ["new.c:1 uncovered", "new.c:2 uncovered", "sign.c:9 covered", "sign.c:10 uncovered"];
     assert_eq!(Vec::from_iter(lines), expected.map(|line| format!("src é/{line}")));
@@ -70,7 +70,8 @@ fn a_baseline_of_an_earlier_build_shows_what_was_lost_and_gained() {
 
     // `sign` has only moved. `main` has changed, so its four covered lines are new.
     let report = project.json("report --baseline before --criterion lines");
-    let (baseline, lines) = (&report["baseline"], &report["baseline"]["criteria"]["lines"]);
+    let baseline = &report["baseline"];
+    let lines = &report["baseline"]["criteria"]["lines"];
     assert_eq!(
         [&lines["before"]["covered"], &lines["before"]["uncovered"], &lines["gained"], &lines["lost"]],
         [7, 0, 4, 1]

@@ -1,8 +1,9 @@
-//! `vali gen` and `vali test`.
+//! `vali gen` on whole programs, and `vali test` on the cases that it writes.
 
 use std::collections::BTreeSet;
 
-use vali_eval::{Choices, Events, Layouts};
+use vali::LoadedProgram;
+use vali_eval::{Choices, Events};
 
 use crate::support::*;
 use crate::worked_example::FEASIBLE;
@@ -10,60 +11,54 @@ use crate::worked_example::FEASIBLE;
 const PICKY: &str = include_str!("../programs/picky.c");
 const RELAY: &str = include_str!("../programs/relay.c");
 
-#[test]
-fn one_input_leads_to_every_feasible_sync_event_and_to_tests_that_catch_the_defect() {
-    for toolchain in TWO {
-        let project = Project::alone(toolchain);
-        project.build("gcd", GCD, "-O2");
-        project.sh("vali-cc -O2 -DDEFECT gcd.c -o defective; echo 8 3 2 > in; vali gen -n 3 --stdin in --budget 20 -- ./gcd");
-        assert_eq!(
-            names(GCD, &covered(&project.elements("report -n 3", "all-sync-events-loop")), &["send", "recv"]),
-            set(FEASIBLE)
-        );
-        assert_eq!(project.json("report -n 3")["findings"], serde_json::json!([]));
-        assert!(project.sh("ls vali-tests").stdout.lines().count() <= 12);
+fn one_input_leads_to_every_feasible_sync_event_and_to_tests_that_catch_the_defect(toolchain: Toolchain) {
+    let project = Project::new(toolchain);
+    project.build("gcd", GCD, "-O2");
+    project.sh("vali-cc -O2 -DDEFECT gcd.c -o defective; echo 8 3 2 > in; vali gen -n 3 --stdin in --max-runs 40 -- ./gcd");
+    assert_eq!(
+        names(GCD, &covered(&project.elements("report -n 3", "all-sync-events-loop")), &["send", "recv"]),
+        set(FEASIBLE)
+    );
+    assert_eq!(project.json("report -n 3")["findings"], serde_json::json!([]));
+    assert!(project.sh("ls vali-tests").stdout.lines().count() <= 12);
 
-        // The cases alone bring the coverage back.
-        project.sh("rm -r .vali; vali test");
-        assert_eq!(counts(&project.json("report -n 3"), "all-sync-events-loop"), (8, 48));
-        assert!(project.try_sh("vali test vali-tests -- ./defective").exits(1).stdout.contains("FAILED"));
-    }
+    // The cases alone bring the coverage back.
+    project.sh("rm -r .vali; vali test");
+    assert_eq!(counts(&project.json("report -n 3"), "all-sync-events-loop"), (8, 48));
+    assert!(project.try_sh("vali test vali-tests -- ./defective").exits(1).stdout.contains("FAILED"));
 }
+test_cases!(one_input_leads_to_every_feasible_sync_event_and_to_tests_that_catch_the_defect {
+    mpich(MPICH),
+    open_mpi(OPEN_MPI),
+});
 
-#[test]
-fn the_defect_is_reported_as_a_race_with_a_case_that_reproduces_it() {
-    for toolchain in TWO {
-        let project = Project::alone(toolchain);
-        project.build("gcd", GCD, "-O2 -DDEFECT");
-        assert!(
-            project
-                .try_sh("echo 8 3 2 | vali gen -n 3 --budget 15 -- ./gcd")
-                .exits(1)
-                .stdout
-                .contains("gcd.c:27: message-race")
-        );
-        let findings = project.json("report -n 3")["findings"].clone();
-        assert_eq!((findings.as_array().unwrap().len(), &findings[0]["kind"]), (1, &"message-race".into()));
-        assert_eq!(name(GCD, &findings[0]["sites"][0]), "collect/0");
-        project.try_sh("vali report --fail-on-findings").exits(1);
+fn the_defect_is_reported_as_a_race_with_a_case_that_reproduces_it(toolchain: Toolchain) {
+    let project = Project::new(toolchain);
+    project.build("gcd", GCD, "-O2 -DDEFECT");
+    let summary = project.try_sh("echo 8 3 2 | vali gen -n 3 --max-runs 40 -- ./gcd").exits(1).stdout;
+    assert!(summary.contains("gcd.c:27: message-race"), "{summary}");
+    let findings = project.json("report -n 3")["findings"].clone();
+    assert_eq!((findings.as_array().unwrap().len(), &findings[0]["kind"]), (1, &"message-race".into()));
+    assert_eq!(name(GCD, &findings[0]["sites"][0]), "collect/0");
+    project.try_sh("vali report --fail-on-findings").exits(1);
 
-        let reproduce = format!("vali test {}", findings[0]["case"]);
-        for _ in 0..3 {
-            assert!(project.try_sh(&reproduce).exits(1).stdout.contains("message-race"));
-        }
-        project.build("gcd", GCD, "-O2");
-        project.sh(&reproduce);
-        project.sh("vali report --fail-on-findings");
+    let reproduce = format!("vali test {}", findings[0]["case"]);
+    for _ in 0..3 {
+        assert!(project.try_sh(&reproduce).exits(1).stdout.contains("message-race"));
     }
+    project.build("gcd", GCD, "-O2");
+    project.sh(&reproduce);
+    project.sh("vali report --fail-on-findings");
 }
+test_cases!(the_defect_is_reported_as_a_race_with_a_case_that_reproduces_it { mpich(MPICH), open_mpi(OPEN_MPI) });
 
 #[test]
-fn refusals_and_runaways_are_neither_findings_nor_tests() {
-    let project = Project::alone(MPICH);
+fn inputs_that_are_refused_or_exceed_a_limit_are_neither_findings_nor_tests() {
+    let project = Project::new(MPICH);
     project.build("picky", PICKY, "-O1");
     project.write("data/weight.txt", "21\n");
     let summary = project
-        .sh("vali gen -n 2..3 --budget 25 --timeout 2 --memory 200 -- ./picky --level=3 data/weight.txt 5")
+        .sh("vali gen -n 2..3 --max-runs 60 --timeout 5 --memory 200 -- ./picky --level=3 data/weight.txt 5")
         .stdout;
     assert!(!summary.contains(" 0 rejected") && !summary.contains(" 0 discarded"), "{summary}");
     assert!(!project.path("litter.txt").exists());
@@ -81,15 +76,15 @@ fn refusals_and_runaways_are_neither_findings_nor_tests() {
 
     // A second search finds nothing missing, and touches nothing.
     project.sh("echo '# mine' >> vali-tests/picky-01.toml; cp -r vali-tests .before");
-    project.sh("vali gen -n 2..3 --budget 4 --timeout 1 --memory 200 -- ./picky --level=3 data/weight.txt 5; diff -r .before vali-tests");
+    project.sh("vali gen -n 2..3 --max-runs 10 --timeout 5 --memory 200 -- ./picky --level=3 data/weight.txt 5; diff -r .before vali-tests");
 }
 
 #[test]
 fn a_crash_is_a_finding_with_a_failing_case() {
-    let project = Project::alone(MPICH);
+    let project = Project::new(MPICH);
     project.build("picky", PICKY, "-DCRASH");
     project.write("data/weight.txt", "21\n");
-    project.try_sh("vali gen -n 2 --budget 20 --timeout 0.8 -- ./picky --level=3 data/weight.txt 5").exits(1);
+    project.try_sh("vali gen -n 2 --max-runs 60 --timeout 5 -- ./picky --level=3 data/weight.txt 5").exits(1);
     let finding = project.json("report")["findings"][0].clone();
     assert_eq!(finding["kind"], "crash");
     assert!(project.read(finding["case"].as_str().unwrap()).contains("\"77\""));
@@ -98,19 +93,19 @@ fn a_crash_is_a_finding_with_a_failing_case() {
 
 #[test]
 fn alternatives_respect_causality_and_a_result_that_varies_anyway_is_no_race() {
-    let project = Project::alone(MPICH);
+    let project = Project::new(MPICH);
     project.build("relay", RELAY, "");
     project.sh("vali run -n 3 --timeout 60 -- ./relay");
     let recordings = project.recordings();
-    let program = recordings.program();
-    let layouts = Layouts::new(&program, recordings.units.iter().map(|(hash, unit)| (*hash, unit)));
-    let choices = Choices::new(&Events::new(&recordings.runs[0].jobs[0], &layouts, &Default::default()));
+    let program = LoadedProgram::of_recordings(&recordings);
+    let choices =
+        Choices::new(&Events::new(&recordings.runs[0].jobs[0], program.layouts(), &Default::default()));
     assert_eq!(
-        BTreeSet::from_iter(choices.alternatives.iter().map(|alternative| alternative.index)),
+        choices.alternatives.iter().map(|alternative| alternative.index).collect::<BTreeSet<_>>(),
         [1].into()
     );
 
-    let summary = project.sh("vali gen -n 3 -k 3 -- ./relay").stdout;
+    let summary = project.sh("vali gen -n 3 -k 3 --max-runs 20 -- ./relay").stdout;
     assert!(summary.starts_with("2 runs") && summary.contains("No findings"), "{summary}");
     assert_eq!(counts(&project.json("report -n 3 -k 3"), "all-sync-events-loop").0, 5);
 }
@@ -129,9 +124,9 @@ fn a_schedule_that_cannot_happen_is_never_the_programs_deadlock() {
 
 #[test]
 fn ranks_that_all_wait_are_a_deadlock() {
-    let project = Project::alone(MPICH);
+    let project = Project::new(MPICH);
     project.build("gcd", GCD, "");
-    project.try_sh("echo 8 3 2 | vali gen -n 3..4 --budget 5 -- ./gcd").exits(1);
+    project.try_sh("echo 8 3 2 | vali gen -n 3..4 --max-runs 12 -- ./gcd").exits(1);
     let finding = project.json("report")["findings"][0].clone();
     assert_eq!((&finding["kind"], name(GCD, &finding["sites"][0])), (&"deadlock".into(), "take/3#1".into()));
 }

@@ -7,10 +7,10 @@ use crate::support::*;
 #[test]
 #[ignore = "builds every dependency again"]
 fn the_packages_install_outside_the_checkout_and_run_the_main_job() {
-    let project = Project::alone(MPICH);
+    let project = Project::new(MPICH);
     project.write("gcd.c", GCD);
-    let (source, target) =
-        (env!("CARGO_MANIFEST_DIR"), Path::new(env!("CARGO_TARGET_TMPDIR")).join("install"));
+    let source = env!("CARGO_MANIFEST_DIR");
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
     let script = format!(
         r#"top=$(mktemp -d); trap 'rm -rf "$top"' EXIT
         cargo package -q --workspace --locked --allow-dirty --no-verify --manifest-path '{source}/Cargo.toml' --target-dir "$top/made"
@@ -38,10 +38,10 @@ fn the_packages_install_outside_the_checkout_and_run_the_main_job() {
 #[test]
 #[ignore = "builds every dependency again"]
 fn binaries_installed_from_git_work_with_the_checkout_deleted() {
-    let project = Project::alone(MPICH);
+    let project = Project::new(MPICH);
     project.write("gcd.c", GCD);
-    let (source, target) =
-        (env!("CARGO_MANIFEST_DIR"), Path::new(env!("CARGO_TARGET_TMPDIR")).join("install"));
+    let source = env!("CARGO_MANIFEST_DIR");
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
     let script = format!(
         r#"top=$(mktemp -d); trap 'rm -rf "$top"' EXIT
         mkdir "$top/checkout"

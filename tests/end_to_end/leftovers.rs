@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// Rank 0 reads one line.
+/// Rank 0 reads and prints one line, if the program has an argument.
 const READER: &str = r#"#include <mpi.h>
 #include <stdio.h>
 int main(int argc, char **argv) {
@@ -17,7 +17,7 @@ int main(int argc, char **argv) {
 
 #[test]
 fn input_that_the_program_did_not_read_is_kept_nowhere() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("reader", READER, "");
         project.write("input", "wanted\nexport KEY=made-up-secret\n");
@@ -27,7 +27,7 @@ fn input_that_the_program_did_not_read_is_kept_nowhere() {
              cat input | vali run -n 2 --timeout 60 --launcher \"env mpiexec.$MPI\" -- ./reader || true
              cat input | vali run -n 2 --timeout 60 --launcher \"env mpiexec.$MPI\" --name forwarded -- ./reader read
              cat input | vali explore -n 2 --timeout 60 -- ./reader
-             cat input | vali gen -n 2 --budget 1 -- ./reader read");
+             cat input | vali gen -n 2 --max-runs 2 -- ./reader read");
         assert_eq!(project.try_sh("grep -rla made-up-secret .vali vali-tests").exits(1).stdout, "");
         project.sh("rm input; vali test");
         for name in ["redirected", "piped", "forwarded"] {
@@ -73,7 +73,7 @@ fn a_program_runs_after_the_cache_is_deleted() {
          vali-cc reader.c -o again; vali run -n 2 --timeout 60 -- ./again");
     let report = project.json("report");
     assert_eq!(
-        Vec::from_iter(report["runs"].as_array().unwrap().iter().map(|run| &run["ranks_reported"])),
+        report["runs"].as_array().unwrap().iter().map(|run| &run["ranks_reported"]).collect::<Vec<_>>(),
         [2, 2, 2]
     );
 }

@@ -1,4 +1,4 @@
-//! Rare but legal jobs, which vali must neither disturb, stop nor blame.
+//! Rare but legal jobs, which vali must not disturb, stop, or report a finding for.
 
 use serde_json::json;
 
@@ -49,7 +49,7 @@ int main(void) {
 
 #[test]
 fn a_program_goes_on_after_its_error_handler_throws() {
-    // MPICH 4.0 keeps a lock of its own when a handler throws.
+    // MPICH 4.0 leaves one of its internal locks held when a handler throws, so this needs Open MPI.
     let project = Project::new(OPEN_MPI);
     project.build_cxx("handler", include_str!("../programs/handler.cpp"), "-pthread");
     let done = project.sh("vali run -n 2 --timeout 60 -- ./handler");
@@ -60,7 +60,7 @@ fn a_program_goes_on_after_its_error_handler_throws() {
 
 #[test]
 fn ranks_without_the_runtime_get_the_programs_data() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("measured", BROADCAST, "");
         project.sh("$MPICC measured.c -o plain");
@@ -76,14 +76,14 @@ fn ranks_without_the_runtime_get_the_programs_data() {
 
 #[test]
 fn jobs_that_run_at_once_behind_scripts_stay_apart() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("measured", BROADCAST, "");
         project.write("suite.sh", "for job in 1 2 3; do mkdir $job; TMPDIR=$PWD/$job mpiexec.$MPI -n 2 sh -c './measured; true' & done; wait");
         project.sh("vali run --timeout 60 -- sh suite.sh");
         let runs = project.recordings().runs;
-        let ids =
-            std::collections::BTreeSet::from_iter(runs.iter().map(|run| run.jobs[0].traces[0].header.job));
+        let ids: std::collections::BTreeSet<_> =
+            runs.iter().map(|run| run.jobs[0].traces[0].header.job).collect();
         assert_eq!((ids.len(), runs.iter().all(|run| run.ranks_reported() == 2)), (3, true), "{toolchain:?}");
     }
 }

@@ -1,8 +1,9 @@
-//! What a library requires does not depend on the tests that happen to exist.
+//! The elements that a library requires do not depend on which tests of it happen to exist. So a constant
+//! argument in one test proves nothing about the library, which other programs may call differently.
 
 use std::collections::HashSet;
 
-use vali_elem::{Element, Pcfg, Rounds, Side, View, criteria};
+use vali_elem::{Element, Pcfg, Side, View, criteria};
 use vali_exec::Executable;
 use vali_model::{Program, Unit, UnitHash};
 
@@ -19,6 +20,7 @@ void send_all(int peer, int count) {
 void take(int peer) { MPI_Recv(&peer, 1, MPI_INT, peer, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE); }
 ";
 
+/// The source of a test program whose `main` makes these calls.
 fn test_calling(calls: &str) -> String {
     format!(
         "#include <mpi.h>\nvoid untested(int), send_all(int, int), take(int);\nint main(void) {{\nint rank;\n\
@@ -26,20 +28,29 @@ fn test_calling(calls: &str) -> String {
     )
 }
 
-/// Each send that is required and not infeasible, as its line and rank, and whether it has a caller.
-fn open_sends(program: &Program, ranks: Option<u32>) -> Vec<(u32, Option<u32>, bool)> {
+/// A send that is required and not infeasible.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct FeasibleSend {
+    line: u32,
+    rank: Option<u32>,
+    /// Whether it is required through a call in the program, rather than as an entry point of the library.
+    has_caller: bool,
+}
+
+fn feasible_sends(program: &Program, ranks: Option<u32>) -> Vec<FeasibleSend> {
     let pcfg = Pcfg::new(program, View { ranks, ..View::default() }, &HashSet::new()).unwrap();
-    let describe = |(element, _): (Element, Rounds)| {
-        let Element::Site { side: Side::Send, end } = element else { return None };
-        let line = end.site.call.get(program).place.line;
-        (!pcfg.open(&element).is_empty()).then_some((
-            line,
-            end.rank.map(|rank| rank.0),
-            end.site.via[0].is_some(),
-        ))
-    };
-    let mut sends =
-        Vec::from_iter(criteria::named("all-nodes-s").unwrap().required(&pcfg).filter_map(describe));
+    let mut sends = Vec::new();
+    for (element, _) in criteria::ALL_NODES_S.required(&pcfg) {
+        if let Element::Site { side: Side::Send, end } = element
+            && !pcfg.open(&element).is_empty()
+        {
+            sends.push(FeasibleSend {
+                line: end.site.call.get(program).place.line,
+                rank: end.rank.map(|rank| rank.0),
+                has_caller: end.site.via[0].is_some(),
+            });
+        }
+    }
     sends.sort_unstable();
     sends
 }
@@ -51,21 +62,27 @@ fn an_image_without_main_undoes_what_one_test_proves() {
     project.build("test", &test_calling("if (rank == 0) send_all(1, 1); else take(0);"), "library.c");
     let units = Executable::open(project.path("test").as_os_str()).unwrap().units().unwrap();
     let whole: Vec<(UnitHash, &Unit)> = units.iter().map(|(hash, unit)| (*hash, unit)).collect();
-    let library =
-        Vec::from_iter(whole.iter().copied().filter(|(_, unit)| unit.source.ends_with("library.c")));
+    let library: Vec<_> =
+        whole.iter().copied().filter(|(_, unit)| unit.source.ends_with("library.c")).collect();
 
-    // A closed program keeps its proof about line 7, but `untested` may yet be called.
+    // With the test alone, the send on line 7 is proved infeasible. Line 3 stays, since `untested` may yet be called.
+    let folded = |line| FeasibleSend { line, rank: None, has_caller: true };
     let closed = Program::link(std::slice::from_ref(&whole));
-    assert_eq!(open_sends(&closed, None), [(3, None, true), (6, None, true)]);
+    assert_eq!(feasible_sends(&closed, None), [3, 6].map(folded));
 
     // Each send is required once on each rank: through the test's call if that rank makes one.
     let open = Program::link(&[whole, library]);
-    assert_eq!(open_sends(&open, None), [(3, None, true), (6, None, true), (7, None, true)]);
-    let on_each_rank = |line| [(line, Some(0), true), (line, Some(1), line == 3)];
-    assert_eq!(open_sends(&open, Some(2)), [3, 6, 7].map(on_each_rank).concat());
+    assert_eq!(feasible_sends(&open, None), [3, 6, 7].map(folded));
+    let on_each_rank = |line| {
+        [
+            FeasibleSend { line, rank: Some(0), has_caller: true },
+            FeasibleSend { line, rank: Some(1), has_caller: line == 3 },
+        ]
+    };
+    assert_eq!(feasible_sends(&open, Some(2)), [3, 6, 7].map(on_each_rank).concat());
     for ranks in [None, Some(2)] {
         let pcfg = Pcfg::new(&open, View { ranks, ..View::default() }, &HashSet::new()).unwrap();
-        let events = Vec::from_iter(criteria::named("all-events-s-loop").unwrap().required(&pcfg));
+        let events: Vec<_> = criteria::ALL_EVENTS_S_LOOP.required(&pcfg).collect();
         assert!(!events.is_empty() && events.iter().all(|(event, last)| pcfg.open(event).contains(*last)));
         for (send, receive) in &pcfg.sync_edges {
             assert!(

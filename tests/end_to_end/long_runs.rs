@@ -1,4 +1,4 @@
-//! Long runs take little room, and are evaluated once.
+//! A long run takes little room in the store, and is evaluated once: later reports read its summary.
 
 use crate::recording::TRAFFIC;
 use crate::support::*;
@@ -9,8 +9,8 @@ fn a_regular_loop_takes_under_8_bytes_a_message_and_loses_none() {
     project.build("traffic", TRAFFIC, "-O2");
     for (pattern, messages) in [("plain", 10_000), ("tags", 10_000), ("wildcards", 10_000), ("halo", 20_000)]
     {
-        // Without vali, nothing tidies the traces afterwards.
-        project.sh(&format!("rm -rf .vali; timeout 60 mpiexec.mpich -n 2 ./traffic {pattern} 5000"));
+        // The job is started without `vali run`, so the size is what the ranks wrote, with no trimming afterwards.
+        project.sh(&format!("rm -rf .vali; timeout 300 mpiexec.mpich -n 2 ./traffic {pattern} 5000"));
         let bytes: u64 = project.sh("cat .vali/runs/*/* | wc -c").stdout.trim().parse().unwrap();
         assert!(bytes <= 8 * messages, "{pattern}: {bytes} bytes");
         let report = project.json("report -n 2");
@@ -24,13 +24,17 @@ fn a_report_evaluates_only_new_runs_and_gives_the_bytes_of_a_fresh_one() {
     let project = Project::new(MPICH);
     project.build("traffic", TRAFFIC, "");
     project.build("gcd", GCD, "");
-    // Each evaluation writes a new file.
+    // Each evaluation of a run writes a new file, which has another inode or time.
     let summaries = || {
-        std::collections::BTreeSet::from_iter(
-            project.sh("stat -c '%n %i %y' .vali/summaries/*").stdout.lines().map(String::from),
-        )
+        project
+            .sh("stat -c '%n %i %y' .vali/summaries/*")
+            .stdout
+            .lines()
+            .map(String::from)
+            .collect::<std::collections::BTreeSet<_>>()
     };
-    let evaluated = |change: &str| {
+    // Makes a change, checks the next report against one made without summaries, and counts the runs it evaluated.
+    let evaluated_after = |change: &str| {
         let before = summaries();
         let report = "vali report --format json --criterion all-s-p-uses-loop --criterion lines; vali report --format html";
         let kept = project.sh(&format!("{{ {change}; }} > /dev/null; {report}")).stdout;
@@ -42,12 +46,14 @@ fn a_report_evaluates_only_new_runs_and_gives_the_bytes_of_a_fresh_one() {
     };
     project.sh("vali run -n 2 --timeout 60 -- ./traffic wildcards 20 unreceived; vali report");
     // Another program changes the ids of the first one's functions.
-    assert_eq!(evaluated("echo 3 6 2 | vali run -n 3 --timeout 60 -- ./gcd"), 1);
-    assert_eq!(evaluated("timeout 60 mpiexec.mpich -n 2 ./traffic halo 3"), 1);
-    assert_eq!(evaluated("timeout 60 mpiexec.mpich -n 2 ./traffic tags 3"), 1);
-    assert_eq!(evaluated("for file in .vali/summaries/*; do echo >> $file; done"), 4);
+    assert_eq!(evaluated_after("echo 3 6 2 | vali run -n 3 --timeout 60 -- ./gcd"), 1);
+    assert_eq!(evaluated_after("timeout 60 mpiexec.mpich -n 2 ./traffic halo 3"), 1);
+    assert_eq!(evaluated_after("timeout 60 mpiexec.mpich -n 2 ./traffic tags 3"), 1);
+    assert_eq!(evaluated_after("for file in .vali/summaries/*; do echo >> $file; done"), 4);
     assert_eq!(
-        evaluated("sed -i '1i /* A line that moves the finding. */' traffic.c; vali-cc traffic.c -o traffic"),
+        evaluated_after(
+            "sed -i '1i /* A line that moves the finding. */' traffic.c; vali-cc traffic.c -o traffic"
+        ),
         3
     );
 

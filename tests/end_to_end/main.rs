@@ -1,4 +1,5 @@
-//! vali as its users meet it: real compilers, real MPI jobs, and the installed commands.
+//! Tests of vali as it is used: real compilers, real MPI jobs, and the built commands. Each module has one topic, and
+//! `support` has what they share. Several tests run at a time, so none may depend on an idle machine.
 
 mod analyzing;
 mod bad_input;
@@ -9,6 +10,7 @@ mod confinement;
 mod cxx;
 mod driver;
 mod elements;
+#[path = "../../llm/tests/endpoint/mod.rs"]
 mod endpoint;
 mod explaining;
 mod fidelity;
@@ -20,9 +22,10 @@ mod installing;
 mod leftovers;
 mod legal_jobs;
 mod libraries;
+mod llm_inputs;
+mod llm_unit_tests;
 mod long_runs;
 mod mixed_languages;
-mod models;
 mod mpi_calls;
 mod omissions;
 mod openmp;
@@ -40,7 +43,6 @@ mod stores;
 mod suites;
 mod support;
 mod tutorial;
-mod unit_models;
 mod units;
 mod unlinked_code;
 mod waivers;

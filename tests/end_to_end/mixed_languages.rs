@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// Rank 0 prints the difference of two values, which depends on the order in which they come.
+/// In `collect`, rank 0 prints the difference of two values, which depends on the order in which they arrive.
 const LIBRARY: &str = r#"#include <mpi.h>
 #include <stdio.h>
 void collect(void) {
@@ -27,7 +27,8 @@ void start(int *into, MPI_Fint *request, MPI_Fint *comm) {
 void hang(void) { MPI_Recv(0, 0, MPI_INT, MPI_ANY_SOURCE, 9, MPI_COMM_WORLD, MPI_STATUS_IGNORE); }
 "#;
 
-/// Its own message has the library's tag, and would be taken for the library's if vali did not see it.
+/// A driver of [`LIBRARY`]. It sends a message with the library's tag, which would be paired with the library's
+/// receive if vali did not see Fortran's calls. `MODULE`, `REQUEST`, `COMM` and `@` depend on the bindings.
 const FORTRAN: &str = "program main
   use MODULE
   implicit none
@@ -57,8 +58,9 @@ const FORTRAN: &str = "program main
 end program
 ";
 
+/// A run of `command` must cover the library's sync edge, and exploring it must find the library's race.
 #[track_caller]
-fn assert_covered_and_raced(project: &Project, command: &str) {
+fn assert_covers_library_and_finds_race(project: &Project, command: &str) {
     let done = project.sh(&format!("rm -rf .vali; vali run -n 3 --timeout 60 -- {command}"));
     assert!(!done.stderr.contains("warning"), "{}", done.stderr);
     let report = project.json("report");
@@ -75,7 +77,7 @@ fn assert_covered_and_raced(project: &Project, command: &str) {
 
 #[test]
 fn a_fortran_program_gets_coverage_and_exploration_of_its_c_part() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.write("library.c", LIBRARY);
         project.sh("vali-cc -c library.c");
@@ -90,7 +92,7 @@ fn a_fortran_program_gets_coverage_and_exploration_of_its_c_part() {
                 .replace("COMM ::", &format!("{comm} ::"));
             project.write("main.f90", source.replace('@', handle));
             project.sh("mpif90.$MPI main.f90 library.o -o main");
-            assert_covered_and_raced(&project, "./main");
+            assert_covers_library_and_finds_race(&project, "./main");
         }
     }
 }
@@ -113,7 +115,7 @@ const LOAD: &str = "library = ctypes.CDLL('./library.so')\n";
 fn a_python_driver_gets_coverage_findings_and_exploration_of_its_library() {
     let project =
         python_project(&[START_MPI, SEND, LOAD, RECEIVE, "getattr(library, sys.argv[1])()\n"].concat());
-    assert_covered_and_raced(&project, "/usr/bin/python3 driver.py collect");
+    assert_covers_library_and_finds_race(&project, "/usr/bin/python3 driver.py collect");
     let hung = project
         .try_sh("vali run --timeout 60 -- mpiexec.openmpi -n 2 /usr/bin/python3 driver.py hang")
         .exits(124);
@@ -121,7 +123,7 @@ fn a_python_driver_gets_coverage_findings_and_exploration_of_its_library() {
 }
 
 #[test]
-fn a_library_that_is_loaded_late_is_paired_only_if_its_ranks_are_in_step() {
+fn the_messages_of_a_library_are_paired_only_if_none_was_in_flight_when_it_was_loaded() {
     let project = python_project("");
     project.write("job.sh", "mpiexec.openmpi -n 3 /usr/bin/python3 driver.py");
     let orders = [

@@ -1,4 +1,4 @@
-//! The rest of MPI: what is paired, what defines and uses, and what is only passed through.
+//! The less common MPI calls: which are paired, which are defs and uses, and which are listed as not measured.
 
 use crate::support::*;
 
@@ -6,7 +6,7 @@ const REST: &str = include_str!("../programs/rest.c");
 
 #[test]
 fn the_less_common_calls_are_paired_or_listed() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("rest", REST, "-O1");
         assert_eq!(project.sh("vali run -n 4 --timeout 120 -- ./rest").stdout, "12 3\n");
@@ -26,9 +26,8 @@ fn the_less_common_calls_are_paired_or_listed() {
         }
         assert_eq!(names(REST, &covered(&elements("all-edges-s")), &["send", "recv"]), edges);
 
-        let started = Vec::from_iter(
-            elements("all-s-uses").into_iter().filter(|used| name(REST, &used["send"]) == "init/0"),
-        );
+        let started: Vec<_> =
+            elements("all-s-uses").into_iter().filter(|used| name(REST, &used["send"]) == "init/0").collect();
         assert_eq!(names(REST, &started, &["def"]), set(["small/0", "large/0"]));
         assert_eq!(names(REST, &covered(&started), &["def"]), set(["small/0"]));
         let pairs = names(REST, &covered(&project.elements("report", "all-c-uses")), &["def", "use"]);

@@ -23,7 +23,7 @@ fn every_format_names_a_function_that_is_not_measured() {
 
 #[test]
 fn reports_name_the_sources_that_get_no_probes() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.write("main.c", "int one(void), two(void);\nint main(void) { return one() + two() - 3; }\n");
         project.write("one.i", "int one(void) { return 1; }\n");

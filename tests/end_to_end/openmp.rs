@@ -8,7 +8,7 @@ use crate::support::*;
 
 const TEAMS: &str = include_str!("../programs/teams.c");
 
-/// The pairs whose def and use are marked for one variable.
+/// The def-use pairs whose marks are for one variable, such as `sum-1 sum-read`.
 fn pairs(elements: &[Value]) -> BTreeSet<String> {
     let is_marked = |pair: &String| {
         let (def, used) = pair.split_once(' ').unwrap();
@@ -18,9 +18,10 @@ fn pairs(elements: &[Value]) -> BTreeSet<String> {
     names(TEAMS, elements, &["def", "use"]).into_iter().filter(is_marked).collect()
 }
 
+/// The loads (`team`, `fewer`, `nested` and so on) that `elements` have for the construct with this mark.
 fn loads(elements: &[Value], mark: &str) -> Vec<String> {
-    let own = elements.iter().filter(|element| name(TEAMS, &element["node"]) == mark);
-    own.map(|element| element["load"].as_str().unwrap().into()).collect()
+    let at_mark = elements.iter().filter(|element| name(TEAMS, &element["node"]) == mark);
+    at_mark.map(|element| element["load"].as_str().unwrap().into()).collect()
 }
 
 #[test]
@@ -47,8 +48,10 @@ fn lines_and_data_flow_are_the_same_with_any_number_of_threads() {
                 "a-1 a-read",
                 "x-1 x-read",
             ]);
-            // Only a second thread passes `single` by with its own variable unchanged.
-            expected.extend((threads > 1).then(|| "own-0 own-read".into()));
+            // Only a thread that skips the `single` block reads its private variable with the earlier def.
+            if threads > 1 {
+                expected.insert("own-0 own-read".into());
+            }
             let found = pairs(&covered(&project.elements("report", "all-c-uses")));
 
             assert_eq!(found, expected, "{toolchain:?} {threads}");
@@ -64,7 +67,7 @@ fn lines_and_data_flow_are_the_same_with_any_number_of_threads() {
 
 #[test]
 fn constructs_are_covered_by_teams_with_fewer_and_more_work_than_threads() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("teams", TEAMS, "-O1 -fopenmp");
         let run = |setting: &str, threads: u32, work: u32| {
@@ -87,9 +90,8 @@ fn constructs_are_covered_by_teams_with_fewer_and_more_work_than_threads() {
         let all = run("OMP_MAX_ACTIVE_LEVELS=2", 2, 3);
         assert_eq!(loads(&all, "inner"), ["team", "nested"]);
         assert_eq!(counts(&project.json("report"), "all-omp-constructs"), (41, 41));
-        let schedules = BTreeSet::from_iter(
-            all.iter().filter_map(|element| element["schedule"].as_str().map(String::from)),
-        );
+        let schedules: BTreeSet<_> =
+            all.iter().filter_map(|element| element["schedule"].as_str().map(String::from)).collect();
         assert_eq!(schedules, set(["static", "dynamic", "guided", "runtime", "static, 1"]));
     }
 }
@@ -101,16 +103,16 @@ fn every_directive_and_clause_is_in_the_model() {
     project.sh("./teams 1");
     let unit = project.recordings().units.into_values().next().unwrap();
     assert_eq!((&*unit.declaratives[0].directive.name, unit.declaratives.len()), ("threadprivate", 1));
-    let constructs = Vec::from_iter(unit.functions.iter().flat_map(|function| &function.constructs));
+    let constructs: Vec<_> = unit.functions.iter().flat_map(|function| &function.constructs).collect();
     assert_eq!(constructs.len() + 1, TEAMS.matches("#pragma omp").count() + TEAMS.matches("  EACH(").count());
-    let clauses = Vec::from_iter(constructs[3].directive.clauses.iter().map(|clause| &*clause.name));
+    let clauses: Vec<_> = constructs[3].directive.clauses.iter().map(|clause| &*clause.name).collect();
     assert_eq!(clauses, ["collapse", "schedule", "default", "shared", "reduction"]);
 }
 
 #[test]
 fn lines_and_messages_are_right_inside_constructs() {
     let source = include_str!("../programs/hybrid.c");
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("hybrid", source, "-O2 -fopenmp");
         // The diagonal without its second element is 0 + 4 - 6, and the first row is 0 + 1 + 2 - 3.
@@ -127,7 +129,7 @@ fn lines_and_messages_are_right_inside_constructs() {
 #[test]
 fn threads_and_tasks_may_call_mpi() {
     let source = include_str!("../programs/threads.c");
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("threads", source, "-O2 -fopenmp -pthread");
         assert_eq!(project.sh("vali run -n 2 --threads 3 --timeout 60 -- ./threads").stdout, "152\n");
@@ -140,9 +142,8 @@ fn threads_and_tasks_may_call_mpi() {
             names(source, &uses, &["send", "recv", "use"]),
             set(["pthread/0 each/1 add/1", "task/0 each/1 add/1", "task/0 one/1 print/1"])
         );
-        let depths = BTreeSet::from_iter(
-            uses.iter().map(|element| element["send"]["via"].as_array().map_or(0, Vec::len)),
-        );
+        let depths: BTreeSet<_> =
+            uses.iter().map(|element| element["send"]["via"].as_array().map_or(0, Vec::len)).collect();
         assert_eq!(depths, [0, 1, 2].into());
     }
 }

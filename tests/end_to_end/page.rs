@@ -2,10 +2,11 @@
 
 use crate::support::*;
 
-/// Both orders of the input that shows the defect.
+/// A case for `gcd -DDEFECT`: the input that shows the defect, under both arrival orders.
 pub const RACE: &str = "format = 1\npurpose = 'Both orders'\nprogram = '../gcd'\nranks = 3\nstdin = '3 6 2'\n\
                         [schedule]\n0 = '1 2'\n[other_schedule]\n0 = '2 1'\n";
 
+/// Two ranks exchange 3,000 messages, and then both wait for one more.
 const STUCK: &str = r#"#include <mpi.h>
 int main(int argc, char **argv) {
   int rank, value = 0;
@@ -20,14 +21,6 @@ int main(int argc, char **argv) {
   MPI_Finalize();
 }
 "#;
-
-impl Project {
-    /// Runs `tests/browser/NAME.js`, and returns what it prints.
-    #[track_caller]
-    pub fn node(&self, name: &str, arguments: &str) -> String {
-        self.sh(&format!("node '{}/tests/browser/{name}.js' {arguments}", env!("CARGO_MANIFEST_DIR"))).stdout
-    }
-}
 
 #[test]
 fn a_reader_filters_follows_an_edge_and_opens_a_finding() {

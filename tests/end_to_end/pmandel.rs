@@ -1,4 +1,4 @@
-//! The main job on a real master/worker program: pmandel.c from Debian's mpich-doc.
+//! Measuring and generating tests for a real master/worker program: `pmandel.c` from Debian's `mpich-doc`.
 
 use crate::support::*;
 
@@ -8,7 +8,7 @@ const ARGUMENTS: &str = "-i -xscale 40 -yscale 40 -nosave";
 #[test]
 #[ignore = "takes three minutes"]
 fn pmandel_keeps_its_output_and_the_search_beats_reruns() {
-    let project = Project::alone(MPICH);
+    let project = Project::new(MPICH);
     project.write("in", "-2 -1 1 1 50\n0 0 0 0 0\n");
     project.sh("cp /usr/share/doc/mpich/examples/pmandel.c .; vali-cc -w -O2 pmandel.c -o pmandel -lm; $MPICC -w -O2 pmandel.c -o plain -lm");
     let plain = project
@@ -17,11 +17,12 @@ fn pmandel_keeps_its_output_and_the_search_beats_reruns() {
     let measured = project.sh("vali run -n 3 --timeout 60 --stdin in -- ./pmandel -i -xscale 40 -yscale 40; cmp *.ppm; rm -r .vali").stdout;
     assert_eq!(measured, plain);
 
-    // It crashes when its input ends early, so there may be a finding. That case is not run again.
+    // pmandel crashes when its input ends early, so there may be a finding. That case is not run again.
+    // The search has a budget of time, because docs/results.md reports what it finds within that time.
     let summary = project.try_sh(&format!("vali gen -n 3 --stdin in --budget 30 -- ./pmandel {ARGUMENTS}"));
     assert!(summary.status <= 1, "{summary:?}");
     project.try_sh("rm -rf .vali vali-tests/*{crash,deadlock,race}*; vali test");
-    // It also corrupts its heap on some sizes, by a seed of its process id. Only runs that exit 0 may count.
+    // pmandel also corrupts its heap on some sizes, depending on its process id. Only runs that exit with 0 count.
     for run in project.json("report")["runs"].as_array().unwrap().iter().filter(|run| run["exit"] != 0) {
         project.sh(&format!("rm -r .vali/runs/{}", run["id"]));
     }

@@ -1,4 +1,5 @@
-//! What is proved infeasible, and what must not be.
+//! Which elements are proved infeasible, and which must not be. Most of these programs are never run: the tests
+//! read the statuses that `vali elem` gives their sync edges and events.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +11,8 @@ use crate::worked_example::FEASIBLE;
 const EDGES: &str = "all-edges-s";
 const EVENTS: &str = "all-sync-events-loop";
 
-/// `SEND` and `RECV` take a peer and a tag. `n` is not known before the run.
+/// A source file with `before` at its top and `body` inside `main`. There, `SEND` and `RECV` take a peer and a tag,
+/// and `n` is an input that is not known before the run.
 fn program(before: &str, body: &str) -> String {
     format!(
         "#include <mpi.h>\n#include <stdlib.h>\nMPI_Status status;\n\
@@ -22,6 +24,7 @@ fn program(before: &str, body: &str) -> String {
     )
 }
 
+/// A project in which `source` has been built as `program`.
 struct Built {
     project: Project,
     source: String,
@@ -40,30 +43,35 @@ impl Built {
         elements
     }
 
+    /// The pairs of a send and a receive that are not proved infeasible. `view` holds options such as `-n 3`.
     #[track_caller]
-    fn left(&self, view: &str, criterion: &str) -> BTreeSet<String> {
+    fn feasible(&self, view: &str, criterion: &str) -> BTreeSet<String> {
         names(&self.source, &self.with_status(view, criterion, "uncovered"), &["send", "recv"])
     }
 
+    /// Why the pair named `wanted` is infeasible.
     #[track_caller]
     fn reason(&self, view: &str, criterion: &str, wanted: &str) -> String {
-        let is_it =
+        let is_wanted =
             |element: &&Value| names(&self.source, &[(*element).clone()], &["send", "recv"]) == set([wanted]);
         let infeasible = self.with_status(view, criterion, "infeasible");
-        infeasible.iter().find(is_it).expect(wanted)["reason"].as_str().unwrap().into()
+        infeasible.iter().find(is_wanted).expect(wanted)["reason"].as_str().unwrap().into()
     }
 }
 
 #[test]
 fn gcd_keeps_its_four_loop_edges_and_its_eight_events() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let gcd = Built::new(toolchain, GCD.into());
         let in_loops = ["send-a/0 take/1", "send-b/0 take/2", "answer/1 collect/0", "answer/2 collect/0"];
-        assert_eq!(gcd.left("-n 3", EDGES), &set(in_loops) | &set(["stop-1/0 take/1", "stop-2/0 take/2"]));
-        assert_eq!(gcd.left("-n 3", EVENTS), set(FEASIBLE));
+        assert_eq!(
+            gcd.feasible("-n 3", EDGES),
+            &set(in_loops) | &set(["stop-1/0 take/1", "stop-2/0 take/2"])
+        );
+        assert_eq!(gcd.feasible("-n 3", EVENTS), set(FEASIBLE));
         // The first answer of a round goes to `second`, and the other to `first`.
         let uses = names(GCD, &gcd.with_status("-n 3", "all-s-c-uses-loop", "uncovered"), &["recv", "use"]);
-        let at_master = BTreeSet::from_iter(uses.into_iter().filter(|name| name.starts_with("collect")));
+        let at_master: BTreeSet<_> = uses.into_iter().filter(|name| name.starts_with("collect")).collect();
         let expected =
             ["collect/0#1 use-second/0#1", "collect/0#2 use-first/0#2", "collect/0#3 use-first/0#3"];
         assert_eq!(at_master, set(expected));
@@ -86,8 +94,8 @@ fn gcd_keeps_its_four_loop_edges_and_its_eight_events() {
 }
 
 #[test]
-fn the_examples_reach_every_edge_and_event_that_is_left() {
-    // The sync edges and events, counted by hand for two rounds.
+fn the_search_covers_every_edge_and_event_of_the_examples_that_is_not_proved_infeasible() {
+    // Each example has its rank count, and its sync edges and events as worked out from its code for two iterations.
     let examples = [
         (include_str!("../../examples/ring.c"), 3, (3, 6)),
         (include_str!("../../examples/halo.c"), 3, (4, 8)),
@@ -102,7 +110,7 @@ fn the_examples_reach_every_edge_and_event_that_is_left() {
         let project = Project::new(MPICH);
         project.build("example", source, "-O1 -Wall -Werror");
         let criteria = format!("-n {ranks} --criterion {EDGES} --criterion {EVENTS}");
-        project.sh(&format!("vali gen {criteria} --budget 120 -- ./example 1"));
+        project.sh(&format!("vali gen {criteria} --max-runs 200 -- ./example 1"));
         let report =
             project.json(&format!("report {criteria} --fail-under {EDGES}=100 --fail-under {EVENTS}=100"));
         assert_eq!([EDGES, EVENTS].map(|name| counts(&report, name).0), [edges, events], "{source}");
@@ -116,7 +124,7 @@ fn peers_are_worked_out_for_each_rank_and_for_any_size() {
         if (rank % 2 == 0 && rank + 2 < size) SEND(rank + 2, 0); /* @skip */
         if (rank % 2 == 0 && rank > 0) RECV(rank - 2, 0); /* @from-even */";
     let built = Built::new(OPEN_MPI, program("", body));
-    assert_eq!(built.left("", EDGES), set(["down from-above", "skip from-even"]));
+    assert_eq!(built.feasible("", EDGES), set(["down from-above", "skip from-even"]));
     assert!(built.reason("", EDGES, "down from-even").contains("destination rank - 1"));
 
     let body = "int dims[2] = {0, 0}, periods[2] = {0, 1};
@@ -130,11 +138,14 @@ fn peers_are_worked_out_for_each_rank_and_for_any_size() {
         static void shift(const struct grid *grid, int axis) {
           MPI_Sendrecv_replace(0, 0, MPI_INT, grid->to[axis], 0, grid->from[axis], 0, grid->comm, &status); /* @at */
         }";
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         // Three rows of two. Columns end, and rows wrap.
         let pairs = [(0, 2), (1, 3), (2, 4), (3, 5), (0, 1), (1, 0), (2, 3), (3, 2), (4, 5), (5, 4)];
         let built = Built::new(toolchain, program(before, body));
-        assert_eq!(built.left("-n 6", EDGES), pairs.map(|(from, to)| format!("at/{from} at/{to}")).into());
+        assert_eq!(
+            built.feasible("-n 6", EDGES),
+            pairs.map(|(from, to)| format!("at/{from} at/{to}")).into()
+        );
         built.project.sh("vali run -n 6 --timeout 120 -- ./program 0");
         built.project.json("report -n 6 --criterion all-edges-s --fail-under all-edges-s=100");
     }
@@ -155,7 +166,7 @@ fn tags_communicators_and_collectives_keep_messages_apart() {
         if (rank) MPI_Send(&x, 1, MPI_INT, 0, 50, first); /* @first */
         else MPI_Recv(&x, 1, MPI_INT, 1, 50, second, &status); /* @second */";
     let built = Built::new(MPICH, program("", body));
-    assert_eq!(built.left("", EDGES), set(["high early"]));
+    assert_eq!(built.feasible("", EDGES), set(["high early"]));
     for (edge, words) in [
         ("high low", "has tag 100"),
         ("late early", "collective"),
@@ -178,9 +189,9 @@ fn counting_holds_for_any_number_of_iterations() {
           if (rank == 0) RECV(1, 1); /* @z */
         }";
     let built = Built::new(MPICH, program("", body));
-    assert_eq!(built.left("", EDGES), set(["a x", "b y", "c z"]));
+    assert_eq!(built.feasible("", EDGES), set(["a x", "b y", "c z"]));
     assert_eq!(
-        built.left("", EVENTS),
+        built.feasible("", EVENTS),
         set(["a#1 x#1", "a#2 x#2", "b#1 y#1", "b#2 y#2", "c#1 z#1", "c#2 z#2"])
     );
 
@@ -202,8 +213,8 @@ fn a_size_that_must_be_a_cube_tells_faces_from_edges() {
         if (rank >= side * side + side) RECV(rank - side * side - side, 0); /* @from-edge */
         if (rank >= side * side) RECV(rank - side * side, 0); /* @from-plane */";
     let built = Built::new(OPEN_MPI, program("", body));
-    assert_eq!(built.left("-n 8", EDGES).len(), 4 + 2);
-    assert!(!built.left("", EDGES).contains("plane from-edge"));
+    assert_eq!(built.feasible("-n 8", EDGES).len(), 4 + 2);
+    assert!(!built.feasible("", EDGES).contains("plane from-edge"));
 }
 
 #[test]
@@ -218,7 +229,7 @@ fn pairs_that_constants_or_the_rank_contradict_are_dropped() {
     let built = Built::new(MPICH, program("", body));
     let dropped = names(&built.source, &built.with_status("", "all-c-uses", "infeasible"), &["def", "use"]);
     assert_eq!(dropped, set(["zero total", "root others", "large small"]));
-    // A loop of three laps doesn't end at its first test.
+    // A loop of three iterations doesn't end at its first test.
     assert_eq!(built.with_status("", "all-p-uses", "infeasible").len(), 1);
     assert_eq!(built.with_status("", "branches", "infeasible").len(), 0);
 }
@@ -236,15 +247,15 @@ fn nothing_is_proved_of_what_may_change_out_of_sight() {
             "{ int guard __attribute__((cleanup(end))) = 0; }",
         ),
     ];
-    let with = |(before, change): (&str, &str)| {
+    let build = |(before, change): (&str, &str)| {
         let body = format!(
             "tags.own = 1;\n{change}\nif (!rank) SEND(1, tags.own); /* @send */\nelse RECV(0, 2); /* @two */"
         );
         Built::new(MPICH, program(&format!("struct {{ int other, own; }} tags;\n{before}"), &body))
     };
-    assert_eq!(with(("", "tags.other = n;")).left("-n 2", EDGES), set([]));
+    assert_eq!(build(("", "tags.other = n;")).feasible("-n 2", EDGES), set([]));
     for change in changes {
-        assert_eq!(with(change).left("-n 2", EDGES), set(["send/0 two/1"]), "{change:?}");
+        assert_eq!(build(change).feasible("-n 2", EDGES), set(["send/0 two/1"]), "{change:?}");
     }
 }
 
@@ -263,7 +274,7 @@ fn nothing_is_proved_of_a_value_that_changes_under_another_name() {
         program(derived, &format!("struct derived d;\nd.tag = 1;\nset(&d.base);\n{}", exchange("d.tag"))),
     ] {
         let built = Built::new(MPICH, source);
-        assert_eq!(built.left("-n 2", EDGES), set(["send/0 two/1"]), "{}", built.source);
+        assert_eq!(built.feasible("-n 2", EDGES), set(["send/0 two/1"]), "{}", built.source);
     }
 }
 
@@ -307,27 +318,29 @@ fn nothing_is_proved_of_what_templates_and_bindings_may_change() {
 
 #[test]
 fn messages_are_not_counted_where_a_call_to_mpi_is_out_of_sight() {
-    let with = |first: &str| {
+    let build = |first: &str| {
         let body = format!(
             "if (!rank) {{\n{first}\nSEND(1, 0); /* @send */\n}} else {{
             RECV(0, 0); /* @first */\nif (n) RECV(0, 0); /* @second */\n}}"
         );
-        Built::new(MPICH, program("", &body)).left("-n 2", EDGES)
+        Built::new(MPICH, program("", &body)).feasible("-n 2", EDGES)
     };
-    assert_eq!(with(""), set(["send/0 first/1"]));
+    assert_eq!(build(""), set(["send/0 first/1"]));
     for send in ["PMPI_Send", "__typeof__(MPI_Send) *volatile send = MPI_Send; send"] {
-        assert!(with(&format!("{send}(&x, 1, MPI_INT, 1, 0, comm);")).contains("send/0 second/1"), "{send}");
+        assert!(build(&format!("{send}(&x, 1, MPI_INT, 1, 0, comm);")).contains("send/0 second/1"), "{send}");
     }
 }
 
 #[test]
 fn a_function_that_nothing_calls_may_still_be_found_by_its_name() {
-    let with = |storage: &str| {
+    let build = |storage: &str| {
         let before = format!("{storage} void talk(MPI_Comm comm, int x) {{\nSEND(1, 2); /* @send */\n}}");
         Built::new(MPICH, program(&before, "if (rank) RECV(0, 2); /* @receive */"))
     };
-    assert!(with("static").reason("-n 2", EDGES, "send/0 receive/1").contains("`talk`, which nothing calls"));
-    assert!(with("extern").left("-n 2", EDGES).contains("send/0 receive/1"));
+    assert!(
+        build("static").reason("-n 2", EDGES, "send/0 receive/1").contains("`talk`, which nothing calls")
+    );
+    assert!(build("extern").feasible("-n 2", EDGES).contains("send/0 receive/1"));
 }
 
 #[test]
@@ -336,14 +349,15 @@ fn nothing_is_proved_of_a_program_that_looks_functions_up() {
                 if (!rank) SEND(1, 0); /* @send */\nelse { RECV(0, 0);\nRECV(0, 0); /* @second */\n}";
     assert!(
         Built::new(MPICH, program("#include <dlfcn.h>", body))
-            .left("-n 2", EDGES)
+            .feasible("-n 2", EDGES)
             .contains("send/0 second/1")
     );
 }
 
-/// A program in which each change turns its tag from 1 into 2. Every one of its sends must stay feasible.
+/// Each of `changes` is code that turns a tag from 1 into 2, and that tag's expression. A send follows each, and the
+/// receive takes only tag 2. A proof that missed a change would rule out an edge that the run then covers.
 fn assert_changes_are_seen(before: &str, changes: &[(&str, &str)], is_cxx: bool) {
-    let sends = String::from_iter(changes.iter().map(|(change, tag)| format!("{change}\nSEND(1, {tag});\n")));
+    let sends: String = changes.iter().map(|(change, tag)| format!("{change}\nSEND(1, {tag});\n")).collect();
     let body =
         format!("if (!rank) {{\n{sends}}} else for (int i = 0; i < {}; i++) RECV(0, 2);", changes.len());
     let project = Project::new(MPICH);
@@ -378,11 +392,11 @@ fn stepping_back_in_a_buffer_of_numbers_leaves_a_structs_proofs() {
     let before =
         "struct s { int tag; double data[4]; };\nstatic void clear(double *end) { end -= 2; *end = 0; }";
     let body = "struct s a;\na.tag = 1;\nclear(a.data + 2);\nif (!rank) SEND(1, a.tag); /* @send */\nelse RECV(0, 2); /* @two */";
-    assert!(!Built::new(MPICH, program(before, body)).left("-n 2", EDGES).contains("send/0 two/1"));
+    assert!(!Built::new(MPICH, program(before, body)).feasible("-n 2", EDGES).contains("send/0 two/1"));
 }
 
 #[test]
-fn nothing_is_proved_of_what_a_type_changes() {
+fn nothing_is_proved_of_what_the_size_of_a_variable_length_array_changes() {
     let before = "int global = 1;\nstatic int raise_global(void) { return global = 2; }";
     let changes = [
         ("int a = 1; x = sizeof(char[a++]);", "a"),
@@ -422,7 +436,7 @@ fn nothing_is_proved_of_a_job_whose_ranks_run_different_programs() {
     let project = Project::new(MPICH);
     let body = "if (rank == 0) { RECV(MPI_ANY_SOURCE, 0);\nRECV(MPI_ANY_SOURCE, 0); }\nelse SEND(0, 0);";
     project.build("measured", &program("", body), "");
-    // Rank 1 of this one sends twice, which no rank of the measured program does.
+    // Rank 1 of the unmeasured program sends twice, which no rank of the measured program does.
     project.write("other.c", program("", "SEND(0, 0);\nSEND(0, 0);"));
     project.write("empty.c", "int empty(void) { return 0; }\n");
     project.sh("$MPICC -c other.c; vali-cc other.o empty.c -o other

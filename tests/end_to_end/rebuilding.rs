@@ -1,4 +1,4 @@
-//! Runs outlive edits, but never count for code that has changed.
+//! After an edit and a new build, earlier runs still count for the functions that have not changed, and for no others.
 
 use crate::support::*;
 
@@ -6,6 +6,7 @@ const HEADER: &str =
     "static inline int same(int x) {\n  return x;\n}\nstatic inline int twice(int x) {\n  return 2 * x;\n}\n";
 const MAIN: &str = "#include \"lib.h\"\nint main(void) {\n  return twice(same(0));\n}\n";
 
+/// [`HEADER`], moved down by two lines and with another body for `twice`.
 fn edited() -> String {
     format!("/* Two new\n * lines. */\n{}", HEADER.replace("2 * x", "x + x"))
 }
@@ -42,8 +43,8 @@ fn a_program_that_was_not_rebuilt_is_not_mixed_with_one_that_was() {
     project.build("new", "#include \"lib.h\"\nint main(void) { return 0; }\n", "");
     project.sh("./new; ./old");
     let lines = project.elements("report", "lines");
-    let own = lines.iter().filter(|line| line["node"]["file"] == "lib.h");
-    let statuses =
-        Vec::from_iter(own.map(|line| (line["node"]["line"].as_u64().unwrap(), line["status"] == "covered")));
+    let in_header = lines.iter().filter(|line| line["node"]["file"] == "lib.h");
+    let statuses: Vec<_> =
+        in_header.map(|line| (line["node"]["line"].as_u64().unwrap(), line["status"] == "covered")).collect();
     assert_eq!(statuses, [(3, true), (4, true), (6, false), (7, false)]);
 }

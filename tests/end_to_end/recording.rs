@@ -1,4 +1,4 @@
-//! Whatever happens to the store, the program goes on and earlier runs are kept.
+//! A full disk, a read-only store or a kill may stop a recording. The program goes on, and earlier runs are kept.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ use crate::support::*;
 
 pub const TRAFFIC: &str = include_str!("../programs/traffic.c");
 
-fn project() -> Project {
+fn traffic_project() -> Project {
     let project = Project::new(MPICH);
     project.build("traffic", TRAFFIC, "-O2");
     project
@@ -14,11 +14,11 @@ fn project() -> Project {
 
 #[track_caller]
 fn assert_one_warning(done: &Done, output: &str, cause: &str) {
-    let warnings = Vec::from_iter(done.stderr.lines().filter(|line| line.contains("warning")));
+    let warnings: Vec<_> = done.stderr.lines().filter(|line| line.contains("warning")).collect();
     assert!(done.stdout == output && warnings.len() == 1 && warnings[0].contains(cause), "{done:?}");
 }
 
-/// A partial run counts for what it holds, and shows no fault for what it lacks.
+/// A partly recorded run counts for the messages that it holds, and the missing ones cause no finding.
 #[track_caller]
 fn assert_partial(report: &Value, messages: std::ops::Range<u64>) {
     assert!(report["warnings"].to_string().contains("coverage is partial"), "{}", report["warnings"]);
@@ -28,11 +28,11 @@ fn assert_partial(report: &Value, messages: std::ops::Range<u64>) {
 
 #[test]
 fn the_size_limit_stops_the_recording_with_one_warning() {
-    let project = project();
+    let project = traffic_project();
     for (script, cause) in [
-        ("VALI_TRACE_LIMIT=64K vali run -n 2 --timeout 60 -- ./traffic noise 9000", "VALI_TRACE_LIMIT"),
+        ("VALI_TRACE_LIMIT=64K vali run -n 2 --timeout 300 -- ./traffic noise 9000", "VALI_TRACE_LIMIT"),
         (
-            "VALI_TRACE_LIMIT=64K VALI_MMAP=0 timeout 60 mpiexec.mpich -n 2 ./traffic noise 9000",
+            "VALI_TRACE_LIMIT=64K VALI_MMAP=0 timeout 300 mpiexec.mpich -n 2 ./traffic noise 9000",
             "65536 bytes",
         ),
     ] {
@@ -40,7 +40,7 @@ fn the_size_limit_stops_the_recording_with_one_warning() {
         assert_partial(&project.json("report"), 1000..18000);
     }
 
-    // MPI has large files of its own, and the kernel ends a process that writes past this limit.
+    // MPI writes large files itself, and the kernel ends a process that passes `ulimit -f`. So this program has no MPI.
     project.write("steps.c", "int main(void) {\n  unsigned n = 1, odd = 0;\n  for (int i = 0; i < 400000; i++)\n    if ((n = n * 1664525u + 1013904223u) >> 31) odd++;\n  return !odd;\n}\n");
     let done = project.sh("rm -r .vali; VALI_TRACE=paths vali-cc steps.c -o steps; ulimit -f 64; ./steps");
     assert_one_warning(&done, "", "ulimit -f");
@@ -49,7 +49,7 @@ fn the_size_limit_stops_the_recording_with_one_warning() {
 
 #[test]
 fn a_full_disk_stops_the_recording_with_one_warning() {
-    let project = project();
+    let project = traffic_project();
     let on_small_disk = |script: &str| {
         project.write(
             "job.sh",
@@ -58,8 +58,9 @@ fn a_full_disk_stops_the_recording_with_one_warning() {
         project.sh("rm -rf .vali; mkdir -p small; bwrap --dev-bind / / --size 262144 --tmpfs \"$PWD/small\" bash -e job.sh")
     };
     for mapped in [1, 0] {
-        let done =
-            on_small_disk(&format!("VALI_MMAP={mapped} vali run -n 2 --timeout 60 -- ./traffic noise 20000"));
+        let done = on_small_disk(&format!(
+            "VALI_MMAP={mapped} vali run -n 2 --timeout 300 -- ./traffic noise 20000"
+        ));
         assert_one_warning(&done, "40000\n", "No space left");
         assert_partial(&project.json("report"), 0..40000);
     }
@@ -74,7 +75,7 @@ fn a_full_disk_stops_the_recording_with_one_warning() {
 
 #[test]
 fn a_read_only_store_stops_the_recording_with_one_warning() {
-    let project = project();
+    let project = traffic_project();
     let read_only = "bwrap --dev-bind / / --ro-bind \"$VALI_DIR\" \"$VALI_DIR\"";
     project.sh("vali run -n 2 --timeout 60 -- ./traffic plain 5");
     for job in ["echo input | vali run -n 4 --timeout 60 --", "timeout 60 mpiexec.mpich -n 4"] {
@@ -100,6 +101,7 @@ fn a_kill_at_any_write_leaves_a_store_that_opens() {
     for command in
         ["vali run -- ./sign one", "./sign one", "VALI_MMAP=0 ./sign one", "vali report", "vali merge other"]
     {
+        // `killer.so` kills the process at its `call`-th change to a file. The command completes once `call` is past the last.
         let is_killed = |call: &u32| {
             let script = format!(
                 "rm -rf .vali; cp -r start .vali; KILL_AT={call} LD_PRELOAD=./killer.so {command} || exit $?"
@@ -118,13 +120,13 @@ fn a_kill_at_any_write_leaves_a_store_that_opens() {
     }
 }
 
-/// `VALI_MMAP=0` does what a shared file system would; `suites::scale` has a real one.
+/// With `VALI_MMAP=0`, ranks copy their traces as they do on a shared file system. `suites::scale` has a real one.
 #[test]
 fn traces_that_are_not_mapped_show_coverage_deadlocks_and_crashes() {
-    let project = project();
+    let project = traffic_project();
     let run = |mapped: u8, arguments: &str| {
         project.try_sh(&format!(
-            "rm -rf .vali; VALI_MMAP={mapped} vali run -n 2 --timeout 60 -- ./traffic {arguments}"
+            "rm -rf .vali; VALI_MMAP={mapped} vali run -n 2 --timeout 300 -- ./traffic {arguments}"
         ));
         project.json("report -n 2")
     };

@@ -6,25 +6,30 @@ use crate::support::*;
 
 const ENDING: &str = include_str!("../programs/ending.c");
 
+/// No process is left with one of the ids that are on the lines of `pids`.
 fn assert_gone(pids: &str) {
-    let pids = Vec::from_iter(pids.lines().filter_map(|line| line.parse::<u32>().ok()));
+    let pids: Vec<_> = pids.lines().filter_map(|line| line.parse::<u32>().ok()).collect();
     assert!(!pids.is_empty());
     assert_eq!(pids.iter().find(|pid| Path::new(&format!("/proc/{pid}")).exists()), None);
 }
 
 #[test]
 fn every_ranks_coverage_survives_an_abort_a_segfault_a_kill_and_a_time_out() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("ending", ENDING, "-O2");
-        for (how, seconds, finding) in [
-            ("abort", 60, None),
-            ("segfault", 60, Some("crash")),
-            ("kill", 60, None),
-            ("timeout", 4, Some("timeout")),
-        ] {
-            let done =
-                project.try_sh(&format!("rm -rf .vali; vali run -n 3 --timeout {seconds} -- ./ending {how}"));
+        for (how, finding) in
+            [("abort", None), ("segfault", Some("crash")), ("kill", None), ("timeout", Some("timeout"))]
+        {
+            let run = |seconds: u32| {
+                project.try_sh(&format!("rm -rf .vali; vali run -n 3 --timeout {seconds} -- ./ending {how}"))
+            };
+            let mut done = run(if how == "timeout" { 4 } else { 60 });
+            // Each rank prints its process id before the endless loop. On a busy machine, that may take longer.
+            if how == "timeout" && done.stdout.lines().filter(|line| line.parse::<u32>().is_ok()).count() < 3
+            {
+                done = run(30);
+            }
             assert!(done.status != 0 && (done.status == 124) == (how == "timeout"), "{done:?}");
             assert!(how != "abort" || done.status == 7, "{done:?}");
             assert_gone(&done.stdout);
@@ -38,7 +43,7 @@ fn every_ranks_coverage_survives_an_abort_a_segfault_a_kill_and_a_time_out() {
             assert_eq!(report["findings"][0]["kind"].as_str(), finding, "{how} under {toolchain:?}");
             let lines = names(ENDING, &covered(&project.elements("report -n 3", "lines")), &["node"]);
             assert!(lines.is_superset(&set(["ring/0", "ring/1", "ring/2"])) && !lines.contains("never/1"));
-            // Even what ran since the last call, in a loop that never ended.
+            // The lines that ran after the last MPI call count too, even in a loop that never ended.
             assert_eq!(lines.contains("last/1"), finding.is_some(), "{how} under {toolchain:?}");
         }
     }
@@ -63,13 +68,12 @@ fn a_command_may_start_its_own_jobs_and_leaves_nothing_behind() {
     assert_gone(&project.read("pid"));
     project.sh("mkdir below; cd below; unset VALI_DIR; echo 8 3 2 | timeout 60 mpiexec.mpich -n 3 ../gcd");
     let report = project.json("report -n 3");
-    let runs = Vec::from_iter(
-        report["runs"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|run| (run["name"].as_str(), run["ranks_reported"].as_u64(), run["exit"].as_u64())),
-    );
+    let runs: Vec<_> = report["runs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|run| (run["name"].as_str(), run["ranks_reported"].as_u64(), run["exit"].as_u64()))
+        .collect();
     assert_eq!(
         runs,
         [(Some("suite"), Some(3), Some(0)), (Some("suite"), Some(3), Some(0)), (None, Some(3), None)]
@@ -91,12 +95,13 @@ fn the_other_mpis_launcher_is_noticed() {
     assert_eq!((&run["ranks"], &run["ranks_reported"]), (&3.into(), &1.into()));
 }
 
-/// Busy polling would take milliseconds for each of these 60,000 hops, and so run into the time-out.
+/// Six ranks share one core. If they polled without yielding it, each of the 60,000 hand-overs would take a whole
+/// time slice, and the job would reach its time-out. With yielding, it takes seconds even on a busy machine.
 #[test]
 fn more_ranks_than_cores_still_finish() {
     let source = "#include <mpi.h>\nint main(void) {\n  int r, n, t = 0;\n  MPI_Init(0, 0);\n  MPI_Comm_rank(MPI_COMM_WORLD, &r);\n  MPI_Comm_size(MPI_COMM_WORLD, &n);\n  for (int i = 0; i < 5000; i++) {\n    if (r) MPI_Recv(&t, 1, MPI_INT, r - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);\n    if (r + 1 < n) MPI_Send(&t, 1, MPI_INT, r + 1, 0, MPI_COMM_WORLD);\n    MPI_Allreduce(MPI_IN_PLACE, &t, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);\n  }\n  return MPI_Finalize();\n}\n";
-    for toolchain in TWO {
-        let project = Project::alone(toolchain);
+    for toolchain in TWO_TOOLCHAINS {
+        let project = Project::new(toolchain);
         project.build("ring", source, "-O2");
         project.sh(
             "taskset -c \"$(taskset -pc $$ | grep -oE '[0-9]+$')\" vali run -n 6 --timeout 120 -- ./ring",

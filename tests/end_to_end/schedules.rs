@@ -1,4 +1,4 @@
-//! `vali explore` and `vali replay`.
+//! `vali explore`, which runs each way that wildcard receives can match, and `vali replay`, which repeats one.
 
 use std::collections::BTreeSet;
 
@@ -6,37 +6,34 @@ use crate::support::*;
 
 pub const ORDERS: &str = include_str!("../programs/orders.c");
 
-/// The senders of rank 0's receives, for each recorded run.
+/// For each recorded run, the senders of the messages that rank 0 received, in order.
 pub fn orders(project: &Project) -> Vec<String> {
     let order = |run: &vali_eval::Run| {
-        let taken = run.job().unwrap().traces[0]
-            .operations
-            .iter()
-            .filter(|own| own.receive().is_some_and(|receive| !receive.peeks));
-        taken.map(|operation| format!("{:?}", operation.arrival().unwrap().source)).collect()
+        let operations = run.job().unwrap().traces[0].operations.iter();
+        let receives =
+            operations.filter(|operation| operation.receive().is_some_and(|receive| !receive.peeks));
+        receives.map(|operation| format!("{:?}", operation.arrival().unwrap().source)).collect()
     };
     project.recordings().runs.iter().map(order).collect()
 }
 
 #[test]
 fn explore_runs_each_order_once() {
-    let sizes =
-        [(MPICH, "recv", 1, 1), (MPICH, "recv", 2, 2), (OPEN_MPI, "recv", 3, 6), (MPICH, "recv", 4, 24)];
-    let forms =
-        [(MPICH, "irecv", 3, 6), (OPEN_MPI, "probe", 3, 6), (MPICH, "poll", 3, 6), (MPICH, "relay", 2, 1)];
-    for (toolchain, form, workers, count) in sizes.into_iter().chain(forms) {
+    // Each case has the form of rank 0's receives, the number of workers, and the number of possible orders.
+    let with_mpich =
+        [("recv", 1, 1), ("recv", 2, 2), ("recv", 4, 24), ("irecv", 3, 6), ("poll", 3, 6), ("relay", 2, 1)];
+    let with_open_mpi = [("recv", 3, 6), ("probe", 3, 6)];
+    for (toolchain, cases) in [(MPICH, &with_mpich[..]), (OPEN_MPI, &with_open_mpi)] {
         let project = Project::new(toolchain);
         project.build("orders", ORDERS, "");
-        let said = project
-            .sh(&format!("vali explore -n {} --timeout 60 -- ./orders {form} none", workers + 1))
-            .stdout;
-        assert!(said.contains("was exhaustive") && said.ends_with("No findings.\n"), "{form}: {said}");
-        let orders = orders(&project);
-        assert_eq!(
-            (orders.len(), BTreeSet::from_iter(&orders).len()),
-            (count, count),
-            "{form} with {workers} workers"
-        );
+        for &(form, workers, count) in cases {
+            let explore = format!("vali explore -n {} --timeout 60 -- ./orders {form} none", workers + 1);
+            let said = project.sh(&format!("rm -rf .vali; {explore}")).stdout;
+            assert!(said.contains("was exhaustive") && said.ends_with("No findings.\n"), "{form}: {said}");
+            let orders = orders(&project);
+            let distinct = BTreeSet::from_iter(&orders);
+            assert_eq!((orders.len(), distinct.len()), (count, count), "{form} with {workers} workers");
+        }
     }
 }
 
@@ -67,15 +64,16 @@ fn a_failing_order_replays_every_time() {
 
 #[test]
 fn replay_repeats_the_outcomes_of_waits_and_polls() {
-    for (toolchain, form) in [(MPICH, "any"), (OPEN_MPI, "any"), (MPICH, "poll"), (OPEN_MPI, "poll")] {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("orders", ORDERS, "");
-        let first = project.sh(&format!("vali run -n 5 --timeout 60 --name first -- ./orders {form}")).stdout;
-        for _ in 0..3 {
-            assert_eq!(
-                project.sh("mkdir -p elsewhere; cd elsewhere; vali replay first --timeout 60").stdout,
-                first
-            );
+        for form in ["any", "poll"] {
+            let first =
+                project.sh(&format!("vali run -n 5 --timeout 60 --name {form} -- ./orders {form}")).stdout;
+            let replay = format!("mkdir -p elsewhere; cd elsewhere; vali replay {form} --timeout 60");
+            for _ in 0..3 {
+                assert_eq!(project.sh(&replay).stdout, first);
+            }
         }
     }
 }
@@ -141,7 +139,7 @@ fn a_race_is_blamed_on_the_wildcard_that_decides_it() {
 }
 
 #[test]
-fn explore_is_not_exhaustive_where_mpi_made_choices_of_its_own() {
+fn explore_is_not_exhaustive_where_it_cannot_force_the_outcome_of_a_wait_or_a_probe() {
     let project = Project::new(MPICH);
     project.build("orders", ORDERS, "");
     let peeks_once = "#include <mpi.h>\nint main(void) {\n  int found;\n  MPI_Init(0, 0);\n  MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);\n  return MPI_Finalize();\n}\n";
@@ -153,7 +151,7 @@ fn explore_is_not_exhaustive_where_mpi_made_choices_of_its_own() {
 }
 
 #[test]
-fn explore_gives_no_all_clear_for_a_program_that_never_passes() {
+fn explore_fails_on_a_program_that_passes_under_no_schedule() {
     let project = Project::new(MPICH);
     let source = "#include <mpi.h>\n#include <stdio.h>\nint main(void) {\n  MPI_Init(0, 0);\n  fputs(\"no mesh\\n\", stderr);\n  MPI_Finalize();\n  return 3;\n}\n";
     project.build("refuses", source, "");

@@ -1,9 +1,9 @@
-//! `vali.toml`, and how vali fits a shell: help, completions, man pages and colour.
+//! `vali.toml`, and how vali fits a shell: help, completions, man pages, colour and `--verbose`.
 
 use crate::support::*;
 
 #[test]
-fn the_file_gives_defaults_and_the_command_line_wins() {
+fn vali_toml_gives_defaults_and_the_command_line_wins() {
     let project = Project::with_traffic_store();
     project.write(
         "vali.toml",
@@ -24,7 +24,7 @@ fn the_file_gives_defaults_and_the_command_line_wins() {
 }
 
 #[test]
-fn a_mistake_in_the_file_gets_its_line_and_the_likely_key() {
+fn a_mistake_in_vali_toml_gets_its_line_and_the_likely_key() {
     let project = Project::with_traffic_store();
     for (text, said) in [
         ("\n[report]\nfail_undr = 3", ":3: unknown key `fail_undr` in [report]; did you mean `fail-under`?"),
@@ -61,9 +61,8 @@ fn each_command_has_an_example_a_man_page_and_completions() {
     let help = project.sh("vali man pages; vali --help").stdout;
     let listed =
         help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let commands = Vec::from_iter(
-        listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help"),
-    );
+    let commands: Vec<_> =
+        listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help").collect();
     assert!(commands.len() > 10);
     for command in commands {
         let help = project.sh(&format!("vali {command} --help")).stdout;

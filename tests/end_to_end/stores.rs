@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use crate::support::*;
 
+/// The name and the rank count of each run, sorted.
 fn run_names(project: &Project) -> Vec<String> {
     let runs = project.json("report")["runs"].as_array().unwrap().clone();
-    let mut names = Vec::from_iter(
-        runs.iter().map(|run| format!("{} {}", run["name"].as_str().unwrap_or("-"), run["ranks"])),
-    );
+    let mut names: Vec<_> =
+        runs.iter().map(|run| format!("{} {}", run["name"].as_str().unwrap_or("-"), run["ranks"])).collect();
     names.sort();
     names
 }
@@ -16,9 +16,9 @@ fn run_names(project: &Project) -> Vec<String> {
 #[test]
 fn the_smallest_set_beats_taking_the_largest_run_first() {
     let project = Project::new(MPICH);
-    let tests = String::from_iter(
-        ('a'..='f').map(|letter| format!("  if (strchr(argv[1], '{letter}'))\n    puts(\"{letter}\");\n")),
-    );
+    let tests: String = ('a'..='f')
+        .map(|letter| format!("  if (strchr(argv[1], '{letter}'))\n    puts(\"{letter}\");\n"))
+        .collect();
     project.build(
         "letters",
         &format!("#include <stdio.h>\n#include <string.h>\nint main(int argc, char **argv) {{\n{tests}}}\n"),
@@ -29,7 +29,7 @@ fn the_smallest_set_beats_taking_the_largest_run_first() {
     assert_eq!(project.sh("vali runs --smallest --criterion lines").stdout, "abc\ndef\n");
     let runs = project.json("runs --criterion lines");
     assert_eq!(
-        Vec::from_iter(runs["runs"].as_array().unwrap().iter().map(|run| &run["alone"])),
+        runs["runs"].as_array().unwrap().iter().map(|run| &run["alone"]).collect::<Vec<_>>(),
         [0, 1, 1, 0, 0]
     );
     assert_eq!(
@@ -40,7 +40,11 @@ fn the_smallest_set_beats_taking_the_largest_run_first() {
     // Line 5 prints "a".
     let credited = |wanted: &str| {
         let runs = project.json(&format!("runs --covering {wanted}"))["elements"][0]["runs"].clone();
-        Vec::from_iter(runs.as_array().unwrap().iter().map(|run| run["name"].as_str().unwrap().to_owned()))
+        runs.as_array()
+            .unwrap()
+            .iter()
+            .map(|run| run["name"].as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
     };
     assert_eq!(credited("./letters.c:5"), ["abde", "abc", "ad"]);
     let last =
@@ -55,15 +59,15 @@ fn the_smallest_set_beats_taking_the_largest_run_first() {
 
 #[test]
 fn runs_are_named_after_their_ctest_tests() {
-    for toolchain in TWO {
+    for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build(
             "job",
             "#include <mpi.h>\nint main(int argc, char **argv) { MPI_Init(&argc, &argv); MPI_Finalize(); }\n",
             "",
         );
-        let (job, mpiexec) =
-            (project.path("job").display().to_string(), format!("mpiexec.{}", toolchain.mpi));
+        let job = project.path("job").display().to_string();
+        let mpiexec = format!("mpiexec.{}", toolchain.mpi);
         project
             .write("out/script.sh", format!("#!/bin/sh\n{mpiexec} -n 1 '{job}' && {mpiexec} -n 2 '{job}'\n"));
         project.write(
@@ -96,7 +100,8 @@ fn runs_are_named_after_their_ctest_tests() {
     }
 }
 
-/// Its header, its file's own functions, a lambda and a global all have paths hashed into their models.
+/// A program whose model depends on its checkout's path: the keys of a header's function, of file-local functions,
+/// of a lambda and of a static global all have a path hashed into them.
 const SHARDED: &str = r#"#include "step.hpp"
 #include <mpi.h>
 static int tag = 3;
@@ -194,7 +199,9 @@ fn cleaning_removes_runs_and_nothing_else() {
         ".vali/models/c.toml",
         ".vali/runs/direct/d.toml",
     ];
-    kept.iter().for_each(|path| project.write(path, "kept"));
+    for path in kept {
+        project.write(path, "kept");
+    }
     project.sh("echo 8 3 2 | vali run -n 3 --name a --timeout 60 -- ./gcd; vali replay a
         echo 8 3 2 | VALI_NAME=b timeout 60 mpiexec.$MPI -n 3 ./gcd
         ln -s ../../vali-tests .vali/runs/0123456789abcd

@@ -1,21 +1,48 @@
-//! A scratch project, and readers of what vali prints.
+//! What the tests share: a scratch [`Project`] to run commands in, and readers of vali's JSON.
+//!
+//! A test program marks its lines with comments such as `/* @send */`, so that a test can name an element without
+//! line numbers. `send/0#2 take/1#1` is the second send at `@send` on rank 0, with the first receive at `@take` on
+//! rank 1.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use serde_json::Value;
 use tempfile::TempDir;
+use vali::LoadedProgram;
 use vali_elem::{Pcfg, View, criteria};
-use vali_eval::{Coverage, Events, Layouts, reference};
+use vali_eval::{Coverage, Events, reference};
 use vali_exec::{Recordings, Store};
 
+/// The root of the checkout.
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const GCD: &str = include_str!("../../examples/gcd.c");
 /// The folder of files that released versions of vali wrote.
 pub const STORES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores");
 
+/// Makes one test for each list of arguments to a function, so that slow cases run side by side.
+///
+/// ```text
+/// test_cases!(it_works { mpich(MPICH), open_mpi(OPEN_MPI) });   // it_works::mpich and it_works::open_mpi
+/// ```
+macro_rules! test_cases {
+    ($function:ident { $($case:ident($($argument:expr),*)),+ $(,)? }) => {
+        mod $function {
+            use super::*;
+            $(
+                #[test]
+                fn $case() {
+                    $function($($argument),*);
+                }
+            )+
+        }
+    };
+}
+pub(crate) use test_cases;
+
+/// An MPI, by the suffix of its Debian commands such as `mpicc.mpich`, and the compiler under it.
 #[derive(Clone, Copy, Debug)]
 pub struct Toolchain {
     pub mpi: &'static str,
@@ -24,21 +51,19 @@ pub struct Toolchain {
 
 pub const MPICH: Toolchain = Toolchain { mpi: "mpich", compiler: "gcc" };
 pub const OPEN_MPI: Toolchain = Toolchain { mpi: "openmpi", compiler: "clang" };
+pub const MPICH_CLANG: Toolchain = Toolchain { compiler: "clang", ..MPICH };
+pub const OPEN_MPI_GCC: Toolchain = Toolchain { compiler: "gcc", ..OPEN_MPI };
 /// Each MPI and each compiler once.
-pub const TWO: [Toolchain; 2] = [MPICH, OPEN_MPI];
-pub const ALL: [Toolchain; 4] =
-    [MPICH, OPEN_MPI, Toolchain { compiler: "clang", ..MPICH }, Toolchain { compiler: "gcc", ..OPEN_MPI }];
+pub const TWO_TOOLCHAINS: [Toolchain; 2] = [MPICH, OPEN_MPI];
+pub const ALL_TOOLCHAINS: [Toolchain; 4] = [MPICH, OPEN_MPI, MPICH_CLANG, OPEN_MPI_GCC];
 
-/// A search has a budget of wall time, so it gets the machine to itself.
-static MACHINE: RwLock<()> = RwLock::new(());
-
+/// A user's folder, with its store in `.vali`. It is removed at the end of the test.
 pub struct Project {
     folder: TempDir,
     pub toolchain: Toolchain,
-    _shared: Option<RwLockReadGuard<'static, ()>>,
-    _alone: Option<RwLockWriteGuard<'static, ()>>,
 }
 
+/// How a script ended, and what it printed.
 #[derive(Debug)]
 pub struct Done {
     pub status: i32,
@@ -47,6 +72,7 @@ pub struct Done {
 }
 
 impl Done {
+    /// Fails the test, with the script's output, unless it exited with `status`.
     #[track_caller]
     pub fn exits(self, status: i32) -> Done {
         assert_eq!(self.status, status, "\n{}\n{}", self.stdout, self.stderr);
@@ -54,6 +80,7 @@ impl Done {
     }
 }
 
+/// The newest installed version of a compiler, such as `clang-19` for `clang`.
 fn real_compiler(name: &str) -> PathBuf {
     let names = (14..40).rev().map(|version| format!("{name}-{version}")).chain([name.into()]);
     names
@@ -63,14 +90,9 @@ fn real_compiler(name: &str) -> PathBuf {
 }
 
 impl Project {
+    /// The folder's name has a space and an accent, so that every test also tests such a path.
     pub fn new(toolchain: Toolchain) -> Project {
-        let shared = Some(MACHINE.read().unwrap_or_else(|poisoned| poisoned.into_inner()));
-        Project { folder: Self::folder(), toolchain, _shared: shared, _alone: None }
-    }
-
-    pub fn alone(toolchain: Toolchain) -> Project {
-        let alone = Some(MACHINE.write().unwrap_or_else(|poisoned| poisoned.into_inner()));
-        Project { folder: Self::folder(), toolchain, _shared: None, _alone: alone }
+        Project { folder: tempfile::Builder::new().prefix("vali tést ").tempdir().unwrap(), toolchain }
     }
 
     /// A project whose store has two runs of `tests/programs/traffic.c` on two ranks, and no source file. The
@@ -79,11 +101,6 @@ impl Project {
         let project = Project::new(MPICH);
         project.sh(&format!("cp -r '{STORES}/format-2' .vali"));
         project
-    }
-
-    /// Every test runs in a path with a space and an accent.
-    fn folder() -> TempDir {
-        tempfile::Builder::new().prefix("vali tést ").tempdir().unwrap()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -103,8 +120,8 @@ impl Project {
     /// wrappers, and `$PLAIN_CC` and `$PLAIN_CXX` the compilers beneath.
     pub fn try_sh(&self, script: &str) -> Done {
         let binaries = Path::new(env!("CARGO_BIN_EXE_vali")).parent().unwrap();
-        let (mpicc, compiler) =
-            (format!("mpicc.{}", self.toolchain.mpi), real_compiler(self.toolchain.compiler));
+        let mpicc = format!("mpicc.{}", self.toolchain.mpi);
+        let compiler = real_compiler(self.toolchain.compiler);
         let mpicxx = format!("mpicxx.{}", self.toolchain.mpi);
         let cxx = real_compiler(if self.toolchain.compiler == "gcc" { "g++" } else { "clang++" });
         let output = Command::new("timeout")
@@ -129,6 +146,7 @@ impl Project {
         }
     }
 
+    /// Like [`Project::try_sh`], for a script that must succeed.
     #[track_caller]
     pub fn sh(&self, script: &str) -> Done {
         self.try_sh(script).exits(0)
@@ -150,6 +168,19 @@ impl Project {
         assert!(!done.stderr.contains("vali:"), "{}", done.stderr);
     }
 
+    /// Runs `tests/browser/NAME.js`, and returns what it prints.
+    #[track_caller]
+    pub fn node(&self, name: &str, arguments: &str) -> String {
+        self.sh(&format!("node '{ROOT}/tests/browser/{name}.js' {arguments}")).stdout
+    }
+
+    /// Checks JSON files against one of `docs/schemas`.
+    #[track_caller]
+    pub fn validate(&self, schema: &str, files: &str) {
+        self.node("validate", &format!("'{ROOT}/docs/schemas/{schema}.json' {files}"));
+    }
+
+    /// The numbers of the lines that the report has as uncovered, in any file.
     pub fn uncovered_lines(&self) -> BTreeSet<u64> {
         let lines = self.elements("report", "lines").into_iter().filter(|line| line["status"] == "uncovered");
         lines.map(|line| line["node"]["line"].as_u64().unwrap()).collect()
@@ -163,7 +194,7 @@ impl Project {
             .collect()
     }
 
-    /// The JSON of `vali report` or `vali elem`, in which nothing may be unexpected.
+    /// The JSON that `vali COMMAND` prints. The test fails if a run has covered an element that is proved infeasible.
     #[track_caller]
     pub fn json(&self, command: &str) -> Value {
         let report: Value =
@@ -174,7 +205,7 @@ impl Project {
         report
     }
 
-    /// The elements of one criterion.
+    /// The elements that `vali COMMAND` lists for one criterion.
     #[track_caller]
     pub fn elements(&self, command: &str, criterion: &str) -> Vec<Value> {
         self.json(&format!("{command} --criterion {criterion}"))["criteria"][criterion]["elements"]
@@ -187,24 +218,26 @@ impl Project {
         Recordings::read(&Store { path: self.path(".vali") }).unwrap()
     }
 
-    /// For a store of runs that were built with `VALI_TRACE=paths`.
+    /// Checks the coverage that the probes give against that of the slow reference evaluator, which follows each
+    /// run's full path. The program must have been built with `VALI_TRACE=paths`.
     #[track_caller]
     pub fn assert_probes_agree_with_paths(&self, view: View) {
         let recordings = self.recordings();
-        let program = recordings.program();
-        let layouts = Layouts::new(&program, recordings.units.iter().map(|(hash, unit)| (*hash, unit)));
-        let jobs = Events::of_runs(&recordings.runs, &layouts, &view);
-        let pcfg = Pcfg::new(&program, view.clone(), &Events::seen(&jobs, &view)).unwrap();
+        let loaded = LoadedProgram::of_recordings(&recordings);
+        let jobs = Events::of_runs(&recordings.runs, loaded.layouts(), &view);
+        let pcfg = Pcfg::new(loaded.program(), view.clone(), &Events::seen(&jobs, &view)).unwrap();
         for events in &jobs {
-            let (fast, slow) = (Coverage::of(&pcfg, events), reference::coverage(&pcfg, events));
-            assert!(slow.elements().count() > 0);
+            let from_probes = Coverage::of(&pcfg, events);
+            let from_paths = reference::coverage(&pcfg, events);
+            assert!(from_paths.elements().count() > 0);
             for criterion in criteria::ALL {
-                let (fast, slow) = (fast.covered(&pcfg, &[criterion]), slow.covered(&pcfg, &[criterion]));
-                let (only_fast, only_slow) =
-                    (Vec::from_iter(fast.difference(&slow)), Vec::from_iter(slow.difference(&fast)));
+                let by_probes = from_probes.covered(&pcfg, &[criterion]);
+                let by_paths = from_paths.covered(&pcfg, &[criterion]);
+                let only_probes: Vec<_> = by_probes.difference(&by_paths).collect();
+                let only_paths: Vec<_> = by_paths.difference(&by_probes).collect();
                 assert!(
-                    fast == slow,
-                    "{}: only the probes have {only_fast:?}, only the paths {only_slow:?}",
+                    by_probes == by_paths,
+                    "{}: only the probes have {only_probes:?}, only the paths {only_paths:?}",
                     criterion.name
                 );
             }
@@ -212,7 +245,7 @@ impl Project {
     }
 }
 
-/// Covered, and all.
+/// How many elements of a criterion are covered, and how many there are. Infeasible ones count, and waived ones don't.
 pub fn counts(report: &Value, criterion: &str) -> (u64, u64) {
     let count = |status: &str| report["criteria"][criterion][status].as_u64().unwrap();
     (count("covered"), count("covered") + count("uncovered") + count("infeasible"))
@@ -231,7 +264,8 @@ pub fn marked(source: &str, mark: &str) -> BTreeSet<u64> {
         .collect()
 }
 
-/// An end as `mark/rank#iteration`, by its line's `@mark` or else by its number.
+/// Names one end of an element, such as its `send`, as `mark/rank#iteration`. The mark is the `@mark` on its line of
+/// `source`, or else that line's number. The rank and the iteration are left out if the end has none.
 pub fn name(source: &str, end: &Value) -> String {
     let line = end["line"].as_u64().unwrap();
     let mark =
@@ -240,11 +274,11 @@ pub fn name(source: &str, end: &Value) -> String {
     mark.map_or(line.to_string(), String::from) + &part("rank", "/") + &part("iteration", "#")
 }
 
-/// Each element as the names of these of its ends.
+/// For each element, the [`name`]s of the given `ends`, with spaces between them.
 pub fn names(source: &str, elements: &[Value], ends: &[&str]) -> BTreeSet<String> {
     elements
         .iter()
-        .map(|element| Vec::from_iter(ends.iter().map(|end| name(source, &element[end]))).join(" "))
+        .map(|element| ends.iter().map(|end| name(source, &element[end])).collect::<Vec<_>>().join(" "))
         .collect()
 }
 

@@ -1,13 +1,14 @@
-//! The tutorial works as it is written.
+//! `docs/tutorial.md` works as it is written.
 
 use crate::support::*;
 
 const TUTORIAL: &str = include_str!("../../docs/tutorial.md");
 
-/// `sh` blocks are run, `text` blocks are a part of their output, and one that starts with `# NAME` is that file.
+/// The test goes through the page's fenced blocks. It runs each `sh` block, and looks for each `text` block in the
+/// output of the last `sh` block. Any other block starts with `# NAME`, and is written to that file.
 #[test]
-fn its_commands_run_and_print_what_it_shows() {
-    let project = Project::alone(Toolchain { compiler: "gcc", ..OPEN_MPI });
+fn the_tutorials_commands_run_and_print_what_it_shows() {
+    let project = Project::new(OPEN_MPI_GCC);
     project.write("gcd.c", GCD);
     let mut printed = String::new();
     for (language, block) in

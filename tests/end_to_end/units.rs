@@ -1,4 +1,4 @@
-//! Unit tests with no model: `vali gen` on source files, `vali test` and `vali mutate`.
+//! Unit tests that are generated without a language model: `vali gen` on source files, `vali test` and `vali mutate`.
 
 use std::collections::BTreeSet;
 
@@ -8,19 +8,21 @@ use crate::support::*;
 
 const BUILD: &str =
     "cmake -S vali-tests -B tests -DMPI_CXX_COMPILER=$MPICXX >/dev/null; cmake --build tests -j2 >/dev/null";
-/// Long enough that no search is cut short on a busy machine.
-const GEN: &str = "vali gen --budget 600 --format json";
+/// Each search ends by itself within this many runs. The option also lifts the limit on time.
+const GEN: &str = "vali gen --max-runs 1000 --format json";
 
+/// The JSON that a command has printed. It must have exited with `status`.
 pub fn summary(done: Done, status: i32) -> Value {
     serde_json::from_str(&done.exits(status).stdout).unwrap()
 }
 
 pub fn function<'a>(summary: &'a Value, name: &str) -> &'a Value {
-    summary["functions"].as_array().unwrap().iter().find(|own| own["name"] == name).unwrap()
+    summary["functions"].as_array().unwrap().iter().find(|function| function["name"] == name).unwrap()
 }
 
-fn all<'a>(list: &'a Value, field: &str) -> BTreeSet<&'a str> {
-    list.as_array().unwrap().iter().map(|own| own[field].as_str().unwrap()).collect()
+/// The values of one text field among the objects of `list`.
+fn values_of<'a>(list: &'a Value, field: &str) -> BTreeSet<&'a str> {
+    list.as_array().unwrap().iter().map(|object| object[field].as_str().unwrap()).collect()
 }
 
 #[track_caller]
@@ -31,29 +33,30 @@ fn assert_covered(function: &Value) {
 
 #[test]
 fn the_papers_listings_give_tests_that_fail_on_the_bug_and_pass_on_the_fix() {
-    let project = Project::alone(MPICH);
+    let project = Project::new(MPICH);
     project.write("listings.cpp", include_str!("../programs/units/listings.cpp"));
     let summary = summary(project.try_sh(&format!("{GEN} listings.cpp -n 2")), 1);
-    assert_eq!(all(&summary["findings"], "kind"), ["data-race", "potential-deadlock"].into());
+    assert_eq!(values_of(&summary["findings"], "kind"), ["data-race", "potential-deadlock"].into());
     assert!(
         project
             .read("vali-tests/listings_test.cpp")
             .contains("// FAILS until the data-race at listings.cpp:25")
     );
 
-    let ctest = format!("{BUILD}; VALI_TEST_TIMEOUT=3 ctest --test-dir tests --output-on-failure");
-    let report = project.try_sh(&ctest).exits(8).stdout;
-    for failed in [
-        "ExchangeData.EndsWithoutBuffering.n2 (Failed)",
-        "ParallelSum.AgreesAcrossThreadCounts (Failed)",
-        "is stuck in MPI_Send",
-    ] {
-        assert!(report.contains(failed), "{failed} in {report}");
+    project.sh(BUILD);
+    let ctest = "ctest --test-dir tests --output-on-failure";
+    let report = project.try_sh(&format!("VALI_TEST_TIMEOUT=5 {ctest} -R ExchangeData")).exits(8).stdout;
+    for expected in ["ExchangeData.EndsWithoutBuffering.n2 (Failed)", "is stuck in MPI_Send"] {
+        assert!(report.contains(expected), "{expected} in {report}");
     }
+    // An update is lost only while two threads run at the same moment, which a busy machine may not allow at once.
+    let racing = format!("{ctest} -R ParallelSum.AgreesAcrossThreadCounts --repeat until-fail:500");
+    let report = project.try_sh(&racing).exits(8).stdout;
+    assert!(report.contains("ParallelSum.AgreesAcrossThreadCounts (Failed)"), "{report}");
     let findings = project.json("report")["findings"].clone();
-    assert_eq!(all(&findings, "kind"), ["data-race", "potential-deadlock"].into());
+    assert_eq!(values_of(&findings, "kind"), ["data-race", "potential-deadlock"].into());
     project.sh("sed -i '1i #define FIXED' listings.cpp");
-    project.sh(&ctest.replace("VALI_TEST_TIMEOUT=3", ""));
+    project.sh(&format!("cmake --build tests -j2 >/dev/null; {ctest}"));
 }
 
 #[test]
@@ -75,7 +78,8 @@ fn a_c_project_gets_tests_that_build_without_vali_and_keep_the_users_edits() {
     );
 
     let first = summary(project.try_sh(&format!("{GEN} src/tally.c -p build -n 3")), 0);
-    ["lifted", "tally"].iter().for_each(|name| assert_covered(function(&first, name)));
+    assert_covered(function(&first, "lifted"));
+    assert_covered(function(&first, "tally"));
     assert_eq!(
         function(&first, "tally")["tests"][0]["oracles"],
         json!(["recorded-values", "schedule-agreement", "termination"])
@@ -91,17 +95,18 @@ fn a_c_project_gets_tests_that_build_without_vali_and_keep_the_users_edits() {
     assert!(lists.contains("../lib/weight.c") && !lists.contains("tést"), "{lists}");
 
     // The user edits the tests and a recipe.
-    let own = "\nTEST(Mine, FailsOnTheLastRank) {\n  ON_RANKS(2);\n  ASSERT_EQ(vali::rank(), 0);\n}\n";
-    let edited = project.read("vali-tests/tally_test.cpp") + own;
+    let users_test = "\nTEST(Mine, FailsOnTheLastRank) {\n  ON_RANKS(2);\n  ASSERT_EQ(vali::rank(), 0);\n}\n";
+    let edited = project.read("vali-tests/tally_test.cpp") + users_test;
     project.write("vali-tests/tally_test.cpp", &edited);
     let mut recipes: Value =
         serde_json::from_str(&project.read("vali-tests/tally_test.recipes.json")).unwrap();
     recipes["recipes"].as_array_mut().unwrap().truncate(1);
     let recipe = &mut recipes["recipes"][0];
-    (recipe["test_id"], recipe["targets"]) = ("Lifted.Hundred".into(), json!([]));
+    recipe["test_id"] = "Lifted.Hundred".into();
+    recipe["targets"] = json!([]);
     recipe["conditions"]["inputs"] = json!({ "value": 100, "context.new_": 5, "context.floor": "1 + 1" });
     project.write("mine.json", format!("\u{feff}{recipes:#}").replace('\n', "\r\n"));
-    project.sh("vali gen src/tally.c -p build --recipe mine.json");
+    project.sh("vali gen src/tally.c -p build --recipe mine.json --max-runs 1000");
     assert!(project.read("vali-tests/tally_test_2.cpp").contains("EXPECT_EQ(result, 705);"));
     assert_eq!(project.read("vali-tests/tally_test.cpp"), edited);
 
@@ -111,17 +116,11 @@ fn a_c_project_gets_tests_that_build_without_vali_and_keep_the_users_edits() {
 
     let done = project.sh("vali mutate vali-tests/tally_test.cpp --held-out --format json");
     assert!(done.stderr.contains("Mine.FailsOnTheLastRank fails on the original"), "{}", done.stderr);
-    let mutants = summary(done, 0)["mutants"].clone();
-    assert!(mutants.as_array().unwrap().iter().all(|own| own["is_held_out"] == true));
-    assert!(
-        mutants
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|own| own["function"] == "tally")
-            .all(|own| own["fate"] == "killed"),
-        "{mutants}"
-    );
+    let score = summary(done, 0);
+    for mutant in score["mutants"].as_array().unwrap() {
+        assert_eq!(mutant["is_held_out"], true, "{mutant}");
+        assert!(mutant["function"] != "tally" || mutant["fate"] == "killed", "{mutant}");
+    }
     assert_eq!(std::fs::read(project.path("src/tally.c")).unwrap(), source);
 
     project.sh("sed -i 's/FACTOR/2/' lib/weight.c");
@@ -134,9 +133,12 @@ fn a_message_race_is_a_finding_but_exchanges_that_need_the_right_peers_are_not()
     let project = Project::new(MPICH);
     project.write("faults.c", include_str!("../programs/units/faults.c"));
     let summary = summary(project.try_sh(&format!("{GEN} faults.c -n 2..3")), 1);
-    assert_eq!(all(&summary["findings"], "kind"), ["message-race"].into());
-    assert!(all(&function(&summary, "latest")["tests"], "name").contains("Latest.AgreesAcrossArrivalOrders"));
-    // The critic lists a bug's test that passes.
+    assert_eq!(values_of(&summary["findings"], "kind"), ["message-race"].into());
+    assert!(
+        values_of(&function(&summary, "latest")["tests"], "name")
+            .contains("Latest.AgreesAcrossArrivalOrders")
+    );
+    // If the test that is meant to show the race had passed, the critic would have listed it for review.
     assert_eq!(summary["reviews"], json!([]));
     assert_covered(function(&summary, "handshake"));
 }

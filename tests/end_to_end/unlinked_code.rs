@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// A library of two files, a test that uses one of them, a tool that is never run, and a stray object.
-fn project() -> Project {
+fn library_project() -> Project {
     let project = Project::new(MPICH);
     for name in ["used", "unused", "stray"] {
         project.write(&format!("src/{name}.c"), format!("int {name}(void) {{\n  return 0;\n}}\n"));
@@ -23,7 +23,7 @@ fn all_files() -> std::collections::BTreeSet<String> {
 
 #[test]
 fn archive_members_objects_and_programs_that_never_ran_count() {
-    let project = project();
+    let project = library_project();
     project.write("other/main.c", "int main(void) { return 0; }\n");
     project.sh("cd other; git init -q; vali-cc main.c -o main; cd ..; build/test");
     assert_eq!(project.files(), all_files());
@@ -34,15 +34,15 @@ fn archive_members_objects_and_programs_that_never_ran_count() {
 }
 
 #[test]
-fn they_still_count_where_the_build_is_gone() {
-    let project = project();
+fn unlinked_files_still_count_in_a_merged_store_without_the_build_folder() {
+    let project = library_project();
     project.sh("vali run -- build/test; rm -r build; mv .vali shard; vali merge shard");
     assert_eq!(project.files(), all_files());
 }
 
 #[test]
 fn removing_the_only_test_of_a_file_is_a_regression() {
-    let project = project();
+    let project = library_project();
     project.sh("VALI_DIR=base vali run -- build/test");
     project.write("src/test.c", "int main(void) {\n  return 0;\n}\n");
     project.sh("cd build; vali-cc ../src/test.c libparts.a -o test; vali run -- ./test");
@@ -68,7 +68,7 @@ fn objects_for_link_time_optimisation_count_too() {
 
 #[test]
 fn a_file_that_is_no_longer_built_is_a_regression_until_it_is_deleted() {
-    let project = project();
+    let project = library_project();
     project.sh("VALI_DIR=base vali run -- build/test; rm -r build; vali-cc src/tool.c -o tool; vali run -- ./tool; rm src/test.c");
     let gate = "vali report --criterion lines --baseline base --fail-on-regression";
     assert!(project.try_sh(gate).exits(1).stderr.contains("src/used.c is still there"));

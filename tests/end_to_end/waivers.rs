@@ -12,14 +12,14 @@ fn line(mark: &str) -> u64 {
     marked(WAIVED, mark).pop_first().unwrap()
 }
 
-/// The program with a comment at the end of each of these lines.
+/// The program, with a `// vali: COMMENT` at the end of each line that has one of these marks.
 fn commented(comments: &[(&str, &str)]) -> String {
     comments.iter().fold(WAIVED.into(), |source, (mark, comment)| {
         source.replace(&format!("@{mark} */"), &format!("@{mark} */ // vali: {comment}"))
     })
 }
 
-/// After one message.
+/// Builds `source`, and records one run of it that sends a single message.
 fn run_once(source: &str) -> Project {
     let project = Project::new(MPICH);
     project.build("waived", source, "");
@@ -27,6 +27,7 @@ fn run_once(source: &str) -> Project {
     project
 }
 
+/// The names of the elements that `command` lists as waived.
 fn waived(project: &Project, command: &str, criterion: &str) -> BTreeSet<String> {
     let mut elements = project.elements(command, criterion);
     elements.retain(|element| element["status"] == "waived");
@@ -139,6 +140,6 @@ fn a_bad_waiver_is_refused_with_its_line() {
 fn the_search_stops_when_only_waived_elements_are_left() {
     let project = Project::new(MPICH);
     project.build("waived", &commented(&[("usage", "waive: advice"), ("call", "waive: a magic count")]), "");
-    let summary = project.sh("vali gen -n 2 --criterion lines --budget 120 -- ./waived 1").stdout;
+    let summary = project.sh("vali gen -n 2 --criterion lines --max-runs 50 -- ./waived 1").stdout;
     assert!(summary.starts_with("1 run (") && summary.contains("100.0%  (6 waived)"), "{summary}");
 }

@@ -2,6 +2,7 @@
 
 use crate::support::*;
 
+/// The sync events that some run can cover, of the 48 that are required. See [`name`] for the notation.
 pub const FEASIBLE: [&str; 8] = [
     "send-a/0#1 take/1#1",
     "send-a/0#2 take/1#2",
@@ -15,7 +16,7 @@ pub const FEASIBLE: [&str; 8] = [
 
 #[test]
 fn the_counts_come_out_under_both_mpis_and_both_compilers() {
-    // Elements, covered by `8 3 2`, covered by `3 6 2`.
+    // Each row has a criterion, its number of elements, and how many the inputs `8 3 2` and `3 6 2` cover.
     let table = [
         ("all-nodes-s", 6, 6, 6),
         ("all-nodes-r", 3, 3, 3),
@@ -27,7 +28,7 @@ fn the_counts_come_out_under_both_mpis_and_both_compilers() {
         ("all-s-p-uses-loop", 0, 0, 0),
         ("all-defs-recv-loop", 8, 6, 7),
     ];
-    for toolchain in ALL {
+    for toolchain in ALL_TOOLCHAINS {
         let project = Project::new(toolchain);
         project.build("gcd", GCD, "-O2 -Wall -Wextra -Werror");
         let before = project.json("elem gcd -n 3 -k 2");

@@ -20,7 +20,7 @@ enum Format {
 #[derive(Clone, Copy, ValueEnum)]
 enum Export {
     /// Every pattern, as JSON
-    PatternSet,
+    Graph,
     /// (construct, bug pattern, test strategy), as JSON Lines
     Triplets,
 }
@@ -71,7 +71,7 @@ impl Analyze {
         vali::prepare_libclang();
         let patterns = PatternSet::load(&self.patterns)?;
         let text = match self.export {
-            Some(Export::PatternSet) => patterns.json(),
+            Some(Export::Graph) => patterns.json(),
             Some(Export::Triplets) => patterns.triplets(),
             None => return self.analyze(&patterns),
         };

@@ -1,10 +1,14 @@
-//! Writes a random sequential program of small functions and short loops. Each runs many times, and takes
-//! some of its ways only late, when the faster copy of its code is in use.
+//! Writes a random sequential program of small functions and short loops, to test the optimised probes.
+//!
+//! Optimised code switches to a copy with fewer probes once a loop's usual path is covered. So each function here
+//! runs 40 times, and takes some branches only at a late call, when that copy is in use.
 
 use fastrand::Rng;
 
 const VARIABLES: [&str; 5] = ["a", "b", "c", "v[1]", "g"];
+/// How many small functions there are, which the others call.
 const LEAVES: usize = 6;
+/// How many functions with a loop there are.
 const KERNELS: usize = 24;
 
 struct Writer {
@@ -23,9 +27,11 @@ pub fn generate(seed: u64) -> String {
         writer.leaves += 1;
     }
     for kernel in 0..KERNELS {
-        let (before, own, after) = (writer.block(1, &[]), writer.repeated(), writer.block(1, &[]));
+        let before = writer.block(1, &[]);
+        let repeated = writer.loop_nest();
+        let after = writer.block(1, &[]);
         text += &format!(
-            "int kernel{kernel}{head}int n = late % 4;\n{before}{own}{after}return a + b + c + v[1];\n}}\n"
+            "int kernel{kernel}{head}int n = late % 4;\n{before}{repeated}{after}return a + b + c + v[1];\n}}\n"
         );
     }
     let calls = (0..KERNELS).map(|kernel| format!("sum = sum * 3 + kernel{kernel}(late % 5, late / 7);\n"));
@@ -50,7 +56,7 @@ impl Writer {
         }
     }
 
-    /// `exits` are the statements that may leave it.
+    /// One to four statements, nested at most `depth` deep. `exits` are the jumps that may leave the block.
     fn block(&mut self, depth: u32, exits: &[&str]) -> String {
         let statement = |_| {
             let [target, one, other] = [(); 3].map(|()| self.pick(&VARIABLES));
@@ -63,8 +69,8 @@ impl Writer {
                 4 | 5 => format!("if ({})\n{target} = {one};\n", self.condition()),
                 6 => format!("{target} = late > {} ? {one} : {other};\n", self.random.u8(..50)),
                 _ => {
-                    let (condition, [yes, no]) =
-                        (self.condition(), [(); 2].map(|()| self.block(depth - 1, exits)));
+                    let condition = self.condition();
+                    let [yes, no] = [(); 2].map(|()| self.block(depth - 1, exits));
                     format!("if ({condition}) {{\n{yes}}} else {{\n{no}}}\n")
                 }
             }
@@ -72,20 +78,24 @@ impl Writer {
         (0..4).map(statement).collect::<Vec<_>>()[self.random.usize(..4)..].concat()
     }
 
-    fn repeated(&mut self) -> String {
+    /// A loop of a random kind, perhaps inside another. One time in seven, straight code stands in for the inner one.
+    fn loop_nest(&mut self) -> String {
         let depth = self.random.u32(..3);
-        let (free, bound) =
-            (self.block(depth, &["break", "continue", "return c"]), self.block(depth, &["continue"]));
+        let body = self.block(depth, &["break", "continue", "return c"]);
+        // Nothing may jump out of an OpenMP loop.
+        let parallel_body = self.block(depth, &["continue"]);
         let inner = match self.random.u8(..7) {
-            0 => format!("while (n-- > 0) {{\n{free}}}\n"),
-            1 => format!("do {{\n{free}}} while (--n > 0);\n"),
-            2 => format!("for (late < 9 || (a = 1); n > 0; n--) {{\n{free}}}\n"),
-            3 => format!("#pragma omp parallel for\nfor (int i = 0; i < n; i++) {{\n{bound}}}\n"),
+            0 => format!("while (n-- > 0) {{\n{body}}}\n"),
+            1 => format!("do {{\n{body}}} while (--n > 0);\n"),
+            2 => format!("for (late < 9 || (a = 1); n > 0; n--) {{\n{body}}}\n"),
+            3 => format!("#pragma omp parallel for\nfor (int i = 0; i < n; i++) {{\n{parallel_body}}}\n"),
             4 => {
-                format!("#pragma omp parallel\n#pragma omp for\nfor (int i = 0; i < n; i++) {{\n{bound}}}\n")
+                format!(
+                    "#pragma omp parallel\n#pragma omp for\nfor (int i = 0; i < n; i++) {{\n{parallel_body}}}\n"
+                )
             }
             5 => self.block(0, &[]) + &self.block(0, &[]),
-            _ => format!("for (int i = 0; i < n; i++) {{\n{free}}}\n"),
+            _ => format!("for (int i = 0; i < n; i++) {{\n{body}}}\n"),
         };
         if self.random.bool() {
             inner

@@ -1,5 +1,7 @@
-//! Writes a random program from the patterns that proofs reason about, for any job of two or more ranks.
-//! It hides ranks and tags behind fields, pointers and calls, and no order of its wildcards deadlocks.
+//! Writes a random program from the communication patterns that the proofs reason about: shifts, streams, trees,
+//! pipelines and task farms. It hides ranks and tags behind fields, pointers and calls.
+//!
+//! The program works on any job of two or more ranks, and no order of its wildcard receives deadlocks.
 
 use fastrand::Rng;
 
@@ -34,6 +36,7 @@ static void turn_and_throw(int *tag) { bump(tag); if (input > 1) throw 1; bump(t
 pub struct Program {
     pub source: String,
     pub ranks: u32,
+    /// The program's one argument, which the proofs can't know.
     pub input: u32,
     pub is_cxx: bool,
 }
@@ -46,26 +49,36 @@ struct Writer {
     has_any_tag: bool,
     /// How many more phases may have several senders for one wildcard.
     races: u32,
-    /// Of the phase that is being written.
+    /// The C expressions for the communicator and the tag of the phase that is being written.
     comm: &'static str,
     tag: &'static str,
 }
 
 pub fn generate(seed: u64) -> Program {
     let mut random = Rng::with_seed(seed);
-    let (ranks, input, is_cxx) = ([2, 3, 3, 3, 4][random.usize(..5)], random.u32(..4), seed % 8 == 7);
-    let (has_any_tag, races) = (random.bool(), if ranks == 4 { 1 } else { 2 });
+    let ranks = [2, 3, 3, 3, 4][random.usize(..5)];
+    let input = random.u32(..4);
+    let is_cxx = seed % 8 == 7;
+    let has_any_tag = random.bool();
+    let races = if ranks == 4 { 1 } else { 2 };
     let mut writer = Writer { random, text: PRELUDE.into(), is_cxx, has_any_tag, races, comm: "", tag: "" };
     let phases = writer.random.usize(2..5);
-    (0..phases).for_each(|phase| writer.phase(phase));
+    for phase in 0..phases {
+        writer.phase(phase);
+    }
     writer.add("int main(int argc, char **argv) {\nint extent, period = 0;\nMPI_Init(&argc, &argv);\ninput = atoi(argv[1]);");
     writer
         .add("MPI_Comm_rank(MPI_COMM_WORLD, &rank);\nMPI_Comm_size(MPI_COMM_WORLD, &size);\nextent = size;");
     writer.add("MPI_Comm_dup(MPI_COMM_WORLD, &copy);\nMPI_Comm_split(copy, 0, -rank, &reversed);");
     writer.add("MPI_Cart_create(MPI_COMM_WORLD, 1, &extent, &period, 0, &line);");
-    writer.either(&["struct job *job = (struct job *)malloc(sizeof *job);", "struct job own, *job = &own;"]);
+    writer.add_one_of(&[
+        "struct job *job = (struct job *)malloc(sizeof *job);",
+        "struct job own, *job = &own;",
+    ]);
     writer.add("job->tag = 0;");
-    (0..phases).for_each(|phase| writer.add(&format!("phase{phase}(job);")));
+    for phase in 0..phases {
+        writer.add(&format!("phase{phase}(job);"));
+    }
     writer.add("return MPI_Finalize();\n}");
     Program { source: writer.text, ranks, input, is_cxx }
 }
@@ -80,11 +93,12 @@ impl Writer {
         options[self.random.usize(..options.len())]
     }
 
-    fn either(&mut self, options: &[&str]) {
+    fn add_one_of(&mut self, options: &[&str]) {
         let chosen = self.pick(options);
         self.add(chosen);
     }
 
+    /// Writes a function that goes through one pattern, perhaps in a loop.
     fn phase(&mut self, number: usize) {
         self.add(&format!("static void phase{number}(struct job *job) {{"));
         self.add("int me, n, x = 0, y = 1, flag = 0, tag = 0, i = 0, pair[2] = {0, 1}, *via = &job->tag;\nMPI_Status status;\nMPI_Request requests[2];");
@@ -101,7 +115,7 @@ impl Writer {
         ]);
         let comm = if comm == "reversed" && self.random.bool() { "copy" } else { comm };
         self.add(&format!("job->comm = {comm};\nMPI_Comm_rank(job->comm, &job->rank);\nMPI_Comm_size({comm}, &n);\njob->size = size;"));
-        self.either(
+        self.add_one_of(
             &["me = job->rank;", "me = other(job, 0);", "me = own_rank();", "me = rank;"]
                 [..if comm == "reversed" { 2 } else { 4 }],
         );
@@ -112,8 +126,8 @@ impl Writer {
         let pattern = self.random.u32(..if self.races > 0 { 8 } else { 5 });
         let has_loop = pattern < 5 && self.random.u8(..3) > 0;
         if has_loop {
-            let laps = self.pick(&["1", "2", "3", "6", "input", "input", "n"]);
-            self.add(&format!("for (i = 0; i < {laps}; i++) {{"));
+            let iterations = self.pick(&["1", "2", "3", "6", "input", "input", "n"]);
+            self.add(&format!("for (i = 0; i < {iterations}; i++) {{"));
         }
         match pattern {
             0 | 1 => self.shift(comm == "line"),
@@ -125,14 +139,14 @@ impl Writer {
         self.compute(1);
         if has_loop {
             self.change_tags();
-            self.meet();
-            self.either(&["}", "}", "}", "if (i == input) break;\n}"]);
+            self.maybe_collective();
+            self.add_one_of(&["}", "}", "}", "if (i == input) break;\n}"]);
         }
-        self.meet();
+        self.maybe_collective();
         self.add("sink += x + y;\n}");
     }
 
-    /// On every rank alike.
+    /// Changes a variable that may be the tag, in the same way on every rank.
     fn change_tags(&mut self) {
         let common = [
             "",
@@ -166,10 +180,10 @@ impl Writer {
             "{ Turner turner(1); Turner *any = &turner; any->turn(via); }",
             "try { turn_and_throw(via); tag = 1; } catch (int) { tag = 2; }",
         ];
-        if self.is_cxx && self.random.bool() { self.either(&cxx) } else { self.either(&common) }
+        if self.is_cxx && self.random.bool() { self.add_one_of(&cxx) } else { self.add_one_of(&common) }
     }
 
-    /// Def-use pairs, some of which constants or the rank contradict.
+    /// Writes local code with def-use pairs, some of which are infeasible because of constants or the rank.
     fn compute(&mut self, depth: u32) {
         for _ in 0..self.random.u32(..3) {
             let test = self.pick(&[
@@ -185,7 +199,7 @@ impl Writer {
                 "flag && x < 2",
             ]);
             match self.random.u32(..if depth > 0 { 6 } else { 3 }) {
-                0..3 => self.either(&[
+                0..3 => self.add_one_of(&[
                     "x = 2;",
                     "y = x;",
                     "x = (x + y) % 5;",
@@ -211,8 +225,8 @@ impl Writer {
         }
     }
 
-    fn meet(&mut self) {
-        self.either(&[
+    fn maybe_collective(&mut self) {
+        self.add_one_of(&[
             "",
             "",
             "",
@@ -235,12 +249,14 @@ impl Writer {
         }
     }
 
-    fn wanted(&mut self) -> &'static str {
+    /// The tag that a receive asks for.
+    fn receive_tag(&mut self) -> &'static str {
         if self.has_any_tag && self.random.u8(..3) == 0 { "MPI_ANY_TAG" } else { self.tag }
     }
 
     fn receive(&mut self, from: &str, tag: &str) -> String {
-        let (comm, into) = (self.comm, self.pick(&["x", "y"]));
+        let comm = self.comm;
+        let into = self.pick(&["x", "y"]);
         match self.random.u8(..6) {
             0 => format!("{into} = get({from}, {tag}, {comm});"),
             1 => format!(
@@ -250,8 +266,11 @@ impl Writer {
         }
     }
 
+    /// Every rank sends to one neighbour and receives from another.
     fn shift(&mut self, is_cartesian: bool) {
-        let (comm, tag, wanted) = (self.comm, self.tag, self.wanted());
+        let comm = self.comm;
+        let tag = self.tag;
+        let wanted = self.receive_tag();
         let peers = [
             ("(me + 1) % n", "(me + n - 1) % n"),
             ("other(job, -1)", "other(job, 1)"),
@@ -268,11 +287,13 @@ impl Writer {
             _ if is_cartesian => self.add("MPI_Cart_shift(line, 0, 1, &job->near[0], &job->near[1]);"),
             (to, from) => self.add(&format!("job->near[1] = {to};\njob->near[0] = {from};")),
         }
-        let (to, from) = ("job->near[1]", "job->near[0]");
-        let (send, receive) = (self.send(to, tag), self.receive(from, wanted));
+        let to = "job->near[1]";
+        let from = "job->near[0]";
+        let send = self.send(to, tag);
+        let receive = self.receive(from, wanted);
         let post = format!("MPI_Irecv(&y, 1, MPI_INT, {from}, {wanted}, {comm}, &requests[0]);");
         let other_send = self.send(to, tag);
-        self.either(&[
+        self.add_one_of(&[
             &format!("MPI_Sendrecv(&x, 1, MPI_INT, {to}, {tag}, &y, 1, MPI_INT, {from}, {wanted}, {comm}, &status);"),
             &format!("MPI_Sendrecv_replace(&x, 1, MPI_INT, {to}, {tag}, {from}, {wanted}, {comm}, &status);"),
             &format!("{post}\nMPI_Isend(&x, 1, MPI_INT, {to}, {tag}, {comm}, &requests[1]);\nMPI_Waitall(2, requests, MPI_STATUSES_IGNORE);"),
@@ -282,18 +303,20 @@ impl Writer {
         ]);
     }
 
-    /// The sender and the receiver share the same messages out between their sites in different ways.
+    /// One rank sends several messages to another. Each side spreads them over two call sites in its own way.
     fn stream(&mut self) {
         let ends = [("0", "1"), ("1", "0"), ("n - 1", "0"), ("0", "n - 1")][self.random.usize(..4)];
         let total = self.pick(&["2", "3", "4", "input + 1"]);
-        for (is_sender, own) in [(true, ends.0), (false, ends.1)] {
+        for (is_sender, rank) in [(true, ends.0), (false, ends.1)] {
             let mut site = || {
-                let (tag, wanted) = (self.tag, self.wanted());
+                let tag = self.tag;
+                let wanted = self.receive_tag();
                 if is_sender { self.send(ends.1, tag) } else { self.receive(ends.0, wanted) }
             };
-            let (a, b) = (site(), site());
-            self.add(&format!("if (me == {own}) {{"));
-            self.either(&[
+            let a = site();
+            let b = site();
+            self.add(&format!("if (me == {rank}) {{"));
+            self.add_one_of(&[
                 &format!("{a}\nfor (int k = 1; k < {total}; k++) {{\n{b}"),
                 &format!("for (int k = 0; k < {total}; k++) {{\nif (k % 2)\n{a}\nelse\n{b}"),
                 &format!("for (int k = {total}; k > 0; k--) {{\nif (k > input || x > 2)\n{a}\nelse\n{b}"),
@@ -304,27 +327,34 @@ impl Writer {
         }
     }
 
+    /// A reduction to rank 0 along a binomial tree.
     fn tree(&mut self) {
-        let (tag, wanted) = (self.tag, self.wanted());
-        let (send, receive) = (self.send("me ^ mask", tag), self.receive("me | mask", wanted));
+        let tag = self.tag;
+        let wanted = self.receive_tag();
+        let send = self.send("me ^ mask", tag);
+        let receive = self.receive("me | mask", wanted);
         self.add(&format!("for (int mask = 1; mask < n; mask <<= 1) {{\nif (me & mask) {{\n{send}\nbreak;\n}}\nif (me + mask < n)\n{receive}\n}}"));
     }
 
-    /// Each stage goes on until it is given a 0.
+    /// Each rank passes values on to the next, until it gets a 0.
     fn pipeline(&mut self) {
-        let (comm, tag, wanted, items) =
-            (self.comm, self.tag, self.wanted(), self.pick(&["1", "2", "input"]));
+        let comm = self.comm;
+        let tag = self.tag;
+        let wanted = self.receive_tag();
+        let items = self.pick(&["1", "2", "input"]);
         let [first, last, onward] = ["1", "1", "me + 1"].map(|to| self.send(to, tag));
         self.add(&format!("if (me == 0) {{\nfor (x = {items}; x > 0; x--)\n{first}\n{last}\n}} else do {{"));
         self.add(&format!("MPI_Recv(&x, 1, MPI_INT, me - 1, {wanted}, {comm}, &status);\nif (x == 1) y = x;\nif (me < n - 1)\n{onward}\n}} while (x);"));
     }
 
-    /// With tag 7, a wildcard may take a message of a later phase.
+    /// Rank 0 takes a message from each worker with a wildcard. With tag 7, that may be a message of a later phase.
     fn farm(&mut self, pattern: u32) {
         self.races -= 1;
-        let (comm, tag) = (self.comm, if pattern == 7 { "8" } else { "7" });
+        let comm = self.comm;
+        let tag = if pattern == 7 { "8" } else { "7" };
         let [result, task] = [("0", tag), ("k", "9")].map(|(to, tag)| self.send(to, tag));
-        let (source, collect) = (self.pick(&["0", "MPI_ANY_SOURCE"]), self.receive("MPI_ANY_SOURCE", tag));
+        let source = self.pick(&["0", "MPI_ANY_SOURCE"]);
+        let collect = self.receive("MPI_ANY_SOURCE", tag);
         let take = self.receive(source, "9");
         let probe = format!(
             "MPI_Probe(MPI_ANY_SOURCE, 8, {comm}, &status);\nMPI_Recv(&x, 1, MPI_INT, status.MPI_SOURCE, 8, {comm}, &status);"
@@ -332,7 +362,8 @@ impl Writer {
         let request = self
             .pick(&[&probe, &format!("MPI_Recv(&x, 1, MPI_INT, MPI_ANY_SOURCE, 8, {comm}, &status);")])
             .to_string();
-        let (reply, each) = (self.send("status.MPI_SOURCE", "9"), "for (int k = 1; k < n; k++)");
+        let reply = self.send("status.MPI_SOURCE", "9");
+        let each = "for (int k = 1; k < n; k++)";
         self.add(&match pattern {
             5 => format!("if (me)\n{result}\nelse {each} {{\n{collect}"),
             6 => {

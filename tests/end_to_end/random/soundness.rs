@@ -1,12 +1,14 @@
-//! Nothing that a proof rules out ever happens, in any order of a random program's wildcards.
+//! The proofs are sound: nothing that they rule out happens, in any order of a random program's wildcard receives.
 
 use std::ops::Range;
 
 use super::patterns::{self, Program};
 use crate::support::*;
 
-fn try_seeds(seeds: Range<u64>) {
-    let (mut proved, mut runs) = (0, 0);
+/// Explores each seed's program exhaustively, and checks that no run covers an element that is proved infeasible.
+fn nothing_infeasible_happens(seeds: Range<u64>) {
+    let mut proved = 0;
+    let mut runs = 0;
     for seed in seeds.clone() {
         // Open MPI takes far longer to start.
         let project = Project::new(if seed % 25 == 3 { OPEN_MPI } else { MPICH });
@@ -27,7 +29,8 @@ fn try_seeds(seeds: Range<u64>) {
         );
         runs += project.recordings().runs.len();
 
-        let (k, context) = ([2, 3, 9][seed as usize % 3], seed / 3 % 3);
+        let k = [2, 3, 9][seed as usize % 3];
+        let context = seed / 3 % 3;
         for view in [format!("-n {ranks}"), String::new()] {
             let report =
                 project.sh(&format!("vali report {view} -k {k} --context {context} --format json")).stdout;
@@ -46,16 +49,13 @@ fn try_seeds(seeds: Range<u64>) {
     assert!(proved > 0);
 }
 
-#[test]
-fn nothing_infeasible_happens_in_thirty_programs() {
-    try_seeds(0..30);
-}
+test_cases!(nothing_infeasible_happens { seeds_0_to_9(0..10), seeds_10_to_19(10..20), seeds_20_to_29(20..30) });
 
-/// `VALI_SEEDS=FIRST..END` picks others.
+/// `VALI_SEEDS=FIRST..END` picks other seeds.
 #[test]
 #[ignore = "a long suite"]
 fn nothing_infeasible_happens_in_two_thousand_programs() {
     let seeds = std::env::var("VALI_SEEDS").unwrap_or("0..2000".into());
     let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
-    try_seeds(first.parse().unwrap()..end.parse().unwrap());
+    nothing_infeasible_happens(first.parse().unwrap()..end.parse().unwrap());
 }

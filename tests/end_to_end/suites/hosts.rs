@@ -1,4 +1,5 @@
-//! Hosts made of namespaces on this machine, with no way out of it. Making them takes root.
+//! Jobs across several hosts. Each host is a set of namespaces on this machine, with no network beyond the other
+//! hosts. Making them takes root.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -6,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use crate::support::*;
 
-/// A process that is ended with its owner.
+/// A child process that is killed when this is dropped.
 pub struct Daemon(pub Child);
 
 impl Drop for Daemon {
@@ -16,11 +17,11 @@ impl Drop for Daemon {
     }
 }
 
-/// Has a name and a disk of its own. It is the process that keeps its namespaces alive.
+/// A host with its own name and local disk. It is represented by the process that keeps its namespaces alive.
 pub struct Host(Daemon);
 
 impl Host {
-    /// Its disk is at `local`. It is on the network of `beside`, or else has one with only a loopback.
+    /// Mounts the host's disk at `local`. The host shares the network of `beside`, or else has only a loopback.
     pub fn new(name: &str, local: &Path, beside: Option<&Host>) -> Host {
         let script = r#"hostname "$0"; mount -t tmpfs none "$1"; mount -t sysfs none /sys; ip link set lo up; echo ready; exec cat"#;
         let network =
@@ -44,12 +45,12 @@ impl Host {
         self.0.0.id()
     }
 
-    /// The words before a command that is to run there.
+    /// The words that, before a command, make it run on this host.
     pub fn enter(&self) -> String {
         format!("nsenter --net --uts --mount -t {}", self.id())
     }
 
-    /// Runs a script there, in the project's folder.
+    /// Runs a script on this host, in the project's folder.
     pub fn try_sh(&self, project: &Project, script: &str) -> Done {
         project.write(".script", script);
         project.try_sh(&format!(r#"{} bash -ec 'cd "$0"; . ./.script' "$PWD""#, self.enter()))
@@ -66,7 +67,7 @@ pub fn awaiting(condition: &str) -> String {
     format!("for _ in $(seq 600); do if {condition}; then exit; fi; sleep 0.1; done")
 }
 
-/// The ranks that reported in each run.
+/// How many ranks reported in each run.
 pub fn reported(project: &Project) -> Vec<u64> {
     let report = project.json("report");
     report["runs"].as_array().unwrap().iter().map(|run| run["ranks_reported"].as_u64().unwrap()).collect()
@@ -74,9 +75,9 @@ pub fn reported(project: &Project) -> Vec<u64> {
 
 #[test]
 #[ignore = "needs root"]
-fn a_job_across_two_network_namespaces_is_gathered_from_their_own_disks() {
-    for toolchain in TWO {
-        let project = Project::alone(toolchain);
+fn a_job_across_two_network_namespaces_is_gathered_from_the_disk_of_each() {
+    for toolchain in TWO_TOOLCHAINS {
+        let project = Project::new(toolchain);
         project.build("gcd", GCD, "");
         project.write("in", "8 3 2\n");
         let [a, b] = ["a", "b"].map(|name| Host::new(name, &project.path(".local"), None));
@@ -86,7 +87,7 @@ fn a_job_across_two_network_namespaces_is_gathered_from_their_own_disks() {
         for host in [&a, &b] {
             host.sh(&project, &(awaiting("grep -qx up /sys/class/net/wire/operstate") + "; exit 1"));
         }
-        // Like ssh, it passes on no variables but the PATH.
+        // The script `hop` stands in for ssh. Like ssh, it passes on no variables but the PATH.
         let hop = format!(
             "#!/bin/sh\ncase $1 in *.1) host='{}';; *) host='{}';; esac; shift\nexec $host env -i \"PATH=$PATH\" sh -c \"$*\"\n",
             a.enter(),
@@ -103,7 +104,7 @@ fn a_job_across_two_network_namespaces_is_gathered_from_their_own_disks() {
                 "--allow-run-as-root -x VALI_DIR",
             ),
         };
-        // Over TCP, MPICH 4.0 hangs in MPI_Finalize with or without vali. So only its launcher uses the wire.
+        // Over TCP, MPICH 4.0 hangs in MPI_Finalize with or without vali. So only its launcher uses the network.
         let on_a = |script: &str| {
             a.try_sh(
                 &project,
@@ -117,7 +118,9 @@ fn a_job_across_two_network_namespaces_is_gathered_from_their_own_disks() {
         let plain = format!("VALI_DIR=$PWD/.local/store timeout 60 {launcher} {pass} -n 3 ./gcd <in");
         assert_eq!(on_a(&plain).exits(0).stdout, "1\n");
         assert_eq!([count(&a), count(&b)], ["2\n", "1\n"]);
-        [&a, &b].iter().for_each(|host| _ = host.sh(&project, "vali merge .local/store; rm -r .local/store"));
+        for host in [&a, &b] {
+            host.sh(&project, "vali merge .local/store; rm -r .local/store");
+        }
         assert_eq!((reported(&project), messages()), (vec![3], (4, 48)));
 
         let vali = |command: &str, rest: &str| {

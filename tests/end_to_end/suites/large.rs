@@ -1,10 +1,10 @@
-//! The page of a large program.
+//! How long the HTML report of a large program takes to make and to open.
 
 use std::time::Instant;
 
 use crate::support::*;
 
-/// Ten lines, with a loop, two branches and several defs.
+/// A C function of ten lines, with a loop, two branches and several defs.
 fn function(name: &str) -> String {
     format!(
         "static int {name}(int limit) {{\n  int sum = 0;\n  for (int i = 0; i < limit; i++) {{\n    if (i % 3 == 0)\n      sum += i;\n    \
@@ -15,19 +15,20 @@ fn function(name: &str) -> String {
 #[test]
 #[ignore = "long"]
 fn the_page_of_100_000_lines_opens_quickly() {
-    let (project, files) = (Project::alone(MPICH), 0..50);
+    let project = Project::new(MPICH);
+    let files = 0..50;
     for file in files.clone() {
-        let functions = String::from_iter((0..200).map(|own| function(&format!("f{own}"))));
-        let calls = String::from_iter((0..200).map(|own| format!("  value += f{own}(5);\n")));
+        let functions: String = (0..200).map(|index| function(&format!("f{index}"))).collect();
+        let calls: String = (0..200).map(|index| format!("  value += f{index}(5);\n")).collect();
         let exchange = "MPI_Sendrecv_replace(&value, 1, MPI_INT, peer, tag, peer, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE)";
         let part = format!(
             "int part{file}(int peer, int tag) {{\n  int value = 0;\n{calls}  {exchange};\n  return value > 0;\n}}\n"
         );
         project.write(&format!("part{file}.c"), format!("#include <mpi.h>\n{functions}{part}"));
     }
-    let calls = String::from_iter(
-        files.map(|file| format!("    int part{file}(int, int);\n    part{file}(rank ^ 1, step);\n")),
-    );
+    let calls: String = files
+        .map(|file| format!("    int part{file}(int, int);\n    part{file}(rank ^ 1, step);\n"))
+        .collect();
     let start = "int rank;\n  MPI_Init(&argc, &argv);\n  MPI_Comm_rank(MPI_COMM_WORLD, &rank);";
     project.write(
         "main.c",

@@ -1,5 +1,5 @@
-//! The programs of the MPI Bugs Initiative, from SimGrid's source, without the one-sided ones.
-//! `VALI_MBI` may hold a part of the names of those to run.
+//! `vali explore` on the programs of the MPI Bugs Initiative, from SimGrid's source, without the one-sided ones.
+//! If `VALI_MBI` is set, only the programs whose names hold its value run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
@@ -7,9 +7,23 @@ use std::sync::Mutex;
 use super::debian_source;
 use crate::support::*;
 
+/// Each line has one of MBI's labels, and then the kinds of finding that count as detecting it.
 const KINDS: &str = include_str!("mbi-kinds.txt");
-/// A deadlocked job mostly waits.
+/// How many programs are explored at a time. This may exceed the cores, since a deadlocked job mostly waits.
 const WORKERS: usize = 4;
+
+/// How many programs got the right verdict, of how many.
+#[derive(Clone, Copy, Default)]
+struct Score {
+    right: u32,
+    total: u32,
+}
+
+impl Score {
+    fn percent(&self) -> f64 {
+        100.0 * f64::from(self.right) / f64::from(self.total)
+    }
+}
 
 /// The program's label, which is `OK` for a correct one, and the kinds that `vali explore` finds in it.
 fn judge(project: &Project, name: &str) -> (String, BTreeSet<String>) {
@@ -38,15 +52,16 @@ fn is_right(label: &str, found: &BTreeSet<String>) -> bool {
 
 #[test]
 #[ignore = "it takes about a quarter of an hour"]
-fn by_category() {
+fn faulty_programs_get_a_finding_of_their_category_and_correct_ones_none() {
     let project = Project::new(MPICH);
     let generators = format!("{}/teshsuite/smpi/MBI", debian_source("simgrid"));
     project.sh(&format!("for script in '{generators}'/[!R]*Generator.py '{generators}'/Resleak*.py; do python3 -B \"$script\"; done"));
-    let (listing, part) = (project.sh("ls *.c").stdout, std::env::var("VALI_MBI").unwrap_or_default());
+    let listing = project.sh("ls *.c").stdout;
+    let part = std::env::var("VALI_MBI").unwrap_or_default();
     let names = Mutex::new(
         listing.lines().filter(|name| name.contains(&part)).map(|name| name.trim_end_matches(".c")),
     );
-    let totals = Mutex::new(BTreeMap::<String, (u32, u32)>::new());
+    let totals = Mutex::new(BTreeMap::<String, Score>::new());
     let work = || {
         while let Some(name) = names.lock().ok().and_then(|mut names| names.next()) {
             let (label, found) = judge(&project, name);
@@ -55,21 +70,30 @@ fn by_category() {
                 println!("wrong: {name} is {label}, and has {found:?}");
             }
             let mut totals = totals.lock().unwrap();
-            let (right, all) = totals.entry(label).or_default();
-            (*right, *all) = (*right + u32::from(is_right), *all + 1);
+            let score = totals.entry(label).or_default();
+            score.right += u32::from(is_right);
+            score.total += 1;
         }
     };
-    std::thread::scope(|scope| (0..WORKERS).for_each(|_| _ = scope.spawn(work)));
+    std::thread::scope(|scope| {
+        for _ in 0..WORKERS {
+            scope.spawn(work);
+        }
+    });
 
     let mut totals = totals.into_inner().unwrap();
-    let (passed, correct) = totals.remove("OK").unwrap_or_default();
-    let share = |(right, all): &(u32, u32)| 100.0 * f64::from(*right) / f64::from(*all);
-    totals
-        .iter()
-        .for_each(|(label, own)| println!("{label:22} {:4} of {:4} {:6.1}%", own.0, own.1, share(own)));
-    let faulty = totals.values().fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
-    println!("faulty: {} of {} ({:.1}%)", faulty.0, faulty.1, share(&faulty));
-    println!("unweighted mean: {:.1}%", totals.values().map(share).sum::<f64>() / totals.len() as f64);
-    println!("false alarms: {} of {correct}", correct - passed);
-    assert!(passed == correct && (faulty.1 == 0 || share(&faulty) >= 95.0));
+    let correct = totals.remove("OK").unwrap_or_default();
+    let mut faulty = Score::default();
+    for (label, score) in &totals {
+        println!("{label:22} {:4} of {:4} {:6.1}%", score.right, score.total, score.percent());
+        faulty.right += score.right;
+        faulty.total += score.total;
+    }
+    println!("faulty: {} of {} ({:.1}%)", faulty.right, faulty.total, faulty.percent());
+    println!(
+        "unweighted mean: {:.1}%",
+        totals.values().map(Score::percent).sum::<f64>() / totals.len() as f64
+    );
+    println!("false alarms: {} of {}", correct.total - correct.right, correct.total);
+    assert!(correct.right == correct.total && (faulty.total == 0 || faulty.percent() >= 95.0));
 }

@@ -1,5 +1,5 @@
-//! Other projects' tests, from Debian's packages: whatever passes plainly passes under vali.
-//! `scripts/suites` runs those that are ignored here.
+//! The long suites behind the figures in `docs/`: other projects' tests, large inputs, several hosts and Slurm.
+//! They are ignored by default, and `scripts/suites` runs them one at a time, so that they can measure times.
 
 mod hosts;
 mod large;
@@ -14,7 +14,7 @@ use std::process::Command;
 
 use crate::support::Project;
 
-/// The folder with a package's source.
+/// The folder with the source of a Debian package, which is downloaded the first time.
 pub fn debian_source(package: &str) -> String {
     let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/debian-source"))
         .arg(package)
@@ -24,12 +24,12 @@ pub fn debian_source(package: &str) -> String {
     String::from_utf8(output.stdout).unwrap().trim().into()
 }
 
-/// What is wrong with the report on a project's store, which is then emptied.
-fn faults(project: &Project) -> Vec<String> {
+/// The warnings of the report on a project's store, and the code that it could not measure. Empties the store.
+fn take_report_problems(project: &Project) -> Vec<String> {
     let done = project.try_sh("vali report --format json; rm -rf .vali");
     let Ok(report) = serde_json::from_str::<serde_json::Value>(&done.stdout) else {
         return vec![done.stderr];
     };
     let notes = report["not_measured"].as_array().unwrap().iter().filter(|note| note["what"] == "code");
-    report["warnings"].as_array().unwrap().iter().chain(notes).map(|fault| fault.to_string()).collect()
+    report["warnings"].as_array().unwrap().iter().chain(notes).map(|problem| problem.to_string()).collect()
 }

@@ -1,6 +1,6 @@
-//! MPICH's point-to-point, collective, communicator and thread tests.
+//! MPICH's point-to-point, collective, communicator and thread tests: whatever passes plainly passes under vali.
 
-use super::{debian_source, faults};
+use super::{debian_source, take_report_problems};
 use crate::support::*;
 
 const FOLDERS: [&str; 6] = ["pt2pt", "coll", "comm", "threads/pt2pt", "threads/coll", "threads/comm"];
@@ -10,8 +10,7 @@ fn passes(done: &Done) -> bool {
     done.status == 0 && done.stdout.contains("No Errors")
 }
 
-#[test]
-fn a_sample_passes_on_every_pair_of_compiler_and_mpi() {
+fn a_sample_of_the_tests_passes(toolchain: Toolchain) {
     let sample = [
         ("pt2pt/mprobe", 2),
         ("pt2pt/rcancel", 2),
@@ -20,39 +19,52 @@ fn a_sample_passes_on_every_pair_of_compiler_and_mpi() {
         ("threads/pt2pt/threaded_sr", 2),
     ];
     let source = debian_source("mpich") + "/test/mpi";
-    for toolchain in ALL {
-        let project = Project::new(toolchain);
-        let headers = ["STDIO_H", "STDLIB_H", "STRING_H", "STDARG_H", "UNISTD_H", "PTHREAD_BARRIER_INIT"];
-        let defined = String::from_iter(headers.map(|name| format!("#define HAVE_{name} 1\n")));
-        project.write(
-            "mpitestconf.h",
-            defined + "#define USE_STRICT_MPI 1\n#define THREAD_PACKAGE_NAME THREAD_PACKAGE_POSIX\n",
-        );
-        let compile = format!("vali-cc -w -I. -I'{source}/include' -I'{source}/util'");
-        project.sh(&format!("{compile} -c '{source}'/util/mtest{{,_common,_thread}}.c"));
-        for (test, ranks) in sample {
-            project.sh(&format!("{compile} '{source}/{test}.c' mtest*.o -pthread -lm -o test"));
-            let done = project.try_sh(&format!("vali run -n {ranks} --timeout {SECONDS} -- ./test"));
-            assert!(passes(&done), "{test} under {toolchain:?}: {done:?}");
-            assert_eq!(faults(&project), [""; 0], "{test} under {toolchain:?}");
-        }
+    let project = Project::new(toolchain);
+    let headers = ["STDIO_H", "STDLIB_H", "STRING_H", "STDARG_H", "UNISTD_H", "PTHREAD_BARRIER_INIT"];
+    let defined = String::from_iter(headers.map(|name| format!("#define HAVE_{name} 1\n")));
+    project.write(
+        "mpitestconf.h",
+        defined + "#define USE_STRICT_MPI 1\n#define THREAD_PACKAGE_NAME THREAD_PACKAGE_POSIX\n",
+    );
+    let compile = format!("vali-cc -w -I. -I'{source}/include' -I'{source}/util'");
+    project.sh(&format!("{compile} -c '{source}'/util/mtest{{,_common,_thread}}.c"));
+    for (test, ranks) in sample {
+        project.sh(&format!("{compile} '{source}/{test}.c' mtest*.o -pthread -lm -o test"));
+        let done = project.try_sh(&format!("vali run -n {ranks} --timeout {SECONDS} -- ./test"));
+        assert!(passes(&done), "{test} under {toolchain:?}: {done:?}");
+        assert_eq!(take_report_problems(&project), [""; 0], "{test} under {toolchain:?}");
     }
 }
+test_cases!(a_sample_of_the_tests_passes {
+    mpich_gcc(MPICH),
+    open_mpi_clang(OPEN_MPI),
+    mpich_clang(MPICH_CLANG),
+    open_mpi_gcc(OPEN_MPI_GCC),
+});
 
-/// A line of a test list: the program, and its ranks with the command.
-fn listed(line: &str) -> Option<(&str, String, String)> {
-    let words = Vec::from_iter(line.split_whitespace());
-    let (name, ranks) =
-        (*words.first().filter(|name| !name.starts_with('#'))?, words.get(1)?.parse::<u32>().ok()?);
-    let values = |key: &str| Vec::from_iter(words.iter().filter_map(|word| word.strip_prefix(key))).join(" ");
-    Some((name, ranks.to_string(), format!("env {} ./{name} {}", values("env="), values("arg="))))
+/// A line of one of MPICH's `testlist` files, such as `sendrecv1 4 arg=-type=MPI_INT`.
+struct ListedTest<'a> {
+    name: &'a str,
+    ranks: u32,
+    /// The program, with the variables and arguments that the line gives it.
+    command: String,
+}
+
+fn listed(line: &str) -> Option<ListedTest<'_>> {
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let name = *words.first().filter(|name| !name.starts_with('#'))?;
+    let ranks = words.get(1)?.parse().ok()?;
+    let values =
+        |key: &str| words.iter().filter_map(|word| word.strip_prefix(key)).collect::<Vec<_>>().join(" ");
+    Some(ListedTest { name, ranks, command: format!("env {} ./{name} {}", values("env="), values("arg=")) })
 }
 
 #[test]
 #[ignore = "it takes about half an hour"]
-fn all_of_them() {
-    let (project, source) = (Project::new(MPICH), debian_source("mpich") + "/test/mpi");
-    // Its configure script takes no path with a space.
+fn every_test_that_passes_plainly_passes_when_measured() {
+    let project = Project::new(MPICH);
+    let source = debian_source("mpich") + "/test/mpi";
+    // The suite's configure script takes no path with a space, which a project's has.
     let folder = tempfile::tempdir().unwrap();
     let [ours, plain] = ["ours", "plain"].map(|name| folder.path().join(name).display().to_string());
     for (place, compiler) in [(&ours, "vali-cc"), (&plain, "$MPICC")] {
@@ -62,24 +74,26 @@ fn all_of_them() {
             "cp -a '{source}' {place}; cd {place}; ./configure {options}; make -C dtpools; make -C util"
         ));
     }
-    let (mut failures, mut seen) = (Vec::new(), std::collections::HashSet::new());
+    let mut failures = Vec::new();
+    let mut seen = std::collections::HashSet::new();
     for part in FOLDERS {
         project.try_sh(&format!("make -k -j 2 -C {ours}/{part}"));
-        let (mut passed, mut fail_plainly) = (0, Vec::new());
+        let mut passed = 0;
+        let mut fail_plainly = Vec::new();
         // A program's first entry stands for its others, which mostly select MPICH's own algorithms.
         let list = project.sh(&format!("cat {ours}/{part}/testlist")).stdout;
-        for (name, ranks, command) in
-            list.lines().filter_map(listed).filter(|(name, ..)| seen.insert(format!("{part}/{name}")))
+        for ListedTest { name, ranks, command } in
+            list.lines().filter_map(listed).filter(|test| seen.insert(format!("{part}/{}", test.name)))
         {
             let done = project
                 .try_sh(&format!("cd {ours}/{part}; vali run -n {ranks} --timeout {SECONDS} -- {command}"));
-            let faults = faults(&project);
+            let problems = take_report_problems(&project);
             let plainly = format!(
                 "cd {plain}/{part}; make {name}; MPIEXEC_TIMEOUT={SECONDS} mpiexec.mpich -n {ranks} {command}"
             );
             if passes(&done) {
                 passed += 1;
-                failures.extend(faults.iter().map(|fault| format!("{part}/{name}: {fault}")));
+                failures.extend(problems.iter().map(|problem| format!("{part}/{name}: {problem}")));
             } else if passes(&project.try_sh(&plainly)) {
                 failures.push(format!("{part}/{name}: {done:?}"));
             } else {

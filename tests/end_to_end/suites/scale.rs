@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::recording::TRAFFIC;
 use crate::support::*;
 
-/// The least of three tries.
+/// The time and the peak memory of a command. Each is the least of three tries.
 #[derive(Clone, Copy)]
 struct Cost {
     seconds: f64,
@@ -21,8 +21,8 @@ impl std::fmt::Display for Cost {
     }
 }
 
-fn project(toolchain: Toolchain) -> Project {
-    let project = Project::alone(toolchain);
+fn traffic_project(toolchain: Toolchain) -> Project {
+    let project = Project::new(toolchain);
     project.build("traffic", TRAFFIC, "-O2");
     project
 }
@@ -33,7 +33,7 @@ fn seconds(project: &Project, script: &str) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
-/// Of `vali report ARGUMENTS`, each time after `before`.
+/// The cost of `vali report ARGUMENTS`. The script `before` runs before each try, and is not timed.
 fn cost(project: &Project, before: &str, arguments: &str) -> Cost {
     let mut least = Cost { seconds: f64::MAX, megabytes: f64::MAX };
     for _ in 0..3 {
@@ -49,6 +49,7 @@ fn first_report(project: &Project, arguments: &str) -> Cost {
     cost(project, "rm -rf .vali/summaries", arguments)
 }
 
+/// The report must have every rank of its first run and every message, with no finding and no warning.
 #[track_caller]
 fn assert_whole(report: &Value, ranks: u64, messages: u64) {
     assert_eq!(report["runs"][0]["ranks_reported"], ranks);
@@ -56,12 +57,14 @@ fn assert_whole(report: &Value, ranks: u64, messages: u64) {
     assert_eq!((&report["findings"], &report["warnings"]), (&json!([]), &json!([])));
 }
 
+/// Ten times the input may take at most ten times the memory.
 #[track_caller]
 fn assert_in_proportion([small, large]: [Cost; 2]) {
     assert!(large.megabytes <= 10.0 * small.megabytes, "{small}; {large}");
 }
 
-/// Adds the traces of a job whose ranks run one after the other. Only MPI itself is a stand-in.
+/// Records jobs without starting MPI: each rank runs by itself, one after the other, on the stand-in for MPI in
+/// `alone.c`. `jobs` holds the arguments of `seq` that number the jobs.
 fn record_alone(project: &Project, jobs: &str, ranks: u64, arguments: &str) {
     project.write("alone.c", include_str!("../../programs/alone.c"));
     project.sh(&format!(
@@ -77,8 +80,8 @@ fn record_alone(project: &Project, jobs: &str, ranks: u64, arguments: &str) {
 #[ignore = "long"]
 fn every_message_of_a_timed_ping_pong_is_recorded() {
     println!("\n| MPI | Plain | Recorded, over plain |");
-    for toolchain in TWO {
-        let project = Project::alone(toolchain);
+    for toolchain in TWO_TOOLCHAINS {
+        let project = Project::new(toolchain);
         project.write("latency.c", include_str!("../../programs/latency.c"));
         project.sh("$MPICC -O2 -DPLAIN -c latency.c -o plain.o; vali-cc -O2 latency.c plain.o -o latency");
         for _ in 0..3 {
@@ -93,14 +96,15 @@ fn every_message_of_a_timed_ping_pong_is_recorded() {
 #[ignore = "long"]
 fn ten_million_messages_take_under_500_mb() {
     println!("\n| Pattern | Messages | Job | Bytes a message | First report | Second report |");
-    let project = project(MPICH);
+    let project = traffic_project(MPICH);
     for (pattern, each_round) in [("plain", 2), ("wildcards", 2), ("halo", 4), ("noise", 2)] {
         let costs = [1_000_000, 10_000_000].map(|messages| {
             project.sh("rm -rf .vali");
             let job = format!("timeout 900 mpiexec.mpich -n 2 ./traffic {pattern} {}", messages / each_round);
             let job = seconds(&project, &job);
             let bytes: f64 = project.sh("cat .vali/runs/*/* | wc -c").stdout.trim().parse().unwrap();
-            let (first, second) = (first_report(&project, ""), cost(&project, "", ""));
+            let first = first_report(&project, "");
+            let second = cost(&project, "", "");
             let bytes = bytes / messages as f64;
             println!("| {pattern} | {messages} | {job:.2} s | {bytes:.2} | {first} | {second} |");
             assert_whole(&project.json("report"), 2, messages);
@@ -114,8 +118,8 @@ fn ten_million_messages_take_under_500_mb() {
 #[test]
 #[ignore = "long"]
 fn sixty_four_real_ranks_are_recorded_whole() {
-    for toolchain in TWO {
-        let project = project(toolchain);
+    for toolchain in TWO_TOOLCHAINS {
+        let project = traffic_project(toolchain);
         for (pattern, messages) in [("halo", 64 * 2 * 20), ("farm", 63 * 2 * 20)] {
             let done =
                 project.sh(&format!("rm -rf .vali; vali run -n 64 --timeout 900 -- ./traffic {pattern} 20"));
@@ -129,13 +133,13 @@ fn sixty_four_real_ranks_are_recorded_whole() {
 #[ignore = "long"]
 fn the_traces_of_4096_ranks_are_reported_whole() {
     println!("\n| Pattern | Ranks | Messages | Text | HTML |");
-    let project = project(MPICH);
+    let project = traffic_project(MPICH);
     for (pattern, idle) in [("halo", 0), ("farm", 1)] {
         let costs = [410, 4096].map(|ranks| {
             project.sh("rm -rf .vali");
             record_alone(&project, "1", ranks, &format!("{pattern} 100"));
             let messages = 2 * 100 * (ranks - idle);
-            let [text, page] = ["", "--format html"].map(|own| first_report(&project, own));
+            let [text, page] = ["", "--format html"].map(|arguments| first_report(&project, arguments));
             println!("| {pattern} | {ranks} | {messages} | {text} | {page} |");
             assert_whole(&project.json("report"), ranks, messages);
             text
@@ -148,7 +152,7 @@ fn the_traces_of_4096_ranks_are_reported_whole() {
 #[ignore = "long"]
 fn a_thousand_runs_are_evaluated_once() {
     println!("\n| Runs | First report | After one more run |");
-    let project = project(MPICH);
+    let project = traffic_project(MPICH);
     let costs = [("1 100", 100), ("101 1000", 1000)].map(|(jobs, runs)| {
         record_alone(&project, jobs, 2, "plain 10000");
         let first = first_report(&project, "");
@@ -165,7 +169,7 @@ fn a_thousand_runs_are_evaluated_once() {
 #[test]
 #[ignore = "needs FUSE"]
 fn a_store_on_a_file_system_without_mappings_gives_the_same_report() {
-    let project = project(MPICH);
+    let project = traffic_project(MPICH);
     let job = "vali run -n 4 --timeout 60 -- ./traffic halo 500";
     let done = project.sh(&format!(
         "{job}; mkdir disk shared; bindfs -o direct_io disk shared; trap 'fusermount -u shared' EXIT

@@ -1,4 +1,5 @@
-//! Debian's Slurm, with two nodes of four processors each, on a network that has only a loopback.
+//! Jobs and campaigns under Debian's Slurm, with two nodes of four processors each. The nodes are the namespaces of
+//! `hosts.rs`, on a network that has only a loopback.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -11,6 +12,7 @@ use crate::confinement::ESCAPE;
 use crate::schedules::{ORDERS, orders};
 use crate::support::*;
 
+/// `slurm.conf`, in which `@` stands for the cluster's folder.
 const CONFIG: &str = "ClusterName=vali
 SlurmctldHost=login(127.0.0.1)
 SlurmUser=root
@@ -36,6 +38,7 @@ NodeName=node1 NodeAddr=127.0.0.1 Port=6821 CPUs=4
 NodeName=node2 NodeAddr=127.0.0.1 Port=6822 CPUs=4
 PartitionName=all Nodes=ALL Default=YES State=UP
 ";
+/// Both ranks wait for a message. With an argument, rank 1 crashes first.
 const FAULTY: &str = r#"#include <mpi.h>
 #include <signal.h>
 int main(int argc, char **argv) {
@@ -58,6 +61,7 @@ int total(int own) {
 }
 "#;
 
+/// A running Slurm. Its scripts run on the login host, where `$LOCAL` is the path of each host's local disk.
 struct Cluster<'a> {
     project: &'a Project,
     daemons: Vec<Daemon>,
@@ -102,6 +106,7 @@ impl<'a> Cluster<'a> {
         self.try_sh(script).exits(0)
     }
 
+    /// Waits until a shell condition holds. If it never does, the test fails with the ends of Slurm's logs.
     #[track_caller]
     fn until(&self, condition: &str) {
         self.sh(&format!("{}; tail $LOCAL/../*.log; exit 1", awaiting(condition)));
@@ -130,8 +135,8 @@ impl Drop for Cluster<'_> {
 #[test]
 #[ignore = "needs root and Slurm"]
 fn srun_runs_a_job_on_two_nodes_and_ends_it() {
-    for toolchain in TWO {
-        let project = Project::alone(toolchain);
+    for toolchain in TWO_TOOLCHAINS {
+        let project = Project::new(toolchain);
         project.build("gcd", GCD, "");
         let cluster = Cluster::start(&project);
         let run = |options: &str| {
@@ -185,7 +190,7 @@ fn srun_runs_a_job_on_two_nodes_and_ends_it() {
 #[test]
 #[ignore = "needs root and Slurm"]
 fn campaigns_go_through_the_queue_and_resume_in_the_next_batch_job() {
-    let project = Project::alone(MPICH);
+    let project = Project::new(MPICH);
     project.build("orders", ORDERS, "");
     project.build("gcd", GCD, "-DDEFECT");
     let cluster = Cluster::start(&project);
@@ -204,7 +209,8 @@ fn campaigns_go_through_the_queue_and_resume_in_the_next_batch_job() {
     cluster.sh("vali clean; sbatch --parsable -t 5 -n 8 batch >.id");
     cluster.until("[ $(ls .vali/runs | wc -l) -ge 5 ]");
     cluster.sh("scancel $(cat .id)");
-    let (jobs, before) = (cluster.jobs(), orders(&project).len());
+    let jobs = cluster.jobs();
+    let before = orders(&project).len();
     assert!(before < 24);
     let said = cluster.sh("sbatch --wait -Q -t 5 -n 8 -o .out batch; cat .out").stdout;
     assert!(
@@ -218,7 +224,7 @@ fn campaigns_go_through_the_queue_and_resume_in_the_next_batch_job() {
         cluster.try_sh(&format!("salloc -Q -t 10 -n 8 {}", command.replace("@", "--jobs 2 --launcher srun")))
     };
     project.write("in", "8 3 2\n");
-    let said = allocated("vali gen @ -n 3 --stdin in --budget 40 -- ./gcd").exits(1).stdout;
+    let said = allocated("vali gen @ -n 3 --stdin in --max-runs 40 -- ./gcd").exits(1).stdout;
     assert!(said.contains("gcd.c:27: message-race"), "{said}");
     let tested = allocated("vali test @").exits(1).stdout;
     assert!(tested.ends_with(" passed, 1 failed\n"), "{tested}");
@@ -230,14 +236,14 @@ fn campaigns_go_through_the_queue_and_resume_in_the_next_batch_job() {
 #[test]
 #[ignore = "needs root and Slurm"]
 fn unit_tests_and_their_mutants_fare_the_same_through_slurm() {
-    let project = Project::alone(MPICH);
+    let project = Project::new(MPICH);
     project.write("sums.c", SUMS);
     let cluster = Cluster::start(&project);
     let through = |command: &str| {
         cluster.sh(&format!("salloc -Q -t 20 -n 8 vali {command} --jobs 3 --launcher srun")).stdout
     };
-    project.sh("vali gen sums.c -n 1..2 --budget 600 --out local");
-    through("gen sums.c -n 1..2 --budget 600");
+    project.sh("vali gen sums.c -n 1..2 --max-runs 1000 --out local");
+    through("gen sums.c -n 1..2 --max-runs 1000");
     assert_eq!(project.read("vali-tests/sums_test.cpp"), project.read("local/sums_test.cpp"));
     assert_eq!(through("test"), project.sh("vali test").stdout);
 
@@ -256,8 +262,8 @@ fn unit_tests_and_their_mutants_fare_the_same_through_slurm() {
 #[test]
 #[ignore = "needs root and Slurm"]
 fn ranks_that_srun_starts_on_two_nodes_are_confined() {
-    for toolchain in TWO {
-        let project = Project::alone(toolchain);
+    for toolchain in TWO_TOOLCHAINS {
+        let project = Project::new(toolchain);
         let canary = project.path("canary");
         project.write("work/escape.c", format!("#define CANARY {canary:?}\n{ESCAPE}"));
         project.write("canary/file", "precious");

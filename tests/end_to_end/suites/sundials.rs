@@ -1,28 +1,30 @@
-//! The MPI examples of SUNDIALS, each through its own Makefile.
+//! The MPI examples of SUNDIALS, each built through its Makefile: whatever passes plainly prints the same under vali.
 
-use super::faults;
+use super::take_report_problems;
 use crate::support::*;
 
 const EXAMPLES: &str = "/usr/share/doc/libsundials-dev/examples";
 const ENVIRONMENT: &str = "export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_mpi_yield_when_idle=1";
 
-/// Ranks print in any order, and times differ from run to run.
+/// The lines of an example's output that should repeat. Ranks print in any order, and times differ from run to run.
 fn results(output: &str) -> Vec<&str> {
-    let mut lines = Vec::from_iter(output.lines().filter(|line| !line.to_lowercase().contains("time")));
+    let mut lines: Vec<_> = output.lines().filter(|line| !line.to_lowercase().contains("time")).collect();
     lines.sort_unstable();
     lines
 }
 
 #[test]
 #[ignore = "it takes about ten minutes"]
-fn all_of_them() {
-    let project = Project::new(Toolchain { compiler: "gcc", ..OPEN_MPI });
+fn every_example_that_passes_plainly_prints_the_same_when_measured() {
+    let project = Project::new(OPEN_MPI_GCC);
     project.sh(&format!(
         "cp -rL {EXAMPLES} plain; find plain -name '*.gz' -exec gunzip {{}} +; cp -r plain ours"
     ));
     let folders =
         project.sh("cd plain; grep -rlE '^MPIC(C|XX) ' --include=Makefile . | xargs dirname | sort").stdout;
-    let (mut passed, mut fail_plainly, mut failures) = (0, Vec::new(), Vec::new());
+    let mut passed = 0;
+    let mut fail_plainly = Vec::new();
+    let mut failures = Vec::new();
     for folder in folders.lines() {
         project.try_sh(&format!("make -k -C plain/{folder} MPICC=$MPICC MPICXX=$MPICXX"));
         project.try_sh(&format!("make -k -C ours/{folder} MPICC=vali-cc MPICXX=vali-c++"));
@@ -39,7 +41,7 @@ fn all_of_them() {
                 _ if name.starts_with("test_sunlinsol") => "100 1 50 1e-3 0",
                 _ => "",
             };
-            // Most need a certain number of ranks, and refuse others.
+            // Most examples need a certain number of ranks, and refuse others.
             let plainly = |ranks| {
                 let launch = format!(
                     "{ENVIRONMENT}; cd plain/{folder}; mpiexec.openmpi --timeout 60 -n {ranks} ./{name} {arguments}"
@@ -61,7 +63,8 @@ fn all_of_them() {
             } else {
                 passed += 1;
             }
-            failures.extend(faults(&project).iter().map(|fault| format!("{name}: {fault}")));
+            failures
+                .extend(take_report_problems(&project).iter().map(|problem| format!("{name}: {problem}")));
         }
     }
     println!("{passed} pass; these fail or time out plainly: {fail_plainly:?}");

@@ -10,14 +10,18 @@ use super::debian_source;
 use crate::support::{MPICH, Project, Toolchain};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benchmarks/units");
-/// In seconds. Every search ends by itself within it, so the figures don't depend on the machine's load.
-const BUDGET: u32 = 600;
+/// Every search ends by itself within this many runs, so the figures don't depend on the machine's load.
+const MAX_RUNS: u32 = 100_000;
+/// How many times in a row each delivered test must pass.
 const REPEATS: usize = 20;
 const LOOPS: [&str; 3] = ["all-events-s-loop", "all-events-r-loop", "all-sync-events-loop"];
 
+/// The benchmark's figures, summed over its functions.
 #[derive(Default)]
 struct Totals {
+    /// For each figure, a part and its whole, such as the lines that are covered and all lines.
     shares: BTreeMap<&'static str, (u64, u64)>,
+    /// How often each kind of compile error occurred.
     errors: BTreeMap<String, usize>,
 }
 
@@ -31,17 +35,16 @@ impl Totals {
         self.shares[name].0 as f64 / self.shares[name].1 as f64
     }
 
-    fn function(&mut self, function: &Value) {
-        let number = |value: &Value| value.as_u64().unwrap_or(0);
-        let shares = [("line coverage", "lines"), ("branch coverage", "branches")]
-            .into_iter()
-            .chain(LOOPS.map(|own| ("loop coverage", own)));
-        for (name, share) in shares
-            .map(|(name, criterion)| (name, &function["coverage"][criterion]))
-            .chain([("construct targeting", &function["constructs"])])
-        {
-            self.add(name, number(&share["covered"]), number(&share["required"]));
+    /// Adds one entry of the `functions` that `vali gen --format json` prints.
+    fn add_function(&mut self, function: &Value) {
+        let mut add_coverage =
+            |name, share: &Value| self.add(name, number(&share["covered"]), number(&share["required"]));
+        add_coverage("line coverage", &function["coverage"]["lines"]);
+        add_coverage("branch coverage", &function["coverage"]["branches"]);
+        for criterion in LOOPS {
+            add_coverage("loop coverage", &function["coverage"][criterion]);
         }
+        add_coverage("construct targeting", &function["constructs"]);
         assert!(
             number(&function["coverage"]["lines"]["required"]) > 0,
             "{} is not measured",
@@ -58,89 +61,101 @@ impl Totals {
             self.add("assertion correctness", number(&test["assertion_correctness"]), 2);
         }
         for error in function["compile_errors"].as_array().unwrap() {
-            *self.errors.entry(cluster(error.as_str().unwrap())).or_default() += 1;
+            *self.errors.entry(error_kind(error.as_str().unwrap())).or_default() += 1;
         }
     }
 }
 
-/// A message without what it quotes, so that errors of one kind fall together.
-fn cluster(error: &str) -> String {
-    let error = error.split([';', '[']).next().unwrap().trim();
-    Vec::from_iter(error.split('\'').step_by(2)).join("_")
+/// A count in vali's JSON. One that is absent is 0.
+fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
 }
 
+/// A message without what it quotes, so that errors of one kind fall together.
+fn error_kind(error: &str) -> String {
+    let error = error.split([';', '[']).next().unwrap().trim();
+    error.split('\'').step_by(2).collect::<Vec<_>>().join("_")
+}
+
+/// Generates tests for the functions `names` of one `[[source]]` of the list, and adds their figures to `totals`.
 fn measure(source: &toml::Value, names: &[&str], options: &str, totals: &mut Totals) {
     let root =
         source.get("package").map_or(FOLDER.into(), |package| debian_source(package.as_str().unwrap()));
     let file = std::path::Path::new(&root).join(source["file"].as_str().unwrap());
-    let flags = String::from_iter(
-        source["flags"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|flag| format!(" '{}'", flag.as_str().unwrap().replace("{root}", &root))),
-    );
+    let flags: String = source["flags"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|flag| format!(" '{}'", flag.as_str().unwrap().replace("{root}", &root)))
+        .collect();
     // Debian builds its libraries with Open MPI.
     let mpi = if source.get("installed").is_some() { "openmpi" } else { MPICH.mpi };
-    let (project, chosen) = (
-        Project::new(Toolchain { mpi, ..MPICH }),
-        String::from_iter(names.iter().map(|name| format!(" --function {name}"))),
-    );
+    let project = Project::new(Toolchain { mpi, ..MPICH });
+    let chosen: String = names.iter().map(|name| format!(" --function {name}")).collect();
     let generated = project.try_sh(&format!(
-        "vali gen '{}' {chosen} --budget {BUDGET} --format json {options} -- {flags}",
+        "vali gen '{}' {chosen} --max-runs {MAX_RUNS} --format json {options} -- {flags}",
         file.display()
     ));
     let summary: Value =
         serde_json::from_str(&generated.stdout).unwrap_or_else(|_| panic!("{}", generated.stderr));
     let functions = summary["functions"].as_array().unwrap();
     assert_eq!(functions.len(), names.len());
-    functions.iter().for_each(|function| totals.function(function));
+    for function in functions {
+        totals.add_function(function);
+    }
 
-    let tests = Vec::from_iter(functions.iter().flat_map(|function| function["tests"].as_array().unwrap()));
+    let tests: Vec<&Value> =
+        functions.iter().flat_map(|function| function["tests"].as_array().unwrap()).collect();
     let mut mutants = Vec::new();
     if !tests.is_empty() {
-        let builds = project.try_sh("cmake -S vali-tests -B build && cmake --build build -j2").status == 0;
-        totals.add(
-            "delivered tests that compile",
-            if builds { tests.len() as u64 } else { 0 },
-            tests.len() as u64,
-        );
-        for test in tests.iter().filter(|test| test["reveals_bug"] == false) {
-            let pattern = format!("[.]{}([.]n[0-9]+)?$", test["name"].as_str().unwrap());
-            let done = project.try_sh(&format!("ctest --test-dir build --no-tests=error --output-on-failure -R '{pattern}' --repeat until-fail:{REPEATS}"));
-            totals.add("delivered tests that pass 20 times", (done.status == 0).into(), 1);
-            (done.status != 0).then(|| println!("{}", done.stdout));
-        }
-        let score: Value = serde_json::from_str(
-            &project.sh(&format!("vali mutate --held-out {chosen} --format json")).stdout,
-        )
-        .unwrap();
-        mutants.clone_from(score["mutants"].as_array().unwrap());
+        build_and_repeat(&project, &tests, totals);
+        let score = project.sh(&format!("vali mutate --held-out {chosen} --format json")).stdout;
+        mutants.clone_from(serde_json::from_str::<Value>(&score).unwrap()["mutants"].as_array().unwrap());
     }
     for function in functions {
-        let count = |fate: &str| {
-            mutants.iter().filter(|own| own["function"] == function["name"] && own["fate"] == fate).count()
-                as u64
-        };
-        let (killed, all) = (
-            count("killed"),
-            function["mutants_held_out"].as_u64().unwrap() - count("equivalent") - count("stillborn"),
-        );
-        totals.add("held-out mutants killed", killed, all);
-        let [lines, branches] = ["lines", "branches"].map(|own| &function["coverage"][own]).map(|own| {
-            format!("{}/{}", own["covered"].as_u64().unwrap_or(0), own["required"].as_u64().unwrap_or(0))
-        });
-        let (name, tests) = (function["name"].as_str().unwrap(), function["tests"].as_array().unwrap().len());
-        println!(
-            "{name:22} {tests:2} tests  lines {lines:>7}  branches {branches:>7}  mutants {killed:2}/{all:<2} {}",
-            function["skipped"].as_str().unwrap_or_default()
-        );
+        score_mutants_and_print(function, &mutants, totals);
     }
-    summary["findings"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .for_each(|finding| println!("  {}: {}", finding["kind"], finding["message"]));
+    for finding in summary["findings"].as_array().unwrap() {
+        println!("  {}: {}", finding["kind"], finding["message"]);
+    }
+}
+
+/// Builds the delivered tests without vali, and runs each one that should pass [`REPEATS`] times.
+fn build_and_repeat(project: &Project, tests: &[&Value], totals: &mut Totals) {
+    let builds = project.try_sh("cmake -S vali-tests -B build && cmake --build build -j2").status == 0;
+    let count = tests.len() as u64;
+    totals.add("delivered tests that compile", if builds { count } else { 0 }, count);
+    for test in tests.iter().filter(|test| test["reveals_bug"] == false) {
+        let pattern = format!("[.]{}([.]n[0-9]+)?$", test["name"].as_str().unwrap());
+        let done = project.try_sh(&format!("ctest --test-dir build --no-tests=error --output-on-failure -R '{pattern}' --repeat until-fail:{REPEATS}"));
+        totals.add("delivered tests that pass 20 times", (done.status == 0).into(), 1);
+        if done.status != 0 {
+            println!("{}", done.stdout);
+        }
+    }
+}
+
+/// Adds the function's held-out mutants to `totals`, and prints the function's row of the table.
+fn score_mutants_and_print(function: &Value, mutants: &[Value], totals: &mut Totals) {
+    let count = |fate: &str| {
+        mutants
+            .iter()
+            .filter(|mutant| mutant["function"] == function["name"] && mutant["fate"] == fate)
+            .count() as u64
+    };
+    let killed = count("killed");
+    let all = function["mutants_held_out"].as_u64().unwrap() - count("equivalent") - count("stillborn");
+    totals.add("held-out mutants killed", killed, all);
+    let [lines, branches] = ["lines", "branches"].map(|criterion| {
+        let share = &function["coverage"][criterion];
+        format!("{}/{}", number(&share["covered"]), number(&share["required"]))
+    });
+    let name = function["name"].as_str().unwrap();
+    let tests = function["tests"].as_array().unwrap().len();
+    println!(
+        "{name:22} {tests:2} tests  lines {lines:>7}  branches {branches:>7}  mutants {killed:2}/{all:<2} {}",
+        function["skipped"].as_str().unwrap_or_default()
+    );
 }
 
 #[test]
@@ -148,16 +163,15 @@ fn measure(source: &toml::Value, names: &[&str], options: &str, totals: &mut Tot
 fn unit_tests_cover_the_benchmark_and_kill_its_mutants() {
     let [picked, options] =
         ["VALI_BENCH_FUNCTIONS", "VALI_BENCH_OPTIONS"].map(|name| std::env::var(name).unwrap_or_default());
-    let (list, mut totals) = (
-        std::fs::read_to_string(format!("{FOLDER}/functions.toml")).unwrap().parse::<toml::Table>().unwrap(),
-        Totals::default(),
-    );
+    let list =
+        std::fs::read_to_string(format!("{FOLDER}/functions.toml")).unwrap().parse::<toml::Table>().unwrap();
+    let mut totals = Totals::default();
     for source in list["source"].as_array().unwrap() {
         let names =
             source["functions"].as_array().unwrap().iter().map(|function| function["name"].as_str().unwrap());
-        let names = Vec::from_iter(
-            names.filter(|name| picked.is_empty() || picked.split_whitespace().any(|own| own == *name)),
-        );
+        let names: Vec<_> = names
+            .filter(|name| picked.is_empty() || picked.split_whitespace().any(|wanted| wanted == *name))
+            .collect();
         if !names.is_empty() {
             measure(source, &names, &options, &mut totals);
         }
@@ -171,7 +185,9 @@ fn unit_tests_cover_the_benchmark_and_kill_its_mutants() {
             _ => println!("{name:36} {part}/{whole}  {:.1}%", 100.0 * totals.ratio(name)),
         }
     }
-    totals.errors.iter().for_each(|(error, count)| println!("{count:3} compile errors: {error}"));
+    for (error, count) in &totals.errors {
+        println!("{count:3} compile errors: {error}");
+    }
     let floors = [
         ("delivered tests that compile", 1.0),
         ("delivered tests that pass 20 times", 1.0),

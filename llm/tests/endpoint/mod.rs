@@ -1,4 +1,8 @@
-//! A model's server on 127.0.0.1, whose responses a test decides.
+//! A stand-in for a language model's server, on 127.0.0.1. A test decides its responses, and reads its requests.
+//! The end-to-end tests use this file too.
+
+// Neither of the two test crates uses all of it.
+#![allow(dead_code)]
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -7,11 +11,11 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-/// As llama-server sent them, running SmolLM2-1.7B-Instruct.
-pub const WHOLE: &str = include_str!("../replies/whole.json");
-pub const CUT_OFF: &str = include_str!("../replies/cut-off.json");
-pub const CONSTRAINED: &str = include_str!("../replies/constrained.json");
-pub const TOO_LONG: &str = include_str!("../replies/too-long.json");
+// These replies were recorded from llama-server, running SmolLM2-1.7B-Instruct.
+pub const WHOLE: &str = include_str!("whole.json");
+pub const CUT_OFF: &str = include_str!("cut-off.json");
+pub const CONSTRAINED: &str = include_str!("constrained.json");
+pub const TOO_LONG: &str = include_str!("too-long.json");
 
 #[derive(Clone)]
 pub enum Response {
@@ -22,9 +26,9 @@ pub enum Response {
     },
     /// The connection closes before any response.
     HangUp,
-    /// It closes in the middle of the body.
+    /// The connection closes in the middle of the body.
     Torn,
-    /// It stays open, and nothing comes.
+    /// The connection stays open, and no response comes.
     Silence,
 }
 
@@ -38,7 +42,7 @@ impl Response {
         Self::rewritten(WHOLE, text)
     }
 
-    /// The same, for a reply that reached its cap.
+    /// Like [`Response::says`], for a reply that reached its limit of tokens.
     pub fn cut_off(text: impl ToString) -> Response {
         Self::rewritten(CUT_OFF, text)
     }
@@ -71,10 +75,10 @@ pub struct Request {
 /// The text of all the messages in a request's body.
 pub fn prompt(body: &Value) -> String {
     let messages = body["messages"].as_array().unwrap().iter();
-    Vec::from_iter(messages.map(|message| message["content"].as_str().unwrap())).join("\n")
+    messages.map(|message| message["content"].as_str().unwrap()).collect::<Vec<_>>().join("\n")
 }
 
-/// It serves until it is dropped.
+/// A server on a thread of this process. It serves until it is dropped.
 pub struct Endpoint {
     address: SocketAddr,
     requests: Arc<Mutex<Vec<Request>>>,
@@ -90,7 +94,8 @@ impl Endpoint {
             requests: Arc::default(),
             is_closed: Arc::default(),
         };
-        let (requests, is_closed) = (Arc::clone(&endpoint.requests), Arc::clone(&endpoint.is_closed));
+        let requests = Arc::clone(&endpoint.requests);
+        let is_closed = Arc::clone(&endpoint.is_closed);
         std::thread::spawn(move || {
             let mut silent = Vec::new();
             for stream in listener.incoming().flatten().take_while(|_| !is_closed.load(Ordering::SeqCst)) {
@@ -107,7 +112,7 @@ impl Endpoint {
         endpoint
     }
 
-    /// Gives these in turn, and then the last again and again.
+    /// A server that gives these responses in turn, and then the last one again and again.
     pub fn replaying(responses: impl Into<Vec<Response>>) -> Endpoint {
         let mut responses = responses.into();
         Endpoint::new(move |_| if responses.len() > 1 { responses.remove(0) } else { responses[0].clone() })
@@ -119,6 +124,10 @@ impl Endpoint {
 
     pub fn requests(&self) -> Vec<Request> {
         self.requests.lock().unwrap().clone()
+    }
+
+    pub fn bodies(&self) -> Vec<Value> {
+        self.requests().into_iter().map(|request| request.body).collect()
     }
 }
 
@@ -133,10 +142,10 @@ impl Drop for Endpoint {
 fn read(stream: &TcpStream) -> io::Result<Request> {
     let mut reader = BufReader::new(stream);
     let lines = reader.by_ref().lines().map_while(Result::ok);
-    let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
     let header = |name: &str| {
         let mut headers = head.iter().filter_map(|line| line.split_once(": "));
-        headers.find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_owned())
+        headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_owned())
     };
     let mut body = vec![0; header("content-length").and_then(|length| length.parse().ok()).unwrap_or(0)];
     reader.read_exact(&mut body)?;
@@ -147,9 +156,10 @@ fn read(stream: &TcpStream) -> io::Result<Request> {
     })
 }
 
-/// The head announces `missing` more bytes than there are. A client may leave before the end.
+/// Writes a response whose head announces `missing` more bytes than its body has. A failure to write is ignored,
+/// since a client may leave before the end.
 fn write(mut stream: &TcpStream, status: u16, headers: &[(&str, String)], body: &str, missing: usize) {
-    let headers = String::from_iter(headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
+    let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let length = body.len() + missing;
     let head =
         format!("HTTP/1.1 {status} Status\r\nConnection: close\r\nContent-Length: {length}\r\n{headers}");

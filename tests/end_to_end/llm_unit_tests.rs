@@ -1,4 +1,4 @@
-//! A language model as the writer of unit tests, with replies that are scripted.
+//! `vali gen FILE` with a language model as the writer of unit tests. The model's replies are scripted.
 
 use std::collections::VecDeque;
 
@@ -18,7 +18,8 @@ int total(int own, int limit) {
 }
 ";
 
-/// Plans two ranks and approves every test. The writer's replies are `written`, in turn.
+/// A server whose planner asks for two ranks, and whose critic approves every test. Its writer gives the `written`
+/// replies in turn.
 fn endpoint(written: Vec<Response>) -> Endpoint {
     let mut written = VecDeque::from(written);
     Endpoint::new(move |body| match body["model"].as_str().unwrap() {
@@ -37,15 +38,16 @@ fn generate(project: &Project, endpoint: &Endpoint, options: &str) -> Value {
     let models = "--model writer --recipe-model planner --critic-model critic";
     summary(
         project.try_sh(&format!(
-            "vali gen total.c --no-search --format json --endpoint {} {models} {options}",
+            "vali gen total.c --no-search --max-runs 100 --format json --endpoint {} {models} {options}",
             endpoint.url()
         )),
         0,
     )
 }
 
+/// The codes with which the critic sent a test back, in order.
 fn codes(history: &Value) -> Vec<&str> {
-    history.as_array().unwrap().iter().map(|own| own["code"].as_str().unwrap()).collect()
+    history.as_array().unwrap().iter().map(|critique| critique["code"].as_str().unwrap()).collect()
 }
 
 #[test]
@@ -54,7 +56,7 @@ fn the_critic_sends_a_body_back_until_it_passes_and_the_body_is_jailed() {
     let outside = project.path("escaped");
     let escaping =
         format!("EXPECT_EQ(std::fopen({outside:?}, \"w\"), nullptr);\nEXPECT_EQ(total(10, 0), 21);");
-    // It passes only where it sees no network but its own loopback.
+    // This test body passes only in a network namespace other than that of this process.
     let jailed = format!(
         "```cpp\nTEST(Any, Name) {{\n  char link[64] = \"\";\n  \
          EXPECT_GT(readlink(\"/proc/self/ns/net\", link, 63), 0);\n  EXPECT_STRNE(link, {:?});\n  \
@@ -84,9 +86,12 @@ fn the_critic_sends_a_body_back_until_it_passes_and_the_body_is_jailed() {
             .contains("// Oracles: values that a language model expected")
     );
 
-    let prompts = Vec::from_iter(
-        endpoint.requests().iter().filter(|own| own.body["model"] == "writer").map(|own| prompt(&own.body)),
-    );
+    let prompts: Vec<_> = endpoint
+        .requests()
+        .iter()
+        .filter(|request| request.body["model"] == "writer")
+        .map(|request| prompt(&request.body))
+        .collect();
     assert!(
         prompts[0].contains("Each rank gives ten.") && prompts[0].contains("total.c:4"),
         "{}",
@@ -96,7 +101,7 @@ fn the_critic_sends_a_body_back_until_it_passes_and_the_body_is_jailed() {
         prompts[2].contains("'totl' was not declared") && prompts[3].contains("Which is: 21"),
         "{prompts:?}"
     );
-    assert!(endpoint.requests().iter().any(|own| own.body["model"] == "critic"));
+    assert!(endpoint.requests().iter().any(|request| request.body["model"] == "critic"));
 }
 
 #[test]

@@ -1,4 +1,6 @@
-//! Language models: the client, and its proposals in `vali gen`, against recorded replies and injected faults.
+//! The client against a local server that gives recorded replies and injected faults.
+
+mod endpoint;
 
 use std::fs;
 use std::time::Duration;
@@ -8,10 +10,6 @@ use tempfile::TempDir;
 use vali_llm::{Client, Question, Reply, Role, Section, Settings, Usage, code_in, json_in};
 
 use crate::endpoint::*;
-use crate::support::*;
-
-const DOOR: &str = include_str!("../programs/door.c");
-const KEY: &str = "sk-not-a-real-key";
 
 fn settings(url: &str, cache: &TempDir) -> Settings {
     Settings {
@@ -38,7 +36,7 @@ fn question(sample: u32) -> Question {
     }
 }
 
-/// Asks through a client of its own, with an empty cache. An error is as the user would see it.
+/// Asks through a new client with an empty cache. An error is the text that the user would see.
 fn ask(url: &str, question: &Question) -> Result<Reply, String> {
     let cache = TempDir::new().unwrap();
     Client::new(settings(url, &cache)).unwrap().ask(question).map_err(|error| format!("{error:#}"))
@@ -48,15 +46,11 @@ fn whole(text: &str) -> Reply {
     Reply::Whole(text.into())
 }
 
-fn bodies(endpoint: &Endpoint) -> Vec<Value> {
-    endpoint.requests().into_iter().map(|request| request.body).collect()
-}
-
 #[test]
 fn recorded_replies_are_read_and_their_tokens_counted() {
     let recorded = [WHOLE, CUT_OFF, CONSTRAINED];
-    let (endpoint, cache) =
-        (Endpoint::replaying(recorded.map(|body| Response::new(200, body))), TempDir::new().unwrap());
+    let endpoint = Endpoint::replaying(recorded.map(|body| Response::new(200, body)));
+    let cache = TempDir::new().unwrap();
     let client = Client::new(settings(&endpoint.url(), &cache)).unwrap();
     let replies = [0, 1, 2].map(|sample| client.ask(&question(sample)).unwrap());
     let [Reply::Whole(code), Reply::CutOff(_), Reply::Whole(constrained)] = &replies else {
@@ -69,12 +63,13 @@ fn recorded_replies_are_read_and_their_tokens_counted() {
         let count = |body| serde_json::from_str::<Value>(body).unwrap()["usage"][name].as_u64().unwrap();
         recorded.map(count).iter().sum()
     };
-    let (prompt_tokens, reply_tokens) = (sum("prompt_tokens"), sum("completion_tokens"));
+    let prompt_tokens = sum("prompt_tokens");
+    let reply_tokens = sum("completion_tokens");
     assert_eq!(client.usage(), Usage { requests: 3, cached: 0, prompt_tokens, reply_tokens });
 }
 
 #[test]
-fn a_request_carries_the_role_s_model_the_schema_and_the_sample() {
+fn a_request_carries_the_model_of_its_role_the_schema_and_the_sample() {
     let endpoint = Endpoint::replaying([Response::says("{}")]);
     let schema = json!({ "type": "object" });
     let asked =
@@ -91,7 +86,7 @@ fn a_request_carries_the_role_s_model_the_schema_and_the_sample() {
         assert_eq!((&*request.path, &request.body), ("/v1/chat/completions", &expected));
     }
     ask(&endpoint.url(), &Question { role: Role::Recipe, reply_tokens: Some(5000), ..question(0) }).unwrap();
-    let last = &bodies(&endpoint)[3];
+    let last = &endpoint.bodies()[3];
     assert_eq!((&last["model"], &last["max_tokens"]), (&json!("writer"), &json!(1000)));
 }
 
@@ -129,9 +124,8 @@ fn a_later_run_reads_the_cache_and_asks_again_for_what_is_damaged() {
 
 #[test]
 fn optional_sections_are_dropped_last_first_until_the_prompt_fits() {
-    let endpoint = Endpoint::new(|body| match prompt(body).contains("huge") {
-        true => Response::new(400, TOO_LONG),
-        false => Response::says("fits"),
+    let endpoint = Endpoint::new(|body| {
+        if prompt(body).contains("huge") { Response::new(400, TOO_LONG) } else { Response::says("fits") }
     });
     let sections = vec![
         Section::optional("a"),
@@ -140,7 +134,7 @@ fn optional_sections_are_dropped_last_first_until_the_prompt_fits() {
         Section::required("d"),
     ];
     assert_eq!(ask(&endpoint.url(), &Question { sections, ..question(0) }), Ok(whole("fits")));
-    let sent = Vec::from_iter(bodies(&endpoint).iter().map(|body| prompt(body).replace('\n', "")));
+    let sent: Vec<_> = endpoint.bodies().iter().map(|body| prompt(body).replace('\n', "")).collect();
     assert_eq!(sent, ["Be brief.ahugecd", "Be brief.ahuged", "Be brief.ad"]);
 
     let sections = vec![Section::required("huge"), Section::optional("b")];
@@ -159,13 +153,13 @@ fn the_cap_is_lowered_where_the_reply_counts_against_the_context() {
     });
     assert_eq!(ask(&endpoint.url(), &question(0)), Ok(whole("fits")));
     assert_eq!(
-        Vec::from_iter(bodies(&endpoint).iter().map(|body| body["max_tokens"].clone())),
+        endpoint.bodies().iter().map(|body| body["max_tokens"].clone()).collect::<Vec<_>>(),
         [1000, 500, 256]
     );
 }
 
 #[test]
-fn what_a_server_refuses_is_given_up_once() {
+fn a_parameter_that_the_server_refuses_is_left_out_of_all_later_requests() {
     let endpoint = Endpoint::new(|body| {
         let objections = [
             ("/max_tokens", "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."),
@@ -183,14 +177,14 @@ fn what_a_server_refuses_is_given_up_once() {
         let asked = Question { schema: Some(json!({ "type": "object" })), ..question(sample) };
         assert_eq!(client.ask(&asked).unwrap(), whole("{}"));
     }
-    let bodies = bodies(&endpoint);
+    let bodies = endpoint.bodies();
     assert_eq!((bodies.len(), &bodies[6]["max_completion_tokens"]), (7, &json!(1000)));
     let last = prompt(&bodies[6]);
     assert!(last.starts_with("Be brief.") && last.ends_with(r#"{"type":"object"}"#), "{last}");
 }
 
 #[test]
-fn passing_trouble_is_retried_a_bounded_number_of_times() {
+fn a_temporary_failure_is_retried_a_bounded_number_of_times() {
     let endpoint = Endpoint::replaying([
         Response::HangUp,
         Response::Torn,
@@ -209,7 +203,7 @@ fn passing_trouble_is_retried_a_bounded_number_of_times() {
 }
 
 #[test]
-fn lasting_trouble_is_one_clear_line_and_is_not_retried() {
+fn a_lasting_failure_is_one_clear_line_and_is_not_retried() {
     let elsewhere = Endpoint::replaying([Response::says("redirected")]);
     let busy = |wait| Response::error(429, "slow down").with_header("Retry-After", wait);
     for (response, expected) in [
@@ -234,13 +228,14 @@ fn lasting_trouble_is_one_clear_line_and_is_not_retried() {
 
 #[test]
 fn a_server_that_is_absent_or_silent_is_named() {
-    // The near end of a connection holds a port on which nothing listens.
+    // The client's end of a connection reserves a port on which nothing listens.
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let holder = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let error = ask(&format!("http://{}", holder.local_addr().unwrap()), &question(0)).unwrap_err();
     assert!(error.starts_with("cannot connect to http://127.0.0.1:") && error.contains("refused"), "{error}");
 
-    let (endpoint, cache) = (Endpoint::replaying([Response::Silence]), TempDir::new().unwrap());
+    let endpoint = Endpoint::replaying([Response::Silence]);
+    let cache = TempDir::new().unwrap();
     let hasty = Settings { timeout: Duration::from_millis(200), ..settings(&endpoint.url(), &cache) };
     let error = Client::new(hasty).unwrap().ask(&question(0)).unwrap_err().to_string();
     assert!(error.ends_with("did not reply within 0.2 s; allow more with --model-timeout"), "{error}");
@@ -262,150 +257,7 @@ fn the_budget_caps_replies_and_then_ends_the_asking() {
     let replies = [0, 1, 2].map(|sample| client.ask(&question(sample)).unwrap());
     assert_eq!(replies, [whole(&"x".repeat(90)), Reply::OutOfBudget, Reply::OutOfBudget]);
     // At three bytes a token, the prompt has 3 + 4, and the first reply 30.
-    assert_eq!(Vec::from_iter(bodies(&endpoint).iter().map(|body| body["max_tokens"].clone())), [93, 56]);
+    assert_eq!(endpoint.bodies().iter().map(|body| body["max_tokens"].clone()).collect::<Vec<_>>(), [93, 56]);
     assert_eq!(client.usage(), Usage { requests: 2, cached: 0, prompt_tokens: 14, reply_tokens: 86 });
     assert_eq!(fs::read_dir(&cache).unwrap().count(), 1);
-}
-
-/// A project with `door` built, and the command that searches it, up to the model's options.
-fn door(endpoint: &str, options: &str) -> (Project, String) {
-    let project = Project::alone(MPICH);
-    project.build("door", DOOR, "");
-    project.write("in", "hello\n");
-    (
-        project,
-        format!("vali gen -n 2 --stdin in --endpoint '{endpoint}' --model m {options} -- ./door log.txt"),
-    )
-}
-
-#[test]
-fn a_model_finds_the_word_that_the_search_cannot() {
-    let endpoint = Endpoint::new(|body| match prompt(body).contains("#define PASSWORD \"sesame\"") {
-        true => Response::says(json!({ "inputs": [
-            { "stdin": "useless" },
-            { "stdin": "sesame", "arguments": ["other.txt"], "ranks": 7 },
-        ] })),
-        false => Response::says("I don't know."),
-    });
-    let (project, command) = door(&endpoint.url(), "--budget 120");
-    project.sh("vali gen -n 2 --stdin in --budget 120 --out plain -- ./door log.txt");
-    assert!(project.uncovered_lines().is_superset(&marked(DOOR, "open")));
-
-    let done = project.sh(&command);
-    assert!(done.stdout.starts_with("The model proposed 2 new inputs (1 added coverage)"), "{done:?}");
-    assert!(project.uncovered_lines().is_empty());
-    let cases = project.sh("vali test >&2; cat vali-tests/*").stdout;
-    assert!(
-        cases.contains("sesame") && !cases.contains("useless") && !cases.contains("other.txt"),
-        "{cases}"
-    );
-
-    let requests = endpoint.requests();
-    let (text, test) = (prompt(&requests[0].body), marked(DOOR, "test").pop_first().unwrap());
-    assert!(text.contains(r#"{"arguments":["log.txt"],"ranks":2,"stdin":"hello\n"}"#), "{text}");
-    assert!(
-        text.contains(&format!("the branch at door.c:{test} has never taken its `true` outcome")),
-        "{text}"
-    );
-    assert!(
-        text.contains(&format!("\n{test}: {}\n", DOOR.lines().nth(test as usize - 1).unwrap())),
-        "{text}"
-    );
-    assert!(text.contains(&format!("It needs that the test at door.c:{test} is true.")), "{text}");
-    assert_eq!(requests[0].body["response_format"]["type"], "json_schema");
-
-    project.sh(&format!("rm -r vali-tests; {command}; grep -r sesame vali-tests"));
-    assert_eq!(endpoint.requests().len(), requests.len());
-}
-
-#[test]
-fn a_model_that_fails_or_rambles_costs_only_a_warning() {
-    let endpoint = Endpoint::replaying([
-        Response::says("Try something else."),
-        Response::cut_off(r#"{"inputs": [{"stdin": "a"}, {"std"#),
-        Response::new(400, TOO_LONG),
-        Response::error(404, "the model is gone"),
-    ]);
-    let (project, command) = door(&endpoint.url(), "--budget 120 --candidates 2");
-    let done = project.sh(&format!("{command}; vali test"));
-    for expected in ["no usable input", "was cut off", "went on without the model", "the model is gone"] {
-        assert!(done.stderr.contains(expected), "{}", done.stderr);
-    }
-    assert!(done.stdout.contains("Wrote 1 case"), "{}", done.stdout);
-    let bodies = bodies(&endpoint);
-    assert_eq!((bodies.len(), &bodies[0]["seed"], &bodies[1]["seed"]), (4, &json!(0), &json!(1)));
-}
-
-#[test]
-fn the_budget_and_a_signal_end_the_wait_for_a_model() {
-    let waiting = Response::error(429, "slow down").with_header("Retry-After", "290");
-    for response in [Response::Silence, waiting] {
-        let marks = TempDir::new().unwrap();
-        let mark = marks.path().join("asked");
-        let own_mark = mark.clone();
-        let endpoint = Endpoint::new(move |_| {
-            fs::write(&own_mark, "").unwrap();
-            response.clone()
-        });
-        let (project, command) = door(&endpoint.url(), "--model-timeout 9999 --budget $budget");
-        // With no input to change, the search stalls after its first run.
-        project.write("in", "");
-        let done = project
-            .try_sh(&format!(
-                "budget=9999; {command} & until [ -e '{}' ]; do kill -0 $!; sleep 0.1; done; kill $!; wait $!",
-                mark.display()
-            ))
-            .exits(128 + 15);
-        assert_eq!(done.stderr, "vali: interrupted\n");
-
-        let done = project.sh(&format!("budget=6; {command}; vali test"));
-        assert!(done.stderr.contains("--budget ran out"), "{}", done.stderr);
-    }
-}
-
-#[test]
-fn the_key_goes_to_the_endpoint_and_nowhere_else() {
-    let endpoint = Endpoint::replaying([
-        Response::says(json!({ "inputs": [{ "stdin": format!("sesame {KEY}") }] })),
-        Response::error(403, &format!("{KEY} and url-password are revoked")),
-    ]);
-    let url = format!("{}/{KEY}/v1?key={KEY}", endpoint.url().replace("//", "//me:url-password@"));
-    let (project, command) = door(&url, "--budget 120 --candidates 2");
-    let job = "vali run -- sh -c 'echo the job has ${VALI_API_KEY-no key}; ./door'";
-    let done = project.sh(&format!("export VALI_API_KEY={KEY}; {command}; {job}"));
-    assert!(done.stdout.contains("the job has no key"), "{}", done.stdout);
-    assert!(done.stderr.contains("status 403: [hidden] and [hidden] are revoked"), "{}", done.stderr);
-    assert!(project.sh("cat vali-tests/*").stdout.contains("sesame [hidden]"));
-    for secret in [KEY, "url-password"] {
-        assert!(!done.stdout.contains(secret) && !done.stderr.contains(secret), "{done:?}");
-        project.try_sh(&format!("grep -r {secret} .")).exits(1);
-    }
-    assert_eq!(endpoint.requests()[0].authorization, Some(format!("Bearer {KEY}")));
-
-    let (other, proxy) =
-        (Endpoint::replaying([Response::error(401, "no")]), Endpoint::replaying([Response::HangUp]));
-    let command = command.replace(&url, &other.url()).replace("--model", "--out other --model");
-    let done = project.sh(&format!(
-        "unset VALI_API_KEY no_proxy NO_PROXY; OPENAI_API_KEY={KEY} http_proxy={0} HTTP_PROXY={0} {command}",
-        proxy.url()
-    ));
-    assert!(done.stderr.contains("it wants a key; set VALI_API_KEY"), "{}", done.stderr);
-    assert_eq!((&other.requests()[0].authorization, proxy.requests().len()), (&None, 0));
-}
-
-#[test]
-fn bad_model_options_are_refused_before_any_run() {
-    let project = Project::new(MPICH);
-    project.build("door", DOOR, "");
-    for (options, expected) in [
-        ("--model m", "--endpoint"),
-        ("--endpoint http://127.0.0.1", "--model"),
-        ("--endpoint 127.0.0.1:8080 --model m", "must be an http or https URL"),
-        ("--endpoint http://127.0.0.1 --model m --candidates 6", "1..=5"),
-        ("--endpoint http://127.0.0.1 --model m --temperature nan", "from 0 to 2"),
-    ] {
-        let done = project.try_sh(&format!("vali gen -n 2 {options} -- ./door")).exits(2);
-        assert!(done.stderr.contains(expected), "{}", done.stderr);
-    }
-    assert!(!project.path("vali-tests").exists());
 }
