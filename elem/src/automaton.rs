@@ -1,8 +1,13 @@
-//! The DFAs that decide elements.
+//! The finite automata (DFAs) that decide whether a run has covered an element, as in ValiMPI.
 //!
-//! Elements of one shape share one automaton. An element spells a path in letters that say what each
-//! step is to it, and the path covers it if the automaton accepts that word. Iterations are not in the
-//! word: one run of the automaton serves every iteration at which the word occurred.
+//! Each step of a run becomes a letter that says what the step is to the element. The run covers the element
+//! if the automaton of its kind accepts that word. Iterations are not in the word, so one pass of the
+//! automaton serves every iteration at which the word occurred.
+//!
+//! ```text
+//! x = 1; work(); y = x;    def other use    accepted by .*d[^k]*u.*
+//! x = 1; x = 2;  y = x;    def kill use     rejected
+//! ```
 
 use std::sync::LazyLock;
 
@@ -13,21 +18,23 @@ use regex_automata::{Anchored, MatchKind};
 
 use crate::ElementKind;
 
+/// What one step of a run is to one element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Letter {
     /// The element's node, or the one that its edge leaves.
     Node = b'n',
-    /// The way that its edge goes.
+    /// The node that the element's edge leads to.
     Next = b'm',
     Def = b'd',
     /// Another def of the same variable.
     Kill = b'k',
     Use = b'u',
     Send = b's',
-    /// Its receive, taking the message of the send before.
+    /// The element's receive, taking the message of the send just before it in the word.
     Receive = b'r',
     /// The completion of that receive, with data.
+    // PUBLIC-RENAME Data
     Fill = b'f',
     Other = b'o',
 }
@@ -54,26 +61,29 @@ impl Letter {
 }
 
 pub struct Automaton {
+    /// The regular expression over [`Letter`]s that the DFA is built from.
     pub pattern: &'static str,
     dfa: dense::DFA<Vec<u32>>,
     start: StateID,
 }
 
 /// A state, in a listing where the start is 0 and the dead state is left out.
-pub struct State {
+pub struct AutomatonState {
     pub accepts: bool,
+    /// Each letter with the position of the state that it leads to.
     pub moves: Vec<(Letter, usize)>,
 }
 
 impl Automaton {
-    pub fn of(family: ElementKind) -> &'static Automaton {
+    /// The automaton that all elements of a kind share.
+    pub fn of(kind: ElementKind) -> &'static Automaton {
         macro_rules! shared {
             ($pattern:literal) => {{
                 static AUTOMATON: LazyLock<Automaton> = LazyLock::new(|| Automaton::new($pattern));
                 &AUTOMATON
             }};
         }
-        match family {
+        match kind {
             ElementKind::Lines
             | ElementKind::PlainNodes
             | ElementKind::Sites(_)
@@ -103,9 +113,11 @@ impl Automaton {
     }
 
     pub fn accepts(&self, word: impl IntoIterator<Item = Letter>) -> bool {
-        self.is_final(
-            word.into_iter().fold(self.start, |state, letter| self.dfa.next_state(state, letter as u8)),
-        )
+        let mut state = self.start;
+        for letter in word {
+            state = self.dfa.next_state(state, letter as u8);
+        }
+        self.is_final(state)
     }
 
     fn is_final(&self, state: StateID) -> bool {
@@ -113,18 +125,21 @@ impl Automaton {
     }
 
     /// Its states, with the moves on the letters that its pattern names and on any other.
-    pub fn states(&self) -> Vec<State> {
-        let named =
+    pub fn states(&self) -> Vec<AutomatonState> {
+        let is_listed =
             |letter: &Letter| *letter == Letter::Other || self.pattern.contains(*letter as u8 as char);
-        let (mut ids, mut states) = (vec![self.start], Vec::new());
+        let mut ids = vec![self.start];
+        let mut states = Vec::new();
         while let Some(&id) = ids.get(states.len()) {
             let mut moves = Vec::new();
-            for letter in Letter::ALL.into_iter().filter(named) {
+            for letter in Letter::ALL.into_iter().filter(is_listed) {
                 let next = self.dfa.next_state(id, letter as u8);
-                ids.extend((!ids.contains(&next) && !self.dfa.is_dead_state(next)).then_some(next));
+                if !ids.contains(&next) && !self.dfa.is_dead_state(next) {
+                    ids.push(next);
+                }
                 moves.extend(ids.iter().position(|id| *id == next).map(|to| (letter, to)));
             }
-            states.push(State { accepts: self.is_final(id), moves });
+            states.push(AutomatonState { accepts: self.is_final(id), moves });
         }
         states
     }

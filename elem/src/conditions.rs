@@ -1,15 +1,21 @@
-//! What a run must do to reach an element. These conditions are needed along one chain of calls; they
-//! may not be enough.
+//! What a run must do to reach an element, for explanations, and as hints for the generators of tests.
+//! The conditions are necessary along one chain of calls, and may not be enough.
+//!
+//! ```c
+//! int main(int argc, char **argv) { if (argc > 2) put(argc); } // Branch `argc > 2`, then Call `put`
+//! void put(int n) { while (n--) MPI_Send(...); }               // Branch `n--`; for the 2nd send, Iterations
+//! ```
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 
 use vali_model::mpi::Role;
 use vali_model::{
-    DefId, EdgeId, Expr, FunctionId, Iteration, NodeId, Outcome, Place, Rank, Slot, UseId, UseKind,
+    DefId, EdgeId, Expr, FileId, Function, FunctionId, Iteration, NodeId, Outcome, Place, Rank, Slot, UseId,
+    UseKind,
 };
 
-use crate::calls::{CallGraph, Root};
+use crate::call_graph::{CallGraph, EntryKind};
 use crate::guards::Guards;
 use crate::{CallRef, Element, End, IterationPair, Pcfg, Side, Site};
 
@@ -17,9 +23,10 @@ use crate::{CallRef, Element, End, IterationPair, Pcfg, Side, Site};
 pub enum Condition {
     /// One of these outcomes must be taken. If it `is_settled`, the rank can take no other.
     Branch { function: FunctionId, edges: Vec<EdgeId>, is_settled: bool },
-    /// The way leads through this call. With `has_others`, other calls would do too.
+    /// The route leads through this call. With `has_others`, other calls would do too.
     Call { call: CallRef, has_others: bool },
-    /// The loops around the site, outermost first, must get to it so many times between them.
+    /// The site must run so many `times`, within the `loops` around it, which are listed outermost first.
+    // PUBLIC-RENAME Iterations
     Trips { loops: Vec<(FunctionId, Place)>, times: Iteration },
     /// A wildcard receive must take the message of `send`, and not one of its rivals'.
     Sender { send: End, rivals: Vec<End> },
@@ -29,249 +36,299 @@ pub enum Condition {
     Used { function: FunctionId, uses: Vec<UseId> },
 }
 
-/// One rank's part in reaching an element.
+/// What one rank must do to reach an element.
 #[derive(Clone, Debug)]
+// PUBLIC-RENAME Route
 pub struct Way {
     pub rank: Option<Rank>,
-    /// Of a message, the end that it leads to.
+    /// For a message, the end that this route leads to.
     pub side: Option<Side>,
     /// `main`, or a function that only a pointer or unmeasured code enters.
     pub start: FunctionId,
-    /// In the order of execution.
+    /// The conditions, in the order of execution.
     pub conditions: Vec<Condition>,
 }
 
-/// For each function that a rank enters by direct calls, the last call of the shortest chain, and whether there are others.
-type Callers = HashMap<FunctionId, Option<(CallRef, bool)>>;
+/// A call on a chain that leads to a function.
+#[derive(Clone, Copy)]
+struct Caller {
+    call: CallRef,
+    /// Other calls lead to the same function.
+    has_others: bool,
+}
 
-/// It keeps what it has worked out, so that many elements can be asked about.
+/// For each function that a rank enters, the last call of the shortest chain to it. An entry point has none.
+type ShortestChains = HashMap<FunctionId, Option<Caller>>;
+
+/// Finds the routes to elements. It keeps what it has worked out, so that many elements can be asked about.
 pub struct Conditions<'a> {
     pcfg: &'a Pcfg<'a>,
     guards: RefCell<HashMap<FunctionId, Guards>>,
-    callers: RefCell<HashMap<Option<Rank>, Callers>>,
+    chains: RefCell<HashMap<Option<Rank>, ShortestChains>>,
 }
 
-/// A way that is being put together, with the calls that it has made.
-struct Route<'a> {
-    all: &'a Conditions<'a>,
-    way: Way,
+/// A route that is being put together.
+struct RouteBuilder<'a> {
+    finder: &'a Conditions<'a>,
+    route: Way,
+    /// The calls that the route has made so far, outermost first.
     calls: Vec<CallRef>,
+    /// The function that the route is in now.
     function: FunctionId,
 }
 
 impl<'a> Conditions<'a> {
     pub fn new(pcfg: &'a Pcfg<'a>) -> Self {
-        Conditions { pcfg, guards: RefCell::default(), callers: RefCell::default() }
+        Conditions { pcfg, guards: RefCell::default(), chains: RefCell::default() }
     }
 
-    /// A message has the ways of its sender and its receiver. Any other element has one.
-    pub fn of(&self, element: &Element, rounds: IterationPair) -> Vec<Way> {
-        let (program, functions) = (self.pcfg.program, &self.pcfg.program.functions);
-        let to = |function, rank, node| self.enter(function, rank, &[], true).reach(node);
-        let route = match *element {
+    /// A message has two routes, that of its sender and that of its receiver. Any other element has one.
+    pub fn of(&self, element: &Element, iterations: IterationPair) -> Vec<Way> {
+        let functions = &self.pcfg.program.functions;
+        let builder = match *element {
             Element::Line { file, line, rank } => {
-                let is_there = |id, place: &Place| place.line == line && program.file_of(id, *place) == file;
-                let mut nodes = functions.entries().flat_map(|(id, function)| {
-                    let own = function
-                        .nodes
-                        .entries()
-                        .filter(move |(_, node)| node.lines.iter().any(|at| is_there(id, at)));
-                    own.map(move |(node, _)| (id, node))
-                });
-                let Some((id, node)) = nodes.find(|(id, node)| self.reaches(*id, rank, *node)) else {
-                    return Vec::new();
-                };
-                to(id, rank, node)
+                let Some((function, node)) = self.node_on_line(file, line, rank) else { return Vec::new() };
+                self.enter(function, rank).reach(node)
             }
-            Element::Node { function, node, rank } => to(function, rank, node),
+            Element::Node { function, node, rank } => self.enter(function, rank).reach(node),
             Element::Edge { function, edge, rank } => {
-                to(function, rank, functions[function].edges[edge].from).take(edge)
+                self.enter(function, rank).reach(functions[function].edges[edge].from).take(edge)
             }
             Element::Pair { function, used, def, rank } => {
-                let rivals = self.pcfg.flow(function, rank).map_or(&[][..], |flow| &flow.reaching[used]);
-                self.enter(function, rank, &[], true).define(def).apply(Some(used)).keep(def, rivals)
+                let reaching = self.pcfg.flow(function, rank).map_or(&[][..], |flow| &flow.reaching[used]);
+                self.enter(function, rank).reach_def(def).reach_use(Some(used)).keep_def(def, reaching)
             }
             Element::Def { function, def, rank, across } => {
-                let reaching =
-                    self.pcfg.flow(function, rank).into_iter().flat_map(|flow| flow.reaching.entries());
-                let mut uses =
-                    Vec::from_iter(reaching.filter(|(_, defs)| defs.contains(&def)).map(|(used, _)| used));
-                uses.retain(|used| {
-                    !across || matches!(functions[function].uses[*used].kind, UseKind::Send(_))
-                });
-                self.enter(function, rank, &[], true)
-                    .define(Some(def))
-                    .add(Condition::Used { function, uses })
+                let flow = self.pcfg.flow(function, rank);
+                let mut uses: Vec<UseId> = flow.into_iter().flat_map(|flow| flow.uses_of(def)).collect();
+                if across {
+                    uses.retain(|used| matches!(functions[function].uses[*used].kind, UseKind::Send(_)));
+                }
+                self.enter(function, rank).reach_def(Some(def)).add(Condition::Used { function, uses })
             }
             Element::Site { end, .. } | Element::Event { end, .. } | Element::Fill { end } => {
-                self.enter_site(end).call(end.site.call, rounds.send.max(rounds.receive))
+                self.enter_site(end).reach_call(end.site.call, iterations.send.max(iterations.receive))
             }
             Element::Message { send, receive, def, used } => {
-                let sender = self.enter_site(send).define(def).call(send.site.call, rounds.send);
-                let receiver = self.enter_site(receive).call(receive.site.call, rounds.receive);
+                let sender = self.enter_site(send).reach_def(def).reach_call(send.site.call, iterations.send);
+                let sender = sender.keep_def(def, self.pcfg.sent_defs(send));
+                let receiver = self.enter_site(receive).reach_call(receive.site.call, iterations.receive);
+                let receiver = receiver.choose_sender(send, receive).reach_use(used);
                 return vec![
-                    Way { side: Some(Side::Send), ..sender.keep(def, self.pcfg.sent_defs(send)).way },
-                    Way { side: Some(Side::Receive), ..receiver.choose(send, receive).apply(used).way },
+                    Way { side: Some(Side::Send), ..sender.route },
+                    Way { side: Some(Side::Receive), ..receiver.route },
                 ];
             }
             Element::Collective { site, .. } => {
-                self.enter_site(End { site, rank: None }).call(site.call, Iteration(0))
+                self.enter_site(End { site, rank: None }).reach_call(site.call, Iteration(0))
             }
-            Element::Construct { function, construct, rank, .. } => to(
-                function,
-                rank,
-                functions[function].constructs[construct as usize].node.unwrap_or_default(),
-            ),
+            Element::Construct { function, construct, rank, .. } => {
+                let node = functions[function].constructs[construct as usize].node.unwrap_or_default();
+                self.enter(function, rank).reach(node)
+            }
         };
-        vec![route.way]
+        vec![builder.route]
     }
 
-    /// No rank at all stands for any.
-    fn reaches(&self, function: FunctionId, rank: Option<Rank>, node: NodeId) -> bool {
+    /// The first node that has code from a line, and that the rank can reach.
+    fn node_on_line(&self, file: FileId, line: u32, rank: Option<Rank>) -> Option<(FunctionId, NodeId)> {
+        let program = self.pcfg.program;
+        for (function_id, function) in program.functions.entries() {
+            let is_on_line =
+                |place: &Place| place.line == line && program.file_of(function_id, *place) == file;
+            for (node_id, node) in function.nodes.entries() {
+                if node.lines.iter().any(is_on_line) && self.can_reach(function_id, rank, node_id) {
+                    return Some((function_id, node_id));
+                }
+            }
+        }
+        None
+    }
+
+    /// Whether the rank can reach a node. A `rank` of `None` stands for any rank.
+    fn can_reach(&self, function: FunctionId, rank: Option<Rank>, node: NodeId) -> bool {
         self.pcfg.flow(function, rank).map_or(rank.is_none(), |flow| flow.nodes[node])
     }
 
-    fn shortest_chains(&self, rank: Option<Rank>) -> Callers {
+    /// Searches the call graphs breadth first, from `main` and then from the other entry points.
+    fn shortest_chains(&self, rank: Option<Rank>) -> ShortestChains {
         let program = self.pcfg.program;
-        let graphs = Vec::from_iter(program.images.iter().map(|image| CallGraph::new(program, image)));
-        let mut roots = Vec::from_iter(graphs.iter().flat_map(|graph| &graph.roots));
-        roots.sort_by_key(|(_, root)| *root != Root::Main);
-        let mut callers = Callers::new();
-        for (root, _) in roots {
-            let mut queue = VecDeque::from_iter((!callers.contains_key(root)).then_some(*root));
-            callers.entry(*root).or_default();
+        let graphs: Vec<_> = program.images.iter().map(|image| CallGraph::new(program, image)).collect();
+        let mut entries: Vec<_> = graphs.iter().flat_map(|graph| &graph.entries).collect();
+        entries.sort_by_key(|(_, kind)| *kind != EntryKind::Main);
+        let mut chains = ShortestChains::new();
+        for &(entry, _) in entries {
+            if chains.contains_key(&entry) {
+                continue;
+            }
+            chains.insert(entry, None);
+            let mut queue = VecDeque::from([entry]);
             while let Some(function) = queue.pop_front() {
-                let calls = graphs.iter().filter_map(|graph| graph.callees.get(&function)).flatten();
-                for (call, callee) in
-                    calls.filter(|(call, _)| self.reaches(function, rank, call.get(program).node))
+                for &(call, callee) in
+                    graphs.iter().filter_map(|graph| graph.callees.get(&function)).flatten()
                 {
-                    queue.extend((!callers.contains_key(callee)).then_some(*callee));
-                    if let Some((first, has_others)) = callers.entry(*callee).or_insert(Some((*call, false)))
-                    {
-                        *has_others |= first != call;
+                    if !self.can_reach(function, rank, call.get(program).node) {
+                        continue;
+                    }
+                    match chains.get_mut(&callee) {
+                        Some(Some(first)) => first.has_others |= first.call != call,
+                        Some(None) => {}
+                        None => {
+                            chains.insert(callee, Some(Caller { call, has_others: false }));
+                            queue.push_back(callee);
+                        }
                     }
                 }
             }
         }
-        callers
+        chains
     }
 
-    fn enter_site(&self, End { site, rank }: End) -> Route<'_> {
-        let via = Vec::from_iter(site.callers());
-        self.enter(site.call.function, rank, &via, via.len() == self.pcfg.view.context)
+    /// The route to a function's entry along the shortest chain of calls.
+    fn enter(&self, function: FunctionId, rank: Option<Rank>) -> RouteBuilder<'_> {
+        self.enter_via(function, rank, &[], true)
     }
 
-    /// To a function's entry, through the calls `via`, innermost first. Unless it `is_cut` short by
-    /// `--context`, a site's chain starts where it ends, or at a call that leaves no site.
-    fn enter(&self, function: FunctionId, rank: Option<Rank>, via: &[CallRef], is_cut: bool) -> Route<'_> {
-        let mut chain = Vec::from_iter(via.iter().map(|call| (*call, false)));
+    /// The route to the entry of a site's function, through the site's callers.
+    fn enter_site(&self, End { site, rank }: End) -> RouteBuilder<'_> {
+        let via: Vec<CallRef> = site.callers().collect();
+        self.enter_via(site.call.function, rank, &via, via.len() == self.pcfg.view.context)
+    }
+
+    /// The route to a function's entry through the calls `via`, innermost first. If `via` `is_truncated` by
+    /// `--context`, any chain may lead to it. If not, the function where it ends is entered from outside, or
+    /// by a call that sites don't record.
+    fn enter_via(
+        &self,
+        function: FunctionId,
+        rank: Option<Rank>,
+        via: &[CallRef],
+        is_truncated: bool,
+    ) -> RouteBuilder<'_> {
+        let program = self.pcfg.program;
+        let mut chain: Vec<Caller> = via.iter().map(|&call| Caller { call, has_others: false }).collect();
         let mut start = via.last().map_or(function, |call| call.function);
-        let mut callers = self.callers.borrow_mut();
-        let callers = callers.entry(rank).or_insert_with(|| self.shortest_chains(rank));
-        while let Some(Some((call, has_others))) = callers.get(&start) {
-            if !is_cut && chain.len() == via.len() && !call.get(self.pcfg.program).unchained {
+        let mut chains_by_rank = self.chains.borrow_mut();
+        let shortest = chains_by_rank.entry(rank).or_insert_with(|| self.shortest_chains(rank));
+        while let Some(Some(caller)) = shortest.get(&start) {
+            if !is_truncated && chain.len() == via.len() && !caller.call.get(program).unchained {
                 break;
             }
-            chain.push((*call, *has_others));
-            start = call.function;
+            chain.push(*caller);
+            start = caller.call.function;
         }
-        let way = Way { rank, side: None, start, conditions: Vec::new() };
-        let mut route = Route { all: self, way, calls: Vec::new(), function };
-        for (call, has_others) in chain.into_iter().rev() {
-            route.function = call.function;
-            route = route.reach(call.get(self.pcfg.program).node).add(Condition::Call { call, has_others });
-            route.calls.push(call);
+        let route = Way { rank, side: None, start, conditions: Vec::new() };
+        let mut builder = RouteBuilder { finder: self, route, calls: Vec::new(), function };
+        for Caller { call, has_others } in chain.into_iter().rev() {
+            builder.function = call.function;
+            builder = builder.reach(call.get(program).node).add(Condition::Call { call, has_others });
+            builder.calls.push(call);
         }
-        Route { function, ..route }
+        RouteBuilder { function, ..builder }
     }
 }
 
-impl Route<'_> {
+impl<'a> RouteBuilder<'a> {
+    fn current_function(&self) -> &'a Function {
+        &self.finder.pcfg.program.functions[self.function]
+    }
+
     fn add(mut self, condition: Condition) -> Self {
-        if !self.way.conditions.contains(&condition) {
-            self.way.conditions.push(condition);
+        if !self.route.conditions.contains(&condition) {
+            self.route.conditions.push(condition);
         }
         self
     }
 
-    fn branch(self, edges: &[EdgeId]) -> Self {
-        let (id, pcfg) = (self.function, self.all.pcfg);
-        let (function, flow) = (&pcfg.program.functions[id], pcfg.flow(id, self.way.rank));
-        let is_open = |edge: &EdgeId| flow.is_none_or(|flow| flow.edges[*edge]);
-        let edges = Vec::from_iter(edges.iter().copied().filter(is_open));
+    /// Requires one of the outcomes `edges`, leaving out those that the rank can't take.
+    fn take_one_of(self, edges: &[EdgeId]) -> Self {
+        let flow = self.finder.pcfg.flow(self.function, self.route.rank);
+        let is_possible = |edge: &EdgeId| flow.is_none_or(|flow| flow.edges[*edge]);
+        let edges: Vec<EdgeId> = edges.iter().copied().filter(is_possible).collect();
+        if edges.is_empty() {
+            return self;
+        }
+        let function = self.current_function();
         let siblings = edges.iter().flat_map(|edge| &function.nodes[function.edges[*edge].from].edges);
-        let is_settled = siblings.copied().filter(is_open).all(|edge| edges.contains(&edge));
-        if edges.is_empty() { self } else { self.add(Condition::Branch { function: id, edges, is_settled }) }
-    }
-
-    fn reach(self, node: NodeId) -> Self {
-        let (all, id) = (self.all, self.function);
-        let mut guards = all.guards.borrow_mut();
-        let guards = guards.entry(id).or_insert_with(|| Guards::new(&all.pcfg.program.functions[id]));
-        guards.of(node).into_iter().fold(self, Route::branch)
+        let is_settled = siblings.copied().filter(is_possible).all(|edge| edges.contains(&edge));
+        let condition = Condition::Branch { function: self.function, edges, is_settled };
+        self.add(condition)
     }
 
     fn take(self, edge: EdgeId) -> Self {
-        let outcome = &self.all.pcfg.program.functions[self.function].edges[edge].outcome;
-        if *outcome == Outcome::Always { self } else { self.branch(&[edge]) }
+        let is_branch = self.current_function().edges[edge].outcome != Outcome::Always;
+        if is_branch { self.take_one_of(&[edge]) } else { self }
     }
 
-    fn define(self, def: Option<DefId>) -> Self {
-        let function = &self.all.pcfg.program.functions[self.function];
-        def.into_iter().fold(self, |route, def| route.reach(function.defs[def].node))
+    /// Requires the outcomes that lead from the function's entry to `node`.
+    fn reach(self, node: NodeId) -> Self {
+        let mut guards_by_function = self.finder.guards.borrow_mut();
+        let guards =
+            guards_by_function.entry(self.function).or_insert_with(|| Guards::new(self.current_function()));
+        guards.of(node).into_iter().fold(self, RouteBuilder::take_one_of)
     }
 
-    fn apply(self, used: Option<UseId>) -> Self {
-        let function = &self.all.pcfg.program.functions[self.function];
-        let Some(used) = used.map(|used| &function.uses[used]) else { return self };
-        let route = self.reach(used.node);
-        if let UseKind::Predicate(edge) = used.kind { route.take(edge) } else { route }
+    fn reach_def(self, def: Option<DefId>) -> Self {
+        let Some(def) = def else { return self };
+        let node = self.current_function().defs[def].node;
+        self.reach(node)
     }
 
-    /// `reaching` are all the defs that can get to the use.
-    fn keep(self, def: Option<DefId>, reaching: &[DefId]) -> Self {
-        let (function, others) =
-            (self.function, Vec::from_iter(reaching.iter().copied().filter(|own| Some(*own) != def)));
-        match def.filter(|_| !others.is_empty()) {
-            Some(def) => self.add(Condition::Unchanged { function, def, others }),
-            None => self,
+    fn reach_use(self, used: Option<UseId>) -> Self {
+        let Some(used) = used else { return self };
+        let used = &self.current_function().uses[used];
+        let builder = self.reach(used.node);
+        if let UseKind::Predicate(edge) = used.kind { builder.take(edge) } else { builder }
+    }
+
+    /// Requires that `def` is the one that arrives, among all the defs `reaching` the use.
+    fn keep_def(self, def: Option<DefId>, reaching: &[DefId]) -> Self {
+        let Some(def) = def else { return self };
+        let others: Vec<DefId> = reaching.iter().copied().filter(|other| *other != def).collect();
+        let function = self.function;
+        if others.is_empty() { self } else { self.add(Condition::Unchanged { function, def, others }) }
+    }
+
+    /// Requires that `call` runs, and that it runs so many `times`.
+    fn reach_call(self, call: CallRef, times: Iteration) -> Self {
+        let program = self.finder.pcfg.program;
+        let builder = self.reach(call.get(program).node);
+        if times.0 <= 1 {
+            return builder;
         }
+        let mut loops = Vec::new();
+        for link in builder.calls.iter().chain([&call]).rev() {
+            let function = &program.functions[link.function];
+            let innermost = function.nodes[link.get(program).node].inside;
+            let around = std::iter::successors(innermost, |inner| function.loops[*inner].parent);
+            loops.extend(around.map(|id| (link.function, function.loops[id].place)));
+        }
+        loops.reverse();
+        builder.add(Condition::Trips { loops, times })
     }
 
-    fn call(self, call: CallRef, times: Iteration) -> Self {
-        let program = self.all.pcfg.program;
-        let around = |call: &CallRef| {
-            let function = &program.functions[call.function];
-            let inside = function.nodes[call.get(program).node].inside;
-            let loops = std::iter::successors(inside, |own| function.loops[*own].parent);
-            Vec::from_iter(loops.map(|own| (call.function, function.loops[own].place))).into_iter().rev()
-        };
-        let loops = Vec::from_iter(self.calls.iter().chain([&call]).flat_map(around));
-        let route = self.reach(call.get(program).node);
-        if times.0 > 1 { route.add(Condition::Trips { loops, times }) } else { route }
-    }
-
-    fn choose(self, send: End, receive: End) -> Self {
+    /// Requires a wildcard receive to take the message of `send`.
+    fn choose_sender(self, send: End, receive: End) -> Self {
         if !self.is_wildcard(receive.site) {
             return self;
         }
-        let pcfg = self.all.pcfg;
-        let is_open = |send: End| {
-            pcfg.open(&Element::Message { send, receive, def: None, used: None })
-                .contains(IterationPair::default())
+        let pcfg = self.finder.pcfg;
+        // Messages from one rank don't overtake each other, so only another rank's send is a rival.
+        let is_rival = |other: &End| {
+            *other != send
+                && (other.rank.is_none() || other.rank != send.rank)
+                && !pcfg.open(&Element::sync_edge(*other, receive)).is_empty()
         };
         let senders = pcfg.sync_edges.iter().filter(|(_, to)| *to == receive).map(|(from, _)| *from);
-        let rivals = senders
-            .filter(|own| *own != send && (own.rank.is_none() || own.rank != send.rank) && is_open(*own));
-        self.add(Condition::Sender { send, rivals: rivals.collect() })
+        self.add(Condition::Sender { send, rivals: senders.filter(is_rival).collect() })
     }
 
-    /// Whether its source is `MPI_ANY_SOURCE`, there or as an argument that the way's calls hand down.
+    /// Whether a receive's source is `MPI_ANY_SOURCE`, there or as an argument that the route's calls hand down.
     fn is_wildcard(&self, site: Site) -> bool {
-        let program = self.all.pcfg.program;
+        let program = self.finder.pcfg.program;
         let call = site.call.get(program);
-        let source = call.mpi_function().and_then(|function| function.position(Role::Source));
-        let mut source = source.and_then(|position| call.arguments.get(position));
+        let position = call.mpi_function().and_then(|function| function.position(Role::Source));
+        let mut source = position.and_then(|position| call.arguments.get(position));
         for caller in self.calls.iter().rev() {
             if let Some(Expr::Read(Slot::Local(slot))) = source {
                 source = caller.get(program).arguments.get(*slot as usize);

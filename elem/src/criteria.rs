@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 
 use crate::ElementKind::*;
 use crate::Side::{Collective, Receive, Send};
-use crate::{Element, ElementKind, IterationPair, Pcfg};
+use crate::{Element, ElementKind, Graph, IterationPair};
 
 /// A rule that says which elements the tests must cover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -151,29 +151,29 @@ impl Criterion {
     /// The last iterations at which this criterion would require `element`. They are 0 if it counts no
     /// iterations, and `None` if it does but an end of the element is in no loop.
     // PUBLIC-RENAME last_iterations
-    pub fn last_rounds(&self, pcfg: &Pcfg, element: &Element) -> Option<IterationPair> {
-        if self.by_iteration { pcfg.last_rounds(element) } else { Some(IterationPair::default()) }
+    pub fn last_rounds(&self, graph: &Graph, element: &Element) -> Option<IterationPair> {
+        if self.by_iteration { graph.last_rounds(element) } else { Some(IterationPair::default()) }
     }
 
     /// The required elements, each with its last iterations.
-    pub fn required<'a>(&'a self, pcfg: &'a Pcfg) -> impl Iterator<Item = (Element, IterationPair)> + 'a {
-        let elements = self.families.iter().flat_map(|kind| kind.list(pcfg));
-        elements.filter_map(|element| Some((element, self.last_rounds(pcfg, &element)?)))
+    pub fn required<'a>(&'a self, graph: &'a Graph) -> impl Iterator<Item = (Element, IterationPair)> + 'a {
+        let elements = self.families.iter().flat_map(|kind| kind.list(graph));
+        elements.filter_map(|element| Some((element, self.last_rounds(graph, &element)?)))
     }
 
     /// Whether a required element is of a kind that this criterion has. `by_iteration` says whether the
     /// element is meant at single iterations, or as a whole.
-    pub fn has_kind(&self, pcfg: &Pcfg, element: &Element, by_iteration: bool) -> bool {
+    pub fn has_kind(&self, graph: &Graph, element: &Element, by_iteration: bool) -> bool {
         match (element, self.families) {
             (Element::Def { across, .. }, [Defs]) => !across,
             (Element::Def { .. }, [FarthestDefs]) => true,
-            _ => self.by_iteration == by_iteration && self.concerns(pcfg, element),
+            _ => self.by_iteration == by_iteration && self.concerns(graph, element),
         }
     }
 
     /// Whether an element that a run exercised is of a kind that this criterion has.
-    pub fn concerns(&self, pcfg: &Pcfg, element: &Element) -> bool {
-        ElementKind::of(pcfg, element).is_some_and(|kind| self.families.contains(&kind))
+    pub fn concerns(&self, graph: &Graph, element: &Element) -> bool {
+        ElementKind::of(graph, element).is_some_and(|kind| self.families.contains(&kind))
     }
 }
 

@@ -1,10 +1,12 @@
-//! The things that tests are required to exercise.
+//! The things that tests are required to exercise: lines, edges, def-use pairs, messages and so on.
+//! `element_kind.rs` lists a program's elements, and `criteria.rs` groups them into criteria.
 
 use vali_model::mpi::MpiFunction;
 use vali_model::{DefId, EdgeId, FileId, FunctionId, Iteration, Load, NodeId, Rank, UseId};
 
 use crate::{End, Site};
 
+/// The part that an MPI call takes in a communication. `MPI_Sendrecv` has two sides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Side {
     Send,
@@ -21,17 +23,18 @@ impl Side {
         }
     }
 
+    /// The sides that a call to `function` has.
     pub fn of(function: &MpiFunction) -> impl Iterator<Item = Side> + use<> {
         let sides = [
             (Side::Send, function.sends()),
             (Side::Receive, function.receives()),
             (Side::Collective, function.is_collective()),
         ];
-        sides.into_iter().filter_map(|(side, has)| has.then_some(side))
+        sides.into_iter().filter_map(|(side, has_side)| has_side.then_some(side))
     }
 }
 
-/// The sizes of communicator on which a collective is required.
+/// The sizes of communicator on which a collective is required: one rank, two, and more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Size {
     One,
@@ -79,21 +82,23 @@ pub enum Element {
         rank: Option<Rank>,
         across: bool,
     },
-    /// The node of a send, receive or collective.
+    /// The node of a send, receive or collective. It is covered when the call is made.
     Site {
         side: Side,
         end: End,
     },
-    /// A send or receive that has a peer.
+    /// A send or receive that has a peer. The loop criteria require it at each iteration.
     Event {
         side: Side,
         end: End,
     },
-    /// A receive that completes with data.
+    /// A receive that completes with data, and so defines its buffer.
+    // PUBLIC-RENAME ReceiveDef
     Fill {
         end: End,
     },
-    /// A sync edge; with a def that reaches its send; and with a use that its message reaches.
+    /// A sync edge. With `def`, it is an s-use: the message carries that def of the buffer. With `used`
+    /// too, it is an s-c- or s-p-use: the message reaches that use.
     Message {
         send: End,
         receive: End,
@@ -114,7 +119,13 @@ pub enum Element {
 }
 
 impl Element {
-    /// It as the folded view has it, and its rank or those of its send and its receive.
+    /// The bare sync edge from `send` to `receive`.
+    pub fn sync_edge(send: End, receive: End) -> Element {
+        Element::Message { send, receive, def: None, used: None }
+    }
+
+    /// The element as the folded view has it, and the ranks that were taken out. A message has two, those of
+    /// its send and its receive.
     pub fn without_ranks(mut self) -> (Element, [Option<Rank>; 2]) {
         let ranks = match &mut self {
             Element::Line { rank, .. }
@@ -133,7 +144,8 @@ impl Element {
     }
 }
 
-/// The iterations of an element's send and receive. An end that it doesn't have is at 0.
+/// The iterations of an element's send and receive, counted from 1. An end that the element lacks is at 0.
+/// Both are 0 for an element that is meant as a whole, at no iteration in particular.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct IterationPair {
     pub send: Iteration,
@@ -149,15 +161,15 @@ impl IterationPair {
         self.send <= last.send && self.receive <= last.receive
     }
 
-    /// How many there are up to these.
+    /// How many pairs [`IterationPair::all`] lists.
     pub fn count(self) -> u64 {
         u64::from(self.send.0.max(1)) * u64::from(self.receive.0.max(1))
     }
 
-    /// All from the first up to these.
+    /// Every pair from the first iterations up to these.
     pub fn all(self) -> impl Iterator<Item = IterationPair> {
-        let upto = |last: Iteration| last.0.min(1)..=last.0;
-        upto(self.send)
-            .flat_map(move |send| upto(self.receive).map(move |receive| IterationPair::new(send, receive)))
+        let up_to = |last: Iteration| last.0.min(1)..=last.0;
+        up_to(self.send)
+            .flat_map(move |send| up_to(self.receive).map(move |receive| IterationPair::new(send, receive)))
     }
 }

@@ -1,4 +1,4 @@
-//! Sites that stand for a caller which does not exist yet.
+//! Replaces the sites of an exported function that lack a caller, once some program calls that function.
 //!
 //! An exported function may be entered from outside its image, so its sends have sites whose chain of
 //! callers stops at that function. No test can cover such a site, since a test's own call makes the chain
@@ -17,8 +17,9 @@ fn shortened(end: End) -> impl Iterator<Item = End> {
     })
 }
 
-/// Removes each end that a longer one stands for, unless a run has `seen` it. A sync edge of a removed
-/// end moves to the longer end, unless some longer pair of ends already has that edge.
+/// Removes each end for which there is one with a longer chain of callers, unless a run has `seen` the
+/// short one. A sync edge of a removed end moves to the longer end, unless some longer pair of ends already
+/// has that edge.
 pub fn prefer_known_callers(
     ends: &mut BTreeMap<(Side, End), bool>,
     sync_edges: &mut BTreeSet<(End, End)>,
@@ -41,7 +42,7 @@ pub fn prefer_known_callers(
         replacements.contains_key(&(Side::Send, *send))
             || replacements.contains_key(&(Side::Receive, *receive))
     };
-    let mut displaced = BTreeSet::from_iter(sync_edges.iter().copied().filter(is_replaced));
+    let mut displaced: BTreeSet<_> = sync_edges.iter().copied().filter(is_replaced).collect();
     for &(send, receive) in sync_edges.iter() {
         for short_send in shortened(send).chain([send]) {
             for short_receive in shortened(receive).chain([receive]) {

@@ -1,52 +1,67 @@
-//! The part of one function that a rank can reach, and the data flow within it.
+//! The part of one function that a rank can reach, and the reaching definitions within that part.
+//! The elements of the sequential criteria, and the defs and uses of messages, are listed from it.
 
 use std::collections::HashMap;
 
 use vali_model::{CallId, DefId, EdgeId, Function, NodeId, Table, UseId, UseKind, reaching_defs};
 
+/// One function, as one rank may run it.
+// PUBLIC-RENAME FunctionFlow
 pub struct Flow {
+    /// Whether the rank can reach each node.
     pub nodes: Table<NodeId, bool>,
+    /// Whether the rank can take each edge.
     pub edges: Table<EdgeId, bool>,
-    /// The defs with a value that reach each use that can be reached.
+    /// For each use, the defs with a value that reach it. A use that the rank can't reach has none.
     pub reaching: Table<UseId, Vec<DefId>>,
-    sends: HashMap<CallId, Vec<DefId>>,
-    received: HashMap<CallId, Vec<UseId>>,
+    sent_defs: HashMap<CallId, Vec<DefId>>,
+    message_uses: HashMap<CallId, Vec<UseId>>,
 }
 
 impl Flow {
     pub(crate) fn new(function: &Function, edges: Table<EdgeId, bool>) -> Flow {
         let mut nodes = function.nodes.filled(false);
         nodes[Function::ENTRY] = true;
-        function.edges.entries().for_each(|(id, edge)| nodes[edge.to] |= edges[id]);
+        for (id, edge) in function.edges.entries() {
+            nodes[edge.to] |= edges[id];
+        }
         let mut reaching = reaching_defs(function, |edge| edges[edge]);
-        let (mut sends, mut received) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let mut sent_defs = HashMap::<_, Vec<_>>::new();
+        let mut message_uses = HashMap::<_, Vec<_>>::new();
         for (id, used) in function.uses.entries() {
             let is_reached =
                 if let UseKind::Predicate(edge) = used.kind { edges[edge] } else { nodes[used.node] };
             reaching[id].retain(|def| is_reached && function.defs[*def].has_value);
             if let UseKind::Send(call) = used.kind {
                 // A persistent send has a use at each start.
-                let defs = sends.entry(call).or_default();
+                let defs = sent_defs.entry(call).or_default();
                 defs.extend(&reaching[id]);
                 defs.sort_unstable();
                 defs.dedup();
                 continue;
             }
             for receive in reaching[id].iter().flat_map(|def| &function.defs[*def].carries) {
-                let uses = received.entry(*receive).or_default();
-                uses.extend((uses.last() != Some(&id)).then_some(id));
+                let uses = message_uses.entry(*receive).or_default();
+                if uses.last() != Some(&id) {
+                    uses.push(id);
+                }
             }
         }
-        Flow { nodes, edges, reaching, sends, received }
+        Flow { nodes, edges, reaching, sent_defs, message_uses }
+    }
+
+    /// The uses that a def reaches, the buffers of sends included.
+    pub fn uses_of(&self, def: DefId) -> impl Iterator<Item = UseId> {
+        self.reaching.entries().filter(move |(_, defs)| defs.contains(&def)).map(|(used, _)| used)
     }
 
     /// The defs of a send's buffer that reach it.
     pub fn sent_defs(&self, send: CallId) -> &[DefId] {
-        self.sends.get(&send).map_or(&[], Vec::as_slice)
+        self.sent_defs.get(&send).map_or(&[], Vec::as_slice)
     }
 
     /// The computations and branch outcomes that a receive's message can reach.
     pub fn message_uses(&self, receive: CallId) -> &[UseId] {
-        self.received.get(&receive).map_or(&[], Vec::as_slice)
+        self.message_uses.get(&receive).map_or(&[], Vec::as_slice)
     }
 }

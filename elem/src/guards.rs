@@ -1,10 +1,19 @@
-//! The branch outcomes that each node of one function depends on.
+//! The branch outcomes that a run must take to get to each node of one function. They come from the
+//! dominator tree, and `conditions.rs` shows them to the user.
+//!
+//! ```c
+//! if (n > 0)        // guard 1: `n > 0` is true
+//!     if (a || b)   // guard 2: `a` is true, or `b` is true
+//!         target();
+//! ```
 
 use std::collections::HashSet;
 
 use petgraph::algo::dominators::{Dominators, simple_fast};
 use petgraph::graph::{DiGraph, NodeIndex};
 use vali_model::{Edge, EdgeId, Function, Id, NodeId, Outcome, Table};
+
+use crate::worklist::predecessors;
 
 pub struct Guards {
     /// For each node, its immediate dominator, and the outcomes of which one must be taken from there on.
@@ -14,27 +23,30 @@ pub struct Guards {
 impl Guards {
     pub fn new(function: &Function) -> Guards {
         let mut graph = DiGraph::<(), ()>::new();
-        function.nodes.iter().for_each(|_| _ = graph.add_node(()));
-        let mut incoming = function.nodes.filled(Vec::new());
+        for _ in function.nodes.ids() {
+            graph.add_node(());
+        }
         for edge in function.edges.iter() {
             graph.add_edge(index(edge.from), index(edge.to), ());
-            incoming[edge.to].push(edge.from);
         }
+        let predecessors = predecessors(function);
         let dominators = simple_fast(&graph, index(Function::ENTRY));
         let step = |node: NodeId| {
-            let above = NodeId::at(dominators.immediate_dominator(index(node))?.index());
-            Some((above, deciding(function, &incoming, &dominators, above, node)))
+            let dominator = NodeId::at(dominators.immediate_dominator(index(node))?.index());
+            Some((dominator, deciding_outcomes(function, &predecessors, &dominators, dominator, node)))
         };
         Guards { steps: function.nodes.ids().map(step).collect() }
     }
 
-    /// From the function's entry on. To get to `node`, one outcome of each list must be taken.
+    /// The guards of `node`, from the function's entry on. One outcome of each list must be taken.
     pub fn of(&self, node: NodeId) -> Vec<&[EdgeId]> {
-        let steps =
-            std::iter::successors(self.steps[node].as_ref(), |(above, _)| self.steps[*above].as_ref());
-        let mut all = Vec::from_iter(steps.map(|(_, edges)| &edges[..]).filter(|edges| !edges.is_empty()));
-        all.reverse();
-        all
+        let steps = std::iter::successors(self.steps[node].as_ref(), |(dominator, _)| {
+            self.steps[*dominator].as_ref()
+        });
+        let mut guards: Vec<_> =
+            steps.map(|(_, edges)| &edges[..]).filter(|edges| !edges.is_empty()).collect();
+        guards.reverse();
+        guards
     }
 }
 
@@ -42,56 +54,63 @@ fn index(node: NodeId) -> NodeIndex {
     NodeIndex::new(node.index())
 }
 
-/// The outcomes between `above` and `node` after which nothing can keep control from `node`.
-fn deciding(
+/// The outcomes between `dominator` and `target` after which control is sure to get to `target`.
+fn deciding_outcomes(
     function: &Function,
-    incoming: &Table<NodeId, Vec<NodeId>>,
+    predecessors: &Table<NodeId, Vec<NodeId>>,
     dominators: &Dominators<NodeIndex>,
-    above: NodeId,
-    node: NodeId,
+    dominator: NodeId,
+    target: NodeId,
 ) -> Vec<EdgeId> {
-    let comes_first = |from: &NodeId| {
-        let upwards = dominators.dominators(index(*from));
-        upwards.and_then(|mut all| all.find(|own| *own == index(node) || *own == index(above)))
-            == Some(index(above))
+    // A predecessor that `target` dominates is the end of a loop, and is no way to get there at first.
+    let comes_first = |predecessor: &NodeId| {
+        let is_either = |node: &NodeIndex| *node == index(target) || *node == index(dominator);
+        dominators.dominators(index(*predecessor)).and_then(|mut chain| chain.find(is_either))
+            == Some(index(dominator))
     };
-    let before = |starts: Vec<NodeId>, is_inside: &dyn Fn(NodeId) -> bool| {
-        let (mut stack, mut all) = (starts, HashSet::new());
-        while let Some(next) = stack.pop() {
-            if is_inside(next) && all.insert(next) && next != above {
-                stack.extend(&incoming[next]);
+    let walk_back = |mut stack: Vec<NodeId>, may_visit: &dyn Fn(NodeId) -> bool| {
+        let mut visited = HashSet::new();
+        while let Some(node) = stack.pop() {
+            if may_visit(node) && visited.insert(node) && node != dominator {
+                stack.extend(&predecessors[node]);
             }
         }
-        all
+        visited
     };
-    let between = before(incoming[node].iter().copied().filter(comes_first).collect(), &|own| own != node);
-    let edges = |from: NodeId| function.nodes[from].edges.iter().map(|id| (*id, &function.edges[*id]));
-    let leads_on = |edge: &Edge| edge.to == node || edge.to != above && between.contains(&edge.to);
-    // Nobody needs to be told that a call must not throw.
-    let can_stray = |from: &NodeId| edges(*from).any(|(_, edge)| !leads_on(edge) && !edge.unwatched);
-    let mut unsure =
-        before(between.iter().copied().filter(can_stray).collect(), &|own| between.contains(&own));
-    if edges(above).any(|(_, edge)| edge.to == node && edge.outcome == Outcome::Throws) {
-        unsure.insert(above);
+    let last_nodes = predecessors[target].iter().copied().filter(comes_first).collect();
+    let between = walk_back(last_nodes, &|node| node != target);
+
+    let edges_of = |node: NodeId| function.nodes[node].edges.iter().map(|id| (*id, &function.edges[*id]));
+    let leads_to_target =
+        |edge: &Edge| edge.to == target || edge.to != dominator && between.contains(&edge.to);
+    // The edge of an exception is unwatched, and doesn't count: nobody needs to be told that a call must
+    // not throw.
+    let can_turn_away =
+        |node: &NodeId| edges_of(*node).any(|(_, edge)| !leads_to_target(edge) && !edge.unwatched);
+    let turning = between.iter().copied().filter(can_turn_away).collect();
+    let mut undecided = walk_back(turning, &|node| between.contains(&node));
+    if edges_of(dominator).any(|(_, edge)| edge.to == target && edge.outcome == Outcome::Throws) {
+        undecided.insert(dominator);
     }
+
     let decides = |(_, edge): &(EdgeId, &Edge)| {
-        leads_on(edge) && !unsure.contains(&edge.to) && edge.outcome != Outcome::Always
+        leads_to_target(edge) && !undecided.contains(&edge.to) && edge.outcome != Outcome::Always
     };
-    let mut found = Vec::from_iter(unsure.iter().flat_map(|from| edges(*from)).filter(decides));
-    // Nor that a loop must end.
-    if found.iter().any(|(_, edge)| ends_loop(function, edge)) {
-        found.clear();
+    let mut deciding: Vec<_> = undecided.iter().flat_map(|node| edges_of(*node)).filter(decides).collect();
+    // Nobody needs to be told that a loop must end, either.
+    if deciding.iter().any(|(_, edge)| ends_loop(function, edge)) {
+        return Vec::new();
     }
-    found.sort_unstable_by_key(|(id, edge)| (edge.from, *id));
-    found.into_iter().map(|(id, _)| id).collect()
+    deciding.sort_unstable_by_key(|(id, edge)| (edge.from, *id));
+    deciding.into_iter().map(|(id, _)| id).collect()
 }
 
-/// Whether it leaves a loop by that loop's own condition.
+/// Whether an edge leaves a loop by that loop's own condition.
 fn ends_loop(function: &Function, edge: &Edge) -> bool {
-    let Some(own) = function.nodes[edge.from].inside else { return false };
-    let mut around =
-        std::iter::successors(function.nodes[edge.to].inside, |outer| function.loops[*outer].parent);
-    function.loops[own].place == edge.place
+    let Some(left) = function.nodes[edge.from].inside else { return false };
+    let mut around_target =
+        std::iter::successors(function.nodes[edge.to].inside, |inner| function.loops[*inner].parent);
+    function.loops[left].place == edge.place
         && edge.outcome == Outcome::False
-        && around.all(|outer| outer != own)
+        && around_target.all(|outer| outer != left)
 }

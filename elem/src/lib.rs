@@ -1,15 +1,24 @@
-//! From a program's model to its parallel control flow graph, required elements and automata. Pure.
+//! Works out what the tests of a program are required to cover. It reads no files and starts no processes.
+//!
+//! ```text
+//! Program -> ranks -> Graph -+-> ElementKind::list -> Criterion::required     what is required
+//!                            +-> proof                                        what of that is infeasible
+//! ```
+//!
+//! [`Pcfg`], the parallel control flow graph, is the entry point. Every analysis here may keep something
+//! that can't happen, but never drops something that can.
 
 mod automaton;
-mod calls;
+mod call_graph;
 mod conditions;
 pub mod criteria;
-mod depth;
 mod element;
+mod element_kind;
 mod entries;
-mod family;
 mod flow;
+mod graph;
 mod guards;
+mod loop_depth;
 mod matching;
 mod pcfg;
 mod proof;
@@ -17,15 +26,17 @@ mod ranks;
 mod site;
 mod view;
 mod waivers;
+mod worklist;
 
-pub use automaton::{Automaton, Letter, State};
+pub use automaton::{Automaton, AutomatonState, Letter};
 pub use conditions::{Condition, Conditions, Way};
 pub use criteria::Criterion;
 pub use element::{Element, IterationPair, Side, Size};
-pub use family::ElementKind;
+pub use element_kind::ElementKind;
 pub use flow::Flow;
+pub use graph::Graph;
 pub use pcfg::Pcfg;
-pub use proof::{IterationSet, Spell};
+pub use proof::{IterationSet, PlaceNamer};
 pub use site::{CallRef, End, Site};
 pub use view::{Role, View};
 pub use waivers::{Named, Selector, Waived, Waiver, Waivers};

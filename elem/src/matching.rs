@@ -1,20 +1,28 @@
-//! Which sends and receives may exchange a message.
+//! Decides which sends and receives are joined by a sync edge, from the constants in their envelopes.
+//!
+//! ```c
+//! MPI_Send(..., /* to */ 1, /* tag */ 7, comm);        // on rank 0
+//! MPI_Recv(..., /* from */ 0, MPI_ANY_TAG, comm, ...); // a sync edge on rank 1, but none on rank 2
+//! MPI_Recv(..., /* from */ 0, /* tag */ 8, comm, ...); // none
+//! ```
 
 use vali_model::MpiConstants;
 use vali_model::mpi::{MpiFunction, Role};
 
-use crate::ranks::{Comm, Value};
+use crate::ranks::{AbstractValue, CommKind};
 use crate::{End, Side};
 
-/// One end of a possible message, as one class of ranks executes it.
+/// One end of a possible message, as one group of ranks executes it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Endpoint {
     pub end: End,
-    own: Value,
-    /// Unknown if it may be a wildcard.
-    peer: Value,
+    /// The world ranks that execute it.
+    ranks: AbstractValue,
+    /// The destination or source. It is unknown if it may be a wildcard.
+    peer: AbstractValue,
+    /// `None` if the tag is no constant, or is a wildcard.
     tag: Option<i128>,
-    comm: Comm,
+    comm: CommKind,
 }
 
 impl Endpoint {
@@ -22,13 +30,17 @@ impl Endpoint {
     pub fn new(
         end: End,
         side: Side,
-        own: Value,
+        ranks: AbstractValue,
         function: &MpiFunction,
-        arguments: &[Value],
+        arguments: &[AbstractValue],
         mpi: Option<MpiConstants>,
     ) -> Option<Endpoint> {
         let argument = |role| {
-            function.position(role).and_then(|index| arguments.get(index)).copied().unwrap_or(Value::UNKNOWN)
+            function
+                .position(role)
+                .and_then(|index| arguments.get(index))
+                .copied()
+                .unwrap_or(AbstractValue::UNKNOWN)
         };
         let (mut peer, mut tag) = match side {
             Side::Send => (argument(Role::Destination), argument(Role::SendTag).constant()),
@@ -40,10 +52,10 @@ impl Endpoint {
         if side == Side::Receive {
             tag = tag.filter(|tag| mpi.is_some_and(|mpi| *tag != mpi.any_tag.into()));
             if mpi.is_none_or(|mpi| peer.may_be(mpi.any_source.into())) {
-                peer = Value::UNKNOWN;
+                peer = AbstractValue::UNKNOWN;
             }
         }
-        Some(Endpoint { end, own, peer, tag, comm: argument(Role::Communicator).comm })
+        Some(Endpoint { end, ranks, peer, tag, comm: argument(Role::Communicator).comm })
     }
 
     /// The one world rank that it can exchange messages with, if that is a constant.
@@ -51,13 +63,15 @@ impl Endpoint {
         self.peer.constant().filter(|_| self.comm.has_world_ranks())
     }
 
+    /// The world rank that executes it, if its group has only one.
     pub fn rank(&self) -> Option<i128> {
-        self.own.constant()
+        self.ranks.constant()
     }
 }
 
-/// Constants that differ rule a pair out. A computed peer does so only for a rank and itself: where
-/// else it can't point is a matter of feasibility, which has to give its reasons.
+/// Whether a send and a receive get a sync edge. Constants that differ rule a pair out. A peer that is no
+/// constant rules out only a message from a rank to itself. Its other pairs are left to the proofs, which
+/// give the user a reason.
 pub fn may_match(send: &Endpoint, receive: &Endpoint) -> bool {
     let differ = |a: Option<i128>, b: Option<i128>| a.zip(b).is_some_and(|(a, b)| a != b);
     if differ(send.tag, receive.tag) || !send.comm.may_be(receive.comm) {
@@ -65,15 +79,15 @@ pub fn may_match(send: &Endpoint, receive: &Endpoint) -> bool {
     }
     let same_rank = send.rank().filter(|_| send.rank() == receive.rank());
     if send.comm.has_world_ranks() || receive.comm.has_world_ranks() {
-        let names = |from: &Endpoint, to: &Endpoint| {
+        let may_name = |from: &Endpoint, to: &Endpoint| {
             from.peer
                 .constant()
                 .or(same_rank)
-                .is_none_or(|peer| from.peer.may_be(peer) && to.own.may_be(peer))
+                .is_none_or(|peer| from.peer.may_be(peer) && to.ranks.may_be(peer))
         };
-        names(send, receive) && names(receive, send)
-    } else if send.comm == Comm::OwnRank || receive.comm == Comm::OwnRank {
-        send.own == receive.own
+        may_name(send, receive) && may_name(receive, send)
+    } else if send.comm == CommKind::SelfOnly || receive.comm == CommKind::SelfOnly {
+        send.ranks == receive.ranks
     } else {
         same_rank.is_none() || !differ(send.peer.constant(), receive.peer.constant())
     }

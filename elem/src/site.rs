@@ -1,7 +1,13 @@
-//! An MPI call together with the calls that led to it.
+//! Names for a call, for an MPI call together with the calls that led to it, and for that on one rank.
+//!
+//! ```c
+//! void put(int x) { MPI_Send(...); }  // one call, but two sites:
+//! int main(void) { put(1); put(2); }  // the send via `put(1)`, and the send via `put(2)`
+//! ```
 
 use vali_model::{Call, CallId, FunctionId, Program, Rank};
 
+/// One call in one function of a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallRef {
     pub function: FunctionId,
@@ -15,24 +21,26 @@ impl CallRef {
 }
 
 /// The callers of a function, innermost first.
-pub(crate) type Via = [Option<CallRef>; Site::MAX_CONTEXT];
+pub(crate) type CallChain = [Option<CallRef>; Site::MAX_CONTEXT];
 
+/// A send, receive or collective, with as many of its callers as `--context` asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Site {
     pub call: CallRef,
-    pub via: Via,
+    pub via: CallChain,
 }
 
 impl Site {
     /// How many callers a trace holds.
     pub const MAX_CONTEXT: usize = 3;
 
+    /// The calls that led to the site, innermost first.
     pub fn callers(&self) -> impl DoubleEndedIterator<Item = CallRef> + use<> {
         self.via.into_iter().flatten()
     }
 }
 
-/// A site on a rank, or on any rank where ranks are folded.
+/// A site on one rank, or on any rank where ranks are folded. A sync edge has two such ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct End {
     pub site: Site,

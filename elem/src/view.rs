@@ -1,4 +1,4 @@
-//! The choices that decide which elements are required.
+//! The user's options that decide which elements are required: `-n`, `-k`, `--context`, roles and the like.
 
 use std::collections::BTreeSet;
 use std::str::FromStr;
@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 use vali_model::{Function, Rank};
 
-use crate::{Pcfg, Site};
+use crate::Site;
 
 #[derive(Clone, Debug)]
 pub struct View {
@@ -14,6 +14,7 @@ pub struct View {
     pub ranks: Option<u32>,
     /// A site in `d` loops is required at iterations 1 to `k^d`.
     pub k: u32,
+    /// The most loops that count towards a site's `d`.
     pub max_depth: u32,
     /// How many callers tell sites apart.
     pub context: usize,
@@ -30,7 +31,7 @@ impl Default for View {
             max_depth: 3,
             context: 1,
             roles: Vec::new(),
-            proof_budget: Pcfg::PROOF_BUDGET,
+            proof_budget: View::DEFAULT_PROOF_BUDGET,
         }
     }
 }
@@ -38,9 +39,11 @@ impl Default for View {
 impl View {
     pub const MAX_K: u32 = 1_000;
     pub const MAX_RANKS: u32 = 4_096;
-    /// Of one site.
+    pub const DEFAULT_PROOF_BUDGET: u64 = 20_000_000;
+    /// The most iterations that one site may be required at.
     pub const MAX_ITERATIONS: u32 = 1_000_000;
 
+    /// Fails with a message for the user if an option is out of range.
     pub fn check(&self) -> Result<()> {
         ensure!((1..=Self::MAX_K).contains(&self.k), "-k must be from 1 to {}", Self::MAX_K);
         ensure!((1..=32).contains(&self.max_depth), "--max-depth must be from 1 to 32");
@@ -62,19 +65,20 @@ impl View {
         Ok(())
     }
 
-    /// Whose an element is: the rank's, or nobody's in particular where ranks are folded.
+    /// The `rank` field of an element that this rank covers. It is `None` where ranks are folded.
     pub fn owner(&self, rank: Rank) -> Option<Rank> {
         self.ranks.map(|_| rank)
     }
 
-    /// Whether a job of `size` ranks counts.
+    /// Whether a run with `size` ranks counts towards coverage.
     pub fn counts(&self, size: u32) -> bool {
         self.ranks.is_none_or(|ranks| ranks == size)
     }
 }
 
-/// The user's word on which ranks run a function, written `worker(1,2)`.
+/// The user's statement of which ranks run a function, written `worker(1,2)`. It overrides the inference.
 #[derive(Clone, Debug, PartialEq, Eq)]
+// PUBLIC-RENAME RankRole
 pub struct Role {
     pub function: String,
     pub ranks: BTreeSet<Rank>,

@@ -1,4 +1,5 @@
-//! The elements that the user has excused from being covered, each with a reason.
+//! Finds the elements that the user has excused from being covered. A waiver selects elements by criterion
+//! and place, and may narrow those down by id. `vali-exec` reads waivers from files and comments.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
@@ -6,69 +7,78 @@ use std::path::{Path, PathBuf};
 
 use vali_model::{FileId, Function, FunctionId, NodeId, Place, Program, UseId, UseKind};
 
-use crate::{Criterion, Element, IterationPair, Pcfg, Site, View};
+use crate::{Criterion, Element, Graph, IterationPair, Site, View};
 
 /// Elements by their kind and their place. An element must fit all that is given.
 #[derive(Clone, Debug, Default)]
 pub struct Selector {
-    /// Any one of them.
+    /// The element must belong to one of these. An empty list allows every criterion.
     pub criteria: Vec<&'static Criterion>,
-    /// The end of a path.
+    /// The last components of the file's path.
     pub file: Option<PathBuf>,
     /// The line on which a function starts stands for the whole function.
     pub lines: Option<RangeInclusive<u32>>,
     pub function: Option<String>,
 }
 
+/// One entry of the waiver file, or one waiver comment in a source.
 #[derive(Clone, Debug, Default)]
 pub struct Waiver {
     /// The file and the line at which it is written.
     pub origin: (PathBuf, u32),
     pub reason: String,
     pub selector: Selector,
-    /// If there are any, it is only for these among the selector's elements.
+    /// If there are any ids, the waiver is only for those among the selector's elements.
     pub ids: BTreeSet<u64>,
-    /// The view that has its ids.
+    /// The view in which the ids were made.
     pub view: Option<View>,
-    /// That of its ids' functions when it was written. In another, they would name other elements.
+    /// The shape that the functions of the ids had when the waiver was written. Once a function's shape
+    /// has changed, the same ids would name other elements.
     pub shape: Option<String>,
-    /// Its file exists, whether or not this program has code from it.
+    /// The selector's file exists, whether or not this program has code from it.
     pub file_exists: bool,
 }
 
 /// An element that one of a waiver's ids names.
 #[derive(Clone, Copy, Debug)]
+// PUBLIC-RENAME WaivedById
 pub struct Named {
+    // PUBLIC-RENAME iterations
     pub rounds: IterationPair,
+    /// The waiver's position in [`Waivers::all`].
     pub waiver: usize,
     pub id: u64,
 }
 
-/// A waiver is known by its position in `all`.
+/// The waivers of one program, indexed by line. A waiver is known by its position in `all`.
 #[derive(Debug, Default)]
 pub struct Waivers {
     /// The files whose comments are left out, since their code has moved after the build.
     pub moved_files: BTreeSet<String>,
     pub all: Vec<Waiver>,
-    /// Reports make the ids, so they fill this in.
+    /// The elements that ids name. `vali-eval` makes the ids, so it fills this in.
     pub named: HashMap<Element, Vec<Named>>,
-    /// Those with ids in functions that have changed since. Reports fill this in too.
+    /// The waivers whose ids are in functions that have changed since. `vali-eval` fills this in too.
     pub outdated: BTreeSet<usize>,
-    at: HashMap<(FileId, u32), Vec<usize>>,
+    /// The waivers that select each line.
+    by_line: HashMap<(FileId, u32), Vec<usize>>,
+    /// The waivers that name no place.
     anywhere: Vec<usize>,
 }
 
 /// The waivers of one element.
 #[derive(Clone, Debug, Default)]
 pub struct Waived {
-    /// For all of its iterations.
+    /// The waiver for all of the element's iterations.
     pub whole: Option<usize>,
+    /// The waivers for single iterations.
     pub single: BTreeMap<IterationPair, usize>,
 }
 
 impl Waived {
-    pub fn by(&self, rounds: IterationPair) -> Option<usize> {
-        self.single.get(&rounds).copied().or(self.whole)
+    /// The waiver that applies at these iterations.
+    pub fn by(&self, iterations: IterationPair) -> Option<usize> {
+        self.single.get(&iterations).copied().or(self.whole)
     }
 }
 
@@ -78,34 +88,40 @@ impl Selector {
     }
 
     pub fn has_file(&self, path: &str) -> bool {
-        self.file.as_ref().is_none_or(|own| Path::new(path).ends_with(own.strip_prefix(".").unwrap_or(own)))
+        let Some(suffix) = &self.file else { return true };
+        Path::new(path).ends_with(suffix.strip_prefix(".").unwrap_or(suffix))
     }
 
-    /// Its lines in one function.
+    /// The lines that the selector picks in one function.
     fn lines_in(&self, program: &Program, id: FunctionId) -> Vec<(FileId, u32)> {
         let function = &program.functions[id];
         let is_named = |name: &String| *name == function.name || name == function.short_name();
         if !self.function.as_ref().is_none_or(is_named) {
             return Vec::new();
         }
-        let files = Vec::from_iter(function.files.iter().map(|path| self.has_file(path)));
-        if !files.contains(&true) {
+        let is_file_selected: Vec<bool> = function.files.iter().map(|path| self.has_file(path)).collect();
+        if !is_file_selected.contains(&true) {
             return Vec::new();
         }
         let has_line = |line: u32| self.lines.as_ref().is_none_or(|lines| lines.contains(&line));
-        let is_whole =
-            files[0] && self.lines.as_ref().is_none_or(|own| *own == (function.line..=function.line));
-        let own =
-            places(function).filter(|place| is_whole || files[place.file as usize] && has_line(place.line));
-        own.map(|place| (program.file_of(id, place), place.line)).collect()
+        let is_whole_function = is_file_selected[0]
+            && self.lines.as_ref().is_none_or(|lines| *lines == (function.line..=function.line));
+        places(function)
+            .filter(|place| {
+                is_whole_function || is_file_selected[place.file as usize] && has_line(place.line)
+            })
+            .map(|place| (program.file_of(id, place), place.line))
+            .collect()
     }
 
     /// An element of one of its criteria is waived in every criterion that has that same element.
-    fn has_kind(&self, pcfg: &Pcfg, element: &Element, by_iteration: bool) -> bool {
-        self.criteria.is_empty() || self.criteria.iter().any(|own| own.has_kind(pcfg, element, by_iteration))
+    fn has_kind(&self, graph: &Graph, element: &Element, by_iteration: bool) -> bool {
+        self.criteria.is_empty()
+            || self.criteria.iter().any(|criterion| criterion.has_kind(graph, element, by_iteration))
     }
 }
 
+/// Every place in a function that an element may stand at.
 fn places(function: &Function) -> impl Iterator<Item = Place> {
     let nodes = function.nodes.iter().flat_map(|node| node.lines.iter().copied().chain([node.place]));
     nodes
@@ -119,44 +135,47 @@ fn places(function: &Function) -> impl Iterator<Item = Place> {
 /// The lines of an element's ends, of their callers, and of the blocks that its branch outcomes lead to.
 fn lines_of(program: &Program, element: &Element) -> Vec<(FileId, u32)> {
     let functions = &program.functions;
-    let block = |id: FunctionId, node: NodeId| {
+    let block_lines = |id: FunctionId, node: NodeId| {
         let node = &functions[id].nodes[node];
-        let own = if node.lines.is_empty() { std::slice::from_ref(&node.place) } else { &node.lines };
-        own.iter().map(move |place| (id, *place))
+        let lines = if node.lines.is_empty() { std::slice::from_ref(&node.place) } else { &node.lines };
+        lines.iter().map(move |place| (id, *place))
     };
-    let site = |site: Site| {
+    let site_lines = |site: Site| {
         [site.call].into_iter().chain(site.callers()).map(|call| (call.function, call.get(program).place))
     };
-    let usage = |id: FunctionId, used: UseId| {
+    let use_lines = |id: FunctionId, used: UseId| {
         let used = &functions[id].uses[used];
-        let to =
-            if let UseKind::Predicate(edge) = used.kind { Some(functions[id].edges[edge].to) } else { None };
-        [(id, used.place)].into_iter().chain(to.into_iter().flat_map(move |to| block(id, to)))
+        let target = match used.kind {
+            UseKind::Predicate(edge) => Some(functions[id].edges[edge].to),
+            _ => None,
+        };
+        [(id, used.place)].into_iter().chain(target.into_iter().flat_map(move |node| block_lines(id, node)))
     };
     let mut all = Vec::new();
     match *element {
         Element::Line { file, line, .. } => return vec![(file, line)],
-        Element::Node { function, node, .. } => all.extend(block(function, node)),
+        Element::Node { function, node, .. } => all.extend(block_lines(function, node)),
         Element::Edge { function, edge, .. } => {
             let edge = &functions[function].edges[edge];
-            all.extend(block(function, edge.to).chain([(function, edge.place)]));
+            all.extend(block_lines(function, edge.to).chain([(function, edge.place)]));
         }
         Element::Pair { function, used, def, .. } => {
             all.extend(
-                usage(function, used).chain(def.map(|def| (function, functions[function].defs[def].place))),
+                use_lines(function, used)
+                    .chain(def.map(|def| (function, functions[function].defs[def].place))),
             );
         }
         Element::Def { function, def, .. } => all.push((function, functions[function].defs[def].place)),
         Element::Site { end, .. } | Element::Event { end, .. } | Element::Fill { end } => {
-            all.extend(site(end.site))
+            all.extend(site_lines(end.site))
         }
         Element::Message { send, receive, def, used } => {
             let sender = send.site.call.function;
-            all.extend(site(send.site).chain(site(receive.site)));
+            all.extend(site_lines(send.site).chain(site_lines(receive.site)));
             all.extend(def.map(|def| (sender, functions[sender].defs[def].place)));
-            all.extend(used.into_iter().flat_map(|used| usage(receive.site.call.function, used)));
+            all.extend(used.into_iter().flat_map(|used| use_lines(receive.site.call.function, used)));
         }
-        Element::Collective { site: own, .. } => all.extend(site(own)),
+        Element::Collective { site, .. } => all.extend(site_lines(site)),
         Element::Construct { function, construct, .. } => {
             all.push((function, functions[function].constructs[construct as usize].place))
         }
@@ -174,39 +193,38 @@ impl Waivers {
             }
             let lines = program.functions.ids().flat_map(|id| selector.lines_in(program, id));
             for line in BTreeSet::from_iter(lines) {
-                waivers.at.entry(line).or_default().push(index);
+                waivers.by_line.entry(line).or_default().push(index);
             }
         }
         Waivers { all, ..waivers }
     }
 
-    /// Those whose selectors have `element`, by itself or `by_iteration`. They may not have its id.
-    pub fn selecting(&self, pcfg: &Pcfg, element: &Element, by_iteration: bool) -> Vec<usize> {
+    /// The waivers whose selectors fit `element`, whatever their ids. `by_iteration` says whether the
+    /// element is meant at single iterations, or as a whole.
+    pub fn selecting(&self, graph: &Graph, element: &Element, by_iteration: bool) -> Vec<usize> {
         let mut found = self.anywhere.clone();
-        if !self.at.is_empty() {
+        if !self.by_line.is_empty() {
             found.extend(
-                lines_of(pcfg.program, element).iter().filter_map(|line| self.at.get(line)).flatten(),
+                lines_of(graph.program, element).iter().filter_map(|line| self.by_line.get(line)).flatten(),
             );
         }
         found.sort_unstable();
         found.dedup();
-        found.retain(|index| self.all[*index].selector.has_kind(pcfg, element, by_iteration));
+        found.retain(|index| self.all[*index].selector.has_kind(graph, element, by_iteration));
         found
     }
-}
 
-impl Pcfg<'_> {
-    /// The waivers for `element` up to its `last` iterations, or for the element itself if those are 0.
-    pub fn waived(&self, element: &Element, last: IterationPair) -> Waived {
-        let (waivers, by_iteration) = (&self.waivers, last != IterationPair::default());
-        let is_within = |own: &&Named| {
-            own.rounds.is_within(last) && (own.rounds != IterationPair::default()) == by_iteration
+    /// The waivers for `element` up to its `last` iterations, or for the element as a whole if those are 0.
+    pub(crate) fn of(&self, graph: &Graph, element: &Element, last: IterationPair) -> Waived {
+        let by_iteration = last != IterationPair::default();
+        let applies = |named: &&Named| {
+            named.rounds.is_within(last) && (named.rounds != IterationPair::default()) == by_iteration
         };
-        let named = waivers.named.get(element).into_iter().flatten().filter(is_within);
-        let mut selecting = waivers.selecting(self, element, by_iteration).into_iter();
+        let by_id = self.named.get(element).into_iter().flatten().filter(applies);
+        let mut selecting = self.selecting(graph, element, by_iteration).into_iter();
         Waived {
-            whole: selecting.find(|index| waivers.all[*index].ids.is_empty()),
-            single: named.map(|own| (own.rounds, own.waiver)).collect(),
+            whole: selecting.find(|index| self.all[*index].ids.is_empty()),
+            single: by_id.map(|named| (named.rounds, named.waiver)).collect(),
         }
     }
 }

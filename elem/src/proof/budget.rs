@@ -1,15 +1,17 @@
-//! The steps that proofs may still take.
+//! Limits the work of the proofs. The unit is an abstract step and not a second, so that verdicts are the
+//! same on every machine.
 
-/// Why a proof was given up.
+/// Why a proof was given up. Nothing is concluded from a proof that was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    Budget,
-    /// No budget would do, as for recursion without an end in sight.
-    Unbounded,
+pub enum GiveUp {
+    OutOfBudget,
+    /// No budget would do, as for recursion without a bound, or a peer in a split communicator.
+    Unsupported,
 }
 
-pub type Attempt<T> = Result<T, Stop>;
+pub type Attempt<T> = Result<T, GiveUp>;
 
+/// The steps that a proof may still take.
 pub struct Budget {
     left: u64,
     /// Something was left out, or done coarsely, for want of steps.
@@ -22,12 +24,16 @@ impl Budget {
     }
 
     pub fn spend(&mut self, steps: usize) -> Attempt<()> {
-        let left = self.left.checked_sub(steps as u64);
-        (self.left, self.has_run_out) = (left.unwrap_or(0), self.has_run_out || left.is_none());
-        left.map(|_| ()).ok_or(Stop::Budget)
+        let Some(left) = self.left.checked_sub(steps as u64) else {
+            self.left = 0;
+            self.has_run_out = true;
+            return Err(GiveUp::OutOfBudget);
+        };
+        self.left = left;
+        Ok(())
     }
 
-    /// Gives `work` one of `parts` of what is left.
+    /// Divides the steps that are left into `parts`, and lets `work` spend one. The unspent steps come back.
     pub fn share<T>(&mut self, parts: usize, work: impl FnOnce(&mut Budget) -> T) -> T {
         let mut part = Budget::new(self.left / parts.max(1) as u64);
         self.left -= part.left;

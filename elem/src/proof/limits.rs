@@ -1,27 +1,59 @@
-//! What each proof leaves of an element.
+//! Turns the tables of [`MessageProofs`] into limits on one element. Each limit is the set of iterations that
+//! one proof leaves. The element is feasible where all limits agree, and the first that excludes an
+//! iteration is the reason that the user is given.
 
-use vali_model::{DefId, FunctionId, Image, Rank, UseId, UseKind};
+use vali_model::{DefId, FunctionId, UseId};
 
-use super::open::{IterationSet, Times};
-use super::talk::Talk;
-use crate::{Element, End, Pcfg, Side, Site};
+use super::iteration_set::{IterationBits, IterationSet, SiteIterations};
+use super::message_proofs::MessageProofs;
+use crate::{Element, End, Side};
 
+/// The proof that rules an iteration out. `reasons.rs` has a sentence for each.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
+    /// The end runs only under this function, which nothing calls.
     Uncalled(Side, End, FunctionId),
+    /// No path of its rank leads to the end.
     Unreached(Side, End),
-    Trips(Side, End),
+    /// The end does not run that often.
+    IterationCount(Side, End),
     /// No envelope of the send fits one of the receive.
-    Strangers,
-    /// They fit at other iterations.
-    Envelopes,
-    Overtaking,
-    Phases,
+    EnvelopesNeverFit,
+    /// The envelopes fit, but only at other iterations.
+    EnvelopesDiffer,
+    /// The message would have to overtake another.
+    MessageOrder,
+    /// A collective lies between the receive and the later send.
+    Collective,
+    /// No path brings this def to the send.
     Def(DefId),
+    /// No path brings the message to this use.
     Use(UseId),
-    Orders,
+    /// No interleaving of the ranks has it.
+    Interleavings,
 }
 
+pub struct Limit {
+    pub cause: Cause,
+    pub leaves: IterationSet,
+}
+
+impl Limit {
+    fn nothing(cause: Cause) -> Limit {
+        Limit { cause, leaves: IterationSet::none() }
+    }
+
+    /// A limit on the iterations of one end alone.
+    fn on_side(cause: Cause, side: Side, iterations: SiteIterations) -> Limit {
+        let leaves = match side {
+            Side::Send => IterationSet::product(iterations, SiteIterations::ANY),
+            _ => IterationSet::product(SiteIterations::ANY, iterations),
+        };
+        Limit { cause, leaves }
+    }
+}
+
+/// The sends and receives of an element. Only an element that has some is limited by these proofs.
 pub fn ends_of(element: &Element) -> Vec<(Side, End)> {
     match *element {
         Element::Site { side, end } | Element::Event { side, end } if side != Side::Collective => {
@@ -33,134 +65,63 @@ pub fn ends_of(element: &Element) -> Vec<(Side, End)> {
     }
 }
 
-pub fn has_site(image: &Image, site: &Site) -> bool {
-    site.callers().chain([site.call]).all(|call| image.functions.contains(&call.function))
-}
-
-fn of_side(side: Side, times: Times) -> IterationSet {
-    if side == Side::Send {
-        IterationSet::product(times, Times::ANY)
-    } else {
-        IterationSet::product(Times::ANY, times)
-    }
-}
-
-impl Talk {
-    /// The simplest first.
-    pub fn limits(&self, element: &Element) -> Vec<(Cause, IterationSet)> {
-        let (ends, mut limits) = (ends_of(element), Vec::new());
+impl MessageProofs {
+    /// The limits on an element, with those first that are simplest to explain.
+    pub fn limits(&self, element: &Element) -> Vec<Limit> {
+        let ends = ends_of(element);
+        let mut followed = Vec::new();
         for &(side, end) in &ends {
             if let Some(function) = self.uncalled.get(&end) {
-                return vec![(Cause::Uncalled(side, end, *function), IterationSet::none())];
-            } else if self.shown.contains(&end) && !self.ends.contains_key(&(side, end)) {
-                return vec![(Cause::Unreached(side, end), IterationSet::none())];
+                return vec![Limit::nothing(Cause::Uncalled(side, end, *function))];
+            }
+            if self.followed.contains(&end) {
+                let Some(facts) = self.sites.get(&(side, end)) else {
+                    return vec![Limit::nothing(Cause::Unreached(side, end))];
+                };
+                followed.push((side, end, facts));
             }
         }
+        // A site is covered once it is reached, even if it has no peer.
         if matches!(element, Element::Site { .. }) {
-            return limits;
+            return Vec::new();
         }
-        let shown = Vec::from_iter(
-            ends.iter().filter(|(_, end)| self.shown.contains(end)).map(|key| (*key, &self.ends[key])),
-        );
-        let is_whole = shown.len() == ends.len();
-        let edge = match (element, &self.edges) {
-            (Element::Message { send, receive, .. }, Some(edges)) if is_whole => {
-                Some(edges.get(&(*send, *receive)))
+        let are_all_followed = followed.len() == ends.len();
+
+        let mut limits = Vec::new();
+        for &(side, end, facts) in &followed {
+            limits.push(Limit::on_side(Cause::IterationCount(side, end), side, facts.iterations));
+        }
+        if let Element::Message { send, receive, def, used } = *element {
+            if are_all_followed && let Some(table) = &self.sync_edges {
+                if let Some(edge) = table.get(&(send, receive)) {
+                    limits.push(Limit { cause: Cause::EnvelopesDiffer, leaves: edge.by_envelopes.clone() });
+                    limits.push(Limit { cause: Cause::MessageOrder, leaves: edge.by_message_order.clone() });
+                    limits.push(Limit { cause: Cause::Collective, leaves: edge.by_collectives.clone() });
+                } else if followed.iter().all(|(_, _, facts)| facts.iterations.bits != 0) {
+                    // An end whose peer is always `MPI_PROC_NULL` has the simpler reason above.
+                    return vec![Limit::nothing(Cause::EnvelopesNeverFit)];
+                }
             }
-            _ => None,
-        };
-        if edge.is_some_and(|stages| stages.is_none())
-            && shown.iter().all(|(_, reach)| reach.times.ordinals != 0)
-        {
-            return vec![(Cause::Strangers, IterationSet::none())];
-        }
-        limits.extend(
-            shown.iter().map(|((side, end), reach)| (Cause::Trips(*side, *end), of_side(*side, reach.times))),
-        );
-        let causes = [Cause::Envelopes, Cause::Overtaking, Cause::Phases];
-        limits.extend(edge.flatten().into_iter().flat_map(|stages| causes.into_iter().zip(stages.clone())));
-        if let Element::Message { def, used, .. } = element {
-            for ((side, _), reach) in &shown {
-                let own = match side {
-                    Side::Send => def.map(|def| (Cause::Def(def), reach.by_def.get(&def))),
-                    _ => used.map(|used| (Cause::Use(used), reach.by_use.get(&used))),
-                };
-                let open = |ordinals: Option<&u64>| {
-                    of_side(*side, Times { ordinals: ordinals.copied().unwrap_or(0), ..Times::ANY })
-                };
-                limits.extend(own.map(|(cause, ordinals)| (cause, open(ordinals))));
+            let only = |bits: Option<&IterationBits>| SiteIterations {
+                bits: bits.copied().unwrap_or(0),
+                ..SiteIterations::ANY
+            };
+            for &(side, _, facts) in &followed {
+                match (side, def, used) {
+                    (Side::Send, Some(def), _) => {
+                        limits.push(Limit::on_side(Cause::Def(def), side, only(facts.by_def.get(&def))))
+                    }
+                    (Side::Receive, _, Some(used)) => {
+                        limits.push(Limit::on_side(Cause::Use(used), side, only(facts.by_use.get(&used))))
+                    }
+                    _ => {}
+                }
             }
         }
-        let orders = self.orders.as_ref().filter(|_| is_whole);
-        limits.extend(
-            orders.map(|orders| {
-                (Cause::Orders, orders.get(element).cloned().unwrap_or_else(IterationSet::none))
-            }),
-        );
+        if are_all_followed && let Some(possible) = &self.interleavings {
+            let leaves = possible.get(element).cloned().unwrap_or_else(IterationSet::none);
+            limits.push(Limit { cause: Cause::Interleavings, leaves });
+        }
         limits
-    }
-}
-
-impl Pcfg<'_> {
-    /// The part of a message's def and use that no path within their functions allows.
-    pub(super) fn contradiction(&self, element: &Element) -> Option<Cause> {
-        let Element::Message { send, receive, def, used } = *element else { return None };
-        let (from, to) = (send.site.call, receive.site.call);
-        let is_unsent = |def: &DefId| {
-            let uses = self.program.functions[from.function].uses.entries();
-            let mut own = uses.filter(|(_, own)| own.kind == UseKind::Send(from.call));
-            own.all(|(own, _)| self.is_closed(from.function, send.rank, *def, own))
-        };
-        let is_unused = |used: &UseId| {
-            let defs = self.flow(to.function, receive.rank).map_or(&[][..], |flow| &flow.reaching[*used]);
-            let mut own = defs
-                .iter()
-                .filter(|def| self.program.functions[to.function].defs[**def].carries.contains(&to.call));
-            own.all(|def| self.is_closed(to.function, receive.rank, *def, *used))
-        };
-        let has_any = |end: End| {
-            self.contradicted(end.site.call.function, end.rank).is_some_and(|pairs| !pairs.is_empty())
-        };
-        let def = def.filter(|_| has_any(send)).filter(is_unsent).map(Cause::Def);
-        def.or_else(|| used.filter(|_| has_any(receive)).filter(is_unused).map(Cause::Use))
-    }
-
-    pub(super) fn is_closed(
-        &self,
-        function: FunctionId,
-        rank: Option<Rank>,
-        def: DefId,
-        used: UseId,
-    ) -> bool {
-        self.contradicted(function, rank).is_some_and(|pairs| pairs.contains(&(def, used)))
-    }
-
-    /// Whether any of the elements that would cover a def is open.
-    pub(super) fn has_open_use(
-        &self,
-        function: FunctionId,
-        rank: Option<Rank>,
-        def: DefId,
-        across: bool,
-    ) -> bool {
-        let (Some(flow), own) = (self.flow(function, rank), &self.program.functions[function]) else {
-            return true;
-        };
-        let uses = || flow.reaching.entries().filter(|(_, defs)| defs.contains(&def)).map(|(used, _)| used);
-        let is_sent = |used: &UseId| matches!(own.uses[*used].kind, UseKind::Send(_));
-        if !across
-            && (self.contradicted(function, rank).is_none()
-                || uses().any(|used| !is_sent(&used) && !self.is_closed(function, rank, def, used)))
-        {
-            return true;
-        }
-        let edges = self
-            .edges_from(function)
-            .filter(|(send, _)| send.rank == rank && self.sent_defs(*send).contains(&def));
-        let carries = |element: &Element| matches!(element, Element::Message { def: own, used, .. } if *own == Some(def) && used.is_some() == across);
-        edges
-            .flat_map(|(send, receive)| self.elements_on(send, receive))
-            .filter(carries)
-            .any(|element| !self.open(&element).is_empty())
     }
 }

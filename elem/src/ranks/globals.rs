@@ -1,70 +1,76 @@
-//! Which globals have values that can be followed, and which functions are worth following them into.
+//! Chooses the global variables whose values the rank inference follows, such as an `int my_rank` that
+//! `main` sets once, and finds the functions that use them.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use vali_model::{Expr, Function, FunctionId, Image, Program, Slot};
 
-use super::value::Value;
-use crate::calls::{CallGraph, Root};
+use super::value::AbstractValue;
+use crate::call_graph::{CallGraph, EntryKind};
 
 /// A rank, a size or a neighbour is set in a few places. A global that is set in more is the program's data.
 const MAX_WRITES: usize = 4;
 
 pub struct Globals<'a> {
-    /// Those that nothing writes.
-    pub constant: HashMap<&'a str, Value>,
-    /// Those that only `main` and its callees write, with their initial values.
-    pub variable: HashMap<&'a str, Value>,
-    /// The functions that use one of `variable`, themselves or through calls.
+    /// The globals that nothing writes, with their values.
+    pub constant: HashMap<&'a str, AbstractValue>,
+    /// The globals that only `main` and its callees write, in a few places, with their initial values.
+    pub variable: HashMap<&'a str, AbstractValue>,
+    /// The functions that use one of the `variable` globals, themselves or through calls.
     pub users: BTreeSet<FunctionId>,
 }
 
-fn key(slot: &Slot) -> Option<&str> {
+fn global_key(slot: &Slot) -> Option<&str> {
     if let Slot::Global(key) = slot { Some(key) } else { None }
 }
 
+/// The globals that a function assigns, once for each assignment.
 fn written(function: &Function) -> impl Iterator<Item = &str> {
     let assigned = function.nodes.iter().flat_map(|node| &node.effects).map(|effect| &effect.slot);
-    assigned.chain(function.calls.iter().flat_map(|call| &call.result)).filter_map(key)
+    assigned.chain(function.calls.iter().flat_map(|call| &call.result)).filter_map(global_key)
 }
 
+/// The globals that a function reads or assigns.
 fn mentioned(function: &Function) -> HashSet<&str> {
-    let mut keys = HashSet::from_iter(written(function));
-    let in_nodes = function
-        .nodes
-        .iter()
-        .flat_map(|n| n.effects.iter().map(|e| &e.value).chain(&n.test).chain(&n.returns));
+    let mut keys: HashSet<&str> = written(function).collect();
+    let in_nodes = function.nodes.iter().flat_map(|node| {
+        node.effects.iter().map(|effect| &effect.value).chain(&node.test).chain(&node.returns)
+    });
     for expr in in_nodes.chain(function.calls.iter().flat_map(|call| &call.arguments)) {
-        expr.walk(&mut |part| keys.extend(if let Expr::Read(slot) = part { key(slot) } else { None }));
+        expr.walk(&mut |part| {
+            if let Expr::Read(slot) = part {
+                keys.extend(global_key(slot));
+            }
+        });
     }
     keys
 }
 
 impl<'a> Globals<'a> {
     pub fn new(program: &'a Program, image: &'a Image, graph: &CallGraph) -> Self {
-        // A thread, a callback or a constructor may run at any time.
-        let mut untimed = BTreeSet::new();
-        graph.extend_down(
-            &mut untimed,
-            graph.roots.iter().filter(|(_, root)| *root != Root::Main).map(|(id, _)| *id),
-        );
+        // A thread, a callback or a constructor may run at any time, so what it writes is never followed.
+        let other_entries = graph.entries.iter().filter(|(_, kind)| *kind != EntryKind::Main);
+        let asynchronous = graph.reachable_from(other_entries.map(|(id, _)| *id));
         let mut writes = HashMap::<&str, usize>::new();
         for id in &image.functions {
-            let weight = if untimed.contains(id) { MAX_WRITES + 1 } else { 1 };
-            written(&program.functions[*id]).for_each(|key| *writes.entry(key).or_default() += weight);
+            let weight = if asynchronous.contains(id) { MAX_WRITES + 1 } else { 1 };
+            for key in written(&program.functions[*id]) {
+                *writes.entry(key).or_default() += weight;
+            }
         }
 
-        let (mut constant, mut variable) = (HashMap::new(), HashMap::new());
+        let mut constant = HashMap::new();
+        let mut variable = HashMap::new();
         for (key, initial) in &image.globals {
-            let value = if let Expr::Const(value) = initial {
-                Value::exactly((*value).into())
-            } else {
-                Value::UNKNOWN
+            let value = match initial {
+                Expr::Const(value) => AbstractValue::exactly((*value).into()),
+                _ => AbstractValue::UNKNOWN,
             };
-            match writes.get(key.as_str()) {
-                None => _ = constant.insert(key.as_str(), value),
-                Some(..=MAX_WRITES) => _ = variable.insert(key.as_str(), value),
-                Some(_) => {}
+            let write_count = writes.get(key.as_str()).copied().unwrap_or(0);
+            if write_count == 0 {
+                constant.insert(key.as_str(), value);
+            } else if write_count <= MAX_WRITES {
+                variable.insert(key.as_str(), value);
             }
         }
         let users = graph

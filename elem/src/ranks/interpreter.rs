@@ -1,4 +1,7 @@
-//! Runs a program abstractly on one rank, once for each different way that a function is entered.
+//! The abstract interpreter of the rank inference. It analyses a function once for each distinct set of
+//! known arguments and globals, so `put(rank + 1)` and `put(0)` give the send in `put` different peers.
+//!
+//! Past the limits below it forgets values. That keeps every node that may be reached, and some more.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -6,305 +9,375 @@ use vali_model::mpi::{Kind, Role};
 use vali_model::{Call, CallId, EdgeId, Function, FunctionId, Image, NodeId, Outcome, Program, Slot, Table};
 
 use super::globals::Globals;
-use super::state::{GlobalValues, Scope, State};
-use super::value::{Comm, Value};
-use super::{Class, Context};
+use super::group::RankGroup;
+use super::state::{AbstractState, Evaluator, GlobalValues};
+use super::value::{AbstractValue, CommKind};
+use crate::worklist::{NodeOrder, Worklist};
 
-// Past these limits values are forgotten, which keeps every node that may be reached, and some more.
-const MAX_CONTEXTS: usize = 32;
+const MAX_CONTEXTS_PER_FUNCTION: usize = 32;
 const MAX_CALL_DEPTH: usize = 64;
+/// The most values that the visits to one context's nodes may handle in all.
 const MAX_WORK: usize = 4_000_000;
-/// A larger function that has nothing to do with MPI or the rank is not worth following constants into.
-const SMALL: usize = 16;
+/// A function with more nodes, that has nothing to do with MPI or the rank, is not worth passing constants to.
+const MAX_SMALL_FUNCTION: usize = 16;
 
-/// A function's result and the globals after it; `None` if it never returns.
-type Exit<'a> = Option<(Value, GlobalValues<'a>)>;
+/// A position in [`IntervalInterpreter::contexts`].
+pub type ContextId = usize;
 
-pub struct Interpreter<'a> {
+/// The result of analysing a function for one state at its entry.
+pub struct CallContext {
+    pub function: FunctionId,
+    /// Whether each node may be reached.
+    pub nodes: Table<NodeId, bool>,
+    /// Whether each edge may be taken.
+    pub edges: Table<EdgeId, bool>,
+    /// The contexts that each call enters.
+    pub callees: Table<CallId, Vec<ContextId>>,
+    /// The arguments of each MPI call.
+    pub arguments: Table<CallId, Vec<AbstractValue>>,
+}
+
+impl CallContext {
+    fn unreached(id: FunctionId, function: &Function) -> CallContext {
+        CallContext {
+            function: id,
+            nodes: function.nodes.filled(false),
+            edges: function.edges.filled(false),
+            callees: function.calls.filled(Vec::new()),
+            arguments: function.calls.filled(Vec::new()),
+        }
+    }
+}
+
+/// What holds when a function returns.
+#[derive(Clone)]
+struct Exit<'a> {
+    result: AbstractValue,
+    /// Only its globals are of use to the caller.
+    state: AbstractState<'a>,
+}
+
+impl<'a> Exit<'a> {
+    fn new(result: AbstractValue, globals: GlobalValues<'a>) -> Self {
+        Exit { result, state: AbstractState::with_globals(globals) }
+    }
+
+    /// Makes `joined` cover this exit too.
+    fn join_into(self, joined: &mut Option<Exit<'a>>) {
+        match joined {
+            Some(joined) => {
+                joined.result = joined.result.join(&self.result, false);
+                joined.state.join(&self.state, false);
+            }
+            None => *joined = Some(self),
+        }
+    }
+}
+
+/// The fixpoint computation for one context, while it runs.
+struct Fixpoint<'a, 'o> {
+    function: &'a Function,
+    order: &'o NodeOrder,
+    context: CallContext,
+    /// The state at the start of each node that has been reached.
+    states: Table<NodeId, Option<AbstractState<'a>>>,
+    worklist: Worklist<'o>,
+    /// The edges that the values so far contradict, though the rank doesn't rule them out. They are followed
+    /// last, so that they don't blur the values on an edge that turns out to be possible anyway.
+    postponed: BTreeMap<EdgeId, AbstractState<'a>>,
+}
+
+impl<'a> Fixpoint<'a, '_> {
+    /// The next node to visit, or `None` at the fixpoint.
+    fn next_node(&mut self) -> Option<NodeId> {
+        loop {
+            if let Some(node) = self.worklist.pop() {
+                return Some(node);
+            }
+            let (edge, state) = self.postponed.pop_first()?;
+            self.follow(edge, state);
+        }
+    }
+
+    /// Carries `state` along an edge, and queues the node at its end if that node's state changes.
+    fn follow(&mut self, id: EdgeId, state: AbstractState<'a>) {
+        let edge = &self.function.edges[id];
+        self.context.edges[id] = true;
+        let has_changed = match &mut self.states[edge.to] {
+            Some(old) => old.join(&state, self.order.is_back_edge(edge.from, edge.to)),
+            unreached => {
+                *unreached = Some(state);
+                true
+            }
+        };
+        if has_changed {
+            self.worklist.push(edge.to);
+        }
+    }
+
+    /// Follows or postpones the edges out of a node, except those that the rank rules out and exceptions.
+    fn branch(&mut self, id: NodeId, evaluator: &Evaluator<'a>, mut state: AbstractState<'a>) {
+        let function = self.function;
+        let node = &function.nodes[id];
+        let outcome = |edge: &EdgeId| &function.edges[*edge].outcome;
+        let Some(test) = &node.test else {
+            for edge in node.edges.iter().filter(|edge| *outcome(edge) != Outcome::Throws) {
+                self.follow(*edge, state.clone());
+            }
+            return;
+        };
+        let value = evaluator.evaluate(&state, test);
+        let is_possible = |edge: &EdgeId| value.allows(outcome(edge), node.edges.iter().map(outcome));
+        // Other constants rule out nothing: code that they make dead is for the user to see as uncovered.
+        let kept: Vec<_> =
+            node.edges.iter().filter(|edge| !value.depends_on_rank || is_possible(edge)).collect();
+        state.has_diverged |= kept.len() < node.edges.len();
+        for edge in kept {
+            let mut state = state.clone();
+            if matches!(outcome(edge), Outcome::True | Outcome::False) {
+                evaluator.assume(&mut state, test, *outcome(edge) == Outcome::True);
+            }
+            if is_possible(edge) || self.context.edges[*edge] {
+                self.postponed.remove(edge);
+                self.follow(*edge, state);
+            } else {
+                self.postponed.insert(*edge, state);
+            }
+        }
+    }
+}
+
+/// Analyses one image for one group of ranks.
+pub struct IntervalInterpreter<'a> {
     program: &'a Program,
     image: &'a Image,
     globals: &'a Globals<'a>,
     /// The functions that lead to an MPI call.
-    talkers: &'a BTreeSet<FunctionId>,
-    class: Class,
-    pub contexts: Vec<Context>,
-    exits: Vec<Exit<'a>>,
-    known: HashMap<(FunctionId, State<'a>), usize>,
-    entered: HashMap<FunctionId, usize>,
-    active: Vec<FunctionId>,
-    /// Contexts that were too deep to go into at once.
-    deferred: Vec<usize>,
+    calls_mpi: &'a BTreeSet<FunctionId>,
+    group: RankGroup,
+    pub contexts: Vec<CallContext>,
+    /// The exit of each context, or `None` if it never returns.
+    exits: Vec<Option<Exit<'a>>>,
+    context_ids: HashMap<(FunctionId, AbstractState<'a>), ContextId>,
+    context_counts: HashMap<FunctionId, usize>,
+    /// The functions that are being analysed now.
+    call_stack: Vec<FunctionId>,
+    /// The contexts that were too deep in the call stack to analyse at once.
+    deferred: Vec<ContextId>,
 }
 
-impl<'a> Interpreter<'a> {
+impl<'a> IntervalInterpreter<'a> {
     pub fn new(
         program: &'a Program,
         image: &'a Image,
         globals: &'a Globals<'a>,
-        talkers: &'a BTreeSet<FunctionId>,
-        class: Class,
+        calls_mpi: &'a BTreeSet<FunctionId>,
+        group: RankGroup,
     ) -> Self {
-        let (contexts, exits, known, entered, active, deferred) = Default::default();
-        Interpreter {
+        IntervalInterpreter {
             program,
             image,
             globals,
-            talkers,
-            class,
-            contexts,
-            exits,
-            known,
-            entered,
-            active,
-            deferred,
+            calls_mpi,
+            group,
+            contexts: Vec::new(),
+            exits: Vec::new(),
+            context_ids: HashMap::new(),
+            context_counts: HashMap::new(),
+            call_stack: Vec::new(),
+            deferred: Vec::new(),
         }
     }
 
-    /// The context of a function that is entered from outside. Only `main` starts with the globals' initial values.
-    pub fn start(&mut self, function: FunctionId, is_main: bool) -> usize {
-        let initial = self.globals.variable.iter().filter(|(_, value)| is_main && !value.says_nothing());
-        let context = self.enter(
-            function,
-            State { globals: initial.map(|(key, value)| (*key, *value)).collect(), ..State::default() },
-        );
+    /// Analyses an entry point and all that it calls. Only `main` starts with the globals' initial values.
+    pub fn start(&mut self, function: FunctionId, is_main: bool) -> ContextId {
+        let known = self.globals.variable.iter().filter(|(_, value)| is_main && !value.is_unknown());
+        let globals = known.map(|(key, value)| (*key, *value)).collect();
+        let context = self.enter(function, AbstractState::with_globals(globals));
         while let Some(deferred) = self.deferred.pop() {
-            self.run(deferred, &State::default());
+            self.analyse(deferred, &AbstractState::default());
         }
         context
     }
 
-    fn enter(&mut self, function: FunctionId, entry: State<'a>) -> usize {
+    /// The context of `function` for the state `entry`, which is analysed now if it is new.
+    fn enter(&mut self, function: FunctionId, entry: AbstractState<'a>) -> ContextId {
         let key = (function, entry);
-        if let Some(context) = self.known.get(&key) {
+        if let Some(context) = self.context_ids.get(&key) {
             return *context;
         }
-        let too_deep = self.active.len() >= MAX_CALL_DEPTH;
-        let too_often = self.entered.get(&function).is_some_and(|count| *count >= MAX_CONTEXTS);
-        if key.1.size() > 0 && (too_deep || too_often || self.active.contains(&function)) {
-            return self.enter(function, State::default());
+        let (_, entry) = &key;
+        let is_too_deep = self.call_stack.len() >= MAX_CALL_DEPTH;
+        let has_too_many =
+            self.context_counts.get(&function).is_some_and(|count| *count >= MAX_CONTEXTS_PER_FUNCTION);
+        if entry.size() > 0 && (is_too_deep || has_too_many || self.call_stack.contains(&function)) {
+            return self.enter(function, AbstractState::default());
         }
-        // Until it is done, a recursive call finds a context that promises nothing.
+        // Until the analysis is done, a recursive call finds an exit that promises nothing.
         let context = self.contexts.len();
-        self.contexts.push(Context::unreached(function, &self.program.functions[function]));
-        self.exits.push(Some((Value::UNKNOWN, GlobalValues::new())));
-        self.known.insert(key.clone(), context);
-        *self.entered.entry(function).or_default() += 1;
-        if too_deep {
-            self.deferred.push(context)
+        self.contexts.push(CallContext::unreached(function, &self.program.functions[function]));
+        self.exits.push(Some(Exit::new(AbstractValue::UNKNOWN, GlobalValues::new())));
+        self.context_ids.insert(key.clone(), context);
+        *self.context_counts.entry(function).or_default() += 1;
+        if is_too_deep {
+            self.deferred.push(context);
         } else {
-            self.run(context, &key.1)
+            self.analyse(context, entry);
         }
         context
     }
 
-    fn run(&mut self, context: usize, entry: &State<'a>) {
+    fn analyse(&mut self, context: ContextId, entry: &AbstractState<'a>) {
         let id = self.contexts[context].function;
-        self.active.push(id);
+        self.call_stack.push(id);
         // After `longjmp`, values are whatever they were at the jump.
-        let followed =
-            (!self.program.functions[id].returns_twice).then(|| self.solve(id, entry, false)).flatten();
-        if let Some((solved, exit)) = followed.or_else(|| self.solve(id, &State::default(), true)) {
-            (self.contexts[context], self.exits[context]) = (solved, exit);
+        let precise =
+            if self.program.functions[id].returns_twice { None } else { self.solve(id, entry, false) };
+        if let Some((solved, exit)) = precise.or_else(|| self.solve(id, &AbstractState::default(), true)) {
+            self.contexts[context] = solved;
+            self.exits[context] = exit;
         }
-        self.active.pop();
+        self.call_stack.pop();
     }
 
-    /// `None` if it takes too much work, which it can't when `blind`.
-    fn solve(&mut self, id: FunctionId, entry: &State<'a>, blind: bool) -> Option<(Context, Exit<'a>)> {
+    /// Runs one function to its fixpoint. It gives `None` if that takes too much work, which can't happen
+    /// if it `ignores_values`.
+    fn solve(
+        &mut self,
+        id: FunctionId,
+        entry: &AbstractState<'a>,
+        ignores_values: bool,
+    ) -> Option<(CallContext, Option<Exit<'a>>)> {
         let function = &self.program.functions[id];
-        let scope = Scope::new(function, self.globals, blind);
-        let order = reverse_postorder(function);
-        let mut context = Context::unreached(id, function);
-        let mut states = function.nodes.filled(None::<State>);
-        let mut first = State { globals: entry.globals.clone(), ..State::default() };
-        entry.locals.iter().for_each(|(slot, value)| scope.set(&mut first, &Slot::Local(*slot), *value));
-        states[Function::ENTRY] = Some(first);
+        let evaluator = Evaluator::new(function, self.globals, ignores_values);
+        let order = NodeOrder::new(function);
+        let mut fixpoint = Fixpoint {
+            function,
+            order: &order,
+            context: CallContext::unreached(id, function),
+            states: function.nodes.filled(None),
+            worklist: Worklist::new(&order),
+            postponed: BTreeMap::new(),
+        };
+        let mut first = AbstractState::with_globals(entry.globals.clone());
+        for (slot, value) in &entry.locals {
+            evaluator.assign(&mut first, &Slot::Local(*slot), *value);
+        }
+        fixpoint.states[Function::ENTRY] = Some(first);
+        fixpoint.worklist.push(Function::ENTRY);
 
-        let (mut work, mut exit) = (0, None::<(Value, State)>);
-        let mut pending = BTreeSet::from([(0, Function::ENTRY)]);
-        // Edges that the values so far contradict. They are followed last, so that they don't blur
-        // the values on a way that turns out to be open anyway.
-        let mut doubted = BTreeMap::new();
-        loop {
-            let Some((_, at)) = pending.pop_first() else {
-                let Some((edge, state)) = doubted.pop_first() else { break };
-                pending.extend(follow(function, &order, &mut context, &mut states, edge, state));
-                continue;
-            };
-            let (node, Some(mut state)) = (&function.nodes[at], states[at].clone()) else { continue };
+        let mut work = 0;
+        let mut exit = None;
+        while let Some(node_id) = fixpoint.next_node() {
+            let node = &function.nodes[node_id];
+            let Some(mut state) = fixpoint.states[node_id].clone() else { continue };
             work += state.size();
             if work > MAX_WORK {
                 return None;
             }
-            context.nodes[at] = true;
+            fixpoint.context.nodes[node_id] = true;
             for effect in &node.effects {
-                let value = scope.evaluate(&state, &effect.value);
-                scope.set(&mut state, &effect.slot, value);
+                let value = evaluator.evaluate(&state, &effect.value);
+                evaluator.assign(&mut state, &effect.slot, value);
             }
-            // What throws has not given its result, and may have changed any global.
+            // A call that throws has not given its result, and may have changed any global.
             for edge in node.edges.iter().filter(|edge| function.edges[**edge].outcome == Outcome::Throws) {
-                let thrown = State { globals: GlobalValues::new(), ..state.clone() };
-                pending.extend(follow(function, &order, &mut context, &mut states, *edge, thrown));
+                fixpoint.follow(*edge, AbstractState { globals: GlobalValues::new(), ..state.clone() });
             }
-            if node.call.is_some_and(|call| !self.call(&scope, &mut context, call, &mut state, blind)) {
+            if let Some(call) = node.call
+                && !self.call(&evaluator, &mut fixpoint.context, call, &mut state)
+            {
                 continue;
             }
-            if let Some(result) = &node.returns {
-                let mut value = scope.evaluate(&state, result);
-                value.ranked |= state.diverged;
-                let (joined, after) = exit.get_or_insert_with(|| (value, state.clone()));
-                *joined = joined.join(&value, false);
-                after.absorb(&state, false);
+            if let Some(returned) = &node.returns {
+                let result = evaluator.evaluate(&state, returned).depending_on_rank(state.has_diverged);
+                Exit::new(result, state.globals.clone()).join_into(&mut exit);
             }
-            for (edge, state, is_possible) in branch(function, at, &scope, state) {
-                if is_possible || context.edges[edge] {
-                    doubted.remove(&edge);
-                    pending.extend(follow(function, &order, &mut context, &mut states, edge, state));
-                } else {
-                    doubted.insert(edge, state);
-                }
-            }
+            fixpoint.branch(node_id, &evaluator, state);
         }
-        Some((context, exit.map(|(value, state)| (value, state.globals))))
+        Some((fixpoint.context, exit))
     }
 
-    /// Returns whether the call can return.
+    /// Applies a call to `state`, and notes it in `context`. Returns whether the call can return.
     fn call(
         &mut self,
-        scope: &Scope<'a>,
-        context: &mut Context,
+        evaluator: &Evaluator<'a>,
+        context: &mut CallContext,
         id: CallId,
-        state: &mut State<'a>,
-        blind: bool,
+        state: &mut AbstractState<'a>,
     ) -> bool {
         let call = &self.program.functions[context.function].calls[id];
-        let arguments = Vec::from_iter(call.arguments.iter().map(|argument| scope.evaluate(state, argument)));
-        let (targets, mut outcome, mut callees) =
-            (self.image.targets(context.function, id), None::<(Value, State)>, Vec::new());
+        let arguments: Vec<AbstractValue> =
+            call.arguments.iter().map(|argument| evaluator.evaluate(state, argument)).collect();
+        let targets = if call.mpi { &[] } else { self.image.targets(context.function, id) };
+        let mut exit = None;
         // A call that a template leaves open may go to a library's function instead.
-        if call.mpi || targets.is_empty() || call.open_name().is_some() {
-            outcome = Some((
-                self.handed_back(call, &arguments),
-                State { globals: state.globals.clone(), ..State::default() },
-            ));
+        if targets.is_empty() || call.open_name().is_some() {
+            exit = Some(Exit::new(self.library_result(call, &arguments), state.globals.clone()));
         }
-        for &target in targets.iter().filter(|_| !call.mpi) {
-            let (callee, uses_globals) =
-                (&self.program.functions[target], self.globals.users.contains(&target));
-            let matters = uses_globals || self.talkers.contains(&target) || callee.nodes.len() <= SMALL;
-            let worth = |value: &Value| value.ranked || matters;
-            let is_settled = |value: &Value| {
-                value.constant().is_some()
-                    || value.comm != Comm::Unknown
-                    || (value.ranked && value.low == self.class.rank.low)
-            };
-            let passed = (0..callee.parameters).zip(arguments.iter().copied());
-            let globals = state.globals.iter().map(|(key, value)| (*key, *value));
-            let entry = State {
-                locals: passed.filter(|(_, value)| worth(value) && is_settled(value)).collect(),
-                globals: globals.filter(|(_, value)| uses_globals && is_settled(value)).collect(),
-                diverged: false,
-            };
-            let entered = self.enter(target, entry);
-            callees.push(entered);
-            if let Some((value, globals)) = &self.exits[entered] {
-                let after = State {
-                    globals: if uses_globals { globals } else { &state.globals }.clone(),
-                    ..State::default()
-                };
-                let (joined, all) = outcome.get_or_insert_with(|| (*value, after.clone()));
-                *joined = joined.join(value, false);
-                all.absorb(&after, false);
+        let mut callees = Vec::new();
+        for &target in targets {
+            let callee = self.enter(target, self.entry_state(target, &arguments, state));
+            callees.push(callee);
+            if let Some(callee_exit) = &self.exits[callee] {
+                let after = if self.globals.users.contains(&target) { &callee_exit.state } else { &*state };
+                Exit::new(callee_exit.result, after.globals.clone()).join_into(&mut exit);
             }
         }
-        // States only grow, so the last visit to a node holds for all.
+        // States only grow, so what the last visit to a node notes covers the earlier visits.
         context.callees[id] = callees;
         context.arguments[id] = if call.mpi { arguments } else { Vec::new() };
-        let Some((value, after)) = outcome else { return false };
-        if !blind {
-            state.globals = after.globals;
+        let Some(exit) = exit else { return false };
+        if !evaluator.ignores_values {
+            state.globals = exit.state.globals;
         }
-        call.result.iter().for_each(|slot| scope.set(state, slot, value));
+        if let Some(slot) = &call.result {
+            evaluator.assign(state, slot, exit.result);
+        }
         true
     }
 
-    fn handed_back(&self, call: &Call, arguments: &[Value]) -> Value {
-        let Some(function) = call.mpi_function() else { return Value::UNKNOWN };
-        let comm = function.position(Role::Communicator).map_or(Comm::Unknown, |index| arguments[index].comm);
+    /// The state in which a call enters `target`. It keeps only the values that are worth a new context:
+    /// constants, communicators and the rank. An interval may still grow, and would make many contexts.
+    fn entry_state(
+        &self,
+        target: FunctionId,
+        arguments: &[AbstractValue],
+        caller: &AbstractState<'a>,
+    ) -> AbstractState<'a> {
+        let callee = &self.program.functions[target];
+        let uses_globals = self.globals.users.contains(&target);
+        let takes_constants =
+            uses_globals || self.calls_mpi.contains(&target) || callee.nodes.len() <= MAX_SMALL_FUNCTION;
+        let is_stable = |value: &AbstractValue| {
+            value.constant().is_some()
+                || value.comm != CommKind::Unknown
+                || (value.depends_on_rank && value.low == self.group.rank.low)
+        };
+        let passed = (0..callee.parameters).zip(arguments.iter().copied());
+        let globals = caller.globals.iter().map(|(key, value)| (*key, *value));
+        AbstractState {
+            locals: passed
+                .filter(|(_, value)| (value.depends_on_rank || takes_constants) && is_stable(value))
+                .collect(),
+            globals: globals.filter(|(_, value)| uses_globals && is_stable(value)).collect(),
+            has_diverged: false,
+        }
+    }
+
+    /// The rank, size or communicator that an MPI call hands back. Other libraries' results are unknown.
+    fn library_result(&self, call: &Call, arguments: &[AbstractValue]) -> AbstractValue {
+        let Some(function) = call.mpi_function() else { return AbstractValue::UNKNOWN };
+        let comm =
+            function.position(Role::Communicator).map_or(CommKind::Unknown, |index| arguments[index].comm);
         match (function.kind, comm.has_world_ranks()) {
-            (Kind::Rank, true) => self.class.rank,
-            (Kind::Size, true) => self.class.size,
-            (Kind::Rank | Kind::Size, false) => Value::at_least(0),
-            (Kind::Duplicate, true) => Value::communicator(Comm::WorldCopy),
-            (Kind::Duplicate, false) => Value::communicator(Comm::Copy),
-            (Kind::Derive | Kind::Assemble, _) => Value::communicator(Comm::Derived),
-            _ => Value::UNKNOWN,
+            (Kind::Rank, true) => self.group.rank,
+            (Kind::Size, true) => self.group.size,
+            (Kind::Rank | Kind::Size, false) => AbstractValue::at_least(0),
+            (Kind::Duplicate, true) => AbstractValue::communicator(CommKind::WorldCopy),
+            (Kind::Duplicate, false) => AbstractValue::communicator(CommKind::Copy),
+            (Kind::Derive | Kind::Assemble, _) => AbstractValue::communicator(CommKind::Derived),
+            _ => AbstractValue::UNKNOWN,
         }
     }
-}
-
-/// Carries `state` along `edge`. Gives the node at its end, and its place in `order`, if that learnt anything.
-fn follow<'a>(
-    function: &Function,
-    order: &Table<NodeId, usize>,
-    context: &mut Context,
-    states: &mut Table<NodeId, Option<State<'a>>>,
-    edge: EdgeId,
-    state: State<'a>,
-) -> Option<(usize, NodeId)> {
-    let (from, to) = (function.edges[edge].from, function.edges[edge].to);
-    context.edges[edge] = true;
-    let changed = match &mut states[to] {
-        Some(old) => old.absorb(&state, order[to] <= order[from]),
-        empty => empty.replace(state).is_none(),
-    };
-    changed.then_some((order[to], to))
-}
-
-/// The edges from `at` that the rank doesn't rule out, each with the state along it and whether the
-/// other values allow it.
-fn branch<'a>(
-    function: &Function,
-    at: NodeId,
-    scope: &Scope<'a>,
-    mut state: State<'a>,
-) -> Vec<(EdgeId, State<'a>, bool)> {
-    let node = &function.nodes[at];
-    let outcome = |edge: &EdgeId| &function.edges[*edge].outcome;
-    let Some(test) = &node.test else {
-        let onward = node.edges.iter().filter(|edge| *outcome(edge) != Outcome::Throws);
-        return onward.map(|edge| (*edge, state.clone(), true)).collect();
-    };
-    let value = scope.evaluate(&state, test);
-    let is_possible = |edge: &EdgeId| value.allows(outcome(edge), node.edges.iter().map(outcome));
-    // Other constants rule out nothing: code that they make dead is for the user to see as uncovered.
-    let open = Vec::from_iter(node.edges.iter().filter(|edge| !value.ranked || is_possible(edge)));
-    state.diverged |= open.len() < node.edges.len();
-    let along = |edge: &EdgeId| {
-        let mut state = state.clone();
-        if matches!(outcome(edge), Outcome::True | Outcome::False) {
-            scope.assume(&mut state, test, *outcome(edge) == Outcome::True);
-        }
-        (*edge, state, is_possible(edge))
-    };
-    open.into_iter().map(along).collect()
-}
-
-/// Each node's place in an order in which only the edges that close loops go backwards.
-pub fn reverse_postorder(function: &Function) -> Table<NodeId, usize> {
-    let (mut order, mut seen, mut next) =
-        (function.nodes.filled(0), function.nodes.filled(false), function.nodes.len());
-    let mut stack = vec![(Function::ENTRY, 0)];
-    while let Some((node, taken)) = stack.pop() {
-        seen[node] = true;
-        // Last edge first, so that a loop's body comes before what follows the loop.
-        match function.nodes[node].edges.iter().rev().nth(taken).map(|edge| function.edges[*edge].to) {
-            Some(to) => stack.extend([(node, taken + 1)].into_iter().chain((!seen[to]).then_some((to, 0)))),
-            None => {
-                next -= 1;
-                order[node] = next;
-            }
-        }
-    }
-    order
 }

@@ -1,6 +1,14 @@
 //! Infers which ranks reach each node and site, and the peers, tags and communicators that they use there.
+//! It is an abstract interpretation over intervals, once for each rank. Its result is what is required.
+//!
+//! ```c
+//! if (rank == 0) master(); // required only of rank 0
+//! int debug = 0;
+//! if (debug) dump();       // still required: only the rank and the size rule code out
+//! ```
 
 mod globals;
+mod group;
 mod interpreter;
 mod state;
 mod value;
@@ -8,162 +16,111 @@ mod value;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use rayon::prelude::*;
-use vali_model::{CallId, EdgeId, Function, FunctionId, Image, NodeId, Program, Rank, Table};
+use vali_model::{EdgeId, Function, FunctionId, Image, Program, Rank, Table};
 
-pub use interpreter::reverse_postorder;
-pub use value::{Comm, Value};
+pub use value::{AbstractValue, CommKind};
 
-use crate::calls::{CallGraph, Root};
-use crate::site::Via;
+use crate::call_graph::{CallGraph, EntryKind};
+use crate::site::CallChain;
 use crate::{CallRef, End, Site, View};
 use globals::Globals;
-use interpreter::Interpreter;
+use group::RankGroup;
+use interpreter::{CallContext, ContextId, IntervalInterpreter};
 
-/// The folded view follows each of these first ranks on its own, and all later ones as one.
-const SINGLED_OUT: u32 = 8;
-
-/// Ranks that are followed together.
-#[derive(Clone, Copy)]
-pub struct Class {
-    pub owner: Option<Rank>,
-    pub rank: Value,
-    size: Value,
-}
-
-fn classes(view: &View) -> Vec<Class> {
-    let class = |owner, rank: Value, size: Value| Class {
-        owner,
-        rank: rank.ranked_if(true),
-        size: size.ranked_if(true),
-    };
-    match view.ranks {
-        Some(size) => (0..size)
-            .map(|rank| class(Some(Rank(rank)), Value::exactly(rank.into()), Value::exactly(size.into())))
-            .collect(),
-        None => {
-            let rank = |rank: u32| {
-                if rank < SINGLED_OUT { Value::exactly(rank.into()) } else { Value::at_least(rank.into()) }
-            };
-            (0..=SINGLED_OUT)
-                .map(|first| class(None, rank(first), Value::at_least(i128::from(first) + 1)))
-                .collect()
-        }
-    }
-}
-
-/// A function, as one kind of call to it runs.
-pub struct Context {
-    function: FunctionId,
-    nodes: Table<NodeId, bool>,
-    edges: Table<EdgeId, bool>,
-    callees: Table<CallId, Vec<usize>>,
-    /// Of MPI calls.
-    arguments: Table<CallId, Vec<Value>>,
-}
-
-impl Context {
-    fn unreached(id: FunctionId, function: &Function) -> Context {
-        let (nodes, edges) = (function.nodes.filled(false), function.edges.filled(false));
-        Context {
-            function: id,
-            nodes,
-            edges,
-            callees: function.calls.filled(Vec::new()),
-            arguments: function.calls.filled(Vec::new()),
-        }
-    }
-}
-
-/// What one class of ranks reaches in one image.
-pub struct Reach {
-    pub class: Class,
-    /// The functions that it enters, each with the edges that it may take.
+/// What one group of ranks reaches in one image.
+pub struct Reached {
+    pub group: RankGroup,
+    /// The functions that the ranks enter, each with the edges that they may take.
     pub edges: BTreeMap<FunctionId, Table<EdgeId, bool>>,
-    /// Its sends, receives and collectives, once for each set of arguments.
-    pub sites: BTreeSet<(Site, Vec<Value>)>,
+    /// Their sends, receives and collectives, once for each set of arguments.
+    pub sites: BTreeSet<(Site, Vec<AbstractValue>)>,
 }
 
-/// A site that only an indirect entry leads to counts once it is among `seen`.
+/// What each group of ranks reaches. A function that is called directly may also be called through a
+/// pointer. The sites that only such a call leads to count once they are among `seen`.
 pub fn infer(
     program: &Program,
     image: &Image,
     graph: &CallGraph,
     view: &View,
     seen: &HashSet<End>,
-) -> Vec<Reach> {
+) -> Vec<Reached> {
     let globals = Globals::new(program, image, graph);
-    let talkers = graph.leading_to(|id| program.functions[id].calls.iter().any(|call| call.mpi));
-    let reach = |class: Class| {
-        let role = |id: FunctionId| {
-            let mut roles = view.roles.iter().filter(|role| role.names(&program.functions[id])).peekable();
-            roles
-                .peek()
-                .is_some()
-                .then(|| roles.any(|role| class.owner.is_some_and(|rank| role.ranks.contains(&rank))))
-        };
-        let mut interpreter = Interpreter::new(program, image, &globals, &talkers, class);
-        let mut walk = Walk {
+    let calls_mpi = graph.leading_to(|id| program.functions[id].calls.iter().any(|call| call.mpi));
+    // Exposed functions go last, so that the sites that direct calls lead to are found first.
+    let mut entries = graph.entries.clone();
+    entries.sort_by_key(|(_, kind)| *kind == EntryKind::Exposed);
+
+    let infer_group = |group: RankGroup| {
+        let mut interpreter = IntervalInterpreter::new(program, image, &globals, &calls_mpi, group);
+        let mut collector = Collector {
             program,
-            talkers: &talkers,
-            context: view.context,
+            view,
+            calls_mpi: &calls_mpi,
             visited: HashSet::new(),
-            reach: Reach { class, edges: BTreeMap::new(), sites: BTreeSet::new() },
+            reached: Reached { group, edges: BTreeMap::new(), sites: BTreeSet::new() },
         };
-        let allowed = |id| role(id) != Some(false);
-        let mut roots = graph.roots.clone();
-        roots.sort_by_key(|(_, root)| *root == Root::Exposed);
-        for (id, root) in roots {
-            let start = interpreter.start(id, root == Root::Main);
-            let counts =
-                |site: Site| root != Root::Exposed || seen.contains(&End { site, rank: class.owner });
-            walk.from(&interpreter.contexts, start, &allowed, &counts);
+        for &(id, kind) in &entries {
+            let start = interpreter.start(id, kind == EntryKind::Main);
+            let counts = |site| kind != EntryKind::Exposed || seen.contains(&End { site, rank: group.owner });
+            collector.collect(&interpreter.contexts, start, &counts);
         }
-        for &id in image.functions.iter().filter(|id| role(**id) == Some(true)) {
-            if !walk.reach.edges.contains_key(&id) {
+        // A role gives a function to a rank even if the inference finds no call to it there.
+        for &id in &image.functions {
+            let is_given = role_verdict(view, &program.functions[id], group.owner) == Some(true);
+            if is_given && !collector.reached.edges.contains_key(&id) {
                 let start = interpreter.start(id, false);
-                walk.from(&interpreter.contexts, start, &allowed, &|_| true);
+                collector.collect(&interpreter.contexts, start, &|_| true);
             }
         }
-        walk.reach
+        collector.reached
     };
-    classes(view).into_par_iter().map(reach).collect()
+    RankGroup::all(view).into_par_iter().map(infer_group).collect()
 }
 
-/// Gathers what the contexts below the roots reach.
-struct Walk<'a> {
+/// Whether the user's roles say that `rank` runs `function`. It is `None` if no role names the function.
+fn role_verdict(view: &View, function: &Function, rank: Option<Rank>) -> Option<bool> {
+    let mut roles = view.roles.iter().filter(|role| role.names(function)).peekable();
+    roles.peek()?;
+    Some(roles.any(|role| rank.is_some_and(|rank| role.ranks.contains(&rank))))
+}
+
+/// Walks the interpreter's call contexts down from the entry points, and gathers their edges and sites.
+struct Collector<'a> {
     program: &'a Program,
-    talkers: &'a BTreeSet<FunctionId>,
-    context: usize,
-    visited: HashSet<(usize, Via)>,
-    reach: Reach,
+    view: &'a View,
+    /// The functions that lead to an MPI call. Only their callers are worth telling apart.
+    calls_mpi: &'a BTreeSet<FunctionId>,
+    visited: HashSet<(ContextId, CallChain)>,
+    reached: Reached,
 }
 
-impl Walk<'_> {
-    fn from(
-        &mut self,
-        contexts: &[Context],
-        start: usize,
-        allowed: &dyn Fn(FunctionId) -> bool,
-        counts: &dyn Fn(Site) -> bool,
-    ) {
-        let mut stack = vec![(start, Via::default())];
-        while let Some((index, via)) = stack.pop() {
-            let (context, id) = (&contexts[index], contexts[index].function);
-            let via = if self.talkers.contains(&id) { via } else { Via::default() };
-            if !allowed(id) || !self.visited.insert((index, via)) {
+impl Collector<'_> {
+    /// Adds all that `start` leads to, except for the sites for which `counts` is false.
+    fn collect(&mut self, contexts: &[CallContext], start: ContextId, counts: &dyn Fn(Site) -> bool) {
+        let mut stack = vec![(start, CallChain::default())];
+        while let Some((context_id, via)) = stack.pop() {
+            let context = &contexts[context_id];
+            let function = &self.program.functions[context.function];
+            let via = if self.calls_mpi.contains(&context.function) { via } else { CallChain::default() };
+            let is_forbidden = role_verdict(self.view, function, self.reached.group.owner) == Some(false);
+            if is_forbidden || !self.visited.insert((context_id, via)) {
                 continue;
             }
-            let function = &self.program.functions[id];
-            let edges = self.reach.edges.entry(id).or_insert_with(|| function.edges.filled(false));
-            context.edges.entries().for_each(|(edge, taken)| edges[edge] |= taken);
-            for (call, made) in function.calls.entries().filter(|(_, call)| context.nodes[call.node]) {
-                let site = Site { call: CallRef { function: id, call }, via };
-                if made.mpi_function().is_some_and(|mpi| mpi.has_sites()) && counts(site) {
-                    self.reach.sites.insert((site, context.arguments[call].clone()));
+            let edges =
+                self.reached.edges.entry(context.function).or_insert_with(|| function.edges.filled(false));
+            for (edge, is_taken) in context.edges.entries() {
+                edges[edge] |= is_taken;
+            }
+            for (call_id, call) in function.calls.entries().filter(|(_, call)| context.nodes[call.node]) {
+                let site = Site { call: CallRef { function: context.function, call: call_id }, via };
+                if call.mpi_function().is_some_and(|mpi| mpi.has_sites()) && counts(site) {
+                    self.reached.sites.insert((site, context.arguments[call_id].clone()));
                 }
-                let mut onward = [Some(site.call), via[0], via[1]];
-                onward[if made.unchained { 0 } else { self.context }..].fill(None);
-                stack.extend(context.callees[call].iter().map(|callee| (*callee, onward)));
+                let mut callee_chain = [Some(site.call), via[0], via[1]];
+                let kept_callers = if call.unchained { 0 } else { self.view.context };
+                callee_chain[kept_callers..].fill(None);
+                stack.extend(context.callees[call_id].iter().map(|callee| (*callee, callee_chain)));
             }
         }
     }

@@ -1,0 +1,210 @@
+//! The kinds of element that criteria are made of, and the listing of each kind's required elements.
+//! For example, `all-edges` requires the kinds `PlainEdges`, `Branches` and `SyncEdges`.
+
+use std::collections::{BTreeSet, HashSet};
+
+use vali_model::{FunctionId, Load, NodeId, Outcome, Rank, UseId, UseKind};
+
+use crate::{CallRef, Element, End, Flow, Graph, Side, Size};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ElementKind {
+    Lines,
+    /// The nodes that hold no send, receive or collective. Those that do are required as `Sites`.
+    PlainNodes,
+    Sites(Side),
+    Branches,
+    /// The control edges that are no branch outcome.
+    PlainEdges,
+    /// A def with a computation that it reaches.
+    CUses,
+    /// A def with a branch outcome that it reaches.
+    PUses,
+    Defs,
+    /// Each def. One that can reach a use at the other end of a message must be covered by such a use.
+    FarthestDefs,
+    /// The sends or receives that have a peer.
+    Events(Side),
+    /// The receives that can complete with data, and so define their buffer.
+    // PUBLIC-RENAME ReceiveDefs
+    Fills,
+    SyncEdges,
+    /// A def of a send's buffer, with a sync edge from that send.
+    SUses,
+    /// An s-use, with a computation that its message reaches.
+    SCUses,
+    /// An s-use, with a branch outcome that its message reaches.
+    SPUses,
+    Collectives,
+    /// The OpenMP constructs, each under each of its loads.
+    Constructs,
+}
+
+impl ElementKind {
+    /// The kind of an element that a run exercised. A def has none, since its coverage follows from that of
+    /// other elements. Nor has a node or edge without a probe.
+    pub fn of(graph: &Graph, element: &Element) -> Option<ElementKind> {
+        let functions = &graph.program.functions;
+        let is_computation =
+            |function: FunctionId, used: UseId| functions[function].uses[used].kind == UseKind::Computation;
+        Some(match *element {
+            Element::Line { .. } => Self::Lines,
+            Element::Node { function, node, rank } if is_plain(graph, function, node, rank) => {
+                Self::PlainNodes
+            }
+            Element::Node { .. } | Element::Def { .. } => return None,
+            Element::Edge { function, edge, .. } => {
+                let edge = &functions[function].edges[edge];
+                if edge.unwatched {
+                    return None;
+                }
+                if edge.outcome == Outcome::Always { Self::PlainEdges } else { Self::Branches }
+            }
+            Element::Pair { function, used, .. } if is_computation(function, used) => Self::CUses,
+            Element::Pair { .. } => Self::PUses,
+            Element::Site { side, .. } => Self::Sites(side),
+            Element::Event { side, .. } => Self::Events(side),
+            Element::Fill { .. } => Self::Fills,
+            Element::Message { def: None, .. } => Self::SyncEdges,
+            Element::Message { used: None, .. } => Self::SUses,
+            Element::Message { receive, used: Some(used), .. }
+                if is_computation(receive.site.call.function, used) =>
+            {
+                Self::SCUses
+            }
+            Element::Message { .. } => Self::SPUses,
+            Element::Collective { .. } => Self::Collectives,
+            Element::Construct { .. } => Self::Constructs,
+        })
+    }
+
+    /// The required elements of this kind, in the order of the source. They are made as they are needed,
+    /// since there may be millions.
+    pub fn list<'a>(self, graph: &'a Graph) -> Box<dyn Iterator<Item = Element> + 'a> {
+        let is_of_kind = move |element: &Element| ElementKind::of(graph, element) == Some(self);
+        let with_peer = |side| ends(graph, side).filter_map(|(end, has_peer)| has_peer.then_some(end));
+        let sync_edges = graph.sync_edges.iter().copied();
+        match self {
+            Self::Lines => Box::new(lines(graph).into_iter()),
+            Self::PlainNodes => Box::new(nodes(graph).filter(is_of_kind)),
+            Self::Branches | Self::PlainEdges => Box::new(edges(graph).filter(is_of_kind)),
+            Self::CUses | Self::PUses => Box::new(pairs(graph).filter(is_of_kind)),
+            Self::Defs | Self::FarthestDefs => Box::new(defs(graph, self == Self::FarthestDefs).into_iter()),
+            Self::Sites(side) => Box::new(ends(graph, side).map(move |(end, _)| Element::Site { side, end })),
+            Self::Events(side) => Box::new(with_peer(side).map(move |end| Element::Event { side, end })),
+            Self::Fills => {
+                let with_buffer = with_peer(Side::Receive).filter(|end| graph.has_buffer(end.site.call));
+                Box::new(with_buffer.map(|end| Element::Fill { end }))
+            }
+            Self::SyncEdges => Box::new(sync_edges.map(|(send, receive)| Element::sync_edge(send, receive))),
+            Self::SUses | Self::SCUses | Self::SPUses => Box::new(
+                sync_edges.flat_map(|(send, receive)| graph.elements_on(send, receive)).filter(is_of_kind),
+            ),
+            Self::Constructs => Box::new(
+                graph.flows().flat_map(|(function, rank, flow)| constructs(graph, function, rank, flow)),
+            ),
+            Self::Collectives => {
+                let sites: BTreeSet<_> = ends(graph, Side::Collective).map(|(end, _)| end.site).collect();
+                let with_sizes = |site| Size::ALL.map(|size| Element::Collective { site, size });
+                Box::new(sites.into_iter().flat_map(with_sizes))
+            }
+        }
+    }
+}
+
+fn is_plain(graph: &Graph, function: FunctionId, node: NodeId, rank: Option<Rank>) -> bool {
+    let node = &graph.program.functions[function].nodes[node];
+    !node.unwatched && !node.call.is_some_and(|call| graph.has_sites(CallRef { function, call }, rank))
+}
+
+/// The ends on one side, each with whether it can have a peer.
+fn ends<'a>(graph: &'a Graph, wanted: Side) -> impl Iterator<Item = (End, bool)> + 'a {
+    graph
+        .ends
+        .iter()
+        .filter(move |((side, _), _)| *side == wanted)
+        .map(|((_, end), has_peer)| (*end, *has_peer))
+}
+
+fn lines(graph: &Graph) -> BTreeSet<Element> {
+    let mut lines = BTreeSet::new();
+    for (function, rank, flow) in graph.flows() {
+        let reached = graph.program.functions[function].nodes.entries().filter(|(node, _)| flow.nodes[*node]);
+        for place in reached.flat_map(|(_, node)| &node.lines) {
+            let file = graph.program.file_of(function, *place);
+            lines.insert(Element::Line { file, line: place.line, rank });
+        }
+    }
+    lines
+}
+
+fn nodes<'a>(graph: &'a Graph) -> impl Iterator<Item = Element> + 'a {
+    graph.flows().flat_map(|(function, rank, flow)| {
+        let reached = flow.nodes.ids().filter(|node| flow.nodes[*node]);
+        reached.map(move |node| Element::Node { function, node, rank })
+    })
+}
+
+fn edges<'a>(graph: &'a Graph) -> impl Iterator<Item = Element> + 'a {
+    graph.flows().flat_map(|(function, rank, flow)| {
+        let taken = flow.edges.ids().filter(|edge| flow.edges[*edge]);
+        taken.map(move |edge| Element::Edge { function, edge, rank })
+    })
+}
+
+/// The def-use pairs whose use is a computation or a branch outcome.
+fn pairs<'a>(graph: &'a Graph) -> impl Iterator<Item = Element> + 'a {
+    graph.flows().flat_map(|(function, rank, flow)| {
+        let uses = &graph.program.functions[function].uses;
+        let reaching =
+            flow.reaching.entries().filter(|(used, _)| !matches!(uses[*used].kind, UseKind::Send(_)));
+        reaching.flat_map(move |(used, defs)| {
+            defs.iter().map(move |def| Element::Pair { function, used, def: Some(*def), rank })
+        })
+    })
+}
+
+/// The defs that have a use. One that has none can't be covered, so it is no element. With
+/// `prefers_messages`, a def that can reach a use at the other end of a message is marked `across`.
+fn defs(graph: &Graph, prefers_messages: bool) -> BTreeSet<Element> {
+    let mut used = HashSet::new();
+    for pair in pairs(graph) {
+        if let Element::Pair { function, def: Some(def), rank, .. } = pair {
+            used.insert((function, def, rank));
+        }
+    }
+    let mut used_across = HashSet::new();
+    for &(send, receive) in &graph.sync_edges {
+        let sent = graph.sent_defs(send).iter().map(|def| (send.site.call.function, *def, send.rank));
+        used.extend(sent.clone());
+        if prefers_messages && !graph.message_uses(receive).is_empty() {
+            used_across.extend(sent);
+        }
+    }
+    let element = |key @ (function, def, rank)| Element::Def {
+        function,
+        def,
+        rank,
+        across: used_across.contains(&key),
+    };
+    used.into_iter().map(element).collect()
+}
+
+/// The constructs of one function. A parallel construct is required to be nested only where the code puts
+/// it inside another.
+fn constructs(graph: &Graph, function: FunctionId, rank: Option<Rank>, flow: &Flow) -> Vec<Element> {
+    let constructs = &graph.program.functions[function].constructs;
+    let mut elements = Vec::new();
+    for (position, construct) in (0..).zip(constructs) {
+        if !construct.node.is_some_and(|node| flow.nodes[node]) {
+            continue;
+        }
+        let mut ancestors =
+            std::iter::successors(construct.parent, |outer| constructs[*outer as usize].parent);
+        let is_nested = graph.runs_in_teams(function)
+            || ancestors.any(|outer| constructs[outer as usize].directive.is("parallel"));
+        let loads = construct.loads.iter().filter(|load| is_nested || **load != Load::Nested);
+        elements.extend(loads.map(|&load| Element::Construct { function, construct: position, load, rank }));
+    }
+    elements
+}

@@ -1,0 +1,260 @@
+//! The parallel control flow graph: the part of each function that each rank can reach, and the sync edges
+//! that join a send to each receive that may take its message.
+//!
+//! ```c
+//! if (rank == 0) MPI_Send(&x, 1, MPI_INT, 1, 0, comm);          // only in the graph of rank 0
+//! else           MPI_Recv(&x, 1, MPI_INT, 0, 0, comm, &status); // a sync edge leads here on rank 1 alone
+//! ```
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use anyhow::{Result, ensure};
+use indexmap::IndexSet;
+use rayon::prelude::*;
+use vali_model::mpi::Role;
+use vali_model::{DefId, EdgeId, Expr, FunctionId, Image, Program, Rank, Table, UseId};
+
+use crate::call_graph::CallGraph;
+use crate::entries;
+use crate::loop_depth::LoopDepths;
+use crate::matching::{self, Endpoint};
+use crate::ranks::{self, Reached};
+use crate::{CallRef, Element, End, Flow, IterationPair, Side, Site, View};
+
+const MAX_SYNC_EDGES: usize = 5_000_000;
+
+/// A function as one rank runs it, or as any rank does where ranks are folded.
+type FunctionOnRank = (FunctionId, Option<Rank>);
+
+/// A position in [`Graph::distinct_flows`].
+pub(crate) type FlowId = usize;
+
+/// The PCFG of a program under one [`View`], without proofs or waivers.
+pub struct Graph<'a> {
+    pub program: &'a Program,
+    pub view: View,
+    /// Each send, receive and collective, and whether it can have a partner: false for `MPI_PROC_NULL`.
+    pub ends: BTreeMap<(Side, End), bool>,
+    /// Each leads from a send to a receive.
+    pub sync_edges: BTreeSet<(End, End)>,
+    /// Ranks that take the same edges of a function share one of these.
+    pub(crate) distinct_flows: Vec<(FunctionId, Flow)>,
+    flow_ids: BTreeMap<FunctionOnRank, FlowId>,
+    /// Where ranks are folded: for each function, the edges that each group of ranks may take.
+    pub(crate) edges_by_group: HashMap<FunctionId, BTreeSet<Vec<bool>>>,
+    calls_with_sites: HashSet<(CallRef, Option<Rank>)>,
+    depths: LoopDepths,
+    /// The functions that direct calls lead to from an OpenMP parallel construct.
+    in_teams: BTreeSet<FunctionId>,
+}
+
+impl<'a> Graph<'a> {
+    pub(crate) fn new(program: &'a Program, view: View, seen: &HashSet<End>) -> Result<Self> {
+        view.check()?;
+        for role in &view.roles {
+            let exists = program.functions.iter().any(|function| role.names(function));
+            ensure!(exists, "no measured function is named `{}`", role.function);
+        }
+        let call_graphs: Vec<_> = program.images.iter().map(|image| CallGraph::new(program, image)).collect();
+        let mut graph = Graph {
+            program,
+            view,
+            ends: BTreeMap::new(),
+            sync_edges: BTreeSet::new(),
+            distinct_flows: Vec::new(),
+            flow_ids: BTreeMap::new(),
+            edges_by_group: HashMap::new(),
+            calls_with_sites: HashSet::new(),
+            depths: LoopDepths::new(program, &call_graphs),
+            in_teams: call_graphs.iter().flat_map(|call_graph| call_graph.in_teams(program)).collect(),
+        };
+        let mut taken = BTreeMap::new();
+        if graph.view.ranks.is_none() {
+            // The folded view requires every edge, even one that no rank seems to take.
+            for (id, function) in program.functions.entries() {
+                taken.insert((id, None), function.edges.filled(true));
+            }
+        }
+        for (image, call_graph) in program.images.iter().zip(&call_graphs) {
+            let groups = ranks::infer(program, image, call_graph, &graph.view, seen);
+            graph.add_ends_and_sync_edges(image, &groups)?;
+            for reached in groups {
+                graph.add_taken_edges(&mut taken, reached);
+            }
+        }
+        entries::prefer_known_callers(&mut graph.ends, &mut graph.sync_edges, seen);
+        graph.add_flows(&taken);
+        graph.check_iterations()?;
+        Ok(graph)
+    }
+
+    fn add_taken_edges(
+        &mut self,
+        taken: &mut BTreeMap<FunctionOnRank, Table<EdgeId, bool>>,
+        reached: Reached,
+    ) {
+        for (function, edges) in reached.edges {
+            if self.view.ranks.is_none() {
+                self.edges_by_group.entry(function).or_default().insert(edges.to_vec());
+            }
+            let union = taken.entry((function, reached.group.owner)).or_insert_with(|| edges.clone());
+            for (edge, is_taken) in edges.entries() {
+                union[edge] |= is_taken;
+            }
+        }
+    }
+
+    fn add_flows(&mut self, taken: &BTreeMap<FunctionOnRank, Table<EdgeId, bool>>) {
+        let mut distinct = IndexSet::<(FunctionId, &[bool])>::new();
+        for (&(function, rank), edges) in taken {
+            let (id, _) = distinct.insert_full((function, edges));
+            self.flow_ids.insert((function, rank), id);
+        }
+        let functions = &self.program.functions;
+        self.distinct_flows = Vec::from_iter(distinct)
+            .into_par_iter()
+            .map(|(function, edges)| (function, Flow::new(&functions[function], edges.to_vec().into())))
+            .collect();
+    }
+
+    fn add_ends_and_sync_edges(&mut self, image: &Image, groups: &[Reached]) -> Result<()> {
+        let mut sends = BTreeSet::new();
+        let mut receives_by_rank = BTreeMap::<_, BTreeSet<_>>::new();
+        for Reached { group, sites, .. } in groups {
+            for (site, arguments) in sites {
+                let Some(function) = site.call.get(self.program).mpi_function() else { continue };
+                let end = End { site: *site, rank: group.owner };
+                self.calls_with_sites.insert((site.call, end.rank));
+                for side in Side::of(function) {
+                    let endpoint = Endpoint::new(end, side, group.rank, function, arguments, image.mpi);
+                    *self.ends.entry((side, end)).or_default() |= endpoint.is_some();
+                    let Some(endpoint) = endpoint else { continue };
+                    if side == Side::Send {
+                        sends.insert(endpoint);
+                    } else if side == Side::Receive {
+                        receives_by_rank.entry(endpoint.rank()).or_default().insert(endpoint);
+                    }
+                }
+            }
+        }
+        for send in &sends {
+            let candidates: Vec<_> = match send.partner() {
+                Some(rank) => {
+                    [Some(rank), None].iter().filter_map(|rank| receives_by_rank.get(rank)).collect()
+                }
+                None => receives_by_rank.values().collect(),
+            };
+            let matches =
+                candidates.into_iter().flatten().filter(|receive| matching::may_match(send, receive));
+            self.sync_edges.extend(matches.map(|receive| (send.end, receive.end)));
+            ensure!(
+                self.sync_edges.len() <= MAX_SYNC_EDGES,
+                "there are more than {MAX_SYNC_EDGES} sync edges; leave out -n, or lower --context"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_iterations(&self) -> Result<()> {
+        let k = self.view.k;
+        for (_, end) in self.ends.keys() {
+            let depth = self.depth(&end.site);
+            ensure!(
+                k.checked_pow(depth).is_some_and(|iterations| iterations <= View::MAX_ITERATIONS),
+                "-k {k} asks for more than {} iterations of a call in {depth} loops; lower -k or --max-depth",
+                View::MAX_ITERATIONS
+            );
+        }
+        Ok(())
+    }
+
+    /// Each function with each rank that may enter it.
+    pub fn flows(&self) -> impl Iterator<Item = (FunctionId, Option<Rank>, &Flow)> {
+        self.flow_ids.iter().map(|(&(function, rank), id)| (function, rank, &self.distinct_flows[*id].1))
+    }
+
+    /// `None` if the rank never enters the function.
+    pub fn flow(&self, function: FunctionId, rank: Option<Rank>) -> Option<&Flow> {
+        self.flow_id(function, rank).map(|id| &self.distinct_flows[id].1)
+    }
+
+    pub(crate) fn flow_id(&self, function: FunctionId, rank: Option<Rank>) -> Option<FlowId> {
+        self.flow_ids.get(&(function, rank)).copied()
+    }
+
+    /// Whether a call has sites on this rank. They are then required in place of its node.
+    pub fn has_sites(&self, call: CallRef, rank: Option<Rank>) -> bool {
+        self.calls_with_sites.contains(&(call, rank))
+    }
+
+    /// Whether direct calls lead to the function from an OpenMP parallel construct.
+    pub fn runs_in_teams(&self, function: FunctionId) -> bool {
+        self.in_teams.contains(&function)
+    }
+
+    /// A site's `d`: the number of loops around it and its callers, up to `--max-depth`.
+    pub fn depth(&self, site: &Site) -> u32 {
+        self.depths.of(self.program, site).min(self.view.max_depth)
+    }
+
+    /// How many iterations of a site are required: `k^d`, or 0 if it is in no loop.
+    pub fn iterations(&self, site: &Site) -> u32 {
+        match self.depth(site) {
+            0 => 0,
+            depth => self.view.k.saturating_pow(depth),
+        }
+    }
+
+    /// The last iterations at which the loop criteria require `element`, if they require it.
+    // PUBLIC-RENAME last_iterations
+    pub fn last_rounds(&self, element: &Element) -> Option<IterationPair> {
+        let last = |end: &End| Some(self.iterations(&end.site)).filter(|last| *last > 0);
+        match element {
+            Element::Event { side: Side::Send, end } => Some(IterationPair::new(last(end)?, 0)),
+            Element::Event { end, .. } | Element::Fill { end } => Some(IterationPair::new(0, last(end)?)),
+            Element::Message { send, receive, .. } => Some(IterationPair::new(last(send)?, last(receive)?)),
+            _ => None,
+        }
+    }
+
+    /// The sync edges of the sends in one function.
+    pub(crate) fn sync_edges_from(&self, function: FunctionId) -> impl Iterator<Item = (End, End)> {
+        // Sync edges are sorted by their send's function, so those of one function lie together.
+        let least_end = |function| End {
+            site: Site { call: CallRef { function, call: Default::default() }, via: Default::default() },
+            rank: None,
+        };
+        let onward = self.sync_edges.range((least_end(function), least_end(FunctionId::default()))..);
+        onward.take_while(move |(send, _)| send.site.call.function == function).copied()
+    }
+
+    /// The elements that a message from `send` to `receive` may cover: the sync edge, the edge with each
+    /// def of the buffer, and each of those with each use of the message.
+    pub fn elements_on(&self, send: End, receive: End) -> impl Iterator<Item = Element> {
+        let uses = self.message_uses(receive);
+        let with_def = move |&def: &DefId| {
+            let optional_uses = [None].into_iter().chain(uses.iter().copied().map(Some));
+            optional_uses.map(move |used| Element::Message { send, receive, def: Some(def), used })
+        };
+        [Element::sync_edge(send, receive)].into_iter().chain(self.sent_defs(send).iter().flat_map(with_def))
+    }
+
+    /// The defs of a send's buffer that reach the send.
+    pub fn sent_defs(&self, send: End) -> &[DefId] {
+        let call = send.site.call;
+        self.flow(call.function, send.rank).map_or(&[], |flow| flow.sent_defs(call.call))
+    }
+
+    /// The computations and branch outcomes that a receive's message can reach.
+    pub fn message_uses(&self, receive: End) -> &[UseId] {
+        let call = receive.site.call;
+        self.flow(call.function, receive.rank).map_or(&[], |flow| flow.message_uses(call.call))
+    }
+
+    /// Whether a receive has room for data, which it hasn't if its count is a literal 0.
+    pub fn has_buffer(&self, receive: CallRef) -> bool {
+        let call = receive.get(self.program);
+        let count = call.mpi_function().and_then(|function| function.position(Role::ReceiveCount));
+        count.is_some_and(|position| call.arguments[position] != Expr::Const(0))
+    }
+}

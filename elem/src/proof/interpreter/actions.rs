@@ -1,0 +1,67 @@
+//! What passes between the interpreter of one rank and the proofs that compare ranks: the actions that an
+//! MPI call takes towards other ranks, and what it gets back from them.
+
+use vali_model::mpi::Flow;
+
+use super::memory::Object;
+use crate::Site;
+use crate::proof::values::{Communicator, Int};
+
+/// The first `int`s of a message. Any later ones are unknown.
+pub type Payload = Vec<Int>;
+
+/// The arguments by which MPI matches a send and a receive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Envelope {
+    /// The destination of a send, or the source of a receive.
+    pub peer: Int,
+    pub tag: Int,
+    /// `None` if the communicator is not known.
+    pub comm: Option<Communicator>,
+}
+
+/// When a rank waits for a receive's message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Completion {
+    /// In the call itself.
+    Blocking,
+    /// In a wait for the request that is stored in this object.
+    Request(Object),
+    /// At no point that the proofs know of. The rank is taken not to wait, which allows more orders.
+    Untracked,
+}
+
+pub enum MpiAction {
+    Send {
+        site: Site,
+        envelope: Envelope,
+        payload: Payload,
+        /// The call does not return until a receive has taken its message.
+        is_synchronous: bool,
+    },
+    Receive {
+        site: Site,
+        envelope: Envelope,
+        completion: Completion,
+    },
+    Probe(Envelope),
+    Collective {
+        /// Which ranks must have entered the call before this one can return from it.
+        order: Flow,
+        comm: Option<Communicator>,
+        root: Int,
+        /// Its counts are sure to be positive. If not, MPI need not keep to `order`.
+        has_data: bool,
+        /// What the root broadcasts.
+        payload: Payload,
+    },
+    /// A wait for the receives whose requests are in these objects.
+    Wait(Vec<Object>),
+}
+
+/// What is known of a message that has been received. The default knows nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Received {
+    pub source_and_tag: Option<[Int; 2]>,
+    pub payload: Payload,
+}
