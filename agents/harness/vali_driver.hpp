@@ -1,4 +1,5 @@
-// Runs candidate tests that are given as data, and reports what each one sees. It is never delivered.
+// What the generated code of a driver calls. A driver runs the cases that vali's search tries, and reports what
+// each one observes. Only vali's builds have this file; it is never delivered.
 #ifndef VALI_DRIVER_HPP
 #define VALI_DRIVER_HPP
 
@@ -7,20 +8,21 @@
 
 namespace vali {
 
-// For each knob, the position of its value.
+// For each input of the running plan, the position of the chosen candidate.
 extern const int *choice;
 
+// A global of this type registers the function that runs a plan.
 struct Plan {
   Plan(int number, void (*body)());
 };
 
-// The arguments are ready.
-void calling();
-void called();
-// Whether to make an observation, which may read memory that is not there.
-bool looks(int observation);
-void note(int observation, const Numbers &numbers);
-void note_text(int observation, const std::string &text);
+// These two go around the call of the function under test.
+void call_starts();
+void call_ended();
+// Whether to make an observation. It is announced first, so that a crash in it is not blamed on the call.
+bool begin_observation(int observation);
+void report_numbers(int observation, const Numbers &numbers);
+void report_text(int observation, const std::string &text);
 
 } // namespace vali
 

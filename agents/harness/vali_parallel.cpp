@@ -1,4 +1,5 @@
-// A small profiling layer. Each wrapper passes its call on by name, so other layers still get it.
+// Implements vali_parallel.hpp with a small layer of wrappers around MPI's functions. Each wrapper passes its call
+// on to the next definition of the same name, so a profiler, or vali's runtime, still gets it.
 #include "vali_parallel.hpp"
 
 #ifndef VALI_TEST_MPI
@@ -20,85 +21,96 @@ int vali::size() { return 1; }
 
 namespace {
 
-std::atomic<bool> unbuffered{false};
-std::atomic<const char *> inside{nullptr};
-std::atomic<long> sent{0}, messages{0};
+// Whether a vali::Unbuffered lives.
+std::atomic<bool> is_unbuffered{false};
+std::atomic<const char *> blocking_call{nullptr};
+std::atomic<long> message_count{0}, byte_count{0};
+// Guards the two lists below.
 std::mutex lock;
-std::vector<MPI_Request> requests;
-// The senders still to come, last first. A negative one is left to MPI.
+// The requests that have been started, and neither completed nor freed.
+std::vector<MPI_Request> pending;
+// The senders that the coming wildcards must take, last first. A negative one is left to MPI.
 std::vector<int> senders;
 
-template <class Function> Function *next(const char *name, Function *direct) {
+template <class Function> Function *next_definition(const char *name, Function *in_mpi) {
   void *found = dlsym(RTLD_NEXT, name);
-  return found ? reinterpret_cast<Function *>(found) : direct;
+  return found ? reinterpret_cast<Function *>(found) : in_mpi;
 }
-#define NEXT(name) [] { static const auto own = next(#name, P##name); return own; }()
+// The function that the wrapper of `name` must call. It is looked up once.
+#define NEXT(name) [] { static const auto function = next_definition(#name, P##name); return function; }()
 
-struct Inside {
-  explicit Inside(const char *call) { inside = call; }
-  ~Inside() { inside = nullptr; }
+// While it lives, vali::current_call() gives `name`.
+struct BlockingCall {
+  explicit BlockingCall(const char *name) { blocking_call = name; }
+  ~BlockingCall() { blocking_call = nullptr; }
 };
 
-int world(int (*ask)(MPI_Comm, int *), int otherwise) {
-  int started = 0;
-  PMPI_Initialized(&started);
-  if (started) ask(MPI_COMM_WORLD, &otherwise);
-  return otherwise;
+// What `ask` says of MPI_COMM_WORLD, or `answer` if MPI has not been started.
+int ask_world(int (*ask)(MPI_Comm, int *), int answer) {
+  int is_started = 0;
+  PMPI_Initialized(&is_started);
+  if (is_started) ask(MPI_COMM_WORLD, &answer);
+  return answer;
 }
 
-// The sender that the next wildcard must take, as a rank of `comm`.
-int forced(int source, MPI_Comm comm) {
+// What to pass to MPI for `source`. For a wildcard, that is the next sender of the order, as a rank of `comm`.
+int forced_source(int source, MPI_Comm comm) {
   std::lock_guard<std::mutex> guard(lock);
   if (source != MPI_ANY_SOURCE || senders.empty() || senders.back() < 0) return source;
-  int is_inter, own;
-  MPI_Group all, group;
+  int is_inter, sender;
+  MPI_Group world, group;
   PMPI_Comm_test_inter(comm, &is_inter);
-  PMPI_Comm_group(MPI_COMM_WORLD, &all);
+  PMPI_Comm_group(MPI_COMM_WORLD, &world);
   (is_inter ? PMPI_Comm_remote_group : PMPI_Comm_group)(comm, &group);
-  PMPI_Group_translate_ranks(all, 1, &senders.back(), group, &own);
-  PMPI_Group_free(&all);
+  PMPI_Group_translate_ranks(world, 1, &senders.back(), group, &sender);
+  PMPI_Group_free(&world);
   PMPI_Group_free(&group);
-  return own == MPI_UNDEFINED ? source : own;
+  return sender == MPI_UNDEFINED ? source : sender;
 }
 
-void advance(int source) {
+// Moves on to the next sender of the order, if `source` is a wildcard.
+void advance_order(int source) {
   std::lock_guard<std::mutex> guard(lock);
   if (source == MPI_ANY_SOURCE && !senders.empty()) senders.pop_back();
 }
 
-int take(int source, MPI_Comm comm) {
-  const int chosen = forced(source, comm);
-  advance(source);
+// Does both, for a call that is sure to match a message.
+int take_source(int source, MPI_Comm comm) {
+  const int chosen = forced_source(source, comm);
+  advance_order(source);
   return chosen;
 }
 
-void count_bytes(int count, MPI_Datatype type, int peer) {
-  int each = 0;
-  if (peer != MPI_PROC_NULL && type != MPI_DATATYPE_NULL) PMPI_Type_size(type, &each);
-  messages += peer != MPI_PROC_NULL;
-  sent += static_cast<long>(count) * each;
+void count_message(int count, MPI_Datatype type, int destination) {
+  if (destination == MPI_PROC_NULL) return;
+  int type_size = 0;
+  if (type != MPI_DATATYPE_NULL) PMPI_Type_size(type, &type_size);
+  ++message_count;
+  byte_count += static_cast<long>(count) * type_size;
 }
 
-int opened(int error, const MPI_Request *request) {
+// Notes the request that a call has started, and passes on the call's error code.
+int track(int error, const MPI_Request *request) {
   std::lock_guard<std::mutex> guard(lock);
-  if (error == MPI_SUCCESS && *request != MPI_REQUEST_NULL) requests.push_back(*request);
+  if (error == MPI_SUCCESS && *request != MPI_REQUEST_NULL) pending.push_back(*request);
   return error;
 }
 
-// Forgets the requests that a call completes or frees.
-class Closing {
+// Lives around a call that may complete or free requests. Those that the call sets to null are no longer pending.
+class Completion {
 public:
-  Closing(int count, const MPI_Request *given) : given_(given), before_(given, given + std::max(count, 0)) {}
-  ~Closing() {
+  Completion(int count, const MPI_Request *requests)
+      : requests_(requests), before_(requests, requests + std::max(count, 0)) {}
+  ~Completion() {
     std::lock_guard<std::mutex> guard(lock);
     for (std::size_t i = 0; i < before_.size(); ++i) {
-      const auto found = std::find(requests.begin(), requests.end(), before_[i]);
-      if (given_[i] == MPI_REQUEST_NULL && found != requests.end()) requests.erase(found);
+      const auto found = std::find(pending.begin(), pending.end(), before_[i]);
+      if (requests_[i] == MPI_REQUEST_NULL && found != pending.end()) pending.erase(found);
     }
   }
 
 private:
-  const MPI_Request *given_;
+  const MPI_Request *requests_;
   std::vector<MPI_Request> before_;
 };
 
@@ -106,15 +118,16 @@ private:
 
 namespace vali {
 
-int rank() { return world(PMPI_Comm_rank, 0); }
-int size() { return world(PMPI_Comm_size, 1); }
+int rank() { return ask_world(PMPI_Comm_rank, 0); }
+int size() { return ask_world(PMPI_Comm_size, 1); }
 
 // Under vali, which finds reliance on buffering from the traces, sends stay as they are.
-Unbuffered::Unbuffered() { unbuffered = !std::getenv("VALI_TEST_MEASURED"); }
-Unbuffered::~Unbuffered() { unbuffered = false; }
+Unbuffered::Unbuffered() { is_unbuffered = !std::getenv("VALI_TEST_MEASURED"); }
+Unbuffered::~Unbuffered() { is_unbuffered = false; }
 
 Arrivals::Arrivals(const char *order) {
   std::lock_guard<std::mutex> guard(lock);
+  // The order is made of words: "0:" starts the list of rank 0, and each number or "*" after it is a sender.
   long owner = -1;
   for (const char *at = order; *(at += std::strspn(at, " ;")); ++at) {
     char *end;
@@ -132,148 +145,229 @@ Arrivals::~Arrivals() {
 
 int open_requests() {
   std::lock_guard<std::mutex> guard(lock);
-  return static_cast<int>(requests.size());
+  return static_cast<int>(pending.size());
 }
 
-long messages_sent() { return messages; }
-long bytes_sent() { return sent; }
+long messages_sent() { return message_count; }
+long bytes_sent() { return byte_count; }
 
-const char *current_call() { return inside; }
+const char *current_call() { return blocking_call; }
 
 void reset_counts() {
   std::lock_guard<std::mutex> guard(lock);
-  requests.clear();
-  sent = messages = 0;
+  pending.clear();
+  message_count = byte_count = 0;
 }
 
 } // namespace vali
 
-#define SEND const void *data, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm
-#define RECEIVE void *data, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm
-#define COMPLETION(name, count, parameters, arguments) \
+// Functions with the same parameters share a pair of macros: X_PARAMETERS declares them, and X_ARGUMENTS passes
+// them on. A nonblocking function has those of its blocking form, and then a request.
+#define SEND_PARAMETERS const void *data, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm
+#define SEND_ARGUMENTS data, count, type, peer, tag, comm
+#define RECV_PARAMETERS void *data, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm
+#define RECV_ARGUMENTS data, count, type, take_source(peer, comm), tag, comm
+#define MRECV_PARAMETERS void *data, int count, MPI_Datatype type, MPI_Message *message
+#define MRECV_ARGUMENTS data, count, type, message
+#define DUP_PARAMETERS MPI_Comm comm, MPI_Comm *copy
+#define DUP_ARGUMENTS comm, copy
+#define BARRIER_PARAMETERS MPI_Comm comm
+#define BARRIER_ARGUMENTS comm
+#define BCAST_PARAMETERS void *data, int count, MPI_Datatype type, int root, MPI_Comm comm
+#define BCAST_ARGUMENTS data, count, type, root, comm
+#define REDUCE_PARAMETERS const void *in, void *out, int count, MPI_Datatype type, MPI_Op op, int root, MPI_Comm comm
+#define REDUCE_ARGUMENTS in, out, count, type, op, root, comm
+#define ALLREDUCE_PARAMETERS const void *in, void *out, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm
+#define ALLREDUCE_ARGUMENTS in, out, count, type, op, comm
+#define REDUCE_SCATTER_PARAMETERS const void *in, void *out, const int *counts, MPI_Datatype type, MPI_Op op, MPI_Comm comm
+#define REDUCE_SCATTER_ARGUMENTS in, out, counts, type, op, comm
+
+// The other collectives describe each of their two buffers by itself: with one count, with a count and an offset
+// for each rank, or with a datatype for each rank too.
+#define BLOCKS(buffer) void *buffer, int buffer##_count, MPI_Datatype buffer##_type
+#define VECTOR(buffer) void *buffer, const int *buffer##_count, const int *buffer##_offset, MPI_Datatype buffer##_type
+#define TYPED(buffer, Offset) \
+  void *buffer, const int *buffer##_count, const Offset *buffer##_offset, const MPI_Datatype *buffer##_type
+#define PASS_BLOCKS(buffer) buffer, buffer##_count, buffer##_type
+#define PASS_VECTOR(buffer) buffer, buffer##_count, buffer##_offset, buffer##_type
+#define GATHER_PARAMETERS const BLOCKS(in), BLOCKS(out), int root, MPI_Comm comm
+#define GATHER_ARGUMENTS PASS_BLOCKS(in), PASS_BLOCKS(out), root, comm
+#define GATHERV_PARAMETERS const BLOCKS(in), VECTOR(out), int root, MPI_Comm comm
+#define GATHERV_ARGUMENTS PASS_BLOCKS(in), PASS_VECTOR(out), root, comm
+#define SCATTERV_PARAMETERS const VECTOR(in), BLOCKS(out), int root, MPI_Comm comm
+#define SCATTERV_ARGUMENTS PASS_VECTOR(in), PASS_BLOCKS(out), root, comm
+#define ALLGATHER_PARAMETERS const BLOCKS(in), BLOCKS(out), MPI_Comm comm
+#define ALLGATHER_ARGUMENTS PASS_BLOCKS(in), PASS_BLOCKS(out), comm
+#define ALLGATHERV_PARAMETERS const BLOCKS(in), VECTOR(out), MPI_Comm comm
+#define ALLGATHERV_ARGUMENTS PASS_BLOCKS(in), PASS_VECTOR(out), comm
+#define ALLTOALLV_PARAMETERS const VECTOR(in), VECTOR(out), MPI_Comm comm
+#define ALLTOALLV_ARGUMENTS PASS_VECTOR(in), PASS_VECTOR(out), comm
+#define ALLTOALLW_PARAMETERS const TYPED(in, int), TYPED(out, int), MPI_Comm comm
+#define ALLTOALLW_ARGUMENTS ALLTOALLV_ARGUMENTS
+#define NEIGHBOR_ALLTOALLW_PARAMETERS const TYPED(in, MPI_Aint), TYPED(out, MPI_Aint), MPI_Comm comm
+#define NEIGHBOR_ALLTOALLW_ARGUMENTS ALLTOALLV_ARGUMENTS
+
+// Wraps a call that a rank may get stuck in.
+#define BLOCKING(name, X)             \
+  int name(X##_PARAMETERS) {          \
+    BlockingCall call(#name);         \
+    return NEXT(name)(X##_ARGUMENTS); \
+  }
+// Wraps a collective that may return before all ranks have entered it. Under vali::Unbuffered, it doesn't.
+#define SYNCHRONIZING(name, X)             \
+  int name(X##_PARAMETERS) {               \
+    BlockingCall call(#name);              \
+    if (is_unbuffered) PMPI_Barrier(comm); \
+    return NEXT(name)(X##_ARGUMENTS);      \
+  }
+// Wraps a nonblocking call.
+#define STARTING(name, X) \
+  int name(X##_PARAMETERS, MPI_Request *request) { return track(NEXT(name)(X##_ARGUMENTS, request), request); }
+// Wraps a call that may complete or free `count` of its parameter `requests`.
+#define COMPLETING(name, count, parameters, arguments) \
   int name parameters {                                \
-    Inside call(#name);                                \
-    Closing closing(count, all);                       \
+    BlockingCall call(#name);                          \
+    Completion completion(count, requests);            \
     return NEXT(name) arguments;                       \
   }
-#define COLLECTIVE(name, parameters, arguments) \
-  int name parameters {                         \
-    Inside call(#name);                         \
-    if (unbuffered) PMPI_Barrier(comm);         \
-    return NEXT(name) arguments;                \
-  }
-#define STARTING(name, parameters, arguments) \
-  int name parameters { return opened(NEXT(name) arguments, request); }
 
 extern "C" {
 
-int MPI_Send(SEND) {
-  Inside call("MPI_Send");
-  count_bytes(count, type, peer);
-  return (unbuffered ? NEXT(MPI_Ssend) : NEXT(MPI_Send))(data, count, type, peer, tag, comm);
+// Sends in standard mode are counted, and become synchronous under vali::Unbuffered.
+
+int MPI_Send(SEND_PARAMETERS) {
+  BlockingCall call("MPI_Send");
+  count_message(count, type, peer);
+  return (is_unbuffered ? NEXT(MPI_Ssend) : NEXT(MPI_Send))(SEND_ARGUMENTS);
 }
 
-int MPI_Isend(SEND, MPI_Request *request) {
-  count_bytes(count, type, peer);
-  return opened((unbuffered ? NEXT(MPI_Issend) : NEXT(MPI_Isend))(data, count, type, peer, tag, comm, request), request);
+int MPI_Isend(SEND_PARAMETERS, MPI_Request *request) {
+  count_message(count, type, peer);
+  return track((is_unbuffered ? NEXT(MPI_Issend) : NEXT(MPI_Isend))(SEND_ARGUMENTS, request), request);
 }
 
-int MPI_Recv(RECEIVE, MPI_Status *status) {
-  Inside call("MPI_Recv");
-  return NEXT(MPI_Recv)(data, count, type, take(peer, comm), tag, comm, status);
+BLOCKING(MPI_Ssend, SEND)
+BLOCKING(MPI_Bsend, SEND)
+BLOCKING(MPI_Rsend, SEND)
+STARTING(MPI_Issend, SEND)
+STARTING(MPI_Ibsend, SEND)
+STARTING(MPI_Irsend, SEND)
+
+// Receives and probes take their sender from vali::Arrivals.
+
+int MPI_Recv(RECV_PARAMETERS, MPI_Status *status) {
+  BlockingCall call("MPI_Recv");
+  return NEXT(MPI_Recv)(RECV_ARGUMENTS, status);
 }
 
-int MPI_Sendrecv(const void *out, int many, MPI_Datatype kind, int to, int label, RECEIVE, MPI_Status *status) {
-  Inside call("MPI_Sendrecv");
-  count_bytes(many, kind, to);
-  return NEXT(MPI_Sendrecv)(out, many, kind, to, label, data, count, type, take(peer, comm), tag, comm, status);
+int MPI_Sendrecv(const BLOCKS(sent), int destination, int send_tag, RECV_PARAMETERS, MPI_Status *status) {
+  BlockingCall call("MPI_Sendrecv");
+  count_message(sent_count, sent_type, destination);
+  return NEXT(MPI_Sendrecv)(PASS_BLOCKS(sent), destination, send_tag, RECV_ARGUMENTS, status);
 }
 
-int MPI_Sendrecv_replace(void *data, int count, MPI_Datatype type, int to, int label, int peer, int tag, MPI_Comm comm,
+int MPI_Sendrecv_replace(BLOCKS(data), int destination, int send_tag, int peer, int tag, MPI_Comm comm,
                          MPI_Status *status) {
-  Inside call("MPI_Sendrecv_replace");
-  count_bytes(count, type, to);
-  return NEXT(MPI_Sendrecv_replace)(data, count, type, to, label, take(peer, comm), tag, comm, status);
+  BlockingCall call("MPI_Sendrecv_replace");
+  count_message(data_count, data_type, destination);
+  return NEXT(MPI_Sendrecv_replace)(PASS_BLOCKS(data), destination, send_tag, take_source(peer, comm), tag, comm, status);
 }
 
 int MPI_Probe(int peer, int tag, MPI_Comm comm, MPI_Status *status) {
-  Inside call("MPI_Probe");
-  return NEXT(MPI_Probe)(take(peer, comm), tag, comm, status);
+  BlockingCall call("MPI_Probe");
+  return NEXT(MPI_Probe)(take_source(peer, comm), tag, comm, status);
 }
 
 int MPI_Mprobe(int peer, int tag, MPI_Comm comm, MPI_Message *message, MPI_Status *status) {
-  Inside call("MPI_Mprobe");
-  return NEXT(MPI_Mprobe)(take(peer, comm), tag, comm, message, status);
+  BlockingCall call("MPI_Mprobe");
+  return NEXT(MPI_Mprobe)(take_source(peer, comm), tag, comm, message, status);
 }
 
 int MPI_Iprobe(int peer, int tag, MPI_Comm comm, int *found, MPI_Status *status) {
-  const int error = NEXT(MPI_Iprobe)(forced(peer, comm), tag, comm, found, status);
-  if (*found) advance(peer);
+  const int error = NEXT(MPI_Iprobe)(forced_source(peer, comm), tag, comm, found, status);
+  if (*found) advance_order(peer);
   return error;
 }
 
 int MPI_Improbe(int peer, int tag, MPI_Comm comm, int *found, MPI_Message *message, MPI_Status *status) {
-  const int error = NEXT(MPI_Improbe)(forced(peer, comm), tag, comm, found, message, status);
-  if (*found) advance(peer);
+  const int error = NEXT(MPI_Improbe)(forced_source(peer, comm), tag, comm, found, message, status);
+  if (*found) advance_order(peer);
   return error;
 }
 
-STARTING(MPI_Issend, (SEND, MPI_Request *request), (data, count, type, peer, tag, comm, request))
-STARTING(MPI_Irecv, (RECEIVE, MPI_Request *request), (data, count, type, take(peer, comm), tag, comm, request))
-STARTING(MPI_Ibarrier, (MPI_Comm comm, MPI_Request *request), (comm, request))
-STARTING(MPI_Ibcast, (void *data, int count, MPI_Datatype type, int root, MPI_Comm comm, MPI_Request *request),
-         (data, count, type, root, comm, request))
-STARTING(MPI_Iallreduce,
-         (const void *in, void *out, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm, MPI_Request *request),
-         (in, out, count, type, op, comm, request))
-
-COMPLETION(MPI_Wait, 1, (MPI_Request *all, MPI_Status *status), (all, status))
-COMPLETION(MPI_Waitall, n, (int n, MPI_Request *all, MPI_Status *status), (n, all, status))
-COMPLETION(MPI_Waitany, n, (int n, MPI_Request *all, int *which, MPI_Status *status), (n, all, which, status))
-COMPLETION(MPI_Waitsome, n, (int n, MPI_Request *all, int *done, int *which, MPI_Status *status),
-           (n, all, done, which, status))
-COMPLETION(MPI_Test, 1, (MPI_Request *all, int *done, MPI_Status *status), (all, done, status))
-COMPLETION(MPI_Testall, n, (int n, MPI_Request *all, int *done, MPI_Status *status), (n, all, done, status))
-COMPLETION(MPI_Testany, n, (int n, MPI_Request *all, int *which, int *done, MPI_Status *status),
-           (n, all, which, done, status))
-COMPLETION(MPI_Testsome, n, (int n, MPI_Request *all, int *done, int *which, MPI_Status *status),
-           (n, all, done, which, status))
-COMPLETION(MPI_Request_free, 1, (MPI_Request *all), (all))
-
-int MPI_Barrier(MPI_Comm comm) {
-  Inside call("MPI_Barrier");
-  return NEXT(MPI_Barrier)(comm);
+int MPI_Mrecv(MRECV_PARAMETERS, MPI_Status *status) {
+  BlockingCall call("MPI_Mrecv");
+  return NEXT(MPI_Mrecv)(MRECV_ARGUMENTS, status);
 }
 
-int MPI_Allreduce(const void *in, void *out, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
-  Inside call("MPI_Allreduce");
-  return NEXT(MPI_Allreduce)(in, out, count, type, op, comm);
-}
+STARTING(MPI_Irecv, RECV)
+STARTING(MPI_Imrecv, MRECV)
 
-COLLECTIVE(MPI_Bcast, (void *data, int count, MPI_Datatype type, int root, MPI_Comm comm), (data, count, type, root, comm))
-COLLECTIVE(MPI_Reduce, (const void *in, void *out, int count, MPI_Datatype type, MPI_Op op, int root, MPI_Comm comm),
-           (in, out, count, type, op, root, comm))
-COLLECTIVE(MPI_Scan, (const void *in, void *out, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm),
-           (in, out, count, type, op, comm))
-COLLECTIVE(MPI_Exscan, (const void *in, void *out, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm),
-           (in, out, count, type, op, comm))
-COLLECTIVE(MPI_Gather,
-           (const void *in, int n, MPI_Datatype kind, void *out, int m, MPI_Datatype type, int root, MPI_Comm comm),
-           (in, n, kind, out, m, type, root, comm))
-COLLECTIVE(MPI_Scatter,
-           (const void *in, int n, MPI_Datatype kind, void *out, int m, MPI_Datatype type, int root, MPI_Comm comm),
-           (in, n, kind, out, m, type, root, comm))
-COLLECTIVE(MPI_Gatherv,
-           (const void *in, int n, MPI_Datatype kind, void *out, const int *counts, const int *at, MPI_Datatype type,
-            int root, MPI_Comm comm),
-           (in, n, kind, out, counts, at, type, root, comm))
-COLLECTIVE(MPI_Scatterv,
-           (const void *in, const int *counts, const int *at, MPI_Datatype kind, void *out, int m, MPI_Datatype type,
-            int root, MPI_Comm comm),
-           (in, counts, at, kind, out, m, type, root, comm))
+COMPLETING(MPI_Wait, 1, (MPI_Request *requests, MPI_Status *status), (requests, status))
+COMPLETING(MPI_Waitall, n, (int n, MPI_Request *requests, MPI_Status *status), (n, requests, status))
+COMPLETING(MPI_Waitany, n, (int n, MPI_Request *requests, int *which, MPI_Status *status), (n, requests, which, status))
+COMPLETING(MPI_Waitsome, n, (int n, MPI_Request *requests, int *done, int *which, MPI_Status *status),
+           (n, requests, done, which, status))
+COMPLETING(MPI_Test, 1, (MPI_Request *requests, int *done, MPI_Status *status), (requests, done, status))
+COMPLETING(MPI_Testall, n, (int n, MPI_Request *requests, int *done, MPI_Status *status), (n, requests, done, status))
+COMPLETING(MPI_Testany, n, (int n, MPI_Request *requests, int *which, int *done, MPI_Status *status),
+           (n, requests, which, done, status))
+COMPLETING(MPI_Testsome, n, (int n, MPI_Request *requests, int *done, int *which, MPI_Status *status),
+           (n, requests, done, which, status))
+COMPLETING(MPI_Request_free, 1, (MPI_Request *requests), (requests))
+
+// Every rank's result depends on every other's data, so these wait for all ranks by themselves.
+BLOCKING(MPI_Barrier, BARRIER)
+BLOCKING(MPI_Allreduce, ALLREDUCE)
+BLOCKING(MPI_Reduce_scatter_block, ALLREDUCE)
+BLOCKING(MPI_Allgather, ALLGATHER)
+BLOCKING(MPI_Alltoall, ALLGATHER)
+
+SYNCHRONIZING(MPI_Bcast, BCAST)
+SYNCHRONIZING(MPI_Reduce, REDUCE)
+SYNCHRONIZING(MPI_Scan, ALLREDUCE)
+SYNCHRONIZING(MPI_Exscan, ALLREDUCE)
+SYNCHRONIZING(MPI_Reduce_scatter, REDUCE_SCATTER)
+SYNCHRONIZING(MPI_Gather, GATHER)
+SYNCHRONIZING(MPI_Gatherv, GATHERV)
+SYNCHRONIZING(MPI_Scatter, GATHER)
+SYNCHRONIZING(MPI_Scatterv, SCATTERV)
+SYNCHRONIZING(MPI_Allgatherv, ALLGATHERV)
+SYNCHRONIZING(MPI_Alltoallv, ALLTOALLV)
+SYNCHRONIZING(MPI_Alltoallw, ALLTOALLW)
+SYNCHRONIZING(MPI_Neighbor_allgather, ALLGATHER)
+SYNCHRONIZING(MPI_Neighbor_allgatherv, ALLGATHERV)
+SYNCHRONIZING(MPI_Neighbor_alltoall, ALLGATHER)
+SYNCHRONIZING(MPI_Neighbor_alltoallv, ALLTOALLV)
+SYNCHRONIZING(MPI_Neighbor_alltoallw, NEIGHBOR_ALLTOALLW)
+
+STARTING(MPI_Ibarrier, BARRIER)
+STARTING(MPI_Ibcast, BCAST)
+STARTING(MPI_Ireduce, REDUCE)
+STARTING(MPI_Iallreduce, ALLREDUCE)
+STARTING(MPI_Iscan, ALLREDUCE)
+STARTING(MPI_Iexscan, ALLREDUCE)
+STARTING(MPI_Ireduce_scatter, REDUCE_SCATTER)
+STARTING(MPI_Ireduce_scatter_block, ALLREDUCE)
+STARTING(MPI_Igather, GATHER)
+STARTING(MPI_Igatherv, GATHERV)
+STARTING(MPI_Iscatter, GATHER)
+STARTING(MPI_Iscatterv, SCATTERV)
+STARTING(MPI_Iallgather, ALLGATHER)
+STARTING(MPI_Iallgatherv, ALLGATHERV)
+STARTING(MPI_Ialltoall, ALLGATHER)
+STARTING(MPI_Ialltoallv, ALLTOALLV)
+STARTING(MPI_Ialltoallw, ALLTOALLW)
+STARTING(MPI_Ineighbor_allgather, ALLGATHER)
+STARTING(MPI_Ineighbor_allgatherv, ALLGATHERV)
+STARTING(MPI_Ineighbor_alltoall, ALLGATHER)
+STARTING(MPI_Ineighbor_alltoallv, ALLTOALLV)
+STARTING(MPI_Ineighbor_alltoallw, NEIGHBOR_ALLTOALLW)
+STARTING(MPI_Comm_idup, DUP)
 
 #ifndef OPEN_MPI
-// MPICH over UCX spins on this while it waits, which crawls where ranks share a core.
+// MPICH over UCX calls this in a tight loop while it waits. Where ranks share a core, that starves the rank that it
+// waits for, so an idle call gives up the processor.
 unsigned ucp_worker_progress(void *worker) {
   using Progress = unsigned(void *);
   static Progress *const real = [] {

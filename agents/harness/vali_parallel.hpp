@@ -1,4 +1,5 @@
-// Control over threads, buffering and arrival orders. It needs no GoogleTest.
+// Lets a test control its threads, MPI's buffering and the order in which messages arrive, and count what it sends.
+// It needs no GoogleTest. The parts for MPI exist only where the build defines VALI_TEST_MPI.
 #ifndef VALI_PARALLEL_HPP
 #define VALI_PARALLEL_HPP
 
@@ -11,7 +12,7 @@
 
 namespace vali {
 
-// In MPI_COMM_WORLD; 0 and 1 without MPI.
+// This process's rank in MPI_COMM_WORLD, and the number of ranks. Without MPI they are 0 and 1.
 int rank();
 int size();
 
@@ -45,13 +46,14 @@ struct Arrivals {
   ~Arrivals();
 };
 
-// Nonblocking operations that this rank has started, and neither completed nor freed.
+// How many nonblocking operations this rank has started, and neither completed nor freed.
 int open_requests();
-// By this rank, in point-to-point messages.
+// What this rank has sent with MPI_Send, MPI_Isend, MPI_Sendrecv and MPI_Sendrecv_replace.
 long messages_sent();
 long bytes_sent();
 // The blocking MPI call that this rank is in, or null.
 const char *current_call();
+// Sets the three counts above to 0. That happens after every test.
 void reset_counts();
 #endif
 

@@ -24,12 +24,15 @@
 
 namespace vali {
 
+// Whether the job has one of these numbers of ranks.
 bool runs_on(std::initializer_list<int> counts);
 
+// The one of `values` that belongs to this rank.
 template <class T> T by_rank(std::initializer_list<T> values) { return values.begin()[rank()]; }
 
 testing::AssertionResult matches(const Numbers &actual, const std::vector<long double> &expected);
 
+// Remembers the first value of each expression that ASSERT_AGREES checks.
 class Agreement {
 public:
   testing::AssertionResult check(const char *name, const Numbers &actual);

@@ -1,3 +1,4 @@
+// Implements vali_values.hpp.
 #include "vali_values.hpp"
 
 #include <sys/mman.h>
@@ -7,18 +8,19 @@
 #include <cmath>
 #include <iostream>
 
-// AddressSanitizer watches both ends of a block by itself.
+// It exists only under AddressSanitizer, which watches both ends of a block, so that no guard page is needed.
 extern "C" void __asan_init() __attribute__((weak));
 
 namespace vali {
 namespace {
 
 const std::size_t page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-// Each guarded block takes two of a process's mappings, of which there are few.
+// Each guarded block takes two of a process's memory mappings, which are limited. Further blocks get no guard.
 const long most_guarded = 4096;
+// The blocks that end at a guard page.
 std::vector<void *> guarded;
 
-std::size_t rounded(std::size_t bytes) { return (bytes + page - 1) / page * page; }
+std::size_t whole_pages(std::size_t bytes) { return (bytes + page - 1) / page * page; }
 
 void flush() {
   std::cout.flush();
@@ -29,9 +31,9 @@ void flush() {
 
 void *allocate(std::size_t bytes) {
   if (__asan_init || static_cast<long>(guarded.size()) >= most_guarded) return ::operator new(bytes);
-  void *start = mmap(nullptr, rounded(bytes) + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void *start = mmap(nullptr, whole_pages(bytes) + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();
-  char *end = static_cast<char *>(start) + rounded(bytes);
+  char *end = static_cast<char *>(start) + whole_pages(bytes);
   mprotect(end, page, PROT_NONE);
   guarded.push_back(end - bytes);
   return guarded.back();
@@ -41,7 +43,7 @@ void release(void *memory, std::size_t bytes) {
   const auto found = std::find(guarded.begin(), guarded.end(), memory);
   if (found == guarded.end()) return ::operator delete(memory);
   guarded.erase(found);
-  munmap(static_cast<char *>(memory) + bytes - rounded(bytes), rounded(bytes) + page);
+  munmap(static_cast<char *>(memory) + bytes - whole_pages(bytes), whole_pages(bytes) + page);
 }
 
 std::FILE *reading(const char *text) {
@@ -75,9 +77,9 @@ double Numbers::checksum() const {
 }
 
 double Numbers::magnitude() const {
-  Numbers own = *this;
-  for (long double &number : own.all) number = std::fabs(number);
-  return own.checksum();
+  Numbers absolute = *this;
+  for (long double &number : absolute.all) number = std::fabs(number);
+  return absolute.checksum();
 }
 
 std::string difference(const Numbers &actual, const std::vector<long double> &expected) {
@@ -86,6 +88,7 @@ std::string difference(const Numbers &actual, const std::vector<long double> &ex
     std::snprintf(text, sizeof text, "there are %zu values, not %zu", actual.all.size(), expected.size());
     return text;
   }
+  // The tolerance is relative to the largest expected value. The floor keeps it above 0 where all are near 0.
   long double largest = 1e-3;
   for (long double number : expected) largest = std::max(largest, std::fabs(number));
   for (std::size_t i = 0; i < expected.size() && !*text; ++i) {

@@ -39,6 +39,7 @@ public:
   T &operator[](std::size_t i) const { return cells_[i].value; }
 
 private:
+  // The struct lets T be an array type, as in the rows of a matrix.
   struct Cell {
     T value;
   };
@@ -56,7 +57,7 @@ public:
   }
   template <class T> T *make(long length) {
     auto *buffer = new Buffer<T>(length);
-    owned_.emplace_back(buffer, [](void *own) { delete static_cast<Buffer<T> *>(own); });
+    owned_.emplace_back(buffer, [](void *memory) { delete static_cast<Buffer<T> *>(memory); });
     return buffer->data();
   }
 
@@ -64,7 +65,8 @@ private:
   std::vector<std::pair<void *, void (*)(void *)>> owned_;
 };
 
-// Test data. Each `seed` gives another series. They are multiples of 1/4, so sums are exact in any order.
+// Series of test data, by position. Each `seed` gives another series.
+// All numbers are small multiples of 1/4, so their sums are exact in any order.
 inline int whole(long i, int seed) { return 1 + static_cast<int>((i * 7 + i / 19 + seed * 5L) % 19); }
 inline double positive(long i, int seed) { return whole(i, seed) / 4.0; }
 inline double mixed(long i, int seed) { return (whole(i, seed) - 9) / 4.0; }
@@ -76,7 +78,7 @@ inline const char *phrase(int seed) {
 // A stream that reads `text`.
 std::FILE *reading(const char *text);
 
-// Takes in what is printed, until `text` is called.
+// Captures standard output, until `text` is first called.
 class Output {
 public:
   Output();
@@ -108,26 +110,27 @@ inline std::string text(const char *first, long most = 4096) {
   return all;
 }
 
-// One member of each element.
+// What `get` gives for each element, such as one of its fields.
 template <class Range, class Get> auto each(const Range &range, Get get) -> std::vector<decltype(get(*range.begin()))> {
   std::vector<decltype(get(*range.begin()))> all;
   for (const auto &element : range) all.push_back(get(element));
   return all;
 }
 
-// A number, a complex number, or containers of them, in one row.
+// A number, a complex number, or nested containers of them, flattened to one list.
 struct Numbers {
   std::vector<long double> all;
-  // Relative to the largest of them: 0 for integers.
+  // How far each may be off, relative to the largest of them. It is 0 if all are integers.
   double tolerance = 0;
 
   template <class T> explicit Numbers(const T &value) { add(value, 0); }
-  // It stands for a long row, and changes with any element or with their order.
+  // A weighted sum, which a test records in place of a long list. It changes with the elements and their order.
   double checksum() const;
-  // The same over the elements' magnitudes.
+  // The checksum of the absolute values, which bounds the checksum's rounding error.
   double magnitude() const;
 
 private:
+  // The second argument ranks the overloads: the one for ranges is taken only if no other fits.
   template <class T> typename std::enable_if<std::is_scalar<T>::value>::type add(const T &value, int) {
     using Wide = typename std::conditional<std::is_enum<T>::value, long long, T>::type;
     if (std::is_floating_point<T>::value && tolerance < 1e-4) tolerance = sizeof(T) <= sizeof(float) ? 1e-4 : 1e-9;

@@ -8,6 +8,7 @@
 //! Program    all the images that a report is about
 //! ```
 
+pub mod access_path;
 pub mod blob;
 mod expr;
 mod function;

@@ -1,6 +1,6 @@
 //! Small helpers for the C++ text that the generator writes and reads: words, identifiers and string literals.
 
-/// The words that C++ has taken and C code may use.
+/// The keywords of C++ that are plain names in C.
 const KEYWORDS: [&str; 37] = [
     "and",
     "bitand",
@@ -41,39 +41,62 @@ const KEYWORDS: [&str; 37] = [
     "xor",
 ];
 
+/// The identifiers and numbers in `text`. Those inside string literals and comments count too.
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
+/// Whether `name` is one of the [`words`] of `text`.
 pub fn mentions(text: &str, name: &str) -> bool {
     words(text).any(|word| word == name)
 }
 
+/// Whether `name` can't name a variable in C++. Of C's keywords, it knows those that a made-up name might be.
 pub fn is_keyword(name: &str) -> bool {
     KEYWORDS.contains(&name) || ["int", "double", "float", "char", "default", "auto"].contains(&name)
 }
 
-/// A name of C's, as C++ can spell it.
+/// A name from C code, as C++ can spell it: `new` becomes `new_`.
 pub fn identifier(name: &str) -> String {
     if KEYWORDS.contains(&name) { format!("{name}_") } else { name.into() }
 }
 
-pub fn as_cxx(text: &str) -> String {
-    let word = |word: &str| match word {
-        "restrict" => "__restrict".into(),
-        "_Bool" => "bool".into(),
-        "_Atomic" | "register" => String::new(),
-        _ => identifier(word),
-    };
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let piece = |piece: &str| {
-        let own = piece.trim_end_matches(|c| !is_word(c));
-        word(own) + &piece[own.len()..]
-    };
-    text.split_inclusive(|c| !is_word(c)).map(piece).collect()
+/// The name by which a test calls a free function.
+pub fn function_name(name: &str) -> String {
+    // A test's body is a member of GoogleTest's class, whose other members hide functions of the same name.
+    const TEST_MEMBERS: [&str; 10] = [
+        "Setup",
+        "SetUp",
+        "TearDown",
+        "Run",
+        "Test",
+        "TestBody",
+        "HasFailure",
+        "IsSkipped",
+        "RecordProperty",
+        "HasFatalFailure",
+    ];
+    if TEST_MEMBERS.contains(&name) { format!("::{name}") } else { identifier(name) }
 }
 
-/// A string literal. Octal escapes end by themselves, unlike hexadecimal ones.
+/// A declaration in C, with the words changed that C++ lacks or has taken.
+pub fn as_cxx(text: &str) -> String {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let mut respelled = String::new();
+    for piece in text.split_inclusive(|c| !is_word(c)) {
+        let word = piece.trim_end_matches(|c| !is_word(c));
+        match word {
+            "restrict" => respelled += "__restrict",
+            "_Bool" => respelled += "bool",
+            "_Atomic" | "register" => {}
+            _ => respelled += &identifier(word),
+        }
+        respelled += &piece[word.len()..];
+    }
+    respelled
+}
+
+/// A string literal for any bytes. It uses octal escapes, which end by themselves, and escapes trigraphs.
 pub fn quoted(text: &[u8]) -> String {
     let spelled = |(at, byte): (usize, &u8)| match byte {
         b'"' | b'\\' => format!("\\{}", *byte as char),

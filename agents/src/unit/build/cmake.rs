@@ -1,15 +1,23 @@
-//! The CMakeLists.txt that builds the tests without vali.
+//! Writes the `CMakeLists.txt` that builds delivered tests without vali. Each file of tests adds a block of calls
+//! to the functions of `harness/vali_tests.cmake`:
+//!
+//! ```text
+//! vali_test(halo_test MPI MPI_THREAD_FUNNELED
+//!   OPTIONS -fopenmp)
+//! vali_sources(halo_test C
+//!   FILES ../halo.c)
+//! ```
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use vali_front::PATH_OPTIONS;
 
-use super::link_inputs::{LinkInputs, Options, Part};
+use super::link_inputs::{LinkInputs, Options, SourceFile, is_searched_header};
 
-pub const FILE: &str = "CMakeLists.txt";
+const FILE: &str = "CMakeLists.txt";
 const HEAD: &str =
     "# Builds the unit tests here: cmake -S . -B build && cmake --build build && ctest --test-dir build
 # vali only ever adds lines at the end of this file.
@@ -18,98 +26,158 @@ project(unit_tests C CXX)
 enable_testing()
 ";
 const INCLUDE: &str = "include(harness/vali_tests.cmake)\n";
-const HERE: &str = "${CMAKE_CURRENT_SOURCE_DIR}/";
+const THIS_FOLDER: &str = "${CMAKE_CURRENT_SOURCE_DIR}/";
+/// A list of arguments that is longer than this gets a line for each.
+const MAX_LIST_WIDTH: usize = 90;
 
-/// One argument, with `before` as CMake's own text in front of it.
-fn argument(before: &str, text: &str) -> String {
-    if before.is_empty()
-        && !text.is_empty()
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=./,:".contains(c))
-    {
-        return text.into();
+/// The text of the file in `folder`, which is empty if there is none yet.
+pub fn read(folder: &Path) -> Result<String> {
+    let path = folder.join(FILE);
+    match std::fs::read(&path) {
+        Ok(bytes) => Ok(vali_model::decode_text(&bytes).into_owned()),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
     }
+}
+
+/// Adds the test program `name` to the file in `folder`. The paths in `link_inputs` are relative to that folder.
+pub fn append(folder: &Path, name: &str, link_inputs: &LinkInputs) -> Result<()> {
+    let text = lines_to_add(&read(folder)?, name, link_inputs);
+    let path = folder.join(FILE);
+    let append = || File::options().append(true).create(true).open(&path)?.write_all(text.as_bytes());
+    append().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The program's block, after whatever set-up it needs that the `existing` text lacks.
+fn lines_to_add(existing: &str, name: &str, link_inputs: &LinkInputs) -> String {
+    let mut text = String::new();
+    if existing.is_empty() {
+        text += HEAD;
+    } else if !existing.ends_with('\n') {
+        text += "\n";
+    }
+    if !existing.contains("vali_tests.cmake") {
+        text += INCLUDE;
+    }
+    if link_inputs.thread_level.is_some() && !existing.contains("vali_find_mpi") {
+        text += &format!(
+            "vali_find_mpi({})\n",
+            argument(link_inputs.compiler.last().map_or("mpicxx", String::as_str))
+        );
+    }
+    text + &block(name, link_inputs)
+}
+
+fn block(name: &str, link_inputs: &LinkInputs) -> String {
+    let mpi = link_inputs.thread_level.as_ref().map(|level| format!(" MPI {level}")).unwrap_or_default();
+    let libraries = list("LIBRARIES", link_inputs.link_options().iter().map(|library| option(library)));
+    let mut text =
+        format!("\nvali_test({name}{mpi}{}{libraries})\n", includes_and_options(&link_inputs.options));
+    // Files that are compiled alike share one call.
+    let mut groups = Vec::<Vec<&SourceFile>>::new();
+    for source in &link_inputs.sources {
+        match groups
+            .iter_mut()
+            .find(|group| group[0].is_cxx == source.is_cxx && group[0].options == source.options)
+        {
+            Some(group) => group.push(source),
+            None => groups.push(vec![source]),
+        }
+    }
+    for group in groups {
+        let language = if group[0].is_cxx { "CXX" } else { "C" };
+        let files = list("FILES", group.iter().map(|source| argument(&source.file.to_string_lossy())));
+        text +=
+            &format!("vali_sources({name} {language}{files}{})\n", includes_and_options(&group[0].options));
+    }
+    text
+}
+
+fn includes_and_options(options: &Options) -> String {
+    let (includes, others): (Vec<_>, Vec<_>) =
+        options.iter().partition(|words| words[0] == "-I" && words.len() == 2);
+    list("INCLUDES", includes.iter().map(|words| argument(&words[1])))
+        + &list("OPTIONS", others.iter().map(|words| option(words)))
+}
+
+/// A keyword and its arguments on a new line, or nothing if it has none.
+fn list(keyword: &str, arguments: impl Iterator<Item = String>) -> String {
+    let arguments: Vec<String> = arguments.collect();
+    if arguments.is_empty() {
+        return String::new();
+    }
+    let width: usize = arguments.iter().map(|argument| argument.len() + 1).sum();
+    let separator = if width > MAX_LIST_WIDTH { "\n    " } else { " " };
+    format!("\n  {keyword}{separator}{}", arguments.join(separator))
+}
+
+/// An option and its value as one argument. As two, CMake would drop a repeated flag and keep its value.
+fn option(words: &[String]) -> String {
+    match words {
+        [flag, value] if PATH_OPTIONS.contains(&&**flag) => path_option(flag, value),
+        [flag, value] if ["-D", "-U", "-l"].contains(&&**flag) => argument(&format!("{flag}{value}")),
+        [input] if !input.starts_with('-') => path_option("", input),
+        [word] => argument(word),
+        _ => quoted("SHELL:", &shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()),
+    }
+}
+
+/// The compiler runs in the build folder, so a relative path must start from the folder of tests.
+fn path_option(flag: &str, path: &str) -> String {
+    if path.starts_with('/') || is_searched_header(flag, path) {
+        argument(&format!("{flag}{path}"))
+    } else {
+        quoted(&format!("{flag}{THIS_FOLDER}"), path)
+    }
+}
+
+/// `text` as one argument, in quotes if it needs them.
+fn argument(text: &str) -> String {
+    let is_plain =
+        !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=./,:".contains(c));
+    if is_plain { text.into() } else { quoted("", text) }
+}
+
+/// One quoted argument. CMake expands the variables in `prefix`, and takes `text` as it is.
+fn quoted(prefix: &str, text: &str) -> String {
     let escaped = text
         .replace('\\', "\\\\")
         .replace('"', "\\\"")
         .replace('$', "\\$")
         .replace(';', "\\;")
         .replace('\n', "\\n");
-    format!("\"{before}{escaped}\"")
+    format!("\"{prefix}{escaped}\"")
 }
 
-fn path(flag: &str, path: &str) -> String {
-    match path.starts_with('/') || flag.starts_with("-inc") && !path.contains('/') {
-        true => argument("", &format!("{flag}{path}")),
-        false => argument(&format!("{flag}{HERE}"), path),
-    }
-}
+#[cfg(test)]
+mod tests {
+    use expect_test::expect;
 
-fn option(option: &[String]) -> String {
-    match option {
-        [flag, value] if PATH_OPTIONS.contains(&&**flag) => path(flag, value),
-        [flag, value] if ["-D", "-U", "-l"].contains(&&**flag) => argument("", &format!("{flag}{value}")),
-        [input] if !input.starts_with('-') => path("", input),
-        [word] => argument("", word),
-        words => argument("SHELL:", &shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()),
-    }
-}
+    use super::*;
 
-fn list(keyword: &str, all: impl Iterator<Item = String>) -> String {
-    let all = Vec::from_iter(all);
-    let separator = if all.iter().map(|own| own.len() + 1).sum::<usize>() > 90 { "\n    " } else { " " };
-    if all.is_empty() { String::new() } else { format!("\n  {keyword}{separator}{}", all.join(separator)) }
-}
-
-fn settings(options: &Options) -> String {
-    let is_include = |own: &&Vec<String>| own[0] == "-I" && own.len() == 2;
-    list("INCLUDES", options.iter().filter(is_include).map(|own| argument("", &own[1])))
-        + &list("OPTIONS", options.iter().filter(|own| !is_include(own)).map(|own| option(own)))
-}
-
-/// The paths in `link_inputs` are relative to the folder.
-fn block(name: &str, link_inputs: &LinkInputs) -> String {
-    let mpi = link_inputs.thread_level.as_ref().map(|level| format!(" MPI {level}")).unwrap_or_default();
-    let libraries = list("LIBRARIES", link_inputs.link_options().iter().map(|own| option(own)));
-    let mut text = format!("\nvali_test({name}{mpi}{}{libraries})\n", settings(&link_inputs.options));
-    let mut groups = Vec::<Vec<&Part>>::new();
-    for part in &link_inputs.parts {
-        match groups
-            .iter_mut()
-            .find(|group| (group[0].is_cxx, &group[0].options) == (part.is_cxx, &part.options))
-        {
-            Some(group) => group.push(part),
-            None => groups.push(vec![part]),
-        }
-    }
-    for group in groups {
-        let files = list("FILES", group.iter().map(|part| argument("", &part.file.to_string_lossy())));
-        text += &format!(
-            "vali_sources({name} {}{files}{})\n",
-            if group[0].is_cxx { "CXX" } else { "C" },
-            settings(&group[0].options)
+    /// The JSON is in the manifest's stored form, so this also holds the names of its keys.
+    #[test]
+    fn a_program_is_appended_with_its_paths_anchored_and_its_options_quoted() {
+        let subject = r#"{ "file": "../a b.c", "is_cxx": false, "options": [["-I", "../include"], ["-DNAME=\"$x\""]] }"#;
+        let link_inputs = format!(
+            r#"{{ "subject": {subject}, "compiler": ["mpicxx"], "options": [["-iquote", ".."], ["-fopenmp"]],
+                 "includes_subject": false, "parts": [{subject}], "libraries": [["-l", "m"]],
+                 "thread_level": "MPI_THREAD_FUNNELED" }}"#
         );
-    }
-    text
-}
+        let text = lines_to_add("project(mine)", "a_test", &serde_json::from_str(&link_inputs).unwrap());
+        expect![[r#"
 
-pub fn append(folder: &Path, name: &str, link_inputs: &LinkInputs) -> Result<()> {
-    let path = folder.join(FILE);
-    let before = String::from_utf8_lossy(&std::fs::read(&path).unwrap_or_default()).into_owned();
-    let mut text = String::from(if before.is_empty() {
-        HEAD
-    } else if before.ends_with('\n') {
-        ""
-    } else {
-        "\n"
-    });
-    text.extend((!before.contains("vali_tests.cmake")).then_some(INCLUDE));
-    if link_inputs.thread_level.is_some() && !before.contains("vali_find_mpi") {
-        text += &format!(
-            "vali_find_mpi({})\n",
-            argument("", link_inputs.compiler.last().map_or("mpicxx", String::as_str))
-        );
+            include(harness/vali_tests.cmake)
+            vali_find_mpi(mpicxx)
+
+            vali_test(a_test MPI MPI_THREAD_FUNNELED
+              OPTIONS "-iquote${CMAKE_CURRENT_SOURCE_DIR}/.." -fopenmp
+              LIBRARIES -fopenmp -lm)
+            vali_sources(a_test C
+              FILES "../a b.c"
+              INCLUDES ../include
+              OPTIONS "-DNAME=\"\$x\"")
+        "#]]
+        .assert_eq(&text);
     }
-    text += &block(name, link_inputs);
-    let append = || File::options().append(true).create(true).open(&path)?.write_all(text.as_bytes());
-    append().with_context(|| format!("cannot write {}", path.display()))
 }

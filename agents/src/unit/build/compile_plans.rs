@@ -1,20 +1,22 @@
-//! Makes the plans for a function, and keeps those that compile and link.
+//! Makes all plans for a function, compiles them into one driver, and keeps those that compile and link.
+//! Planning goes by types alone and can be wrong about C++, so the compiler has the last word.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use vali_model::interface::Form;
+use vali_model::interface::{Callable, Form};
+use vali_model::mpi;
 
 use super::driver;
+use super::error::BuildError;
 use super::file_under_test::{FileUnderTest, FunctionUnderTest};
 use super::harness::Main;
-use super::link_dependencies;
+use super::link_dependencies::source_name;
 use super::skip_reason::SkipReason;
-use crate::unit::infer::Code;
-use crate::unit::plan::{self, Plan, Style, Subject};
+use crate::unit::infer::Definitions;
+use crate::unit::plan::{Plan, Style, Subject};
 
-/// A test starts and ends MPI itself.
-const LIFECYCLE: [&str; 3] = ["MPI_Init", "MPI_Init_thread", "MPI_Finalize"];
 /// With arguments that vali makes up, these could do harm outside the scratch folder.
 const HARMFUL: [&str; 24] = [
     "system",
@@ -43,127 +45,158 @@ const HARMFUL: [&str; 24] = [
     "MPI_Comm_spawn",
 ];
 
-/// Plans that compile together, in `file`.
+/// Plans that compile together.
 pub struct CompiledPlans {
     pub plans: Vec<Plan>,
+    /// The source of their driver.
     pub file: PathBuf,
 }
 
-/// How the first plans fared with the compiler.
+/// How a function's first candidates fared with the compiler, before any was repaired.
 #[derive(Default)]
 pub struct CompileStats {
     pub candidates: usize,
+    /// How many of them compiled as they were.
     pub compiled: usize,
+    /// The first error of each failed compilation.
     pub errors: Vec<String>,
 }
 
-/// The error says why there are none.
-fn plans(tested_file: &FileUnderTest, function: FunctionUnderTest) -> Result<Vec<Plan>, SkipReason> {
-    let (parsed, callable) = (tested_file.parsed(), function.callable);
-    match callable {
-        _ if callable.name == "main" => return Err(SkipReason::IsMain),
-        _ if callable.is_hidden => return Err(SkipReason::NotPublic),
-        _ if callable.is_variadic => return Err(SkipReason::Variadic),
-        _ if callable.form == Form::Destructor => return Err(SkipReason::Destructor),
-        _ => {}
+/// The plans that can call `function`, or why there are none. Files that the link needs are added to `tested_file`.
+pub fn plan_and_compile(
+    tested_file: &mut FileUnderTest,
+    function: FunctionUnderTest,
+    stats: &mut CompileStats,
+) -> Result<Result<CompiledPlans, SkipReason>> {
+    loop {
+        let compiled = match make_plans(tested_file, function.callable) {
+            Ok(plans) => compile(tested_file, plans, stats)?,
+            Err(reason) => Err(reason),
+        };
+        // What the newly linked functions do with their arguments changes the plans, so they are made again.
+        if compiled.is_err() || !tested_file.parse_dependencies() {
+            return Ok(compiled);
+        }
     }
-    let code = Code::new(&Vec::from_iter([parsed].into_iter().chain(&tested_file.others)));
-    let names =
-        parsed.interface.functions.values().map(|own| &own.name).chain(parsed.interface.globals.keys());
-    let names = std::collections::HashSet::<&str>::from_iter(
-        names.map(String::as_str).filter(|name| tested_file.preamble.can_name(name)),
-    );
+}
+
+/// One plan for each instance and style, without duplicates. If there is none, the error is the first one's.
+fn make_plans(tested_file: &FileUnderTest, callable: &Callable) -> Result<Vec<Plan>, SkipReason> {
+    check_declaration(callable)?;
+    let interface = &tested_file.parsed().interface;
+    let names = interface.functions.values().map(|function| &function.name).chain(interface.globals.keys());
+    let nameable: HashSet<&str> =
+        names.map(String::as_str).filter(|name| tested_file.preamble.can_name(name)).collect();
     let subject = Subject {
         callable,
-        interface: &parsed.interface,
-        code: &code,
-        can_name: &|name| names.contains(name),
+        interface,
+        definitions: &Definitions::new(&tested_file.parsed_files()),
+        can_name: &|name| nameable.contains(name),
     };
-    let (mut plans, mut refusal) = (Vec::<Plan>::new(), None);
-    for (index, arguments) in plan::instances(subject).iter().enumerate() {
-        let styles = plan::styles(subject);
-        let spare = [
-            Style { frees_nothing: true, ..styles[0] },
-            Style { frees_nothing: true, uses_makers: true, ..styles[0] },
-            Style { leaves_globals: true, ..styles[0] },
-            Style { has_spare_capacity: true, ..styles[0] },
-        ];
-        for style in styles.iter().chain(spare.iter().filter(|_| index == 0)) {
-            match Plan::new(subject, arguments, *style) {
-                Ok(own)
-                    if plans.iter().any(|other| {
-                        (&other.setup, &other.call, &other.teardown) == (&own.setup, &own.call, &own.teardown)
-                    }) => {}
-                Ok(own) => match (own.usage.calls_any(&LIFECYCLE), own.usage.calls_any(&HARMFUL)) {
-                    (Some(name), _) => _ = refusal.get_or_insert(SkipReason::StartsOrEndsMpi(name.into())),
-                    (_, Some(name)) => _ = refusal.get_or_insert(SkipReason::CallsHarmful(name.into())),
-                    _ => plans.push(own),
-                },
-                Err(parameter) => _ = refusal.get_or_insert(SkipReason::Parameter(parameter)),
+    let mut plans = Vec::<Plan>::new();
+    let mut first_error = None;
+    for (index, template_arguments) in subject.instances().iter().enumerate() {
+        let mut styles = Style::usual(subject);
+        if index == 0 {
+            styles.extend(Style::fallbacks());
+        }
+        for style in styles {
+            match Plan::new(subject, template_arguments, style)
+                .map_err(SkipReason::Parameter)
+                .and_then(check_calls)
+            {
+                Ok(plan) if plans.iter().any(|earlier| has_same_code(earlier, &plan)) => {}
+                Ok(plan) => plans.push(plan),
+                Err(reason) => _ = first_error.get_or_insert(reason),
             }
         }
     }
-    match refusal {
+    match first_error {
         Some(reason) if plans.is_empty() => Err(reason),
         _ => Ok(plans),
     }
 }
 
-/// Drops the plans and observations that the compiler refuses.
+fn check_declaration(callable: &Callable) -> Result<(), SkipReason> {
+    if callable.name == "main" {
+        Err(SkipReason::IsMain)
+    } else if callable.is_hidden {
+        Err(SkipReason::NotPublic)
+    } else if callable.is_variadic {
+        Err(SkipReason::Variadic)
+    } else if callable.form == Form::Destructor {
+        Err(SkipReason::Destructor)
+    } else {
+        Ok(())
+    }
+}
+
+/// Refuses a plan that reaches a function which a test must not call.
+fn check_calls(plan: Plan) -> Result<Plan, SkipReason> {
+    let is_lifecycle =
+        |name: &&String| mpi::function(name).is_some_and(|function| function.kind == mpi::Kind::Lifecycle);
+    if let Some(name) = plan.usage.calls.iter().find(is_lifecycle) {
+        return Err(SkipReason::StartsOrEndsMpi(name.clone()));
+    }
+    if let Some(name) = plan.usage.calls_any(&HARMFUL) {
+        return Err(SkipReason::CallsHarmful(name.into()));
+    }
+    Ok(plan)
+}
+
+fn has_same_code(left: &Plan, right: &Plan) -> bool {
+    left.setup == right.setup && left.call == right.call && left.teardown == right.teardown
+}
+
+/// Builds the driver, again and again without the plans and observations that the compiler rejects.
 fn compile(
     tested_file: &mut FileUnderTest,
     mut plans: Vec<Plan>,
-    compile_stats: &mut CompileStats,
+    stats: &mut CompileStats,
 ) -> Result<Result<CompiledPlans, SkipReason>> {
-    *compile_stats = CompileStats { candidates: plans.len(), compiled: plans.len(), errors: Vec::new() };
-    let mut is_whole = vec![true; plans.len()];
+    *stats = CompileStats { candidates: plans.len(), compiled: plans.len(), errors: Vec::new() };
+    // For each plan that is left, whether it still has all of its observations.
+    let mut is_intact = vec![true; plans.len()];
     loop {
         let file = tested_file.write_driver(&plans)?;
-        let refusal = match tested_file.link_with_dependencies(&file, Main::Driver)? {
-            Ok(_) => return Ok(Ok(CompiledPlans { plans, file })),
-            Err(refusal) => refusal,
+        let Err(error) = tested_file.link_with_dependencies(&file, Main::Driver)? else {
+            return Ok(Ok(CompiledPlans { plans, file }));
         };
-        compile_stats.errors.push(refusal.summary());
-        let mut marks = refusal.marks(driver::MARK);
-        // A template's instance may be refused at the end of the file, with no word of who asked for it.
-        if marks.is_empty() && !refusal.is_link && plans.len() > 1 {
-            marks.insert(vec![plans.len() - 1]);
+        stats.errors.push(error.summary());
+        let mut labels = error.failing_labels(driver::LABEL);
+        // A template's instance may be rejected at the end of the file, with no word of which plan asked for it.
+        // The last plan has the least likely type, so it goes first.
+        if labels.is_empty() && !error.is_link && plans.len() > 1 {
+            labels.insert(vec![plans.len() - 1]);
         }
-        for mark in marks.iter().rev().filter(|mark| mark[0] < is_whole.len()).collect::<Vec<_>>() {
-            compile_stats.compiled -= usize::from(std::mem::take(&mut is_whole[mark[0]]));
-            match mark[..] {
-                [plan, observation] if observation < plans[plan].observations.len() => {
-                    _ = plans[plan].observations.remove(observation)
+        labels.retain(|label| label[0] < plans.len());
+        // Going backwards, a removal doesn't move what the remaining labels refer to.
+        for label in labels.iter().rev() {
+            let plan = label[0];
+            if std::mem::take(&mut is_intact[plan]) {
+                stats.compiled -= 1;
+            }
+            match label[1..] {
+                [observation] if observation < plans[plan].observations.len() => {
+                    plans[plan].observations.remove(observation);
                 }
-                [plan, ..] => _ = (plans.remove(plan), is_whole.remove(plan)),
-                [] => {}
+                _ => {
+                    plans.remove(plan);
+                    is_intact.remove(plan);
+                }
             }
         }
-        if marks.is_empty() || plans.is_empty() {
-            compile_stats.compiled = 0;
-            return Ok(Err(match link_dependencies::missing(&refusal) {
-                Some(symbol) => SkipReason::MissingSymbol(symbol),
-                None if refusal.is_link => SkipReason::DoesNotLink(refusal.summary()),
-                None => SkipReason::DoesNotCompile(refusal.summary()),
-            }));
+        if labels.is_empty() || plans.is_empty() {
+            stats.compiled = 0;
+            return Ok(Err(skip_reason(&error)));
         }
     }
 }
 
-/// The inner error says why the function can't be called.
-pub fn plan_and_compile(
-    tested_file: &mut FileUnderTest,
-    function: FunctionUnderTest,
-    compile_stats: &mut CompileStats,
-) -> Result<Result<CompiledPlans, SkipReason>> {
-    loop {
-        let compiled = match plans(tested_file, function) {
-            Ok(plans) => compile(tested_file, plans, compile_stats)?,
-            Err(reason) => Err(reason),
-        };
-        // What the newly linked functions do with their arguments changes the plans.
-        if compiled.is_err() || !tested_file.parse_dependencies() {
-            return Ok(compiled);
-        }
+fn skip_reason(error: &BuildError) -> SkipReason {
+    match error.undefined_symbols().first() {
+        Some(symbol) => SkipReason::MissingSymbol(source_name(symbol)),
+        None if error.is_link => SkipReason::DoesNotLink(error.summary()),
+        None => SkipReason::DoesNotCompile(error.summary()),
     }
 }

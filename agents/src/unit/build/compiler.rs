@@ -1,24 +1,28 @@
-//! Compiles and links test programs in a scratch folder. Each object is compiled once.
+//! Runs the compiler and the linker in a scratch folder, to build a test program in one of its [`Variant`]s.
+//! Every result is remembered under its command, so the many programs for one file share most of their objects.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 use tempfile::TempDir;
 use vali_exec::Campaign;
+use vali_front::Language;
+use vali_mutate::{Mutant, schemata};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::error::{BuildError, Built};
 use super::harness::{self, Main};
-use super::link_inputs::{LinkInputs, Part};
-use vali_mutate::{Mutant, schemata};
+use super::link_inputs::{LinkInputs, SourceFile};
+use super::object_cache::CacheEntry;
 
-/// Runs a compiler with a limit of ten minutes on its processor time.
-const LIMITED: &str = r#"ulimit -t 600 2>/dev/null; exec "$@""#;
-/// An input that makes the code do any of these is no valid input.
+/// A shell script that runs its arguments with a limit of ten minutes on their processor time.
+const WITH_TIME_LIMIT: &str = r#"ulimit -t 600 2>/dev/null; exec "$@""#;
+/// The checks of [`Variant::Asan`]. An input that trips any of them is taken to be invalid.
 const SANITIZERS: [&str; 2] = [
     "-fsanitize=address,signed-integer-overflow,integer-divide-by-zero,shift-exponent,float-cast-overflow,bounds",
     "-fno-sanitize-recover=all",
@@ -34,70 +38,8 @@ pub enum Variant<'a> {
     Asan,
     /// With probes and ThreadSanitizer.
     Tsan,
-    /// `VALI_MUTANT` picks one of these, counted from 1.
+    /// With all of these mutants in the subject. `VALI_MUTANT` picks one at run time, counted from 1.
     Mutated(&'a [Mutant]),
-}
-
-/// What the compiler or linker said.
-#[derive(Clone, Debug)]
-pub struct BuildError {
-    pub messages: String,
-    pub is_link: bool,
-}
-
-pub type Built<T> = std::result::Result<T, BuildError>;
-
-pub struct TestProgram {
-    pub path: PathBuf,
-    /// An empty folder. Each run of the program works in a copy of it.
-    pub work_folder: PathBuf,
-    /// The numbers of the mutants that don't compile.
-    pub stillborn: BTreeSet<usize>,
-}
-
-/// Locked while the compiler runs, so that a second thread waits for it.
-type Made = Mutex<Option<Built<PathBuf>>>;
-
-pub struct BuildCache {
-    scratch: TempDir,
-    harness: PathBuf,
-    objects: Mutex<HashMap<u64, Arc<Made>>>,
-}
-
-impl BuildError {
-    /// The first complaint, without its place.
-    pub fn summary(&self) -> String {
-        let after = |mark: &str| self.messages.lines().find_map(|line| line.find(mark).map(|at| &line[at..]));
-        let error = after("undefined ")
-            .filter(|_| self.is_link)
-            .or_else(|| after("multiple definition"))
-            .or_else(|| after("cannot find"))
-            .or_else(|| after("error: "));
-        vali_model::excerpt(
-            error.or(self.messages.lines().next()).unwrap_or_default().trim_start_matches("error: "),
-        )
-    }
-
-    /// The first complaint, with its place.
-    pub fn summary_with_location(&self) -> String {
-        self.messages
-            .lines()
-            .find(|line| !self.is_link && line.contains("error: "))
-            .map_or_else(|| self.summary(), String::from)
-    }
-
-    /// The numbers in each file name that starts with `prefix`, as `#line` gives them.
-    pub fn marks(&self, prefix: &str) -> BTreeSet<Vec<usize>> {
-        let numbers = |rest: &str| {
-            let name = rest.split(|c: char| !c.is_ascii_digit() && c != '-').next().unwrap_or_default();
-            Vec::from_iter(name.split('-').map_while(|number| number.parse().ok()))
-        };
-        let is_cause = |line: &&str| {
-            ["error: ", "required from", "requested here"].iter().any(|mark| line.contains(mark))
-        };
-        let named = self.messages.lines().filter(is_cause).filter_map(|line| line.split_once(prefix));
-        named.map(|(_, rest)| numbers(rest)).filter(|own| !own.is_empty()).collect()
-    }
 }
 
 impl Variant<'_> {
@@ -106,203 +48,122 @@ impl Variant<'_> {
     }
 }
 
+pub struct TestProgram {
+    pub path: PathBuf,
+    /// An empty folder. Each run of the program works in a copy of it.
+    pub work_folder: PathBuf,
+    /// The numbers of the mutants that don't compile, and so are not in it.
+    pub stillborn: BTreeSet<usize>,
+}
+
+/// What a file is to a test program, which decides how each variant compiles it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum FileRole {
+    /// It holds the code under test, so it gets the probes or the mutants.
+    Subject,
+    /// It holds the tests or the driver, and doesn't include the subject.
+    Tests,
+    /// It is another of the user's files. It gets the sanitizers, but no probes.
+    Dependency,
+    /// It is compiled alike in every variant.
+    Harness,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Product {
+    Object,
+    Program,
+}
+
+/// A compiled file, and the numbers of the mutants that had to be left out of it.
+struct Object {
+    path: PathBuf,
+    stillborn: BTreeSet<usize>,
+}
+
+/// The result of one command. It is locked while the command runs, so that a second thread waits for it.
+type Slot = Mutex<Option<Built<PathBuf>>>;
+
+pub struct BuildCache {
+    scratch: TempDir,
+    /// By the hash of their command. A generated file's path holds the hash of its text.
+    results: Mutex<HashMap<u64, Arc<Slot>>>,
+}
+
 impl BuildCache {
-    /// `harness` is the user's copy, if the tests have been delivered.
-    pub fn new(harness: Option<&Path>, campaign: &Campaign) -> Result<BuildCache> {
-        let scratch = campaign.scratch(Some("build"))?;
-        let build_cache =
-            BuildCache { harness: scratch.path().join(harness::FOLDER), scratch, objects: Mutex::default() };
-        for (name, text) in harness::DELIVERED.iter().chain(&harness::OWN) {
-            let edited = harness.and_then(|folder| fs::read(folder.join(name)).ok());
-            write(&build_cache.harness.join(name), edited.as_deref().unwrap_or(text.as_bytes()))?;
+    /// `delivered_harness` is the folder with the user's copy of the harness, whose files then replace vali's.
+    pub fn new(delivered_harness: Option<&Path>, campaign: &Campaign) -> Result<BuildCache> {
+        let build_cache = BuildCache { scratch: campaign.scratch(Some("build"))?, results: Mutex::default() };
+        for (name, text) in harness::DELIVERED.iter().chain(&harness::INTERNAL) {
+            let text = match delivered_harness.map(|folder| folder.join(name)).filter(|path| path.exists()) {
+                Some(path) => fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?,
+                None => text.as_bytes().into(),
+            };
+            write(&build_cache.harness_folder().join(name), &text)?;
         }
-        fs::create_dir(build_cache.empty())?;
+        fs::create_dir(build_cache.work_folder())?;
         Ok(build_cache)
     }
 
-    /// A folder with nothing in it, for tests to run in copies of.
-    fn empty(&self) -> PathBuf {
+    fn harness_folder(&self) -> PathBuf {
+        self.scratch.path().join(harness::FOLDER)
+    }
+
+    fn work_folder(&self) -> PathBuf {
         self.scratch.path().join("work")
     }
 
-    /// The path of a file of this name and text.
+    /// Writes a generated file, and returns its path. The same name and text always give the same path.
     pub fn write_file(&self, name: &str, text: &[u8]) -> Result<PathBuf> {
         let path = self.scratch.path().join(format!("{:016x}", xxh3_64(text))).join(name);
-        write(&path, text).map(|()| path)
+        write(&path, text)?;
+        Ok(path)
     }
 
-    fn command(&self, link_inputs: &LinkInputs, part: &Part, variant: Variant) -> Result<Command> {
-        let (compiler, mut command) = (link_inputs.compiler(part.language()), Command::new("/bin/sh"));
-        command.args(["-c", LIMITED, "sh"]).stdin(Stdio::null()).current_dir(self.scratch.path());
-        command
-            .env("LC_ALL", "C")
-            .env("CCACHE_DISABLE", "1")
-            .env_remove("DEPENDENCIES_OUTPUT")
-            .env_remove(vali_exec::KEY_VARIABLE);
-        if variant.has_probes() {
-            let (name, variable) =
-                if part.is_cxx { ("vali-cxx", "VALI_CXX") } else { ("vali-cc", "VALI_CC") };
-            command.arg(std::env::current_exe().context("cannot find vali-cc")?.with_file_name(name));
-            let words = Vec::from_iter(compiler.words().iter().map(|word| word.to_string_lossy()));
-            command.env(variable, shlex::try_join(words.iter().map(|word| &**word))?);
-            command.env("VALI_INCLUDE", &link_inputs.subject.file).env_remove("VALI_EXCLUDE");
-        } else {
-            command.args(compiler.words());
-        }
-        match variant {
-            Variant::Asan => command.args(SANITIZERS).env_remove("VALI_SANITIZE"),
-            Variant::Tsan => command.env("VALI_SANITIZE", "thread"),
-            _ => &mut command,
-        };
-        Ok(command)
-    }
-
-    fn slot(&self, key: u64) -> Arc<Made> {
-        Arc::clone(self.objects.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default())
-    }
-
-    fn make(&self, mut command: Command, extension: &str) -> Result<Built<PathBuf>> {
-        let key = xxh3_64(format!("{command:?}").as_bytes());
-        let slot = self.slot(key);
-        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = &*slot {
-            return Ok(known.clone());
-        }
-        let path = self.scratch.path().join(format!("{key:016x}.{extension}"));
-        let output = command.arg("-o").arg(&path).output().context("cannot run the compiler")?;
-        if vali_exec::interrupted().is_some() {
-            bail!("interrupted");
-        }
-        let messages = String::from_utf8_lossy(&output.stderr).into();
-        let made = if output.status.success() {
-            Ok(path)
-        } else {
-            Err(BuildError { messages, is_link: extension != "o" })
-        };
-        Ok(slot.insert(made).clone())
-    }
-
-    /// Only a part that `holds` the subject gets probes, but all get the variant's sanitizers.
-    fn compile(
-        &self,
-        link_inputs: &LinkInputs,
-        part: &Part,
-        variant: Variant,
-        holds: bool,
-    ) -> Result<Built<PathBuf>> {
-        let mut command = self.command(link_inputs, part, if holds { variant } else { Variant::Plain })?;
-        command.args(part.options.concat()).args(["-w", "-ffunction-sections", "-fdata-sections", "-c"]);
-        match variant {
-            Variant::Asan => command.args(SANITIZERS).args(["-O0", "-g1"]),
-            Variant::Tsan => command.args(["-fsanitize=thread", "-O0", "-g1"]),
-            _ => &mut command,
-        };
-        let is_preprocessed = part.file.extension().is_some_and(|own| own == "i" || own == "ii");
-        command.args(if is_preprocessed {
-            &[][..]
-        } else if part.is_cxx {
-            &["-x", "c++"]
-        } else {
-            &["-x", "c"]
-        });
-        command.arg(&part.file);
-        self.make(command, "o")
-    }
-
-    pub fn object(&self, link_inputs: &LinkInputs, part: &Part) -> Result<Built<PathBuf>> {
-        self.compile(link_inputs, part, Variant::Plain, false)
-    }
-
-    /// The object of `part` with other preprocessed text.
-    pub fn object_from_text(
-        &self,
-        link_inputs: &LinkInputs,
-        part: &Part,
-        text: &[u8],
-    ) -> Result<Built<PathBuf>> {
-        // Another thread may have the same text, and must not remove it under this one's compiler.
-        let turn = self.slot(xxh3_64(text));
-        let _turn = turn.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut own = Part {
-            file: self.write_file(if part.is_cxx { "mutated.ii" } else { "mutated.i" }, text)?,
-            ..part.clone()
-        };
-        own.options.retain(|option| option[0] != "-include" && option[0] != "-imacros");
-        let object = self.object(link_inputs, &own);
-        let _ = fs::remove_file(own.file);
-        object
-    }
-
-    /// The part for a file of tests, or a driver.
-    pub fn test_part(&self, link_inputs: &LinkInputs, file: &Path) -> Part {
+    /// A file of tests, or a driver, with the options that it is compiled with.
+    pub fn test_source(&self, link_inputs: &LinkInputs, file: &Path) -> SourceFile {
         let mut options = link_inputs.options.clone();
-        options.push(vec!["-I".into(), self.harness.to_string_lossy().into()]);
-        options.extend(link_inputs.thread_level.iter().map(|level| vec![format!("-DVALI_TEST_MPI={level}")]));
-        Part { file: file.into(), is_cxx: true, options }
+        options.push(vec!["-I".into(), self.harness_folder().to_string_lossy().into()]);
+        if let Some(level) = &link_inputs.thread_level {
+            options.push(vec![format!("-DVALI_TEST_MPI={level}")]);
+        }
+        SourceFile { file: file.into(), is_cxx: true, options }
     }
 
-    fn harness(&self, link_inputs: &LinkInputs, name: &str) -> Part {
-        let mut part = self.test_part(link_inputs, &self.harness.join(name));
-        // The user's macros and headers are not for the harness, but GoogleTest may be among the folders.
-        let is_kept = |word: &str| {
+    /// The path is relative to the scratch folder, whose name would otherwise get into the object by `__FILE__`.
+    fn harness_source(&self, link_inputs: &LinkInputs, name: &str) -> SourceFile {
+        let mut source = self.test_source(link_inputs, &Path::new(harness::FOLDER).join(name));
+        // The user's macros and headers are not for the harness, but GoogleTest may be in one of the user's folders.
+        source.options.retain(|option| {
             ["-DVALI", "-D_GLIBCXX", "-std", "-fopenmp", "-isystem"]
                 .iter()
-                .any(|start| word.starts_with(start))
-        };
-        part.options.retain(|option| {
-            is_kept(&option[0]) || option[0] == "-I" && Path::new(&option[1]).join("gtest").is_dir()
+                .any(|start| option[0].starts_with(start))
+                || option[0] == "-I" && Path::new(&option[1]).join("gtest").is_dir()
         });
-        part
+        source
     }
 
-    /// Fails unless GoogleTest can be used.
+    /// Compiles the whole harness. It fails, with advice, if GoogleTest is missing or the compiler can't build it.
     pub fn check_harness(&self, link_inputs: &LinkInputs) -> Result<()> {
-        let parts = Vec::from_iter(
-            [Main::Tests.sources()[0]]
-                .into_iter()
-                .chain(Main::Driver.sources())
-                .map(|name| self.harness(link_inputs, name)),
-        );
-        let objects =
-            parts.par_iter().map(|part| self.object(link_inputs, part)).collect::<Result<Vec<_>>>()?;
+        let names: Vec<&str> = [Main::Tests.file()].into_iter().chain(Main::Driver.sources()).collect();
+        let compile = |name: &&str| self.harness_object(link_inputs, &self.harness_source(link_inputs, name));
+        let objects = names.par_iter().map(compile).collect::<Result<Vec<_>>>()?;
         match objects.into_iter().find_map(Built::err) {
             Some(error) if error.messages.contains("gtest/gtest.h") => {
                 bail!("unit tests need GoogleTest; install it (Debian: libgtest-dev)")
             }
-            Some(error) => bail!(
-                "`{}` can't compile the tests' harness: {}",
-                link_inputs.compiler.join(" "),
-                error.summary()
-            ),
+            Some(error) => {
+                bail!(
+                    "`{}` can't compile the tests' harness: {}",
+                    link_inputs.compiler.join(" "),
+                    error.summary()
+                )
+            }
             None => Ok(()),
         }
     }
 
-    fn mutated(
-        &self,
-        link_inputs: &LinkInputs,
-        holder: &Part,
-        mutants: &[Mutant],
-    ) -> Result<Built<(PathBuf, BTreeSet<usize>)>> {
-        let source = match link_inputs.compilation(holder).preprocess() {
-            Ok(source) => source,
-            Err(error) => return Ok(Err(BuildError { messages: format!("{error:#}"), is_link: false })),
-        };
-        let mut stillborn = BTreeSet::new();
-        loop {
-            let text = schemata::insert(&source, mutants, &mut stillborn);
-            let error = match self.object_from_text(link_inputs, holder, &text)? {
-                Ok(object) => return Ok(Ok((object, stillborn))),
-                Err(error) => error,
-            };
-            let before = stillborn.len();
-            stillborn.extend(error.marks(schemata::MARK).iter().map(|numbers| numbers[0]));
-            if stillborn.len() == before {
-                return Ok(Err(error));
-            }
-        }
-    }
-
+    /// Builds the program whose tests, or whose driver's plans, are in `file`.
     pub fn build(
         &self,
         link_inputs: &LinkInputs,
@@ -310,48 +171,264 @@ impl BuildCache {
         main: Main,
         variant: Variant,
     ) -> Result<Built<TestProgram>> {
-        let own = self.test_part(link_inputs, file);
-        let holder = usize::from(!link_inputs.includes_subject);
-        let parts = Vec::from_iter(
-            [own.clone()]
-                .into_iter()
-                .chain(link_inputs.parts.iter().cloned())
-                .chain(main.sources().map(|name| self.harness(link_inputs, name))),
-        );
-        let compile = |(index, part): (usize, &Part)| {
-            let object = match variant {
-                Variant::Mutated(mutants) if index == holder && !mutants.is_empty() => {
-                    return self.mutated(link_inputs, part, mutants);
-                }
-                _ if index > link_inputs.parts.len() => self.object(link_inputs, part),
-                Variant::Tsan if index == 0 && holder == 1 => self.object(link_inputs, part),
-                _ => self.compile(link_inputs, part, variant, index == holder),
-            };
-            Ok(object?.map(|object| (object, BTreeSet::new())))
-        };
-        let objects = parts.par_iter().enumerate().map(compile).collect::<Result<Vec<_>>>()?;
-        let objects = match objects.into_iter().collect::<Built<Vec<_>>>() {
+        let mut sources = vec![(self.test_source(link_inputs, file), FileRole::Tests)];
+        sources.extend(link_inputs.sources.iter().map(|source| (source.clone(), FileRole::Dependency)));
+        sources[if link_inputs.includes_subject { 0 } else { 1 }].1 = FileRole::Subject;
+        sources
+            .extend(main.sources().map(|name| (self.harness_source(link_inputs, name), FileRole::Harness)));
+        let compile =
+            |(source, role): &(SourceFile, FileRole)| self.compile(link_inputs, source, *role, variant);
+        let objects = sources.par_iter().map(compile).collect::<Result<Vec<_>>>()?;
+        let objects = match objects.into_iter().collect::<Built<Vec<Object>>>() {
             Ok(objects) => objects,
             Err(error) => return Ok(Err(error)),
         };
-        let mut command = self.command(link_inputs, &own, variant)?;
-        command.args(objects.iter().map(|(object, _)| object)).args(link_inputs.link_options().concat());
-        command.args((main == Main::Tests).then_some("-lgtest")).args([
-            "-pthread",
-            "-ldl",
-            "-Wl,--gc-sections,--no-demangle",
-        ]);
-        // Sanitizers keep tables alive, and with them functions that no test reaches.
-        command.args(variant.has_probes().then_some("-Wl,--warn-unresolved-symbols"));
-        let stillborn = objects.into_iter().flat_map(|(_, stillborn)| stillborn).collect();
-        Ok(self.make(command, "program")?.map(|path| TestProgram {
-            path,
-            work_folder: self.empty(),
-            stillborn,
-        }))
+
+        let mut command = self.compiler_command(link_inputs, Language::Cxx, variant)?;
+        command.args(objects.iter().map(|object| &object.path)).args(link_inputs.link_options().concat());
+        if main == Main::Tests {
+            command.arg("-lgtest");
+        }
+        // What only untested functions need doesn't have to be linked. Mangled names can be looked up in objects.
+        command.args(["-pthread", "-ldl", "-Wl,--gc-sections,--no-demangle"]);
+        if variant.has_probes() {
+            // Sanitizers keep tables alive, and with them functions that no test reaches.
+            command.arg("-Wl,--warn-unresolved-symbols");
+        }
+        let stillborn = objects.into_iter().flat_map(|object| object.stillborn).collect();
+        let linked = self.make(command, Product::Program)?;
+        Ok(linked.map(|path| TestProgram { path, work_folder: self.work_folder(), stillborn }))
+    }
+
+    fn compile(
+        &self,
+        link_inputs: &LinkInputs,
+        source: &SourceFile,
+        role: FileRole,
+        variant: Variant,
+    ) -> Result<Built<Object>> {
+        let object = match (role, variant) {
+            (FileRole::Harness, _) => self.harness_object(link_inputs, source)?,
+            (FileRole::Subject, Variant::Mutated(mutants @ [_, ..])) => {
+                return self.mutated_object(link_inputs, source, mutants);
+            }
+            // Only races in the user's code are of interest.
+            (FileRole::Tests, Variant::Tsan) => self.object(link_inputs, source)?,
+            _ => self.make(self.compile_command(link_inputs, source, role, variant)?, Product::Object)?,
+        };
+        Ok(object.map(|path| Object { path, stillborn: BTreeSet::new() }))
+    }
+
+    /// Compiles a file with no probes, sanitizers or mutants.
+    pub fn object(&self, link_inputs: &LinkInputs, source: &SourceFile) -> Result<Built<PathBuf>> {
+        self.make(
+            self.compile_command(link_inputs, source, FileRole::Dependency, Variant::Plain)?,
+            Product::Object,
+        )
+    }
+
+    /// Compiles the preprocessed `text` with the options of `source`.
+    pub fn object_from_text(
+        &self,
+        link_inputs: &LinkInputs,
+        source: &SourceFile,
+        text: &[u8],
+    ) -> Result<Built<PathBuf>> {
+        // Another thread may have the same text, and must not remove it under this one's compiler.
+        let slot = self.slot(xxh3_64(text));
+        let _lock = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        let file = self.write_file(if source.is_cxx { "mutated.ii" } else { "mutated.i" }, text)?;
+        let mut preprocessed = SourceFile { file, ..source.clone() };
+        preprocessed.options.retain(|option| option[0] != "-include" && option[0] != "-imacros");
+        let object = self.object(link_inputs, &preprocessed);
+        // Preprocessed files are large, and there is one for each mutant.
+        if let Err(error) = fs::remove_file(&preprocessed.file) {
+            tracing::debug!(
+                "{} stays until the scratch folder is removed: {error}",
+                preprocessed.file.display()
+            );
+        }
+        object
+    }
+
+    /// Compiles `subject` with all mutants in it, and again without those that the compiler rejects.
+    fn mutated_object(
+        &self,
+        link_inputs: &LinkInputs,
+        subject: &SourceFile,
+        mutants: &[Mutant],
+    ) -> Result<Built<Object>> {
+        let preprocessed = match link_inputs.compilation(subject).preprocess() {
+            Ok(preprocessed) => preprocessed,
+            Err(error) => return Ok(Err(BuildError { messages: format!("{error:#}"), is_link: false })),
+        };
+        let mut stillborn = BTreeSet::new();
+        loop {
+            let text = schemata::insert(&preprocessed, mutants, &mut stillborn);
+            let error = match self.object_from_text(link_inputs, subject, &text)? {
+                Ok(path) => return Ok(Ok(Object { path, stillborn })),
+                Err(error) => error,
+            };
+            let known = stillborn.len();
+            stillborn.extend(error.failing_labels(schemata::MARK).iter().map(|numbers| numbers[0]));
+            if stillborn.len() == known {
+                return Ok(Err(error));
+            }
+        }
+    }
+
+    /// Takes the object of one of the harness's files from vali's cache folder, or compiles it and puts it there.
+    fn harness_object(&self, link_inputs: &LinkInputs, source: &SourceFile) -> Result<Built<PathBuf>> {
+        let command = self.compile_command(link_inputs, source, FileRole::Harness, Variant::Plain)?;
+        self.once(command, Product::Object, |command, object| {
+            let entry = self
+                .cache_entry(link_inputs, source, &command)
+                .inspect_err(|error| tracing::debug!("{} is not cached: {error:#}", source.file.display()))
+                .ok();
+            if entry.as_ref().is_some_and(|entry| entry.restore(object)) {
+                return Ok(Ok(()));
+            }
+            let compiled = run_compiler(command, object, Product::Object)?;
+            if let Some(entry) = entry.filter(|_| compiled.is_ok()) {
+                entry.store(object);
+            }
+            Ok(compiled)
+        })
+    }
+
+    /// The entry for the object that `compile` makes of `source`.
+    fn cache_entry(
+        &self,
+        link_inputs: &LinkInputs,
+        source: &SourceFile,
+        compile: &Command,
+    ) -> Result<CacheEntry> {
+        let mut preprocess = self.compiler_command(link_inputs, Language::Cxx, Variant::Plain)?;
+        // `-dD` keeps the macros, among which is the version of the compiler behind an MPI's wrapper.
+        preprocess.args(source.options.concat()).args(["-E", "-P", "-dD"]).arg(&source.file);
+        let output = output_of(&mut preprocess)?;
+        if !output.status.success() {
+            bail!("it can't be preprocessed");
+        }
+        let options: Vec<String> = compile.get_args().map(|word| word.to_string_lossy().into()).collect();
+        let compiler = link_inputs.compiler(Language::Cxx);
+        // REMOVE-AFTER-MERGE: use vali_instrument::cache_folder()?, which also has the default folder.
+        let cache = PathBuf::from(std::env::var_os("VALI_CACHE").context("VALI_CACHE is not set")?);
+        Ok(CacheEntry::new(&cache, &compiler, &options, &output.stdout))
+    }
+
+    /// The command that starts the compiler for `language`. For a variant with probes, it goes through `vali-cc`.
+    fn compiler_command(
+        &self,
+        link_inputs: &LinkInputs,
+        language: Language,
+        variant: Variant,
+    ) -> Result<Command> {
+        let compiler = link_inputs.compiler(language);
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", WITH_TIME_LIMIT, "sh"]).stdin(Stdio::null()).current_dir(self.scratch.path());
+        command
+            .env("LC_ALL", "C")
+            .env("CCACHE_DISABLE", "1")
+            .env_remove("DEPENDENCIES_OUTPUT")
+            .env_remove(vali_exec::KEY_VARIABLE);
+        if variant.has_probes() {
+            let (wrapper, variable) = match language {
+                Language::C => ("vali-cc", "VALI_CC"),
+                Language::Cxx => ("vali-cxx", "VALI_CXX"),
+            };
+            command.arg(std::env::current_exe().context("cannot find vali-cc")?.with_file_name(wrapper));
+            let words: Vec<_> = compiler.words().iter().map(|word| word.to_string_lossy()).collect();
+            command.env(variable, shlex::try_join(words.iter().map(|word| &**word))?);
+            command.env("VALI_INCLUDE", &link_inputs.subject.file).env_remove("VALI_EXCLUDE");
+        } else {
+            command.args(compiler.words());
+        }
+        match variant {
+            Variant::Asan => _ = command.args(SANITIZERS).env_remove("VALI_SANITIZE"),
+            Variant::Tsan => _ = command.env("VALI_SANITIZE", "thread"),
+            _ => {}
+        }
+        Ok(command)
+    }
+
+    /// Only the subject gets the variant's probes, but any file gets its sanitizers.
+    fn compile_command(
+        &self,
+        link_inputs: &LinkInputs,
+        source: &SourceFile,
+        role: FileRole,
+        variant: Variant,
+    ) -> Result<Command> {
+        let probes = if role == FileRole::Subject { variant } else { Variant::Plain };
+        let mut command = self.compiler_command(link_inputs, source.language(), probes)?;
+        command.args(source.options.concat()).args(["-w", "-ffunction-sections", "-fdata-sections", "-c"]);
+        match variant {
+            Variant::Asan => _ = command.args(SANITIZERS).args(["-O0", "-g1"]),
+            Variant::Tsan => _ = command.args(["-fsanitize=thread", "-O0", "-g1"]),
+            _ => {}
+        }
+        let is_preprocessed =
+            source.file.extension().is_some_and(|extension| extension == "i" || extension == "ii");
+        if !is_preprocessed {
+            command.args(["-x", if source.is_cxx { "c++" } else { "c" }]);
+        }
+        command.arg(&source.file);
+        Ok(command)
+    }
+
+    /// Runs `command`, unless it has been run before, and returns the path of what it has made.
+    fn make(&self, command: Command, product: Product) -> Result<Built<PathBuf>> {
+        self.once(command, product, |command, path| run_compiler(command, path, product))
+    }
+
+    /// Has `produce` make the product of `command` at a path, the first time that this command is asked for.
+    fn once(
+        &self,
+        command: Command,
+        product: Product,
+        produce: impl FnOnce(Command, &Path) -> Result<Built<()>>,
+    ) -> Result<Built<PathBuf>> {
+        let key = xxh3_64(format!("{command:?}").as_bytes());
+        let slot = self.slot(key);
+        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = &*slot {
+            return Ok(known.clone());
+        }
+        let extension = if product == Product::Object { "o" } else { "program" };
+        let path = self.scratch.path().join(format!("{key:016x}.{extension}"));
+        let made = produce(command, &path)?.map(|()| path);
+        Ok(slot.insert(made).clone())
+    }
+
+    fn slot(&self, key: u64) -> Arc<Slot> {
+        Arc::clone(self.results.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default())
     }
 }
 
+fn run_compiler(mut command: Command, path: &Path, product: Product) -> Result<Built<()>> {
+    let output = output_of(command.arg("-o").arg(path))?;
+    if output.status.success() {
+        return Ok(Ok(()));
+    }
+    let messages = String::from_utf8_lossy(&output.stderr).into();
+    let error = BuildError { messages, is_link: product == Product::Program };
+    tracing::debug!("that failed: {}", error.summary_with_location());
+    Ok(Err(error))
+}
+
+/// Runs one of [`BuildCache::compiler_command`]'s commands. The log leaves out the shell that limits its time.
+fn output_of(command: &mut Command) -> Result<Output> {
+    let words: Vec<_> = command.get_args().skip(3).map(|word| word.to_string_lossy()).collect();
+    tracing::debug!("running {}", words.join(" "));
+    let output = command.output().context("cannot run the compiler")?;
+    if vali_exec::interrupted().is_some() {
+        bail!("interrupted");
+    }
+    Ok(output)
+}
+
+/// Writes a file, and any folders above it that are missing.
 pub fn write(path: &Path, text: &[u8]) -> Result<()> {
     let write = || {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;

@@ -1,41 +1,51 @@
-//! Writes the program that runs any setting of a function's plans, so that the search needs no compiler.
+//! Writes the driver: one program that can run any case of a function's plans, so that the search needs no
+//! compiler between its runs. Each plan becomes a function, in which each input picks among its candidates:
+//!
+//! ```c
+//! const int n = (vali::choice[0] == 0 ? static_cast<int>(6) : static_cast<int>(3));
+//! ```
+//!
+//! The driver's `main` is in `harness/vali_driver.cpp`, which also describes its arguments and its output.
 
 use super::preamble::Preamble;
-use crate::unit::plan::{Plan, ValueKind};
+use crate::unit::plan::{InputParameter, Plan, ValueKind};
 
-/// Starts the `#line` name of a plan, which its number follows, and for an observation that one's too.
-pub const MARK: &str = "vali-plan-";
+/// Starts the file name in the `#line` directive of each part, so that a compiler's error names the part.
+/// The plan's number follows, and for an observation its number too: `vali-plan-2-5`.
+pub const LABEL: &str = "vali-plan-";
 
-fn function(number: usize, plan: &Plan) -> String {
-    let value = |index: usize| {
-        let input = &plan.inputs[index];
-        let branch = |(position, choice)| match position + 1 == input.candidates.len() {
-            true => format!("static_cast<{}>({choice})", input.ty),
-            false => format!("vali::choice[{index}] == {position} ? static_cast<{}>({choice}) : ", input.ty),
-        };
-        format!("({})", String::from_iter(input.candidates.iter().enumerate().map(branch)))
-    };
-    let mut text = format!("#line 1 \"{MARK}{number}\"\nstatic void vali_plan_{number}() {{\n");
+pub fn text(preamble: Preamble, plans: &[Plan]) -> String {
+    let body: String = plans.iter().enumerate().map(|(number, plan)| plan_function(number, plan)).collect();
+    format!("#include \"vali_driver.hpp\"\n{}{body}", preamble.text(&body))
+}
+
+fn plan_function(number: usize, plan: &Plan) -> String {
+    let with_inputs =
+        |text: &str| Plan::with_inputs(text, &|position| selection(position, &plan.inputs[position]));
+    let mut text = format!("#line 1 \"{LABEL}{number}\"\nstatic void vali_plan_{number}() {{\n");
     text += "const int rank = vali::rank(), size = vali::size();\n";
-    text.extend(plan.setup.iter().map(|line| Plan::with_inputs(line, &value) + "\n"));
-    text += &format!(
-        "vali::calling();\n{}\nvali::called();\n",
-        Plan::with_inputs(&plan.call_statement(), &value)
-    );
+    text.extend(plan.setup.iter().map(|statement| with_inputs(statement) + "\n"));
+    text += &format!("vali::call_starts();\n{}\nvali::call_ended();\n", with_inputs(&plan.call_statement()));
     for (index, observation) in plan.observations.iter().enumerate() {
-        let expression = Plan::with_inputs(&observation.expression, &value);
-        text += &format!("#line 1 \"{MARK}{number}-{index}\"\n");
-        text += &format!("if (vali::looks({index})) ");
+        let expression = with_inputs(&observation.expression);
+        text += &format!("#line 1 \"{LABEL}{number}-{index}\"\n");
+        text += &format!("if (vali::begin_observation({index})) ");
         text += &match observation.kind {
-            ValueKind::Text => format!("vali::note_text({index}, {expression});\n"),
-            _ => format!("vali::note({index}, vali::Numbers({expression}));\n"),
+            ValueKind::Text => format!("vali::report_text({index}, {expression});\n"),
+            _ => format!("vali::report_numbers({index}, vali::Numbers({expression}));\n"),
         };
     }
-    text += &format!("#line 1 \"{MARK}{number}\"\n{}\n", plan.teardown.join("\n"));
+    text += &format!("#line 1 \"{LABEL}{number}\"\n{}\n", plan.teardown.join("\n"));
     text + &format!("}}\nstatic vali::Plan vali_entry_{number}({number}, vali_plan_{number});\n")
 }
 
-pub fn text(preamble: Preamble, plans: &[Plan]) -> String {
-    let body = String::from_iter(plans.iter().enumerate().map(|(number, plan)| function(number, plan)));
-    format!("#include \"vali_driver.hpp\"\n{}{body}", preamble.text(&body))
+/// The expression for the candidate that the running case has chosen for the input at `position`.
+fn selection(position: usize, input: &InputParameter) -> String {
+    let mut text = String::new();
+    for (choice, candidate) in input.candidates.iter().enumerate() {
+        let value = format!("static_cast<{}>({candidate})", input.ty);
+        let is_last = choice + 1 == input.candidates.len();
+        text += &if is_last { value } else { format!("vali::choice[{position}] == {choice} ? {value} : ") };
+    }
+    format!("({text})")
 }

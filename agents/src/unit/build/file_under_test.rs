@@ -1,32 +1,37 @@
-//! One file under test, with all that is known about building tests for it.
+//! One file under test, with all that is known about building tests for it: how a test gets to see its
+//! declarations, and which other files the link needs. The latter grows as its functions are worked through.
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use vali_front::compile_db::{Sources, is_header};
 use vali_front::{Definition, Parsed};
 use vali_model::interface::Callable;
 
-use super::compiler::{BuildCache, Built, TestProgram, Variant};
+use super::compiler::{BuildCache, TestProgram, Variant};
 use super::driver;
+use super::error::Built;
 use super::harness::Main;
 use super::link_dependencies::DependencyFinder;
 use super::link_inputs::{LinkInputs, stem};
-use super::preamble::{Preamble, Way};
+use super::preamble::{Inclusion, Preamble};
+use crate::unit::cxx::identifier;
 use crate::unit::plan::Plan;
-use vali_front::compile_db::{Sources, is_header};
 
-/// How many of the files that the subject needs are read, to see what their functions do with arguments.
-const MAX_READ: usize = 16;
+/// How many of the files that the link needs are parsed, to see what their functions do with their arguments.
+const MAX_PARSED_DEPENDENCIES: usize = 16;
 
-/// A function to test.
 #[derive(Clone, Copy)]
 pub struct FunctionUnderTest<'a> {
+    /// Its body and its place in the source.
     pub definition: &'a Definition,
+    /// Its signature.
     pub callable: &'a Callable,
 }
 
 impl FunctionUnderTest<'_> {
+    /// Its first and last line in `parsed`, which is its file.
     pub fn lines(&self, parsed: &Parsed) -> RangeInclusive<u32> {
         let span = &self.definition.span;
         parsed.source.place(span.start).1..=parsed.source.place(span.end.saturating_sub(1)).1
@@ -34,28 +39,28 @@ impl FunctionUnderTest<'_> {
 }
 
 pub struct FileUnderTest<'a> {
-    sources: &'a Sources,
-    build_cache: &'a BuildCache,
     pub preamble: Preamble<'a>,
     pub link_inputs: LinkInputs,
-    /// The other files that have been read.
-    pub others: Vec<Parsed>,
-    closure: DependencyFinder<'a>,
-    /// The other files that could not be parsed.
-    unparsed: Vec<PathBuf>,
-    /// What the user should be told about the other files.
+    /// What the user should be told about the files that the link needs.
     pub warnings: Vec<String>,
+    sources: &'a Sources,
+    build_cache: &'a BuildCache,
+    dependency_finder: DependencyFinder<'a>,
+    parsed_dependencies: Vec<Parsed>,
+    /// The dependencies that have been parsed, or that could not be.
+    tried_dependencies: Vec<PathBuf>,
 }
 
 impl<'a> FileUnderTest<'a> {
+    /// Finds the first preamble under which a C++ file can see `functions`. It fails if the file, the harness or
+    /// every preamble doesn't compile.
     pub fn new(
         sources: &'a Sources,
         build_cache: &'a BuildCache,
         parsed: &'a Parsed,
         functions: &[FunctionUnderTest],
     ) -> Result<FileUnderTest<'a>> {
-        let (file, mut complaint) = (&parsed.compilation.file, String::new());
-        let callables = Vec::from_iter(functions.iter().map(|own| own.callable));
+        let file = &parsed.compilation.file;
         let plain = LinkInputs::new(parsed);
         if !is_header(file)
             && let Err(error) = build_cache.object(&plain, &plain.subject)?
@@ -63,45 +68,35 @@ impl<'a> FileUnderTest<'a> {
             bail!("{} doesn't compile: {}", file.display(), error.summary_with_location());
         }
         build_cache.check_harness(&plain)?;
-        let (ways, all) = (
-            Preamble::ways(parsed, &callables),
-            Vec::from_iter(callables.iter().map(|own| crate::unit::cxx::identifier(&own.name))).join(" "),
-        );
-        // A function whose own declaration doesn't compile must not keep the others from their tests.
-        for (preamble, names) in
-            [&*all, ""].into_iter().flat_map(|names| ways.iter().map(move |way| (*way, names)))
-        {
-            let mut link_inputs = LinkInputs::new(parsed);
-            if preamble.way == Way::Source {
-                link_inputs.include_subject();
-            } else if let Some(text) = preamble.access(&|_| true) {
-                link_inputs.parts[0].file =
-                    build_cache.write_file(&format!("{}_access.c", stem(file)), text.as_bytes())?;
-                link_inputs.parts[0]
-                    .options
-                    .push(vec!["-iquote".into(), file.parent().unwrap_or(file).to_string_lossy().into()]);
-            }
-            let text = format!("#include \"vali_driver.hpp\"\n{}", preamble.text(names));
-            match build_cache.object(
-                &link_inputs,
-                &build_cache.test_part(&link_inputs, &build_cache.write_file("probe.cpp", text.as_bytes())?),
-            )? {
-                Ok(_) => {
-                    return Ok(FileUnderTest {
-                        sources,
-                        build_cache,
-                        preamble,
-                        link_inputs,
-                        others: Vec::new(),
-                        closure: DependencyFinder::new(sources, file),
-                        unparsed: Vec::new(),
-                        warnings: Vec::new(),
-                    });
+
+        let callables: Vec<&Callable> = functions.iter().map(|function| function.callable).collect();
+        let all_names =
+            callables.iter().map(|callable| identifier(&callable.name)).collect::<Vec<_>>().join(" ");
+        let mut last_error = String::new();
+        // The second round declares no function, since one that doesn't compile must not keep the rest from their tests.
+        for names in [&*all_names, ""] {
+            for preamble in Preamble::candidates(parsed, &callables) {
+                let link_inputs = link_inputs_for(preamble, plain.clone(), build_cache)?;
+                let text = format!("#include \"vali_driver.hpp\"\n{}", preamble.text(names));
+                let trial = build_cache
+                    .test_source(&link_inputs, &build_cache.write_file("probe.cpp", text.as_bytes())?);
+                if let Err(error) = build_cache.object(&link_inputs, &trial)? {
+                    last_error = error.summary();
+                    continue;
                 }
-                Err(error) => complaint = error.summary(),
+                return Ok(FileUnderTest {
+                    preamble,
+                    link_inputs,
+                    warnings: Vec::new(),
+                    sources,
+                    build_cache,
+                    dependency_finder: DependencyFinder::new(sources, file),
+                    parsed_dependencies: Vec::new(),
+                    tried_dependencies: Vec::new(),
+                });
             }
         }
-        bail!("the declarations of {} don't compile in a C++ test: {complaint}", file.display())
+        bail!("the declarations of {} don't compile in a C++ test: {last_error}", file.display())
     }
 
     pub fn parsed(&self) -> &'a Parsed {
@@ -112,53 +107,18 @@ impl<'a> FileUnderTest<'a> {
         &self.parsed().compilation.file
     }
 
-    pub fn build(&self, file: &Path, main: Main, variant: Variant) -> Result<Built<TestProgram>> {
-        self.build_cache.build(&self.link_inputs, file, main, variant)
+    /// The file itself, and then the dependencies that have been parsed.
+    pub(super) fn parsed_files(&self) -> Vec<&Parsed> {
+        [self.parsed()].into_iter().chain(&self.parsed_dependencies).collect()
     }
 
-    /// Builds it plainly, with whichever other files that takes. They stay only if it links.
-    pub fn link_with_dependencies(&mut self, file: &Path, main: Main) -> Result<Built<TestProgram>> {
-        let mut link_inputs = self.link_inputs.clone();
-        loop {
-            match self.build_cache.build(&link_inputs, file, main, Variant::Plain)? {
-                Err(error)
-                    if error.is_link
-                        && self.closure.extend(self.build_cache, &mut link_inputs, &error)? => {}
-                Err(error) => return Ok(Err(error)),
-                Ok(program) => {
-                    self.link_inputs = link_inputs;
-                    return Ok(Ok(program));
-                }
-            }
-        }
+    /// Whether the test programs are linked with MPI, and start it.
+    pub fn links_mpi(&self) -> bool {
+        self.link_inputs.thread_level.is_some()
     }
 
-    /// Reads the files that have joined the link_inputs. Returns whether there were any.
-    pub fn parse_dependencies(&mut self) -> bool {
-        let before = self.others.len();
-        let parts = self
-            .link_inputs
-            .parts
-            .iter()
-            .skip(usize::from(!self.link_inputs.includes_subject))
-            .take(MAX_READ);
-        for file in Vec::<PathBuf>::from_iter(parts.map(|part| part.file.clone())) {
-            if self.unparsed.contains(&file) || self.others.iter().any(|other| other.compilation.file == file)
-            {
-                continue;
-            }
-            match self.sources.compilation(&file).and_then(|compilation| compilation.parse()) {
-                Ok(parsed) => self.others.push(parsed),
-                Err(error) => {
-                    self.warnings.push(format!(
-                        "{} can't be read, so what its functions do with their arguments is not known: {error:#}",
-                        file.display()
-                    ));
-                    self.unparsed.push(file);
-                }
-            }
-        }
-        self.others.len() > before
+    pub fn links_openmp(&self) -> bool {
+        self.link_inputs.has_openmp()
     }
 
     /// Writes the driver that runs `plans` to the scratch folder, and returns its path.
@@ -171,12 +131,67 @@ impl<'a> FileUnderTest<'a> {
         self.build_cache.write_file(name, text.as_bytes())
     }
 
-    /// Whether the test programs are linked with MPI, and start it.
-    pub fn links_mpi(&self) -> bool {
-        self.link_inputs.thread_level.is_some()
+    /// Builds a driver or a file of tests, with the dependencies that are known so far.
+    pub fn build(&self, file: &Path, main: Main, variant: Variant) -> Result<Built<TestProgram>> {
+        self.build_cache.build(&self.link_inputs, file, main, variant)
     }
 
-    pub fn links_openmp(&self) -> bool {
-        self.link_inputs.has_openmp()
+    /// Builds `file` plainly, with whichever other files that takes. They become dependencies only if it links.
+    pub(super) fn link_with_dependencies(&mut self, file: &Path, main: Main) -> Result<Built<TestProgram>> {
+        let mut link_inputs = self.link_inputs.clone();
+        loop {
+            match self.build_cache.build(&link_inputs, file, main, Variant::Plain)? {
+                Ok(program) => {
+                    self.link_inputs = link_inputs;
+                    return Ok(Ok(program));
+                }
+                Err(error) => {
+                    if !error.is_link
+                        || !self.dependency_finder.add_missing(self.build_cache, &mut link_inputs, &error)?
+                    {
+                        return Ok(Err(error));
+                    }
+                }
+            }
+        }
     }
+
+    /// Parses the dependencies that are new. Returns whether any was parsed.
+    pub(super) fn parse_dependencies(&mut self) -> bool {
+        let known = self.parsed_dependencies.len();
+        for dependency in self.link_inputs.dependencies().iter().take(MAX_PARSED_DEPENDENCIES) {
+            let file = &dependency.file;
+            if self.tried_dependencies.contains(file) {
+                continue;
+            }
+            self.tried_dependencies.push(file.clone());
+            match self.sources.compilation(file).and_then(|compilation| compilation.parse()) {
+                Ok(parsed) => self.parsed_dependencies.push(parsed),
+                Err(error) => self.warnings.push(format!(
+                    "what the functions of {} do with their arguments is not known: {error:#}",
+                    file.display()
+                )),
+            }
+        }
+        self.parsed_dependencies.len() > known
+    }
+}
+
+/// Changes `link_inputs`, which has the subject as its only source, to suit `preamble`.
+fn link_inputs_for(
+    preamble: Preamble,
+    mut link_inputs: LinkInputs,
+    build_cache: &BuildCache,
+) -> Result<LinkInputs> {
+    if preamble.inclusion == Inclusion::Source {
+        link_inputs.include_subject();
+    } else if let Some(text) = preamble.access_file(&|_| true) {
+        let subject = &preamble.parsed.compilation.file;
+        let source = &mut link_inputs.sources[0];
+        source.file = build_cache.write_file(&format!("{}_access.c", stem(subject)), text.as_bytes())?;
+        source
+            .options
+            .push(vec!["-iquote".into(), subject.parent().unwrap_or(subject).to_string_lossy().into()]);
+    }
+    Ok(link_inputs)
 }

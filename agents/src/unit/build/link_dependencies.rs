@@ -1,146 +1,205 @@
-//! Finds the user's other files that a test program needs, from the symbols that its link lacks.
+//! Finds the user's other files that a test program needs, from the symbols that its link lacks. The files whose
+//! text has a symbol's name are compiled, likeliest first, until one's object defines the symbol.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use cpp_demangle::{DemangleOptions, Symbol};
 use object::{Object, ObjectSymbol};
-
-use super::compiler::{BuildCache, BuildError};
-use super::link_inputs::{LinkInputs, Part};
-use crate::unit::cxx::mentions;
 use vali_front::compile_db::Sources;
+use vali_model::mpi;
+
+use super::compiler::BuildCache;
+use super::error::BuildError;
+use super::link_inputs::{LinkInputs, SourceFile};
+use crate::unit::cxx::{mentions, words};
 
 /// How many files are compiled in search of one symbol.
 const MAX_TRIES: usize = 24;
-pub const MAX_PARTS: usize = 500;
+/// How many of the user's files one test program may be linked with.
+const MAX_SOURCES: usize = 500;
 
-#[derive(Default)]
+/// How likely a file is to define a name, to judge by its text. The likeliest comes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Likelihood {
+    /// The name is on a line that is not indented, as in a definition.
+    AtTopLevel,
+    Mentioned,
+    /// It may still define it, since a macro can paste a name together.
+    Absent,
+}
+
+/// What an object's symbol table says.
 struct Symbols {
     defined: HashSet<String>,
-    has_mpi: bool,
+    calls_mpi: bool,
 }
 
 pub struct DependencyFinder<'a> {
     sources: &'a Sources,
-    others: Vec<PathBuf>,
+    /// The user's files other than the subject.
+    candidates: Vec<PathBuf>,
+    /// The texts of the candidates that have been read.
     texts: HashMap<PathBuf, String>,
-}
-
-/// As GNU's linkers and LLVM's name them.
-fn undefined(error: &BuildError) -> BTreeSet<&str> {
-    let marks = ["undefined reference to ", "undefined symbol: "];
-    let lines = error.messages.lines().filter_map(|line| marks.iter().find_map(|mark| line.split_once(mark)));
-    lines.map(|(_, name)| name.trim_matches(['`', '\'', ' '])).collect()
-}
-
-/// The symbol itself, or the words that a mangled one starts with: its namespaces, class and name.
-fn words(symbol: &str) -> Vec<&str> {
-    let Some(mangled) = symbol.strip_prefix("_Z") else { return vec![symbol] };
-    let (mut rest, mut words) = (mangled.trim_start_matches(|c: char| !c.is_ascii_digit()), Vec::new());
-    loop {
-        let tail = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-        let Some((word, tail)) =
-            rest[..rest.len() - tail.len()].parse().ok().and_then(|length| tail.split_at_checked(length))
-        else {
-            return words;
-        };
-        words.push(word);
-        rest = tail;
-        if !mangled.starts_with('N') {
-            return words;
-        }
-    }
-}
-
-fn symbols(object: &Path) -> Symbols {
-    let bytes = std::fs::read(object).unwrap_or_default();
-    let Ok(file) = object::File::parse(&*bytes) else { return Symbols::default() };
-    let globals = || file.symbols().filter(ObjectSymbol::is_global);
-    Symbols {
-        defined: globals()
-            .filter(|own| !own.is_undefined())
-            .filter_map(|own| own.name().ok().map(String::from))
-            .collect(),
-        has_mpi: globals()
-            .any(|own| own.is_undefined() && own.name().is_ok_and(|name| name.starts_with("MPI_"))),
-    }
 }
 
 impl<'a> DependencyFinder<'a> {
     pub fn new(sources: &'a Sources, subject: &Path) -> DependencyFinder<'a> {
-        DependencyFinder { sources, others: sources.others(subject), texts: HashMap::new() }
+        DependencyFinder { sources, candidates: sources.others(subject), texts: HashMap::new() }
     }
 
-    /// The files that name the symbol, first those that do so at the start of a line, as definitions do.
-    fn suspects(&mut self, symbol: &str) -> Vec<PathBuf> {
-        let Some(word) = words(symbol).pop() else { return Vec::new() };
-        let mut found = Vec::new();
-        for file in &self.others {
-            let read = || String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned();
-            let text = self.texts.entry(file.clone()).or_insert_with(read);
-            let is_outer = |line: &str| {
-                !line.starts_with([' ', '\t']) && !line.starts_with("extern") && mentions(line, word)
-            };
-            // A macro may paste a name together, so the other files stay in the list.
-            found.push((
-                !text.contains(word),
-                !text.contains(word) || !text.lines().any(is_outer),
-                file.clone(),
-            ));
-        }
-        found.sort_by_key(|(is_absent, is_inner, _)| (*is_absent, *is_inner));
-        found.into_iter().take(MAX_TRIES).map(|(.., file)| file).collect()
-    }
-
-    /// Adds files that define what the link lacks. Returns whether there were any.
-    pub fn extend(
+    /// Adds to `link_inputs` the files that define what the failed link lacks.
+    /// Returns whether there is a file for every symbol, so that the link is worth another try.
+    pub fn add_missing(
         &mut self,
         build_cache: &BuildCache,
         link_inputs: &mut LinkInputs,
         error: &BuildError,
     ) -> Result<bool> {
-        let (before, mut defined) = (link_inputs.parts.len(), HashSet::new());
-        for symbol in undefined(error) {
-            if defined.contains(symbol) || link_inputs.parts.len() >= MAX_PARTS {
+        let mut defined = HashSet::new();
+        for symbol in error.undefined_symbols() {
+            if defined.contains(symbol) || link_inputs.sources.len() >= MAX_SOURCES {
                 continue;
             }
-            for file in self.suspects(symbol) {
-                let compilation = self.sources.compilation(&file).ok();
-                let Some(compilation) =
-                    compilation.filter(|_| link_inputs.parts.iter().all(|part| part.file != file))
-                else {
-                    continue;
-                };
-                let Ok(object) = build_cache.object(link_inputs, &Part::new(&compilation, false))? else {
-                    continue;
-                };
-                let own = symbols(&object);
-                if own.defined.contains(symbol) {
-                    link_inputs.add(Part::new(&compilation, own.defined.contains("main")), own.has_mpi);
-                    defined.extend(own.defined);
-                    break;
-                }
-            }
-            if !defined.contains(symbol) {
-                return Ok(false);
+            match self.add_definition(build_cache, link_inputs, symbol)? {
+                Some(symbols) => defined.extend(symbols),
+                None => return Ok(false),
             }
         }
-        Ok(link_inputs.parts.len() > before)
+        Ok(!defined.is_empty())
+    }
+
+    /// Adds the file that defines `symbol`, if there is one, and returns all that it defines.
+    fn add_definition(
+        &mut self,
+        build_cache: &BuildCache,
+        link_inputs: &mut LinkInputs,
+        symbol: &str,
+    ) -> Result<Option<HashSet<String>>> {
+        for file in self.likeliest_files(&word_to_look_for(symbol)) {
+            if link_inputs.sources.iter().any(|source| source.file == file) {
+                continue;
+            }
+            let compilation = match self.sources.compilation(&file) {
+                Ok(compilation) => compilation,
+                Err(error) => {
+                    tracing::debug!("`{symbol}` is not looked for in {}: {error:#}", file.display());
+                    continue;
+                }
+            };
+            // A file that doesn't compile is of no use, and the build cache has logged why.
+            let Ok(object) = build_cache.object(link_inputs, &SourceFile::new(&compilation, false))? else {
+                continue;
+            };
+            match read_symbols(&object) {
+                Ok(Symbols { defined, calls_mpi }) if defined.contains(symbol) => {
+                    link_inputs.add(SourceFile::new(&compilation, defined.contains("main")), calls_mpi);
+                    return Ok(Some(defined));
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    tracing::debug!("`{symbol}` is not looked for in {}: {error:#}", file.display())
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn likeliest_files(&mut self, word: &str) -> Vec<PathBuf> {
+        let mut files = self.candidates.clone();
+        files.sort_by_cached_key(|file| {
+            likelihood(self.texts.entry(file.clone()).or_insert_with(|| read_or_empty(file)), word)
+        });
+        files.truncate(MAX_TRIES);
+        files
     }
 }
 
-/// The first symbol that the link lacks, as its source names it.
-pub fn missing(error: &BuildError) -> Option<String> {
-    undefined(error).first().map(|symbol| words(symbol).join("::"))
+fn read_or_empty(file: &Path) -> String {
+    let bytes =
+        std::fs::read(file).inspect_err(|error| tracing::debug!("cannot read {}: {error}", file.display()));
+    vali_model::decode_text(&bytes.unwrap_or_default()).into_owned()
+}
+
+fn likelihood(text: &str, word: &str) -> Likelihood {
+    let may_define =
+        |line: &str| !line.starts_with([' ', '\t']) && !line.starts_with("extern") && mentions(line, word);
+    if !text.contains(word) {
+        Likelihood::Absent
+    } else if text.lines().any(may_define) {
+        Likelihood::AtTopLevel
+    } else {
+        Likelihood::Mentioned
+    }
+}
+
+fn read_symbols(object: &Path) -> Result<Symbols> {
+    let bytes = std::fs::read(object)?;
+    let file = object::File::parse(&*bytes).context("its object can't be parsed")?;
+    let mut symbols = Symbols { defined: HashSet::new(), calls_mpi: false };
+    for symbol in file.symbols().filter(ObjectSymbol::is_global) {
+        let Ok(name) = symbol.name() else { continue };
+        if symbol.is_undefined() {
+            symbols.calls_mpi |= mpi::is_mpi_name(name);
+        } else {
+            symbols.defined.insert(name.into());
+        }
+    }
+    Ok(symbols)
+}
+
+/// A symbol as source code names it, with its namespaces and class but without its parameters.
+pub fn source_name(symbol: &str) -> String {
+    // Without this prefix, a C function such as `f` would be read as the mangled type `float`.
+    let mangled =
+        Some(symbol).filter(|symbol| symbol.starts_with("_Z")).and_then(|symbol| Symbol::new(symbol).ok());
+    let options = DemangleOptions::new().no_params().no_return_type();
+    mangled.and_then(|symbol| symbol.demangle(&options).ok()).unwrap_or_else(|| symbol.into())
+}
+
+/// The word that the definition of `symbol` must have: its last name. For an operator of a class, it is the class.
+fn word_to_look_for(symbol: &str) -> String {
+    // Template arguments and tags such as `[abi:cxx11]` are not in the definition's text.
+    let mut name = String::new();
+    let mut depth = 0;
+    for c in source_name(symbol).chars() {
+        match c {
+            '<' | '[' => depth += 1,
+            '>' | ']' => depth -= 1,
+            _ if depth == 0 => name.push(c),
+            _ => {}
+        }
+    }
+    words(&name).take_while(|word| *word != "operator").last().unwrap_or("operator").into()
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
-    fn a_mangled_symbol_gives_its_own_name_last() {
-        assert_eq!(super::words("_Z4ddotiPK6Matrix"), ["ddot"]);
-        assert_eq!(super::words("_ZNK4grid5Field4normEv"), ["grid", "Field", "norm"]);
-        assert_eq!(super::words("halo_2d"), ["halo_2d"]);
+    fn a_symbol_is_named_as_in_the_source() {
+        assert_eq!(source_name("_Z4ddotiPK6Matrix"), "ddot");
+        assert_eq!(source_name("_ZNK4grid5Field4normEv"), "grid::Field::norm");
+        assert_eq!(source_name("halo_2d"), "halo_2d");
+        assert_eq!(source_name("f"), "f");
+    }
+
+    #[test]
+    fn a_definition_is_looked_for_by_its_last_name_or_by_its_class() {
+        for (symbol, word) in [
+            ("_ZNK4grid5Field4normEv", "norm"),
+            ("_ZN4MeshC1Ei", "Mesh"),
+            ("_ZN4MeshD1Ev", "Mesh"),
+            ("_ZTV4Mesh", "Mesh"),
+            ("_Z5labelB5cxx11i", "label"),
+            ("_Z3sumI4CellEvPT_", "sum"),
+            ("_ZN3BoxIiE3getEv", "get"),
+            ("_ZNK3VecltERKS_", "Vec"),
+            ("_ZplRK3VecS1_", "operator"),
+        ] {
+            assert_eq!(word_to_look_for(symbol), word, "{symbol}");
+        }
     }
 }

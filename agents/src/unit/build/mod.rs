@@ -1,12 +1,15 @@
-//! Compiles and links test programs.
+//! Compiles and links test programs. A test program consists of a file of tests or a driver, the harness,
+//! the file under test (the *subject*), and whichever of the user's other files the link turns out to need.
 
 pub mod cmake;
 pub mod compile_plans;
 pub mod compiler;
-pub mod driver;
+mod driver;
+mod error;
 pub mod file_under_test;
 pub mod harness;
-pub mod link_dependencies;
+mod link_dependencies;
 pub mod link_inputs;
+mod object_cache;
 pub mod preamble;
 pub mod skip_reason;

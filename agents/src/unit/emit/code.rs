@@ -1,4 +1,15 @@
-//! A test, and the text of a file of them.
+//! A test, and its text in a GoogleTest file. The recipe's conditions become the code around the test's statements:
+//!
+//! ```c
+//! // Oracles: recorded values, agreement across thread counts.
+//! TEST(Sum, TypicalInput) {
+//!   for (int threads : {1, 2, 4}) {
+//!     vali::Threads team(threads);
+//!     const int result = sum(3);      // the statements
+//!     EXPECT_EQ(result, 6);           // the checks
+//!   }
+//! }
+//! ```
 
 use std::collections::BTreeSet;
 
@@ -7,22 +18,23 @@ use vali_eval::Finding;
 
 use super::critique::Critique;
 use super::recipe::{Oracle, Recipe};
+use super::wrap::{comment, statement};
 use crate::unit::build::preamble::Preamble;
 use crate::unit::cxx::{mentions, quoted, words};
 use crate::unit::run::coverage_goals::Hits;
 
-const WIDTH: usize = 110;
-
+/// Where a test comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Writer {
+    /// The search chose its inputs.
     #[default]
     Search,
-    /// From the user's recipe.
+    /// The user's recipe chose its inputs.
     Recipe,
-    /// A model chose its inputs.
+    /// A language model chose its inputs.
     Schema,
-    /// A model wrote its statements.
+    /// A language model wrote its statements.
     Body,
 }
 
@@ -30,231 +42,257 @@ pub enum Writer {
 pub struct Test {
     pub recipe: Recipe,
     pub writer: Writer,
-    /// The first and last of its function.
+    /// The first and the last line of the function that it tests.
     pub function_lines: (u32, u32),
-    /// They end with the call. A model's hold its assertions too.
+    /// They make the arguments, and end with the call. Those that a model wrote hold its assertions too.
     pub statements: Vec<String>,
+    /// The assertions after the call.
     pub checks: Vec<String>,
     pub teardown: Vec<String>,
     /// The ids of the mutants that it is the first to kill.
     pub kills: BTreeSet<String>,
-    /// One of its assertions has failed on a mutant.
+    /// One of its assertions has failed on a mutant, so it notices more than crashes and hangs.
     pub has_killing_assertion: bool,
+    /// The targets that it covers.
     pub hits: Hits,
-    /// The bug that it fails on.
+    /// The bug that it shows. It fails until that is fixed.
     pub finding: Option<Finding>,
+    /// What the critic has said of it.
     pub history: Vec<Critique>,
 }
 
-/// `text` in lines that start with `lead`, broken after each `mark` that needs it.
-fn wrapped(text: &str, lead: [&str; 2], mark: &str) -> String {
-    let (mut lines, mut is_quoted) = (vec![lead[0].to_owned()], false);
-    for piece in text.split_inclusive(mark) {
-        match lines.last_mut() {
-            Some(line)
-                if is_quoted
-                    || line.len() + piece.trim_end().len() <= WIDTH
-                    || line.len() <= lead[0].len() =>
-            {
-                *line += piece
-            }
-            _ => lines.push(format!("{}{piece}", lead[1])),
-        }
-        is_quoted ^=
-            mark != " " && piece.replace("\\\\", "").replace("\\\"", "").matches('"').count() % 2 == 1;
-    }
-    lines.iter().map(|line| line.trim_end().to_owned() + "\n").collect()
+/// The lines that a test starts with, each with its depth of indentation.
+struct Prologue {
+    lines: Vec<(usize, String)>,
+    /// The depth inside all the loops that have been opened.
+    depth: usize,
 }
 
-/// No text can end the comment or carry it on to the next line.
-pub fn comment(text: &str) -> String {
-    wrapped(
-        &text.replace(|c: char| c.is_control() || c == '\\', " ").replace("??/", "?"),
-        ["// ", "// "],
-        " ",
-    )
+impl Prologue {
+    fn line(&mut self, line: impl Into<String>) {
+        self.lines.push((self.depth, line.into()));
+    }
+
+    fn open_loop(&mut self, head: &str) {
+        self.line(format!("for ({head}) {{"));
+        self.depth += 1;
+    }
 }
 
 impl Test {
-    /// Its rank counts; 0 alone without MPI.
+    /// The rank counts that it runs on. A test without MPI has the one count 0.
     pub fn rank_counts(&self) -> Vec<u32> {
-        Some(self.recipe.conditions.num_processes.clone()).filter(|own| !own.is_empty()).unwrap_or(vec![0])
+        let counts = &self.recipe.conditions.num_processes;
+        if counts.is_empty() { vec![0] } else { counts.clone() }
     }
 
     pub fn has_assertion(&self) -> bool {
-        let asserts = |line: &String| {
-            words(line).any(|word| word.starts_with("EXPECT_") || word.starts_with("ASSERT_"))
-        };
-        self.checks.iter().chain(&self.statements).any(asserts)
-    }
-
-    fn heading(&self) -> String {
-        let oracles = Vec::from_iter(
-            self.recipe.oracles.iter().filter(|own| **own != Oracle::Finding).map(|own| own.description()),
-        );
-        let finding = self.finding.iter().map(|own| {
-            let place = own.sites.first().map(|site| {
-                format!(" at {}:{}", site.file.rsplit('/').next().unwrap_or_default(), site.line)
-            });
-            comment(&format!(
-                "FAILS until the {}{} is fixed: {}.",
-                own.kind,
-                place.unwrap_or_default(),
-                own.message
-            ))
-        });
-        String::from_iter(finding)
-            + &comment(&format!(
-                "Oracle{}: {}.",
-                if oracles.len() > 1 { "s" } else { "" },
-                oracles.join(", ")
-            ))
+        let mut words = self.checks.iter().chain(&self.statements).flat_map(|line| words(line));
+        words.any(|word| word.starts_with("EXPECT_") || word.starts_with("ASSERT_"))
     }
 
     pub fn text(&self) -> String {
-        let (conditions, body) =
-            (&self.recipe.conditions, [&self.statements[..], &self.checks, &self.teardown].concat());
-        let list = |counts: &[u32]| {
-            Vec::from_iter(BTreeSet::from_iter(counts).into_iter().map(u32::to_string)).join(", ")
-        };
-        let (mut lines, mut depth) = (Vec::<(usize, String)>::new(), 1);
-        let mut add = |line: String| {
-            let opens = line.starts_with("for (") && line.ends_with('{');
-            lines.push((depth, line));
-            depth += usize::from(opens);
-        };
-        if !conditions.num_processes.is_empty() {
-            add(format!("ON_RANKS({});", list(&conditions.num_processes)));
-            add("vali::Unbuffered unbuffered;".into());
+        let mut prologue = Prologue { lines: Vec::new(), depth: 1 };
+        self.declare_helpers(&mut prologue);
+        self.apply_conditions(&mut prologue);
+
+        let mut text = format!("{}TEST({}) {{\n", self.heading(), self.recipe.test_id.replace('.', ", "));
+        for (depth, line) in &prologue.lines {
+            text += &statement(line, *depth);
         }
-        let declares = |line: &String, name: &str| {
-            self.writer == Writer::Body
-                && line.trim_start().trim_start_matches("const ").starts_with("int ")
+        for line in &self.statements {
+            text += &match self.writer {
+                // A model's lines may hold directives or raw strings, which must not be broken.
+                Writer::Body => format!("{}{line}", "  ".repeat(prologue.depth)).trim_end().to_owned() + "\n",
+                _ => statement(line, prologue.depth),
+            };
+        }
+        for line in self.checks.iter().chain(&self.teardown) {
+            text += &statement(line, prologue.depth);
+        }
+        for depth in (0..prologue.depth).rev() {
+            text += &statement("}", depth);
+        }
+        text
+    }
+
+    /// The comment above the test, which names its bug and its oracles.
+    fn heading(&self) -> String {
+        let mut heading = String::new();
+        if let Some(Finding { kind, message, sites, .. }) = &self.finding {
+            let place = match sites.first() {
+                Some(site) => {
+                    format!(" at {}:{}", site.file.rsplit('/').next().unwrap_or_default(), site.line)
+                }
+                None => String::new(),
+            };
+            heading += &comment(&format!("FAILS until the {kind}{place} is fixed: {message}."));
+        }
+        let oracles = self.recipe.oracles.iter().filter(|oracle| **oracle != Oracle::Finding);
+        let oracles: Vec<&str> = oracles.map(|oracle| oracle.description()).collect();
+        let plural = if oracles.len() > 1 { "s" } else { "" };
+        heading + &comment(&format!("Oracle{plural}: {}.", oracles.join(", ")))
+    }
+
+    fn body(&self) -> impl Iterator<Item = &String> {
+        self.statements.iter().chain(&self.checks).chain(&self.teardown)
+    }
+
+    fn body_mentions(&self, word: &str) -> bool {
+        self.body().any(|line| mentions(line, word))
+    }
+
+    /// Whether the body uses the variable `name` without declaring it. A member of that name doesn't count.
+    fn needs_variable(&self, name: &str) -> bool {
+        let uses = |line: &String| {
+            mentions(&line.replace(&format!(".{name}"), "").replace(&format!("::{name}"), ""), name)
+        };
+        let declares = |line: &String| {
+            line.trim_start().trim_start_matches("const ").starts_with("int ")
                 && mentions(line.split(['=', '(']).next().unwrap_or_default(), name)
         };
-        let is_used = |name: &&str| {
-            body.iter().any(|line| {
-                mentions(&line.replace(&format!(".{name}"), "").replace(&format!("::{name}"), ""), name)
-            }) && !body.iter().any(|line| declares(line, name))
-        };
-        let standing = Vec::from_iter(
-            ["rank", "size"].into_iter().filter(is_used).map(|name| format!("{name} = vali::{name}()")),
-        );
-        standing.first().into_iter().for_each(|_| add(format!("const int {};", standing.join(", "))));
-        body.iter()
-            .find(|line| mentions(line, "ASSERT_AGREES"))
-            .into_iter()
-            .for_each(|_| add("vali::Agreement agreement;".into()));
-        body.iter()
-            .find(|line| mentions(line, "EXPECT_EXIT"))
-            .into_iter()
-            .for_each(|_| add("testing::GTEST_FLAG(death_test_style) = \"threadsafe\";".into()));
+        self.body().any(uses) && !(self.writer == Writer::Body && self.body().any(declares))
+    }
+
+    /// Adds the lines that come before any loop: the rank counts, and what the body needs of the harness.
+    fn declare_helpers(&self, prologue: &mut Prologue) {
+        let rank_counts = &self.recipe.conditions.num_processes;
+        if !rank_counts.is_empty() {
+            prologue.line(format!("ON_RANKS({});", sorted_list(rank_counts)));
+            prologue.line("vali::Unbuffered unbuffered;");
+        }
+        let needed = ["rank", "size"].into_iter().filter(|name| self.needs_variable(name));
+        let variables: Vec<String> = needed.map(|name| format!("{name} = vali::{name}()")).collect();
+        if !variables.is_empty() {
+            prologue.line(format!("const int {};", variables.join(", ")));
+        }
+        if self.body_mentions("ASSERT_AGREES") {
+            prologue.line("vali::Agreement agreement;");
+        }
+        if self.body_mentions("EXPECT_EXIT") {
+            // The default style forks, which is not safe beside the watchdog's thread.
+            prologue.line("testing::GTEST_FLAG(death_test_style) = \"threadsafe\";");
+        }
+    }
+
+    /// Adds the loops over thread counts, arrival orders and rounds, and the lines that put each into effect.
+    fn apply_conditions(&self, prologue: &mut Prologue) {
+        let conditions = &self.recipe.conditions;
         match &conditions.num_threads[..] {
             [] => {}
-            [threads] => add(format!("vali::Threads team({threads});")),
-            all => [
-                format!("for (int threads : {{{}}}) {{", list(all)),
-                "SCOPED_TRACE(testing::Message() << threads << \" threads\");".into(),
-                "vali::Threads team(threads);".into(),
-            ]
-            .into_iter()
-            .for_each(&mut add),
+            [threads] => prologue.line(format!("vali::Threads team({threads});")),
+            several => {
+                prologue.open_loop(&format!("int threads : {{{}}}", sorted_list(several)));
+                prologue.line("SCOPED_TRACE(testing::Message() << threads << \" threads\");");
+                prologue.line("vali::Threads team(threads);");
+            }
         }
-        let orders = Vec::from_iter(conditions.schedules.iter().map(|order| quoted(order.as_bytes())));
+        let orders: Vec<String> = conditions.schedules.iter().map(|order| quoted(order.as_bytes())).collect();
         if orders.len() > 1 {
-            add(format!("for (const char *order : {{{}}}) {{", orders.join(", ")));
-            add("SCOPED_TRACE(order);".into());
+            prologue.open_loop(&format!("const char *order : {{{}}}", orders.join(", ")));
+            prologue.line("SCOPED_TRACE(order);");
         }
-        conditions
-            .rounds
-            .into_iter()
-            .for_each(|rounds| add(format!("for (int round = 0; round < {rounds}; ++round) {{")));
-        orders.first().into_iter().for_each(|first| {
-            add(format!("vali::Arrivals arrivals({});", if orders.len() > 1 { "order" } else { first }))
-        });
+        if let Some(rounds) = conditions.rounds {
+            prologue.open_loop(&format!("int round = 0; round < {rounds}; ++round"));
+        }
+        match &orders[..] {
+            [] => {}
+            [only] => prologue.line(format!("vali::Arrivals arrivals({only});")),
+            _ => prologue.line("vali::Arrivals arrivals(order);"),
+        }
         let is_repeated = conditions.num_threads.len() > 1 || orders.len() > 1;
-        body.iter()
-            .find(|line| is_repeated && mentions(line, "messages_sent"))
-            .into_iter()
-            .for_each(|_| add("vali::reset_counts();".into()));
-        lines.extend(body.iter().map(|line| (depth, line.clone())));
-        lines.extend((1..depth).rev().map(|depth| (depth, "}".into())));
-
-        let indented = |(depth, line): &(usize, String)| match self.writer == Writer::Body
-            && self.statements.contains(line)
-        {
-            true => format!("{}{line}", "  ".repeat(*depth)).trim_end().to_owned() + "\n",
-            false => wrapped(line, [&"  ".repeat(*depth), &"  ".repeat(depth + 2)], ", "),
-        };
-        format!(
-            "{}TEST({}) {{\n{}}}\n",
-            self.heading(),
-            self.recipe.test_id.replace('.', ", "),
-            String::from_iter(lines.iter().map(indented))
-        )
+        if is_repeated && self.body_mentions("messages_sent") {
+            prologue.line("vali::reset_counts();");
+        }
     }
 }
 
-/// The text of a file of tests, and the line at which each starts.
+fn sorted_list(counts: &[u32]) -> String {
+    let distinct: BTreeSet<&u32> = counts.iter().collect();
+    distinct.into_iter().map(u32::to_string).collect::<Vec<_>>().join(", ")
+}
+
+/// The text of a file of tests, and the number of the line at which each test starts.
 pub fn file_text(preamble: Preamble, tests: &[&Test]) -> (String, Vec<usize>) {
-    let texts = Vec::from_iter(tests.iter().map(|test| test.text()));
-    let subject = preamble.parsed.compilation.file.file_name().unwrap_or_default().to_string_lossy();
-    let mut whole = comment(&format!(
+    let subject = preamble.file_name();
+    let mut file = comment(&format!(
         "Tests of {subject}, first written by vali. Edit them freely: vali never overwrites this file."
     ));
     if tests.iter().any(|test| test.recipe.oracles.contains(&Oracle::RecordedValues)) {
-        whole += &comment(
+        file += &comment(
             "A recorded value is what the code gave when its test was written. It shows a change, not what is right.",
         );
     }
-    let code = String::from_iter(
-        texts
-            .iter()
-            .flat_map(|text| text.lines())
-            .filter(|line| !line.starts_with("//"))
-            .flat_map(|line| [line, "\n"]),
-    );
-    whole += &format!("#include \"vali_test.hpp\"\n\n{}", preamble.text(&code).trim_start());
+    let texts: Vec<String> = tests.iter().map(|test| test.text()).collect();
+    // The preamble declares every function that it sees named, so it must not see the comments.
+    let code: Vec<&str> =
+        texts.iter().flat_map(|text| text.lines()).filter(|line| !line.starts_with("//")).collect();
+    file += &format!("#include \"vali_test.hpp\"\n\n{}", preamble.text(&code.join("\n")).trim_start());
     let mut starts = Vec::new();
-    for text in texts {
-        whole = whole.trim_end().to_owned() + "\n\n";
-        starts.push(whole.lines().count() + 1);
-        whole += &text;
+    for text in &texts {
+        file = file.trim_end().to_owned() + "\n\n";
+        starts.push(file.lines().count() + 1);
+        file += text;
     }
-    (whole, starts)
+    (file, starts)
 }
 
-/// The name and rank counts of each test in a file's text, as vali_tests.cmake finds them.
+/// The name and the rank counts of each test in a file's text. `vali_tests.cmake` finds them by the same rule.
 pub fn listed_tests(text: &str) -> Vec<(String, Vec<u32>)> {
-    let test = |rest: &str| {
-        let (head, rest) = rest.strip_prefix("_F").unwrap_or(rest).strip_prefix('(')?.split_once(')')?;
-        let rest = rest.trim_start().strip_prefix('{')?.trim_start();
-        let counts = rest
-            .strip_prefix("ON_RANKS(")
-            .and_then(|own| own.split_once(')'))
-            .map_or("0", |(counts, _)| counts);
-        Some((
-            Vec::from_iter(words(head)).join("."),
-            words(counts).filter_map(|count| count.parse().ok()).collect(),
-        ))
+    let parse = |after_keyword: &str| {
+        let after_macro = after_keyword.strip_prefix("_F").unwrap_or(after_keyword);
+        let (name, rest) = after_macro.strip_prefix('(')?.split_once(')')?;
+        let body = rest.trim_start().strip_prefix('{')?.trim_start();
+        let counts = match body.strip_prefix("ON_RANKS(").and_then(|rest| rest.split_once(')')) {
+            Some((counts, _)) => words(counts).filter_map(|count| count.parse().ok()).collect(),
+            None => vec![0],
+        };
+        Some((words(name).collect::<Vec<_>>().join("."), counts))
     };
-    text.split("\nTEST").skip(1).filter_map(test).collect()
+    text.split("\nTEST").skip(1).filter_map(parse).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use expect_test::expect;
 
-    #[test]
-    fn a_long_line_is_not_broken_inside_a_string() {
-        let text = format!("f(\"{}\", 1);", "word, ".repeat(30));
-        assert_eq!(wrapped(&text, ["", "  "], ", ").lines().count(), 2);
-        assert!(wrapped(&text, ["", "  "], ", ").ends_with("\",\n  1);\n"));
-    }
+    use super::*;
 
     #[test]
     fn tests_are_found_with_their_rank_counts() {
         let text = "\r\nTEST(A, One) {\r\n  ON_RANKS(2, 3);\r\n}\r\n// TEST(A, Off) {\nTEST_F(B,\n Two)\n{ }";
         assert_eq!(listed_tests(text), [("A.One".into(), vec![2, 3]), ("B.Two".into(), vec![0])]);
+    }
+
+    #[test]
+    fn conditions_become_loops_around_the_body_and_only_used_variables_are_declared() {
+        let recipe = r#"{ "test_id": "Shift.Typical", "oracles": ["recorded-values", "termination"],
+            "conditions": { "num_processes": [3, 2], "num_threads": [2, 1], "schedules": ["0: 1", "0: 2"] } }"#;
+        let test = Test {
+            recipe: serde_json::from_str(recipe).unwrap(),
+            statements: vec!["shift(rank, grid.size);".into()],
+            checks: vec!["EXPECT_EQ(vali::messages_sent(), 1);".into()],
+            ..Test::default()
+        };
+        expect![[r#"
+            // Oracles: recorded values, termination.
+            TEST(Shift, Typical) {
+              ON_RANKS(2, 3);
+              vali::Unbuffered unbuffered;
+              const int rank = vali::rank();
+              for (int threads : {1, 2}) {
+                SCOPED_TRACE(testing::Message() << threads << " threads");
+                vali::Threads team(threads);
+                for (const char *order : {"0: 1", "0: 2"}) {
+                  SCOPED_TRACE(order);
+                  vali::Arrivals arrivals(order);
+                  vali::reset_counts();
+                  shift(rank, grid.size);
+                  EXPECT_EQ(vali::messages_sent(), 1);
+                }
+              }
+            }
+        "#]]
+        .assert_eq(&test.text());
     }
 }

@@ -1,4 +1,4 @@
-//! The text of tests, and the folder that they are delivered to.
+//! Turns recorded cases into GoogleTest tests with their recipes, and delivers them to the folder of tests.
 
 pub mod assertions;
 pub mod code;
@@ -8,3 +8,4 @@ pub mod naming;
 pub mod recipe;
 pub mod review;
 pub mod suite;
+mod wrap;

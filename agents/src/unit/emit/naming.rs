@@ -1,94 +1,113 @@
-//! Names a test after what sets its case apart.
+//! Names a test after what sets its case apart from the typical one, as in `RingShift.WhenCountIs0OnThreeRanks`.
 
 use crate::unit::oracle::RecordedCase;
-use crate::unit::plan::{Plan, Purpose};
+use crate::unit::plan::{InputParameter, Plan, Purpose};
 use crate::unit::run::driver_output::Ending;
 
-const COUNTS: [&str; 9] = ["No", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight"];
-/// How many of its inputs a name tells.
-const MAX_TOLD: usize = 3;
+const NUMBER_WORDS: [&str; 9] = ["No", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight"];
+/// How many inputs one name mentions.
+const MAX_INPUTS: usize = 3;
 
-/// GoogleTest's names have no underscores.
+/// The words of `text`, joined with capitals. GoogleTest's names must not have underscores.
 pub fn camel_case(text: &str) -> String {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.map(|word| word[..1].to_uppercase() + &word[1..]).collect()
 }
 
+/// The name of the suite for a function's tests: the function's name, after that of its class or namespace.
 pub fn suite_name(function: &str) -> String {
-    let mut parts = Vec::from_iter(function.rsplit("::").take(2));
-    parts.reverse();
-    Some(camel_case(&parts.join(" ")))
-        .filter(|name| name.starts_with(char::is_alphabetic))
-        .unwrap_or("Function".into())
-}
-
-fn in_words(value: &str) -> String {
-    let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || "_:.-".contains(c));
-    match value {
-        "nullptr" => "IsNull".into(),
-        _ if value.starts_with('&') || value.ends_with(".data()") => "IsSet".into(),
-        "\"\"" => "IsEmpty".into(),
-        _ if is_plain => format!(
-            "Is{}",
-            camel_case(
-                &value
-                    .rsplit("::")
-                    .next()
-                    .unwrap_or(value)
-                    .trim_end_matches(".0")
-                    .to_lowercase()
-                    .replace('-', "minus ")
-                    .replace('.', " point ")
-            )
-        ),
-        _ if value.starts_with(['"', '\'']) => {
-            format!("Is{}", String::from_iter(camel_case(value).chars().take(12)))
-        }
-        _ if value.contains("mixed") || value.ends_with("- 9") => "HasMixedSigns".into(),
-        _ if value.starts_with("-1 - ") => "Falls".into(),
-        _ if value.starts_with("1 + ") => "Rises".into(),
-        _ if value.starts_with("32 * ") => "IsLarge".into(),
-        _ if value.ends_with("/ 8") || value.ends_with(") % 3") => "IsSmall".into(),
-        "size - 1" => "IsTheLastRank".into(),
-        _ if value.contains("rank") => "DiffersByRank".into(),
-        _ if value.contains("size") => "FollowsTheRankCount".into(),
-        _ => "IsVaried".into(),
-    }
+    let parts: Vec<&str> = function.split("::").collect();
+    let name = camel_case(&parts[parts.len().saturating_sub(2)..].join(" "));
+    if name.starts_with(char::is_alphabetic) { name } else { "Function".into() }
 }
 
 pub fn test_name(plan: &Plan, recorded: &RecordedCase) -> String {
     if recorded.rounds > 1 {
-        return if recorded.orders.len() > 1 {
-            "AgreesAcrossArrivalOrders"
-        } else {
-            "AgreesAcrossThreadCounts"
-        }
-        .into();
+        let varies_order = recorded.orders.len() > 1;
+        return if varies_order { "AgreesAcrossArrivalOrders" } else { "AgreesAcrossThreadCounts" }.into();
     }
-    let changed = plan
+    let untypical = plan
         .inputs
         .iter()
         .zip(&recorded.case.choices)
         .filter(|(input, choice)| **choice > 0 && input.purpose != Purpose::UnknownCapacity);
-    let told = changed.take(MAX_TOLD).map(|(input, choice)| {
-        let own = input.name.trim_end_matches(" or null").rsplit(['.', '>']).next().unwrap_or_default();
-        camel_case(own.split('[').next().unwrap_or_default()) + &in_words(&input.candidates[*choice])
-    });
-    let told = Vec::from_iter(told).join("And");
-    let mut name = match (&recorded.expected.ending, told.is_empty()) {
-        (Ending::Threw(_), false) => format!("ThrowsWhen{told}"),
-        (Ending::Exited(_), false) => format!("ExitsWhen{told}"),
-        (_, false) => format!("When{told}"),
-        (Ending::Threw(_), true) => "Throws".into(),
-        (Ending::Exited(_), true) => "Exits".into(),
-        (_, true) => "TypicalInput".into(),
+    let phrase = |(input, choice): (&InputParameter, &usize)| {
+        input_word(input) + &describe(&input.candidates[*choice])
     };
-    name.extend(
-        plan.template_argument.iter().map(|ty| format!("Of{}", camel_case(ty.trim_start_matches("std::")))),
-    );
+    let circumstances = untypical.take(MAX_INPUTS).map(phrase).collect::<Vec<_>>().join("And");
+
+    let mut name = String::from(match recorded.expected.ending {
+        Ending::Threw(_) => "Throws",
+        Ending::Exited(_) => "Exits",
+        _ if circumstances.is_empty() => "TypicalInput",
+        _ => "",
+    });
+    if !circumstances.is_empty() {
+        name += &format!("When{circumstances}");
+    }
+    if let Some(ty) = &plan.template_argument {
+        name += &format!("Of{}", camel_case(ty.trim_start_matches("std::")));
+    }
     if let [ranks @ (1..)] = recorded.ranks[..] {
-        let count = COUNTS.get(ranks as usize).map_or(ranks.to_string(), |word| word.to_string());
+        let count = NUMBER_WORDS.get(ranks as usize).map_or(ranks.to_string(), |word| word.to_string());
         name += &format!("On{count}Rank{}", if ranks > 1 { "s" } else { "" });
     }
     name
+}
+
+/// The last name in what an input sets: `grid.row_starts[i]` gives `RowStarts`.
+fn input_word(input: &InputParameter) -> String {
+    let last = input.name.trim_end_matches(" or null").rsplit(['.', '>']).next().unwrap_or_default();
+    camel_case(last.split('[').next().unwrap_or_default())
+}
+
+/// A phrase for a candidate. It goes by the expression's text, since that may come from a user's recipe.
+/// The forms that it knows are those of `plan/candidates.rs`.
+fn describe(candidate: &str) -> String {
+    let is_literal_or_name = candidate.chars().all(|c| c.is_ascii_alphanumeric() || "_:.-".contains(c));
+    match candidate {
+        "nullptr" => "IsNull".into(),
+        _ if candidate.starts_with('&') || candidate.ends_with(".data()") => "IsSet".into(),
+        "\"\"" => "IsEmpty".into(),
+        _ if is_literal_or_name => {
+            let unqualified = candidate.rsplit("::").next().unwrap_or(candidate);
+            let spoken = unqualified
+                .trim_end_matches(".0")
+                .to_lowercase()
+                .replace('-', "minus ")
+                .replace('.', " point ");
+            format!("Is{}", camel_case(&spoken))
+        }
+        _ if candidate.starts_with(['"', '\'']) => format!("Is{:.12}", camel_case(candidate)),
+        _ if candidate.contains("mixed") || candidate.ends_with("- 9") => "HasMixedSigns".into(),
+        _ if candidate.starts_with("-1 - ") => "Falls".into(),
+        _ if candidate.starts_with("1 + ") => "Rises".into(),
+        _ if candidate.starts_with("32 * ") => "IsLarge".into(),
+        _ if candidate.ends_with("/ 8") || candidate.ends_with(") % 3") => "IsSmall".into(),
+        "size - 1" => "IsTheLastRank".into(),
+        _ if candidate.contains("rank") => "DiffersByRank".into(),
+        _ if candidate.contains("size") => "FollowsTheRankCount".into(),
+        _ => "IsVaried".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suite_is_named_after_the_function_and_its_class() {
+        assert_eq!(
+            ["ring_shift", "sim::grid::fill_2d", "_2d"].map(suite_name),
+            ["RingShift", "GridFill2d", "Function"]
+        );
+    }
+
+    #[test]
+    fn a_candidate_is_put_into_words() {
+        assert_eq!(
+            ["-1.5", "2.0", "Mode::FAST", "\"alpha 12 Beta and more\"", "3 + 4 * rank"].map(describe),
+            ["IsMinus1Point5", "Is2", "IsFast", "IsAlpha12BetaA", "DiffersByRank"]
+        );
+    }
 }

@@ -6,12 +6,13 @@ use super::code::Test;
 use super::critique::Critique;
 use super::recipe::Recipe;
 
-/// A test that did not converge, or that the critic has doubts about.
+/// A test that the critic has refused, or has doubts about.
 #[derive(Clone, Serialize)]
 pub struct Review {
     pub recipe: Recipe,
+    /// It is among the delivered tests, in spite of its history.
     pub is_delivered: bool,
-    /// Its latest text.
+    /// Its latest text, which is empty if it never got any statements.
     pub code: String,
     pub history: Vec<Critique>,
 }

@@ -1,4 +1,5 @@
-//! The folder of unit tests. Files are only ever added to it, and lines to its CMakeLists.txt.
+//! The folder of unit tests, and its manifest `vali-units.json`, which says how to build each file of tests.
+//! The user owns the folder and may edit it, so vali only adds files to it, and lines to its `CMakeLists.txt`.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -18,14 +19,15 @@ use crate::unit::build::{cmake, harness};
 use crate::unit::cxx::mentions;
 
 const MANIFEST: &str = "vali-units.json";
+/// The version of the manifest and of the list of reviews.
 const FORMAT: u32 = 1;
-/// Paths below these are the machine's, and stay absolute.
-const SYSTEM: [&str; 5] = ["/usr", "/opt", "/lib", "/lib64", "/nix"];
+/// Paths below these belong to the machine and don't move with the project, so they stay absolute.
+const SYSTEM_FOLDERS: [&str; 5] = ["/usr", "/opt", "/lib", "/lib64", "/nix"];
 
-/// One file of tests.
+/// The manifest's entry for one file of tests, which is built into a program of its own.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct DeliveredProgram {
-    /// The file's, without `.cpp`.
+    /// The file's name, without `.cpp`.
     pub name: String,
     /// The keys of the functions that it tests.
     pub functions: Vec<String>,
@@ -44,69 +46,35 @@ struct Manifest {
 
 pub struct Suite {
     pub(crate) folder: PathBuf,
-    pub(crate) programs: Vec<DeliveredProgram>,
-}
-
-fn add(path: &Path, text: &str) -> Result<()> {
-    let add = || File::create_new(path)?.write_all(text.as_bytes());
-    add().with_context(|| format!("cannot write {}", path.display()))
+    programs: Vec<DeliveredProgram>,
 }
 
 impl Suite {
-    /// It is empty if the folder has no unit tests, or doesn't exist.
+    /// Reads a folder's manifest. The suite is empty if the folder has no unit tests, or doesn't exist.
     pub fn open(folder: &Path) -> Result<Suite> {
-        let path = folder.join(MANIFEST);
         ensure!(folder.is_dir() || !folder.exists(), "{} is not a folder", folder.display());
-        let read = || {
-            let text = String::from_utf8_lossy(&fs::read(&path)?).trim_start_matches('\u{feff}').to_owned();
-            let format = serde_json::from_str::<serde_json::Value>(&text)?["format"].clone();
-            ensure!(format == FORMAT, "it has format {format}, and this vali reads format {FORMAT}");
-            let programs = serde_json::from_str::<Manifest>(&text)?.programs;
-            let is_whole = |own: &DeliveredProgram| {
-                let LinkInputs { subject, compiler, options, parts, libraries, includes_subject, .. } =
-                    &own.link_inputs;
-                let mut all = parts
-                    .iter()
-                    .chain([subject])
-                    .flat_map(|part| &part.options)
-                    .chain(options)
-                    .chain(libraries);
-                !compiler.is_empty()
-                    && (*includes_subject || !parts.is_empty())
-                    && all.all(|option| !option.is_empty())
-            };
-            ensure!(
-                programs.iter().all(is_whole),
-                "it has an empty list where a command, an option or a file belongs"
-            );
-            Ok(programs)
-        };
-        let programs = if path.exists() {
-            read().with_context(|| format!("cannot read {}", path.display()))?
-        } else {
-            Vec::new()
-        };
+        let manifest = folder.join(MANIFEST);
+        let mut programs = Vec::new();
+        if manifest.exists() {
+            programs =
+                read_manifest(&manifest).with_context(|| format!("cannot read {}", manifest.display()))?;
+        }
         Ok(Suite { folder: folder.into(), programs })
     }
 
-    /// The suite that `path` is, or the part of one that is in that file of tests.
+    /// The suite in the folder `path`, or the part of one that is in the file of tests `path`.
+    /// Any other file gives an empty suite.
     pub fn at(path: &Path) -> Result<Suite> {
         if !path.is_file() {
             return Suite::open(path);
         }
-        let is_tests = path.extension().is_some_and(|own| own == "cpp");
-        let folder = path.parent().filter(|own| !own.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut suite = if is_tests {
-            Suite::open(folder)?
-        } else {
-            Suite { folder: folder.into(), programs: Vec::new() }
-        };
-        suite.programs.retain(|own| path.file_stem().is_some_and(|stem| stem == &*own.name));
-        ensure!(
-            !is_tests || !suite.is_empty(),
-            "{} is not among the tests that {MANIFEST} lists",
-            path.display()
-        );
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        if path.extension().is_none_or(|extension| extension != "cpp") {
+            return Ok(Suite { folder: folder.into(), programs: Vec::new() });
+        }
+        let mut suite = Suite::open(folder)?;
+        suite.programs.retain(|program| path.file_stem().is_some_and(|stem| stem == &*program.name));
+        ensure!(!suite.is_empty(), "{} is not among the tests that {MANIFEST} lists", path.display());
         Ok(suite)
     }
 
@@ -114,48 +82,50 @@ impl Suite {
         self.present().next().is_none()
     }
 
-    /// Those whose file the user has not deleted.
+    /// The programs whose file the user has not deleted.
     pub(crate) fn present(&self) -> impl Iterator<Item = &DeliveredProgram> {
-        self.programs.iter().filter(|own| self.file(&own.name).is_file())
+        self.programs.iter().filter(|program| self.file(&program.name).is_file())
     }
 
+    /// The path of the file of tests for the program `name`.
     pub(crate) fn file(&self, name: &str) -> PathBuf {
         self.folder.join(format!("{name}.cpp"))
     }
 
+    /// The folder with the suite's copy of the harness.
     pub(crate) fn harness(&self) -> PathBuf {
         self.folder.join(harness::FOLDER)
     }
 
-    /// With absolute paths.
+    /// What `program` is built from, with absolute paths.
     pub(crate) fn link_inputs(&self, program: &DeliveredProgram) -> LinkInputs {
         let folder = canonical(&self.folder);
         program.link_inputs.relocated(&|path| canonical(&folder.join(path)))
     }
 
+    /// Whether the function of `subject` that has the key `function` has been given tests.
     pub(crate) fn has_tests(&self, subject: &Path, function: &str) -> bool {
-        self.present().any(|own| {
-            own.functions.iter().any(|key| key == function) && self.link_inputs(own).subject.file == subject
+        self.present().any(|program| {
+            program.functions.iter().any(|key| key == function)
+                && self.link_inputs(program).subject.file == subject
         })
     }
 
-    /// A name that no file or CMake target here has.
+    /// A name for new tests of `subject` that no file or CMake target here has: `halo_test`, then `halo_test_2`.
     pub(crate) fn free_name(&self, subject: &Path) -> String {
-        let listed = String::from_utf8_lossy(&fs::read(self.folder.join(cmake::FILE)).unwrap_or_default())
-            .into_owned();
+        // If the file can't be read, that is reported when the tests are delivered.
+        let cmake_text = cmake::read(&self.folder).unwrap_or_default();
         let is_taken = |name: &String| {
-            mentions(&listed, name)
-                || [".cpp", ".recipes.json", "_access.c"]
-                    .iter()
-                    .any(|end| self.folder.join(format!("{name}{end}")).exists())
+            let exists = |ending: &&str| self.folder.join(format!("{name}{ending}")).exists();
+            mentions(&cmake_text, name) || [".cpp", ".recipes.json", "_access.c"].iter().any(exists)
         };
-        let name = |number: u32| {
-            format!("{}_test{}", stem(subject), if number > 1 { format!("_{number}") } else { String::new() })
-        };
-        (1..).map(name).find(|name| !is_taken(name)).unwrap_or_default()
+        let first = format!("{}_test", stem(subject));
+        let later = (2..).map(|number| format!("{first}_{number}"));
+        [first.clone()].into_iter().chain(later).find(|name| !is_taken(name)).unwrap_or_default()
     }
 
-    /// Gives the path of the file of tests.
+    /// Adds the file of tests `name`, with all that builds it, and returns its path.
+    /// `text` holds `tests`, and `functions` are the keys of the functions that they test.
     pub(crate) fn deliver(
         &mut self,
         tested_file: &FileUnderTest,
@@ -164,67 +134,96 @@ impl Suite {
         tests: &[&Test],
         functions: Vec<String>,
     ) -> Result<PathBuf> {
-        for (file, text) in harness::DELIVERED.iter().filter(|(file, _)| !self.harness().join(file).exists())
-        {
-            write(&self.harness().join(file), text.as_bytes())?;
-        }
-        let (folder, mut link_inputs) = (canonical(&self.folder), tested_file.link_inputs.clone());
-        if !link_inputs.includes_subject {
-            match tested_file.preamble.access(&|name| mentions(text, name)) {
-                Some(access) => {
-                    link_inputs.parts[0].file = folder.join(format!("{name}_access.c"));
-                    add(&link_inputs.parts[0].file, &access)?;
-                }
-                None => link_inputs.parts[0] = link_inputs.subject.clone(),
+        for (file, contents) in harness::DELIVERED {
+            if !self.harness().join(file).exists() {
+                write(&self.harness().join(file), contents.as_bytes())?;
             }
         }
-        let is_system =
-            |path: &Path| SYSTEM.iter().any(|root| path.starts_with(root) && !folder.starts_with(root));
-        let link_inputs = link_inputs.relocated(&|path| {
-            pathdiff::diff_paths(path, &folder)
-                .filter(|_| !is_system(path))
-                .map_or(path.into(), |own| if own.as_os_str().is_empty() { ".".into() } else { own })
-        });
+        let folder = canonical(&self.folder);
+        let mut link_inputs = tested_file.link_inputs.clone();
+        if !link_inputs.includes_subject {
+            // The search's access file exports every static name. The delivered one has only those that the tests use.
+            match tested_file.preamble.access_file(&|name| mentions(text, name)) {
+                Some(access_file) => {
+                    link_inputs.sources[0].file = folder.join(format!("{name}_access.c"));
+                    create(&link_inputs.sources[0].file, &access_file)?;
+                }
+                None => link_inputs.sources[0] = link_inputs.subject.clone(),
+            }
+        }
+        let link_inputs = link_inputs.relocated(&|path| portable_path(path, &folder));
         let recipes = Recipes {
             format: recipe::FORMAT,
             recipes: tests.iter().map(|test| test.recipe.clone()).collect(),
         };
-        add(&self.file(name), text)?;
-        add(&folder.join(format!("{name}.recipes.json")), &(serde_json::to_string_pretty(&recipes)? + "\n"))?;
+        create(&self.file(name), text)?;
+        create(&folder.join(format!("{name}.recipes.json")), &json_text(&recipes)?)?;
         cmake::append(&folder, name, &link_inputs)?;
 
         let has_model_code = tests.iter().any(|test| test.writer == Writer::Body);
-        self.programs = Suite::open(&self.folder)?.programs;
-        self.programs.retain(|own| own.name != name);
-        self.programs.push(DeliveredProgram { name: name.into(), functions, has_model_code, link_inputs });
-        let manifest =
-            serde_json::to_string_pretty(&Manifest { format: FORMAT, programs: self.programs.clone() })?
-                + "\n";
-        let fresh = folder.join(format!(".{MANIFEST}"));
-        write(&fresh, manifest.as_bytes())?;
-        fs::rename(&fresh, folder.join(MANIFEST))
-            .with_context(|| format!("cannot write to {}", folder.display()))?;
+        self.add_to_manifest(DeliveredProgram { name: name.into(), functions, has_model_code, link_inputs })?;
         Ok(self.file(name))
     }
 
-    /// Gives the path of the review list, if there is one.
+    fn add_to_manifest(&mut self, program: DeliveredProgram) -> Result<()> {
+        // Another vali may have added to the folder since it was opened.
+        self.programs = Suite::open(&self.folder)?.programs;
+        self.programs.retain(|earlier| earlier.name != program.name);
+        self.programs.push(program);
+        let manifest = json_text(&Manifest { format: FORMAT, programs: self.programs.clone() })?;
+        let folder = canonical(&self.folder);
+        let partial = folder.join(format!(".{MANIFEST}"));
+        write(&partial, manifest.as_bytes())?;
+        fs::rename(&partial, folder.join(MANIFEST))
+            .with_context(|| format!("cannot write to {}", folder.display()))
+    }
+
+    /// Writes the list of `reviews`, if there are any, and returns its path. An earlier list that differs is kept.
     pub(crate) fn write_reviews(&self, name: &str, reviews: &[Review]) -> Result<Option<PathBuf>> {
         if reviews.is_empty() {
             return Ok(None);
         }
-        let text =
-            serde_json::to_string_pretty(&serde_json::json!({ "format": FORMAT, "reviews": reviews }))?
-                + "\n";
-        let path = |number: u32| {
-            self.folder.join(format!(
-                "{name}.review{}.json",
-                if number > 1 { number.to_string() } else { String::new() }
-            ))
-        };
-        let path = (1..)
-            .map(path)
-            .find(|path| !path.exists() || fs::read(path).is_ok_and(|own| own == text.as_bytes()))
+        let text = json_text(&serde_json::json!({ "format": FORMAT, "reviews": reviews }))?;
+        let suffixes = [String::new()].into_iter().chain((2..).map(|number: u32| number.to_string()));
+        let path = suffixes
+            .map(|suffix| self.folder.join(format!("{name}.review{suffix}.json")))
+            .find(|path| !path.exists() || fs::read(path).is_ok_and(|earlier| earlier == text.as_bytes()))
             .unwrap_or_default();
-        write(&path, text.as_bytes()).map(|()| Some(path))
+        write(&path, text.as_bytes())?;
+        Ok(Some(path))
     }
+}
+
+fn read_manifest(path: &Path) -> Result<Vec<DeliveredProgram>> {
+    let bytes = fs::read(path)?;
+    let text = vali_model::decode_text(&bytes);
+    // The version is checked first, since another version may not parse.
+    let format = serde_json::from_str::<serde_json::Value>(&text)?["format"].clone();
+    ensure!(format == FORMAT, "it has format {format}, and this vali reads format {FORMAT}");
+    let programs = serde_json::from_str::<Manifest>(&text)?.programs;
+    ensure!(
+        programs.iter().all(|program| program.link_inputs.is_well_formed()),
+        "it has an empty list where a command, an option or a file belongs"
+    );
+    Ok(programs)
+}
+
+/// `path` relative to `folder`, so that the project can be moved, unless it belongs to the machine.
+fn portable_path(path: &Path, folder: &Path) -> PathBuf {
+    let is_system = SYSTEM_FOLDERS.iter().any(|root| path.starts_with(root) && !folder.starts_with(root));
+    match pathdiff::diff_paths(path, folder).filter(|_| !is_system) {
+        Some(relative) if relative.as_os_str().is_empty() => ".".into(),
+        Some(relative) => relative,
+        None => path.into(),
+    }
+}
+
+fn json_text(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// Writes a new file. It fails rather than overwrite one.
+fn create(path: &Path, text: &str) -> Result<()> {
+    let create = || File::create_new(path)?.write_all(text.as_bytes());
+    create().with_context(|| format!("cannot write {}", path.display()))
 }

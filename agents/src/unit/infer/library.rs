@@ -1,276 +1,224 @@
-//! What the functions of MPI, OpenMP and the standard libraries do with their arguments.
+//! What OpenMP's runtime and the C and C++ libraries do with their arguments. `vali_model::libc` knows the free
+//! functions. The methods of containers and smart pointers are known here by their names.
 
-use vali_front::tree::{Callee, Dispatch, Kind, ObjectUse, Tree};
+use vali_front::tree::{Callee, Dispatch, Kind, ObjectUse, Tree, Type};
 use vali_model::BinaryOp;
-use vali_model::mpi::{self, MpiFunction, Role as Part};
+use vali_model::access_path::{AccessPath, Root};
+use vali_model::libc::{self, Operation};
+use vali_model::mpi;
 
-use super::walk::{RANK, Value, Walker};
-use super::{MOST_THREADS, Path, Polynomial, Range, Release, Role, SIZE};
+use super::bound::Bounds;
+use super::usage::{InputRole, Release};
+use super::value::SymbolicValue;
+use super::walker::Walker;
+
+/// The most threads that a generated test asks for.
+const MAX_THREADS: i64 = 4;
 
 impl<'a> Walker<'a> {
-    pub(super) fn library_call(&mut self, callee: &Callee, arguments: &'a [Tree]) -> Value {
-        let name = callee.name.trim_start_matches("__builtin_");
+    /// A call of a free function or a constructor whose definition is not followed.
+    pub(super) fn library_call(&mut self, callee: &Callee, arguments: &'a [Tree]) -> SymbolicValue {
+        let name = libc::plain_name(&callee.name);
         self.usage.calls.insert(name.into());
         self.usage.has_openmp |= name.starts_with("omp_") && name != "omp_get_wtime";
-        if !callee.foreign
-            && !name.starts_with("MPI_")
-            && !matches!(callee.dispatch, Dispatch::Trivial | Dispatch::Open)
-        {
+        let is_users = !callee.foreign && !mpi::is_mpi_name(name);
+        if is_users && !matches!(callee.dispatch, Dispatch::Trivial | Dispatch::Open) {
             return self.unknown_call(arguments);
         }
-        let values = Vec::from_iter(arguments.iter().map(|argument| self.value(argument)));
-        if let Some(function) = mpi::function(name).filter(|own| own.parameters.len() == values.len()) {
+        let values = self.values_of(arguments);
+        if let Some(function) =
+            mpi::function(name).filter(|function| function.parameters.len() == values.len())
+        {
             self.mpi_call(function, &values);
-            return Value::default();
+            return SymbolicValue::default();
         }
-        let from = values.iter().flat_map(|value| value.from.clone()).collect();
-        let below = |most: i64| Value::within(Range::up_to(Some(Polynomial::constant(most))));
-        match (name, &values[..]) {
-            ("omp_get_thread_num", _) => return below(MOST_THREADS - 1),
-            ("omp_get_num_threads" | "omp_get_max_threads", _) => return below(MOST_THREADS),
-            ("omp_set_num_threads", [count]) => self.mark(&count.input, Role::Threads),
-            ("malloc" | "alloca", [bytes]) | ("aligned_alloc", [_, bytes]) => {
-                return self.allocate(elements(bytes));
-            }
-            ("calloc", [count, each]) => {
-                return self.allocate(if count.unit.is_some() { each.clone() } else { count.clone() });
-            }
-            ("realloc", [old, bytes]) => {
-                self.release(old, Release::Free);
-                return self.allocate(elements(bytes));
-            }
-            ("free", [pointer]) => self.release(pointer, Release::Free),
-            ("memcpy" | "memmove" | "memset" | "memcmp", [to, from, bytes]) => {
-                self.transfer(to, &elements(bytes), name != "memcmp");
-                self.transfer(from, &elements(bytes), false);
-            }
-            ("qsort", [base, count, ..]) => self.transfer(base, count, true),
-            ("min" | "max" | "fmin" | "fmax", [a, b]) => return Value { input: None, ..a.joined(b) },
-            ("abs" | "labs" | "floor" | "ceil", [only]) => return Value { input: None, ..only.clone() },
-            ("move" | "forward", [only]) => return only.clone(),
-            (_, [only])
-                if matches!(callee.dispatch, Dispatch::Trivial | Dispatch::Implicit)
-                    && arguments[0].ty == vali_front::tree::Type::Other =>
-            {
-                return only.clone();
-            }
-            ("vector", [count, ..]) if count.target.is_none() => self.mark(&count.from, Role::Bound),
-            ("fscanf" | "fgetc" | "getc", [stream, ..]) | ("fgets" | "fread" | "getline", [.., stream]) => {
-                self.mark(&stream.input, Role::Input);
-                self.escape(values);
-            }
-            (
-                "strcmp" | "strncmp" | "strcasecmp" | "strstr" | "strchr" | "operator==" | "operator!=",
-                [a, b, ..],
-            ) => {
-                for (own, other) in [(a, b), (b, a)] {
-                    self.mark(&own.target, Role::Text);
-                    other.literal.iter().for_each(|literal| self.compare(own, literal));
+        if let Some(result) = self.known_result(name, &values) {
+            return result;
+        }
+        let copies_struct = matches!(callee.dispatch, Dispatch::Trivial | Dispatch::Implicit)
+            && matches!(arguments, [only] if only.ty == Type::Other);
+        if copies_struct {
+            return values[0].clone();
+        }
+        if !self.known_effect(name, &values) {
+            // Whatever is bound to a reference may be changed, as by `std::swap`.
+            for (argument, value) in arguments.iter().zip(&values) {
+                if let Some(path) = value.input.as_ref().filter(|_| argument.writable) {
+                    self.fact(path).is_written = true;
                 }
             }
-            _ if name.starts_with("str") || name.ends_with("printf") || name.starts_with("ato") => {
-                let targets = Vec::from_iter(values.iter().filter_map(|value| value.target.clone()));
-                self.mark(&targets, Role::Text);
-                let writes =
-                    ["strcpy", "strncpy", "strcat", "strncat", "sprintf", "snprintf"].contains(&name);
-                targets.iter().take(writes.into()).for_each(|target| self.fact(target).is_written = true);
-            }
-            _ => {
-                // Whatever is bound to a reference may be changed, as by `std::swap`.
-                for (_, value) in arguments.iter().zip(&values).filter(|(tree, _)| tree.writable) {
-                    value.input.iter().for_each(|path| self.fact(path).is_written = true);
-                }
-                self.escape(values);
-            }
+            self.escape(&values);
         }
-        Value { from, ..Value::default() }
+        SymbolicValue::computed_from(&values)
     }
 
+    /// Walks a call of a function that allocates, or whose result has known bounds. Any other gives `None`.
+    fn known_result(&mut self, name: &str, arguments: &[SymbolicValue]) -> Option<SymbolicValue> {
+        let at_most = |high| SymbolicValue::bounded(Bounds::up_to_constant(high));
+        Some(match (name, libc::operation(name), arguments) {
+            ("omp_get_thread_num", ..) => at_most(MAX_THREADS - 1),
+            ("omp_get_num_threads" | "omp_get_max_threads", ..) => at_most(MAX_THREADS),
+            (_, Operation::Allocates { bytes }, _) => self.allocate(&arguments.get(bytes)?.in_elements()),
+            // Programmers give the count and the size of an element in either order.
+            (_, Operation::AllocatesArray, [first, second]) => {
+                self.allocate(if first.element_size.is_some() { second } else { first })
+            }
+            (_, Operation::Reallocates, [old, bytes]) => {
+                self.release(old, Release::Free);
+                self.allocate(&bytes.in_elements())
+            }
+            (_, Operation::Selects, [left, right]) => SymbolicValue { input: None, ..left.joined(right) },
+            (_, Operation::KeepsMagnitude, [only]) => SymbolicValue { input: None, ..only.clone() },
+            (_, Operation::Forwards, [only]) => only.clone(),
+            _ => return None,
+        })
+    }
+
+    /// Notes what a function does with its arguments. Returns whether that is known.
+    fn known_effect(&mut self, name: &str, arguments: &[SymbolicValue]) -> bool {
+        let extents = libc::function(name).map_or(&[][..], |function| function.extents);
+        let has_extents = !extents.is_empty()
+            && extents.iter().all(|extent| extent.buffer.max(extent.length) < arguments.len());
+        match (name, libc::operation(name), arguments) {
+            ("omp_set_num_threads", _, [count]) => self.add_role(&count.input, InputRole::Threads),
+            ("vector", _, [count, ..]) if count.target.is_none() => {
+                self.add_role(&count.sources, InputRole::Bound)
+            }
+            (_, Operation::Frees, [pointer]) => self.release(pointer, Release::Free),
+            _ if has_extents => {
+                for extent in extents {
+                    let length = &arguments[extent.length];
+                    let count = if extent.in_bytes { length.in_elements() } else { length.clone() };
+                    self.use_buffer(&arguments[extent.buffer], &count.bounds, extent.is_written);
+                }
+            }
+            (_, Operation::ReadsFirstStream, [stream, ..])
+            | (_, Operation::ReadsLastStream, [.., stream]) => {
+                self.add_role(&stream.input, InputRole::InputStream);
+                self.escape(arguments);
+            }
+            (_, Operation::ComparesText, [left, right, ..])
+            | ("operator==" | "operator!=", _, [left, right, ..]) => {
+                for (text, other) in [(left, right), (right, left)] {
+                    self.add_role(&text.target, InputRole::Text);
+                    if let Some(literal) = &other.literal {
+                        self.note_comparison(text, literal);
+                    }
+                }
+            }
+            (_, operation, _) if libc::takes_text(name) => {
+                let mut strings = arguments.iter().filter_map(|argument| argument.target.as_ref());
+                self.add_role(strings.clone(), InputRole::Text);
+                if matches!(operation, Operation::CopiesText | Operation::FormatsText)
+                    && let Some(destination) = strings.next()
+                {
+                    self.fact(destination).is_written = true;
+                }
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// A call of a method whose definition is not followed. `object` is `None` if it has no path.
     pub(super) fn library_method(
         &mut self,
         callee: &Callee,
-        object: Option<Path>,
+        object: Option<AccessPath>,
         arguments: &'a [Tree],
-    ) -> Value {
+    ) -> SymbolicValue {
         self.usage.calls.insert(callee.name.clone());
-        let values = Vec::from_iter(arguments.iter().map(|argument| self.value(argument)));
-        let Some(object) = object else { return self.escape(values) };
-        let (elements, length) = (Value::pointer_to(&format!("{object}[]")), format!("{object}#"));
+        let values = self.values_of(arguments);
+        let Some(object) = object else { return self.escape(&values) };
         self.fact(&object).is_read = true;
-        let mut element = |index: &Range| {
-            let place = self.element(elements.clone(), index);
-            place
-                .map(|place| Value { input: Some(place.path.clone()), ..self.load(&place.path) })
-                .unwrap_or_default()
-        };
         match (&*callee.name, &values[..]) {
-            ("operator[]" | "at", [index]) => element(&index.range),
-            ("front" | "back" | "operator*", []) => element(&Range::constant(0)),
-            ("size" | "length" | "empty", []) => self.load(&length),
-            ("data" | "c_str" | "get" | "operator->", []) => elements,
+            ("operator[]" | "at", [index]) => self.container_element(&object, &index.bounds),
+            ("front" | "back" | "operator*", []) => self.container_element(&object, &Bounds::constant(0)),
+            ("size" | "length" | "empty", []) => self.load(&object.length()),
+            ("data" | "c_str" | "get" | "operator->", []) => SymbolicValue::pointer_to(&object.elements()),
             ("begin" | "cbegin" | "rbegin" | "end" | "cend" | "rend", []) => {
-                self.load(&length);
-                self.fact(&format!("{object}[]")).is_read = true;
-                elements
+                self.load(&object.length());
+                self.fact(&object.elements()).is_read = true;
+                SymbolicValue::pointer_to(&object.elements())
             }
-            (name, _) => {
-                let own = self.load(&object);
-                values
-                    .iter()
-                    .filter_map(|value| value.literal.as_ref())
-                    .for_each(|literal| self.compare(&own, literal));
-                if let ("resize" | "assign" | "reserve", Some(count)) = (name, values.first()) {
-                    self.mark(&count.from, Role::Bound);
-                }
-                let fact = self.fact(&object);
-                fact.is_written |= callee.object != ObjectUse::Reads;
-                fact.escapes |= !callee.foreign
-                    && callee.dispatch != Dispatch::Open
-                    && callee.dispatch != Dispatch::Trivial;
-                self.escape([values, vec![own]].concat())
-            }
+            _ => self.other_method(callee, &object, values),
         }
     }
 
-    /// `new`, `delete`, or the making of an object in a template.
-    pub(super) fn operation(&mut self, tree: &'a Tree) -> Value {
-        let (source, values) =
-            (self.source(), Vec::from_iter(tree.children.iter().map(|part| self.value(part))));
-        let first = source.token_from(tree.span.start);
-        let is_array =
-            |part: &Tree| source.token(source.token_from(part.span.start).saturating_sub(1)) == b"[";
-        match (source.token(first), values.first()) {
-            (b"new", Some(count)) if is_array(&tree.children[0]) && tree.children[0].kind != Kind::List => {
-                self.allocate(count.clone())
-            }
-            (b"new", _) => self.allocate(Value::within(Range::constant(1))),
+    /// The result keeps the element's path as its input, so that it can be assigned to like a reference.
+    fn container_element(&mut self, container: &AccessPath, index: &Bounds) -> SymbolicValue {
+        let elements = container.elements();
+        self.element(SymbolicValue::pointer_to(&elements), index);
+        let value = self.load(&elements);
+        SymbolicValue { input: Some(elements), ..value }
+    }
+
+    fn other_method(
+        &mut self,
+        callee: &Callee,
+        object: &AccessPath,
+        mut arguments: Vec<SymbolicValue>,
+    ) -> SymbolicValue {
+        let receiver = self.load(object);
+        // What is passed to a method such as `find` or `compare` is worth trying as the object's value.
+        for literal in arguments.iter().filter_map(|argument| argument.literal.as_ref()) {
+            self.note_comparison(&receiver, literal);
+        }
+        if let ("resize" | "assign" | "reserve", Some(count)) = (&*callee.name, arguments.first()) {
+            self.add_role(&count.sources, InputRole::Bound);
+        }
+        let fact = self.fact(object);
+        fact.is_written |= callee.object != ObjectUse::Reads;
+        fact.escapes |= !callee.foreign && !matches!(callee.dispatch, Dispatch::Open | Dispatch::Trivial);
+        arguments.push(receiver);
+        self.escape(&arguments)
+    }
+
+    /// `new` or `delete`. The making of an object in a template has the same kind of tree, and is an unknown computation.
+    pub(super) fn new_or_delete(&mut self, tree: &'a Tree) -> SymbolicValue {
+        let source = self.source();
+        let operands = self.values_of(&tree.children);
+        let keyword = source.token_from(tree.span.start);
+        let is_array_length = |operand: &Tree| {
+            let before = source.token_from(operand.span.start).saturating_sub(1);
+            source.token(before) == b"[" && operand.kind != Kind::List
+        };
+        match (source.token(keyword), operands.first()) {
+            (b"new", Some(count)) if is_array_length(&tree.children[0]) => self.allocate(count),
+            (b"new", _) => self.allocate(&SymbolicValue::constant(1)),
             (b"delete", Some(pointer)) => {
-                self.release(
-                    pointer,
-                    if source.token(first + 1) == b"[" { Release::DeleteArray } else { Release::Delete },
-                );
-                Value::default()
+                let is_array = source.token(keyword + 1) == b"[";
+                self.release(pointer, if is_array { Release::DeleteArray } else { Release::Delete });
+                SymbolicValue::default()
             }
-            _ => {
-                Value { from: values.into_iter().flat_map(|value| value.from).collect(), ..Value::default() }
-            }
+            _ => SymbolicValue::computed_from(&operands),
         }
     }
 
-    fn allocate(&mut self, count: Value) -> Value {
-        let path = format!("%{}[]", self.number());
-        self.mark(count.range.high.iter().flat_map(Polynomial::symbols), Role::Bound);
-        self.fact(&path).allocated = count.range.exact().cloned();
-        Value::pointer_to(&path)
+    /// Returns a pointer to a new block of `count` elements.
+    fn allocate(&mut self, count: &SymbolicValue) -> SymbolicValue {
+        let block = AccessPath::new(Root::Anonymous(self.next_number())).elements();
+        self.add_role(count.bounds.high_symbols(), InputRole::Bound);
+        self.fact(&block).allocated = count.bounds.exact().cloned();
+        SymbolicValue::pointer_to(&block)
     }
 
-    fn release(&mut self, pointer: &Value, how: Release) {
-        pointer.target.iter().for_each(|target| self.fact(target).release = Some(how));
-    }
-
-    fn transfer(&mut self, buffer: &Value, count: &Value, writes: bool) {
-        let Some(buffer) = Some(buffer.clone().pointer()).filter(|_| buffer.target.is_some()) else { return };
-        self.mark(count.range.high.iter().flat_map(Polynomial::symbols), Role::Bound);
-        let Some(place) = self.element(buffer, &count.range.apply(BinaryOp::Sub, &Range::constant(1))) else {
-            return;
-        };
-        self.fact(&place.path).is_read = true;
-        if writes {
-            self.fact(&place.path).is_written = true;
-            if place.path.starts_with('%') {
-                self.values.insert(place.path, Value::default());
-            }
+    fn release(&mut self, pointer: &SymbolicValue, release: Release) {
+        if let Some(target) = &pointer.target {
+            self.fact(target).release = Some(release);
         }
     }
 
-    fn mpi_call(&mut self, function: &MpiFunction, values: &[Value]) {
-        let size = Value::within(Range::exactly(Polynomial::symbol(SIZE)));
-        for (index, (parameter, value)) in function.parameters.iter().zip(values).enumerate() {
-            let role = match parameter.role {
-                Part::Destination => Some(Role::Destination),
-                Part::Source => Some(Role::Source),
-                Part::Root => Some(Role::Root),
-                Part::SendTag | Part::ReceiveTag => Some(Role::Tag),
-                _ => None,
-            };
-            role.into_iter().for_each(|role| self.mark(&value.input, role));
-            match (parameter.role, parameter.c_type) {
-                (Part::Destination | Part::Source, _) => {
-                    self.usage.asks_rank |= value.from.contains(RANK);
-                    self.mark(&value.from, Role::InPeer);
-                }
-                (_, "void *" | "const void *") => self.mpi_buffer(function, index, values, &size),
-                (Part::Result, _) if matches!(function.kind, mpi::Kind::Rank | mpi::Kind::Size) => {
-                    let last = Range::up_to(Some(Polynomial::symbol(SIZE).shifted(-1)));
-                    let rank = Value { from: [RANK.into()].into(), ..Value::within(last) };
-                    if let Some(target) = &value.target {
-                        self.fact(target).is_written = true;
-                        self.settled.extend((self.guards == 0).then(|| target.clone()));
-                        self.values.insert(
-                            target.clone(),
-                            if function.kind == mpi::Kind::Rank { rank } else { size.clone() },
-                        );
-                    }
-                }
-                (Part::Requests, _) if index > 0 => self.transfer(value, &values[index - 1], true),
-                (_, "MPI_Status *") if function.position(Part::RequestCount).is_some() => {
-                    self.transfer(value, &values[0], true)
-                }
-                (_, "const int *") if function.is_collective() => self.transfer(value, &size, false),
-                (_, "int *" | "const int *") if function.name.starts_with("MPI_Cart_") => self.transfer(
-                    value,
-                    &Value::within(Range::constant(if function.name.ends_with("shift") { 1 } else { 3 })),
-                    parameter.c_type == "int *",
-                ),
-                (_, kind) if kind.ends_with('*') => {
-                    self.transfer(value, &Value::within(Range::constant(1)), !kind.starts_with("const"))
-                }
-                _ => {}
-            }
+    /// Notes that a library reads `count` elements from `buffer` on, and perhaps writes them.
+    pub(super) fn use_buffer(&mut self, buffer: &SymbolicValue, count: &Bounds, is_written: bool) {
+        let Some(elements) = &buffer.target else { return };
+        self.add_role(count.high_symbols(), InputRole::Bound);
+        self.element(buffer.clone(), &count.apply(BinaryOp::Sub, &Bounds::constant(1)));
+        let fact = self.fact(elements);
+        fact.is_read = true;
+        fact.is_written |= is_written;
+        if is_written && elements.is_internal() {
+            self.values.insert(elements.clone(), SymbolicValue::default());
         }
-    }
-
-    /// A buffer is followed by its count, or by counts and displacements.
-    fn mpi_buffer(&mut self, function: &MpiFunction, buffer: usize, values: &[Value], size: &Value) {
-        let (parameters, name) = (&function.parameters, function.name.to_lowercase());
-        let writes = parameters[buffer].c_type == "void *";
-        let Some(index) = (buffer..values.len()).find(|own| !parameters[*own].c_type.ends_with("void *"))
-        else {
-            return;
-        };
-        let mut count = elements(&values[index]);
-        if parameters[index].c_type.ends_with('*') {
-            let mut sum = Range::constant(0);
-            for (own, role) in [(index, Role::Count), (index + 1, Role::Start)] {
-                let target = values.get(own).and_then(|array| array.target.clone());
-                self.mark(&target, role);
-                target.iter().for_each(|target| sum = sum.apply(BinaryOp::Add, &self.load(target).range));
-            }
-            count = Value::within(if name.contains("reduce") {
-                sum.apply(BinaryOp::Mul, &size.range)
-            } else {
-                sum
-            });
-        } else {
-            self.mark(&count.input, Role::Count);
-            let is_whole =
-                name.contains("alltoall") || name.contains(if writes { "gather" } else { "scatter" });
-            count.range = if is_whole { count.range.apply(BinaryOp::Mul, &size.range) } else { count.range };
-        }
-        self.transfer(&values[buffer], &count, writes);
-    }
-}
-
-/// A number of bytes as one of elements, if it says how large those are.
-fn elements(bytes: &Value) -> Value {
-    match bytes.unit.filter(|unit| *unit > 0) {
-        Some(unit) => {
-            let range = Range {
-                low: bytes.range.low.divided(unit),
-                high: bytes.range.high.as_ref().map(|high| high.divided(unit)),
-            };
-            Value { range, ..bytes.clone() }
-        }
-        None => bytes.clone(),
     }
 }

@@ -1,393 +1,224 @@
 //! Writes the statements that give an object of any type its contents, as far as the function uses them.
+//!
+//! Members and elements that the function never touches stay zero. The exception is an object that escapes to
+//! unknown code: `unseen_depth` says how many more levels of it to fill in, though no use of them is seen.
 
-use vali_model::interface::{CType, Named, Shape};
+use vali_model::access_path::AccessPath;
+use vali_model::interface::{CType, Shape};
 
-use super::lengths::length_of;
-use super::{Draft, Purpose};
-use crate::unit::infer::{Release, Role};
+use super::builder::{COUNTERS, PlanBuilder, counter};
+use super::types::{fields, is_number, std_class};
+use crate::unit::cxx::identifier;
+use crate::unit::infer::InputRole;
 
-/// How far an object that unseen code gets is filled in, in pointers and members.
-const UNSEEN_DEPTH: usize = 3;
-const COUNTERS: [&str; 4] = ["i", "j", "k", "l"];
+/// How far an object that escapes is filled in, in pointers and members.
+const ESCAPED_DEPTH: usize = 3;
 
-pub fn counter(depth: usize) -> &'static str {
-    COUNTERS[depth.min(COUNTERS.len() - 1)]
-}
-
-pub fn is_number(ty: &CType) -> bool {
-    matches!(
-        ty.shape,
-        Shape::Bool | Shape::Char | Shape::Integer { .. } | Shape::Float { .. } | Shape::Enum(_)
-    )
-}
-
-/// The name of a template of the standard library's, and its arguments.
-pub fn standard(ty: &CType) -> Option<(&str, &[CType])> {
-    Some((ty.name.strip_prefix("std::").filter(|_| matches!(ty.shape, Shape::Class(_)))?, ty.parts()))
-}
-
-impl Draft<'_> {
-    /// The public fields of one of the user's structs, or of a pair.
-    pub(super) fn fields(&self, ty: &CType) -> Option<Vec<Named>> {
-        if let Some(("pair", parts)) = standard(ty) {
-            return Some(
-                ["first", "second"]
-                    .iter()
-                    .zip(parts)
-                    .map(|(name, ty)| Named { name: name.to_string(), ty: ty.clone() })
-                    .collect(),
-            );
+impl PlanBuilder<'_> {
+    /// Declares the variable `name`, and fills it in.
+    pub fn declare(&mut self, name: &str, ty: &CType, path: &AccessPath, unseen_depth: usize) {
+        let mutable = ty.without_const();
+        match self.simple_value(name, &mutable, path) {
+            Some(value) => self.early(format!("{} = {value};", ty.declare(name))),
+            None => {
+                self.early(format!("{}{{}};", mutable.declare(name)));
+                self.fill(name, &mutable, path, unseen_depth);
+            }
         }
-        let record =
-            self.subject.interface.records.get(&ty.name).filter(|_| matches!(ty.shape, Shape::Class(_)))?;
-        let arguments = Vec::from_iter(
-            record
-                .template
-                .iter()
-                .zip(ty.parts())
-                .map(|(own, ty)| Named { name: own.name.clone(), ty: ty.clone() }),
-        );
-        Some(
-            record
-                .fields
-                .iter()
-                .map(|own| Named { name: own.name.clone(), ty: own.ty.substituted(&arguments) })
-                .collect(),
-        )
     }
 
-    /// How much further to fill in what is at `path` though no use of it is seen; `None` if it is not needed.
-    fn need(&self, path: &str, unseen: usize) -> Option<usize> {
-        let unseen = if self.usage.fact(path).escapes { UNSEEN_DEPTH } else { unseen };
-        (unseen > 0 || self.usage.within(path).next().is_some()).then(|| unseen.saturating_sub(1))
+    /// The `unseen_depth` for the parts of the object at `path`, or `None` if that object needs no contents.
+    pub fn depth_below(&self, path: &AccessPath, unseen_depth: usize) -> Option<usize> {
+        let depth = if self.usage.fact(path).escapes { ESCAPED_DEPTH } else { unseen_depth };
+        (depth > 0 || self.usage.touches(path)).then(|| depth.saturating_sub(1))
     }
 
-    /// The expression for a value that needs no statements.
-    pub(super) fn simple(&mut self, lvalue: &str, ty: &CType, path: &str) -> Option<String> {
-        let elements = format!("{path}[]");
-        Some(match (&ty.shape, standard(ty)) {
+    /// The expression for a value that needs no statements, such as a number, a string or a function.
+    /// `lvalue` names the input parameter that it adds.
+    pub fn simple_value(&mut self, lvalue: &str, ty: &CType, path: &AccessPath) -> Option<String> {
+        let fact = self.usage.fact(path);
+        Some(match (&ty.shape, std_class(ty)) {
             _ if is_number(ty) => self.number(lvalue, ty, path),
             (Shape::Mpi, _) => {
-                self.shares_handles |= self.usage.fact(path).is_written || self.usage.fact(path).escapes;
-                self.handle(lvalue, ty, path)
+                self.shares_handles |= fact.may_change();
+                self.mpi_handle(lvalue, ty, path)
             }
             (_, Some(("complex", [part]))) => {
-                let [real, imaginary] =
-                    ["real", "imag"].map(|own| self.number(&format!("{lvalue}.{own}"), part, path));
+                let real = self.number(&format!("{lvalue}.real"), part, path);
+                let imaginary = self.number(&format!("{lvalue}.imag"), part, path);
                 format!("{}({real}, {imaginary})", ty.without_const().declare(""))
             }
-            (_, Some(("string" | "string_view", _))) => self.text(lvalue, path, &elements),
-            (_, Some(("function", [signature]))) => stand_in(signature)?,
-            (Shape::Pointer(to), _) if matches!(to.shape, Shape::Function(_)) => stand_in(to)?,
-            (Shape::Pointer(to), _) if to.shape == Shape::File => {
-                match self.usage.fact(path).roles.contains(&Role::Input) {
-                    true => format!("vali::reading({})", self.text(lvalue, path, &elements)),
-                    false => "stdout".into(),
+            (_, Some(("string" | "string_view", _))) => self.string(lvalue, path),
+            (_, Some(("function", [signature]))) => callback(signature)?,
+            (Shape::Pointer(target), _) if matches!(target.shape, Shape::Function(_)) => callback(target)?,
+            (Shape::Pointer(target), _) if target.shape == Shape::File => {
+                if fact.has(InputRole::InputStream) {
+                    format!("vali::reading({})", self.string(lvalue, path))
+                } else {
+                    "stdout".into()
                 }
             }
-            (Shape::Pointer(to) | Shape::Array(to, None), _)
-                if to.is_const && self.is_text(to, &elements) =>
+            (Shape::Pointer(target) | Shape::Array(target, None), _)
+                if target.is_const && self.is_text(target, &path.elements()) =>
             {
-                self.text(lvalue, path, &elements)
+                self.string(lvalue, path)
             }
             _ => return None,
         })
     }
 
-    pub(super) fn is_text(&self, element: &CType, elements: &str) -> bool {
+    /// Whether `elements` are a C string. Characters that are only indexed within known bounds are a plain array.
+    pub fn is_text(&self, element: &CType, elements: &AccessPath) -> bool {
         let fact = self.usage.fact(elements);
         element.shape == Shape::Char
-            && (fact.roles.contains(&Role::Text) || fact.is_unbounded || fact.extent.is_none())
+            && (fact.has(InputRole::Text) || fact.is_unbounded || fact.extent.is_none())
     }
 
     /// Sets `lvalue`, which exists and holds zeros or default values.
-    pub(super) fn fill(&mut self, lvalue: &str, ty: &CType, path: &str, unseen: usize) {
-        let Some(unseen) = self.need(path, unseen).filter(|_| !ty.is_const) else { return };
-        let elements = format!("{path}[]");
-        if let Some(value) = self.simple(lvalue, ty, path) {
+    pub fn fill(&mut self, lvalue: &str, ty: &CType, path: &AccessPath, unseen_depth: usize) {
+        let Some(depth) = self.depth_below(path, unseen_depth).filter(|_| !ty.is_const) else { return };
+        if let Some(value) = self.simple_value(lvalue, ty, path) {
             return self.early(format!("{lvalue} = {value};"));
         }
-        match (&ty.shape, standard(ty)) {
-            (Shape::Pointer(to), _) => {
-                if let Some(pointer) = self.pointer(lvalue, None, to, path, unseen) {
-                    let pointer = self.or_null(lvalue, pointer, ty, path);
-                    let statement = format!("{lvalue} = {pointer};");
-                    if pointer.starts_with('&') { self.early(statement) } else { self.late(statement) }
-                }
-            }
+        let elements = path.elements();
+        match (&ty.shape, std_class(ty)) {
+            (Shape::Pointer(target), _) => self.fill_pointer(lvalue, target, path, depth),
             (Shape::Array(element, Some(length)), _) if self.is_text(element, &elements) => {
-                let text = self.text(lvalue, path, &elements);
+                let text = self.string(lvalue, path);
                 self.early(format!("std::snprintf({lvalue}, {length}, \"%s\", {text});"));
             }
             (Shape::Array(element, Some(length)), _) => {
-                self.fill_fixed(lvalue, element, &elements, *length, unseen)
+                self.buffers.insert(elements.clone(), Some(*length));
+                self.fill_elements(lvalue, element, &elements, depth);
             }
             (_, Some(("array", [element, length]))) => {
                 let length = length.name.trim_end_matches(['U', 'L']).parse().unwrap_or(0);
-                self.fill_fixed(lvalue, element, &elements, length, unseen);
+                self.buffers.insert(elements.clone(), Some(length));
+                self.fill_elements(lvalue, element, &elements, depth);
             }
-            (_, Some(("unique_ptr" | "shared_ptr", [to])))
-                if self.loops.is_empty() && !matches!(to.shape, Shape::Array(..)) =>
+            (_, Some(("unique_ptr" | "shared_ptr", [target])))
+                if !self.is_in_loop() && !matches!(target.shape, Shape::Array(..)) =>
             {
-                self.early(format!("{lvalue}.reset(new {}());", to.without_const().declare("")));
-                self.fill(&format!("(*{lvalue})"), to, &elements, unseen);
+                self.early(format!("{lvalue}.reset(new {}());", target.without_const().declare("")));
+                self.fill(&format!("(*{lvalue})"), target, &elements, depth);
             }
-            (_, Some((kind, parts))) if self.is_read(path) || unseen > 0 => {
-                self.fill_container(lvalue, kind, parts, &elements)
+            (_, Some((container, arguments))) if depth > 0 || !self.is_only_added_to(path) => {
+                self.fill_container(lvalue, container, arguments, &elements)
             }
-            _ => {
-                let is_union =
-                    self.subject.interface.records.get(&ty.name).is_some_and(|record| record.is_union);
-                let fields = self.fields(ty).unwrap_or_default();
-                for field in fields.iter().take(if is_union && unseen > 0 { 1 } else { usize::MAX }) {
-                    let name = crate::unit::cxx::identifier(&field.name);
-                    self.fill(
-                        &format!("{lvalue}.{name}"),
-                        &field.ty,
-                        &format!("{path}.{}", field.name),
-                        unseen,
-                    );
-                }
-            }
+            _ => self.fill_fields(lvalue, ty, path, depth),
         }
     }
 
-    /// A container that is only added to starts empty.
-    fn is_read(&self, container: &str) -> bool {
-        let own = self.usage.fact(container);
-        self.usage.within(container).count() > 1 || !own.is_written || own.escapes
+    fn fill_fields(&mut self, lvalue: &str, ty: &CType, path: &AccessPath, unseen_depth: usize) {
+        let interface = self.subject.interface;
+        let mut fields = fields(interface, ty).unwrap_or_default();
+        // Every field of an escaping union would be set, and each would overwrite the one before.
+        if unseen_depth > 0 && interface.records.get(&ty.name).is_some_and(|record| record.is_union) {
+            fields.truncate(1);
+        }
+        for field in fields {
+            let member = format!("{lvalue}.{}", identifier(&field.name));
+            self.fill(&member, &field.ty, &path.field(&field.name), unseen_depth);
+        }
     }
 
-    fn fill_container(&mut self, lvalue: &str, kind: &str, parts: &[CType], elements: &str) {
+    /// Whether the code changes a container without using its length or its elements. It then starts empty.
+    fn is_only_added_to(&self, container: &AccessPath) -> bool {
+        let fact = self.usage.fact(container);
+        fact.is_written && !fact.escapes && self.usage.within(container).count() <= 1
+    }
+
+    /// Fills a `std::container<arguments>`. One that is not listed here stays empty.
+    fn fill_container(&mut self, lvalue: &str, container: &str, arguments: &[CType], elements: &AccessPath) {
         let i = counter(self.loops.len());
-        match (kind, parts) {
+        match (container, arguments) {
             ("vector" | "deque" | "valarray", [element]) => {
-                self.lengths.insert(elements.into(), None);
-                self.late(format!("{lvalue}.resize({});", length_of(elements)));
-                self.fill_elements(
-                    lvalue,
-                    element,
-                    elements,
-                    UNSEEN_DEPTH.min(1 + usize::from(self.usage.within(elements).count() <= 1)),
-                );
+                self.buffers.insert(elements.clone(), None);
+                let length = self.length_of(elements);
+                self.late(format!("{lvalue}.resize({length});"));
+                // Elements always get values. So do their members, if no use of any member is seen.
+                let unseen_depth = if self.usage.within(elements).count() <= 1 { 2 } else { 1 };
+                self.fill_elements(lvalue, element, elements, unseen_depth);
             }
-            ("list" | "set" | "multiset" | "unordered_set", [element]) => self.repeat(elements, |draft| {
-                if let Some(value) = draft.simple(&format!("{lvalue}[{i}]"), element, elements) {
-                    draft.late(format!("{lvalue}.insert({lvalue}.end(), {value});"));
-                }
-            }),
-            ("map" | "unordered_map", [key, value]) => self.repeat(elements, |draft| {
+            ("list" | "set" | "multiset" | "unordered_set", [element]) => {
+                self.loop_over(elements, |builder| {
+                    if let Some(value) = builder.simple_value(&format!("{lvalue}[{i}]"), element, elements) {
+                        builder.late(format!("{lvalue}.insert({lvalue}.end(), {value});"));
+                    }
+                })
+            }
+            ("map" | "unordered_map", [key, value]) => self.loop_over(elements, |builder| {
                 let key = if is_number(key) { i.into() } else { format!("std::to_string({i})") };
-                draft.fill(&format!("{lvalue}[{key}]"), value, elements, 1);
+                builder.fill(&format!("{lvalue}[{key}]"), value, elements, 1);
             }),
             _ => {}
         }
     }
 
-    fn fill_fixed(&mut self, lvalue: &str, element: &CType, elements: &str, length: u64, unseen: usize) {
-        self.lengths.insert(elements.into(), Some(length));
-        self.fill_elements(lvalue, element, elements, unseen);
+    pub fn fill_elements(
+        &mut self,
+        array: &str,
+        element: &CType,
+        elements: &AccessPath,
+        unseen_depth: usize,
+    ) {
+        let lvalue = format!("{array}[{}]", counter(self.loops.len()));
+        self.loop_over(elements, |builder| {
+            builder.fill(&lvalue, &element.without_const(), elements, unseen_depth)
+        });
     }
 
-    fn fill_elements(&mut self, lvalue: &str, element: &CType, elements: &str, unseen: usize) {
-        let own = format!("{lvalue}[{}]", counter(self.loops.len()));
-        self.repeat(elements, |draft| draft.fill(&own, &element.without_const(), elements, unseen));
-    }
-
-    /// A loop over `elements`, unless `body` has nothing to put in it.
-    fn repeat(&mut self, elements: &str, body: impl FnOnce(&mut Self)) {
+    /// Writes a loop over `elements` around the statements that `body` adds, if it adds any.
+    fn loop_over(&mut self, elements: &AccessPath, body: impl FnOnce(&mut Self)) {
         if self.loops.len() == COUNTERS.len() {
             return;
         }
-        let (i, start) = (counter(self.loops.len()), self.buffers.len());
-        self.lengths.entry(elements.into()).or_default();
-        self.late(format!("for (int {i} = 0; {i} < {}; ++{i})", length_of(elements)));
-        self.loops.push(elements.into());
+        self.buffers.entry(elements.clone()).or_default();
+        let i = counter(self.loops.len());
+        let length = self.length_of(elements);
+        let head = self.late_statements.len();
+        self.late(format!("for (int {i} = 0; {i} < {length}; ++{i})"));
+        self.loops.push(elements.clone());
         body(self);
         self.loops.pop();
-        match self.buffers.len() - start {
-            1 => self.buffers.truncate(start),
-            2 => {
-                let only = self.buffers.remove(start + 1);
-                self.buffers[start] += &format!(" {}", only.trim_start());
+        match self.late_statements.len() - (head + 1) {
+            0 => self.late_statements.truncate(head),
+            1 => {
+                let only = self.late_statements.remove(head + 1);
+                self.late_statements[head] += &format!(" {}", only.trim_start());
             }
             _ => {
-                self.buffers[start] += " {";
+                self.late_statements[head] += " {";
                 self.late("}".into());
-            }
-        }
-    }
-
-    /// A pointer that decides a condition by itself may be tested for null.
-    pub(super) fn or_null(&mut self, name: &str, pointer: String, ty: &CType, path: &str) -> String {
-        let fact = self.usage.fact(path);
-        if fact.decides.is_empty()
-            || !self.loops.is_empty()
-            || matches!(ty.shape, Shape::Array(..)) && pointer.starts_with('&')
-        {
-            return pointer;
-        }
-        let element = ty.parts().first().cloned().unwrap_or_default();
-        let ty = CType::new("", Shape::Pointer(element.into())).declare("");
-        // One that the function sets is most likely null before.
-        let choices = if fact.is_written { ["nullptr".into(), pointer] } else { [pointer, "nullptr".into()] };
-        self.knob(name, &ty, choices.into(), Purpose::Presence, path)
-    }
-
-    /// What a pointer points to, if `word` in its type tells.
-    fn pointee_named(&self, word: &str) -> Option<CType> {
-        let interface = self.subject.interface;
-        let own = match (word, interface.aliases.get(word)) {
-            ("char", _) => CType::new(word, Shape::Char),
-            ("double" | "float", _) => CType::new(word, Shape::Float { bits: 64 }),
-            ("long" | "int", _) => CType::new(word, Shape::Integer { bits: 32, signed: true }),
-            (_, Some(CType { shape: Shape::Pointer(to), .. })) => to.without_const(),
-            (_, Some(ty)) => ty.without_const(),
-            _ => CType::new(word, Shape::Class(Vec::new())),
-        };
-        (is_number(&own)
-            || interface
-                .records
-                .get(&own.name)
-                .is_some_and(|record| !record.is_abstract && record.template.is_empty()))
-        .then_some(own)
-    }
-
-    /// The type of what is stored behind a pointer to `to`, if a test can make one.
-    pub(super) fn stored(&self, to: &CType, elements: &str) -> Option<CType> {
-        let mut stored = to.without_const();
-        match &mut stored.shape {
-            Shape::Void => {
-                let named =
-                    self.usage.fact(elements).cast_to.iter().find_map(|word| self.pointee_named(word));
-                return Some(named.unwrap_or(CType::new("int", Shape::Integer { bits: 32, signed: true })));
-            }
-            Shape::Array(element, Some(_)) => element.is_const = false,
-            Shape::Class(_)
-                if standard(to).is_some()
-                    || self.subject.interface.records.get(&to.name).is_some_and(|own| !own.is_abstract) => {}
-            Shape::Class(_)
-            | Shape::Array(..)
-            | Shape::Other
-            | Shape::Parameter
-            | Shape::Function(_)
-            | Shape::File => return None,
-            _ => {}
-        }
-        Some(stored)
-    }
-
-    /// Makes and fills what the pointer at `path` is to point to, and gives the pointer's value. It is in a
-    /// variable called `name`, or else one named after `lvalue`. With `None`, `lvalue` has been set, or stays null.
-    pub(super) fn pointer(
-        &mut self,
-        lvalue: &str,
-        name: Option<&str>,
-        to: &CType,
-        path: &str,
-        unseen: usize,
-    ) -> Option<String> {
-        let (elements, usage) = (format!("{path}[]"), self.usage);
-        let (stored, fact) = (self.stored(to, &elements)?, usage.fact(&elements));
-        let is_replaced = usage.fact(path).is_written && usage.within(&elements).next().is_none();
-        if name.is_none()
-            && (is_replaced || self.need(&elements, unseen).is_none() && usage.fact(path).decides.is_empty())
-        {
-            return None;
-        }
-        let is_text = self.is_text(&stored, &elements);
-        let is_single = !is_text
-            && self.is_single(&elements, self.fields(&stored).is_some() || stored.shape == Shape::Mpi)
-            && (unseen == 0 || !is_number(&stored));
-        self.lengths.insert(elements.clone(), if is_text { Some(256) } else { is_single.then_some(1) });
-        let (spelled, length) = (stored.declare(""), length_of(&elements));
-        let on_heap = fact.release.map(|release| match release {
-            Release::Free => {
-                format!("static_cast<{}>(std::calloc({length}, sizeof({spelled})))", stored.declare("*"))
-            }
-            Release::Delete => format!("new {spelled}()"),
-            Release::DeleteArray => format!("new {spelled}[{length}]()"),
-        });
-        let in_storage = (!self.loops.is_empty()).then(|| format!("storage.make<{spelled}>({length})"));
-        self.has_storage |= on_heap.is_none() && in_storage.is_some();
-        let (own, value) = match (on_heap.or(in_storage), name) {
-            (Some(made), None) if to.shape != Shape::Void && !to.is_const => {
-                let statement = format!("{lvalue} = {made};");
-                if is_single {
-                    self.early(statement.replace(&length, "1"))
-                } else {
-                    self.late(statement)
-                }
-                (lvalue.to_owned(), None)
-            }
-            (Some(made), _) => {
-                let own = name.map_or_else(|| self.fresh(lvalue), String::from);
-                let statement = format!(
-                    "{} = {made};",
-                    CType::new("", Shape::Pointer(stored.clone().into())).declare(&own)
-                );
-                if is_single {
-                    self.early(statement.replace(&length, "1"))
-                } else {
-                    self.late(statement)
-                }
-                (own.clone(), Some(own))
-            }
-            (None, _) if is_single => {
-                let own = name.map_or_else(|| self.fresh(lvalue), String::from);
-                self.declare(&own, &stored, &elements, unseen);
-                return Some(format!("&{own}"));
-            }
-            (None, _) => {
-                let own = name.map_or_else(|| self.fresh(lvalue), String::from);
-                self.late(format!("vali::Buffer<{spelled}> {own}({length});"));
-                (own.clone(), Some(format!("{own}.data()")))
-            }
-        };
-        if is_text {
-            let text = self.text(&own, path, &elements);
-            self.late(format!("std::snprintf(&{own}[0], 256, \"%s\", {text});"));
-        } else if is_single {
-            self.fill(&format!("{own}[0]"), &stored, &elements, unseen);
-        } else {
-            self.fill_elements(&own, &stored, &elements, unseen);
-        }
-        value
-    }
-
-    /// Declares a variable, and fills it in.
-    pub(super) fn declare(&mut self, name: &str, ty: &CType, path: &str, unseen: usize) {
-        let own = ty.without_const();
-        match self.simple(name, &own, path) {
-            Some(value) if self.names.get(path).is_none_or(|known| known != name || value != name) => {
-                self.early(format!("{} = {value};", ty.declare(name)))
-            }
-            Some(_) => {}
-            None => {
-                self.early(format!("{}{{}};", own.declare(name)));
-                self.fill(name, &own, path, unseen);
             }
         }
     }
 }
 
-/// A lambda for a parameter that is a function: a polynomial in its numbers.
-fn stand_in(function: &CType) -> Option<String> {
-    let (result, parameters) = function.parts().split_first()?;
-    let is_used = |ty: &CType| {
-        matches!(ty.unreferenced().shape, Shape::Integer { .. } | Shape::Float { .. }) && is_number(result)
-    };
-    let name = |(index, ty): (usize, &CType)| if is_used(ty) { format!("a{index}") } else { String::new() };
-    let names = Vec::from_iter(parameters.iter().enumerate().map(name));
-    let declared = Vec::from_iter(parameters.iter().zip(&names).map(|(ty, name)| ty.declare(name)));
-    let used = Vec::from_iter(names.iter().filter(|name| !name.is_empty()).cloned());
-    let body = match (&result.shape, &used[..]) {
+/// A lambda to pass for a function of type `signature`. It computes something simple from the numbers that it gets.
+fn callback(signature: &CType) -> Option<String> {
+    let (result, parameters) = signature.parts().split_first()?;
+    let mut declarations = Vec::new();
+    let mut numbers = Vec::new();
+    for (position, ty) in parameters.iter().enumerate() {
+        if is_number(result) && matches!(ty.unreferenced().shape, Shape::Integer { .. } | Shape::Float { .. })
+        {
+            let name = format!("a{position}");
+            declarations.push(ty.declare(&name));
+            numbers.push(name);
+        } else {
+            declarations.push(ty.declare(""));
+        }
+    }
+    let body = match (&result.shape, &numbers[..]) {
         (Shape::Void, _) => String::new(),
-        (Shape::Bool, [one]) => format!(" return {one} > 2; "),
-        (Shape::Bool, [one, other, ..]) => format!(" return {one} < {other}; "),
-        (Shape::Integer { .. } | Shape::Float { .. }, [one]) => format!(" return {one} * {one} + 1; "),
-        (Shape::Integer { .. } | Shape::Float { .. }, [_, ..]) => format!(" return {}; ", used.join(" + ")),
+        (Shape::Bool, [only]) => format!(" return {only} > 2; "),
+        (Shape::Bool, [first, second, ..]) => format!(" return {first} < {second}; "),
+        (Shape::Integer { .. } | Shape::Float { .. }, [only]) => format!(" return {only} * {only} + 1; "),
+        (Shape::Integer { .. } | Shape::Float { .. }, [_, ..]) => {
+            format!(" return {}; ", numbers.join(" + "))
+        }
         _ => " return {}; ".into(),
     };
-    Some(format!("[]({}) -> {} {{{body}}}", declared.join(", "), result.declare("")))
+    Some(format!("[]({}) -> {} {{{body}}}", declarations.join(", "), result.declare("")))
 }

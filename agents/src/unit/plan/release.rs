@@ -1,31 +1,37 @@
-//! Gives what a test has made, or has been handed, to the file's own function that frees such things.
+//! Frees what a test has made or has been handed, with the file's function for that, such as `grid_destroy`.
 
 use vali_model::interface::{CType, Callable, Shape};
 
-use super::Draft;
+use super::builder::PlanBuilder;
+use super::types::pointee;
 
+/// A function with one of these in its name, and one parameter, is taken to free its argument.
 const FREEING: [&str; 5] = ["free", "destroy", "delete", "release", "dealloc"];
 
-impl Draft<'_> {
-    /// `pointer` is a variable of type `ty`.
-    pub(super) fn release(&mut self, pointer: &str, ty: &CType) {
-        let (subject, Shape::Pointer(class)) = (self.subject, &ty.shape) else { return };
-        let is_own = |ty: &CType| matches!(&ty.shape, Shape::Pointer(to) if matches!(to.shape, Shape::Class(_)) && to.name == class.name);
-        let statement = |own: &Callable| {
-            let is_freeing = FREEING.iter().any(|word| own.name.to_lowercase().contains(word));
-            let is_callable =
-                own.owner.is_none() && own.key != subject.callable.key && (subject.can_name)(&own.name);
-            match &own.parameters[..] {
-                _ if !is_freeing || !is_callable => None,
-                [only] if is_own(&only.ty) => Some(format!("{}({pointer});", own.name)),
-                [only] if matches!(&only.ty.shape, Shape::Pointer(to) if is_own(to)) => {
-                    Some(format!("{}(&{pointer});", own.name))
-                }
-                _ => None,
-            }
+impl PlanBuilder<'_> {
+    /// Frees the struct that the variable `pointer`, of type `ty`, points to. Objects are freed last made first.
+    pub fn release(&mut self, pointer: &str, ty: &CType) {
+        let Some(class) = pointee(ty).filter(|_| !self.style.frees_nothing) else { return };
+        let subject = self.subject;
+        let points_to_class = |ty: &CType| {
+            pointee(ty)
+                .is_some_and(|target| matches!(target.shape, Shape::Class(_)) && target.name == class.name)
         };
-        let statement =
-            subject.interface.functions.values().find_map(statement).filter(|_| !self.style.frees_nothing);
-        self.teardown.splice(0..0, statement);
+        let is_freeing = |function: &&Callable| {
+            FREEING.iter().any(|word| function.name.to_lowercase().contains(word))
+                && function.owner.is_none()
+                && function.key != subject.callable.key
+                && (subject.can_name)(&function.name)
+        };
+        let call = |function: &Callable| match &function.parameters[..] {
+            [only] if points_to_class(&only.ty) => Some(format!("{}({pointer});", function.name)),
+            [only] if pointee(&only.ty).is_some_and(points_to_class) => {
+                Some(format!("{}(&{pointer});", function.name))
+            }
+            _ => None,
+        };
+        if let Some(statement) = subject.interface.functions.values().filter(is_freeing).find_map(call) {
+            self.teardown.insert(0, statement);
+        }
     }
 }
