@@ -9,6 +9,8 @@ mod in_process;
 mod linkage;
 mod lower;
 mod probes;
+#[cfg(test)]
+mod snapshots;
 mod translate;
 
 pub use driver::{compile, is_cache_empty};
