@@ -38,7 +38,7 @@ pub(crate) fn with_translation<T: Send>(
     let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
     on_large_stack(|| {
         let mut translation = Translation::of_file(&preprocessor, path, language, scratch.path())?;
-        if let Some(reason) = translation.refusal() {
+        if let Some(reason) = &translation.refusal {
             bail!("{reason}");
         }
         inspect(&mut translation)

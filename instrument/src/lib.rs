@@ -1,12 +1,16 @@
-//! A compiler command in; the model and an instrumented object out. The only crate that knows clang.
+//! vali's wrapper compiler: it takes a compiler command, and gives an object with probes and an embedded
+//! model.
 //!
-//! `driver` runs the user's compiler, `front` parses what it preprocessed, `lower` turns each
-//! function into a graph, and `probes` writes the probes into the preprocessed text.
+//! ```text
+//! driver      runs the user's compiler, and puts the probed objects in the place of the plain ones
+//! translate   one file: preprocesses and parses it through `vali_front`, then calls the two below
+//! lower       one function: tree -> control flow graph, defs and uses, and places for probes (`ir`)
+//! probes      `ir` -> the preprocessed text with probes in it
+//! ```
 
 mod driver;
-mod edits;
 mod in_process;
-mod linkage;
+mod ir;
 mod lower;
 mod probes;
 #[cfg(test)]

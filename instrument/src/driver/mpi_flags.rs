@@ -1,13 +1,15 @@
-//! Where MPI is, for a compiler that is no MPI wrapper: the build names it, as CMake's FindMPI does.
+//! Finds MPI's header and libraries in a link command whose compiler is no MPI wrapper, so that the runtime
+//! can be built against them. CMake's FindMPI makes such commands: `cc main.o /usr/lib/libmpich.so`.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::probes::MPI_FOLDER_MARK;
 use vali_front::arguments::{Arguments, Role};
 
-/// What building the shim needs beyond the compiler.
+use crate::probes::MPI_FOLDER_MARK;
+
+/// The options that a plain compiler needs to build the runtime against an MPI.
 #[derive(Default)]
 pub struct MpiFlags {
     pub compile: Vec<OsString>,
@@ -15,14 +17,15 @@ pub struct MpiFlags {
 }
 
 impl MpiFlags {
-    /// `None` unless the command links an MPI library, and its options or its objects tell where the header is.
+    /// `None` unless the command links an MPI library, and its options or its objects tell where the header
+    /// is.
     pub fn find(arguments: &Arguments) -> Option<MpiFlags> {
         let values = |role: Role, option: &'static str| {
-            let own = arguments.0.iter().filter(move |argument| argument.role == role);
-            own.filter_map(move |argument| argument.value_of(option))
+            let with_role = arguments.0.iter().filter(move |argument| argument.role == role);
+            with_role.filter_map(move |argument| argument.value_of(option))
         };
         let is_mpi = |name: &[u8]| {
-            ["mpi", "mpich"].iter().any(|mpi| name.split(|b| *b == b'.').next() == Some(mpi.as_bytes()))
+            ["mpi", "mpich"].iter().any(|mpi| name.split(|byte| *byte == b'.').next() == Some(mpi.as_bytes()))
         };
         let file_name = |path: &OsStr| Path::new(path).file_name().unwrap_or_default().as_bytes().to_vec();
         let by_path =
@@ -30,11 +33,12 @@ impl MpiFlags {
         let by_name = values(Role::Linker, "-l")
             .filter(|name| is_mpi(name.as_bytes()))
             .flat_map(|name| ["-l".as_ref(), name]);
-        let libraries = Vec::from_iter(by_path.chain(by_name));
+        let libraries: Vec<_> = by_path.chain(by_name).collect();
         if libraries.is_empty() {
             return None;
         }
 
+        // The header is in a folder that the command names, or in one that an instrumented input has noted.
         let named =
             values(Role::Preprocessor, "-I").chain(values(Role::Preprocessor, "-isystem")).map(PathBuf::from);
         let archives = values(Role::Linker, "-L").flat_map(|folder| {

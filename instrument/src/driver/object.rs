@@ -1,38 +1,41 @@
-//! Compiles one source file with probes.
+//! Compiles one source file with probes. If the probed text does not compile, it tries again with plainer
+//! probes, and then without probes in the functions that fail.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::process::Output;
 
-use anyhow::{Result, bail, ensure};
-use vali_front::Preprocessor;
+use anyhow::{Result, ensure};
+use vali_front::arguments::{Arguments, Role};
+use vali_front::compiler::{self, Compiler, Language};
+use vali_front::diagnostics::{self, Diagnostic};
+use vali_front::{Preprocessor, Selection, interruption};
 use vali_model::blob;
 
 use super::{sanitizer, shim, single_pass};
+use crate::probes::Runtime;
 use crate::translate::Translation;
-use vali_front::Selection;
-use vali_front::arguments::{Arguments, Role};
-use vali_front::compiler::{self, Compiler, Language};
-use vali_front::interruption;
 
-/// Rounds of leaving out the functions that don't compile with probes, before all are left out.
-const RETREATS: usize = 6;
+/// How many failed compiles may each exclude just the functions with errors. Later ones exclude more at once.
+const MOST_TARGETED_RETRIES: usize = 6;
 
-/// One compiler command.
+/// What compiling any file of one command needs.
 pub struct Build<'a> {
     pub compiler: &'a Compiler,
     pub arguments: &'a Arguments,
     pub selection: &'a Selection,
     /// A copy of standard input, if that is a source.
     pub input: Option<&'a Path>,
+    /// `VALI_SANITIZE` asks for ThreadSanitizer.
     pub is_sanitized: bool,
-    /// The user's own compile may not run, so preprocessing writes its dependency files.
-    pub writes_dependencies: bool,
+    /// The user's own compile may not run, so preprocessing has to write its dependency files.
+    pub is_single_pass: bool,
 }
 
-/// A source with its probes.
+/// An object in a scratch folder, with an embedded model.
 pub struct Object {
     pub path: PathBuf,
+    /// The file with the probed text that it was compiled from.
     text: PathBuf,
     language: Language,
     /// Why nothing in it is measured.
@@ -42,8 +45,8 @@ pub struct Object {
 impl Build<'_> {
     /// The preprocessor for the source at `path`.
     fn preprocessor(&self, path: &Path) -> Preprocessor<'_> {
-        let Build { compiler, arguments, selection, input, is_sanitized, writes_dependencies } = *self;
-        let dependency_options = if writes_dependencies {
+        let Build { compiler, arguments, selection, input, is_sanitized, is_single_pass } = *self;
+        let dependency_options = if is_single_pass {
             single_pass::dependency_options(arguments, &arguments.object_of(path))
         } else {
             Vec::new()
@@ -51,45 +54,75 @@ impl Build<'_> {
         Preprocessor { compiler, arguments, selection, input, is_sanitized, dependency_options }
     }
 
-    /// Makes an object in `folder`.
+    /// Compiles the source at `path` with probes, to an object in `folder`.
     pub fn object(&self, path: &Path, language: Language, folder: &Path) -> Result<Object> {
-        let (compiler, arguments) = (self.compiler, self.arguments);
-        let [text, object] = ["probed.i", "probed.o"].map(|name| folder.join(name));
         let mut translation = Translation::of_file(&self.preprocessor(path), path, language, folder)?;
-        let source = &translation.source;
-        let runtime =
-            shim::runtime(compiler, arguments, source.mpi_folder.as_deref().filter(|_| source.has_mpi))?;
-        translation.object_tree = arguments.output().as_deref().and_then(object_tree);
-        let refusal = translation.refusal().map(|reason| format!("{reason}; see `vali doctor`"));
-        let object = Object { path: object, text, language, refusal };
-        for round in 0.. {
-            // What is there only for speed is the first to go.
-            fs::write(&object.text, translation.instrumented(&runtime, round == 0)?)?;
-            let output = self.compile(&object, &object.path)?;
-            let has_assembly = round == 0 && translation.source.dialect.takes_assembly();
-            if output.status.success() && !(has_assembly && is_bitcode(&fs::read(&object.path)?)) {
-                break;
-            }
-            if round == 0 {
-                continue;
-            }
-            let mut errors = compiler::errors(&output.stderr);
-            if round > RETREATS {
-                errors.iter_mut().for_each(|error| error.0.clear());
-            }
-            if !translation.retreat(&errors) {
-                bail!("{}", compiler::complaint(&output));
-            }
+        translation.object_tree = self.arguments.output().as_deref().and_then(object_tree);
+        let mpi_folder = translation.source.mpi_folder.as_deref().filter(|_| translation.source.has_mpi);
+        let runtime = shim::runtime(self.compiler, self.arguments, mpi_folder)?;
+        let object = Object {
+            path: folder.join("probed.o"),
+            text: folder.join("probed.i"),
+            language,
+            refusal: translation.refusal.as_ref().map(|reason| format!("{reason}; see `vali doctor`")),
+        };
+        if !self.compile_tuned(&translation, &runtime, &object)? {
+            self.compile_portable(&mut translation, &runtime, &object)?;
         }
+        // An object for link-time optimisation hides the model's section, so the model is appended too.
         let mut bytes = fs::read(&object.path)?;
         if is_for_lto(&bytes) {
-            bytes.extend(blob::trailer(&translation.model()?));
+            bytes.extend(blob::trailer(&translation.encoded_unit()?));
             fs::write(&object.path, bytes)?;
         }
         Ok(object)
     }
 
-    /// Makes an object from the `empty` source, whose model gives the `reason` why `named` is not measured.
+    /// Tries the fastest probes, with assembly and fast paths. Says whether they gave a usable object.
+    fn compile_tuned(&self, translation: &Translation, runtime: &Runtime, object: &Object) -> Result<bool> {
+        fs::write(&object.text, translation.instrumented(runtime, true)?)?;
+        let output = self.compile(object, &object.path)?;
+        if !output.status.success() {
+            tracing::debug!("the fastest probes do not compile: {}", compiler::complaint(&output));
+            return Ok(false);
+        }
+        // The linker would mix up the assembly of two bitcode files, and clang's `-v` doesn't always show
+        // LTO.
+        if translation.source.dialect.takes_assembly() && is_bitcode(&fs::read(&object.path)?) {
+            tracing::debug!("the object is bitcode, so its probes cannot be assembly");
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    /// Compiles with probes in plain C, and excludes functions until that succeeds.
+    fn compile_portable(
+        &self,
+        translation: &mut Translation,
+        runtime: &Runtime,
+        object: &Object,
+    ) -> Result<()> {
+        let mut retries = 0;
+        loop {
+            fs::write(&object.text, translation.instrumented(runtime, false)?)?;
+            let output = self.compile(object, &object.path)?;
+            if output.status.success() {
+                return Ok(());
+            }
+            let messages = String::from_utf8_lossy(&output.stderr);
+            let errors: Vec<Diagnostic> =
+                diagnostics::parse(&messages).filter(Diagnostic::is_error).collect();
+            let has_excluded = if retries < MOST_TARGETED_RETRIES {
+                translation.exclude_failing_functions(&errors)
+            } else {
+                translation.exclude_without_place(errors.first())
+            };
+            ensure!(has_excluded, "{}", compiler::complaint(&output));
+            retries += 1;
+        }
+    }
+
+    /// Compiles the `empty` source to an object whose model gives the `reason` why `named` is not measured.
     pub(super) fn object_without_code(
         &self,
         empty: &Path,
@@ -98,7 +131,8 @@ impl Build<'_> {
         named: &Path,
         reason: &str,
     ) -> Result<Object> {
-        // A header that the command forces in would define its variables a second time.
+        // Preprocessor options are dropped: a header that the command forces in would define its variables
+        // twice.
         let general = self.arguments.0.iter().filter(|argument| argument.role == Role::General);
         // The linker could not join code for link-time optimisation with an ordinary object.
         let general = general.filter(|argument| argument.value_of("-flto").is_none());
@@ -113,6 +147,7 @@ impl Build<'_> {
         Ok(object)
     }
 
+    /// Compiles the probed text of `object` to `output`, with no warnings.
     fn compile(&self, object: &Object, output: &Path) -> Result<Output> {
         let language = if object.language == Language::C { "cpp-output" } else { "c++-cpp-output" };
         self.compiler.quietly(|command| {
@@ -122,7 +157,7 @@ impl Build<'_> {
         })
     }
 
-    /// Puts `object` in the place of the plain one.
+    /// Puts `object` in the place of the plain one at `output`.
     pub fn install(&self, object: &Object, output: &Path) -> Result<()> {
         // These options make the object name files beside it, so it must be compiled where it belongs.
         let names_files = [
@@ -152,7 +187,9 @@ pub(super) fn replace(output: &Path, object: &Path) -> std::io::Result<()> {
     })
 }
 
-/// See [`vali_model::Unit::object_tree`]. Of a relative path such as `../obj/io/read.o`, it is the first named folder.
+/// The top of the tree of objects that `output` is in, if that lies outside the working folder. For a
+/// relative path it is the first named folder: `../obj` for `../obj/io/read.o`. See
+/// [`vali_model::Unit::object_tree`].
 fn object_tree(output: &Path) -> Option<String> {
     let folder = output.parent()?;
     let first_name = folder.components().position(|part| matches!(part, Component::Normal(_)));
@@ -164,12 +201,12 @@ fn object_tree(output: &Path) -> Option<String> {
     (!top.starts_with(std::env::current_dir().ok()?)).then(|| top.to_string_lossy().into())
 }
 
-/// Whether gcc or clang made it for link-time optimisation.
+/// Whether gcc or clang made the object for link-time optimisation.
 pub(super) fn is_for_lto(object: &[u8]) -> bool {
     is_bitcode(object) || object.windows(9).any(|name| name == b".gnu.lto_")
 }
 
-/// Whether clang made it for LTO, which its `-v` doesn't show. The linker would mix up the assembly of two such.
+/// Whether the object is, or holds, LLVM bitcode for link-time optimisation.
 fn is_bitcode(object: &[u8]) -> bool {
     !object.starts_with(b"\x7fELF") || object.windows(10).any(|bytes| bytes == b".llvm.lto\0")
 }

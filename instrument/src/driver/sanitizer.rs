@@ -1,4 +1,5 @@
-//! Sets up ThreadSanitizer and Archer, and trusts them only once they tell a racy program from a clean one.
+//! Implements `VALI_SANITIZE=thread`: builds with ThreadSanitizer, and with Archer, which tells it how OpenMP
+//! synchronises. The two are trusted only once they tell a racy trial program from a clean one.
 
 use std::ffi::OsString;
 use std::fs;
@@ -6,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use xxhash_rust::xxh3::xxh3_64;
-
-use super::shim;
 use vali_front::arguments::Arguments;
 use vali_front::compiler::{self, Compiler};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::cache;
 
 const VARIABLE: &str = "VALI_SANITIZE";
 const FLAG: &str = "-fsanitize=thread";
@@ -18,6 +19,15 @@ const ARCHER: &str = "libarcher.so";
 const START: &str = include_str!("sanitizer/start.c");
 const TRIAL: &str = include_str!("sanitizer/trial.c");
 
+/// What a sanitized program is linked with.
+struct SanitizerFiles {
+    /// The folder of Archer and of LLVM's OpenMP runtime.
+    libraries: PathBuf,
+    /// The object of `start.c`, which sets the sanitizer's options as the program starts.
+    start: PathBuf,
+}
+
+/// Whether `VALI_SANITIZE` asks for the sanitizer.
 pub fn is_wanted() -> Result<bool> {
     match std::env::var_os(VARIABLE) {
         Some(value) if value == "thread" => Ok(true),
@@ -28,19 +38,20 @@ pub fn is_wanted() -> Result<bool> {
     }
 }
 
-/// Whether the user's own options have the sanitizer watch the probes.
+/// Whether the user's own options turn on ThreadSanitizer.
 pub fn is_named(arguments: &Arguments) -> bool {
     let names = |list: &[u8]| list.split(|byte| *byte == b',').any(|name| name == b"thread");
     arguments.has_word(|word| word.strip_prefix(b"-fsanitize=").is_some_and(names))
 }
 
-/// They go before the user's, whose own `-g` then holds.
+/// The options for compiling. They go before the user's, so that the user's own `-g` wins.
 pub fn compile_arguments() -> [&'static str; 2] {
     [FLAG, "-g1"]
 }
 
+/// The options for linking. A shared library leaves the rest to the program that loads it.
 pub fn link_arguments(compiler: &Compiler, arguments: &Arguments) -> Result<Vec<OsString>> {
-    let (libraries, start) = set_up(compiler)
+    let SanitizerFiles { libraries, start } = set_up(compiler)
         .with_context(|| format!("{VARIABLE}=thread does not work with `{}`", compiler.name()))?;
     Ok(if arguments.has_word(|word| word == b"-shared") {
         vec![FLAG.into()]
@@ -49,7 +60,8 @@ pub fn link_arguments(compiler: &Compiler, arguments: &Arguments) -> Result<Vec<
     })
 }
 
-/// Archer knows only LLVM's OpenMP runtime, which serves gcc's code too if it comes first.
+/// The options that link a program. Archer knows only LLVM's OpenMP runtime, which serves gcc's code too if
+/// it is linked first.
 fn for_program(libraries: &Path, start: &Path) -> Vec<OsString> {
     let mut words = Vec::from([FLAG, "-Wl,--push-state,--no-as-needed"].map(OsString::from));
     words.extend([start.into(), libraries.join(ARCHER).into(), libraries.join("libomp.so").into()]);
@@ -62,13 +74,14 @@ fn for_program(libraries: &Path, start: &Path) -> Vec<OsString> {
 fn libraries(compiler: &Compiler) -> Result<PathBuf> {
     let printed = compiler.quietly(|command| command.arg("-print-resource-dir"))?.stdout;
     let resources = PathBuf::from(String::from_utf8_lossy(&printed).trim());
-    let own = resources.ancestors().nth(2).map(Path::to_path_buf);
+    let compilers_folder = resources.ancestors().nth(2).map(Path::to_path_buf);
     let named = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let installed = (10..=40)
         .rev()
         .map(|version| format!("/usr/lib/llvm-{version}/lib"))
         .chain(["/usr/lib64".into(), "/usr/lib".into()]);
-    let folders = own.into_iter().chain(std::env::split_paths(&named)).chain(installed.map(PathBuf::from));
+    let folders =
+        compilers_folder.into_iter().chain(std::env::split_paths(&named)).chain(installed.map(PathBuf::from));
     folders
         .filter(|folder| folder.is_absolute())
         .find(|folder| folder.join(ARCHER).exists() && folder.join("libomp.so").exists())
@@ -77,8 +90,9 @@ fn libraries(compiler: &Compiler) -> Result<PathBuf> {
         )
 }
 
-/// The source of the object that starts a program. Debian's clang looks only for its own version's symbolizer.
-fn start() -> String {
+/// The text of `start.c`, with the path of a symbolizer. Debian's clang looks only for the one of its own
+/// version.
+fn start_source() -> String {
     let found = ["llvm-symbolizer", "addr2line"].into_iter().find_map(|name| which::which(name).ok());
     let option =
         found.map(|path| format!(":external_symbolizer_path='{}'", path.display())).unwrap_or_default();
@@ -88,15 +102,17 @@ fn start() -> String {
     )
 }
 
-/// The libraries' folder, and the object that starts a program. That is in the cache only if the trial passed.
-fn set_up(compiler: &Compiler) -> Result<(PathBuf, PathBuf)> {
-    let (libraries, cache, start) = (libraries(compiler)?, shim::cache()?, start());
+/// Finds the libraries and builds the start object. That is kept in the cache, but only if the trial passes.
+fn set_up(compiler: &Compiler) -> Result<SanitizerFiles> {
+    let libraries = libraries(compiler)?;
+    let cache = cache::folder()?;
+    let start = start_source();
     let key =
         [&compiler.identity(), libraries.as_os_str().as_encoded_bytes(), start.as_bytes(), TRIAL.as_bytes()]
             .concat();
     let kept = cache.join(format!("sanitizer-{:016x}.o", xxh3_64(&key)));
     if kept.exists() {
-        return Ok((libraries, kept));
+        return Ok(SanitizerFiles { libraries, start: kept });
     }
     let work = vali_front::interruption::scratch_folder(".tmp", &cache)
         .with_context(|| format!("cannot write to {}", cache.display()))?;
@@ -111,20 +127,19 @@ fn set_up(compiler: &Compiler) -> Result<(PathBuf, PathBuf)> {
         [("start", start.as_str(), &["-fPIC", "-O1"][..]), ("trial", TRIAL, &[FLAG, "-g1", "-fopenmp"])]
     {
         fs::write(at(name), text)?;
-        run(
-            &Vec::from_iter(flags.iter().chain(&["-w", "-c", "-x", "c"]).map(OsString::from)),
-            name,
-            &format!("{name}.o"),
-        )?;
+        let words: Vec<OsString> = flags.iter().chain(&["-w", "-c", "-x", "c"]).map(OsString::from).collect();
+        run(&words, name, &format!("{name}.o"))?;
     }
     run(&for_program(&libraries, &at("start.o")), "trial.o", "program")?;
     try_out(&at("program"))?;
     fs::rename(at("start.o"), &kept)?;
-    Ok((libraries, kept))
+    Ok(SanitizerFiles { libraries, start: kept })
 }
 
+/// Runs the trial program once without a race and once with one, and checks the sanitizer's reports.
 fn try_out(program: &Path) -> Result<()> {
     let run = |arguments: &[&str]| {
+        tracing::debug!("running {program:?} with {arguments:?}");
         let mut command = Command::new(program);
         command.env_remove("TSAN_OPTIONS").env_remove("OMP_THREAD_LIMIT").env("OMP_DYNAMIC", "false");
         let output =
@@ -136,7 +151,8 @@ fn try_out(program: &Path) -> Result<()> {
         );
         Ok(String::from_utf8_lossy(&output.stderr).into_owned())
     };
-    let (clean, racy) = (run(&[])?, run(&["racy"])?);
+    let clean = run(&[])?;
+    let racy = run(&["racy"])?;
     ensure!(!clean.contains("data race"), "it reports a race in a correct reduction");
     ensure!(racy.contains("data race"), "it misses a known race");
     ensure!(racy.contains("/trial\n"), "it can't name source lines; install binutils or llvm-symbolizer");

@@ -1,36 +1,39 @@
-//! Builds the shim once for each MPI with the user's compiler, and keeps it in the cache.
+//! Builds the *shim*, the runtime library that measured programs load, and keeps it in the cache. Its C glue
+//! depends on `mpi.h`, so it is built with the user's compiler, once for each compiler and MPI.
 
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use vali_front::arguments::Arguments;
+use vali_front::compiler::{self, Compiler};
 use vali_runtime_shim::glue;
 use vali_runtime_shim::spare_copy::{self, LIBRARY};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::mpi_flags::MpiFlags;
-use super::sanitizer;
+use super::{cache, sanitizer};
 use crate::probes::Runtime;
-use vali_front::arguments::Arguments;
-use vali_front::compiler::{self, Compiler};
 
-/// The same without MPI, which any process can load.
+/// The shim without MPI, which any process can load.
 const SERIAL_LIBRARY: &str = "libvali-serial.so";
-/// It is there only if the compiler could build against an MPI.
+/// The glue for MPI. A shim's folder has it only if the compiler could build against an MPI.
 const MPI_OBJECT: &str = "mpi.o";
-/// It holds a copy of the library, from which vali restores a cache that was deleted.
+/// An object that holds a copy of the library. It is linked into programs, so that vali can restore a deleted
+/// cache.
 const SPARE_COPY: &str = "spare-copy.o";
 const OBJECTS: [&str; 3] = ["process.o", MPI_OBJECT, glue::CORE];
 
-/// The linker's arguments for the shim. They go first, since PMPI sees nothing unless it precedes libmpi.
+/// The linker's arguments for the shim. They go first, since its wrappers see no call unless they precede
+/// libmpi.
 pub fn link_arguments(compiler: &Compiler, arguments: &Arguments) -> Result<Vec<OsString>> {
-    let build = |mpi: &MpiFlags| build(compiler, mpi);
-    let mut folder = build(&MpiFlags::default())?;
-    if let Some(mpi) = (!folder.join(MPI_OBJECT).exists()).then(|| MpiFlags::find(arguments)).flatten() {
-        folder = build(&mpi)?;
+    let mut folder = build(compiler, &MpiFlags::default())?;
+    if !folder.join(MPI_OBJECT).exists()
+        && let Some(mpi) = MpiFlags::find(arguments)
+    {
+        folder = build(compiler, &mpi)?;
     }
     if arguments.has_word(|word| word == b"-static" || word == b"-static-pie") {
         return Ok(OBJECTS
@@ -49,7 +52,8 @@ pub fn link_arguments(compiler: &Compiler, arguments: &Arguments) -> Result<Vec<
     ])
 }
 
-/// What an object needs to load the shim by itself. `mpi` is the folder of its `mpi.h`.
+/// What an object is to record, and what it needs to load the shim by itself. `mpi` is the folder of its
+/// `mpi.h`.
 pub fn runtime(compiler: &Compiler, arguments: &Arguments, mpi: Option<&Path>) -> Result<Runtime> {
     let mut folder = build(compiler, &MpiFlags::default())?;
     // The program has the MPI library by then, so the glue needs only its header.
@@ -58,44 +62,22 @@ pub fn runtime(compiler: &Compiler, arguments: &Arguments, mpi: Option<&Path>) -
     }
     let keeps_races = sanitizer::is_wanted()?;
     Ok(Runtime {
-        is_watched: keeps_races || sanitizer::is_named(arguments),
+        has_thread_sanitizer: keeps_races || sanitizer::is_named(arguments),
         keeps_races,
-        paths: std::env::var_os("VALI_TRACE").is_some_and(|value| value == "paths"),
+        logs_paths: std::env::var_os("VALI_TRACE").is_some_and(|value| value == "paths"),
         library: folder.join(SERIAL_LIBRARY),
         glue: (mpi.is_some() && folder.join(MPI_OBJECT).exists()).then(|| folder.join(LIBRARY)),
     })
 }
 
-/// `$VALI_CACHE`, else the user's cache folder, else one of the user's own under the temporary folder.
-pub fn cache() -> Result<PathBuf> {
-    let named = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    if let Some(folder) = named("VALI_CACHE") {
-        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        return Ok(std::path::absolute(folder)?);
-    }
-    let usual = named("XDG_CACHE_HOME")
-        .or(named("HOME").map(|home| home.join(".cache")))
-        .map(|base| base.join("vali"));
-    if let Some(folder) = usual.filter(|folder| folder.is_absolute() && fs::create_dir_all(folder).is_ok()) {
-        return Ok(folder);
-    }
-    let user = fs::metadata("/proc/self")?.uid();
-    let folder = std::env::temp_dir().join(format!("vali-cache-{user}"));
-    fs::create_dir_all(&folder)?;
-    ensure!(
-        fs::symlink_metadata(&folder)?.uid() == user,
-        "{} is another user's; set VALI_CACHE",
-        folder.display()
-    );
-    Ok(folder)
-}
-
 /// Whether the cache holds no runtime that `vali-cc` has built, as after it was deleted.
 pub fn is_cache_empty() -> bool {
-    let folders = cache().ok().and_then(|cache| fs::read_dir(cache).ok());
+    let folders = cache::folder().ok().and_then(|cache| fs::read_dir(cache).ok());
     !folders.into_iter().flatten().flatten().any(|folder| folder.path().join(SPARE_COPY).exists())
 }
 
+/// Gives the cache's folder with the shim for this compiler and these flags, and builds that if it is
+/// missing.
 fn build(compiler: &Compiler, mpi: &MpiFlags) -> Result<PathBuf> {
     build_once(compiler, mpi).context("cannot build vali's runtime library")
 }
@@ -104,27 +86,38 @@ fn build_once(compiler: &Compiler, mpi: &MpiFlags) -> Result<PathBuf> {
     let files = glue::files();
     let mut key = Xxh3::new();
     key.update(&compiler.identity());
-    mpi.compile.iter().chain(&mpi.link).for_each(|word| key.update(word.as_bytes()));
-    files.iter().for_each(|(_, contents)| key.update(contents));
-    let cache = cache()?;
+    for word in mpi.compile.iter().chain(&mpi.link) {
+        key.update(word.as_bytes());
+    }
+    for (_, contents) in &files {
+        key.update(contents);
+    }
+    let cache = cache::folder()?;
     let folder = cache.join(format!("shim-{:016x}", key.digest()));
     // A folder that was restored from a program's spare copy has only the library.
     if folder.join(SPARE_COPY).exists() {
         return Ok(folder);
     }
 
+    tracing::debug!("building the runtime library in {}", folder.display());
     let work = vali_front::interruption::scratch_folder(".tmp", &cache)
         .with_context(|| format!("cannot write to {}", cache.display()))?;
-    let at = |name: &str| work.path().join(name);
-    files.iter().try_for_each(|(name, contents)| fs::write(at(name), contents))?;
+    for (name, contents) in &files {
+        fs::write(work.path().join(name), contents)?;
+    }
+    compile_in(work.path(), compiler, mpi, &folder)?;
+    install(work.path(), &folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    Ok(folder)
+}
+
+/// Builds the objects and libraries from the shim's sources in `work`. They are meant for `folder`.
+fn compile_in(work: &Path, compiler: &Compiler, mpi: &MpiFlags, folder: &Path) -> Result<()> {
+    let at = |name: &str| work.join(name);
     fs::write(at("has-mpi.c"), "#include <mpi.h>\nvoid *profiled = (void *)PMPI_Send;\n")?;
     let compile = |source: &str, object: &str| {
-        compiler.quietly(|c| {
-            c.args(&mpi.compile)
-                .args(["-x", "c", "-O2", "-fPIC", "-w", "-c"])
-                .arg(at(source))
-                .arg("-o")
-                .arg(at(object))
+        compiler.quietly(|command| {
+            command.args(&mpi.compile).args(["-x", "c", "-O2", "-fPIC", "-w", "-c"]);
+            command.arg(at(source)).arg("-o").arg(at(object))
         })
     };
     let has_mpi = compile("has-mpi.c", "has-mpi.o")?.status.success();
@@ -149,19 +142,19 @@ fn build_once(compiler: &Compiler, mpi: &MpiFlags) -> Result<PathBuf> {
     fs::write(at("spare-copy.c"), spare_copy::c_source(&folder.join(LIBRARY), &fs::read(at(LIBRARY))?))?;
     let output = compile("spare-copy.c", SPARE_COPY)?;
     ensure!(output.status.success(), "{}", compiler::complaint(&output));
+    Ok(())
+}
 
-    // Under `make -j`, other links do the same. Each file arrives whole, and the one that marks the folder as complete last.
-    let install = || {
-        fs::create_dir_all(&folder)?;
-        let names = OBJECTS.into_iter().chain([LIBRARY, SERIAL_LIBRARY, SPARE_COPY]);
-        names.filter(|name| at(name).exists()).try_for_each(|name| {
-            match fs::hard_link(at(name), folder.join(name)) {
-                Err(_) if folder.join(name).exists() => Ok(()),
-                // Some file systems have no hard links.
-                linked => linked.or_else(|_| fs::rename(at(name), folder.join(name))),
-            }
-        })
-    };
-    install().with_context(|| format!("cannot create {}", folder.display()))?;
-    Ok(folder)
+/// Moves the results from `work` into the cache. Under `make -j`, other processes do the same at once. So
+/// each file arrives whole, and the spare copy, which marks the folder as complete, arrives last.
+fn install(work: &Path, folder: &Path) -> std::io::Result<()> {
+    fs::create_dir_all(folder)?;
+    for name in OBJECTS.into_iter().chain([LIBRARY, SERIAL_LIBRARY, SPARE_COPY]) {
+        let (built, installed) = (work.join(name), folder.join(name));
+        // Some file systems have no hard links.
+        if built.exists() && fs::hard_link(&built, &installed).is_err() && !installed.exists() {
+            fs::rename(&built, &installed)?;
+        }
+    }
+    Ok(())
 }

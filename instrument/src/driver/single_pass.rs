@@ -1,15 +1,18 @@
-//! `VALI_WARNINGS=off`: the user's own compile runs only if the one with probes fails.
+//! Implements `VALI_WARNINGS=off`, which saves a compile: the user's own command runs only if the one with
+//! probes fails. That is possible only where the user's command would give nothing but warnings and
+//! dependency files.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-
 use vali_front::arguments::{Argument, Arguments, Role};
 
 const VARIABLE: &str = "VALI_WARNINGS";
+/// The prefixes of the options that ask for a dependency file.
 const DEPENDENCIES: [&str; 6] = ["-MD", "-MMD", "-MP", "-MF", "-MT", "-MQ"];
+/// The prefixes of the options that change only the compiler's messages.
 const MESSAGES: [&str; 8] = [
     "-W",
     "-w",
@@ -26,7 +29,7 @@ fn is_among(argument: &Argument, prefixes: &[&str]) -> bool {
         && prefixes.iter().any(|prefix| argument.words[0].as_bytes().starts_with(prefix.as_bytes()))
 }
 
-/// Whether it is wanted, and the user's own compile would give nothing but warnings and dependency files.
+/// Whether the user asks for a single pass, and this command allows one.
 pub fn applies(arguments: &Arguments) -> Result<bool> {
     match std::env::var_os(VARIABLE) {
         Some(value) if value == "off" => {}
@@ -35,9 +38,10 @@ pub fn applies(arguments: &Arguments) -> Result<bool> {
         }
         _ => return Ok(false),
     }
-    let (only_compiles, sources) = (arguments.has(Role::CompileOnly), arguments.sources().count());
+    let only_compiles = arguments.has(Role::CompileOnly);
+    let sources = arguments.sources().count();
     let fits = |argument: &Argument| match argument.role {
-        // gcc and clang name its target differently.
+        // gcc and clang name the target of such a dependency file differently.
         Role::Report if is_among(argument, &["-Wp,-M"]) => false,
         Role::Report if is_among(argument, &DEPENDENCIES) => only_compiles,
         Role::Report => is_among(argument, &MESSAGES),
@@ -52,11 +56,11 @@ pub fn applies(arguments: &Arguments) -> Result<bool> {
         && std::env::var_os("DEPENDENCIES_OUTPUT").is_none())
 }
 
-/// The options with which preprocessing writes the dependency file of a compile to `object`.
+/// The options with which preprocessing writes the same dependency file as a compile to `object` would.
 pub fn dependency_options(arguments: &Arguments, object: &Path) -> Vec<OsString> {
-    let own = || arguments.0.iter().filter(|argument| is_among(argument, &DEPENDENCIES));
-    let has = |prefixes: &[&str]| own().any(|argument| is_among(argument, prefixes));
-    let mut words = Vec::from_iter(own().flat_map(|argument| argument.words.iter().cloned()));
+    let options = || arguments.0.iter().filter(|argument| is_among(argument, &DEPENDENCIES));
+    let has = |prefixes: &[&str]| options().any(|argument| is_among(argument, prefixes));
+    let mut words: Vec<_> = options().flat_map(|argument| argument.words.iter().cloned()).collect();
     if has(&["-MD", "-MMD"]) && !has(&["-MF"]) {
         words.extend(["-MF".into(), object.with_extension("d").into()]);
     }

@@ -1,72 +1,25 @@
 //! Writes the probes into the preprocessed text, and embeds the model ahead of it.
+//!
+//! A probe sets *cells*, the bytes of the trace that stand for nodes, edges and def-use pairs. `plan` says
+//! which cells each probe point sets, `code` gives the C for that, and `rewriter` fits this C into the user's
+//! code. `masks` explains how a probe stays cheap. `unit_text` runs it all, and is the place to start
+//! reading.
 
-mod actions;
-mod bits;
-mod chains;
-mod hooks;
-mod layout;
-mod marks;
+mod call_chains;
+mod cell_writes;
+mod code;
+mod def_bits;
+mod edits;
+mod endless_calls;
+mod fast_paths;
+mod masks;
+mod must_execute;
+mod plan;
 mod prelude;
-mod stretches;
+mod rewriter;
 mod tail_calls;
 mod threads;
-mod words;
-
-use std::collections::BTreeSet;
-
-use anyhow::Result;
-use vali_model::Unit;
-use vali_runtime_shim::glue;
+mod unit_text;
 
 pub use prelude::{MPI_FOLDER_MARK, Runtime};
-
-use crate::edits::Edits;
-use crate::lower::Lowered;
-use actions::{Actions, Shared};
-use layout::Layout;
-use vali_front::Source;
-use words::{Style, Words};
-
-/// The text to compile. `lowered` are the unit's functions, in order, and `unmeasured` the keys of its others.
-pub fn instrumented(
-    source: &Source,
-    unit: &Unit,
-    lowered: &[&Lowered],
-    unmeasured: &[&str],
-    runtime: &Runtime,
-    is_tuned: bool,
-) -> Result<Vec<u8>> {
-    let (chains, dialect) = (chains::Chains::new(unit, unmeasured), source.dialect);
-    let style = match runtime.is_watched {
-        true => Style::Unseen,
-        _ if is_tuned && dialect.takes_assembly() => Style::Assembly,
-        _ => Style::Portable,
-    };
-    let layouts = Vec::from_iter(unit.layout().zip(lowered).map(|((first, _), own)| Layout::new(own, first)));
-    let stretches = match is_tuned && dialect.optimizes && !runtime.is_watched {
-        true => stretches::choose(unit, &layouts),
-        false => layouts.iter().map(|_| Default::default()).collect(),
-    };
-    let mut shared = Shared {
-        words: Words::default(),
-        style,
-        is_cxx: dialect.cxx > 0,
-        paths: runtime.paths,
-        depth_tests: 0,
-    };
-    let endless = tail_calls::EndlessCalls::new(unit, lowered, is_tuned && dialect.optimizes);
-    let mut edits = Edits::default();
-    for (layout, stretches) in layouts.iter().zip(&stretches) {
-        hooks::write(source, Actions::new(layout, stretches, &mut shared), &chains, &endless, &mut edits);
-    }
-    let calls = unit.functions.iter().flat_map(|function| function.calls.iter());
-    let wrapped = calls.filter_map(|call| call.mpi_function()).filter(|function| function.is_wrapped());
-    let entries = BTreeSet::from_iter(wrapped.map(glue::entry));
-    let splice = source.after_mpi.map(|at| (at, String::from_iter(entries)));
-
-    let mut text =
-        [&source.compilable[..source.top], prelude::text(source, unit, runtime, &shared)?.as_bytes()]
-            .concat();
-    edits.apply(&source.compilable, source.top, |offset| source.in_compilable(offset), splice, &mut text);
-    Ok(text)
-}
+pub use unit_text::instrumented;

@@ -1,59 +1,79 @@
-//! What the threads of an OpenMP construct do for vali: mark how it was run, and exchange their notes.
+//! Writes what the threads of an OpenMP construct do for vali. They set the cells of its loads, and they
+//! exchange the latest defs of shared variables, at the points where OpenMP makes them synchronise anyway.
 //!
-//! A note packs a variable's latest def and messages into one word, and is never 0. Per team `t` and
-//! variable `v`, `__vali_s<t>_<v>` is the note that the team shares. Each thread has `__vali_w<t>_<v>`,
-//! a note of its own that it has yet to publish, and `__vali_b<t>_<v>`, the shared one as it last saw it.
+//! A def travels as a *note*: a 64-bit number with the def's number plus 1 in its upper half, and the def's
+//! messages in its lower half. So 0 means no note. [`NoteLocals`] has the locals that hold notes.
 
 use std::collections::BTreeSet;
 
+use vali_front::pragma;
 use vali_model::{Clause, Def, DefId, Directive, Load, VarId};
 
-use super::actions::Actions;
-use crate::lower::{Region, Step};
-use vali_front::pragma;
+use super::code::ProbeCode;
+use crate::ir::Region;
 
+/// The index of a parallel construct. `None` stands for the team of whoever calls the function.
 type Team = Option<usize>;
 
-fn name(letter: &str, team: Team, variable: VarId) -> String {
-    format!("{letter}{}_{variable}", team.map_or(0, |team| team + 1))
+/// The locals that hold the notes of one variable `v` in one team `t`.
+struct NoteLocals {
+    /// `__vali_s<t>_<v>`: the note that the team shares.
+    shared: String,
+    /// `__vali_w<t>_<v>`: a thread's note that it has yet to publish.
+    pending: String,
+    /// `__vali_b<t>_<v>`: the shared note as the thread last saw it.
+    seen: String,
 }
 
-impl<'a> Actions<'a> {
+/// How the names of a team's locals start, after `__vali_`. `letter` is one of those in [`NoteLocals`].
+fn note_prefix(letter: &str, team: Team) -> String {
+    format!("{letter}{}_", team.map_or(0, |team| team + 1))
+}
+
+impl<'a> ProbeCode<'a> {
     fn region(&self, index: usize) -> &'a Region {
         &self.lowered.regions[index]
     }
 
-    fn word(&mut self, name: &str) -> String {
-        self.declare("unsigned long", name, "0")
+    fn note_local(&mut self, letter: &str, team: Team, variable: VarId) -> String {
+        self.declare("unsigned long", &format!("{}{variable}", note_prefix(letter, team)), "0")
+    }
+
+    /// Whether construct `index` starts a team of its own.
+    fn forks(&self, index: usize) -> bool {
+        self.region(index).team == Some(index)
     }
 
     /// The variables whose notes a team exchanges. Outside parallel constructs, only tasks have any to give.
     fn exchanged(&self, team: Team) -> BTreeSet<VarId> {
         let regions = self.lowered.regions.iter().enumerate();
-        let givers = regions
+        let publishers = regions
             .filter(|(index, region)| region.team == team && (region.is_task() || team == Some(*index)));
-        givers
+        publishers
             .flat_map(|(_, region)| &region.shared)
             .copied()
             .filter(|variable| self.is_tracked(*variable))
             .collect()
     }
 
-    fn for_each(
+    /// Joins the statements that `text` gives for each of `variables`.
+    fn per_variable(
         &mut self,
         team: Team,
         variables: &BTreeSet<VarId>,
-        text: impl Fn(&mut Self, VarId, [String; 3]) -> String,
+        text: impl Fn(&mut Self, VarId, NoteLocals) -> String,
     ) -> String {
-        let one = |variable: &VarId| {
-            let words = ["s", "w", "b"].map(|letter| self.word(&name(letter, team, *variable)));
-            text(self, *variable, words)
-        };
-        variables.iter().map(one).collect()
+        let mut statements = String::new();
+        for &variable in variables {
+            let [shared, pending, seen] =
+                ["s", "w", "b"].map(|letter| self.note_local(letter, team, variable));
+            statements += &text(self, variable, NoteLocals { shared, pending, seen });
+        }
+        statements
     }
 
-    /// After a def.
-    pub(super) fn note_for_team(&mut self, id: DefId) -> Option<String> {
+    /// The step that makes a def the thread's pending note, if its team exchanges that variable.
+    pub(super) fn note_def_for_team(&mut self, id: DefId) -> Option<String> {
         let Def { node, variable, .. } = self.lowered.function.defs[id];
         let team = self.lowered.region_of[node].and_then(|region| self.region(region).team);
         if self.lowered.regions.is_empty() || !self.exchanged(team).contains(&variable) {
@@ -61,177 +81,230 @@ impl<'a> Actions<'a> {
         }
         let def = if self.tracks_def(variable) { id } else { DefId(0) };
         let [.., batch] = self.trackers("", variable).map(|local| local.unwrap_or("0".into()));
-        Some(format!("{} = ({def} + 1ul) << 32 | {batch}", self.word(&name("w", team, variable))))
+        Some(format!("{} = ({def} + 1ul) << 32 | {batch}", self.note_local("w", team, variable)))
     }
 
+    /// The statements that make the def in `note` this thread's latest.
     fn adopt(&mut self, variable: VarId, note: &str) -> String {
         let def = format!("(unsigned)({note} >> 32) - 1");
-        let bit = self.layout.bits[variable].map(|bits| bits.of_text(&def)).unwrap_or_default();
+        let bit = self.plan.bits[variable].map(|bits| bits.of_text(&def)).unwrap_or_default();
         let locals = self.trackers("", variable).into_iter().zip([def, bit, format!("(unsigned){note}")]);
         locals.filter_map(|(local, value)| Some(format!("{} = {value};", local?))).collect()
     }
 
-    /// With `merges`, several threads publish side by side.
+    /// The statements that hand a thread's pending notes to its team. With `merges`, several threads may do
+    /// so at once.
     fn publish(&mut self, team: Team, variables: &BTreeSet<VarId>, merges: bool) -> String {
-        self.for_each(team, variables, |_, _, [shared, own, seen]| match merges {
-            true => format!("if ({own}) __vali_merge(&{shared}, {seen}, {own}), {own} = 0;"),
-            false => format!("if ({own}) __atomic_store_n(&{shared}, {seen} = {own}, 0), {own} = 0;"),
+        self.per_variable(team, variables, |_, _, NoteLocals { shared, pending, seen }| {
+            if merges {
+                format!("if ({pending}) __vali_merge(&{shared}, {seen}, {pending}), {pending} = 0;")
+            } else {
+                format!("if ({pending}) __atomic_store_n(&{shared}, {seen} = {pending}, 0), {pending} = 0;")
+            }
         })
     }
 
+    /// The statements that adopt the team's notes, for the variables of which the thread has none pending.
     fn acquire(&mut self, team: Team) -> String {
-        self.for_each(team, &self.exchanged(team), |actions, variable, [shared, own, seen]| {
-            format!(
-                "if (!{own} && ({seen} = __atomic_load_n(&{shared}, 0))) {{ {} }}",
-                actions.adopt(variable, &seen)
-            )
-        })
-    }
-
-    /// Whether the notes of a `parallel for` can be left to a reduction, which no task may touch.
-    fn reduces(&self, index: usize) -> bool {
-        let has_tasks =
-            self.lowered.regions.iter().any(|region| region.team == Some(index) && region.is_task());
-        self.region(index).team == Some(index) && self.counts_iterations(index) && !has_tasks
-    }
-
-    fn counts_iterations(&self, index: usize) -> bool {
-        self.region(index).loads.contains(&Load::Fewer) && !self.region(index).directive.is("sections")
-    }
-
-    /// The statements of one step. `chain` is the local with the function's callers, if it has one, and
-    /// `line` goes after a line of vali's own.
-    pub fn thread_step(&mut self, index: usize, step: Step, chain: Option<&str>, line: &str) -> String {
-        let region = self.region(index);
-        let (directive, team, forks) = (&region.directive, region.team, region.team == Some(index));
-        let (exchanged, counts) = (self.exchanged(team), self.counts_iterations(index));
-        let cells = |actions: &mut Self| format!("{} + {}", actions.cells(), region.cell);
-        let counters =
-            |actions: &mut Self| ["n", "p"].map(|letter| actions.word(&format!("{letter}{index}")));
-        // It is witnessed from inside only where the threads that meet it are not all sure to run it.
-        let marks_inside = forks || directive.is("sections") || directive.is("masked");
-        let copied = |actions: &mut Self| {
-            chain
-                .filter(|_| region.is_task())
-                .map(|chain| (chain, actions.declare("struct __vali_chain", "y", "{}")))
-        };
-        let mut text = String::new();
-        match step {
-            Step::Prepare => {
-                if forks {
-                    text += &self.for_each(team, &exchanged, |_, _, [shared, own, seen]| {
-                        format!("{shared} = {own} = {seen} = 0;")
-                    });
-                } else if region.is_task() {
-                    text += &self.publish(team, &exchanged, false);
-                }
-                if counts {
-                    text += &format!("{} = 0;", counters(self).join(" = "));
-                } else if !region.loads.is_empty() && !marks_inside {
-                    text += &format!("__vali_teamed({});", cells(self));
-                }
-                text.extend(copied(self).map(|(chain, copy)| format!("__vali_pack(&{copy}, {chain});")));
-            }
-            Step::Enter => {
-                text.extend(copied(self).map(|(chain, copy)| format!("{chain} = __vali_unpack(&{copy});")));
-                if counts {
-                    let [pieces, threads] = counters(self);
-                    text += &match forks {
-                        true if self.copy.is_some() => {
-                            format!("{pieces}++; {threads} = __vali_same_team_size();")
-                        }
-                        true => format!("if (!{pieces}++) {threads} = __vali_forked({});", cells(self)),
-                        false => format!("{pieces}++;"),
-                    };
-                } else if marks_inside {
-                    let (cells, mark) = (cells(self), if forks { "forked" } else { "teamed" });
-                    text += &format!("__vali_{mark}({cells});");
-                    if directive.is("sections") {
-                        text += &format!("__vali_loaded({cells}, {}, __vali_threads());", region.sections);
-                    }
-                }
-                if region.is_task() && directive.has("depend") {
-                    text += &self.acquire(team);
-                }
-            }
-            Step::Leave if region.is_task() => {
-                text += &self.publish(team, &(&exchanged & &region.shared), directive.is("taskloop"));
-            }
-            Step::Leave if forks && !self.reduces(index) => text += &self.publish(team, &exchanged, true),
-            Step::Leave => {}
-            Step::Finish => {
-                if counts {
-                    let ([pieces, threads], cells) = (counters(self), cells(self));
-                    if forks && self.copy.is_some() {
-                        text += &format!("__vali_joined({cells}, {threads});");
-                    }
-                    let is_default = !directive.has("if") && !directive.has("num_threads");
-                    let idle = if is_default { "__vali_default_team()" } else { "0" };
-                    text += &match forks {
-                        true => format!("__vali_loaded({cells}, {pieces}, {pieces} ? {threads} : {idle});"),
-                        false => format!("__vali_share({cells}, {pieces});"),
-                    };
-                }
-                if forks {
-                    text += &self.join(index, &exchanged);
-                } else if region.has_barrier() && team.is_some() && !exchanged.is_empty() {
-                    // The second barrier keeps a quick thread's next notes from a slow one.
-                    let barrier = format!("\n#pragma omp barrier{line}");
-                    text += &format!(
-                        "{}{barrier}{}{barrier}",
-                        self.publish(team, &exchanged, true),
-                        self.acquire(team)
-                    );
-                } else if region.awaits_tasks() {
-                    text += &self.acquire(team);
-                }
-            }
-        }
-        text
-    }
-
-    /// What a team defined is a def of the thread that started it.
-    fn join(&mut self, index: usize, exchanged: &BTreeSet<VarId>) -> String {
-        let outer = self.region(index).parent.and_then(|parent| self.region(parent).team);
-        let outers = self.exchanged(outer);
-        self.for_each(
-            Some(index),
-            &(exchanged & &self.region(index).shared),
-            |actions, variable, [shared, own, _]| {
-                let onward = outers
-                    .contains(&variable)
-                    .then(|| format!("{} = {own};", actions.word(&name("w", outer, variable))));
+        self.per_variable(
+            team,
+            &self.exchanged(team),
+            |code, variable, NoteLocals { shared, pending, seen }| {
                 format!(
-                    "if ({own} || ({own} = {shared})) {{ {}{} }}",
-                    actions.adopt(variable, &own),
-                    onward.unwrap_or_default()
+                    "if (!{pending} && ({seen} = __atomic_load_n(&{shared}, 0))) {{ {} }}",
+                    code.adopt(variable, &seen)
                 )
             },
         )
     }
 
-    /// The directive of construct `index`, with clauses for the `locals` that probes need inside it.
-    pub fn directive(&self, index: usize, written: Directive, locals: &BTreeSet<String>) -> String {
-        let (region, mut directive) = (self.region(index), written);
-        if region.team != Some(index) && !region.is_task() {
+    /// Whether the notes of a `parallel for` can be left to a `max` reduction. No task may touch such a
+    /// variable.
+    fn reduces_notes(&self, index: usize) -> bool {
+        let has_tasks =
+            self.lowered.regions.iter().any(|region| region.team == Some(index) && region.is_task());
+        self.forks(index) && self.counts_iterations(index) && !has_tasks
+    }
+
+    /// Whether it is a loop whose loads compare the number of its iterations with that of its threads.
+    fn counts_iterations(&self, index: usize) -> bool {
+        self.region(index).loads.contains(&Load::Fewer) && !self.region(index).directive.is("sections")
+    }
+
+    /// The locals that count the iterations and the threads of such a loop.
+    fn counters(&mut self, index: usize) -> [String; 2] {
+        ["n", "p"].map(|letter| self.declare("unsigned long", &format!("{letter}{index}"), "0"))
+    }
+
+    /// A C expression for the first of the cells of a construct's loads.
+    fn load_cells(&mut self, index: usize) -> String {
+        format!("{} + {}", self.cells(), self.region(index).cell)
+    }
+
+    /// Whether a construct's loads must be recorded inside it, since the code ahead of it runs in another
+    /// team, or can't tell that any thread will run the body.
+    fn records_loads_inside(&self, index: usize) -> bool {
+        let directive = &self.region(index).directive;
+        self.forks(index) || directive.is("sections") || directive.is("masked")
+    }
+
+    /// The local in which a task takes a copy of its function's callers along.
+    fn copied_callers(&mut self) -> String {
+        self.declare("struct __vali_chain", "y", "{}")
+    }
+
+    /// The statements ahead of construct `index`. For a task that needs them, `callers` is the local with the
+    /// function's callers.
+    pub fn prepare_construct(&mut self, index: usize, callers: Option<&str>) -> String {
+        let region = self.region(index);
+        let exchanged = self.exchanged(region.team);
+        let mut text = String::new();
+        if self.forks(index) {
+            text +=
+                &self.per_variable(region.team, &exchanged, |_, _, NoteLocals { shared, pending, seen }| {
+                    format!("{shared} = {pending} = {seen} = 0;")
+                });
+        } else if region.is_task() {
+            text += &self.publish(region.team, &exchanged, false);
+        }
+        if self.counts_iterations(index) {
+            text += &format!("{} = 0;", self.counters(index).join(" = "));
+        } else if !region.loads.is_empty() && !self.records_loads_inside(index) {
+            text += &format!("__vali_teamed({});", self.load_cells(index));
+        }
+        if let Some(callers) = callers {
+            text += &format!("__vali_pack(&{}, {callers});", self.copied_callers());
+        }
+        text
+    }
+
+    /// The statements at the start of its body, of an iteration or of a section.
+    pub fn enter_construct(&mut self, index: usize, callers: Option<&str>) -> String {
+        let region = self.region(index);
+        let mut text = String::new();
+        if let Some(callers) = callers {
+            text += &format!("{callers} = __vali_unpack(&{});", self.copied_callers());
+        }
+        if self.counts_iterations(index) {
+            let [iterations, threads] = self.counters(index);
+            text += &if !self.forks(index) {
+                format!("{iterations}++;")
+            } else if self.fast_path.is_some() {
+                // A fast path must stay free of branches, so its cells are set after the loop.
+                format!("{iterations}++; {threads} = __vali_same_team_size();")
+            } else {
+                format!("if (!{iterations}++) {threads} = __vali_forked({});", self.load_cells(index))
+            };
+        } else if self.records_loads_inside(index) {
+            let cells = self.load_cells(index);
+            let helper = if self.forks(index) { "forked" } else { "teamed" };
+            text += &format!("__vali_{helper}({cells});");
+            if region.directive.is("sections") {
+                text += &format!("__vali_loaded({cells}, {}, __vali_threads());", region.sections);
+            }
+        }
+        if region.is_task() && region.directive.has("depend") {
+            text += &self.acquire(region.team);
+        }
+        text
+    }
+
+    /// The statements at the end of its body, of an iteration or of a section.
+    pub fn leave_construct(&mut self, index: usize) -> String {
+        let region = self.region(index);
+        let exchanged = self.exchanged(region.team);
+        if region.is_task() {
+            self.publish(region.team, &(&exchanged & &region.shared), region.directive.is("taskloop"))
+        } else if self.forks(index) && !self.reduces_notes(index) {
+            self.publish(region.team, &exchanged, true)
+        } else {
+            String::new()
+        }
+    }
+
+    /// The statements after construct `index`. `line_marker` goes after each added pragma.
+    pub fn finish_construct(&mut self, index: usize, line_marker: &str) -> String {
+        let Region { directive, team, .. } = self.region(index);
+        let exchanged = self.exchanged(*team);
+        let mut text =
+            if self.counts_iterations(index) { self.record_loop_loads(index) } else { String::new() };
+        if self.forks(index) {
+            text += &self.join(index, &exchanged);
+        } else if directive.has_barrier() && team.is_some() && !exchanged.is_empty() {
+            // The second barrier keeps a quick thread from publishing new notes before a slow one has read
+            // these.
+            let barrier = format!("\n#pragma omp barrier{line_marker}");
+            text += &self.publish(*team, &exchanged, true);
+            text += &format!("{barrier}{}{barrier}", self.acquire(*team));
+        } else if directive.awaits_tasks() {
+            text += &self.acquire(*team);
+        }
+        text
+    }
+
+    /// The statements that compare a finished loop's iterations with its threads.
+    fn record_loop_loads(&mut self, index: usize) -> String {
+        let [iterations, threads] = self.counters(index);
+        let cells = self.load_cells(index);
+        if !self.forks(index) {
+            return format!("__vali_share({cells}, {iterations});");
+        }
+        let mut text = String::new();
+        if self.fast_path.is_some() {
+            text += &format!("__vali_joined({cells}, {threads});");
+        }
+        // With no iteration, no thread has told the team's size. It is known only if no clause changes it.
+        let directive = &self.region(index).directive;
+        let has_default_team = !directive.has("if") && !directive.has("num_threads");
+        let idle_team = if has_default_team { "__vali_default_team()" } else { "0" };
+        text + &format!("__vali_loaded({cells}, {iterations}, {iterations} ? {threads} : {idle_team});")
+    }
+
+    /// The statements after a parallel construct. They make the team's defs those of the thread that started
+    /// it, and pending notes for that thread's own team.
+    fn join(&mut self, index: usize, exchanged: &BTreeSet<VarId>) -> String {
+        let outer_team = self.region(index).parent.and_then(|parent| self.region(parent).team);
+        let exchanged_outside = self.exchanged(outer_team);
+        let variables = exchanged & &self.region(index).shared;
+        self.per_variable(Some(index), &variables, |code, variable, NoteLocals { shared, pending, .. }| {
+            let mut statements = code.adopt(variable, &pending);
+            if exchanged_outside.contains(&variable) {
+                statements += &format!("{} = {pending};", code.note_local("w", outer_team, variable));
+            }
+            format!("if ({pending} || ({pending} = {shared})) {{ {statements} }}")
+        })
+    }
+
+    /// The pragma of construct `index`, with clauses for the `locals` that probes need inside it. Each thread
+    /// or task gets copies of them, except for the shared notes and for the counters that are reduced.
+    pub fn directive(&self, index: usize, mut directive: Directive, locals: &BTreeSet<String>) -> String {
+        // Each is the name of a clause, and what precedes its list.
+        const SHARED: (&str, &str) = ("shared", "");
+        const COPIED: (&str, &str) = ("firstprivate", "");
+        const SUM: (&str, &str) = ("reduction", "+:");
+        const MAXIMUM: (&str, &str) = ("reduction", "max:");
+
+        let region = self.region(index);
+        if !self.forks(index) && !region.is_task() {
             return pragma::spell(&directive);
         }
-        let prefix = |letter: &str| format!("__vali_{letter}{}_", region.team.map_or(0, |team| team + 1));
-        let clause_of = |local: &String| match local.strip_prefix("__vali_") {
-            _ if local.starts_with(&prefix("s")) => ("shared", ""),
-            _ if local.starts_with(&prefix("w")) && self.reduces(index) => ("reduction", "max:"),
-            Some(rest) if rest == format!("n{index}") => ("reduction", "+:"),
-            Some(rest) if rest == format!("p{index}") => ("reduction", "max:"),
-            _ => ("firstprivate", ""),
+        let clause_of = |local: &str| match local.strip_prefix("__vali_").unwrap_or(local) {
+            name if name.starts_with(&note_prefix("s", region.team)) => SHARED,
+            name if name.starts_with(&note_prefix("w", region.team)) && self.reduces_notes(index) => MAXIMUM,
+            name if name == format!("n{index}") => SUM,
+            name if name == format!("p{index}") => MAXIMUM,
+            _ => COPIED,
         };
-        for kind in [("shared", ""), ("firstprivate", ""), ("reduction", "+:"), ("reduction", "max:")] {
-            let own = locals.iter().filter(|local| clause_of(local) == kind).map(String::as_str);
-            let unit = (kind.0 == "shared" && directive.has("default")).then_some("__vali_u, __vali_missing");
-            let names = Vec::from_iter(own.chain(unit)).join(", ");
-            if !names.is_empty() {
-                directive
-                    .clauses
-                    .push(Clause { name: kind.0.into(), argument: Some(format!("{}{names}", kind.1)) });
+        for clause @ (name, operator) in [SHARED, COPIED, SUM, MAXIMUM] {
+            let mut list: Vec<&str> =
+                locals.iter().map(String::as_str).filter(|local| clause_of(local) == clause).collect();
+            // A `default` clause would apply to the unit's globals too.
+            if clause == SHARED && directive.has("default") {
+                list.extend(["__vali_u", "__vali_missing"]);
+            }
+            if !list.is_empty() {
+                let argument = Some(format!("{operator}{}", list.join(", ")));
+                directive.clauses.push(Clause { name: name.into(), argument });
             }
         }
         pragma::spell(&directive)

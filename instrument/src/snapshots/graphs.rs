@@ -54,7 +54,9 @@ fn node_text(function: &Function, id: NodeId) -> String {
     // A predicate has one use for each outcome.
     actions.dedup();
     if let Some(call) = node.call {
-        actions.push(format!("call {}", function.calls[call].callee));
+        // The key of a C++ function ends in a hash, which for a lambda depends on the file's path.
+        let name = function.calls[call].callee.split('#').next().unwrap();
+        actions.push(format!("call {name}"));
     }
     let defs = function.defs.iter().filter(|def| def.node == id && def.has_value);
     actions.extend(defs.map(|def| def_text(function, def)));
@@ -350,7 +352,7 @@ fn a_call_in_a_try_block_may_leave_for_the_handler() {
         expect![[r#"
             f:
               n0 [2]: def a => n1
-              n1 [4]: use a, call g#df20e104884d66fd => n3, throws ~n2
+              n1 [4]: use a, call g => n3, throws ~n2
               n2 [5, 6]: def error => return
               n3 [4, 8]: def a => return
         "#]],
@@ -372,7 +374,7 @@ fn a_lambda_is_a_function_and_may_change_what_it_captures_by_reference() {
         expect![[r#"
             f:
               n0 [1]: def a => n1
-              n1 [2, 5]: use a, call lambda#64c7c51a18c7f8ea, def a, def add => n2
+              n1 [2, 5]: use a, call lambda, def a, def add => n2
               n2 [6]: use a => return
             f::lambda:
               n0 [2]: def b, def a => n1

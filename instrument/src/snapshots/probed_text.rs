@@ -21,8 +21,8 @@ fn check_with(name: &str, flags: &[&str], source: &str, expected: Expect) {
 
 fn probed_text(translation: &Translation) -> String {
     let runtime = Runtime {
-        paths: false,
-        is_watched: false,
+        logs_paths: false,
+        has_thread_sanitizer: false,
         keeps_races: false,
         library: "libvali.so".into(),
         glue: None,
@@ -148,7 +148,7 @@ fn a_cxx_call_leaves_its_site_in_a_temporary_and_the_next_statement_has_the_prob
 }
 
 #[test]
-fn an_innermost_loop_gets_a_fast_path_without_probes() {
+fn an_innermost_loop_gets_a_fast_path_with_no_probe_in_its_iterations() {
     check_with(
         "test.c",
         OPTIMIZED,

@@ -1,9 +1,0 @@
-/* In C++, a call's site is pending for the life of a temporary, so that an exception takes it back too. */
-namespace {
-struct __vali_guard : __vali_call {
-  __attribute__((__always_inline__)) __vali_guard(const __vali_call *__from, unsigned long __to, unsigned __number) {
-    __vali_push(this, __from, __to, __number);
-  }
-  __attribute__((__always_inline__)) ~__vali_guard() { __vali_pop(this); }
-};
-}
