@@ -1,5 +1,5 @@
 //! The data that lowering works on and hands to `probes`: blocks, variables, OpenMP regions, and the places
-//! in the text where probes can go. [`Lowered`] ties them to a function's model. There is no logic here.
+//! in the text where probes can go. [`Lowered`] ties them to a function's model.
 
 mod blocks;
 mod lowered;

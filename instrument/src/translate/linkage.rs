@@ -173,7 +173,8 @@ pub fn called_unseen(declarations: &Declarations) -> BTreeSet<String> {
 
 /// See [`vali_model::Unit::candidates`].
 pub fn candidates(declarations: &Declarations, functions: &[Function]) -> BTreeMap<String, Vec<String>> {
-    let (mut by_name, virtuals) = (HashMap::<&str, Vec<_>>::new(), virtual_names(declarations));
+    let virtuals = virtual_names(declarations);
+    let mut by_name = HashMap::<&str, Vec<_>>::new();
     for signature in declarations.signatures.iter().filter(|signature| !virtuals.contains(&*signature.name)) {
         by_name.entry(&signature.name).or_default().push(signature);
     }

@@ -63,7 +63,8 @@ fn element_index(pointer: &Tree) -> Option<i64> {
 
 /// For an iterator into a container, the expression that gives it, and whether it can change the container.
 fn iterator(tree: &Tree) -> Option<(&Tree, bool)> {
-    let (tree, callee) = (tree.bare(), tree.bare().callee()?);
+    let tree = tree.bare();
+    let callee = tree.callee()?;
     match (&*callee.name, &tree.children[..]) {
         ("begin" | "end" | "rbegin" | "rend", [method]) => Some((tree, method.children.first()?.writable)),
         ("begin" | "end", [_, container]) => Some((tree, container.writable)),

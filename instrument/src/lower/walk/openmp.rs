@@ -111,16 +111,7 @@ impl Builder<'_> {
         let has_fast_path = form == DirectiveForm::Loops
             && is_reached_by_one_thread(directive)
             && nest.is_some_and(|(_, innermost)| self.open_fast_path(innermost, span.clone()));
-        let outer_region = self.region;
-        let outer_copies = self.variables.copies.len();
-        // An exception can't leave a construct.
-        let outer_handlers = std::mem::take(&mut self.handlers);
-        self.earliest_insertion = pragma.end;
-        self.construct_body(index, form, body, &sections)?;
-        self.probe_points.push(ProbePoint::CloseConstruct(index));
-        self.region = outer_region;
-        self.variables.copies.truncate(outer_copies);
-        self.handlers = outer_handlers;
+        self.inside_construct(index, |builder| builder.construct_body(index, form, body, &sections))?;
         self.earliest_insertion = self.earliest_insertion.max(span.end);
 
         self.add_phase(span.end, index, ConstructPhase::Finish);
@@ -145,6 +136,21 @@ impl Builder<'_> {
             !self.probe_points[first_point..].iter().any(shares_storage),
             "it has a compound literal or computed goto in an OpenMP construct"
         );
+        Ok(())
+    }
+
+    /// Calls `walk` for the inside of construct `index`, then closes it and restores the state from outside.
+    fn inside_construct(&mut self, index: usize, walk: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let outer_region = self.region;
+        let outer_copies = self.variables.copies.len();
+        // An exception can't leave a construct.
+        let outer_handlers = std::mem::take(&mut self.handlers);
+        self.earliest_insertion = self.regions[index].pragma.end;
+        walk(self)?;
+        self.probe_points.push(ProbePoint::CloseConstruct(index));
+        self.region = outer_region;
+        self.variables.copies.truncate(outer_copies);
+        self.handlers = outer_handlers;
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 //! through them. A pointer that is not accounted for here escapes; see `escapes`.
 
 use vali_front::tree::{Kind, Storage, Tree, UnaryOp};
-use vali_model::libc::{self, Treatment};
+use vali_model::libc::{self, Operation, Treatment};
 use vali_model::mpi::{self, MpiFunction, ParamType, Role};
 use vali_model::{BinaryOp, Expr};
 
@@ -88,7 +88,8 @@ impl Builder<'_> {
     /// Accounts for the pointers that a known library function neither keeps nor returns. The values that it
     /// may overwrite become unknown.
     pub(super) fn pass_to_library(&mut self, call: &Tree, name: &str) {
-        if name == "realloc" || (call.ty.points() && self.discarded != call.span) {
+        let operation = libc::operation(name);
+        if operation == Operation::Reallocates || (call.ty.points() && self.discarded != call.span) {
             return;
         }
         for (index, operand) in call.children[1..].iter().enumerate() {
@@ -96,15 +97,16 @@ impl Builder<'_> {
             let is_understood = match libc::treatment(name, index) {
                 _ if !pointer.leads_on() || pointer.writable => false,
                 Treatment::ByType => false,
-                // It may copy the pointers that it reads.
+                // The function may copy any pointers that it reads, so only plain integers are safe.
                 Treatment::Reads => pointer.shape.has_ints,
                 Treatment::Ignores => true,
                 Treatment::Writes | Treatment::ReadsAndWrites => {
                     // `scanf` writes one value through each pointer, so it stays inside a field.
-                    let spills = !name.contains("scanf") && enclosing(pointer).is_some();
+                    let is_scanf = matches!(libc::plain_name(name), "scanf" | "fscanf" | "sscanf");
+                    let spills = !is_scanf && enclosing(pointer).is_some();
                     let start =
                         if spills { self.enclosing_struct(pointer) } else { self.pointer_value(pointer) };
-                    (pointer.shape.has_ints || !self.context.is_cxx() || name.starts_with("mem"))
+                    (pointer.shape.has_ints || !self.context.is_cxx() || operation == Operation::WritesBytes)
                         && self.store(offset(start, Expr::Unknown), Expr::Unknown)
                 }
             };
