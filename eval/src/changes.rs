@@ -1,21 +1,27 @@
-//! The lines that have changed since a revision, to which a report can be narrowed.
+//! The lines that have changed since a revision, to which `--changed-since` narrows a report.
+//!
+//! A diff gives lines, but an element sits on one line of its statement, which may span several. So a change to
+//! any line of a statement counts as a change to all of its lines.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::text::count;
-use crate::{Names, statements};
+use crate::text::like_other_files;
+use crate::{Names, ReadFile, statements};
 
-const SOURCES: [&str; 5] = ["c", "cc", "cpp", "cxx", "C"];
+const SOURCE_EXTENSIONS: [&str; 5] = ["c", "cc", "cpp", "cxx", "C"];
 
-#[derive(Clone, Debug, Serialize)]
+/// What has changed since a revision.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Changes {
+    /// The revision, as the user named it.
     pub since: String,
     /// Changed C and C++ files that no recorded program holds.
     pub not_measured: Vec<String>,
-    /// By a file's name in reports, in order.
+    /// For each file by its name in reports, the changed lines as sorted ranges that don't touch.
     #[serde(skip)]
     lines: HashMap<String, Vec<Range<u32>>>,
 }
@@ -31,15 +37,15 @@ fn whole_statements(changes: &[Range<u32>], text: &[u8]) -> Vec<Range<u32>> {
         let first = changes.partition_point(|change| change.end <= lines.start);
         changes.get(first).is_some_and(|change| touches(change, lines))
     };
-    let mut all = Vec::from_iter(changes.iter().filter(|change| !change.is_empty()).cloned());
+    let mut changed: Vec<Range<u32>> = changes.iter().filter(|change| !change.is_empty()).cloned().collect();
     for statement in statements::find(text) {
         if statement.lines.iter().chain(&statement.blocks).any(is_changed) {
-            all.extend(statement.lines);
+            changed.extend(statement.lines);
         }
     }
-    all.sort_by_key(|lines| lines.start);
+    changed.sort_by_key(|lines| lines.start);
     let mut joined = Vec::<Range<u32>>::new();
-    for lines in all {
+    for lines in changed {
         match joined.last_mut() {
             Some(last) if lines.start <= last.end => last.end = last.end.max(lines.end),
             _ => joined.push(lines),
@@ -54,13 +60,17 @@ impl Changes {
         since: &str,
         lines: BTreeMap<String, Vec<Range<u32>>>,
         names: &Names,
-        read: &dyn Fn(&str) -> Option<Vec<u8>>,
+        read: ReadFile,
     ) -> Changes {
         let mut changes = Changes { since: since.into(), not_measured: Vec::new(), lines: HashMap::new() };
         for (file, ranges) in lines {
-            let is_source = file.rsplit_once('.').is_some_and(|(_, extension)| SOURCES.contains(&extension));
+            let is_source =
+                file.rsplit_once('.').is_some_and(|(_, extension)| SOURCE_EXTENSIONS.contains(&extension));
             if names.program.files.binary_search(&file).is_ok() {
-                let text = read(&file).unwrap_or_default();
+                let text = read(&file).unwrap_or_else(|| {
+                    tracing::debug!("cannot read {file}, so its changes are not widened to whole statements");
+                    Vec::new()
+                });
                 changes.lines.insert(names.path(&file), whole_statements(&ranges, &text));
             } else if is_source && ranges.iter().any(|range| !range.is_empty()) {
                 changes.not_measured.push(names.path(&file));
@@ -69,20 +79,18 @@ impl Changes {
         changes
     }
 
+    /// Whether a line has changed. `file` is its name in reports.
     pub fn has(&self, file: &str, line: u32) -> bool {
-        self.lines.get(file).is_some_and(|ranges| {
-            ranges
-                .get(ranges.partition_point(|range| range.end <= line))
-                .is_some_and(|own| own.contains(&line))
-        })
+        let Some(ranges) = self.lines.get(file) else { return false };
+        ranges
+            .get(ranges.partition_point(|range| range.end <= line))
+            .is_some_and(|range| range.contains(&line))
     }
 
+    /// The warning about changed files that are not measured, if there are any.
     pub fn warning(&self) -> Option<String> {
         let first = self.not_measured.first()?;
-        let others = match self.not_measured.len() - 1 {
-            0 => String::new(),
-            others => format!(" (like {})", count(others, "other file")),
-        };
+        let others = like_other_files(self.not_measured.len());
         Some(format!("{first}{others} has changed, but no recorded program has measured code from it"))
     }
 }

@@ -1,4 +1,9 @@
-//! What each wildcard receive took, and what else it could have taken.
+//! What each wildcard receive of a job took, what else it could have taken, and the schedules that make it do so.
+//!
+//! ```text
+//! rank 0: MPI_Recv(ANY_SOURCE) took rank 1's message    the choice
+//! rank 2: MPI_Send to 0, without waiting for rank 0     an alternative: force that receive to take rank 2
+//! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,41 +13,57 @@ use vali_model::Rank;
 use vali_runtime_shim::Schedule;
 use vali_runtime_shim::trace::{Action, Operation, Peer, Trace};
 
-use crate::causality::{self, Clock};
-use crate::loose::{Loose, fits};
-use crate::{Covered, Event, Events, OperationRef};
+use crate::matching::causality::{self, Clock};
+use crate::matching::unmatched::{Unmatched, fits};
+use crate::{Covered, Event, Events, Job, OperationRef};
 
-/// Only a job's first choices on each rank get alternatives, and only so many messages are looked through for each.
+/// Only so many of each rank's first wildcards get alternatives.
 const MAX_CHOICES: usize = 2_000;
+/// For each wildcard, only so many of one sender's messages are looked through for one with its tag.
 const MAX_LOOKAHEAD: usize = 1_000;
 
+type Clocks = HashMap<OperationRef, Clock>;
+
+/// A wildcard receive or probe, and the sender that it took.
 #[derive(Clone)]
 struct Choice {
     rank: Rank,
-    /// Among the wildcards of its rank.
+    /// The wildcard's position among those of its rank.
     index: usize,
     source: Rank,
     receive: OperationRef,
     call: Option<CallRef>,
     event: Option<Event>,
-    /// The clocks of its message's send and of its own completion.
-    clocks: Option<(Clock, Clock)>,
+    /// Unknown if its message is, or if it lies beyond the part of a long job that has clocks.
+    clocks: Option<ChoiceClocks>,
+}
+
+#[derive(Clone)]
+struct ChoiceClocks {
+    /// When the message that the wildcard took was sent.
+    sent: Clock,
+    /// When the wildcard completed.
+    completed: Clock,
 }
 
 /// Another message that a wildcard could have taken.
 #[derive(Clone, Copy, Debug)]
 pub struct Alternative {
+    /// A position in [`Choices::choices`].
     choice: usize,
+    /// The rank of the wildcard.
     pub rank: Rank,
-    /// The wildcard's place among those of its rank.
+    /// The wildcard's position among those of its rank.
     pub index: usize,
+    /// The rank that sent the other message.
     pub source: Rank,
-    /// The send and the receive, where they are in measured code.
+    /// The other message's send, if it is in measured code.
     pub send: Option<Event>,
+    /// The wildcard's receive, if it is in measured code.
     pub receive: Option<Event>,
     /// The send whose message the wildcard did take.
     pub displaced: Option<Event>,
-    /// The two messages' contents differ. It is known only if the job logged digests.
+    /// The two messages differ in their tags or contents. Contents are known only if the job logged digests.
     pub differs: bool,
 }
 
@@ -53,220 +74,271 @@ impl Alternative {
     }
 }
 
-/// A wildcard at which two runs part ways.
+/// A wildcard that took different senders in two runs.
 #[derive(Clone, Copy)]
 pub struct Difference {
     pub rank: Rank,
-    /// The wildcard's place among those of its rank.
+    /// The wildcard's position among those of its rank.
     pub index: usize,
     pub call: Option<CallRef>,
+    /// The sender that it took in each run.
     pub sources: [Rank; 2],
 }
 
+/// A wildcard that had not completed when the job ended, and one sender that it may have taken.
+#[derive(Clone, Copy)]
+struct OpenChoice {
+    rank: Rank,
+    index: usize,
+    source: Rank,
+}
+
+/// The wildcards of one job.
 #[derive(Clone, Default)]
 pub struct Choices {
+    /// By rank, and then in posting order.
     choices: Vec<Choice>,
     pub alternatives: Vec<Alternative>,
-    /// Wildcards that the job ended before completing, each with a sender that it may have taken.
-    open: Vec<(Rank, usize, Rank)>,
+    open: Vec<OpenChoice>,
     /// Some wildcards may have alternatives that are not listed.
     pub is_partial: bool,
 }
 
 impl Choice {
     /// `None` if it is not known what the wildcard took.
-    fn new(events: &Events, receive: OperationRef, clocks: &HashMap<OperationRef, Clock>) -> Option<Choice> {
-        let (trace, operation) = (&events.job.traces[receive.trace as usize], receive.get(events.job));
+    fn new(events: &Events, receive: OperationRef, clocks: &Clocks) -> Option<Choice> {
+        let trace = &events.job.traces[receive.trace as usize];
+        let operation = receive.get(events.job);
         let (index, source) = operation.receive()?.chosen()?;
         let send = events.pairing.partner(receive);
         // A probe is no event. It chooses for the receive that goes on to take its message.
         let event = events.of(receive).or_else(|| events.of(events.pairing.partner(send?)?));
         let call = events.layouts.call(trace, operation.chain[0]);
-        let clocks = send.and_then(|send| Some((clocks.get(&send)?.clone(), clocks.get(&receive)?.clone())));
+        let clocks = send.and_then(|send| {
+            Some(ChoiceClocks { sent: clocks.get(&send)?.clone(), completed: clocks.get(&receive)?.clone() })
+        });
         Some(Choice { rank: trace.rank, index, source, receive, call, event, clocks })
     }
 }
 
-/// The first `most` wildcards of each rank that a schedule can force.
-fn wildcards<'a>(events: &Events<'a>, most: usize) -> impl Iterator<Item = OperationRef> + use<'a> {
-    events.job.traces.iter().enumerate().flat_map(move |(position, trace)| {
-        trace.operations.choices().take(most).map(move |index| OperationRef::new(position, index))
+/// The first `limit` wildcards of each rank that a schedule can force.
+fn wildcards(job: &Job, limit: usize) -> impl Iterator<Item = OperationRef> {
+    job.traces.iter().enumerate().flat_map(move |(position, trace)| {
+        trace.operations.choices().take(limit).map(move |index| OperationRef::new(position, index))
     })
 }
 
-fn clocks(events: &Events) -> HashMap<OperationRef, Clock> {
-    let has_any = wildcards(events, 1).next().is_some();
-    if has_any { causality::clocks(events.job, &events.pairing) } else { HashMap::default() }
+/// The job's vector clocks. They are costly, so a job without wildcards gets none.
+fn clocks_if_needed(events: &Events) -> Clocks {
+    let has_wildcards = wildcards(events.job, 1).next().is_some();
+    if has_wildcards { causality::clocks(events.job, &events.pairing) } else { Clocks::default() }
+}
+
+/// Whether a trace has wildcards that get no alternatives: too many of them, or some that no schedule can force.
+fn has_unexplored_wildcards(trace: &Trace) -> bool {
+    let is_unforceable = |form: &Operation| {
+        form.peer == Peer::Any && !form.void && form.receive().is_some_and(|receive| receive.choice.is_none())
+    };
+    let operations = &trace.operations;
+    operations.indices(is_unforceable).next().is_some()
+        || operations.choices().skip(MAX_CHOICES).any(|index| !operations.form(index).void)
+}
+
+fn open_choices(events: &Events) -> Vec<OpenChoice> {
+    let job = events.job;
+    let unmatched = Unmatched::new(job, &events.pairing);
+    let mut open = Vec::new();
+    for receive in unmatched.receives() {
+        let operation = receive.get(job);
+        let Some(details) = operation.receive() else { continue };
+        let Some(index) = details.choice else { continue };
+        let sources: BTreeSet<Rank> = (unmatched.inbox(receive).iter())
+            .filter(|send| fits(operation, send.get(job), send.rank(job)))
+            .map(|send| send.rank(job))
+            .filter(|source| details.forced_to != Some(*source))
+            .collect();
+        open.extend(sources.into_iter().map(|source| OpenChoice { rank: receive.rank(job), index, source }));
+    }
+    open
+}
+
+/// The sends of one rank to another on one communicator, in posting order.
+#[derive(Default)]
+struct SendQueue {
+    sends: Vec<OperationRef>,
+    /// The sends before this position were all taken by receives before the wildcard that is being looked at.
+    first_untaken: usize,
+}
+
+/// The sends that have clocks: by communicator and destination, and then by source. Once a send of a rank has no
+/// clock, no later one has, so no queue has a hole.
+fn send_queues(job: &Job, clocks: &Clocks) -> HashMap<(u64, Rank), BTreeMap<Rank, SendQueue>> {
+    let mut sends: Vec<_> =
+        clocks.keys().copied().filter(|send| send.form(job).receive().is_none()).collect();
+    sends.sort_unstable_by_key(|send| (send.trace, send.operation));
+    let mut queues = HashMap::<_, BTreeMap<_, SendQueue>>::default();
+    for send in sends {
+        if let Operation { peer: Peer::Rank(to), comm, void: false, .. } = *send.form(job) {
+            queues.entry((comm, to)).or_default().entry(send.rank(job)).or_default().sends.push(send);
+        }
+    }
+    queues
+}
+
+/// What a receiver could tell two messages apart by, other than their source: the digest of the data, and the tag.
+fn contents(job: &Job, send: OperationRef) -> (u32, Option<i32>) {
+    let operation = send.get(job);
+    match operation.action {
+        Action::Send { digest, .. } => (digest, operation.tag),
+        Action::Receive(_) => (0, None),
+    }
+}
+
+/// Visits each alternative of `choices`, with its send and its wildcard.
+///
+/// From each other rank, a wildcard could take only the first message that fits it and that no earlier receive
+/// took, and that only if its send did not have to wait for the wildcard.
+fn find_alternatives(
+    events: &Events,
+    choices: &[Choice],
+    clocks: &Clocks,
+    mut visit: impl FnMut(Alternative, [OperationRef; 2]),
+) {
+    let job = events.job;
+    let mut queues = send_queues(job, clocks);
+    for (position, choice) in choices.iter().enumerate().filter(|(_, choice)| choice.index < MAX_CHOICES) {
+        let Some(ChoiceClocks { completed, .. }) = &choice.clocks else { continue };
+        let wildcard = choice.receive.get(job);
+        let receiver = choice.receive.trace as usize;
+        let is_taken_earlier = |send: &OperationRef| {
+            events.pairing.partner(*send).is_some_and(|taker| taker.operation < choice.receive.operation)
+        };
+        let is_available = |send: &&OperationRef| {
+            !is_taken_earlier(send) && wildcard.tag.is_none_or(|tag| send.get(job).tag == Some(tag))
+        };
+        for (&source, queue) in queues.get_mut(&(wildcard.comm, choice.rank)).into_iter().flatten() {
+            queue.first_untaken +=
+                queue.sends[queue.first_untaken..].iter().take_while(|send| is_taken_earlier(send)).count();
+            let mut candidates = queue.sends[queue.first_untaken..].iter().take(MAX_LOOKAHEAD);
+            let Some(&send) = candidates.find(is_available) else { continue };
+            if source != choice.source
+                && clocks.get(&send).is_some_and(|sent| sent[receiver] < completed[receiver])
+            {
+                let taken = events.pairing.partner(choice.receive);
+                let alternative = Alternative {
+                    choice: position,
+                    rank: choice.rank,
+                    index: choice.index,
+                    source,
+                    send: events.of(send),
+                    receive: choice.event,
+                    displaced: taken.and_then(|taken| events.of(taken)),
+                    differs: taken.is_some_and(|taken| contents(job, taken) != contents(job, send)),
+                };
+                visit(alternative, [send, choice.receive]);
+            }
+        }
+    }
+}
+
+/// The schedule that makes each of `choices` take its sender again.
+fn schedule_of<'a>(choices: impl Iterator<Item = &'a Choice>) -> Schedule {
+    let mut schedule = Schedule::default();
+    for choice in choices {
+        schedule.force(choice.rank, choice.index, choice.source);
+    }
+    schedule
 }
 
 impl Choices {
     pub fn new(events: &Events) -> Choices {
-        let (job, clocks) = (events.job, &clocks(events));
-        let choices =
-            Vec::from_iter(wildcards(events, usize::MAX).filter_map(|own| Choice::new(events, own, clocks)));
-        let is_left_out = |trace: &Trace| {
-            let is_free = |form: &Operation| {
-                form.peer == Peer::Any && !form.void && form.receive().is_some_and(|own| own.choice.is_none())
-            };
-            let operations = &trace.operations;
-            operations.indices(is_free).next().is_some()
-                || operations.choices().skip(MAX_CHOICES).any(|index| !operations.form(index).void)
-        };
-        let is_partial = job.traces.iter().any(is_left_out)
-            || choices
-                .iter()
-                .any(|choice| choice.clocks.is_none() && choice.receive.form(job).arrival().is_some());
+        let job = events.job;
+        let clocks = &clocks_if_needed(events);
+        let choices: Vec<Choice> =
+            wildcards(job, usize::MAX).filter_map(|receive| Choice::new(events, receive, clocks)).collect();
+        let lacks_clocks =
+            |choice: &Choice| choice.clocks.is_none() && choice.receive.form(job).arrival().is_some();
+        let is_partial = job.traces.iter().any(has_unexplored_wildcards) || choices.iter().any(lacks_clocks);
         let mut alternatives = Vec::new();
-        Choices::search(events, &choices, clocks, |alternative, _| alternatives.push(alternative));
-        let mut found = Choices { choices, alternatives, open: Vec::new(), is_partial };
-        found.add_open(events);
-        found
+        find_alternatives(events, &choices, clocks, |alternative, _| alternatives.push(alternative));
+        Choices { choices, alternatives, open: open_choices(events), is_partial }
     }
 
-    /// Visits the same alternatives, each with its send and its wildcard, in memory that doesn't grow with the job.
+    /// Visits the alternatives that [`Choices::new`] would list, each with its send and its wildcard, in memory that
+    /// doesn't grow with the job.
     pub(crate) fn each_alternative(events: &Events, visit: impl FnMut(Alternative, [OperationRef; 2])) {
-        let clocks = &clocks(events);
-        let timed = wildcards(events, MAX_CHOICES).filter(|own| clocks.contains_key(own));
-        let choices = Vec::from_iter(timed.filter_map(|own| Choice::new(events, own, clocks)));
-        Choices::search(events, &choices, clocks, visit);
+        let clocks = &clocks_if_needed(events);
+        let choices: Vec<Choice> = wildcards(events.job, MAX_CHOICES)
+            .filter(|receive| clocks.contains_key(receive))
+            .filter_map(|receive| Choice::new(events, receive, clocks))
+            .collect();
+        find_alternatives(events, &choices, clocks, visit);
     }
 
-    fn add_open(&mut self, events: &Events) {
-        let (job, loose) = (events.job, Loose::new(events.job, &events.pairing));
-        for receive in loose.receives() {
-            let own = receive.get(job);
-            let (Some(index), forced) = own.receive().map_or((None, None), |own| (own.choice, own.forced_to))
-            else {
-                continue;
-            };
-            let offers = loose.inbox(receive).iter().filter(|send| fits(own, send.get(job), send.rank(job)));
-            let sources = BTreeSet::from_iter(
-                offers.map(|send| send.rank(job)).filter(|source| forced != Some(*source)),
-            );
-            self.open.extend(sources.into_iter().map(|source| (receive.rank(job), index, source)));
-        }
-    }
-
-    /// The schedules that settle a wildcard which the job left open.
+    /// For each wildcard that the job left open, a schedule for each sender that it may have taken.
     pub fn open_schedules(&self) -> impl Iterator<Item = Schedule> {
-        self.open.iter().map(|&(rank, index, source)| {
+        self.open.iter().map(|&OpenChoice { rank, index, source }| {
             let mut schedule =
-                schedule(self.choices.iter().filter(|choice| choice.rank != rank || choice.index < index));
+                schedule_of(self.choices.iter().filter(|choice| choice.rank != rank || choice.index < index));
             schedule.force(rank, index, source);
             schedule
         })
     }
 
-    /// From each other rank, a wildcard could take only the first message that fits it and that no
-    /// earlier receive took, and that only if its send did not have to wait for the wildcard.
-    fn search(
-        events: &Events,
-        choices: &[Choice],
-        clocks: &HashMap<OperationRef, Clock>,
-        mut visit: impl FnMut(Alternative, [OperationRef; 2]),
-    ) {
-        let job = events.job;
-        let mut inboxes = HashMap::<(u64, Rank), BTreeMap<Rank, (Vec<OperationRef>, usize)>>::default();
-        // A send without a clock is no offer, and nor is any later one of its rank.
-        let mut sends =
-            Vec::from_iter(clocks.keys().copied().filter(|own| own.form(job).receive().is_none()));
-        sends.sort_unstable_by_key(|send| (send.trace, send.operation));
-        for send in sends {
-            if let Operation { peer: Peer::Rank(to), comm, void: false, .. } = *send.form(job) {
-                inboxes.entry((comm, to)).or_default().entry(send.rank(job)).or_default().0.push(send);
-            }
-        }
-        let digest = |send: OperationRef| {
-            if let Action::Send { digest, .. } = send.get(job).action {
-                (digest, send.get(job).tag)
-            } else {
-                (0, None)
-            }
-        };
-        for (position, choice) in choices.iter().enumerate().filter(|(_, choice)| choice.index < MAX_CHOICES)
-        {
-            let (wildcard, own) = (choice.receive.get(job), choice.receive.trace as usize);
-            let Some((_, completed)) = &choice.clocks else { continue };
-            let is_gone = |send: &OperationRef| {
-                events.pairing.partner(*send).is_some_and(|taker| taker.operation < choice.receive.operation)
-            };
-            for (&source, (sends, first)) in
-                inboxes.get_mut(&(wildcard.comm, choice.rank)).into_iter().flatten()
-            {
-                *first += sends[*first..].iter().take_while(|send| is_gone(send)).count();
-                let is_next = |send: &&OperationRef| {
-                    !is_gone(send) && wildcard.tag.is_none_or(|tag| send.get(job).tag == Some(tag))
-                };
-                let Some(&send) = sends[*first..].iter().take(MAX_LOOKAHEAD).find(is_next) else { continue };
-                if source != choice.source && clocks.get(&send).is_some_and(|sent| sent[own] < completed[own])
-                {
-                    let taken = events.pairing.partner(choice.receive);
-                    let differs = taken.is_some_and(|taken| digest(taken) != digest(send));
-                    let displaced = taken.and_then(|taken| events.of(taken));
-                    let operations = [send, choice.receive];
-                    let (rank, index, send, receive) =
-                        (choice.rank, choice.index, events.of(send), choice.event);
-                    let choice = position;
-                    visit(
-                        Alternative { choice, rank, index, source, send, receive, displaced, differs },
-                        operations,
-                    );
-                }
-            }
-        }
-    }
-
     /// The schedule that repeats the job.
     pub fn schedule(&self) -> Schedule {
-        schedule(self.choices.iter())
+        schedule_of(self.choices.iter())
     }
 
     /// The schedule that takes `alternative`. It keeps the choices that don't depend on the changed one.
     pub fn schedule_for(&self, alternative: &Alternative) -> Schedule {
         let changed = &self.choices[alternative.choice];
-        let own = changed.receive.trace as usize;
-        let time = changed.clocks.as_ref().map_or(0, |(_, completed)| completed[own]);
+        let receiver = changed.receive.trace as usize;
+        let changed_at = changed.clocks.as_ref().map_or(0, |clocks| clocks.completed[receiver]);
         let is_independent = |choice: &&Choice| match &choice.clocks {
-            Some((sent, _)) if choice.rank == changed.rank => {
-                choice.index < changed.index && sent[own] < time
+            Some(clocks) if choice.rank == changed.rank => {
+                choice.index < changed.index && clocks.sent[receiver] < changed_at
             }
-            Some((_, completed)) => completed[own] < time,
+            Some(clocks) => clocks.completed[receiver] < changed_at,
             None => false,
         };
-        let mut schedule = schedule(self.choices.iter().filter(is_independent));
+        let mut schedule = schedule_of(self.choices.iter().filter(is_independent));
         schedule.force(changed.rank, changed.index, alternative.source);
         schedule
     }
 
-    /// A guess, not a derived schedule: `alternative`, and then its sender again for every later
-    /// execution of the same receive. It holds the other senders back for as long as it can.
+    /// A schedule that takes `alternative`, and then its sender again for as long as the same receive repeats.
+    /// It holds the other senders back. Unlike [`Choices::schedule_for`], it is a guess and may be impossible.
     pub fn schedule_favouring(&self, alternative: &Alternative) -> Schedule {
         let mut schedule = self.schedule_for(alternative);
         let end = |event: Option<Event>| event.map(|event| event.end);
-        let later = self.choices[alternative.choice..].iter().take_while(|choice| {
+        let repeats = self.choices[alternative.choice..].iter().take_while(|choice| {
             choice.rank == alternative.rank && end(choice.event) == end(alternative.receive)
         });
-        later.for_each(|choice| schedule.force(choice.rank, choice.index, alternative.source));
+        for choice in repeats {
+            schedule.force(choice.rank, choice.index, alternative.source);
+        }
         schedule
     }
 
     /// The wildcards that took another sender in `other`, the earliest first.
     pub fn differences(&self, other: &Choices) -> Vec<Difference> {
-        let theirs: HashMap<_, _> =
+        let other_sources: HashMap<_, _> =
             other.choices.iter().map(|choice| ((choice.rank, choice.index), choice.source)).collect();
-        let with_theirs = self
-            .choices
-            .iter()
-            .filter_map(|choice| Some((choice, *theirs.get(&(choice.rank, choice.index))?)));
-        let mut differing = Vec::from_iter(with_theirs.filter(|(choice, source)| choice.source != *source));
-        differing.sort_by_cached_key(|(choice, _)| {
-            choice.clocks.as_ref().map_or(u64::MAX, |(_, at)| at.iter().map(|t| u64::from(*t)).sum())
+        let mut differing: Vec<(&Choice, Rank)> = (self.choices.iter())
+            .filter_map(|choice| Some((choice, *other_sources.get(&(choice.rank, choice.index))?)))
+            .filter(|(choice, other_source)| choice.source != *other_source)
+            .collect();
+        // The sum of a clock grows along every chain of causes, so a cause sorts before its effects.
+        differing.sort_by_cached_key(|(choice, _)| match &choice.clocks {
+            Some(clocks) => clocks.completed.iter().copied().map(u64::from).sum(),
+            None => u64::MAX,
         });
-        let difference = |(choice, source): (&Choice, Rank)| Difference {
+        let difference = |(choice, other_source): (&Choice, Rank)| Difference {
             rank: choice.rank,
             index: choice.index,
             call: choice.call,
-            sources: [choice.source, source],
+            sources: [choice.source, other_source],
         };
         differing.into_iter().map(difference).collect()
     }
@@ -274,10 +346,4 @@ impl Choices {
     pub fn first_difference(&self, other: &Choices) -> Option<Difference> {
         self.differences(other).into_iter().next()
     }
-}
-
-fn schedule<'a>(choices: impl Iterator<Item = &'a Choice>) -> Schedule {
-    let mut schedule = Schedule::default();
-    choices.for_each(|choice| schedule.force(choice.rank, choice.index, choice.source));
-    schedule
 }

@@ -1,209 +1,272 @@
-//! How a store stands against an earlier one, which may be of another commit in another checkout.
+//! Compares the results of a store with those of an earlier one, for `vali report --baseline`.
+//!
+//! The earlier store may be of another commit, in another checkout. So elements are matched by their ids, which
+//! hold only while their functions' graphs are the same, and findings by their kinds and their functions.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{Hash, Hasher};
 
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
-use vali_elem::{Criterion, Element, Rounds, criteria};
-use vali_model::{Function, FunctionId, Table};
+use vali_elem::{Criterion, Element, IterationPair, Site, criteria};
+use vali_model::{FileId, Function, FunctionId, Table};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{FindingKind, Names, Reported, Row, Scope, Status, Tally};
+use crate::text::file_name;
+use crate::{ElementStatuses, FindingKind, FindingSite, Names, Reported, Scope, Status, Tally};
 
 /// How many lost elements are put in words.
-const DESCRIBED: usize = 100;
+const MAX_DESCRIBED: usize = 100;
 
-/// An element's id, and the outlines of its functions.
-type Key = (String, Vec<u64>);
+/// What identifies an element in both stores.
+#[derive(PartialEq, Eq, Hash)]
+struct ElementKey {
+    id: String,
+    /// The [`graph_hash`] of each of its functions.
+    graphs: Vec<u64>,
+}
+
+/// A finding's kind and the keys of its functions. Lines are left out, so that it survives edits around it.
 type FindingKey = (FindingKind, BTreeSet<String>);
 
 /// What a comparison needs of the earlier store.
 pub struct Baseline {
-    criteria: Vec<(Tally, HashMap<Key, BTreeSet<Rounds>>)>,
-    /// For each criterion, how many elements it covered in each file that is still here unchanged.
-    covered_by_file: Vec<BTreeMap<String, u64>>,
+    /// In the order of [`criteria::ALL`].
+    criteria: Vec<CriterionBaseline>,
     findings: Vec<(FindingKey, Reported)>,
-    outlines: HashSet<u64>,
+    /// The [`graph_hash`] of each function that the program had.
+    graphs: HashSet<u64>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Default)]
+struct CriterionBaseline {
+    tally: Tally,
+    covered: HashMap<ElementKey, BTreeSet<IterationPair>>,
+    /// How many elements were covered in each file that is still here unchanged, by today's path.
+    covered_by_file: BTreeMap<String, u64>,
+}
+
+/// How the runs stand against those of a baseline.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Comparison {
-    #[serde(serialize_with = "by_name")]
-    pub criteria: Vec<(&'static str, Compared)>,
+    /// The change of each criterion, by its name.
+    #[serde(serialize_with = "serialize_by_criterion")]
+    #[schemars(with = "BTreeMap<String, CriterionChange>")]
+    pub criteria: Vec<(&'static Criterion, CriterionChange)>,
     /// The first of the elements that are no longer covered, in words.
     pub lost: Vec<String>,
     pub new_findings: Vec<Reported>,
     pub gone_findings: Vec<Reported>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct Compared {
+/// How the coverage of one criterion has changed.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct CriterionChange {
+    /// The baseline's counts.
     pub before: Tally,
-    /// Covered now, and not then. That includes all that is covered in new and rewritten functions.
+    /// How many elements are covered now and were not then. That includes all covered in new and rewritten functions.
     pub gained: u64,
-    /// Covered then, and now uncovered or no longer built.
+    /// How many were covered then, and are now uncovered or no longer built.
     pub lost: u64,
 }
 
-/// Writes a list of criteria as an object whose keys are their names, in the same order.
-pub fn by_name<S: Serializer>(
-    criteria: &[(&'static str, impl Serialize)],
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(criteria.iter().map(|(name, counts)| (name, counts)))
+impl Comparison {
+    pub fn change_of(&self, criterion: &Criterion) -> Option<&CriterionChange> {
+        self.criteria.iter().find(|(listed, _)| *listed == criterion).map(|(_, change)| change)
+    }
 }
 
-/// Ids are positions within functions, so they name the same elements only while the outline stays.
-fn outline(function: &Function) -> u64 {
+/// Writes a list of criteria as an object whose keys are their names, in the same order.
+pub fn serialize_by_criterion<S: Serializer>(
+    criteria: &[(&'static Criterion, impl Serialize)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(criteria.iter().map(|(criterion, value)| (criterion.name, value)))
+}
+
+/// A hash of all that ids count positions in. The ids in a function name the same elements only while it stays.
+fn graph_hash(function: &Function) -> u64 {
     let mut hasher = Xxh3::new();
     for node in function.nodes.iter() {
-        let own = node.lines.iter().filter(|place| place.file == 0);
-        Vec::from_iter(own.map(|place| place.line.wrapping_sub(function.line))).hash(&mut hasher);
+        let places = node.lines.iter().filter(|place| place.file == 0);
+        places.map(|place| place.line.wrapping_sub(function.line)).collect::<Vec<_>>().hash(&mut hasher);
     }
-    function.edges.iter().for_each(|edge| (edge.from, edge.to).hash(&mut hasher));
-    function.defs.iter().for_each(|def| (def.node, def.variable).hash(&mut hasher));
-    function.uses.iter().for_each(|used| (used.node, used.variable).hash(&mut hasher));
+    for edge in function.edges.iter() {
+        (edge.from, edge.to).hash(&mut hasher);
+    }
+    for def in function.defs.iter() {
+        (def.node, def.variable).hash(&mut hasher);
+    }
+    for used in function.uses.iter() {
+        (used.node, used.variable).hash(&mut hasher);
+    }
     hasher.finish()
 }
 
+/// Makes the keys of one store's elements and findings.
 struct Keys<'a> {
     names: &'a Names<'a>,
-    outlines: Table<FunctionId, u64>,
+    graphs: Table<FunctionId, u64>,
 }
 
 impl<'a> Keys<'a> {
     fn new(names: &'a Names<'a>) -> Self {
-        Keys { names, outlines: names.program.functions.iter().map(outline).collect() }
+        Keys { names, graphs: names.program.functions.iter().map(graph_hash).collect() }
     }
 
-    fn element(&self, element: &Element) -> Key {
-        let outlines = self.names.functions_of(element).into_iter().map(|id| self.outlines[id]);
-        (self.names.id(element, Rounds::default()), outlines.collect())
+    fn of_element(&self, element: &Element) -> ElementKey {
+        let graphs = self.names.functions_of(element).into_iter().map(|id| self.graphs[id]).collect();
+        ElementKey { id: self.names.id(element, IterationPair::default()), graphs }
     }
 
-    /// A finding is known by its kind and its functions, so that it survives edits around it.
-    fn findings(&self, scope: &Scope) -> Vec<(FindingKey, Reported)> {
-        let files = HashMap::<String, _>::from_iter(
-            self.names.program.files.entries().map(|(id, path)| (self.names.path(path), id)),
-        );
-        let keyed = |reported: &Reported| {
-            let place = |site: &crate::FindingSite| {
-                let function =
-                    files.get(&site.file).and_then(|file| self.names.function_above(*file, site.line));
-                function
-                    .map_or(site.file.rsplit('/').next().unwrap_or_default(), |id| self.names.key(id))
-                    .to_owned()
-            };
-            ((reported.finding.kind, reported.finding.sites.iter().map(place).collect()), reported.clone())
+    fn of_findings(&self, findings: &[Reported]) -> Vec<(FindingKey, Reported)> {
+        let names = self.names;
+        let files: HashMap<String, FileId> =
+            names.program.files.entries().map(|(id, path)| (names.path(path), id)).collect();
+        let function_or_file = |site: &FindingSite| {
+            let function = files.get(&site.file).and_then(|file| names.function_above(*file, site.line));
+            function.map_or(file_name(&site.file), |id| names.function_key(id)).to_owned()
         };
-        scope.evidence.findings.iter().map(keyed).collect()
+        let with_key = |reported: &Reported| {
+            let functions = reported.finding.sites.iter().map(function_or_file).collect();
+            ((reported.finding.kind, functions), reported.clone())
+        };
+        findings.iter().map(with_key).collect()
     }
 }
 
-/// The unsuppressed ones of `all` that are left once each of `others` has taken one with its key.
-fn without(all: &[(FindingKey, Reported)], others: &[(FindingKey, Reported)]) -> Vec<Reported> {
-    let mut left = Vec::from_iter(all);
-    for (key, other) in others {
-        let same = left.iter().enumerate().filter(|(_, (own, _))| own == key);
-        let closest = same.min_by_key(|(_, (_, own))| own.finding.identity() != other.finding.identity());
+/// The unsuppressed `findings` that have no counterpart in `others`. Each of `others` cancels one finding with its
+/// key, and prefers one on the same lines.
+fn without(findings: &[(FindingKey, Reported)], others: &[(FindingKey, Reported)]) -> Vec<Reported> {
+    let mut left: Vec<_> = findings.iter().collect();
+    for (other_key, other) in others {
+        let with_same_key = left.iter().enumerate().filter(|(_, (key, _))| key == other_key);
+        let closest = with_same_key
+            .min_by_key(|(_, (_, reported))| reported.finding.identity() != other.finding.identity());
         if let Some((index, _)) = closest {
             left.remove(index);
         }
     }
-    left.into_iter().map(|(_, finding)| finding.clone()).filter(|finding| finding.reason.is_none()).collect()
+    left.into_iter()
+        .map(|(_, reported)| reported.clone())
+        .filter(|reported| reported.reason.is_none())
+        .collect()
 }
 
 impl Baseline {
-    /// `unchanged_files` gives today's path for each of its files that has not changed.
+    /// `scope` is that of the earlier store. `unchanged_files` gives today's path for each of its files that has not changed.
     pub fn of(scope: &Scope, unchanged_files: &BTreeMap<String, String>) -> Baseline {
         let keys = Keys::new(scope.names);
-        let file_of = |element: &Element| {
+        let unchanged_file_of = |element: &Element| {
             let function = &scope.names.program.functions[*scope.names.functions_of(element).first()?];
             unchanged_files.get(&function.files[0])
         };
-        let criterion = |criterion| {
-            let (mut tally, mut covered) = (Tally::default(), HashMap::new());
-            let mut by_file = BTreeMap::new();
-            scope.rows(criterion, |row| {
-                tally.add(&row);
-                if row.covered.is_empty() {
+        let of_criterion = |criterion| {
+            let mut baseline = CriterionBaseline::default();
+            scope.for_each_element(criterion, |statuses| {
+                baseline.tally.add(&statuses);
+                if statuses.covered.is_empty() {
                     return;
                 }
-                if let Some(file) = file_of(&row.element) {
-                    *by_file.entry(file.clone()).or_default() += row.covered.len() as u64;
+                if let Some(file) = unchanged_file_of(&statuses.element) {
+                    *baseline.covered_by_file.entry(file.clone()).or_default() +=
+                        statuses.covered.len() as u64;
                 }
-                covered.insert(keys.element(&row.element), row.covered);
+                baseline.covered.insert(keys.of_element(&statuses.element), statuses.covered);
             });
-            ((tally, covered), by_file)
+            baseline
         };
-        let (criteria, covered_by_file) = criteria::ALL.iter().map(criterion).unzip();
         Baseline {
-            criteria,
-            covered_by_file,
-            findings: keys.findings(scope),
-            outlines: keys.outlines.iter().copied().collect(),
+            criteria: criteria::ALL.iter().map(of_criterion).collect(),
+            findings: keys.of_findings(scope.evidence.findings),
+            graphs: keys.graphs.iter().copied().collect(),
         }
     }
 
-    /// The lost elements that it describes are those of `chosen`, or of any criterion if that is empty.
+    /// Compares today's `scope` with the baseline, in every criterion. The lost elements that it puts in words are
+    /// those of `chosen`, or of any criterion if that is empty.
     pub fn compare(&self, scope: &Scope, chosen: &[&Criterion]) -> Comparison {
-        let (keys, is_shared, nothing) = (Keys::new(scope.names), scope.shared_sites(), BTreeSet::new());
-        let (mut all, mut lost, mut described) = (Vec::new(), Vec::new(), HashSet::new());
         let program = scope.names.program;
-        let built = HashSet::<&String>::from_iter(
-            program.files.iter().chain(program.skipped.iter().map(|part| &part.file)),
-        );
-        let earlier = self.criteria.iter().zip(&self.covered_by_file);
-        for (criterion, ((tally, covered), by_file)) in criteria::ALL.iter().zip(earlier) {
-            let mut compared = Compared { before: *tally, gained: 0, lost: 0 };
-            scope.rows(criterion, |row| {
-                let key = keys.element(&row.element);
-                let before = covered.get(&key).unwrap_or(&nothing);
-                compared.gained += row.covered.difference(before).count() as u64;
-                let is_lost =
-                    |own: &&Rounds| own.is_within(row.last) && row.status(**own) == Status::Uncovered;
-                for rounds in before.iter().filter(is_lost) {
-                    compared.lost += 1;
-                    if lost.len() < DESCRIBED && (chosen.is_empty() || chosen.contains(&criterion)) {
-                        let sentence = scope.names.sentence(&row.element, *rounds, false, &is_shared);
-                        lost.extend(described.insert(sentence.clone()).then_some(sentence));
-                    }
-                }
-                // Today's waivers count on both sides, so that writing one is no gain.
-                if tally.waived == 0 && key.1.iter().all(|outline| self.outlines.contains(outline)) {
-                    let covered = before.iter().copied().filter(|own| own.is_within(row.last)).collect();
-                    let waived = Row { covered, ..row }.tally().waived.min(compared.before.uncovered);
-                    compared.before.uncovered -= waived;
-                    compared.before.waived += waived;
-                }
-            });
-            // A file that only a removed test compiled has no elements now. None of its lines has changed.
-            for (file, count) in
-                by_file.iter().filter(|(file, _)| !built.contains(file) && scope.changes.is_none())
-            {
-                compared.lost += count;
-                if lost.len() < DESCRIBED && (chosen.is_empty() || chosen.contains(&criterion)) {
-                    let sentence = format!(
-                        "{} is still there, but is no longer built or tested",
-                        scope.names.path(file)
-                    );
-                    lost.extend(described.insert(sentence.clone()).then_some(sentence));
-                }
-            }
-            all.push((criterion.name, compared));
-        }
-        let findings = keys.findings(scope);
+        let mut comparer = Comparer {
+            scope,
+            chosen,
+            keys: Keys::new(scope.names),
+            needs_callers: &scope.sites_needing_callers(),
+            earlier_graphs: &self.graphs,
+            built_files: program.files.iter().chain(program.skipped.iter().map(|part| &part.file)).collect(),
+            lost: Vec::new(),
+        };
+        let criteria = (criteria::ALL.iter().zip(&self.criteria))
+            .map(|(criterion, earlier)| (criterion, comparer.compare(criterion, earlier)))
+            .collect();
+        let findings = comparer.keys.of_findings(scope.evidence.findings);
         Comparison {
-            criteria: all,
-            lost,
+            criteria,
+            lost: comparer.lost,
             new_findings: without(&findings, &self.findings),
             gone_findings: without(&self.findings, &findings),
         }
     }
 }
 
-impl Comparison {
-    pub fn criterion(&self, name: &str) -> Option<&Compared> {
-        self.criteria.iter().find(|(own, _)| *own == name).map(|(_, compared)| compared)
+struct Comparer<'a> {
+    scope: &'a Scope<'a>,
+    chosen: &'a [&'a Criterion],
+    keys: Keys<'a>,
+    needs_callers: &'a dyn Fn(&Site) -> bool,
+    earlier_graphs: &'a HashSet<u64>,
+    built_files: HashSet<&'a String>,
+    lost: Vec<String>,
+}
+
+impl Comparer<'_> {
+    fn describe_loss(&mut self, criterion: &Criterion, sentence: impl FnOnce() -> String) {
+        if self.lost.len() < MAX_DESCRIBED && (self.chosen.is_empty() || self.chosen.contains(&criterion)) {
+            let sentence = sentence();
+            if !self.lost.contains(&sentence) {
+                self.lost.push(sentence);
+            }
+        }
+    }
+
+    fn compare(&mut self, criterion: &Criterion, earlier: &CriterionBaseline) -> CriterionChange {
+        let Comparer { scope, needs_callers, .. } = *self;
+        let mut change = CriterionChange { before: earlier.tally, gained: 0, lost: 0 };
+        let never_covered = BTreeSet::new();
+        scope.for_each_element(criterion, |statuses| {
+            let key = self.keys.of_element(&statuses.element);
+            let covered_before = earlier.covered.get(&key).unwrap_or(&never_covered);
+            change.gained += statuses.covered.difference(covered_before).count() as u64;
+            let last = statuses.last;
+            let still_required =
+                || covered_before.iter().copied().filter(|iterations| iterations.is_within(last));
+            for iterations in
+                still_required().filter(|iterations| statuses.status(*iterations) == Status::Uncovered)
+            {
+                change.lost += 1;
+                self.describe_loss(criterion, || {
+                    scope.names.sentence(&statuses.element, iterations, false, needs_callers)
+                });
+            }
+            // Today's waivers count on both sides, so that writing one is no gain.
+            if earlier.tally.waived == 0 && key.graphs.iter().all(|graph| self.earlier_graphs.contains(graph))
+            {
+                let as_before = ElementStatuses { covered: still_required().collect(), ..statuses };
+                let waived = as_before.tally().waived.min(change.before.uncovered);
+                change.before.uncovered -= waived;
+                change.before.waived += waived;
+            }
+        });
+        // A file that only a removed test compiled has no elements now. None of its lines has changed, so it is
+        // no part of a report on changed lines.
+        for (file, covered) in &earlier.covered_by_file {
+            if scope.changes.is_none() && !self.built_files.contains(file) {
+                change.lost += covered;
+                self.describe_loss(criterion, || {
+                    format!("{} is still there, but is no longer built or tested", scope.names.path(file))
+                });
+            }
+        }
+        change
     }
 }

@@ -1,11 +1,15 @@
-//! Where a replay left the way of the run that it repeats.
+//! Finds where a replay first differs from the run that it repeats, for `vali replay`.
+//!
+//! The program may have been rebuilt in between, so only what MPI sees is compared: the peers and tags of
+//! operations, the collectives, and the outcomes of tests and probes.
 
 use vali_runtime_shim::trace::{Operation, Peer, Trace};
 
-use crate::findings::place;
+use crate::findings::describe::site_of_call;
+use crate::text::file_name;
 use crate::{Job, Layouts};
 
-/// What matters of an operation, in any build of the program.
+/// An operation in words that hold in any build of the program, such as "a send to rank 1 with tag 0".
 fn describe(operation: Operation) -> String {
     let source = operation.arrival().map_or(operation.peer, |arrival| arrival.source);
     let peer = if let Peer::Rank(rank) = source { format!("rank {rank}") } else { "no rank".into() };
@@ -29,11 +33,12 @@ fn is_same(a: &Operation, b: &Operation) -> bool {
     posted(a) == posted(b) && arrived(a).zip(arrived(b)).is_none_or(|(a, b)| a == b)
 }
 
-fn of_rank(recorded: &Trace, replayed: &Trace, layouts: &Layouts) -> Option<String> {
-    let (rank, pairs) = (replayed.rank, recorded.operations.iter().zip(replayed.operations.iter()));
+fn divergence_of_rank(recorded: &Trace, replayed: &Trace, layouts: &Layouts) -> Option<String> {
+    let rank = replayed.rank;
+    let pairs = recorded.operations.iter().zip(replayed.operations.iter());
     if let Some((index, (then, now))) = pairs.enumerate().find(|(_, (then, now))| !is_same(then, now)) {
-        let at = place(layouts, replayed, now.chain[0])
-            .map(|site| format!(" at {}:{}", site.file.rsplit('/').next().unwrap_or_default(), site.line));
+        let at = site_of_call(layouts, replayed, now.chain[0])
+            .map(|site| format!(" at {}:{}", file_name(&site.file), site.line));
         return Some(format!(
             "operation {} of rank {rank} was {}, and is now {}{}",
             index + 1,
@@ -52,15 +57,20 @@ fn of_rank(recorded: &Trace, replayed: &Trace, layouts: &Layouts) -> Option<Stri
     if recorded.outcomes.iter().zip(replayed.outcomes.iter()).any(|(then, now)| then != now) {
         return Some(format!("the tests and probes of rank {rank} come out differently"));
     }
-    // The launcher stops the ranks of a failed job wherever they happen to be.
-    let [then, now] = [recorded, replayed].map(|trace| (trace.header.finalized(), trace.operations.len()));
-    let is_cut = |(ended, own): (bool, usize), (_, other): (bool, usize)| ended && own < other;
-    (is_cut(then, now) || is_cut(now, then))
-        .then(|| format!("rank {rank} made {} sends and receives, and now makes {}", then.1, now.1))
+    // The launcher stops the ranks of a failed job wherever they happen to be. So a shorter trace is a difference
+    // only if its rank finished.
+    let ends_before = |shorter: &Trace, longer: &Trace| {
+        shorter.header.finalized() && shorter.operations.len() < longer.operations.len()
+    };
+    (ends_before(recorded, replayed) || ends_before(replayed, recorded)).then(|| {
+        let [then, now] = [recorded, replayed].map(|trace| trace.operations.len());
+        format!("rank {rank} made {then} sends and receives, and now makes {now}")
+    })
 }
 
-/// The first difference, in words.
+/// The first difference of the first rank that has one, in words.
 pub fn divergence(recorded: &Job, replayed: &Job, layouts: &Layouts) -> Option<String> {
-    let differ = |now: &Trace| of_rank(&recorded.traces[recorded.position(now.rank)?], now, layouts);
+    let differ =
+        |now: &Trace| divergence_of_rank(&recorded.traces[recorded.position(now.rank)?], now, layouts);
     replayed.traces.iter().find_map(differ)
 }

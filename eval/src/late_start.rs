@@ -5,23 +5,22 @@
 
 use foldhash::HashMap;
 use vali_model::Rank;
-use vali_runtime_shim::trace::Peer;
+use vali_runtime_shim::trace::{Peer, Trace};
 
-use crate::Job;
-
-/// Whether the calls in the job's traces can be matched by their order.
-pub(crate) fn is_in_step(job: &Job) -> bool {
-    if !job.traces.iter().any(|trace| trace.header.joined_late()) {
+/// Whether the calls in the traces of one job can be matched by their order.
+pub(crate) fn is_in_step(traces: &[Trace]) -> bool {
+    if !traces.iter().any(|trace| trace.header.joined_late()) {
         return true;
     }
-    job.traces.iter().all(|trace| trace.header.finalized())
-        && are_messages_balanced(job)
-        && are_collectives_balanced(job)
+    traces.iter().all(|trace| trace.header.finalized())
+        && are_messages_balanced(traces)
+        && are_collectives_balanced(traces)
 }
 
-fn are_messages_balanced(job: &Job) -> bool {
+/// Whether sends and receives are equally many for each communicator, source, destination and tag.
+fn are_messages_balanced(traces: &[Trace]) -> bool {
     let mut surplus = HashMap::<(u64, Rank, Rank, Option<i32>), i64>::default();
-    for trace in &job.traces {
+    for trace in traces {
         for operation in trace.operations.iter().filter(|operation| !operation.void && operation.comm != 0) {
             match (operation.receive(), operation.peer, operation.arrival()) {
                 (None, Peer::Rank(to), _) => {
@@ -40,12 +39,20 @@ fn are_messages_balanced(job: &Job) -> bool {
     surplus.values().all(|count| *count == 0)
 }
 
-fn are_collectives_balanced(job: &Job) -> bool {
-    let mut counts = HashMap::<u64, usize>::default();
-    job.traces.iter().all(|trace| {
-        let mut made = HashMap::from_iter(trace.members.keys().map(|comm| (*comm, 0)));
-        trace.collectives.iter().for_each(|call| *made.entry(call.comm).or_default() += 1);
-        // Each rank has an id of its own for MPI_COMM_SELF, and 0 is no communicator in particular.
-        made.into_iter().all(|(comm, count)| comm == 0 || *counts.entry(comm).or_insert(count) == count)
-    })
+/// Whether all ranks of each communicator made equally many collective calls on it.
+fn are_collectives_balanced(traces: &[Trace]) -> bool {
+    let mut expected_calls = HashMap::<u64, usize>::default();
+    for trace in traces {
+        let mut calls: HashMap<u64, usize> = trace.members.keys().map(|comm| (*comm, 0)).collect();
+        for call in trace.collectives.iter() {
+            *calls.entry(call.comm).or_default() += 1;
+        }
+        for (comm, count) in calls {
+            // Each rank has an id of its own for MPI_COMM_SELF, and 0 is no communicator in particular.
+            if comm != 0 && *expected_calls.entry(comm).or_insert(count) != count {
+                return false;
+            }
+        }
+    }
+    true
 }

@@ -1,58 +1,55 @@
-//! From traces to paired messages, coverage, findings and alternative matches. Pure.
+//! Evaluates recorded runs: which messages were paired, what is covered, and what went wrong.
+//! The crate is pure. Callers hand it traces and models, and it reads and writes no file.
+//!
+//! ```text
+//! Run -> matching -> Events -> Coverage -> Scope -> a report, a comparison or new waivers
+//!           |           '----> Choices: what else each wildcard could have taken
+//!           '---> findings
+//! ```
 
-mod attribution;
-mod causality;
 mod changes;
 mod choices;
+mod communication;
 mod comparison;
+mod condense;
 mod coverage;
 mod divergence;
 mod events;
 mod evidence;
+mod finding;
 pub mod findings;
 mod late_start;
-mod loose;
-mod meetings;
+mod layouts;
+mod matching;
 mod naming;
-mod numbering;
-mod observe;
-mod observed;
-mod pairing;
 mod polling;
-pub mod reference;
-mod row;
 mod run;
 mod scope;
-mod signatures;
-mod smallest;
-mod standstill;
 mod statements;
+mod status;
 pub mod suggestions;
 mod summary;
 pub mod text;
 pub mod timeline;
-mod unbuffered;
 pub mod waivers;
 
-pub use attribution::{Attribution, RunSet};
 pub use changes::Changes;
 pub use choices::{Alternative, Choices, Difference};
-pub use comparison::{Baseline, Compared, Comparison, by_name};
-pub use coverage::{Coverage, Covered};
+pub use communication::Communication;
+pub use comparison::{Baseline, Comparison, CriterionChange, serialize_by_criterion};
+pub use coverage::{Attribution, Coverage, MinimalRuns, RunSet, minimal_runs, reference};
 pub use divergence::divergence;
 pub use events::{Event, Events};
 pub use evidence::{Evidence, ReadFile};
-pub use findings::{Finding, FindingKind, FindingSite, Reported, findings_of, findings_with};
-pub use naming::{Ends, MAX_LISTED, MAX_NAMED_PLACES, Names, Point, find_element, ordinal};
-pub use numbering::{Changed, Layouts};
-pub use observed::Observed;
-pub use pairing::{OperationRef, Pairing};
+pub use finding::{Finding, FindingKind, FindingSite};
+pub use findings::{Reported, findings_of, findings_with};
+pub use layouts::{ChangedFunction, Layouts};
+pub use matching::{DeadlockCheck, OperationRef, Pairing};
+pub use naming::{Ends, MAX_LISTED, MAX_NAMED_PLACES, Names, Point, find_element};
 pub use polling::poll_outcomes_may_matter;
-pub use row::{Row, Status, Tally};
 pub use run::{Ending, Job, Run};
 pub use scope::Scope;
-pub use smallest::{Smallest, smallest};
-pub use standstill::DeadlockCheck;
+pub use status::{Covered, ElementStatuses, Status, Tally};
 pub use summary::Summary;
 pub use vali_runtime_shim::Schedule;
 pub use waivers::{Chosen, with_waivers};

@@ -2,7 +2,7 @@
 //!
 //! `vali explore` leaves those outcomes to MPI, so it is exhaustive only where they can't.
 
-use vali_model::mpi::{Kind, MpiFunction, Role};
+use vali_model::mpi::{Kind, MpiFunction, ParamType, Role};
 use vali_model::{Call, Function};
 
 use crate::{Layouts, Run};
@@ -12,7 +12,7 @@ fn is_poll(function: &MpiFunction) -> bool {
     let has_flag = function
         .parameters
         .iter()
-        .any(|parameter| parameter.role == Role::Out && parameter.c_type == "int *");
+        .any(|parameter| parameter.role == Role::Out && parameter.ty == ParamType::IntPointer);
     has_flag && matches!(function.kind, Kind::Probe | Kind::WaitSome | Kind::Request)
 }
 
@@ -25,6 +25,7 @@ fn is_only_retried(function: &Function, call: &Call) -> bool {
     exits.count() == 1 && body().all(|node| node == call.node || function.nodes[node].call.is_none())
 }
 
+/// Whether another outcome of one of the run's polls could have made the program do something else.
 pub fn poll_outcomes_may_matter(run: &Run, layouts: &Layouts) -> bool {
     if run.traces().all(|trace| trace.header.choices == 0) {
         return false;

@@ -1,4 +1,7 @@
-//! What was recorded of one command.
+//! A run is what was recorded of one command: its jobs, each with one trace for each rank, and how it ended.
+//!
+//! A trace is either whole or an *outline*, which has the process and its coverage cells but not its MPI calls.
+//! Reports start from outlines, and read a run whole only when they have no [`crate::Summary`] of it.
 
 use std::collections::BTreeSet;
 
@@ -13,22 +16,27 @@ use crate::{Finding, late_start};
 
 /// The MPI calls of a run with more records are not read. They would take over 8 GB, and are numbered in 32 bits.
 const MAX_RECORDS: u64 = 1 << 30;
+/// Runs with more records than this are read one at a time, to bound the memory.
+const LONG_RUN_RECORDS: u64 = 1 << 20;
 
+/// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Ending {
-    /// With this status, which is 128 and the signal if one killed the launcher.
+    /// The launcher exited with this status. If a signal killed it, the status is 128 plus the signal.
     Exited(u8),
+    /// vali stopped the run at its time limit.
     TimedOut,
-    /// Every rank was waiting inside MPI, and nothing moved.
+    /// vali stopped the run because every rank was waiting inside MPI, and none made progress.
     Stalled,
-    /// It used more memory, or wrote more output, than allowed.
+    /// vali stopped the run because it used more memory, or wrote more output, than allowed.
     OverLimit,
     /// vali itself got this signal.
     Interrupted(u8),
 }
 
 impl Ending {
+    /// The status that a shell would give. A run that vali stopped has 124, as under `timeout`.
     pub fn status(self) -> u8 {
         match self {
             Ending::Exited(status) => status,
@@ -42,12 +50,12 @@ impl Ending {
 #[derive(Debug, Default)]
 pub struct Job {
     pub size: u32,
-    /// In the order of their ranks. Some may be missing.
+    /// The traces in the order of their ranks. A rank that left no trace is missing, so use [`Job::position`].
     pub traces: Vec<Trace>,
 }
 
 impl Job {
-    /// The position of a rank's trace.
+    /// The position of a rank's trace in [`Job::traces`].
     pub fn position(&self, rank: Rank) -> Option<usize> {
         self.traces.binary_search_by_key(&rank, |trace| trace.rank).ok()
     }
@@ -56,7 +64,7 @@ impl Job {
     pub fn is_whole(&self) -> bool {
         self.traces.len() == self.size as usize
             && !self.traces.iter().any(|trace| trace.header.partial() || trace.header.has_unseen_calls())
-            && late_start::is_in_step(self)
+            && late_start::is_in_step(&self.traces)
     }
 
     /// Whether some rank ran another executable than the rest, or may have, since it left no trace.
@@ -69,33 +77,43 @@ impl Job {
     pub fn schedule(&self) -> Schedule {
         let mut schedule = Schedule::default();
         for trace in &self.traces {
-            let chosen =
-                trace.operations.choices().filter_map(|index| trace.operations.at(index).receive()?.chosen());
-            chosen.for_each(|(choice, source)| schedule.force(trace.rank, choice, source));
+            for index in trace.operations.choices() {
+                let operation = trace.operations.at(index);
+                if let Some((choice, source)) = operation.receive().and_then(|receive| receive.chosen()) {
+                    schedule.force(trace.rank, choice, source);
+                }
+            }
         }
         schedule
     }
 
-    /// For a job of outlines that is not too long, the same with whole traces. One that can't be read is
-    /// left out, with a warning.
+    /// Reads the whole traces of a job of outlines. A trace that can't be read is left out, with a warning.
+    /// Gives `None` if the traces are whole already, or too long.
     pub fn read_whole(&self, warnings: &mut Vec<String>) -> Option<Job> {
-        if self.unread() > MAX_RECORDS {
+        if self.unread_records() > MAX_RECORDS {
             return None;
         }
-        let all: Vec<_> = self
+        let results: Vec<_> = self
             .traces
             .par_iter()
             .map(|trace| Some((trace.unread.as_ref()?.read)()))
             .collect::<Option<_>>()?;
-        let traces = all.into_iter().filter_map(|trace| trace.map_err(|warning| warnings.push(warning)).ok());
-        Some(Job { size: self.size, traces: traces.collect() })
+        let mut traces = Vec::new();
+        for result in results {
+            match result {
+                Ok(trace) => traces.push(trace),
+                Err(warning) => warnings.push(warning),
+            }
+        }
+        Some(Job { size: self.size, traces })
     }
 
     /// About how many records its outlines leave out.
-    fn unread(&self) -> u64 {
+    fn unread_records(&self) -> u64 {
         self.traces.iter().flat_map(|trace| &trace.unread).map(|unread| unread.records).sum()
     }
 
+    /// The translation units that any of its ranks loaded.
     pub fn units(&self) -> BTreeSet<UnitHash> {
         self.traces.iter().flat_map(|trace| &trace.units).map(|unit| unit.hash).collect()
     }
@@ -109,16 +127,16 @@ pub struct Run {
     pub started: u64,
     /// How many ranks were asked for.
     pub ranks: u32,
-    /// Unknown unless vali started it and saw it end.
+    /// How the run ended. It is unknown unless vali started the run and saw it end.
     pub ending: Option<Ending>,
-    /// One, unless the launcher split the ranks into jobs of their own or they started helpers.
+    /// There is one job, unless the launcher split the ranks into jobs of their own or they started helpers.
     pub jobs: Vec<Job>,
-    /// Those that its traces alone don't show.
+    /// The findings that were stored with the run because its traces alone don't show them, such as a message race.
     pub findings: Vec<Finding>,
 }
 
 impl Run {
-    /// The job with the most traces.
+    /// The run's main job, which is the one with the most traces.
     pub fn job(&self) -> Option<&Job> {
         self.jobs.iter().max_by_key(|job| job.traces.len())
     }
@@ -140,18 +158,19 @@ impl Run {
 
     /// Whether its traces are so long that only one such run should be in memory at a time.
     pub fn is_long(&self) -> bool {
-        self.unread() > 1 << 20
+        self.unread_records() > LONG_RUN_RECORDS
     }
 
     /// Whether its traces stay outlines, so that only its cells count.
     pub fn is_too_long(&self) -> bool {
-        self.unread() > MAX_RECORDS
+        self.unread_records() > MAX_RECORDS
     }
 
-    fn unread(&self) -> u64 {
-        self.jobs.iter().map(Job::unread).sum()
+    fn unread_records(&self) -> u64 {
+        self.jobs.iter().map(Job::unread_records).sum()
     }
 
+    /// How many ranks of the main job left a trace.
     pub fn ranks_reported(&self) -> u32 {
         self.job().map_or(0, |job| job.traces.len() as u32)
     }

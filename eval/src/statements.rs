@@ -1,4 +1,4 @@
-//! The lines that each statement of a C or C++ file takes up, from its text alone.
+//! The lines that each statement of a C or C++ file takes up, from its text alone. `changes.rs` uses this.
 //!
 //! The preprocessor joins the lines of a macro's arguments and of a pragma, so only the file itself tells
 //! which lines belong together. The header of an `if`, a loop or a function counts as a statement.
@@ -31,8 +31,13 @@ fn tokenize(mut text: &[u8]) -> (Vec<Token<'_>>, Vec<Range<u32>>) {
         (token, text) = text.split_at(token_length(text));
         let last = line + token.iter().filter(|byte| **byte == b'\n').count() as u32;
         match token {
-            b"\n" => directives.extend(directive_start.take().map(|start| start..last)),
+            b"\n" => {
+                if let Some(start) = directive_start.take() {
+                    directives.push(start..last);
+                }
+            }
             b"#" => directive_start = directive_start.or(Some(line)),
+            // These are comments, and backslashes that join lines.
             [b'/', _, ..] | [b'\\', ..] => {}
             _ if directive_start.is_some() || token[0].is_ascii_whitespace() => {}
             _ => tokens.push(Token { text: token, lines: line..last + 1 }),
@@ -58,12 +63,15 @@ fn braces_with_statements(tokens: &[Token]) -> Vec<bool> {
                 has_statements[index] = has_statements[start];
                 // A brace that starts with a block, as that of a namespace does, holds statements too.
                 let starts_statement = has_statements[start] && previous != b"]";
-                open.last()
-                    .filter(|_| starts_statement)
-                    .into_iter()
-                    .for_each(|outer| has_statements[*outer] = true);
+                if starts_statement && let Some(outer) = open.last() {
+                    has_statements[*outer] = true;
+                }
             }
-            b";" => open.last().into_iter().for_each(|start| has_statements[*start] = true),
+            b";" => {
+                if let Some(start) = open.last() {
+                    has_statements[*start] = true;
+                }
+            }
             _ => {}
         }
     }
@@ -77,8 +85,9 @@ struct Unfinished<'a> {
     first_word: &'a [u8],
     /// How many brackets are open.
     depth: usize,
-    /// It has come to an `=` or a `return`, so a block can only be a part of an expression.
+    /// The statement has come to an `=` or a `return`, so a block can only be a part of an expression.
     has_value: bool,
+    /// A block in the statement is then a lambda's body, and not the argument of a macro.
     has_lambda: bool,
 }
 
@@ -90,7 +99,7 @@ impl Unfinished<'_> {
         }
     }
 
-    /// Whether `token`, which is its latest, ends it.
+    /// Whether `token`, which was the latest to be added, ends the statement.
     fn ends_with(&self, token: &Token, next: Option<&Token>) -> bool {
         let starts_line = |next: &Token| next.lines.start >= token.lines.end && is_word(next.text[0]);
         match (token.text, self.first_word) {
@@ -110,7 +119,7 @@ pub fn find(text: &[u8]) -> Vec<Statement> {
     let (tokens, directives) = tokenize(text);
     let is_block = braces_with_statements(&tokens);
     let directive = |lines| Statement { lines: vec![lines], blocks: Vec::new() };
-    let mut found = Vec::from_iter(directives.into_iter().map(directive));
+    let mut found: Vec<Statement> = directives.into_iter().map(directive).collect();
     let mut current = Unfinished::default();
     // For each open block, the statement that goes on after it, if there is one.
     let mut around = Vec::<Option<Unfinished>>::new();
@@ -132,7 +141,9 @@ pub fn find(text: &[u8]) -> Vec<Statement> {
             if let Some(outer) = around.pop().flatten() {
                 current = outer;
                 let start = current.statement.lines.last().map_or(0, |lines| lines.end - 1);
-                current.statement.blocks.extend((!current.has_lambda).then_some(start..token.lines.end));
+                if !current.has_lambda {
+                    current.statement.blocks.push(start..token.lines.end);
+                }
                 current.statement.lines.push(token.lines.clone());
             }
             continue;

@@ -1,69 +1,93 @@
-//! Picks the uncovered elements that are most worth a test.
+//! Picks the few uncovered elements that are most worth a test, for a report's "Next to cover".
+//!
+//! Each criterion gives a list, which starts with the elements that another arrival order of a recorded job would
+//! cover, since those are sure to be feasible. The suggestions are then taken from the lists in turn.
 
 use std::collections::HashSet;
 
-use vali_elem::{Criterion, Element, Rounds, criteria};
+use vali_elem::{Criterion, Element, IterationPair, criteria};
 
 use crate::{Covered, Evidence, Scope, Status};
 
-/// Without a choice of criteria, suggestions come from these in turn.
-const TELLING: [&str; 7] = [
-    "all-sync-events-loop",
-    "all-events-s-loop",
-    "all-events-r-loop",
-    "lines",
-    "all-omp-constructs",
-    "branches",
-    "all-edges-s",
+/// If the user has chosen no criteria, suggestions come from these.
+const DEFAULT_CRITERIA: [&Criterion; 7] = [
+    criteria::ALL_SYNC_EVENTS_LOOP,
+    criteria::ALL_EVENTS_S_LOOP,
+    criteria::ALL_EVENTS_R_LOOP,
+    criteria::LINES,
+    criteria::ALL_OMP_CONSTRUCTS,
+    criteria::BRANCHES,
+    criteria::ALL_EDGES_S,
 ];
 /// How many of the latest jobs are searched for other arrival orders.
-const RECENT: usize = 8;
+const RECENT_JOBS: usize = 8;
 
-/// Elements that another arrival order of a recorded job would cover come first, since they can happen.
-pub fn next(scope: &Scope, chosen: &[&Criterion], most: usize) -> Vec<Covered> {
-    let Evidence { pcfg, coverage, jobs, .. } = *scope.evidence;
-    let recent = jobs.iter().rev().filter(|events| pcfg.view.counts(events.job.size)).take(RECENT);
-    let mut possible = Vec::from_iter(recent.flat_map(|events| events.rivals()).copied());
-    possible.retain(|(element, _)| scope.has(element));
-    possible.sort_unstable_by_key(|(element, rounds)| (rounds.receive, *element, *rounds));
-
-    let telling = Vec::from_iter(TELLING.iter().filter_map(|name| criteria::named(name).ok()));
-    let pick = |criterion: &&Criterion| {
-        let own = possible.iter().filter(|(element, _)| criterion.concerns(pcfg, element)).filter_map(
-            |&(element, rounds)| {
-                let rounds = if criterion.by_iteration { rounds } else { Rounds::default() };
-                rounds.is_within(criterion.last_rounds(pcfg, &element)?).then_some((element, rounds))
-            },
-        );
-        let mut seen = HashSet::new();
-        let is_gap = |covered: &Covered| coverage.status(pcfg, covered) == Status::Uncovered;
-        let mut picked = Vec::from_iter(own.filter(|own| is_gap(own) && seen.insert(*own)).take(most));
-        let mut others = Vec::new();
-        scope.rows(criterion, |row| {
-            let room = most.saturating_sub(others.len());
-            // Many pairs of iterations that no proof rules out can't happen either, so they wait to be asked
-            // for. Unasked, only the first gap in a row is worth naming.
-            let is_pair = matches!(row.element, Element::Message { .. }) && criterion.by_iteration;
-            let from_row = if !chosen.is_empty() { room } else { room.min(usize::from(!is_pair)) };
-            others.extend(
-                row.uncovered()
-                    .map(|rounds| (row.element, rounds))
-                    .filter(|c| !seen.contains(c))
-                    .take(from_row),
-            );
-        });
-        picked.extend(others);
-        picked.into_iter()
-    };
-    let mut lists = Vec::from_iter(if chosen.is_empty() { &telling } else { chosen }.iter().map(pick));
+/// At most `limit` uncovered elements of the `chosen` criteria, the most promising first.
+pub fn next(scope: &Scope, chosen: &[&Criterion], limit: usize) -> Vec<Covered> {
+    let reachable = reachable_by_other_orders(scope);
+    let is_chosen = !chosen.is_empty();
+    let mut lists: Vec<_> = (if is_chosen { chosen } else { &DEFAULT_CRITERIA }.iter())
+        .map(|criterion| candidates(scope, criterion, &reachable, is_chosen, limit).into_iter())
+        .collect();
     let mut suggestions = Vec::new();
-    // The first list may give two at a time, so that both halves of a swapped order appear.
-    for index in (0..most).flat_map(|_| [0].into_iter().chain(0..lists.len())).collect::<Vec<_>>() {
-        suggestions.extend(lists[index].next().filter(|next| !suggestions.contains(next)));
+    for _ in 0..limit {
+        // The first list gives two at a time, so that both halves of a swapped order appear.
+        for list in [0].into_iter().chain(0..lists.len()) {
+            if let Some(suggestion) = lists[list].next()
+                && !suggestions.contains(&suggestion)
+            {
+                suggestions.push(suggestion);
+            }
+        }
     }
-    suggestions.truncate(most);
-    if suggestions.is_empty() && chosen.is_empty() && most > 0 {
-        return next(scope, &telling[..1], most);
+    suggestions.truncate(limit);
+    if suggestions.is_empty() && !is_chosen && limit > 0 {
+        // Only pairs of iterations can be left, which are suggested only when their criterion is chosen.
+        return next(scope, &[criteria::ALL_SYNC_EVENTS_LOOP], limit);
     }
     suggestions
+}
+
+/// The sync edges that other arrival orders of the latest jobs would cover, with the earliest receives first.
+fn reachable_by_other_orders(scope: &Scope) -> Vec<Covered> {
+    let Evidence { pcfg, jobs, .. } = *scope.evidence;
+    let recent = jobs.iter().rev().filter(|events| pcfg.view.counts(events.job.size)).take(RECENT_JOBS);
+    let mut edges: Vec<Covered> = recent.flat_map(|events| events.alternative_edges()).copied().collect();
+    edges.retain(|(element, _)| scope.has(element));
+    edges.sort_unstable_by_key(|(element, iterations)| (iterations.receive, *element, *iterations));
+    edges
+}
+
+/// One criterion's uncovered elements: up to `limit` of those in `reachable`, and then up to `limit` others.
+fn candidates(
+    scope: &Scope,
+    criterion: &Criterion,
+    reachable: &[Covered],
+    is_chosen: bool,
+    limit: usize,
+) -> Vec<Covered> {
+    let Evidence { pcfg, coverage, .. } = *scope.evidence;
+    let as_required = |&(element, iterations): &Covered| {
+        let iterations = if criterion.by_iteration { iterations } else { IterationPair::default() };
+        iterations.is_within(criterion.last_rounds(pcfg, &element)?).then_some((element, iterations))
+    };
+    let mut seen = HashSet::new();
+    let certain: Vec<Covered> = (reachable.iter())
+        .filter(|(element, _)| criterion.concerns(pcfg, element))
+        .filter_map(as_required)
+        .filter(|candidate| coverage.status(pcfg, candidate) == Status::Uncovered && seen.insert(*candidate))
+        .take(limit)
+        .collect();
+
+    let mut others = Vec::new();
+    scope.for_each_element(criterion, |statuses| {
+        let room = limit.saturating_sub(others.len());
+        // Many pairs of iterations that no proof rules out can't happen either, so they wait until their criterion
+        // is chosen. Until then, any other element is named only at its first uncovered iteration.
+        let is_pair = matches!(statuses.element, Element::Message { .. }) && criterion.by_iteration;
+        let wanted = if is_chosen { room } else { room.min(usize::from(!is_pair)) };
+        let uncovered = statuses.uncovered().map(|iterations| (statuses.element, iterations));
+        others.extend(uncovered.filter(|candidate| !seen.contains(candidate)).take(wanted));
+    });
+    [certain, others].concat()
 }

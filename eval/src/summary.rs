@@ -1,26 +1,37 @@
-//! What a report needs of one run, in a form that can be kept until the next report.
+//! What a report needs of one run's MPI calls, in a form that can be cached until the next report.
+//!
+//! Reading and pairing a long run's traces is slow, so `vali_exec` stores a summary beside them under
+//! [`Summary::key`]. Ids change with the program, so a summary names functions by their fingerprints.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use vali_elem::{CallRef, Element, End, Rounds, Site, View};
+use vali_elem::{CallRef, Element, End, IterationPair, Site, View};
 use vali_model::{CallId, Program, Rank};
 
-use crate::events::horizon;
-use crate::{Events, Finding, Layouts, Observed, Run, findings};
+use crate::condense::condense;
+use crate::events::max_required_iteration;
+use crate::{Communication, Events, Finding, Layouts, Run, findings};
 
+/// A site's call and then its callers, each as the fingerprint of a function and a call in it.
+type StoredSite = Vec<(u64, CallId)>;
 /// A site's position in [`Summary::sites`], and its rank.
-type Name = (u32, Option<Rank>);
-/// The ends of a sync edge, and their iterations.
-type Rival = (Name, Name, u32, u32);
+type StoredEnd = (u32, Option<Rank>);
+
+/// One of [`Events::alternative_edges`].
+#[derive(Serialize, Deserialize)]
+struct StoredEdge {
+    send: StoredEnd,
+    receive: StoredEnd,
+    iterations: (u32, u32),
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Summary {
-    /// Each site's call and callers. Functions go by their fingerprints, since ids change with the program.
-    sites: Vec<Vec<(u64, CallId)>>,
-    jobs: Vec<(Observed<Name>, Vec<Rival>)>,
-    /// Those that its traces show. A run of a build that has since changed has none.
+    sites: Vec<StoredSite>,
+    jobs: Vec<(Communication<StoredEnd>, Vec<StoredEdge>)>,
+    /// The findings that the run's traces show. A run of a build that has since changed has none.
     pub findings: Vec<Finding>,
     /// A warning for each trace whose outline could be read, but not the rest.
     #[serde(skip)]
@@ -31,92 +42,110 @@ impl Summary {
     /// A hash of all that a run's summary depends on. `None` unless its traces are outlines.
     pub fn key(run: &Run, layouts: &Layouts, view: &View) -> Option<u64> {
         let mut hasher = DefaultHasher::new();
-        (&run.id, run.ranks, run.ending, view.ranks.is_some(), view.context, horizon(view)).hash(&mut hasher);
+        (&run.id, run.ranks, run.ending).hash(&mut hasher);
+        (view.ranks.is_some(), view.context, max_required_iteration(view)).hash(&mut hasher);
         for job in &run.jobs {
             job.traces.len().hash(&mut hasher);
-            job.units().into_iter().for_each(|unit| layouts.digest(unit).hash(&mut hasher));
+            for unit in job.units() {
+                layouts.digest(unit).hash(&mut hasher);
+            }
             for trace in &job.traces {
                 (trace.unread.as_ref()?.fingerprint, &trace.races).hash(&mut hasher);
             }
         }
         // The sanitizer's reports may name any file of the program.
         if run.traces().any(|trace| !trace.races.is_empty()) {
-            layouts.program.images.iter().for_each(|image| image.units.hash(&mut hasher));
-            layouts.program.files.iter().for_each(|file| file.hash(&mut hasher));
+            for image in &layouts.program.images {
+                image.units.hash(&mut hasher);
+            }
+            for file in layouts.program.files.iter() {
+                file.hash(&mut hasher);
+            }
         }
         Some(hasher.finish())
     }
 
-    /// Reads the run's traces, where they are outlines.
+    /// Summarises a run. Traces that are outlines are read whole for this.
     pub fn of(run: &Run, layouts: &Layouts, view: &View) -> Summary {
         let mut warnings = Vec::new();
         let whole = run.read_whole(&mut warnings);
         let run = whole.as_ref().unwrap_or(run);
         let jobs = Events::of_runs(std::slice::from_ref(run), layouts, view);
         let is_stale = run.traces().any(|trace| layouts.is_stale(trace));
-        let (findings, observed) = rayon::join(
+        let (findings, condensed) = rayon::join(
             || if is_stale { Vec::new() } else { findings::all(run, layouts, &jobs) },
-            || Vec::from_iter(jobs.iter().map(|events| (Observed::of(events), events.rivals()))),
+            || jobs.iter().map(|events| (condense(events), events.alternative_edges())).collect::<Vec<_>>(),
         );
 
-        let (mut sites, mut positions) = (Vec::new(), HashMap::default());
-        let mut name = |End { site, rank }| {
+        let mut sites = Vec::new();
+        let mut positions = HashMap::default();
+        let mut store_end = |End { site, rank }| {
             let position = *positions.entry(site).or_insert_with(|| {
-                let calls = [site.call].into_iter().chain(site.callers());
-                sites.push(
-                    calls
-                        .map(|own| (layouts.program.functions[own.function].fingerprint, own.call))
-                        .collect(),
-                );
+                sites.push(store_site(layouts.program, site));
                 sites.len() as u32 - 1
             });
             (position, rank)
         };
-        let mut named = Vec::new();
-        for (observed, rivals) in observed {
-            let rivals = Vec::from_iter(rivals.iter().filter_map(|(element, rounds)| match *element {
-                Element::Message { send, receive, .. } => {
-                    Some((name(send), name(receive), rounds.send.0, rounds.receive.0))
+        let mut stored_jobs = Vec::new();
+        for (communication, alternative_edges) in condensed {
+            let mut edges = Vec::new();
+            for (element, pair) in alternative_edges {
+                if let Element::Message { send, receive, .. } = *element {
+                    let iterations = (pair.send.0, pair.receive.0);
+                    edges.push(StoredEdge { send: store_end(send), receive: store_end(receive), iterations });
                 }
-                _ => None,
-            }));
-            named.extend(observed.renamed(|end| Some(name(end))).map(|observed| (observed, rivals)));
+            }
+            if let Some(communication) = communication.renamed(|end| Some(store_end(end))) {
+                stored_jobs.push((communication, edges));
+            }
         }
-        Summary { sites, jobs: named, findings, warnings }
+        Summary { sites, jobs: stored_jobs, findings, warnings }
     }
 
-    /// The events of each of the run's jobs, and its findings. `None` if it is not this run's summary.
+    /// The events of each of the run's jobs, and its findings. `None` if the summary doesn't fit the run or the program.
     pub fn recall<'a>(
         self,
         run: &'a Run,
         layouts: &'a Layouts<'a>,
     ) -> Option<(Vec<Events<'a>>, Vec<Finding>)> {
         let sites: Vec<Site> =
-            self.sites.iter().map(|calls| site(layouts.program, calls)).collect::<Option<_>>()?;
-        let end = |(position, rank): Name| Some(End { site: *sites.get(position as usize)?, rank });
-        let rival = |(send, receive, sent, received): Rival| {
-            let edge = Element::Message { send: end(send)?, receive: end(receive)?, def: None, used: None };
-            Some((edge, Rounds::new(sent, received)))
+            self.sites.iter().map(|site| restore_site(layouts.program, site)).collect::<Option<_>>()?;
+        let restore_end =
+            |(position, rank): StoredEnd| Some(End { site: *sites.get(position as usize)?, rank });
+        let restore_edge = |StoredEdge { send, receive, iterations }| {
+            let edge = Element::Message {
+                send: restore_end(send)?,
+                receive: restore_end(receive)?,
+                def: None,
+                used: None,
+            };
+            Some((edge, IterationPair::new(iterations.0, iterations.1)))
         };
-        let events = |(job, (observed, rivals)): (&'a _, (Observed<Name>, Vec<Rival>))| {
-            let rivals = rivals.into_iter().map(rival).collect::<Option<_>>()?;
-            Some(Events::recalled(job, layouts, observed.renamed(end)?, rivals))
-        };
-        let jobs: Vec<_> = run.jobs.iter().zip(self.jobs).map(events).collect::<Option<_>>()?;
+        let mut jobs = Vec::new();
+        for (job, (communication, edges)) in run.jobs.iter().zip(self.jobs) {
+            let edges = edges.into_iter().map(restore_edge).collect::<Option<_>>()?;
+            jobs.push(Events::from_summary(job, layouts, communication.renamed(restore_end)?, edges));
+        }
         (jobs.len() == run.jobs.len()).then_some((jobs, self.findings))
     }
 }
 
-fn site(program: &Program, calls: &[(u64, CallId)]) -> Option<Site> {
+fn store_site(program: &Program, site: Site) -> StoredSite {
+    let calls = [site.call].into_iter().chain(site.callers());
+    calls.map(|call| (program.functions[call.function].fingerprint, call.call)).collect()
+}
+
+/// `None` if the program no longer has one of the site's calls.
+fn restore_site(program: &Program, stored: &StoredSite) -> Option<Site> {
     let resolve = |(fingerprint, call): &(u64, CallId)| {
         let function = program.with_fingerprint(*fingerprint)?;
         ((call.0 as usize) < program.functions[function].calls.len())
             .then_some(CallRef { function, call: *call })
     };
-    let (call, callers) = calls.split_first()?;
+    let (call, callers) = stored.split_first()?;
     let mut site = Site { call: resolve(call)?, via: Default::default() };
-    for (place, caller) in site.via.iter_mut().zip(callers) {
-        *place = Some(resolve(caller)?);
+    for (slot, caller) in site.via.iter_mut().zip(callers) {
+        *slot = Some(resolve(caller)?);
     }
     Some(site)
 }

@@ -1,4 +1,5 @@
-// Counts elements under the filters.
+// Counts covered and uncovered elements under the reader's filters: a criterion, a rank and a test.
+// The counting is done here, and not in vali, so that a filter can change without a new report.
 
 import { criterionNamed, index, report, testOf } from "./data.js";
 import { asked, askedNumber } from "./route.js";
@@ -10,10 +11,11 @@ export const filter = {
   rank: null,
   /** @type {string | null} */
   test: null,
-  /** For each set of runs, whether it holds one of the test's. */
+  /** For each set of runs, whether it holds a run of the chosen test. */
   covers: [false],
 };
 
+/** Sets `filter` from the address. */
 export function readFilter() {
   const criterion = criterionNamed(asked("criterion") ?? "");
   filter.criterion = criterion < 0 ? null : criterion;
@@ -26,10 +28,10 @@ export function readFilter() {
 /** @param {Run} run */
 export const isChosen = (run) => filter.test === null || testOf(run) === filter.test;
 
-/** An element that belongs to no rank belongs to all. @param {Rank[]} ranks */
+/** Whether the rank filter lets an element through. One that has no rank belongs to all. @param {Rank[]} ranks */
 export const isOnRank = (ranks) => filter.rank === null || ranks[0] === null || ranks.includes(filter.rank);
 
-/** @param {Row} row @param {number} criterion */
+/** Whether a criterion has the row's element. @param {Row} row @param {number} criterion */
 export const isOf = (row, criterion) => ((row.criteria >> criterion) & 1) === 1;
 
 /** @param {Count[]} counts @returns {Count} */
@@ -44,9 +46,9 @@ export function sum(counts) {
   return all;
 }
 
-/** @param {Row} row @param {Case} own @param {boolean} byIteration @returns {Count} */
-export function countCase(row, [, runs, iterations, excuses], byIteration) {
-  const [infeasible, waived] = index.excuses[excuses[Number(byIteration)] - 1]?.[0] ?? [0, 0];
+/** @param {Row} row @param {Case} rankCase @param {boolean} byIteration @returns {Count} */
+export function countCase(row, [, runs, iterations, exclusions], byIteration) {
+  const [infeasible, waived] = index.excuses[exclusions[Number(byIteration)] - 1]?.[0] ?? [0, 0];
   const sets = byIteration ? iterations.map((iteration) => iteration[2]) : [runs];
   const all = byIteration ? Math.max(row.last[0], 1) * Math.max(row.last[1], 1) : 1;
   return {
@@ -57,30 +59,30 @@ export function countCase(row, [, runs, iterations, excuses], byIteration) {
   };
 }
 
-/** Those of each cell of its grid, row by row, or one for all. @param {Case} own @param {boolean} byIteration
- * @returns {(Reason | undefined)[]} */
-export const reasonsOf = ([, , , excuses], byIteration) =>
-  (index.excuses[excuses[Number(byIteration)] - 1]?.[1] ?? []).map((reason) => index.reasons[reason - 1]);
+/** Why each cell of a case's grid is infeasible or waived, row by row. A single reason stands for all cells.
+ * @param {Case} rankCase @param {boolean} byIteration @returns {(Reason | undefined)[]} */
+export const reasonsOf = ([, , , exclusions], byIteration) =>
+  (index.excuses[exclusions[Number(byIteration)] - 1]?.[1] ?? []).map((reason) => index.reasons[reason - 1]);
 
-/** @param {Row} row */
+/** The row's cases that the rank filter lets through. @param {Row} row */
 export const casesOf = (row) => row.cases.filter(([ranks]) => isOnRank(ranks));
 
 /** @param {Row} row @param {number} criterion */
 export function countRow(row, criterion) {
   const cases = isOf(row, criterion) ? casesOf(row) : [];
-  return sum(cases.map((own) => countCase(row, own, index.criteria[criterion].byIteration)));
+  return sum(cases.map((rankCase) => countCase(row, rankCase, index.criteria[criterion].byIteration)));
 }
 
-/** Of the elements that start in these files. @param {number} criterion */
+/** Counts the elements that start in these files, whether or not they have rows. @param {number} criterion */
 export function countFiles(criterion, files = index.files) {
   const all = { covered: 0, total: 0, infeasible: 0, waived: 0 };
-  for (const [own, ranks, [infeasible, waived]] of files.flatMap((file) => file.excused)) {
-    if (own !== criterion || !isOnRank(ranks)) continue;
+  for (const [counted, ranks, [infeasible, waived]] of files.flatMap((file) => file.excused)) {
+    if (counted !== criterion || !isOnRank(ranks)) continue;
     all.infeasible += infeasible;
     all.waived += waived;
   }
-  for (const [own, ranks, runs, elements] of files.flatMap((file) => file.tallies)) {
-    if (own !== criterion || !isOnRank(ranks)) continue;
+  for (const [counted, ranks, runs, elements] of files.flatMap((file) => file.tallies)) {
+    if (counted !== criterion || !isOnRank(ranks)) continue;
     all.total += elements;
     if (filter.covers[runs]) all.covered += elements;
   }
@@ -89,11 +91,11 @@ export function countFiles(criterion, files = index.files) {
 
 /** @param {Reached} reached */
 export function countReached(reached) {
-  const own = reached.filter(([rank]) => isOnRank([rank]));
-  return { covered: own.filter(([, runs]) => filter.covers[runs]).length, total: own.length };
+  const onRank = reached.filter(([rank]) => isOnRank([rank]));
+  return { covered: onRank.filter(([, runs]) => filter.covers[runs]).length, total: onRank.length };
 }
 
-/** Each has a sign, so that colour is never alone. */
+/** Each status has a sign, so that colour is never the only way to tell. */
 export const STATUSES = {
   covered: { sign: "✓", word: "covered" },
   partial: { sign: "◐", word: "partly covered" },
@@ -111,7 +113,7 @@ export function statusOf({ covered, total, infeasible, waived }) {
   return covered > 0 ? "partial" : "uncovered";
 }
 
-/** It is rounded down, so that 100% means all. @param {Count} count */
+/** The percentage is rounded down, so that 100% means all. @param {Count} count */
 export function percentage({ covered, total }) {
   if (total === 0) return "n/a";
   const tenths = Math.floor((1000 * covered) / total);

@@ -1,4 +1,5 @@
-// Reads the page's blocks of data, each when it is first needed.
+// Reads the page's blocks of data, each when it is first needed. A block is a <script> tag that holds JSON,
+// which is deflated and in base64 if it is large. types.ts describes the blocks.
 
 /** @param {string} id */
 async function unpack(id) {
@@ -33,22 +34,25 @@ export const report = index.report;
 
 /** @param {number} file @returns {Promise<SourceFile>} */
 export const loadFile = (file) =>
-  load(`file-${file}`, (/** @type {PackedRows & Omit<SourceFile, "rows">} */ own) => ({ ...own, rows: rowsOf(own) }));
+  load(`file-${file}`, (/** @type {PackedRows & Omit<SourceFile, "rows">} */ block) => ({
+    ...block,
+    rows: rowsOf(block),
+  }));
 /** @param {number} file */
-export const loadGraphs = (file) => load(`graphs-${file}`, (/** @type {Graph[]} */ own) => own);
+export const loadGraphs = (file) => load(`graphs-${file}`, (/** @type {Graph[]} */ graphs) => graphs);
 /** @param {number} run */
-export const loadTimeline = (run) => load(`timeline-${run}`, (/** @type {Timeline} */ own) => own);
-export const loadTraffic = () => load("traffic", (/** @type {Traffic} */ own) => own);
+export const loadTimeline = (run) => load(`timeline-${run}`, (/** @type {Timeline} */ timeline) => timeline);
+export const loadTraffic = () => load("traffic", (/** @type {Traffic} */ traffic) => traffic);
 export const loadEdges = () => load("edges", rowsOf);
 
 /** @param {string} name */
 export const criterionNamed = (name) => index.criteria.findIndex((criterion) => criterion.name === name);
 /** @param {string} name */
 export const fileNamed = (name) => index.files.findIndex((file) => file.name === name);
-/** A test is the runs of one name. @param {Run} run */
+/** The name of a run's test. All runs of one name count as one test. @param {Run} run */
 export const testOf = (run) => run.name ?? run.id;
 
-/** @param {RunSet} set */
+/** The runs of a set, oldest first. @param {RunSet} set */
 export function runsIn(set) {
   const runs = [];
   for (let rest = set; rest > 0; rest = index.sets[rest - 1][0]) runs.push(index.runs[index.sets[rest - 1][1]]);

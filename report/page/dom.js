@@ -1,6 +1,7 @@
-// Builds elements. Text only ever becomes a text node or an attribute's value, so it can't be markup.
+// Builds DOM elements, as in h("p.note", { title }, "text", child), and has a few small helpers.
+// Text only ever becomes a text node or an attribute's value, so nothing in the user's source can become markup.
 
-/** Control characters, and those that reorder text, are spelled out. @param {string} text */
+/** Spells out control characters, and those that reorder text. @param {string} text */
 export function visible(text) {
   return text.replace(/[^\P{Cc}\t\n]|\p{Bidi_Control}/gu, (character) => {
     const code = character.charCodeAt(0);
@@ -8,14 +9,16 @@ export function visible(text) {
   });
 }
 
-/** @param {Element} element @param {Child} child */
+/** Flattens lists, and skips false, null and "", so that `test && h(...)` can be a child. @param {Element} element
+ * @param {Child} child */
 function append(element, child) {
-  if (Array.isArray(child)) for (const own of child) append(element, own);
+  if (Array.isArray(child)) for (const nested of child) append(element, nested);
   else if (child instanceof Node) element.append(child);
   else if (child || child === 0) element.append(visible(String(child)));
 }
 
-/** @template {Element} E @param {E} element @param {Attributes} attributes @param {Child} children */
+/** An attribute that is a function, such as `onclick`, becomes a listener.
+ * @template {Element} E @param {E} element @param {Attributes} attributes @param {Child} children */
 function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.slice(2), value);
@@ -25,7 +28,8 @@ function filled(element, attributes, children) {
   return element;
 }
 
-/** `tag` may have classes, as in "p.note". @param {string} tag @param {Attributes} attributes @param {Child[]} children */
+/** An HTML element. `tag` may have classes, as in "p.note".
+ * @param {string} tag @param {Attributes} attributes @param {Child[]} children */
 export function h(tag, attributes = {}, ...children) {
   const [name, ...classes] = tag.split(".");
   return filled(document.createElement(name), { class: classes.join(" ") || null, ...attributes }, children);
@@ -44,13 +48,13 @@ export function replace(element, ...children) {
   append(element, children);
 }
 
-/** @param {number} number */
+/** A number with its thousands separated. @param {number} number */
 export const figure = (number) => number.toLocaleString("en");
 
 /** @param {number} number @param {string} noun */
 export const plural = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-/** From `first` to `last`. @param {number} first @param {number} last */
+/** The whole numbers from `first` to `last`. @param {number} first @param {number} last */
 export const range = (first, last) => Array.from({ length: last - first + 1 }, (_, offset) => first + offset);
 
 /** @param {Child[]} items @param {string} separator */

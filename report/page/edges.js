@@ -1,4 +1,4 @@
-// Sync edges: who sends to whom, the list of edges, and one edge with its grids of iterations.
+// The Sync edges view: a matrix of who sends to whom, the list of edges, and one edge with its grids of iterations.
 
 import { casesOf, countCase, filter, isChosen, isOnRank, statusOf, sum } from "./counts.js";
 import { criterionNamed, index, loadEdges, loadTraffic, report } from "./data.js";
@@ -7,7 +7,7 @@ import { showing, unlisted } from "./elements.js";
 import { breakdown, chain, excerpt, page, pager, score, stopLink, table } from "./parts.js";
 import { address, amended, askedNumber } from "./route.js";
 
-/** More ranks than this share rows and columns. */
+/** The most rows and columns of the matrix. With more ranks, several share one. */
 const SIDE = 32;
 
 /** @param {Row} row */
@@ -15,7 +15,7 @@ const isInLoops = (row) => row.last[0] > 0;
 
 /** @param {Row} row @param {Case[]} cases @param {boolean} byIteration */
 const countCases = (row, cases, byIteration) =>
-  sum(byIteration && !isInLoops(row) ? [] : cases.map((own) => countCase(row, own, byIteration)));
+  sum(byIteration && !isInLoops(row) ? [] : cases.map((rankCase) => countCase(row, rankCase, byIteration)));
 
 /** Whether the chosen criterion counts iterations. */
 const wantsIterations = () => filter.criterion !== null && index.criteria[filter.criterion].byIteration;
@@ -26,8 +26,10 @@ async function matrix(size, step) {
   /** @type {Map<string, Count[]>} */
   const counts = new Map();
   const criterion = criterionNamed(wantsIterations() ? "all-sync-events-loop" : "all-edges-s");
-  for (const [own, ranks, runs, total] of report.ranks === null ? [] : index.files.flatMap((file) => file.tallies)) {
-    if (own === criterion && isOnRank(ranks))
+  for (const [counted, ranks, runs, total] of report.ranks === null
+    ? []
+    : index.files.flatMap((file) => file.tallies)) {
+    if (counted === criterion && isOnRank(ranks))
       addTo(counts, cellOf(ranks), { covered: filter.covers[runs] ? total : 0, total });
   }
   /** @type {Map<string, number>} */
@@ -38,7 +40,8 @@ async function matrix(size, step) {
   const firsts = range(0, Math.ceil(size / step) - 1).map((row) => row * step);
   const label = (/** @type {number} */ rank) => (step > 1 ? `${rank}–${Math.min(rank + step, size) - 1}` : rank);
   const cell = (/** @type {number} */ from, /** @type {number} */ to) => {
-    const [count, sent] = [sum(counts.get(cellOf([from, to])) ?? []), messages.get(cellOf([from, to])) ?? 0];
+    const count = sum(counts.get(cellOf([from, to])) ?? []);
+    const sent = messages.get(cellOf([from, to])) ?? 0;
     const title = `rank ${label(from)} → ${label(to)}: ${plural(sent, "message")}`;
     if (count.total === 0) return h(sent ? "td" : "td.quiet", { title }, sent ? figure(sent) : "·");
     const isCurrent = askedNumber("from") === from && askedNumber("to") === to;
@@ -101,7 +104,8 @@ export async function edgesView() {
   const pair = [askedNumber("from", report.ranks ?? 0), askedNumber("to", report.ranks ?? 0)];
   const isInCell = (/** @type {Case} */ [ranks]) =>
     pair.every((first, end) => first === null || Math.floor((ranks[end] ?? 0) / step) * step === first);
-  const [show, { skip, size: most }] = [showing("all"), page()];
+  const show = showing("all");
+  const { skip, size: pageSize } = page();
   const listed = edges
     .map((row, edge) => {
       const cases = casesOf(row).filter(isInCell);
@@ -109,7 +113,7 @@ export async function edgesView() {
     })
     .filter(({ counts }) => show.isShown(counts[Number(wantsIterations())]))
     .sort((a, b) => Math.sign(b.counts[0].covered) - Math.sign(a.counts[0].covered));
-  const rows = listed.slice(skip, skip + most).map(({ row, edge, counts }) => {
+  const rows = listed.slice(skip, skip + pageSize).map(({ row, edge, counts }) => {
     const open = h("a", { href: address("edges", { edge }) }, isInLoops(row) ? "Show iterations" : "Show details");
     return [...row.stops.map(([, ...place]) => stopLink(["", ...place])), ...counts.map(score), open];
   });
@@ -142,6 +146,6 @@ export async function edgesView() {
       rows,
     ),
     unlisted(criterionNamed("all-edges-s")),
-    pager(listed.length > skip + most),
+    pager(listed.length > skip + pageSize),
   ];
 }

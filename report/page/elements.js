@@ -1,4 +1,4 @@
-// One criterion's elements, each with links to its ends.
+// The Elements view: one criterion's elements, chosen by their status, each with links to its ends.
 
 import { countFiles, countRow, filter } from "./counts.js";
 import { criterionNamed, index, loadFile } from "./data.js";
@@ -16,19 +16,19 @@ const SHOWS = {
   all: ({ total, infeasible = 0, waived = 0 }) => total + infeasible + waived > 0,
 };
 
-/** The choice of elements by their status. @param {string} usual */
+/** The "Show" picker, and the test that it chooses. @param {string} usual What is shown unless the address says. */
 export function showing(usual) {
-  const name = Object.keys(SHOWS).find((own) => own === asked("show")) ?? usual;
+  const name = Object.keys(SHOWS).find((status) => status === asked("show")) ?? usual;
   const control = picker(
     "Show",
     "show",
-    Object.keys(SHOWS).map((own) => [own, own]),
+    Object.keys(SHOWS).map((status) => [status, status]),
     name,
   );
   return { name, control, isShown: SHOWS[name] };
 }
 
-/** @param {number} criterion */
+/** A notice, if some of a criterion's elements have no row. @param {number} criterion */
 export const unlisted = (criterion) =>
   index.criteria[criterion].unlisted &&
   h(
@@ -40,11 +40,13 @@ export const unlisted = (criterion) =>
 export async function elementsView() {
   const criterion = filter.criterion ?? criterionNamed("lines");
   const { name, byIteration } = index.criteria[criterion];
-  const [show, { skip, size }, count] = [showing("uncovered"), page(), countFiles(criterion)];
+  const show = showing("uncovered");
+  const { skip, size } = page();
+  const count = countFiles(criterion);
   /** @type {Row[]} */
   let rows = [];
-  for (const [file, own] of index.files.entries()) {
-    if (rows.length > skip + size || !show.isShown(countFiles(criterion, [own]))) continue;
+  for (const [file, totals] of index.files.entries()) {
+    if (rows.length > skip + size || !show.isShown(countFiles(criterion, [totals]))) continue;
     const all = (await loadFile(file)).rows;
     rows = rows.concat(all.filter((row) => row.stops[0][1] === file && show.isShown(countRow(row, criterion))));
   }

@@ -1,4 +1,4 @@
-// The faults that runs have shown.
+// The Findings view: the list of the faults that runs have shown, and one finding with its source.
 
 import { filter } from "./counts.js";
 import { fileNamed, index, report, testOf } from "./data.js";
@@ -6,7 +6,7 @@ import { h, plural } from "./dom.js";
 import { andMore, command, excerpt, placeLink, table } from "./parts.js";
 import { address, askedNumber } from "./route.js";
 
-const SITES = 12;
+const MAX_SITES = 12;
 
 /** @param {Finding} finding */
 const firstPlace = ({ sites: [site] }) => site && placeLink(fileNamed(site.file), site.line);
@@ -14,7 +14,7 @@ const firstPlace = ({ sites: [site] }) => site && placeLink(fileNamed(site.file)
 /** @param {number} number */
 async function findingView(number) {
   const finding = report.findings[number];
-  const run = index.runs.findIndex((own) => own.id === finding.run);
+  const run = index.runs.findIndex((listed) => listed.id === finding.run);
   const site = async (/** @type {Finding["sites"][number]} */ { file, line, rank, iteration, note }) => {
     const what = `Rank ${rank}${note ? ` ${note}` : ""}${iteration ? `, iteration ${iteration}` : ""}`;
     return h(
@@ -31,8 +31,8 @@ async function findingView(number) {
     h("p.notice", {}, `⚠ ${finding.message}`),
     h("p", {}, `Seen in ${plural(finding.runs, "run")}. Reproduce it with `, command(finding.reproduce)),
     index.timelines.includes(run) && h("p", {}, h("a", { href: timeline }, "Show it on the timeline")),
-    await Promise.all(finding.sites.slice(0, SITES).map(site)),
-    andMore(finding.sites.length - SITES, "place"),
+    await Promise.all(finding.sites.slice(0, MAX_SITES).map(site)),
+    andMore(finding.sites.length - MAX_SITES, "place"),
     finding.sites.length > 0 &&
       h("p.quiet", {}, "To accept it, put this on its line: ", command(`/* vali: ignore ${finding.kind}: REASON */`)),
   ];
@@ -41,20 +41,26 @@ async function findingView(number) {
 export function findingsView() {
   const chosen = askedNumber("finding", report.findings.length);
   if (chosen !== null) return findingView(chosen);
-  const rows = report.findings.flatMap((own, finding) => {
-    if (filter.rank !== null && own.sites.length > 0 && own.sites.every((site) => site.rank !== filter.rank)) return [];
-    const run = index.runs.find((run) => run.id === own.run);
+  const rows = report.findings.flatMap((reported, finding) => {
+    if (filter.rank !== null && reported.sites.length > 0 && reported.sites.every((site) => site.rank !== filter.rank))
+      return [];
+    const run = index.runs.find((run) => run.id === reported.run);
     return [
       [
-        h("a.kind", { href: address("findings", { finding }) }, own.kind),
-        firstPlace(own),
-        own.message,
+        h("a.kind", { href: address("findings", { finding }) }, reported.kind),
+        firstPlace(reported),
+        reported.message,
         run && testOf(run),
-        own.runs,
+        reported.runs,
       ],
     ];
   });
-  const suppressed = report.suppressed.map((own) => [own.kind, firstPlace(own), own.message, own.reason]);
+  const suppressed = report.suppressed.map((reported) => [
+    reported.kind,
+    firstPlace(reported),
+    reported.message,
+    reported.reason,
+  ]);
   const none =
     report.findings.length > 0
       ? "None is on this rank."

@@ -1,4 +1,5 @@
-// The PCFG, two functions at a time. Blocks stand in the order of the source, so no layout is searched for.
+// The Graph view: the PCFG of a sending and a receiving function side by side, with sync edges between them.
+// Blocks stand in the order of the source, so no layout has to be searched for.
 
 import { countReached, countRow, STATUSES, statusOf, sum } from "./counts.js";
 import { criterionNamed, index, loadEdges, loadFile, loadGraphs } from "./data.js";
@@ -7,11 +8,14 @@ import { showing } from "./elements.js";
 import { arrowheads, fraction, legend, picker, sample } from "./parts.js";
 import { address, asked, askedNumber } from "./route.js";
 
+/** The sizes of the drawing in pixels, and how many characters fit in a box. */
 const BOX = { width: 350, height: 22, pitch: 32, top: 34, margin: 96, between: 250, characters: 46 };
+/** The most nodes and sync edges that are drawn, and the most pairs of functions that are offered. */
 const MOST = { nodes: 3000, edges: 3000, pairs: 200 };
 
-/** @typedef {{ file: number, graph: Graph }} Located */
-/** @typedef {{ sender: Located, receiver: Located, edges: number[], taken: number }} Exchange */
+/** A function's graph and its file. @typedef {{ file: number, graph: Graph }} Located */
+/** Two functions, the sync edges between them, and how many of those are covered.
+ * @typedef {{ sender: Located, receiver: Located, edges: number[], taken: number }} Exchange */
 
 /** The functions that sync edges join; those with the most covered edges first. @param {Row[]} edges */
 async function exchanges(edges) {
@@ -20,12 +24,12 @@ async function exchanges(edges) {
   for (const file of new Set(edges.flatMap((row) => row.stops.map((stop) => stop[1])))) {
     for (const graph of await loadGraphs(file)) {
       const located = { file, graph };
-      for (const [, own, line, call] of graph.nodes) if (call) owners.set(`${own}:${line}`, located);
+      for (const [, nodeFile, line, call] of graph.nodes) if (call) owners.set(`${nodeFile}:${line}`, located);
     }
   }
   /** @type {Map<string, Exchange>} */
   const all = new Map();
-  const keyOf = (/** @type {Located} */ own) => `${own.file}:${own.graph.line}`;
+  const keyOf = (/** @type {Located} */ located) => `${located.file}:${located.graph.line}`;
   for (const [edge, row] of edges.entries()) {
     const [sender, receiver] = row.stops.map(([, file, line]) => owners.get(`${file}:${line}`));
     if (!sender || !receiver) continue;
@@ -38,7 +42,7 @@ async function exchanges(edges) {
   return [...all.values()].sort((a, b) => b.taken - a.taken);
 }
 
-/** One function. Its control edges bend away from the middle. @param {Located} located @param {boolean} isLeft
+/** Draws one function. Its control edges bend away from the middle. @param {Located} located @param {boolean} isLeft
  * @param {boolean} callsOnly */
 async function column({ file, graph }, isLeft, callsOnly) {
   const { lines } = await loadFile(file);
@@ -47,14 +51,14 @@ async function column({ file, graph }, isLeft, callsOnly) {
   const rows = new Map(nodes.map(([id], row) => [id, row]));
   const left = isLeft ? BOX.margin : BOX.margin + BOX.width + BOX.between;
   const middle = (/** @type {number} */ row) => BOX.top + row * BOX.pitch + BOX.height / 2;
-  const boxes = nodes.map(([, own, line, call, reached], row) => {
+  const boxes = nodes.map(([, nodeFile, line, call, reached], row) => {
     const status = statusOf(countReached(reached));
-    const code = (own === file && lines?.[line - 1]?.trim()) || (call ?? "");
+    const code = (nodeFile === file && lines?.[line - 1]?.trim()) || (call ?? "");
     const goesOn = !call && nodes[row - 1]?.[2] === line;
     const text = `${STATUSES[status].sign || " "} ${line} ${goesOn ? "(its next part)" : code}`;
     return svg(
       `a.node.${status}${call ? ".call" : ""}`,
-      { href: address("source", { file: own, line }) },
+      { href: address("source", { file: nodeFile, line }) },
       svg("title", {}, `Line ${line}, ${STATUSES[status].word}: ${code}`),
       svg("rect", {
         x: left,
@@ -93,11 +97,13 @@ async function column({ file, graph }, isLeft, callsOnly) {
     { x: left, y: 20 },
     `${graph.name} in ${index.files[file].name.split("/").at(-1)}${cut}`,
   );
-  const calls = new Map(nodes.flatMap(([, own, line, call], row) => (call ? [[`${own}:${line}`, middle(row)]] : [])));
+  const calls = new Map(
+    nodes.flatMap(([, nodeFile, line, call], row) => (call ? [[`${nodeFile}:${line}`, middle(row)]] : [])),
+  );
   return { drawn: [name, arcs, boxes], calls, height: middle(nodes.length) };
 }
 
-/** Edges that differ only in their callers share a curve. @param {Row[]} edges @param {Exchange} exchange
+/** Draws the sync edges. Those that differ only in their callers share a curve. @param {Row[]} edges @param {Exchange} exchange
  * @param {Map<string, number>[]} calls The height of each call, in each column. @param {(count: Count) => boolean} isShown */
 function curves(edges, exchange, calls, isShown) {
   /** @type {Map<string, { edge: number, count: Count }[]>} */
@@ -107,9 +113,9 @@ function curves(edges, exchange, calls, isShown) {
     if (isShown(count))
       addTo(alike, edges[edge].stops.map(([, file, line]) => `${file}:${line}`).join(), { edge, count });
   }
-  const curve = (/** @type {[string, { edge: number, count: Count }[]]} */ [key, own]) => {
+  const curve = (/** @type {[string, { edge: number, count: Count }[]]} */ [key, sharing]) => {
     const [send, receive] = key.split(",");
-    const count = sum(own.map((one) => one.count));
+    const count = sum(sharing.map((member) => member.count));
     const from = calls[0].has(send) ? 0 : 1;
     const to = from === 0 && calls[1].has(receive) ? 1 : Number(!calls[0].has(receive));
     const [x1, x2] = [from, to].map((side) => BOX.margin + BOX.width + side * BOX.between);
@@ -121,7 +127,7 @@ function curves(edges, exchange, calls, isShown) {
     const [start, end] = [send, receive].map((place) => place.split(":")[1]);
     const link = svg(
       `a.sync${isAsked ? ".chosen" : ""}`,
-      { href: address("edges", { edge: (own.find((one) => one.count.covered > 0) ?? own[0]).edge }) },
+      { href: address("edges", { edge: (sharing.find((member) => member.count.covered > 0) ?? sharing[0]).edge }) },
       svg("title", {}, `Send at line ${start} to receive at line ${end}: ${STATUSES[status].word}, ${fraction(count)}`),
       svg("path.target", { d }),
       svg(`path.message.${status}`, { d, "marker-end": `url(#head-${status})` }),
@@ -136,8 +142,8 @@ function curves(edges, exchange, calls, isShown) {
 
 /** The pickers and the one function that they choose, for looking at any function by itself. */
 async function anyFunction() {
-  const files = index.files.flatMap((own, file) =>
-    own.tallies.length > 0 ? [/** @type {[number, string]} */ ([file, own.name])] : [],
+  const files = index.files.flatMap((listed, file) =>
+    listed.tallies.length > 0 ? [/** @type {[number, string]} */ ([file, listed.name])] : [],
   );
   const file = askedNumber("file", index.files.length) ?? files[0]?.[0];
   const graphs = file === undefined ? [] : await loadGraphs(file);
@@ -154,7 +160,7 @@ export async function graphView() {
   const all = await exchanges(edges);
   const isAsked = (/** @type {number} */ edge) =>
     edges[edge].stops.every(([, file, line], end) => asked(end ? "receive" : "send") === `${file}:${line}`);
-  const usual = asked("send") ? all.findIndex((own) => own.edges.some(isAsked)) : 0;
+  const usual = asked("send") ? all.findIndex((pair) => pair.edges.some(isAsked)) : 0;
   const chosen = askedNumber("pair", all.length + 1) ?? Math.max(usual, 0);
   const exchange = all.at(chosen);
   const { controls, functions } = exchange
@@ -162,7 +168,7 @@ export async function graphView() {
     : await anyFunction();
   const isLarge = functions.some(({ graph }) => graph.nodes.length > 80);
   const blocks = exchange && (asked("blocks") ?? (isLarge ? "calls" : "all")) === "calls" ? "calls" : "all";
-  const columns = await Promise.all(functions.map((own, side) => column(own, side === 0, blocks === "calls")));
+  const columns = await Promise.all(functions.map((located, side) => column(located, side === 0, blocks === "calls")));
   const show = showing(
     exchange && exchange.edges.length > 100 && exchange.taken > 0 && !asked("send") ? "covered" : "all",
   );
@@ -170,20 +176,20 @@ export async function graphView() {
     ? curves(
         edges,
         exchange,
-        columns.map((own) => own.calls),
+        columns.map((side) => side.calls),
         show.isShown,
       )
     : [];
 
   /** @type {[number, string][]} */
-  const pairs = all.map((own, at) => [
+  const pairs = all.map((pair, at) => [
     at,
-    `${own.sender.graph.name} ↔ ${own.receiver.graph.name} (${plural(own.edges.length, "sync edge")})`,
+    `${pair.sender.graph.name} ↔ ${pair.receiver.graph.name} (${plural(pair.edges.length, "sync edge")})`,
   ]);
   const offered = pairs.filter(([at]) => at < MOST.pairs || at === chosen);
   const width = 2 * BOX.margin + (exchange ? 2 * BOX.width + BOX.between : BOX.width);
-  const height = Math.max(0, ...columns.map((own) => own.height));
-  const drawing = [arrowheads(Object.keys(STATUSES)), columns.map((own) => own.drawn), links.slice(-MOST.edges)];
+  const height = Math.max(0, ...columns.map((side) => side.height));
+  const drawing = [arrowheads(Object.keys(STATUSES)), columns.map((side) => side.drawn), links.slice(-MOST.edges)];
   return [
     h("h1", {}, "Parallel control flow graph"),
     h(

@@ -1,4 +1,4 @@
-// The frame: tabs, filters, keys and the theme.
+// The page's entry point. It draws the frame (tabs, filters, keys and the theme), and the view that the address names.
 
 import { filter, readFilter } from "./counts.js";
 import { index, report, testOf } from "./data.js";
@@ -63,7 +63,7 @@ function drawHeader(view) {
     ...values.map((value) => /** @type {[string | number, string]} */ ([value, String(value)])),
   ];
   const criterion = filter.criterion === null ? null : index.criteria[filter.criterion].name;
-  const isFiltered = [criterion, filter.rank, filter.test].some((own) => own !== null);
+  const isFiltered = [criterion, filter.rank, filter.test].some((value) => value !== null);
   replace(
     header,
     h(
@@ -76,7 +76,7 @@ function drawHeader(view) {
     h(
       "div.filters",
       {},
-      picker("Criterion", "criterion", options(index.criteria.map((own) => own.name)), criterion),
+      picker("Criterion", "criterion", options(index.criteria.map((listed) => listed.name)), criterion),
       report.ranks === null
         ? h("span.quiet", { title: "Make the report with -n to filter by rank" }, "Ranks folded")
         : picker("Rank", "rank", options(range(0, report.ranks - 1)), filter.rank),

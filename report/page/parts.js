@@ -1,17 +1,17 @@
-// The pieces that several views share.
+// The pieces that several views share: scores, tables, pickers, links to the source, and an element's grid of iterations.
 
 import { casesOf, countCase, filter, percentage, reasonsOf, STATUSES, statusOf, sum } from "./counts.js";
 import { index, loadFile, runsIn, testOf } from "./data.js";
 import { figure, h, joined, plural, range, svg } from "./dom.js";
 import { address, amended, askedNumber, go } from "./route.js";
 
-/** The most iterations along one side of a grid. */
+/** The most iterations along one side of a grid. report/src/html/exclusions.rs has the same number. */
 const GRID = 32;
-const PAGE = 100;
+const PAGE_SIZE = 100;
 /** The most ranks or pairs of ranks for which one element is spelled out. */
-const CASES = 24;
+const MAX_CASES = 24;
 /** The most reasons below one grid. */
-const REASONS = 3;
+const MAX_REASONS = 3;
 
 /** @param {Count} count */
 export function sign(count) {
@@ -22,13 +22,13 @@ export function sign(count) {
 /** @param {Count} count */
 export const fraction = ({ covered, total }) => `${figure(covered)}/${figure(total)}`;
 
-/** @param {Count} count */
+/** A status's sign and a fraction, such as "◐ 2/3". @param {Count} count */
 export function score(count) {
   const status = statusOf(count);
   return status === "none" ? "–" : h("span.score", {}, sign(count), " ", count.total > 0 ? fraction(count) : status);
 }
 
-/** What a score doesn't count. @param {Count} count */
+/** The infeasible and waived elements, which a score doesn't count. @param {Count} count */
 export function leftOut({ infeasible, waived }) {
   const parts = [infeasible && `${figure(infeasible)} infeasible`, waived && `${figure(waived)} waived`];
   return parts.some(Boolean) && h("span.quiet.left-out", {}, parts.filter(Boolean).join(", "));
@@ -48,7 +48,7 @@ export const legend = (entries) =>
     entries.map(([mark, word]) => h("span", {}, mark, " ", word)),
   );
 
-/** A line as a drawing has it, for a legend. @param {string} classes */
+/** A short line in the style that a drawing gives it, for a legend. @param {string} classes */
 export const sample = (classes) =>
   svg("svg.sample", { width: 32, height: 10, "aria-hidden": "true" }, svg(`path.${classes}`, { d: "M0 5H32" }));
 
@@ -60,7 +60,7 @@ export function arrowheads(classes) {
   return svg("defs", {}, classes.map(head));
 }
 
-/** A heading that starts with # is of a column of numbers. @param {string[]} headings @param {Child[][]} rows */
+/** A heading that starts with # marks a column of numbers. @param {string[]} headings @param {Child[][]} rows */
 export function table(headings, rows) {
   const tag = (/** @type {string} */ name, /** @type {number} */ column) =>
     headings[column].startsWith("#") ? `${name}.number` : name;
@@ -75,12 +75,12 @@ export function table(headings, rows) {
   return h("table.list", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body));
 }
 
-/** A list that sets one part of the address. @param {string} label @param {string} name
+/** A drop-down list that sets one parameter of the address. @param {string} label @param {string} name
  * @param {[string | number, string][]} options @param {string | number | null} value */
 export function picker(label, name, options, value) {
   const onchange = (/** @type {Event} */ event) =>
     go(amended({ [name]: options[/** @type {HTMLSelectElement} */ (event.target).selectedIndex][0], page: null }));
-  const all = options.map(([own, text]) => h("option", { selected: own === (value ?? "") }, text));
+  const all = options.map(([option, text]) => h("option", { selected: option === (value ?? "") }, text));
   return h(
     "span.picker",
     {},
@@ -108,9 +108,9 @@ export function stopLink([what, file, line, callers]) {
 export const chain = (stops) => joined(stops.map(stopLink), " → ");
 
 /** @param {Ranks} ranks */
-export function ranksText([own, other]) {
-  if (own === null) return "any rank";
-  return other === null ? `rank ${own}` : `rank ${own} → ${other}`;
+export function ranksText([first, second]) {
+  if (first === null) return "any rank";
+  return second === null ? `rank ${first}` : `rank ${first} → ${second}`;
 }
 
 /** @param {RunSet} set */
@@ -119,9 +119,11 @@ const testsIn = (set) => [...new Set(runsIn(set).map(testOf))];
 /** @param {string[]} tests */
 const fewOf = (tests) => tests.slice(0, 4).join(", ") + (tests.length > 4 ? ` and ${tests.length - 4} more` : "");
 
-/** Sends go down and receives across. An element with one end has one row. @param {Row} row @param {Case} own */
-export function grid(row, own) {
-  const [iterations, reasons] = [own[2], reasonsOf(own, true)];
+/** The grid of a case's iterations: sends go down, and receives across. An element with one end has one row.
+ * @param {Row} row @param {Case} rankCase */
+export function grid(row, rankCase) {
+  const [, , iterations] = rankCase;
+  const reasons = reasonsOf(rankCase, true);
   const [sends, receives] = row.last.map((last) => range(Math.min(last, 1), Math.min(last, GRID)));
   const sets = new Map(iterations.map(([send, receive, set]) => [`${send} ${receive}`, set]));
   const cell = (/** @type {number} */ send, /** @type {number} */ receive) => {
@@ -137,7 +139,10 @@ export function grid(row, own) {
   const body = isPair
     ? sends.map((send) => [h("th", { scope: "row" }, `send ${send}`), receives.map((receive) => cell(send, receive))])
     : [[h("td"), sends.flatMap((send) => receives.map((receive) => cell(send, receive)))]];
-  const head = [h("th", {}, isPair ? "receive" : "iteration"), columns.map((own) => h("th", { scope: "col" }, own))];
+  const head = [
+    h("th", {}, isPair ? "receive" : "iteration"),
+    columns.map((column) => h("th", { scope: "col" }, column)),
+  ];
   const cut = Math.max(...row.last) > GRID && h("caption", {}, `The first ${GRID} iterations`);
   return h(
     "table.grid",
@@ -147,39 +152,40 @@ export function grid(row, own) {
   );
 }
 
-/** Each rank's part of an element: who covered it, and its iterations. @param {Row} row @param {boolean} byIteration */
+/** An element rank by rank: which tests covered it, and its iterations. @param {Row} row @param {boolean} byIteration */
 export function breakdown(row, byIteration, cases = casesOf(row)) {
-  const one = (/** @type {Case} */ own) => {
-    const count = countCase(row, own, byIteration);
-    const tests = byIteration ? [...new Set(own[2].flatMap((iteration) => testsIn(iteration[2])))] : testsIn(own[1]);
+  const drawCase = (/** @type {Case} */ rankCase) => {
+    const [ranks, runs, iterations] = rankCase;
+    const count = countCase(row, rankCase, byIteration);
+    const tests = byIteration ? [...new Set(iterations.flatMap((iteration) => testsIn(iteration[2])))] : testsIn(runs);
     const by = count.covered > 0 ? `covered by ${fewOf(tests)}` : "uncovered";
     const mark = byIteration && count.total > 0 ? score(count) : sign(count);
-    const label = [mark, " ", own[0][0] !== null && `${ranksText(own[0])}: `];
-    const reasons = [...new Set(reasonsOf(own, byIteration))].filter((reason) => reason !== undefined);
+    const label = [mark, " ", ranks[0] !== null && `${ranksText(ranks)}: `];
+    const reasons = [...new Set(reasonsOf(rankCase, byIteration))].filter((reason) => reason !== undefined);
     const why = reasons
-      .slice(0, REASONS)
+      .slice(0, MAX_REASONS)
       .map(([status, text]) => h("p.reason.quiet", {}, `${STATUSES[status].sign} ${status}: ${text}`));
     return h(
       "div.case",
       {},
       h("p", {}, label, count.total > 0 && h("span.quiet", {}, by)),
-      byIteration && (count.total > 0 || reasons.length > 1) && grid(row, own),
+      byIteration && (count.total > 0 || reasons.length > 1) && grid(row, rankCase),
       why,
-      reasons.length > REASONS && h("p.reason.quiet", {}, "Point at a cell for its own reason."),
+      reasons.length > MAX_REASONS && h("p.reason.quiet", {}, "Point at a cell for its own reason."),
     );
   };
-  const more = cases.length > CASES && `and ${figure(cases.length - CASES)} more; choose a rank to see them`;
+  const more = cases.length > MAX_CASES && `and ${figure(cases.length - MAX_CASES)} more; choose a rank to see them`;
   return h(
     byIteration ? "div.cases.grids" : "div.cases",
     {},
-    cases.slice(0, CASES).map(one),
+    cases.slice(0, MAX_CASES).map(drawCase),
     more && h("p.quiet", {}, more),
   );
 }
 
 /** An element in a list, which opens to its breakdown. @param {Row} row @param {boolean} byIteration */
 export function elementItem(row, byIteration) {
-  const count = sum(casesOf(row).map((own) => countCase(row, own, byIteration)));
+  const count = sum(casesOf(row).map((rankCase) => countCase(row, rankCase, byIteration)));
   const body = h("div", { hidden: true });
   const onclick = () => {
     body.replaceChildren(breakdown(row, byIteration));
@@ -193,20 +199,27 @@ export function elementItem(row, byIteration) {
   return h("li.element", {}, h("div.head", {}, button, h("span", {}, chain(row.stops))), body);
 }
 
-/** How many items to skip and to show. */
-export const page = () => ({ skip: (askedNumber("page") ?? 0) * PAGE, size: PAGE });
+/** How many entries of a list the current page skips, and how many it shows. */
+export const page = () => ({ skip: (askedNumber("page") ?? 0) * PAGE_SIZE, size: PAGE_SIZE });
 
 /** @param {boolean} hasMore */
 export function pager(hasMore) {
   const now = askedNumber("page") ?? 0;
   const link = (/** @type {number} */ to, /** @type {string} */ text) => h("a", { href: amended({ page: to }) }, text);
-  return h("p.pager", {}, now > 0 && link(now - 1, `← Previous ${PAGE}`), hasMore && link(now + 1, `Next ${PAGE} →`));
+  return h(
+    "p.pager",
+    {},
+    now > 0 && link(now - 1, `← Previous ${PAGE_SIZE}`),
+    hasMore && link(now + 1, `Next ${PAGE_SIZE} →`),
+  );
 }
 
+/** Its groups match a comment, a string, an MPI call or OpenMP directive, and a keyword. */
 const TOKENS =
   /(\/\/.*|\/\*.*?(?:\*\/|$)|^\s*\*(?:\s.*|\/|$))|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])')|(\bMPI_[A-Z][a-z]\w*|#\s*pragma\s+omp\b)|(?<!#)\b(if|else|for|while|do|switch|case|default|return|break|continue|goto|try|catch|throw)\b/g;
 
-/** One line of code. Each is read by itself, which is wrong only inside some comments. @param {string} line */
+/** Colours one line of code. Each line is read by itself, which is wrong only inside some comments.
+ * @param {string} line */
 export function highlighted(line) {
   /** @type {Child[]} */
   const parts = [];
@@ -219,18 +232,18 @@ export function highlighted(line) {
   return [parts, line.slice(done)];
 }
 
-/** A few lines around one. @param {number} file @param {number} line */
+/** A line of the source, with two lines on each side. @param {number} file @param {number} line */
 export async function excerpt(file, line) {
   const { lines } = await loadFile(file);
   if (!lines || line < 1 || line > lines.length) return h("p.quiet", {}, "The source is not in this report.");
-  const one = (/** @type {number} */ own) =>
+  const drawLine = (/** @type {number} */ number) =>
     h(
-      own === line ? "div.this" : "div",
+      number === line ? "div.this" : "div",
       {},
-      h("span.quiet", {}, `${own === line ? "▸" : " "}${String(own).padStart(5)}  `),
-      highlighted(lines[own - 1]),
+      h("span.quiet", {}, `${number === line ? "▸" : " "}${String(number).padStart(5)}  `),
+      highlighted(lines[number - 1]),
     );
-  return h("pre.excerpt", {}, range(Math.max(line - 2, 1), Math.min(line + 2, lines.length)).map(one));
+  return h("pre.excerpt", {}, range(Math.max(line - 2, 1), Math.min(line + 2, lines.length)).map(drawLine));
 }
 
 /** @param {string} text */

@@ -1,4 +1,5 @@
-// All that the reader has chosen is in the address, so Back works and any view can be linked to.
+// Keeps all that the reader has chosen in the address, so that Back works and any view can be linked to.
+// An address looks like #source?criterion=branches&file=2&line=40.
 
 const FILTERS = ["criterion", "rank", "test"];
 
@@ -7,16 +8,16 @@ export function here() {
   return { view: view || "summary", query: new URLSearchParams(query) };
 }
 
-/** @param {string} name */
+/** A parameter of the address, or null. @param {string} name */
 export const asked = (name) => here().query.get(name);
 
-/** A whole number below `limit`, or null. @param {string} name */
+/** A parameter that is a whole number below `limit`, or null. @param {string} name */
 export function askedNumber(name, limit = Number.POSITIVE_INFINITY) {
   const text = asked(name) ?? "";
   return /^\d+$/.test(text) && Number(text) < limit ? Number(text) : null;
 }
 
-/** Another view, under the same filters. @param {string} view @param {Query} query */
+/** The address of another view, under the same filters. @param {string} view @param {Query} query */
 export function address(view, query = {}) {
   const all = { ...Object.fromEntries(FILTERS.map((name) => [name, asked(name)])), ...query };
   const given = Object.entries(all).filter(([, value]) => (value ?? "") !== "");
@@ -24,7 +25,7 @@ export function address(view, query = {}) {
   return `#${view}${text && "?"}${text}`;
 }
 
-/** This view, with something changed. @param {Query} query */
+/** The address of this view, with some parameters changed. @param {Query} query */
 export const amended = (query) => address(here().view, { ...Object.fromEntries(here().query), ...query });
 
 /** @param {string} hash */

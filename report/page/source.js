@@ -1,4 +1,5 @@
-// The list of files, and one file's source with what is covered on each line.
+// The Source view: the list of files, and one file's source with what is covered on each line.
+// Choosing a line fills the panel beside it with that line's elements.
 
 import { casesOf, countFiles, countRow, filter, isOf, STATUSES, statusOf, sum } from "./counts.js";
 import { criterionNamed, index, loadFile, report } from "./data.js";
@@ -7,8 +8,9 @@ import { unlisted } from "./elements.js";
 import { elementItem, fraction, highlighted, legend, meter, score, sign, table } from "./parts.js";
 import { address, amended, askedNumber, go } from "./route.js";
 
-/** A longer file is shown in parts. */
+/** A file of more lines is shown in parts. */
 const PART = 4000;
+/** How many elements a list in the panel shows at a time. */
 const IN_PANEL = 25;
 /** The marks beside a line: a criterion, which end of its elements, and a word. @type {[string, number, string][]} */
 const MARKS = [
@@ -22,9 +24,9 @@ const MARKS = [
 function fileList() {
   const shown = ["lines", "branches", "all-edges-s"].map(criterionNamed);
   if (filter.criterion !== null) shown.splice(0, shown.length, filter.criterion);
-  const files = index.files.map((own, file) => ({
+  const files = index.files.map((totals, file) => ({
     file,
-    counts: shown.map((criterion) => countFiles(criterion, [own])),
+    counts: shown.map((criterion) => countFiles(criterion, [totals])),
   }));
   const gap = (/** @type {Count[]} */ [first]) => first.total - first.covered;
   const rows = files
@@ -58,23 +60,29 @@ function growing(rows, byIteration) {
 
 /** The elements with an end on one line, by criterion. @param {number} file @param {number} line @param {Row[]} rows */
 function panel(file, line, rows) {
-  const is = (/** @type {Finding["sites"][number]} */ site) =>
+  const isOnLine = (/** @type {Finding["sites"][number]} */ site) =>
     site.file === index.files[file].name && site.line === line;
   const findings = report.findings.map(
-    (own, finding) =>
-      own.sites.some(is) &&
-      h("p.notice", {}, "⚠ ", h("a", { href: address("findings", { finding }) }, own.kind), `: ${own.message}`),
+    (reported, finding) =>
+      reported.sites.some(isOnLine) &&
+      h(
+        "p.notice",
+        {},
+        "⚠ ",
+        h("a", { href: address("findings", { finding }) }, reported.kind),
+        `: ${reported.message}`,
+      ),
   );
   const section = (/** @type {Index["criteria"][number]} */ { name, byIteration }, /** @type {number} */ criterion) => {
-    const own = rows.filter((row) => isOf(row, criterion) && casesOf(row).length > 0);
-    if (own.length === 0 || (filter.criterion ?? criterion) !== criterion) return null;
+    const ofCriterion = rows.filter((row) => isOf(row, criterion) && casesOf(row).length > 0);
+    if (ofCriterion.length === 0 || (filter.criterion ?? criterion) !== criterion) return null;
     const open = filter.criterion !== null || name === "lines" || MARKS.some(([marked]) => marked === name);
-    const count = sum(own.map((row) => countRow(row, criterion)));
-    // Among many, the few that have happened say the most.
+    const count = sum(ofCriterion.map((row) => countRow(row, criterion)));
+    // In a long list, the few covered elements say the most, so they come first.
     const hasHappened = (/** @type {Row} */ row) => Math.sign(countRow(row, criterion).covered);
-    if (own.length > IN_PANEL) own.sort((a, b) => hasHappened(b) - hasHappened(a));
+    if (ofCriterion.length > IN_PANEL) ofCriterion.sort((a, b) => hasHappened(b) - hasHappened(a));
     const title = h("summary", {}, h("code", {}, name), " ", score(count));
-    return h("details", { open }, title, growing(own, byIteration));
+    return h("details", { open }, title, growing(ofCriterion, byIteration));
   };
   const sections = index.criteria.map(section).filter(Boolean);
   return [
@@ -88,24 +96,24 @@ function panel(file, line, rows) {
 function marks(file, line, rows) {
   return MARKS.map(([name, end, word]) => {
     const criterion = criterionNamed(name);
-    const own = rows.filter((row) => isOf(row, criterion) && row.stops[end][1] === file && row.stops[end][2] === line);
-    const count = sum(own.map((row) => countRow(row, criterion)));
+    const onLine = rows.filter(
+      (row) => isOf(row, criterion) && row.stops[end][1] === file && row.stops[end][2] === line,
+    );
+    const count = sum(onLine.map((row) => countRow(row, criterion)));
     return (
       count.total > 0 && h(`span.mark.${statusOf(count)}`, { title: name }, sign(count), ` ${word} ${fraction(count)}`)
     );
   });
 }
 
-/** @type {((step: number) => void) | null} */
+/** The file that is shown sets this. @type {((step: number) => void) | null} */
 let seekGap = null;
 
 /** Goes to the next line, or the one before, with something uncovered. @param {number} step */
 export const nextGap = (step) => seekGap?.(step);
 
-/** @param {number} file */
-async function fileView(file) {
-  const { lines, changed, rows } = await loadFile(file);
-  const { name, edited } = index.files[file];
+/** The rows with a stop on each line of a file. @param {number} file @param {Row[]} rows */
+function rowsByLine(file, rows) {
   /** @type {Map<number, Row[]>} */
   const byLine = new Map();
   const branches = criterionNamed("branches");
@@ -115,15 +123,65 @@ async function fileView(file) {
     for (const line of new Set(stops.filter((stop) => stop[1] === file).map((stop) => stop[2])))
       addTo(byLine, line, row);
   }
+  return byLine;
+}
+
+/** @param {number} file @param {number} criterion @param {boolean} hasChanges */
+function fileToolbar(file, criterion, hasChanges) {
+  const signs = /** @type {const} */ (["covered", "partial", "uncovered", "infeasible", "waived"]).map(
+    (status) =>
+      /** @type {[Child, string]} */ ([
+        h(`span.sign.${status}`, {}, STATUSES[status].sign),
+        status === "partial" && report.ranks !== null && filter.criterion === null
+          ? "on some ranks only"
+          : STATUSES[status].word,
+      ]),
+  );
+  return h(
+    "div.toolbar",
+    {},
+    h(
+      "span",
+      {},
+      h("code", {}, index.criteria[criterion].name),
+      " ",
+      score(countFiles(criterion, [index.files[file]])),
+    ),
+    h("button", { onclick: () => nextGap(1) }, "Next gap ", h("kbd", {}, "n")),
+    h("button", { onclick: () => nextGap(-1) }, "Previous gap ", h("kbd", {}, "p")),
+    legend(hasChanges ? [...signs, ["+", "changed"]] : signs),
+  );
+}
+
+/** The links between the parts of a long file. @param {number} first @param {number} last @param {number} length */
+function partLinks(first, last, length) {
+  const link = (/** @type {number} */ line, /** @type {string} */ text) => h("a", { href: amended({ line }) }, text);
+  return (
+    length > PART &&
+    h(
+      "p.pager",
+      {},
+      first > 1 && link(first - 1, "← Earlier"),
+      `Lines ${figure(first)}–${figure(last)} of ${figure(length)}`,
+      last < length && link(last + 1, "Later →"),
+    )
+  );
+}
+
+/** @param {number} file */
+async function fileView(file) {
+  const { lines, changed, rows } = await loadFile(file);
+  const { name, edited } = index.files[file];
+  const byLine = rowsByLine(file, rows);
   const criterion = filter.criterion ?? criterionNamed("lines");
   const countAt = (/** @type {number} */ line) => sum((byLine.get(line) ?? []).map((row) => countRow(row, criterion)));
   const length = [...byLine.keys()].reduce((a, b) => Math.max(a, b), lines?.length ?? 0);
   let chosen = askedNumber("line", length + 1) || null;
   const first = Math.floor(((chosen ?? 1) - 1) / PART) * PART + 1;
   const last = Math.min(first + PART - 1, length);
-  const found = new Set(
+  const withFindings = new Set(
     report.findings
-      .flatMap((own) => own.sites)
+      .flatMap((finding) => finding.sites)
       .filter((site) => site.file === name)
       .map((site) => site.line),
   );
@@ -137,7 +195,7 @@ async function fileView(file) {
         ? panel(file, chosen, byLine.get(chosen) ?? [])
         : h("p.quiet", {}, "Choose a line to see its elements, their other ends, and the tests that covered them."),
     );
-  /** Within the part that is shown, nothing is drawn again. @param {number} line */
+  /** Chooses a line. If it is in the part that is shown, the listing is not drawn again. @param {number} line */
   const choose = (line) => {
     if (line < first || line > last) return go(amended({ line }));
     history.replaceState(null, "", amended({ line }));
@@ -150,8 +208,9 @@ async function fileView(file) {
     showChosen();
   };
   const base = address("source", { file });
-  const one = (/** @type {number} */ line) => {
-    const [count, own] = [countAt(line), byLine.get(line)];
+  const drawLine = (/** @type {number} */ line) => {
+    const count = countAt(line);
+    const onLine = byLine.get(line);
     const onclick = (/** @type {Event} */ event) => {
       event.preventDefault();
       if (getSelection()?.isCollapsed) choose(line);
@@ -161,16 +220,21 @@ async function fileView(file) {
       { id: `line-${line}`, onclick },
       h(
         "a.number",
-        { href: `${base}&line=${line}`, tabindex: own || line === chosen ? null : -1 },
+        { href: `${base}&line=${line}`, tabindex: onLine || line === chosen ? null : -1 },
         isChanged.has(line) && "+",
         line,
       ),
       h("span.gutter", {}, sign(count)),
       h("code", {}, highlighted(lines?.[line - 1] ?? "")),
-      h("span.marks", {}, found.has(line) && h("span.mark.found", {}, "⚠ finding"), own && marks(file, line, own)),
+      h(
+        "span.marks",
+        {},
+        withFindings.has(line) && h("span.mark.withFindings", {}, "⚠ finding"),
+        onLine && marks(file, line, onLine),
+      ),
     );
   };
-  const listing = h("div.listing", {}, range(first, last).map(one));
+  const listing = h("div.listing", {}, range(first, last).map(drawLine));
   showChosen();
   seekGap = (step) => {
     for (let tried = 1; tried <= length && listing.isConnected; tried++) {
@@ -180,47 +244,15 @@ async function fileView(file) {
     }
   };
 
-  const part = (/** @type {number} */ line, /** @type {string} */ text) => h("a", { href: amended({ line }) }, text);
-  const parts = () =>
-    length > PART &&
-    h(
-      "p.pager",
-      {},
-      first > 1 && part(first - 1, "← Earlier"),
-      `Lines ${figure(first)}–${figure(last)} of ${figure(length)}`,
-      last < length && part(last + 1, "Later →"),
-    );
-  const signs = /** @type {const} */ (["covered", "partial", "uncovered", "infeasible", "waived"]).map(
-    (status) =>
-      /** @type {[Child, string]} */ ([
-        h(`span.sign.${status}`, {}, STATUSES[status].sign),
-        status === "partial" && report.ranks !== null && filter.criterion === null
-          ? "on some ranks only"
-          : STATUSES[status].word,
-      ]),
-  );
   return [
     h("h1", {}, index.files.length > 1 && [h("a", { href: address("source") }, "Source files"), " / "], name),
     !lines && h("p.notice", {}, "⚠ The file was not there when this report was made, so only its coverage is shown."),
     edited && h("p.notice", {}, "⚠ The file was edited after the build, so the marks may be on the wrong lines."),
-    h(
-      "div.toolbar",
-      {},
-      h(
-        "span",
-        {},
-        h("code", {}, index.criteria[criterion].name),
-        " ",
-        score(countFiles(criterion, [index.files[file]])),
-      ),
-      h("button", { onclick: () => nextGap(1) }, "Next gap ", h("kbd", {}, "n")),
-      h("button", { onclick: () => nextGap(-1) }, "Previous gap ", h("kbd", {}, "p")),
-      legend(changed.length > 0 ? [...signs, ["+", "changed"]] : signs),
-    ),
+    fileToolbar(file, criterion, changed.length > 0),
     unlisted(filter.criterion ?? criterionNamed("all-edges-s")),
-    parts(),
+    partLinks(first, last, length),
     h("div.split", {}, listing, aside),
-    parts(),
+    partLinks(first, last, length),
   ];
 }
 

@@ -1,4 +1,4 @@
-// The first view: how things stand, and what to do next.
+// The Summary view, which the page opens with: the main figures, what to do next, and a table of all criteria.
 
 import { countFiles, filter, statusOf } from "./counts.js";
 import { criterionNamed, fileNamed, index, report } from "./data.js";
@@ -14,7 +14,7 @@ const HEADLINES = [
   ["all-sync-events-loop", "Pairs by loop iteration"],
   ["all-omp-constructs", "OpenMP constructs"],
 ];
-const LISTED = 6;
+const MAX_ADVICE = 6;
 
 function cards() {
   const card = (/** @type {string[]} */ [name, title]) => {
@@ -39,19 +39,19 @@ function linked({ text, ends }) {
   const places = ends.flatMap(([, file, line, callers]) => [/** @type {Place} */ ([file, line]), ...callers]);
   /** @type {Child[]} */
   let parts = [text];
-  // Line 12 comes before line 1, which is a part of it.
+  // Later lines are linked first, since the text "a.c:1" is also the start of "a.c:12".
   for (const [file, line] of places.sort((a, b) => b[1] - a[1])) {
     parts = parts.flatMap(
       /** @returns {Child[]} */ (part) => {
         if (typeof part !== "string") return [part];
         return part
           .split(`${index.files[file].name}:${line}`)
-          .flatMap((own, at) => (at ? [placeLink(file, line), own] : [own]));
+          .flatMap((piece, at) => (at ? [placeLink(file, line), piece] : [piece]));
       },
     );
   }
   const quoted = (/** @type {string} */ part) =>
-    part.split(/ `([^`]+)`/).map((own, at) => (at % 2 ? [" ", h("code", {}, own)] : own));
+    part.split(/ `([^`]+)`/).map((piece, at) => (at % 2 ? [" ", h("code", {}, piece)] : piece));
   return h(
     "li",
     {},
@@ -61,25 +61,25 @@ function linked({ text, ends }) {
 
 function advice() {
   const { findings } = report;
-  const finding = (/** @type {Finding} */ own, /** @type {number} */ number) =>
+  const findingItem = (/** @type {Finding} */ { kind, sites, message }, /** @type {number} */ number) =>
     h(
       "li",
       {},
-      h("a", { href: address("findings", { finding: number }) }, own.kind),
-      own.sites.length > 0 && [" at ", placeLink(fileNamed(own.sites[0].file), own.sites[0].line)],
-      `: ${own.message}`,
+      h("a", { href: address("findings", { finding: number }) }, kind),
+      sites.length > 0 && [" at ", placeLink(fileNamed(sites[0].file), sites[0].line)],
+      `: ${message}`,
     );
   const ranks = report.ranks ?? index.runs.at(-1)?.ranks;
   const steps = [
     findings.length > 0 && [
       h("strong", {}, `Fix ${plural(findings.length, "finding")}.`),
-      h("ul", {}, findings.slice(0, LISTED).map(finding)),
-      andMore(findings.length - LISTED, "finding"),
+      h("ul", {}, findings.slice(0, MAX_ADVICE).map(findingItem)),
+      andMore(findings.length - MAX_ADVICE, "finding"),
     ],
     index.next.length > 0 && [
       h("strong", {}, "Test what has never happened."),
       (filter.rank !== null || filter.test !== null) && " These are for all ranks and tests.",
-      h("ul.next", {}, index.next.slice(0, LISTED).map(linked)),
+      h("ul.next", {}, index.next.slice(0, MAX_ADVICE).map(linked)),
     ],
     index.next.length > 0 && [
       h("strong", {}, "Or let vali look for such tests: "),
@@ -95,7 +95,7 @@ function advice() {
 }
 
 function criteria() {
-  const hasExcuses = index.files.some((file) => file.excused.length > 0);
+  const hasLeftOut = index.files.some((file) => file.excused.length > 0);
   const row = (/** @type {string} */ name) => {
     const count = countFiles(criterionNamed(name));
     const label = statusOf(count) !== "none" ? h("a", { href: address("elements", { criterion: name }) }, name) : name;
@@ -105,7 +105,7 @@ function criteria() {
       MEANINGS[name],
       score(count),
       meter(count),
-      ...(hasExcuses ? [leftOut(count)] : []),
+      ...(hasLeftOut ? [leftOut(count)] : []),
       ...(change ? [`+${change.gained} −${change.lost}`] : []),
     ];
   };
@@ -117,14 +117,14 @@ function criteria() {
       "What it asks",
       "#Covered",
       "#%",
-      ...(hasExcuses ? ["#Left out"] : []),
+      ...(hasLeftOut ? ["#Left out"] : []),
       ...(report.baseline ? ["#Since baseline"] : []),
     ];
     return names.length > 0 && h("div.criteria", {}, table(headings, names.map(row)));
   });
 }
 
-/** @param {string} title @param {Child[]} items */
+/** A list behind its title. It is left out if it is empty. @param {string} title @param {Child[]} items */
 function folded(title, items, open = false) {
   const list = h(
     "ul",
@@ -145,9 +145,9 @@ const WAIVER_STATES = {
   elsewhere: "it is for another view or program",
 };
 
-/** @param {Index["report"]["waivers"][number]} own */
+/** @param {Index["report"]["waivers"][number]} audited */
 function waiver({ file, line, reason, state, waived }) {
-  const position = index.files.findIndex((own) => own.name === file);
+  const position = index.files.findIndex((listed) => listed.name === file);
   const notes = [waived > 0 && plural(waived, "element"), WAIVER_STATES[state]].filter(Boolean);
   return [
     position < 0 ? `${file}:${line}` : placeLink(position, line),
@@ -166,7 +166,7 @@ export function summaryView() {
       `: ${note.reason}`,
     ];
   });
-  const brief = (/** @type {Finding} */ own) => `${own.kind}: ${own.message}`;
+  const brief = (/** @type {Finding} */ finding) => `${finding.kind}: ${finding.message}`;
   return [
     h("h1", {}, index.heading),
     report.warnings.length > 0 && h("div.notice", {}, folded("⚠ Warnings", report.warnings, true)),

@@ -1,4 +1,4 @@
-// The runs, with what each adds, and the generated tests.
+// The Tests view: the runs, with what each adds to the coverage, and the generated tests.
 
 import { isChosen } from "./counts.js";
 import { index, testOf } from "./data.js";
@@ -23,8 +23,8 @@ function runRow(run, number) {
 /** @param {Index["tests"][number]} test */
 function generated({ path, name, purpose, text }) {
   // A unit test's runs are named `Suite.Test`, and its file has `(Suite, Test)`.
-  const isOwn = (/** @type {string} */ test) => test === name || text.includes(`(${test.replace(".", ", ")})`);
-  const tests = [...new Set(index.runs.flatMap((run) => run.name ?? []))].filter(isOwn);
+  const isInFile = (/** @type {string} */ test) => test === name || text.includes(`(${test.replace(".", ", ")})`);
+  const tests = [...new Set(index.runs.flatMap((run) => run.name ?? []))].filter(isInFile);
   const links = tests.map((test) => h("a", { href: address("summary", { test }) }, test));
   return h(
     "details.test",

@@ -1,4 +1,4 @@
-// One run's messages, from left to right, with its findings drawn on them.
+// The Timeline view: one run's messages from left to right, with a lane for each rank and its findings drawn on them.
 
 import { filter, isChosen } from "./counts.js";
 import { index, loadTimeline, report, testOf } from "./data.js";
@@ -9,13 +9,11 @@ import { address, askedNumber } from "./route.js";
 const LANE = { top: 56, left: 24, labels: 72, ending: 210 };
 const SHAPES = { send: "▶", receive: "●", unanswered: "○", collective: "■" };
 
-/** @param {Timeline} timeline */
+/** Where the steps go, in pixels. `across` is the width of a column. @param {Timeline} timeline */
 function geometry({ lanes, steps }) {
   const columns = (steps.at(-1)?.column ?? 0) + 1;
-  const [across, down] = [
-    Math.max(22, Math.min(110, (Math.min(innerWidth, 1500) - 360) / columns)),
-    lanes.length > 5 ? 52 : 84,
-  ];
+  const across = Math.max(22, Math.min(110, (Math.min(innerWidth, 1500) - 360) / columns));
+  const down = lanes.length > 5 ? 52 : 84;
   const x = (/** @type {number} */ column) => LANE.left + (column + 0.5) * across;
   const y = (/** @type {number} */ lane) => LANE.top + lane * down;
   const at = (/** @type {number} */ step) => ({ x: x(steps[step].column), y: y(steps[step].lane) });
@@ -24,7 +22,7 @@ function geometry({ lanes, steps }) {
 
 /** @typedef {{ x: number, y: number }} Point */
 
-/** It stops short of the shapes at its ends. @param {Point} from @param {Point} to @param {string} kind */
+/** An arrow that stops short of the shapes at its ends. @param {Point} from @param {Point} to @param {string} kind */
 function arrow(from, to, kind, bend = from.y === to.y ? -22 : 0) {
   const length = Math.hypot(to.x - from.x, to.y - from.y) || 1;
   const [dx, dy] = [(to.x - from.x) / length, (to.y - from.y) / length];
@@ -33,17 +31,19 @@ function arrow(from, to, kind, bend = from.y === to.y ? -22 : 0) {
   return svg(`path.${kind}`, { d, "marker-end": `url(#head-${kind})` });
 }
 
-/** @param {Timeline} timeline @param {ReturnType<typeof geometry>} geometry */
-function lines({ lanes, steps, gaps, rivals, waits }, { x, y, at, across, end, height }) {
-  /** @type {Map<string, number[]>} */
-  const meetings = new Map();
-  for (const { meeting, column, lane } of steps) if (meeting !== null) addTo(meetings, `${column} ${meeting}`, lane);
+/** Draws all that lies under the steps: lanes, gaps, collectives and arrows.
+ * @param {Timeline} timeline @param {ReturnType<typeof geometry>} geometry */
+function lines({ lanes, steps, gaps, rivals: alternatives, waits }, { x, y, at, across, end, height }) {
+  /** The lanes of each collective, by its column and its number. @type {Map<string, number[]>} */
+  const collectives = new Map();
+  for (const { meeting: group, column, lane } of steps)
+    if (group !== null) addTo(collectives, `${column} ${group}`, lane);
   const only = filter.rank ?? askedNumber("lane");
   const isOnRank = (/** @type {number[]} */ ...ends) =>
     only === null || ends.some((step) => lanes[steps[step].lane][0] === only);
   const waiting = (/** @type {number} */ step, /** @type {number} */ rank) => {
-    const lane = lanes.findIndex(([own]) => own === rank);
-    const stuck = waits.find(([own]) => steps[own].lane === lane);
+    const lane = lanes.findIndex(([laneRank]) => laneRank === rank);
+    const stuck = waits.find(([stuckStep]) => steps[stuckStep].lane === lane);
     return lane >= 0 && arrow(at(step), stuck ? at(stuck[0]) : { x: end, y: y(lane) }, "waits", 26);
   };
   return [
@@ -52,20 +52,22 @@ function lines({ lanes, steps, gaps, rivals, waits }, { x, y, at, across, end, h
       svg("path.gap", { d: `M${x(column) - across / 2} 22V${height}` }),
       svg("text.quiet", { x: x(column) - across / 2, y: 14, "text-anchor": "middle" }, "steps left out"),
     ]),
-    [...meetings].map(([key, own]) =>
-      svg("path.meeting", { d: `M${x(Number.parseInt(key, 10))} ${y(Math.min(...own))}V${y(Math.max(...own))}` }),
+    [...collectives].map(([key, members]) =>
+      svg("path.meeting", {
+        d: `M${x(Number.parseInt(key, 10))} ${y(Math.min(...members))}V${y(Math.max(...members))}`,
+      }),
     ),
     steps.map(({ from }, step) => from !== null && isOnRank(from, step) && arrow(at(from), at(step), "sent")),
-    rivals.map(([send, receive]) => isOnRank(send, receive) && arrow(at(send), at(receive), "rival", 18)),
+    alternatives.map(([send, receive]) => isOnRank(send, receive) && arrow(at(send), at(receive), "rival", 18)),
     waits.map(([step, ranks]) => ranks.slice(0, 8).map((rank) => waiting(step, rank))),
   ];
 }
 
 /** @param {Timeline} timeline @param {number} number */
-function stepText({ lanes, steps, rivals }, number) {
+function stepText({ lanes, steps, rivals: alternatives }, number) {
   const { kind, lane, what, iteration, from } = steps[number];
   const rankOf = (/** @type {number} */ step) => `rank ${lanes[steps[step].lane][0]}`;
-  const others = rivals.filter(([, receive]) => receive === number).map(([send]) => rankOf(send));
+  const others = alternatives.filter(([, receive]) => receive === number).map(([send]) => rankOf(send));
   return [
     `Rank ${lanes[lane][0]}: ${what}, iteration ${iteration}.`,
     from !== null && `It took the message of ${rankOf(from)}.`,
@@ -76,9 +78,33 @@ function stepText({ lanes, steps, rivals }, number) {
     .join(" ");
 }
 
+/** Draws a flag at each step of a finding. Flags at one step are stacked.
+ * @param {Timeline} timeline @param {ReturnType<typeof geometry>} geometry */
+function findingFlags({ lanes, marks }, { y, at, end }) {
+  /** @type {Map<string, number>} */
+  const stacked = new Map();
+  return marks.map(([finding, rank, step]) => {
+    const lane = lanes.findIndex(([laneRank]) => laneRank === rank);
+    if (lane < 0) return null;
+    const point = step === null ? { x: end, y: y(lane) } : at(step);
+    const key = `${rank} ${step}`;
+    stacked.set(key, (stacked.get(key) ?? 0) + 1);
+    return svg(
+      `a.flag${askedNumber("finding") === finding ? ".chosen" : ""}`,
+      { href: address("findings", { finding }) },
+      svg("circle", { cx: point.x, cy: point.y, r: 12 }),
+      svg(
+        "text",
+        { x: point.x - 10, y: point.y - 4 - 14 * (stacked.get(key) ?? 1) },
+        `⚠ ${report.findings[finding].kind}`,
+      ),
+    );
+  });
+}
+
 /** @param {Timeline} timeline */
 function drawing(timeline) {
-  const { lanes, steps, marks } = timeline;
+  const { lanes, steps } = timeline;
   const where = geometry(timeline);
   const { y, at, end, height, across } = where;
   const detail = h(
@@ -118,24 +144,6 @@ function drawing(timeline) {
       across > 30 && place && svg("text.where", { x: at(number).x, y: at(number).y + 24 }, `:${place[1]}`),
     );
   });
-  /** @type {Map<string, number>} */
-  const stacked = new Map();
-  const flags = marks.map(([finding, rank, step]) => {
-    const lane = lanes.findIndex(([own]) => own === rank);
-    if (lane < 0) return null;
-    const [point, key] = [step === null ? { x: end, y: y(lane) } : at(step), `${rank} ${step}`];
-    stacked.set(key, (stacked.get(key) ?? 0) + 1);
-    return svg(
-      `a.flag${askedNumber("finding") === finding ? ".chosen" : ""}`,
-      { href: address("findings", { finding }) },
-      svg("circle", { cx: point.x, cy: point.y, r: 12 }),
-      svg(
-        "text",
-        { x: point.x - 10, y: point.y - 4 - 14 * (stacked.get(key) ?? 1) },
-        `⚠ ${report.findings[finding].kind}`,
-      ),
-    );
-  });
   const endings = lanes.map(([, ending], lane) =>
     svg(ending === "finished" ? "text.quiet" : "text.trouble", { x: end + 18, y: y(lane) + 4 }, ending),
   );
@@ -145,7 +153,7 @@ function drawing(timeline) {
     lines(timeline, where),
     pointed,
     endings,
-    flags,
+    findingFlags(timeline, where),
     shapes,
   ];
   const scroller = h(
@@ -165,22 +173,22 @@ export async function timelineView() {
   const first =
     offered.find((run) => index.runs[run].id === report.findings[0]?.run) ??
     offered.toSorted((a, b) => weight(a) - weight(b)).at(-1);
-  const run = offered.find((own) => own === askedNumber("run")) ?? first;
+  const run = offered.find((position) => position === askedNumber("run")) ?? first;
   const others = index.timelines.length < index.runs.length && [
     `This page has the timelines of ${figure(index.timelines.length)} of ${plural(index.runs.length, "run")}. For another: `,
     command("vali report --format html --run RUN"),
   ];
   if (run === undefined) return [h("h1", {}, "Timeline"), h("p", {}, others)];
   const timeline = await loadTimeline(run);
-  const findings = report.findings.flatMap((own, finding) =>
-    own.run === index.runs[run].id ? [{ own, finding }] : [],
+  const findings = report.findings.flatMap((reported, finding) =>
+    reported.run === index.runs[run].id ? [{ reported, finding }] : [],
   );
-  const option = (/** @type {number} */ own) => {
+  const option = (/** @type {number} */ position) => {
     const kinds = new Set(
-      report.findings.filter((finding) => finding.run === index.runs[own].id).map((finding) => finding.kind),
+      report.findings.filter((finding) => finding.run === index.runs[position].id).map((finding) => finding.kind),
     );
-    const text = `${own + 1}. ${testOf(index.runs[own])}, ${plural(index.runs[own].ranks, "rank")}`;
-    return /** @type {[number, string]} */ ([own, [text, ...kinds].join(" ⚠ ")]);
+    const text = `${position + 1}. ${testOf(index.runs[position])}, ${plural(index.runs[position].ranks, "rank")}`;
+    return /** @type {[number, string]} */ ([position, [text, ...kinds].join(" ⚠ ")]);
   };
   /** @type {[number, string][]} */
   const lanes = timeline.lanes.map(([rank]) => [rank, `rank ${rank}`]);
@@ -196,8 +204,14 @@ export async function timelineView() {
       filter.rank === null && picker("Messages of", "lane", [["", "all ranks"], ...lanes], askedNumber("lane")),
       command(`vali replay ${index.runs[run].id}`),
     ),
-    findings.map(({ own, finding }) =>
-      h("p.notice", {}, "⚠ ", h("a", { href: address("findings", { finding }) }, own.kind), `: ${own.message}`),
+    findings.map(({ reported, finding }) =>
+      h(
+        "p.notice",
+        {},
+        "⚠ ",
+        h("a", { href: address("findings", { finding }) }, reported.kind),
+        `: ${reported.message}`,
+      ),
     ),
     legend([
       [SHAPES.send, "send"],

@@ -1,4 +1,5 @@
-// The page's data, as report/src/html writes them. Files, runs, criteria and findings are known by position.
+// The types of the page's data, as report/src/html writes them. The scripts use them through JSDoc.
+// Files, runs, criteria and findings are known by their positions in the lists of the index.
 
 declare global {
   /** Null where ranks are folded. */
@@ -8,21 +9,24 @@ declare global {
   /** The runs that covered something: 0 for none, or else one more than a position in `Index.sets`. */
   type RunSet = number;
   type Place = [file: number, line: number];
+  /** One end of an element, such as "send" at a line. */
   type Stop = [what: string, file: number, line: number, callers: Place[]];
-  /** Each excuse is 0 for none, or else one more than a position in `Index.excuses`. */
+  /** An element on one rank or pair of ranks. An exclusion is 0 for none, or one more than a position in `Index.excuses`. */
   type Case = [
     ranks: Ranks,
     runs: RunSet,
     iterations: [send: number, receive: number, runs: RunSet][],
-    excuses: [itself: number, byIteration: number],
+    exclusions: [asWhole: number, byIteration: number],
   ];
+  /** How many elements a percentage leaves out. */
   type LeftOut = [infeasible: number, waived: number];
   type Reason = [status: "infeasible" | "waived", text: string];
+  /** Each rank that can reach a node or an edge of a graph, and the runs in which it did. */
   type Reached = [Rank, RunSet][];
 
   interface Count {
     covered: number;
-    /** The covered and the uncovered. */
+    /** How many are covered or uncovered. */
     total: number;
     infeasible?: number;
     waived?: number;
@@ -50,6 +54,7 @@ declare global {
     smallest: boolean;
   }
 
+  /** The one block that is read when the page opens. */
   interface Index {
     project: string;
     heading: string;
@@ -68,29 +73,38 @@ declare global {
         gone_findings: Finding[];
       };
     };
+    /** The criterion that the page starts with. */
     chosen: string | null;
+    /** `unlisted` says that some of a criterion's uncovered elements have no row. */
     criteria: { name: string; byIteration: boolean; unlisted: boolean }[];
     files: {
       name: string;
       edited: boolean;
+      /** How many elements start in the file, by the runs that covered them. */
       tallies: [criterion: number, ranks: Ranks, runs: RunSet, elements: number][];
+      /** How many more are infeasible or waived. */
       excused: [criterion: number, ranks: Ranks, elements: LeftOut][];
     }[];
     next: { text: string; ends: Stop[] }[];
-    /** A cell of the grid is 0, or one more than a position in `reasons`. A single one stands for all. */
+    /**
+     * The exclusions: which iterations of an element are infeasible or waived. A cell of the grid is 0, or one more
+     * than a position in `reasons`. A single cell stands for all.
+     */
     excuses: [elements: LeftOut, cells: number[]][];
     reasons: Reason[];
     runs: Run[];
+    /** The sentence about the smallest set of runs. */
     smallest: string;
     /** What each kind of finding means, and what cures it. */
     kinds: Record<string, string[]>;
-    /** An earlier set, and one more run. */
+    /** The sets of runs, each as an earlier set and one more run. */
     sets: [RunSet, number][];
-    /** The runs that have one. */
+    /** The runs that have a timeline. */
     timelines: number[];
     tests: { path: string; name: string; purpose: string; text: string }[];
   }
 
+  /** Rows as they are stored, with their stops as positions in `stops`. */
   interface PackedRows {
     stops: Stop[];
     rows: [criteria: number, stops: number[], last: [number, number], cases: Case[]][];
@@ -126,21 +140,25 @@ declare global {
     what: string;
     iteration: number;
     place: Place | null;
+    /** For a receive, the step that sent its message. */
     from: number | null;
+    /** For a collective, a number that it shares with the matching calls of the other ranks. */
     meeting: number | null;
   }
 
+  /** See `DrawnTimeline` in report/src/html/timelines.rs. */
   interface Timeline {
     lanes: [rank: number, ending: string][];
     steps: Step[];
     whole: [steps: number, ranks: number];
     gaps: number[];
+    /** A send, and a wildcard receive that could have taken it. */
     rivals: [send: number, receive: number][];
     waits: [step: number, ranks: number[]][];
     marks: [finding: number, rank: number, step: number | null][];
   }
 
-  /** For each run. */
+  /** For each run, how many messages went from one rank to another. */
   type Traffic = [from: number, to: number, messages: number][][];
 
   type Child = Node | string | number | null | undefined | false | Child[];

@@ -1,73 +1,81 @@
-//! Cobertura's XML, as `coverage-04.dtd` has it. A folder is a package, and a file is a class.
+//! Cobertura's XML, as `coverage-04.dtd` has it, for GitLab and Jenkins. The format was made for Java:
+//! a folder is a package here, a file is a class, and a function is a method.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use vali_eval::Scope;
 
-use crate::files::{self, Entry, File, Line, totals};
+use crate::counts::Counts;
+use crate::line_coverage::{self, FileCoverage, FunctionCoverage, LineCoverage, totals};
 use crate::xml::Tag;
-use crate::{Counts, Scope};
 
 pub fn document(scope: &Scope) -> Result<String> {
-    let files = files::files(scope);
-    let mut folders = BTreeMap::<&str, Vec<&File>>::new();
+    let files = line_coverage::by_file(scope);
+    let mut folders = BTreeMap::<&str, Vec<&FileCoverage>>::new();
     for file in &files {
         folders.entry(file.name.rsplit_once('/').map_or(".", |(folder, _)| folder)).or_default().push(file);
     }
-    let package = |(folder, files): (&str, Vec<&File>)| {
-        rated(
-            Tag::new("package").with("name", folder),
-            &totals(files.iter().flat_map(|file| file.lines.values())),
-        )
-        .holding([Tag::new("classes").holding(files.into_iter().map(class))])
-    };
-    let all = totals(files.iter().flat_map(|file| file.lines.values()));
+    let overall = totals(files.iter().flat_map(|file| file.lines.values()));
+    let [lines, branches] = &overall;
+    // The time is that of the latest run and not that of the report, so that one store gives the same bytes.
     let latest = scope.evidence.runs.iter().map(|run| run.started).max().unwrap_or(0);
-    rated(Tag::new("coverage"), &all)
-        .with("lines-covered", all[0].covered)
-        .with("lines-valid", all[0].total())
-        .with("branches-covered", all[1].covered)
-        .with("branches-valid", all[1].total())
-        .with("version", concat!("vali ", env!("CARGO_PKG_VERSION")))
-        .with("timestamp", latest / 1_000_000_000)
-        .holding([
-            Tag::new("sources").holding([Tag::new("source").saying(&scope.names.base().to_string_lossy())]),
-            Tag::new("packages").holding(folders.into_iter().map(package)),
+    rated(Tag::new("coverage"), &overall)
+        .attribute("lines-covered", lines.covered)
+        .attribute("lines-valid", lines.total())
+        .attribute("branches-covered", branches.covered)
+        .attribute("branches-valid", branches.total())
+        .attribute("version", concat!("vali ", env!("CARGO_PKG_VERSION")))
+        .attribute("timestamp", latest / 1_000_000_000)
+        .children([
+            Tag::new("sources").children([Tag::new("source").text(&scope.names.base().to_string_lossy())]),
+            Tag::new("packages").children(folders.into_iter().map(|(folder, files)| package(folder, files))),
         ])
         .document()
 }
 
-/// The format has no `n/a`: with nothing to cover, its rate is 1. Nor may complexity be left out.
+fn package(folder: &str, files: Vec<&FileCoverage>) -> Tag {
+    let counts = totals(files.iter().flat_map(|file| file.lines.values()));
+    let classes = Tag::new("classes").children(files.into_iter().map(class));
+    rated(Tag::new("package").attribute("name", folder), &counts).children([classes])
+}
+
+/// Adds the rates to a tag. The format has no `n/a`, so with nothing to cover a rate is 1. It also needs a complexity.
 fn rated(tag: Tag, [lines, branches]: &[Counts; 2]) -> Tag {
     let rate = |counts: &Counts| {
         if counts.total() == 0 { 1.0 } else { counts.covered as f64 / counts.total() as f64 }
     };
-    tag.with("line-rate", rate(lines)).with("branch-rate", rate(branches)).with("complexity", 0)
+    tag.attribute("line-rate", rate(lines))
+        .attribute("branch-rate", rate(branches))
+        .attribute("complexity", 0)
 }
 
-fn class(file: &File) -> Tag {
-    let method = |function: &Entry| {
-        let own = || function.lines.iter().filter_map(|number| file.lines.get_key_value(number));
-        let tag = Tag::new("method").with("name", &function.name).with("signature", "");
-        rated(tag, &totals(own().map(|(_, line)| line))).holding([Tag::new("lines").holding(own().map(line))])
+fn class(file: &FileCoverage) -> Tag {
+    let method = |function: &FunctionCoverage| {
+        let lines = || function.lines.iter().filter_map(|number| file.lines.get_key_value(number));
+        let tag = Tag::new("method").attribute("name", &function.name).attribute("signature", "");
+        rated(tag, &totals(lines().map(|(_, line)| line)))
+            .children([Tag::new("lines").children(lines().map(line))])
     };
     rated(
-        Tag::new("class").with("name", &file.name).with("filename", &file.name),
+        Tag::new("class").attribute("name", &file.name).attribute("filename", &file.name),
         &totals(file.lines.values()),
     )
-    .holding([
-        Tag::new("methods").holding(file.functions.iter().map(method)),
-        Tag::new("lines").holding(file.lines.iter().map(line)),
+    .children([
+        Tag::new("methods").children(file.functions.iter().map(method)),
+        Tag::new("lines").children(file.lines.iter().map(line)),
     ])
 }
 
-fn line((number, line): (&u32, &Line)) -> Tag {
+fn line((number, line): (&u32, &LineCoverage)) -> Tag {
     let branches = line.branches();
     let (taken, all) = (branches.covered, branches.total());
-    let tag =
-        Tag::new("line").with("number", number).with("hits", u8::from(line.covered)).with("branch", all > 0);
+    let tag = Tag::new("line")
+        .attribute("number", number)
+        .attribute("hits", u8::from(line.covered))
+        .attribute("branch", all > 0);
     match (100 * taken).checked_div(all) {
-        Some(percent) => tag.with("condition-coverage", format!("{percent}% ({taken}/{all})")),
+        Some(percent) => tag.attribute("condition-coverage", format!("{percent}% ({taken}/{all})")),
         None => tag,
     }
 }

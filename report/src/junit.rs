@@ -1,4 +1,4 @@
-//! The results of tests as JUnit XML, in the dialect that Jenkins and GitLab read.
+//! The results of `vali test` as JUnit XML, in the dialect that Jenkins and GitLab read.
 
 use std::time::Duration;
 
@@ -6,6 +6,8 @@ use anyhow::Result;
 
 use crate::xml::Tag;
 
+/// The result of one test.
+// PUBLIC-RENAME TestResult
 pub struct Tested {
     pub name: String,
     pub time: Duration,
@@ -15,21 +17,21 @@ pub struct Tested {
 
 pub fn document(suite: &str, tests: &[Tested]) -> Result<String> {
     let seconds = |time: Duration| format!("{:.3}", time.as_secs_f64());
-    let counted = |tag: Tag| {
-        tag.with("name", suite)
-            .with("tests", tests.len())
-            .with("failures", tests.iter().filter(|test| test.failure.is_some()).count())
-            .with("errors", 0)
-            .with("time", seconds(tests.iter().map(|test| test.time).sum()))
+    let with_totals = |tag: Tag| {
+        tag.attribute("name", suite)
+            .attribute("tests", tests.len())
+            .attribute("failures", tests.iter().filter(|test| test.failure.is_some()).count())
+            .attribute("errors", 0)
+            .attribute("time", seconds(tests.iter().map(|test| test.time).sum()))
     };
     let failure = |reason: &String| {
-        Tag::new("failure").with("message", reason.lines().next().unwrap_or_default()).saying(reason)
+        Tag::new("failure").attribute("message", reason.lines().next().unwrap_or_default()).text(reason)
     };
     let case = |test: &Tested| {
-        let tag = Tag::new("testcase").with("name", &test.name).with("classname", suite);
-        tag.with("time", seconds(test.time)).holding(test.failure.as_ref().map(failure))
+        let tag = Tag::new("testcase").attribute("name", &test.name).attribute("classname", suite);
+        tag.attribute("time", seconds(test.time)).children(test.failure.as_ref().map(failure))
     };
-    counted(Tag::new("testsuites"))
-        .holding([counted(Tag::new("testsuite")).holding(tests.iter().map(case))])
+    with_totals(Tag::new("testsuites"))
+        .children([with_totals(Tag::new("testsuite")).children(tests.iter().map(case))])
         .document()
 }

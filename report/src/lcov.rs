@@ -1,33 +1,41 @@
-//! LCOV's tracefile. vali knows whether code ran and not how often, so every count is 0 or 1.
+//! LCOV's tracefile, for genhtml and coverage services. `man geninfo` describes its records.
+//! vali knows whether code ran and not how often, so every count is 0 or 1.
 
-use crate::files::{self, totals};
-use crate::{Counts, Scope, printable};
+use vali_eval::Scope;
+use vali_eval::text::printable;
+
+use crate::counts::Counts;
+use crate::line_coverage::{self, FileCoverage, totals};
 
 pub fn tracefile(scope: &Scope) -> String {
-    let mut records = Vec::new();
-    for file in files::files(scope) {
-        records.push(format!("TN:\nSF:{}", printable(&file.path)));
-        // A comma would end the name.
-        let functions = || file.functions.iter().map(|own| (own, printable(&own.name).replace(',', ";")));
-        records.extend(functions().map(|(own, name)| format!("FN:{},{name}", own.line)));
-        records.extend(functions().map(|(own, name)| format!("FNDA:{},{name}", u8::from(own.entered))));
-        let entered = Counts::from_iter(file.functions.iter().map(|own| own.entered));
-        records.push(format!("FNF:{}\nFNH:{}", entered.total(), entered.covered));
+    line_coverage::by_file(scope).iter().flat_map(records).map(|record| record + "\n").collect()
+}
 
-        for (number, line) in &file.lines {
-            for (block, outcomes) in line.tests.values().enumerate() {
-                let missed = if line.covered || outcomes.contains(&true) { "0" } else { "-" };
-                records.extend(outcomes.iter().enumerate().map(|(branch, taken)| {
-                    format!("BRDA:{number},{block},{branch},{}", if *taken { "1" } else { missed })
-                }));
+fn records(file: &FileCoverage) -> Vec<String> {
+    let mut records = vec![format!("TN:\nSF:{}", printable(&file.path))];
+    // A comma would end the name.
+    let functions =
+        || file.functions.iter().map(|function| (function, printable(&function.name).replace(',', ";")));
+    records.extend(functions().map(|(function, name)| format!("FN:{},{name}", function.line)));
+    records.extend(functions().map(|(function, name)| format!("FNDA:{},{name}", u8::from(function.entered))));
+    let entered: Counts = file.functions.iter().map(|function| function.entered).collect();
+    records.push(format!("FNF:{}\nFNH:{}", entered.total(), entered.covered));
+
+    for (number, line) in &file.lines {
+        for (block, outcomes) in line.tests.values().enumerate() {
+            // A dash says that the test itself never ran.
+            let not_taken = if line.covered || outcomes.contains(&true) { "0" } else { "-" };
+            for (branch, is_taken) in outcomes.iter().enumerate() {
+                records.push(format!(
+                    "BRDA:{number},{block},{branch},{}",
+                    if *is_taken { "1" } else { not_taken }
+                ));
             }
         }
-        let [lines, branches] = totals(file.lines.values());
-        records.push(format!("BRF:{}\nBRH:{}", branches.total(), branches.covered));
-        records.extend(
-            file.lines.iter().map(|(number, line)| format!("DA:{number},{}", u8::from(line.covered))),
-        );
-        records.push(format!("LF:{}\nLH:{}\nend_of_record", lines.total(), lines.covered));
     }
-    records.into_iter().map(|record| record + "\n").collect()
+    let [lines, branches] = totals(file.lines.values());
+    records.push(format!("BRF:{}\nBRH:{}", branches.total(), branches.covered));
+    records.extend(file.lines.iter().map(|(number, line)| format!("DA:{number},{}", u8::from(line.covered))));
+    records.push(format!("LF:{}\nLH:{}\nend_of_record", lines.total(), lines.covered));
+    records
 }

@@ -1,29 +1,37 @@
-//! One result model, and its forms for people and for CI. The same store gives the same bytes.
+//! Formats the results of `vali_eval` and `vali_analyze` for people and for CI: text, JSON, HTML, Markdown, LCOV,
+//! Cobertura, SARIF, JUnit and Graphviz. It decides no status and does no I/O, and the same store gives the same bytes.
+//!
+//! Most formats start from a [`Report`]. Those that need every element also take the [`Scope`] that it was made from.
 
 pub mod analysis;
 pub mod cobertura;
+mod counts;
 pub mod dot;
 mod explanation;
-mod files;
-mod findings;
+mod finding_help;
+mod findings_sarif;
 pub mod html;
+mod json;
 pub mod junit;
-mod kinds;
 pub mod lcov;
+mod line_coverage;
 pub mod loops;
 pub mod markdown;
-mod model;
-mod notes;
+mod not_measured;
+mod report;
 pub mod runs;
-pub mod sarif;
+mod sarif;
 mod stale;
 pub mod text;
-mod unexpected;
+mod warnings;
 mod xml;
 
+pub use counts::{Counts, ListedElement};
 pub use explanation::Explanation;
-pub use model::{Counts, Listed, Report, RunSummary, json};
-pub use notes::{missing_files_warning, not_measured_warnings, run_warnings};
+pub use json::json;
+pub use not_measured::not_measured_warnings;
+pub use report::{Report, RunSummary};
+pub use warnings::{missing_files_warning, run_warnings};
 
 // REMOVE-AFTER-MERGE: other crates import these from `vali_eval`.
 pub use vali_eval::text::printable;

@@ -1,105 +1,119 @@
 //! A summary for a pull request, in GitHub's Markdown. It fits a comment, whatever the size of the program.
+//! Names and messages come from the user's program, so anything that could be markup goes into a code span.
 
 use std::cmp::Reverse;
 
 use vali_elem::Criterion;
+use vali_eval::text::{count, omitted, printable};
+use vali_eval::{Reported, Scope};
 
-use crate::files::{self, File, totals};
-use crate::notes::not_measured_lines;
-use crate::text::{count, difference, fraction, heading, left_out, percentage};
-use crate::{Counts, Report, Reported, Scope, printable};
+use crate::counts::Counts;
+use crate::line_coverage::{self, FileCoverage, totals};
+use crate::not_measured::not_measured_lines;
+use crate::report::Report;
+use crate::text::{difference, fraction, heading, left_out, percentage};
 
-/// Of each list, and of a file's uncovered ranges.
-const SHOWN: usize = 10;
-const FILES: usize = 30;
+/// How many entries each list shows, and how many uncovered ranges each file.
+const MAX_SHOWN: usize = 10;
+const MAX_FILES: usize = 30;
+/// A sentence is cut after so many characters.
 const MAX_CHARACTERS: usize = 400;
 
-/// In a code span nothing is markup, and no `@name` or `#12` becomes a link.
+/// Puts text in a code span. There nothing is markup, and no `@name` or `#12` becomes a link.
 fn code(text: &str) -> String {
     let text = printable(text);
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
-    let pad = if fence.len() > 1 { " " } else { "" };
-    format!("{fence}{pad}{text}{pad}{fence}")
+    let longest_backticks = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_backticks + 1);
+    let padding = if longest_backticks > 0 { " " } else { "" };
+    format!("{fence}{padding}{text}{padding}{fence}")
 }
 
-/// Plain words stay as they are, and so does a name that vali has put in backticks. Any other is code.
+/// A plain word stays as it is. Any other becomes a code span, with its brackets and punctuation left outside.
+fn safe_word(word: &str) -> String {
+    let without_closing = word.trim_end_matches([',', ';', ':', ')']);
+    let core = without_closing.trim_start_matches('(');
+    if core.chars().all(|character| character.is_alphanumeric() || "-='\"".contains(character)) {
+        return word.into();
+    }
+    let opening = &word[..without_closing.len() - core.len()];
+    let closing = &word[without_closing.len()..];
+    // A name that vali has put in backticks gets no second pair.
+    let name = core.strip_prefix('`').and_then(|name| name.strip_suffix('`'));
+    let name = name.filter(|name| !name.is_empty() && !name.contains('`'));
+    format!("{opening}{}{closing}", code(name.unwrap_or(core)))
+}
+
+/// One of vali's sentences, made safe word by word.
 fn prose(text: &str) -> String {
-    let word = |word: &str| {
-        let core = word.trim_end_matches([',', ';', ':', ')']);
-        let (core, rest) = (core.trim_start_matches('('), &word[core.len()..]);
-        let open = &word[..word.len() - rest.len() - core.len()];
-        let is_plain = core.chars().all(|c| c.is_alphanumeric() || "-='\"".contains(c));
-        let name = core.strip_prefix('`').and_then(|name| name.strip_suffix('`'));
-        let name = name.filter(|name| !name.is_empty() && !name.contains('`'));
-        if is_plain { word.into() } else { format!("{open}{}{rest}", code(name.unwrap_or(core))) }
-    };
-    let short = String::from_iter(text.chars().take(MAX_CHARACTERS));
-    let words =
-        Vec::from_iter(short.replace("`omp ", "omp `").replace("`case ", "case `").split(' ').map(word));
-    words.join(" ") + if short.len() < text.len() { "…" } else { "" }
+    let shortened: String = text.chars().take(MAX_CHARACTERS).collect();
+    // Sentences have `omp for` and `case 3` in backticks, which would not survive the split into words.
+    let respelled = shortened.replace("`omp ", "omp `").replace("`case ", "case `");
+    let words: Vec<String> = respelled.split(' ').map(safe_word).collect();
+    words.join(" ") + if shortened.len() < text.len() { "…" } else { "" }
 }
 
-fn list(title: &str, items: impl ExactSizeIterator<Item = String>) -> String {
-    let more = items.len().checked_sub(SHOWN + 1).map(|more| format!("and {} more", more + 1));
-    let lines = String::from_iter(items.take(SHOWN).chain(more).map(|item| format!("- {item}\n")));
+/// A titled list. It is empty if there are no entries.
+fn list(title: &str, entries: impl ExactSizeIterator<Item = String>) -> String {
+    let more = omitted(entries.len(), MAX_SHOWN).map(|more| format!("and {more} more"));
+    let lines: String = entries.take(MAX_SHOWN).chain(more).map(|entry| format!("- {entry}\n")).collect();
     if lines.is_empty() { lines } else { format!("\n### {title}\n\n{lines}") }
 }
 
-fn finding(reported: &Reported) -> String {
-    let own = &reported.finding;
+fn finding(Reported { finding, reproduce, .. }: &Reported) -> String {
     let place =
-        own.sites.first().map(|site| format!(" at {}", code(&format!("{}:{}", site.file, site.line))));
+        finding.sites.first().map(|site| format!(" at {}", code(&format!("{}:{}", site.file, site.line))));
     format!(
         "**{}**{}: {} ({})",
-        own.kind,
+        finding.kind,
         place.unwrap_or_default(),
-        prose(&own.message),
-        code(&reported.reproduce)
+        prose(&finding.message),
+        code(reproduce)
     )
 }
 
-fn criteria(report: &Report, chosen: &[&Criterion]) -> String {
-    let (title, rule) = if report.baseline.is_some() { (" Change |", "--:|") } else { ("", "") };
-    let has_excuses = report.shown(chosen).any(|(_, counts)| left_out(counts).is_some());
-    let (excuses, their_rule) = if has_excuses { (" Left out |", "---|") } else { ("", "") };
-    let row = |(name, counts): (&str, &Counts)| {
-        let own = has_excuses.then(|| format!(" {} |", left_out(counts).unwrap_or_default()));
-        let before = report.baseline.as_ref().and_then(|baseline| baseline.criterion(name));
-        let change = before.map(|before| format!(" {} |", difference(&before.before.into(), counts)));
-        format!(
-            "| `{name}` | {} | {} |{}{}\n",
-            fraction(counts),
-            percentage(counts),
-            change.unwrap_or_default(),
-            own.unwrap_or_default()
-        )
-    };
-    let shown = report.shown(chosen).filter(|(_, counts)| counts.all() > 0 || !chosen.is_empty());
-    match String::from_iter(shown.map(row)) {
-        rows if rows.is_empty() => "There is nothing to cover.\n".into(),
-        rows => {
-            format!("| Criterion | Covered | % |{title}{excuses}\n|---|--:|--:|{rule}{their_rule}\n{rows}")
+/// The table of criteria. It has a column for changes only with a baseline, and one for what is left out only if anything is.
+fn criteria_table(report: &Report, chosen: &[&Criterion]) -> String {
+    let has_left_out = report.shown(chosen).any(|(_, counts)| left_out(counts).is_some());
+    let mut rows = String::new();
+    for (criterion, counts) in
+        report.shown(chosen).filter(|(_, counts)| counts.all() > 0 || !chosen.is_empty())
+    {
+        rows += &format!("| `{criterion}` | {} | {} |", fraction(counts), percentage(counts));
+        if let Some(change) = report.baseline.as_ref().and_then(|baseline| baseline.change_of(criterion)) {
+            rows += &format!(" {} |", difference(&change.before.into(), counts));
         }
+        if has_left_out {
+            rows += &format!(" {} |", left_out(counts).unwrap_or_default());
+        }
+        rows += "\n";
     }
+    if rows.is_empty() {
+        return "There is nothing to cover.\n".into();
+    }
+    let (change_title, change_rule) =
+        if report.baseline.is_some() { (" Change |", "--:|") } else { ("", "") };
+    let (left_out_title, left_out_rule) = if has_left_out { (" Left out |", "---|") } else { ("", "") };
+    format!(
+        "| Criterion | Covered | % |{change_title}{left_out_title}\n|---|--:|--:|{change_rule}{left_out_rule}\n{rows}"
+    )
 }
 
-fn files(scope: &Scope) -> String {
-    let mut files =
-        Vec::from_iter(files::files(scope).into_iter().map(|file| (totals(file.lines.values()), file)));
-    files.retain(|(counts, _)| counts.iter().any(|own| own.uncovered > 0));
+fn file_row(([lines, branches], file): &([Counts; 2], FileCoverage)) -> String {
+    let mut ranges = file.uncovered_ranges();
+    if ranges.len() > MAX_SHOWN {
+        ranges.truncate(MAX_SHOWN);
+        ranges.push("…".into());
+    }
+    let name = code(&file.name).replace('|', "\\|");
+    format!("| {name} | {} | {} | {} |\n", fraction(lines), fraction(branches), ranges.join(", "))
+}
+
+/// A folded table of the files with uncovered lines or branches, those with the most first.
+fn files_table(scope: &Scope) -> String {
+    let mut files: Vec<_> =
+        line_coverage::by_file(scope).into_iter().map(|file| (totals(file.lines.values()), file)).collect();
+    files.retain(|([lines, branches], _)| lines.uncovered > 0 || branches.uncovered > 0);
     files.sort_by_key(|([lines, branches], _)| Reverse((lines.uncovered, branches.uncovered)));
-    let row = |([lines, branches], file): &([Counts; 2], File)| {
-        let ranges = file.uncovered_ranges();
-        let shown =
-            ranges.iter().take(SHOWN).map(String::as_str).chain((ranges.len() > SHOWN).then_some("…"));
-        let name = code(&file.name).replace('|', "\\|");
-        format!(
-            "| {name} | {} | {} | {} |\n",
-            fraction(lines),
-            fraction(branches),
-            Vec::from_iter(shown).join(", ")
-        )
-    };
     if files.is_empty() {
         return String::new();
     }
@@ -108,31 +122,26 @@ fn files(scope: &Scope) -> String {
          | File | Lines | Branches | Uncovered lines |\n|---|--:|--:|---|\n{}\n</details>\n",
         count(files.len(), "file"),
         if scope.evidence.pcfg.view.ranks.is_some() { ", with ranks folded" } else { "" },
-        if files.len() > FILES { format!("; the {FILES} with the most") } else { String::new() },
-        String::from_iter(files.iter().take(FILES).map(row))
+        if files.len() > MAX_FILES { format!("; the {MAX_FILES} with the most") } else { String::new() },
+        files.iter().take(MAX_FILES).map(file_row).collect::<String>()
     )
 }
 
 pub fn summary(scope: &Scope, report: &Report, chosen: &[&Criterion]) -> String {
-    let sentences = |title, all: &[String]| list(title, all.iter().map(|sentence| prose(sentence)));
-    let compared = report.baseline.iter().flat_map(|baseline| {
-        [
-            sentences("No longer covered", &baseline.lost),
-            list("New findings", baseline.new_findings.iter().map(finding)),
-            list("Findings that are gone", baseline.gone_findings.iter().map(finding)),
-        ]
-    });
-    [
-        format!("## {}\n\n", prose(&heading(report))),
-        criteria(report, chosen),
-        sentences("Not measured", &not_measured_lines(&report.not_measured)),
-        compared.collect(),
-        list("Findings", report.findings.iter().map(finding)),
-        sentences("Next to cover", &report.next),
-        sentences("Warnings", &report.warnings),
-        files(scope),
-    ]
-    .concat()
+    let sentences =
+        |title, sentences: &[String]| list(title, sentences.iter().map(|sentence| prose(sentence)));
+    let mut text = format!("## {}\n\n", prose(&heading(report)));
+    text += &criteria_table(report, chosen);
+    text += &sentences("Not measured", &not_measured_lines(&report.not_measured));
+    if let Some(baseline) = &report.baseline {
+        text += &sentences("No longer covered", &baseline.lost);
+        text += &list("New findings", baseline.new_findings.iter().map(finding));
+        text += &list("Findings that are gone", baseline.gone_findings.iter().map(finding));
+    }
+    text += &list("Findings", report.findings.iter().map(finding));
+    text += &sentences("Next to cover", &report.next);
+    text += &sentences("Warnings", &report.warnings);
+    text + &files_table(scope)
 }
 
 #[cfg(test)]

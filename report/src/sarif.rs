@@ -1,4 +1,5 @@
 //! Writes SARIF 2.1.0, which code hosts and editors show beside the source.
+//! Both the findings of runs and the results of `vali analyze` go through the [`Log`] here.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
-/// What a path can't hold as it is in a URI.
+/// The characters that must be escaped where a path becomes a URI.
 const RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
@@ -25,7 +26,7 @@ pub enum Level {
 pub struct Rule {
     pub id: String,
     pub description: String,
-    /// What to do about it.
+    /// What to do about a result of this kind.
     pub help: String,
 }
 
@@ -33,27 +34,29 @@ pub struct Rule {
 pub struct Location {
     /// Absolute, or relative to the root of the checkout.
     pub file: String,
-    /// From 1; 0 if it is not known.
+    /// The line from 1, or 0 if it is not known.
     pub line: u32,
-    /// What happens there, or nothing.
+    /// What happens there. It may be empty.
     pub note: String,
 }
 
+/// One alert.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct SarifResult {
     pub level: Level,
     pub message: String,
-    /// The first is where it is shown, and the rest are related to it.
+    /// The result is shown at the first location, and the rest are related to it.
     pub locations: Vec<Location>,
-    /// Why the user has accepted it.
+    /// The user's reason for suppressing the result.
     pub suppressed: Option<String>,
 }
 
-/// One run of vali.
+/// The results of one run of vali.
 #[derive(Default)]
 pub struct Log {
     rules: BTreeMap<String, Rule>,
-    results: Vec<(String, Entry)>,
+    /// Each result, with the id of its rule.
+    results: Vec<(String, SarifResult)>,
     /// What the run left out or warns of. These are no results, so they raise no alerts.
     notifications: Vec<(String, Option<Location>)>,
 }
@@ -74,9 +77,9 @@ impl Location {
 }
 
 impl Log {
-    /// The first rule that is given for an id stands.
-    pub fn add(&mut self, rule: Rule, entry: Entry) {
-        self.results.push((rule.id.clone(), entry));
+    /// Adds a result. Of several rules with one id, the first stands.
+    pub fn add(&mut self, rule: Rule, result: SarifResult) {
+        self.results.push((rule.id.clone(), result));
         self.rules.entry(rule.id.clone()).or_insert(rule);
     }
 
@@ -84,44 +87,48 @@ impl Log {
         self.notifications.push((message, location));
     }
 
+    fn result_json(&self, rule: &str, result: &SarifResult) -> Value {
+        let mut locations = result.locations.iter().map(Location::json);
+        let mut value = json!({
+            "ruleId": rule,
+            "ruleIndex": self.rules.keys().position(|id| id == rule),
+            "level": result.level,
+            "message": { "text": result.message },
+            "locations": locations.next().as_slice(),
+        });
+        // The schema wants related locations to differ, which their ids see to.
+        let numbered = locations.zip(1..).map(|(mut location, id)| {
+            location["id"] = id.into();
+            location
+        });
+        value["relatedLocations"] = numbered.collect();
+        if let Some(reason) = &result.suppressed {
+            value["suppressions"] = json!([{ "kind": "external", "justification": reason }]);
+        }
+        value
+    }
+
     pub fn json(&self) -> String {
-        let rule = |rule: &Rule| {
+        let rule_json = |rule: &Rule| {
             json!({
                 "id": rule.id,
                 "shortDescription": { "text": rule.description },
                 "help": { "text": rule.help },
             })
         };
-        let result = |(rule, entry): &(String, Entry)| {
-            let mut locations = entry.locations.iter().map(Location::json);
-            let mut result = json!({
-                "ruleId": rule,
-                "ruleIndex": self.rules.keys().position(|own| own == rule),
-                "level": entry.level,
-                "message": { "text": entry.message },
-                "locations": Vec::from_iter(locations.next()),
-            });
-            // The schema wants related locations to differ, which their ids see to.
-            let numbered = locations.zip(1..).map(|(mut location, id)| {
-                location["id"] = id.into();
-                location
-            });
-            result["relatedLocations"] = numbered.collect();
-            if let Some(reason) = &entry.suppressed {
-                result["suppressions"] = json!([{ "kind": "external", "justification": reason }]);
-            }
-            result
-        };
-        let rules = Vec::from_iter(self.rules.values().map(rule));
+        let rules: Value = self.rules.values().map(rule_json).collect();
+        let results: Value =
+            self.results.iter().map(|(rule, result)| self.result_json(rule, result)).collect();
         let driver = json!({ "name": "vali", "version": env!("CARGO_PKG_VERSION"), "rules": rules });
-        let mut run = json!({ "tool": { "driver": driver }, "results": Vec::from_iter(self.results.iter().map(result)) });
+        let mut run = json!({ "tool": { "driver": driver }, "results": results });
         if !self.notifications.is_empty() {
             let notification = |(message, location): &(String, Option<Location>)| {
-                let locations = Vec::from_iter(location.iter().map(Location::json));
+                let locations: Value = location.iter().map(Location::json).collect();
                 json!({ "level": Level::Warning, "message": { "text": message }, "locations": locations })
             };
-            let all = Vec::from_iter(self.notifications.iter().map(notification));
-            run["invocations"] = json!([{ "executionSuccessful": true, "toolExecutionNotifications": all }]);
+            let notifications: Value = self.notifications.iter().map(notification).collect();
+            run["invocations"] =
+                json!([{ "executionSuccessful": true, "toolExecutionNotifications": notifications }]);
         }
         format!("{:#}\n", json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] }))
     }
@@ -135,11 +142,11 @@ mod tests {
     fn a_result_points_to_its_rule_and_to_paths_as_uris() {
         let rule = |id: &str| Rule { id: id.into(), description: "d".into(), help: "h".into() };
         let at = |file: &str, line| Location { file: file.into(), line, note: String::new() };
-        let entry =
-            |locations| Entry { level: Level::Error, message: "m".into(), locations, suppressed: None };
+        let result =
+            |locations| SarifResult { level: Level::Error, message: "m".into(), locations, suppressed: None };
         let mut log = Log::default();
-        log.add(rule("z"), entry(vec![at("my dir/é.c", 3), at("/a.c", 0)]));
-        log.add(rule("a"), entry(Vec::new()));
+        log.add(rule("z"), result(vec![at("my dir/é.c", 3), at("/a.c", 0)]));
+        log.add(rule("a"), result(Vec::new()));
         let log: Value = serde_json::from_str(&log.json()).unwrap();
         let first = &log["runs"][0]["results"][0];
         assert_eq!(

@@ -1,58 +1,65 @@
-//! The functions that have changed since runs entered them.
+//! Lists the functions that have changed since runs entered them. Those runs no longer count for these functions,
+//! and the report says so, since their coverage would otherwise seem to vanish.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use schemars::JsonSchema;
 use serde::Serialize;
-use vali_eval::Changed;
+use vali_eval::text::{and_more, count};
+use vali_eval::{ChangedFunction, Evidence, Names};
 
-use crate::text::count;
-use crate::{Evidence, Names};
+/// How many functions the warning names.
+const MAX_NAMED: usize = 3;
 
-/// How many a warning names.
-const NAMED: usize = 3;
-
-#[derive(Debug, Serialize)]
-pub struct Stale {
+/// A function that has changed since some runs entered it.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct StaleFunction {
     pub file: String,
-    /// Where it is now; absent if it is gone.
+    /// Where the function is now. It is absent if the function is gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
     pub function: String,
-    /// The runs that no longer count for it.
+    /// The ids of the runs that no longer count for it.
     pub runs: Vec<String>,
 }
 
-pub(crate) fn functions(evidence: &Evidence, names: &Names) -> Vec<Stale> {
-    let mut runs = BTreeMap::<&Changed, BTreeSet<&String>>::new();
-    for run in evidence.runs {
-        let counted = run.jobs.iter().filter(|job| evidence.pcfg.view.counts(job.size));
-        for changed in
-            counted.flat_map(|job| &job.traces).flat_map(|trace| evidence.layouts.stale_functions(trace))
-        {
-            runs.entry(changed).or_default().insert(&run.id);
+pub(crate) fn functions(
+    Evidence { pcfg, layouts, runs, .. }: &Evidence,
+    names: &Names,
+) -> Vec<StaleFunction> {
+    let mut runs_by_function = BTreeMap::<&ChangedFunction, BTreeSet<&String>>::new();
+    for run in *runs {
+        let traces = run.jobs.iter().filter(|job| pcfg.view.counts(job.size)).flat_map(|job| &job.traces);
+        for changed in traces.flat_map(|trace| layouts.stale_functions(trace)) {
+            runs_by_function.entry(changed).or_default().insert(&run.id);
         }
     }
-    let lines: HashMap<_, _> =
-        evidence.pcfg.program.functions.iter().map(|f| ((&f.files[0], &f.name), f.line)).collect();
-    let stale = |(changed, runs): (&Changed, BTreeSet<&String>)| Stale {
+    let current_lines: HashMap<_, _> = pcfg
+        .program
+        .functions
+        .iter()
+        .map(|function| ((&function.files[0], &function.name), function.line))
+        .collect();
+    let stale = |(changed, runs): (&ChangedFunction, BTreeSet<&String>)| StaleFunction {
         file: names.path(&changed.file),
-        line: lines.get(&(&changed.file, &changed.name)).copied(),
+        line: current_lines.get(&(&changed.file, &changed.name)).copied(),
         function: changed.name.clone(),
         runs: runs.into_iter().cloned().collect(),
     };
-    runs.into_iter().map(stale).collect()
+    runs_by_function.into_iter().map(stale).collect()
 }
 
-pub(crate) fn warning(stale: &[Stale]) -> Option<String> {
-    let runs = BTreeSet::from_iter(stale.iter().flat_map(|function| &function.runs)).len();
-    let named = Vec::from_iter(stale.iter().take(NAMED).map(|function| format!("`{}`", function.function)))
-        .join(", ");
-    let more =
-        stale.len().checked_sub(NAMED + 1).map(|more| format!(" and {} more", more + 1)).unwrap_or_default();
-    let runs = count(runs, "run");
-    (!stale.is_empty()).then(|| {
-        format!(
-            "stale: {named}{more} changed after {runs} of an earlier build, so only later runs count there"
-        )
-    })
+pub(crate) fn warning(stale: &[StaleFunction]) -> Option<String> {
+    if stale.is_empty() {
+        return None;
+    }
+    let runs: BTreeSet<&String> = stale.iter().flat_map(|function| &function.runs).collect();
+    let named: Vec<String> =
+        stale.iter().take(MAX_NAMED).map(|stale| format!("`{}`", stale.function)).collect();
+    Some(format!(
+        "stale: {}{} changed after {} of an earlier build, so only later runs count there",
+        named.join(", "),
+        and_more(stale.len(), MAX_NAMED),
+        count(runs.len(), "run")
+    ))
 }

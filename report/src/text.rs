@@ -1,27 +1,32 @@
 //! Reports for a terminal. They fit a screen, whatever the size of the program.
+//! The Markdown and HTML formats take their figures and their heading from here too.
 
 use vali_elem::Criterion;
-use vali_eval::Compared;
 // REMOVE-AFTER-MERGE: make this a private import; other crates use `vali_eval::text::count`.
 pub use vali_eval::text::count;
+use vali_eval::text::{omitted, printable};
+use vali_eval::{Comparison, CriterionChange, Reported};
 
-use crate::notes::not_measured_lines;
-use crate::{Comparison, Counts, Report, Reported, printable};
+use crate::counts::{Counts, ListedElement};
+use crate::not_measured::not_measured_lines;
+use crate::report::Report;
 
-/// Of each list below the table.
-const SHOWN: usize = 3;
+/// How many items each list below the table shows.
+const MAX_SHOWN: usize = 3;
+const SHOW_ALL: usize = usize::MAX;
 
-/// It is rounded down, so that 100% means all.
+/// Such as "66.6%". It is rounded down, so that 100% means all.
 pub fn percentage(counts: &Counts) -> String {
     let tenths = (1000 * u128::from(counts.covered)).checked_div(counts.total().into());
     tenths.map_or("n/a".into(), |tenths| format!("{}.{}%", tenths / 10, tenths % 10))
 }
 
+/// Such as "2/3".
 pub(crate) fn fraction(counts: &Counts) -> String {
     format!("{}/{}", counts.covered, counts.total())
 }
 
-/// In percentage points. A change that is too small to show keeps its sign.
+/// The change in percentage points, such as "+1.5". A change that is too small to show keeps its sign.
 pub(crate) fn difference(before: &Counts, now: &Counts) -> String {
     match before.percentage().zip(now.percentage()) {
         Some((before, now)) if before == now => "=".into(),
@@ -30,141 +35,152 @@ pub(crate) fn difference(before: &Counts, now: &Counts) -> String {
     }
 }
 
+/// Such as "3 ranks, k = 2".
 pub fn view_of(ranks: Option<u32>, k: u32) -> String {
     format!("{}, k = {k}", ranks.map_or("ranks folded".into(), |ranks| count(ranks as usize, "rank")))
 }
 
-fn view(report: &Report) -> String {
-    view_of(report.ranks, report.k)
-}
-
-/// Such as "40 infeasible, 2 waived".
+/// What a percentage leaves out, such as "40 infeasible, 2 waived". `None` if it leaves out nothing.
 pub(crate) fn left_out(counts: &Counts) -> Option<String> {
-    let parts = [(counts.infeasible, "infeasible"), (counts.waived, "waived")];
-    let parts =
-        Vec::from_iter(parts.iter().filter(|own| own.0 > 0).map(|(number, word)| format!("{number} {word}")));
+    let parts: Vec<String> = [(counts.infeasible, "infeasible"), (counts.waived, "waived")]
+        .iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, status)| format!("{number} {status}"))
+        .collect();
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-/// The criteria in two columns, or the chosen ones in one, and what their figures leave out.
+/// All criteria in two columns, or the chosen ones in one. Each has two `figures`, and notes say what those leave out.
 fn columns(report: &Report, chosen: &[&Criterion], figures: impl Fn(&Counts) -> [String; 2]) -> String {
-    let cells = Vec::from_iter(report.shown(chosen).map(|(name, counts)| (name, figures(counts))));
+    let cells: Vec<_> =
+        report.shown(chosen).map(|(criterion, counts)| (criterion.name, figures(counts))).collect();
     let height = if chosen.is_empty() { cells.len().div_ceil(2) } else { cells.len() };
     let mut lines = vec![String::new(); height];
     for column in cells.chunks(height.max(1)) {
-        let names = column.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-        let [first, second] =
-            [0, 1].map(|i| column.iter().map(|(_, figures)| figures[i].len()).max().unwrap_or(0));
-        for (line, (name, [one, other])) in lines.iter_mut().zip(column) {
-            *line += &format!("  {name:<names$} {one:>first$} {other:>second$}  ");
+        let name_width = column.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+        let [first_width, second_width] =
+            [0, 1].map(|index| column.iter().map(|(_, figures)| figures[index].len()).max().unwrap_or(0));
+        for (line, (name, [first, second])) in lines.iter_mut().zip(column) {
+            *line += &format!("  {name:<name_width$} {first:>first_width$} {second:>second_width$}  ");
         }
     }
-    let mut all = Counts::default();
-    for (position, (_, counts)) in report.shown(chosen).enumerate() {
-        all.infeasible = all.infeasible.saturating_add(counts.infeasible);
-        all.waived = all.waived.saturating_add(counts.waived);
-        if let Some(own) = left_out(counts).filter(|_| !chosen.is_empty()) {
-            lines[position] += &format!("({own})");
+    if chosen.is_empty() {
+        let mut sum = Counts::default();
+        for (_, counts) in report.shown(chosen) {
+            sum.infeasible = sum.infeasible.saturating_add(counts.infeasible);
+            sum.waived = sum.waived.saturating_add(counts.waived);
+        }
+        if let Some(left_out) = left_out(&sum) {
+            lines.push(format!("  Left out of these: {left_out}; --criterion shows each one's"));
+        }
+    } else {
+        for (line, (_, counts)) in lines.iter_mut().zip(report.shown(chosen)) {
+            if let Some(left_out) = left_out(counts) {
+                *line += &format!("({left_out})");
+            }
         }
     }
-    let all = left_out(&all).filter(|_| chosen.is_empty());
-    lines.extend(all.map(|all| format!("  Left out of these: {all}; --criterion shows each one's")));
     if report.shown(chosen).any(|(_, counts)| counts.unexpected > 0) {
         lines.push("  UNEXPECTED: runs covered elements that had been ruled out; see the warnings".into());
     }
     lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
 }
 
+/// The coverage of the chosen criteria, or of all.
 pub fn table(report: &Report, chosen: &[&Criterion]) -> String {
     columns(report, chosen, |counts| [fraction(counts), percentage(counts)])
 }
 
-fn section(title: &str, items: Vec<String>, shown: usize) -> String {
-    let more = items.len().saturating_sub(shown);
-    let lines: String = items.iter().take(shown).map(|item| format!("  {item}\n")).collect();
-    let rest = if more > 0 { format!("  and {more} more, in --format json\n") } else { String::new() };
-    if items.is_empty() { String::new() } else { format!("\n{title}:\n{lines}{rest}") }
+/// A titled list of at most `max_shown` of `entries`. It is empty if there are none.
+fn section(title: &str, entries: Vec<String>, max_shown: usize) -> String {
+    if entries.is_empty() {
+        return String::new();
+    }
+    let mut text = format!("\n{title}:\n");
+    text.extend(entries.iter().take(max_shown).map(|entry| format!("  {entry}\n")));
+    if let Some(more) = omitted(entries.len(), max_shown) {
+        text += &format!("  and {more} more, in --format json\n");
+    }
+    text
 }
 
-fn not_measured(report: &Report) -> String {
-    section("Not measured", not_measured_lines(&report.not_measured), SHOWN)
+fn findings_section(title: &str, findings: &[Reported]) -> String {
+    section(title, findings.iter().map(Reported::line).collect(), MAX_SHOWN)
 }
 
-/// The criteria that have changed, and what was lost.
+fn not_measured_section(report: &Report) -> String {
+    section("Not measured", not_measured_lines(&report.not_measured), MAX_SHOWN)
+}
+
+/// The criteria that have changed since the baseline, what was lost, and the findings that came and went.
 fn comparison(report: &Report, chosen: &[&Criterion], baseline: &Comparison) -> String {
-    let changed = |(name, now): (&str, &Counts)| {
-        let Compared { before, gained, lost } = baseline.criterion(name)?;
+    let mut changes = Vec::new();
+    for (criterion, now) in report.shown(chosen) {
+        let Some(CriterionChange { before, gained, lost }) = baseline.change_of(criterion) else { continue };
         let before = &Counts::from(*before);
-        (gained + lost > 0 || fraction(before) != fraction(now)).then(|| {
-            let (then, change) = (percentage(before), difference(before, now));
-            format!(
-                "{name:<20} {then:>6} -> {:>6} {change:>6}  {gained} gained, {lost} lost",
-                percentage(now)
-            )
-        })
-    };
-    let lines = Vec::from_iter(report.shown(chosen).filter_map(changed));
-    let findings = |title, all: &[Reported]| section(title, all.iter().map(Reported::line).collect(), SHOWN);
+        if gained + lost > 0 || fraction(before) != fraction(now) {
+            changes.push(format!(
+                "{:<20} {:>6} -> {:>6} {:>6}  {gained} gained, {lost} lost",
+                criterion.name,
+                percentage(before),
+                percentage(now),
+                difference(before, now)
+            ));
+        }
+    }
+    if changes.is_empty() {
+        changes.push("no change in coverage".into());
+    }
+    let lost = baseline.lost.iter().take(2 * MAX_SHOWN).map(|lost| printable(lost)).collect();
     [
-        section(
-            "Since the baseline",
-            if lines.is_empty() { vec!["no change in coverage".into()] } else { lines },
-            usize::MAX,
-        ),
-        section(
-            "No longer covered",
-            baseline.lost.iter().take(2 * SHOWN).map(|lost| printable(lost)).collect(),
-            usize::MAX,
-        ),
-        findings("New findings", &baseline.new_findings),
-        findings("Findings that are gone", &baseline.gone_findings),
+        section("Since the baseline", changes, SHOW_ALL),
+        section("No longer covered", lost, SHOW_ALL),
+        findings_section("New findings", &baseline.new_findings),
+        findings_section("Findings that are gone", &baseline.gone_findings),
     ]
     .concat()
 }
 
+/// Such as "Coverage of 2 runs, 3 ranks, k = 2".
 pub(crate) fn heading(report: &Report) -> String {
     let counted = report.runs.iter().filter(|run| run.counted).count();
-    let others = report.runs.len() - counted;
-    let others = if others > 0 {
-        format!(" (not counted: {} of other sizes)", count(others, "run"))
-    } else {
-        String::new()
-    };
-    let changes =
-        report.changes.as_ref().map(|changes| format!(", on the lines changed since {}", changes.since));
-    format!("Coverage of {}, {}{}{others}", count(counted, "run"), view(report), changes.unwrap_or_default())
-}
-
-pub fn coverage(report: &Report, chosen: &[&Criterion]) -> String {
-    [
-        printable(&heading(report)) + "\n",
-        table(report, chosen),
-        report.baseline.iter().map(|baseline| comparison(report, chosen, baseline)).collect(),
-        section("Next to cover", report.next.iter().map(|next| printable(next)).collect(), usize::MAX),
-        section("Findings", report.findings.iter().map(Reported::line).collect(), SHOWN),
-        if report.suppressed.is_empty() {
-            String::new()
-        } else {
-            format!("\n{} suppressed\n", count(report.suppressed.len(), "finding"))
-        },
-        not_measured(report),
-    ]
-    .concat()
-}
-
-/// Before any run: how many elements each criterion has, and those of the criteria that list theirs.
-pub fn elements(report: &Report, chosen: &[&Criterion]) -> String {
-    let mut text = format!("Required elements, {}\n", view(report));
-    text += &columns(report, chosen, |counts| [counts.total().to_string(), String::new()]);
-    for (name, counts) in &report.criteria {
-        let mut listed = Vec::from_iter(counts.elements.iter().flatten());
-        listed.sort_by_key(|listed| listed.status);
-        let listed = listed.into_iter().map(|listed| {
-            let excuse =
-                listed.reason.as_ref().map(|reason| format!(" [{}: {reason}]", listed.status.name()));
-            printable(&format!("{} {}{}", listed.id, listed.description, excuse.unwrap_or_default()))
-        });
-        text += &section(name, listed.collect(), usize::MAX);
+    let mut heading = format!("Coverage of {}, {}", count(counted, "run"), view_of(report.ranks, report.k));
+    if let Some(changes) = &report.changes {
+        heading += &format!(", on the lines changed since {}", changes.since);
     }
-    text + &not_measured(report)
+    if counted < report.runs.len() {
+        heading += &format!(" (not counted: {} of other sizes)", count(report.runs.len() - counted, "run"));
+    }
+    heading
+}
+
+/// The whole of `vali report`.
+pub fn coverage(report: &Report, chosen: &[&Criterion]) -> String {
+    let mut text = printable(&heading(report)) + "\n" + &table(report, chosen);
+    if let Some(baseline) = &report.baseline {
+        text += &comparison(report, chosen, baseline);
+    }
+    text += &section("Next to cover", report.next.iter().map(|next| printable(next)).collect(), SHOW_ALL);
+    text += &findings_section("Findings", &report.findings);
+    if !report.suppressed.is_empty() {
+        text += &format!("\n{} suppressed\n", count(report.suppressed.len(), "finding"));
+    }
+    text + &not_measured_section(report)
+}
+
+fn element_line(element: &ListedElement) -> String {
+    let reason = element.reason.as_ref().map(|reason| format!(" [{}: {reason}]", element.status.name()));
+    printable(&format!("{} {}{}", element.id, element.description, reason.unwrap_or_default()))
+}
+
+/// The whole of `vali elem`: how many elements each criterion has, and the elements of the criteria that list theirs.
+pub fn elements(report: &Report, chosen: &[&Criterion]) -> String {
+    let mut text = format!("Required elements, {}\n", view_of(report.ranks, report.k));
+    text += &columns(report, chosen, |counts| [counts.total().to_string(), String::new()]);
+    for (criterion, counts) in &report.criteria {
+        let mut elements: Vec<_> = counts.elements.iter().flatten().collect();
+        elements.sort_by_key(|element| element.status);
+        text += &section(criterion.name, elements.into_iter().map(element_line).collect(), SHOW_ALL);
+    }
+    text + &not_measured_section(report)
 }

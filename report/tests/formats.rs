@@ -71,7 +71,7 @@ fn check(render: impl Fn(&Scope, &Report, &[&Criterion]) -> String, expected: Ex
         warnings: &[],
     };
     let scope = Scope { evidence: &evidence, names: &names, changes: None };
-    let chosen = ["lines", "branches"].map(|name| criteria::named(name).unwrap());
+    let chosen = [criteria::LINES, criteria::BRANCHES];
     let report = Report::of(&scope, &chosen, false, 5).unwrap();
     expected.assert_eq(&render(&scope, &report, &chosen).replace(folder.to_str().unwrap(), "/project"));
 }

@@ -5,72 +5,91 @@ use std::collections::HashSet;
 
 use vali_runtime_shim::trace::Pending;
 
-use super::{Finding, FindingKind, FindingSite, Scene, sites};
-use crate::meetings::{self, Attendee};
+use super::context::JobContext;
+use super::describe;
+use crate::matching::collective_matching::{CollectiveCall, Disagreement, collective_name};
+use crate::{Finding, FindingKind, FindingSite};
 
-pub fn find(scene: &Scene) -> Vec<Finding> {
-    let (mut found, mut spoilt, mut seen) = (Vec::new(), HashSet::new(), HashSet::new());
-    // A meeting whose ranks make the very calls of an earlier one that they agreed in needs no second look.
-    let mut agreed = vec![Vec::new(); scene.job.traces.len()];
-    for number in 0..if scene.job.is_whole() { scene.meetings.count() } else { 0 } {
-        let attendees = scene.meetings.attendees(number);
-        let first = scene.meetings.first(number);
-        let forms = || {
-            attendees
-                .clone()
-                .map(|(trace, index)| (trace, scene.job.traces[trace].collectives.form_id(index)))
-        };
-        let (all, form) = (&mut agreed[first.0], scene.job.traces[first.0].collectives.form_id(first.1));
-        all.resize(all.len().max(form + 1), Vec::new());
-        if forms().eq(all[form].iter().copied()) {
+/// The calls of a group, each as the position of its trace and its form in that trace.
+type Forms = Vec<(usize, usize)>;
+
+pub fn find(context: &JobContext) -> Vec<Finding> {
+    let JobContext { job, collectives, .. } = context;
+    let mut found = Vec::new();
+    if !job.is_whole() {
+        return found;
+    }
+    // Once a communicator's calls are out of step, its later ones say nothing.
+    let mut out_of_step = HashSet::new();
+    let mut reported_calls = HashSet::new();
+    // A loop repeats the same calls, which need no second look. This holds the latest group that agreed, by the
+    // trace and the form of its first call.
+    let mut agreed: Vec<Vec<Forms>> = vec![Vec::new(); job.traces.len()];
+    let form_of = |call: CollectiveCall| job.traces[call.trace].collectives.form_id(call.index);
+
+    for group in 0..collectives.group_count() {
+        let first = collectives.first_call(group);
+        let forms = || collectives.calls(group).map(|call| (call.trace, form_of(call)));
+        let agreed_by_form = &mut agreed[first.trace];
+        agreed_by_form.resize(agreed_by_form.len().max(form_of(first) + 1), Vec::new());
+        let latest_agreed = &mut agreed_by_form[form_of(first)];
+        if forms().eq(latest_agreed.iter().copied()) {
             continue;
         }
-        let call = scene.meetings.call(first);
-        if spoilt.contains(&call.comm) || call.function == 0 {
+        let collective = collectives.get(first);
+        if out_of_step.contains(&collective.comm) || collective.function == 0 {
             continue;
         }
-        let disagreement = scene.meetings.disagreement(number);
+
+        let disagreement = collectives.disagreement(group);
         let agrees = disagreement.is_none();
-        // Once the calls are out of step, the later ones on that communicator say nothing.
-        let is_out_of_step =
-            attendees.clone().any(|other| scene.meetings.call(other).function != call.function);
-        if let Some(own) =
-            disagreement.filter(|own| seen.insert(own.calls.map(|call| scene.meetings.call(call).chain[0])))
+        if let Some(disagreement) = disagreement
+            && reported_calls.insert(disagreement.calls.map(|call| collectives.get(call).chain[0]))
         {
-            let [one, other] = [0, 1].map(|side| {
-                format!("rank {} {}", scene.job.traces[own.calls[side].0].rank, own.phrases[side])
-            });
-            let kind = if own.in_types { FindingKind::TypeMismatch } else { FindingKind::CollectiveMismatch };
-            let places = own
-                .calls
-                .into_iter()
-                .zip(own.phrases)
-                .filter_map(|(call, phrase)| place(scene, call, phrase));
-            found.push(Finding::new(kind, format!("{one}, but {other}"), scene.run, places.collect()));
+            found.push(mismatch(context, disagreement));
         }
-        let missed = (!is_out_of_step).then(|| missed(scene, first)).flatten();
-        spoilt.extend((is_out_of_step || missed.is_some()).then_some(call.comm));
-        if agrees && missed.is_none() {
-            all[form] = forms().collect();
+        if collectives.calls(group).any(|call| collectives.get(call).function != collective.function) {
+            out_of_step.insert(collective.comm);
+        } else if let Some(finding) = missed_by_a_rank(context, first) {
+            out_of_step.insert(collective.comm);
+            found.push(finding);
+        } else if agrees {
+            *latest_agreed = forms().collect();
         }
-        found.extend(missed);
     }
     found
 }
 
-fn place(scene: &Scene, (trace, index): Attendee, note: String) -> Option<FindingSite> {
-    sites::posted(scene.layouts, &scene.job.traces[trace], Pending::Collective(index), note)
+fn site(context: &JobContext, call: CollectiveCall, note: String) -> Option<FindingSite> {
+    describe::posting_site(
+        context.layouts,
+        &context.job.traces[call.trace],
+        Pending::Collective(call.index),
+        note,
+    )
 }
 
-fn missed(scene: &Scene, attendee: Attendee) -> Option<Finding> {
-    let absent = scene.meetings.absent(attendee).into_iter().filter_map(|rank| scene.job.position(rank));
-    let gone = absent
-        .map(|position| &scene.job.traces[position])
+fn mismatch(context: &JobContext, Disagreement { calls, phrases, in_types }: Disagreement) -> Finding {
+    let [one, other] =
+        [0, 1].map(|side| format!("rank {} {}", context.job.traces[calls[side].trace].rank, phrases[side]));
+    let kind = if in_types { FindingKind::TypeMismatch } else { FindingKind::CollectiveMismatch };
+    let sites = calls.into_iter().zip(phrases).filter_map(|(call, phrase)| site(context, call, phrase));
+    context.finding(kind, format!("{one}, but {other}"), sites)
+}
+
+/// The finding for a rank that has gone on to `MPI_Finalize` without matching `call`, if there is such a rank.
+fn missed_by_a_rank(context: &JobContext, call: CollectiveCall) -> Option<Finding> {
+    let JobContext { job, collectives, layouts, .. } = context;
+    let finished = (collectives.absent_ranks(call).into_iter())
+        .filter_map(|rank| Some(&job.traces[job.position(rank)?]))
         .find(|trace| trace.header.finalizing() || trace.header.finalized())?;
-    let (rank, name) = (scene.job.traces[attendee.0].rank, meetings::name(scene.meetings.call(attendee)));
-    let end = sites::place(scene.layouts, gone, gone.header.call)
+    let name = collective_name(collectives.get(call));
+    let message = format!(
+        "rank {} calls {name}, but rank {} reaches MPI_Finalize without it",
+        job.traces[call.trace].rank, finished.rank
+    );
+    let calling = site(context, call, format!("calls {name}"));
+    let finalizing = describe::site_of_call(layouts, finished, finished.header.call)
         .map(|site| FindingSite { note: "ends without it".into(), ..site });
-    let message = format!("rank {rank} calls {name}, but rank {} reaches MPI_Finalize without it", gone.rank);
-    let places = place(scene, attendee, format!("calls {name}")).into_iter().chain(end).collect();
-    Some(Finding::new(FindingKind::CollectiveMismatch, message, scene.run, places))
+    Some(context.finding(FindingKind::CollectiveMismatch, message, calling.into_iter().chain(finalizing)))
 }

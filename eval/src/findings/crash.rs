@@ -1,9 +1,9 @@
 //! `crash`: a rank was ended by a fault of its own, such as a segmentation fault or a failed `assert`.
 //!
-//! The status alone can't tell: launchers report a signal and `exit(11)` alike.
+//! It is read from the trace's header, since the exit status can't tell: launchers report a signal and `exit(11)` alike.
 
-use super::{Finding, FindingKind, sites};
-use crate::{Layouts, Run};
+use super::describe;
+use crate::{Finding, FindingKind, Layouts, Run};
 
 pub fn find(run: &Run, layouts: &Layouts) -> Option<Finding> {
     // An MPI library may itself die when a peer vanishes, so a rank outside MPI is the likelier cause.
@@ -20,12 +20,11 @@ pub fn find(run: &Run, layouts: &Layouts) -> Option<Finding> {
         8 => "an arithmetic fault",
         _ => "a segmentation fault",
     };
-    let call =
-        sites::name(layouts, trace, trace.header.call).zip(sites::place(layouts, trace, trace.header.call));
-    let when = call
-        .as_ref()
-        .map(|(name, _)| format!(" {} its {name}", if trace.header.blocked { "in" } else { "after" }));
-    let message =
-        format!("rank {} died of {cause} (signal {signal}){}", trace.rank, when.unwrap_or_default());
-    Some(Finding::new(FindingKind::Crash, message, run, Vec::from_iter(call.map(|(_, site)| site))))
+    let mut message = format!("rank {} died of {cause} (signal {signal})", trace.rank);
+    let latest_call = trace.header.call;
+    if let Some(name) = describe::callee(layouts, trace, latest_call) {
+        message += &format!(" {} its {name}", if trace.header.blocked { "in" } else { "after" });
+    }
+    let sites = describe::site_of_call(layouts, trace, latest_call).into_iter().collect();
+    Some(Finding::new(FindingKind::Crash, message, &run.id, sites))
 }

@@ -1,76 +1,101 @@
 //! `data-race`: two threads touch one place, one of them writes, and nothing orders them.
 //!
-//! It is read from ThreadSanitizer's reports, in which vali has each frame printed as `#N|LINE|FILE`.
+//! It is read from ThreadSanitizer's reports, in which vali has each frame printed as `#N|LINE|FILE`:
+//!
+//! ```text
+//! WARNING: ThreadSanitizer: data race (pid=41)
+//!   Write of size 4 at 0x7ffc by thread T1:
+//!     #0|12|/src/sum.c
+//!
+//!   Previous read of size 4 at 0x7ffc by main thread:
+//!     #0|12|/src/sum.c
+//! ```
 
 use std::path::Path;
 
 use vali_model::{Function, Program, Rank};
 
-use super::{Finding, FindingKind, FindingSite, Scene};
+use super::context::JobContext;
+use crate::{Finding, FindingKind, FindingSite};
 
-pub fn find(scene: &Scene) -> Vec<Finding> {
+/// One of the two accesses of a race.
+struct Access {
+    /// Its note is like "writes in thread 1".
+    site: FindingSite,
+    is_write: bool,
+}
+
+fn verb(is_write: bool) -> &'static str {
+    if is_write { "writes" } else { "reads" }
+}
+
+pub fn find(context: &JobContext) -> Vec<Finding> {
+    let program = context.layouts.program;
     let mut found = Vec::new();
-    for trace in &scene.job.traces {
-        for report in
-            trace.races.split("WARNING: ThreadSanitizer: ").filter(|report| report.starts_with("data race"))
-        {
-            let sites = accesses(report, scene.layouts.program, trace.rank);
+    for trace in &context.job.traces {
+        let reports = trace.races.split("WARNING: ThreadSanitizer: ");
+        for report in reports.filter(|report| report.starts_with("data race")) {
+            let sections = report.split("\n\n").take(2);
+            let accesses: Vec<Access> =
+                sections.filter_map(|section| access(section, program, trace.rank)).collect();
             if report.contains("Location is heap block")
-                && sites.iter().any(|site| fills_task(scene.layouts.program, site))
+                && accesses.iter().any(|access| fills_task(program, access))
             {
                 continue;
             }
-            let verb = |index: usize| {
-                sites.get(index).map_or("uses", |site| site.note.split(' ').next().unwrap_or_default())
-            };
+            let [one, other] =
+                [0, 1].map(|index| accesses.get(index).map_or("uses", |access| verb(access.is_write)));
             let message = format!(
-                "on rank {}, one thread {} what another {}, with nothing to order them",
-                trace.rank,
-                verb(0),
-                verb(1)
+                "on rank {}, one thread {one} what another {other}, with nothing to order them",
+                trace.rank
             );
-            found.push(Finding::new(FindingKind::DataRace, message, scene.run, sites));
+            found.push(context.finding(
+                FindingKind::DataRace,
+                message,
+                accesses.into_iter().map(|access| access.site),
+            ));
         }
     }
     found
 }
 
-/// A task directive writes only to the new task's block. The OpenMP runtime reuses those of finished tasks,
-/// which the sanitizer takes for a race.
-fn fills_task(program: &Program, site: &FindingSite) -> bool {
-    let is_there = |function: &Function| {
-        let tasks =
-            function.constructs.iter().filter(|own| own.directive.is("task") || own.directive.is("taskloop"));
-        tasks
-            .map(|task| task.place)
-            .any(|place| place.line == site.line && function.files[place.file as usize] == site.file)
+/// Whether the access is a task directive's write, which goes only to the new task's block. The OpenMP runtime
+/// reuses the blocks of finished tasks, and the sanitizer takes that for a race.
+fn fills_task(program: &Program, Access { site, is_write }: &Access) -> bool {
+    let has_task_there = |function: &Function| {
+        (function.constructs.iter())
+            .filter(|construct| construct.directive.is("task") || construct.directive.is("taskloop"))
+            .any(|task| task.place.line == site.line && function.files[task.place.file as usize] == site.file)
     };
-    site.note.starts_with("writes") && program.functions.iter().any(is_there)
+    *is_write && program.functions.iter().any(has_task_there)
 }
 
-/// The two accesses, each at its innermost frame in measured code, or else at its innermost with a line.
-fn accesses(report: &str, program: &Program, rank: Rank) -> Vec<FindingSite> {
-    let measured = |file: &str| {
-        let same_name =
-            || program.files.iter().filter(|own| Path::new(own).file_name() == Path::new(file).file_name());
-        same_name()
-            .find(|own| Path::new(own) == Path::new(file))
-            .or_else(|| same_name().next().filter(|_| !file.starts_with("/usr/")))
-            .cloned()
+/// The program's file that a frame means: the one with its path, or else one with its name, unless the frame is in
+/// a system file.
+fn measured_file(program: &Program, file: &str) -> Option<String> {
+    let with_same_name = || {
+        program.files.iter().filter(|measured| Path::new(measured).file_name() == Path::new(file).file_name())
     };
-    let access = |section: &str| {
-        let head = section.lines().find(|line| line.contains(" of size "))?.to_lowercase();
-        let frame = |line: &str| {
-            let (number, file) = line.trim().strip_prefix('#')?.split_once('|')?.1.split_once('|')?;
-            Some((file.to_owned(), number.parse().ok().filter(|number| *number > 0)?))
-        };
-        let frames: Vec<(String, u32)> = section.lines().filter_map(frame).collect();
-        let own = frames.iter().find_map(|(file, line)| Some((measured(file)?, *line)));
-        let (file, line) = own.or(frames.into_iter().next())?;
-        let thread =
-            head.split_once(" by ")?.1.split([':', '(']).next()?.trim().replace("thread t", "thread ");
-        let note = format!("{} in {thread}", if head.contains("write") { "writes" } else { "reads" });
-        Some(FindingSite { file, line, rank, iteration: None, note })
+    with_same_name()
+        .find(|measured| Path::new(measured) == Path::new(file))
+        .or_else(|| with_same_name().next().filter(|_| !file.starts_with("/usr/")))
+        .cloned()
+}
+
+/// Reads one section of a report. The access is at its innermost frame in measured code, or else at its innermost
+/// frame with a line.
+fn access(section: &str, program: &Program, rank: Rank) -> Option<Access> {
+    let heading = section.lines().find(|line| line.contains(" of size "))?.to_lowercase();
+    let frame = |line: &str| {
+        let (number, file) = line.trim().strip_prefix('#')?.split_once('|')?.1.split_once('|')?;
+        Some((file.to_owned(), number.parse().ok().filter(|number| *number > 0)?))
     };
-    report.split("\n\n").take(2).filter_map(access).collect()
+    let frames: Vec<(String, u32)> = section.lines().filter_map(frame).collect();
+    let measured = frames.iter().find_map(|(file, line)| Some((measured_file(program, file)?, *line)));
+    let (file, line) = measured.or(frames.into_iter().next())?;
+    let thread =
+        heading.split_once(" by ")?.1.split([':', '(']).next()?.trim().replace("thread t", "thread ");
+    let is_write = heading.contains("write");
+    let note = format!("{} in {thread}", verb(is_write));
+    Some(Access { site: FindingSite { file, line, rank, iteration: None, note }, is_write })
 }

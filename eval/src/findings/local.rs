@@ -5,62 +5,64 @@ use std::collections::HashSet;
 
 use vali_runtime_shim::trace::{Fault, Trace};
 
-use super::{Finding, FindingKind, Scene, sites};
+use super::context::JobContext;
+use super::describe;
+use crate::{Finding, FindingKind};
 
-/// In the order of `__vali_fault_kind`.
-const KINDS: [FindingKind; 6] = {
+/// The kinds of logged faults, in the order of `__vali_fault_kind`.
+const FAULT_KINDS: [FindingKind; 6] = {
     use FindingKind::*;
     [InvalidArgument, CallOrder, ThreadLevel, BufferInFlight, RequestLeak, ResourceLeak]
 };
 
-pub fn find(scene: &Scene) -> Vec<Finding> {
-    scene.job.traces.iter().flat_map(|trace| of_rank(scene, trace)).collect()
+pub fn find(context: &JobContext) -> Vec<Finding> {
+    context.job.traces.iter().flat_map(|trace| of_rank(context, trace)).collect()
 }
 
-fn of_rank(scene: &Scene, trace: &Trace) -> Vec<Finding> {
-    let (layouts, header) = (scene.layouts, &trace.header);
-    let finding = |kind, text: &str, sites| {
-        Finding::new(kind, format!("on rank {}, {text}", trace.rank), scene.run, sites)
-    };
-    let places =
-        |calls: &[u32]| calls.iter().filter_map(|call| sites::place(layouts, trace, *call)).collect();
-    let is_sure = |kind: &&FindingKind| match kind {
-        // Things may have been completed and freed out of sight.
-        FindingKind::RequestLeak | FindingKind::ResourceLeak => !header.has_unseen_calls(),
+/// The faults that the shim logged and that are certain, each with its kind.
+fn certain_faults(trace: &Trace) -> impl Iterator<Item = (FindingKind, &Fault)> {
+    let is_certain = |kind: FindingKind| match kind {
+        // Things may have been completed and freed out of the shim's sight.
+        FindingKind::RequestLeak | FindingKind::ResourceLeak => !trace.header.has_unseen_calls(),
         // A program that catches MPI's errors and goes on has provoked them on purpose.
-        FindingKind::InvalidArgument => !header.recovered_from_error(),
+        FindingKind::InvalidArgument => !trace.header.recovered_from_error(),
         _ => true,
     };
-    let logged = |fault: &Fault| {
-        Some(finding(*KINDS.get(fault.kind as usize).filter(is_sure)?, &fault.text, places(&fault.calls)))
-    };
-    let mut found = Vec::from_iter(trace.faults.iter().filter_map(logged));
+    let faults =
+        trace.faults.iter().filter_map(|fault| Some((*FAULT_KINDS.get(fault.kind as usize)?, fault)));
+    faults.filter(move |(kind, _)| is_certain(*kind))
+}
 
-    let mut seen = HashSet::new();
-    for &leak in trace
-        .leaks
-        .iter()
-        .filter(|leak| !header.has_unseen_calls() && seen.insert(sites::chain(trace, **leak)[0]))
-    {
-        let text =
-            format!("{} is never completed by a wait or a test", sites::describe(layouts, trace, leak));
-        found.push(finding(
-            FindingKind::RequestLeak,
-            &text,
-            Vec::from_iter(sites::posted(layouts, trace, leak, String::new())),
-        ));
+/// Whether the rank made a call that MPI did not carry out.
+pub fn has_refused_call(trace: &Trace) -> bool {
+    certain_faults(trace)
+        .any(|(kind, fault)| kind == FindingKind::InvalidArgument || fault.is_after_finalize())
+}
+
+fn of_rank(context: &JobContext, trace: &Trace) -> Vec<Finding> {
+    let layouts = context.layouts;
+    let header = &trace.header;
+    let on_rank = |text: &str| format!("on rank {}, {text}", trace.rank);
+    let site = |call: u32| describe::site_of_call(layouts, trace, call);
+    let mut found = Vec::new();
+    for (kind, fault) in certain_faults(trace) {
+        found.push(context.finding(kind, on_rank(&fault.text), fault.calls.into_iter().filter_map(site)));
     }
-    if trace.initialized
-        && header.exited_with_zero()
-        && !header.finalized()
-        && !header.blocked
-        && !header.bypassed()
-    {
-        found.push(finding(
-            FindingKind::CallOrder,
-            "the program ends without MPI_Finalize",
-            places(&[header.call]),
-        ));
+
+    let mut reported_calls = HashSet::new();
+    for &leak in &trace.leaks {
+        if !header.has_unseen_calls() && reported_calls.insert(describe::call_number(trace, leak)) {
+            let request = describe::call_in_words(layouts, trace, leak);
+            let message = on_rank(&format!("{request} is never completed by a wait or a test"));
+            let posting = describe::posting_site(layouts, trace, leak, String::new());
+            found.push(context.finding(FindingKind::RequestLeak, message, posting));
+        }
+    }
+
+    let has_ended_normally = trace.initialized && header.exited_with_zero() && !header.blocked;
+    if has_ended_normally && !header.finalized() && !header.bypassed() {
+        let message = on_rank("the program ends without MPI_Finalize");
+        found.push(context.finding(FindingKind::CallOrder, message, site(header.call)));
     }
     found
 }

@@ -1,107 +1,135 @@
 //! The faults of single messages: `type-mismatch`, `truncation` and `unreceived-message`.
+//! Each is reported once for its calls, however many ranks and iterations repeat it.
 
 use std::collections::HashSet;
 
 use rayon::prelude::*;
-use vali_runtime_shim::trace::{Data, Pending};
+use vali_runtime_shim::trace::{Data, Pending, Trace};
 
-use super::{Finding, FindingKind, FindingSite, Scene, sites};
-use crate::signatures::Signature;
-use crate::{Ending, Job, OperationRef};
+use super::context::JobContext;
+use super::describe;
+use crate::matching::signatures::Signature;
+use crate::{Ending, Finding, FindingKind, FindingSite, Job, OperationRef};
 
-fn place(scene: &Scene, own: OperationRef, note: String) -> Option<FindingSite> {
-    sites::posted(
-        scene.layouts,
-        &scene.job.traces[own.trace as usize],
-        Pending::Operation(own.operation as usize),
-        note,
-    )
+/// A send, and the receive that takes it.
+type Message = (OperationRef, OperationRef);
+
+pub fn find(context: &JobContext) -> Vec<Finding> {
+    if !context.job.is_whole() {
+        return Vec::new();
+    }
+    [mismatches(context), unreceived(context)].concat()
+}
+
+fn site(context: &JobContext, operation: OperationRef, note: String) -> Option<FindingSite> {
+    let trace = &context.job.traces[operation.trace as usize];
+    describe::posting_site(context.layouts, trace, Pending::Operation(operation.operation as usize), note)
+}
+
+fn signature(job: &Job, operation: OperationRef) -> Option<Signature<'_>> {
+    let trace = &job.traces[operation.trace as usize];
+    let count = trace.operations.count(operation.operation as usize);
+    Signature::of(trace, Data { count, ..operation.form(job).data })
 }
 
 /// A receive that fails ends the job before it is logged as complete, so its message has to be inferred.
-fn unfinished(scene: &Scene) -> Vec<(OperationRef, OperationRef)> {
-    let has_failed = matches!(scene.run.ending, Some(Ending::Exited(1..)));
-    let messages = |receive: OperationRef| {
-        let trace = &scene.job.traces[receive.trace as usize];
+fn messages_of_unfinished_receives(context: &JobContext) -> Vec<Message> {
+    let has_failed = matches!(context.run.ending, Some(Ending::Exited(1..)));
+    let mut messages = Vec::new();
+    for receive in context.unmatched.receives() {
+        let trace = &context.job.traces[receive.trace as usize];
         let is_awaited = trace.header.blocked
             && trace.wait.pending.contains(&Pending::Operation(receive.operation as usize));
-        let firsts = Some(scene.loose.firsts(receive))
-            .filter(|firsts| firsts.len() == 1 || (has_failed && is_awaited));
-        firsts.into_iter().flatten().map(move |send| (send, receive))
-    };
-    scene.loose.receives().into_iter().flat_map(messages).collect()
-}
-
-/// One message for each pair of forms and of counts that goes wrong, in order.
-fn suspects(scene: &Scene, trace: usize) -> Vec<(OperationRef, OperationRef)> {
-    let (job, sent) = (scene.job, &scene.job.traces[trace].operations);
-    let (mut latest, mut reported) = (vec![None; sent.forms().len()], HashSet::new());
-    let is_suspect = |&(send, receive): &(OperationRef, OperationRef)| {
-        let (taken, [from, to]) = (
-            &job.traces[receive.trace as usize].operations,
-            [send, receive].map(|own| own.operation as usize),
-        );
-        let (form, way) = (sent.form_id(from), (receive.trace, taken.form_id(to)));
-        let own = Some((way, sent.count(from), taken.count(to)));
-        if std::mem::replace(&mut latest[form], own) == own {
-            return false;
+        let candidates = context.unmatched.first_candidates(receive);
+        // Of several senders, any may be the one that made a failed job fail in this receive.
+        if candidates.len() == 1 || (has_failed && is_awaited) {
+            messages.extend(candidates.into_iter().map(|send| (send, receive)));
         }
-        signature(job, send).zip(signature(job, receive)).is_some_and(|(sent, room)| {
-            let faults = (sent.clash(room).is_some(), sent.bytes() > room.bytes());
-            faults != (false, false) && reported.insert((form, way, faults))
-        })
+    }
+    messages
+}
+
+/// The faulty messages that one trace sent: the first of each pair of forms for each way of going wrong.
+fn faulty_messages(context: &JobContext, trace: usize) -> Vec<Message> {
+    let job = context.job;
+    let sends = &job.traces[trace].operations;
+    // A loop mostly sends the same as its last message of that form, which needs no second look.
+    let mut latest_of_form = vec![None; sends.forms().len()];
+    let mut seen = HashSet::new();
+    let mut faulty = Vec::new();
+    for (send, receive) in context.pairing.messages_from(job, trace) {
+        let receives = &job.traces[receive.trace as usize].operations;
+        let [send_index, receive_index] = [send, receive].map(|operation| operation.operation as usize);
+        let send_form = sends.form_id(send_index);
+        let receive_form = (receive.trace, receives.form_id(receive_index));
+        let key = Some((receive_form, sends.count(send_index), receives.count(receive_index)));
+        if std::mem::replace(&mut latest_of_form[send_form], key) == key {
+            continue;
+        }
+        let Some((sent, room)) = signature(job, send).zip(signature(job, receive)) else { continue };
+        let has_other_type = sent.clash(room).is_some();
+        let is_too_long = sent.bytes() > room.bytes();
+        if (has_other_type || is_too_long)
+            && seen.insert((send_form, receive_form, has_other_type, is_too_long))
+        {
+            faulty.push((send, receive));
+        }
+    }
+    faulty
+}
+
+/// The findings of the kinds `type-mismatch` and `truncation`.
+fn mismatches(context: &JobContext) -> Vec<Finding> {
+    let job = context.job;
+    let paired: Vec<Message> = (0..job.traces.len())
+        .into_par_iter()
+        .flat_map_iter(|trace| faulty_messages(context, trace))
+        .collect();
+    let mut found = Vec::new();
+    let mut reported_calls = HashSet::new();
+    for (send, receive) in paired.into_iter().chain(messages_of_unfinished_receives(context)) {
+        let Some((sent, room)) = signature(job, send).zip(signature(job, receive)) else { continue };
+        let mut report = |kind, data: &str, complaint: String| {
+            if reported_calls.insert((kind, send.get(job).chain[0], receive.get(job).chain[0])) {
+                let message = format!(
+                    "rank {} sends {data}, but rank {} {complaint}",
+                    send.rank(job),
+                    receive.rank(job)
+                );
+                let sites = [site(context, receive, complaint), site(context, send, format!("sends {data}"))];
+                found.push(context.finding(kind, message, sites.into_iter().flatten()));
+            }
+        };
+        if let Some([sent_type, received_type]) = sent.clash(room) {
+            report(FindingKind::TypeMismatch, sent_type, format!("receives it as {received_type}"));
+        }
+        if sent.bytes() > room.bytes() {
+            report(FindingKind::Truncation, &sent.to_string(), format!("has room for only {room}"));
+        }
+    }
+    found
+}
+
+/// The findings of the kind `unreceived-message`. They need a job that has ended, and whose receives are all paired.
+fn unreceived(context: &JobContext) -> Vec<Finding> {
+    let JobContext { job, run, layouts, pairing, unmatched, .. } = context;
+    let has_ended = |trace: &Trace| {
+        trace.header.finalized() || (trace.header.finalizing() && run.ending == Some(Ending::TimedOut))
     };
-    scene.pairing.messages_from(job, trace).filter(is_suspect).collect()
-}
-
-fn signature(job: &Job, own: OperationRef) -> Option<Signature<'_>> {
-    let trace = &job.traces[own.trace as usize];
-    Signature::of(trace, Data { count: trace.operations.count(own.operation as usize), ..own.form(job).data })
-}
-
-pub fn find(scene: &Scene) -> Vec<Finding> {
-    let (job, mut found, mut seen) = (scene.job, Vec::new(), HashSet::new());
-    if !job.is_whole() {
+    let mut found = Vec::new();
+    if !job.traces.iter().all(has_ended) || pairing.unpaired > 0 {
         return found;
     }
-    let paired: Vec<_> =
-        (0..job.traces.len()).into_par_iter().flat_map_iter(|trace| suspects(scene, trace)).collect();
-    for (send, receive) in paired.into_iter().chain(unfinished(scene)) {
-        let Some((sent, room)) = signature(job, send).zip(signature(job, receive)) else { continue };
-        let mismatch = sent
-            .clash(room)
-            .map(|[own, theirs]| (FindingKind::TypeMismatch, own.into(), format!("receives it as {theirs}")));
-        let cut = (sent.bytes() > room.bytes())
-            .then(|| (FindingKind::Truncation, sent.to_string(), format!("has room for only {room}")));
-        for (kind, data, taken) in mismatch.into_iter().chain(cut) {
-            if seen.insert((kind, send.get(job).chain[0], receive.get(job).chain[0])) {
-                let message =
-                    format!("rank {} sends {data}, but rank {} {taken}", send.rank(job), receive.rank(job));
-                let places = [place(scene, receive, taken), place(scene, send, format!("sends {data}"))];
-                found.push(Finding::new(kind, message, scene.run, places.into_iter().flatten().collect()));
-            }
-        }
-    }
-
-    let has_ended = job.traces.iter().all(|trace| {
-        trace.header.finalized() || (trace.header.finalizing() && scene.run.ending == Some(Ending::TimedOut))
-    });
-    for send in scene.loose.sends().into_iter().filter(|_| has_ended && scene.pairing.unpaired == 0) {
-        if !scene.loose.is_wanted(send)
-            && seen.insert((FindingKind::UnreceivedMessage, send.get(job).chain[0], 0))
-        {
-            let (trace, own) =
-                (&job.traces[send.trace as usize], Pending::Operation(send.operation as usize));
-            let message = format!(
-                "on rank {}, {} is never received",
-                trace.rank,
-                sites::describe(scene.layouts, trace, own)
-            );
-            found.push(Finding::new(
+    let mut reported_calls = HashSet::new();
+    for send in unmatched.sends() {
+        if !unmatched.has_receive_for(send) && reported_calls.insert(send.get(job).chain[0]) {
+            let trace = &job.traces[send.trace as usize];
+            let what = describe::call_in_words(layouts, trace, Pending::Operation(send.operation as usize));
+            let message = format!("on rank {}, {what} is never received", trace.rank);
+            found.push(context.finding(
                 FindingKind::UnreceivedMessage,
                 message,
-                scene.run,
-                Vec::from_iter(place(scene, send, String::new())),
+                site(context, send, String::new()),
             ));
         }
     }

@@ -4,47 +4,49 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use vali_runtime_shim::trace::Pending;
+use vali_runtime_shim::trace::{Pending, Trace};
 
-use super::{Finding, FindingKind, Scene, sites};
-use crate::unbuffered;
+use super::context::JobContext;
+use super::describe;
+use crate::matching::unbuffered::{self, Cycle};
+use crate::{Finding, FindingKind};
 
-pub fn find(scene: &Scene) -> Vec<Finding> {
-    let Scene { job, layouts, .. } = *scene;
+pub fn find(context: &JobContext) -> Vec<Finding> {
+    let job = context.job;
     // Threads of one rank wait side by side, which one trace doesn't show.
-    if !job.is_whole()
-        || !job.traces.iter().all(|trace| trace.header.finalized() && !trace.header.has_mpi_threads())
-    {
+    let can_be_replayed = |trace: &Trace| trace.header.finalized() && !trace.header.has_mpi_threads();
+    if !job.is_whole() || !job.traces.iter().all(can_be_replayed) {
         return Vec::new();
     }
-    let mut seen = HashSet::new();
-    let mut cycles = unbuffered::cycles(job, scene.pairing, &scene.meetings);
-    cycles.retain(|cycle| {
-        seen.insert(BTreeSet::from_iter(
-            cycle.iter().map(|(trace, on)| sites::chain(&job.traces[*trace], *on)[0]),
-        ))
+    let mut found = Vec::new();
+    let mut reported_calls = HashSet::new();
+    for cycle in unbuffered::cycles(job, context.pairing, &context.collectives) {
+        let calls: BTreeSet<u32> =
+            cycle.iter().map(|(trace, on)| describe::call_number(&job.traces[*trace], *on)).collect();
+        if reported_calls.insert(calls) {
+            found.push(finding(context, &cycle));
+        }
+    }
+    found
+}
+
+fn finding(context: &JobContext, cycle: &Cycle) -> Finding {
+    let JobContext { job, layouts, .. } = *context;
+    let waits = || cycle.iter().map(|(trace, on)| (&job.traces[*trace], *on));
+    let has_send = waits().any(|(trace, on)| match on {
+        Pending::Operation(index) => trace.operations.form(index).receive().is_none(),
+        Pending::Collective(_) => false,
     });
-    let finding = |cycle: Vec<(usize, Pending)>| {
-        let own = || cycle.iter().map(|(trace, on)| (&job.traces[*trace], *on));
-        let sends = own().any(|(trace, on)| matches!(on, Pending::Operation(index) if trace.operations.form(index).receive().is_none()));
-        let cause =
-            if sends { "if MPI did not buffer a send" } else { "if a collective waited for all its ranks" };
-        let who = match &cycle[..] {
-            [(only, _)] => format!("rank {} would wait for itself", job.traces[*only].rank),
-            _ => format!(
-                "{} would wait for each other",
-                sites::ranks(&Vec::from_iter(own().map(|(trace, _)| trace.rank)))
-            ),
-        };
-        let places = own().filter_map(|(trace, on)| {
-            sites::posted(
-                layouts,
-                trace,
-                on,
-                format!("would wait for {}", sites::describe(layouts, trace, on)),
-            )
-        });
-        Finding::new(FindingKind::PotentialDeadlock, format!("{who} {cause}"), scene.run, places.collect())
+    let cause =
+        if has_send { "if MPI did not buffer a send" } else { "if a collective waited for all its ranks" };
+    let ranks: Vec<_> = waits().map(|(trace, _)| trace.rank).collect();
+    let who = match ranks[..] {
+        [only] => format!("rank {only} would wait for itself"),
+        _ => format!("{} would wait for each other", describe::ranks(&ranks)),
     };
-    cycles.into_iter().map(finding).collect()
+    let sites = waits().filter_map(|(trace, on)| {
+        let note = format!("would wait for {}", describe::call_in_words(layouts, trace, on));
+        describe::posting_site(layouts, trace, on, note)
+    });
+    context.finding(FindingKind::PotentialDeadlock, format!("{who} {cause}"), sites)
 }

@@ -1,4 +1,5 @@
-//! The conditions of reaching an element, in words.
+//! Puts in words the conditions under which a run reaches an element, such as "the test at gcd.c:10 is false".
+//! `vali_elem` works the conditions out. `vali elem --explain` and the prompts for a language model show them.
 
 use std::collections::HashSet;
 
@@ -7,38 +8,41 @@ use vali_model::{EdgeId, FunctionId, Outcome, Place};
 
 use super::names::Names;
 
-/// Of the places that one sentence names.
+/// How many places one sentence names.
 pub const MAX_NAMED_PLACES: usize = 6;
 
-/// "a, b or c", without repeats.
-fn listing(items: impl Iterator<Item = String>, last_word: &str) -> String {
+/// Joins phrases as "a, b or c", without repeats. A long list ends in "or 4 more".
+fn listing(phrases: impl Iterator<Item = String>, last_word: &str) -> String {
     let mut seen = HashSet::new();
-    let mut items = Vec::from_iter(items.filter(|item| seen.insert(item.clone())));
-    if items.len() > MAX_NAMED_PLACES {
-        let more = items.drain(MAX_NAMED_PLACES - 1..).count();
-        items.push(format!("{more} more"));
+    let mut phrases: Vec<String> = phrases.filter(|phrase| seen.insert(phrase.clone())).collect();
+    if phrases.len() > MAX_NAMED_PLACES {
+        let more = phrases.drain(MAX_NAMED_PLACES - 1..).count();
+        phrases.push(format!("{more} more"));
     }
-    match items.split_last() {
+    match phrases.split_last() {
         Some((last, rest @ [_, ..])) => format!("{} {last_word} {last}", rest.join(", ")),
-        _ => items.concat(),
+        _ => phrases.concat(),
     }
 }
 
 impl Names<'_> {
-    /// A line may hold several tests, as in `a && b`. They are numbered from the left.
+    /// One branch outcome in words. A line may hold several tests, as in `a && b`. They are numbered from the left.
     fn branch(&self, id: FunctionId, edge: EdgeId) -> String {
         let function = &self.program.functions[id];
-        let own = &function.edges[edge];
-        let (at, outcome) = (self.at(id, own.place), self.outcome(id, edge).unwrap_or_default());
-        match own.outcome {
+        let taken = &function.edges[edge];
+        let at = self.at(id, taken.place);
+        let outcome = self.outcome(id, edge).unwrap_or_default();
+        match taken.outcome {
             Outcome::True | Outcome::False => {
-                let tests = function
-                    .edges
-                    .iter()
-                    .filter(|edge| edge.place == own.place && edge.outcome == Outcome::True);
-                let (all, before) =
-                    (tests.clone().count(), tests.filter(|test| test.from < own.from).count());
-                let which = if all > 1 { format!("test {} of {all}", before + 1) } else { "the test".into() };
+                let tests = || {
+                    function
+                        .edges
+                        .iter()
+                        .filter(|edge| edge.place == taken.place && edge.outcome == Outcome::True)
+                };
+                let number = tests().filter(|test| test.from < taken.from).count() + 1;
+                let total = tests().count();
+                let which = if total > 1 { format!("test {number} of {total}") } else { "the test".into() };
                 format!("{which} at {at} is {outcome}")
             }
             Outcome::Throws => format!("the call at {at} throws"),
@@ -49,7 +53,7 @@ impl Names<'_> {
     /// A condition of reaching an element, in words.
     pub fn condition(&self, condition: &Condition) -> String {
         let places = || self.places(condition).into_iter().map(|(function, place)| self.at(function, place));
-        let send = |end: &End| {
+        let sender = |end: &End| {
             let rank = end.rank.map(|rank| format!(" on rank {rank}")).unwrap_or_default();
             self.at(end.site.call.function, end.site.call.get(self.program).place) + &rank
         };
@@ -70,34 +74,38 @@ impl Names<'_> {
                 1 => format!("the loop at {} gets there {times} times", listing(places(), "and")),
                 _ => format!("the loops at {} get there {times} times in all", listing(places(), "and")),
             },
-            Condition::Sender { send: own, rivals } => {
+            Condition::Sender { send, rivals } => {
                 let others = if rivals.is_empty() { "" } else { ", and not one from " };
                 format!(
                     "the wildcard takes the message from {}{others}{}",
-                    send(own),
-                    listing(rivals.iter().map(send), "or")
+                    sender(send),
+                    listing(rivals.iter().map(sender), "or")
                 )
             }
-            Condition::Unchanged { function, def, .. } => {
-                let own = &self.program.functions[*function];
-                let (name, at) =
-                    (&own.variables[own.defs[*def].variable], self.at(*function, own.defs[*def].place));
+            Condition::Unchanged { function: id, def, .. } => {
+                let function = &self.program.functions[*id];
+                let def = &function.defs[*def];
+                let name = &function.variables[def.variable];
+                let at = self.at(*id, def.place);
                 format!("`{name}` is last set at {at}, and not at {}", listing(places(), "or"))
             }
             Condition::Used { .. } => format!("the value goes on to its use at {}", listing(places(), "or")),
         }
     }
 
-    /// On one line, those of `conditions` that an input or a schedule decides.
+    /// Those of `conditions` that an input or a schedule decides, in words on one line.
+    // PUBLIC-RENAME decidable_conditions
     pub fn choices<'c>(&self, conditions: impl Iterator<Item = &'c Condition>) -> Option<String> {
-        let is_open = |own: &&Condition| {
-            !matches!(own, Condition::Call { .. } | Condition::Branch { is_settled: true, .. })
+        let is_decidable = |condition: &&Condition| {
+            !matches!(condition, Condition::Call { .. } | Condition::Branch { is_settled: true, .. })
         };
-        let all = Vec::from_iter(conditions.filter(is_open).map(|own| self.condition(own)));
-        // The last are the nearest to the element.
-        (!all.is_empty()).then(|| all[all.len().saturating_sub(MAX_NAMED_PLACES)..].join("; "))
+        let phrases: Vec<String> =
+            conditions.filter(is_decidable).map(|condition| self.condition(condition)).collect();
+        // The last conditions are the nearest to the element, so a long list keeps those.
+        (!phrases.is_empty()).then(|| phrases[phrases.len().saturating_sub(MAX_NAMED_PLACES)..].join("; "))
     }
 
+    /// The places in the source that a condition is about.
     pub fn places(&self, condition: &Condition) -> Vec<(FunctionId, Place)> {
         let functions = &self.program.functions;
         match condition {

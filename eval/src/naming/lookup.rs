@@ -1,119 +1,168 @@
-//! From ids back to elements. An id is a hash, so this tries elements in turn, and grids from their corner.
+//! Finds the elements that some ids name.
+//!
+//! An id is a hash, so the only way back is to work out the id of each required element in turn. A pair of sites
+//! in loops has a grid of iterations that may be too large for that. So grids are searched from their corner
+//! outwards: first the iterations that `k = 1` requires, then those that `k = 2` adds, and so on.
 
 use std::collections::{BTreeSet, HashSet};
 
-use vali_elem::{Criterion, Element, End, Pcfg, Rounds, criteria};
+use vali_elem::{Criterion, Element, End, IterationPair, Pcfg, criteria};
 
-use super::ends::id_at;
+use super::ids::IdKey;
 use super::names::Names;
 use crate::Covered;
 
-/// The most elements of one criterion that a report lists one by one.
+/// The most elements of one criterion that a report lists one by one. A lookup tries about as many.
 pub const MAX_LISTED: u64 = 2_000_000;
 
 /// The required element with this id.
 pub fn find_element(pcfg: &Pcfg, names: &Names, id: u64) -> Option<Covered> {
-    let found =
-        Lookup { pcfg, names, wanted: &HashSet::from([id]), may_be: &|_, _| true, unfolds: false }.run();
-    found.elements.first().map(|(element, rounds, _)| (*element, *rounds))
+    let lookup =
+        Lookup { pcfg, names, wanted: &HashSet::from([id]), is_candidate: &|_, _| true, unfolds: false };
+    lookup.run().first().map(|found| (found.element, found.iterations))
 }
 
 pub(crate) struct Lookup<'a> {
     pub pcfg: &'a Pcfg<'a>,
     pub names: &'a Names<'a>,
     pub wanted: &'a HashSet<u64>,
-    /// Whether an element, by itself or by iteration, is worth trying.
-    pub may_be: &'a dyn Fn(&Element, bool) -> bool,
-    /// An id of the folded view finds that element on each rank.
+    /// Whether an element is worth trying. The flag tells its single iterations from the element as a whole.
+    pub is_candidate: &'a dyn Fn(&Element, bool) -> bool,
+    /// An id of the view with folded ranks also finds that element on each rank.
     pub unfolds: bool,
 }
 
+/// An element at the iterations that have one of the wanted ids.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct FoundElement {
+    pub element: Element,
+    pub iterations: IterationPair,
+    pub id: u64,
+}
+
 #[derive(Default)]
-pub(crate) struct Found {
-    pub elements: BTreeSet<(Element, Rounds, u64)>,
+struct Results {
+    elements: BTreeSet<FoundElement>,
     ids: HashSet<u64>,
 }
 
-/// An element's last iterations under another `k`.
-fn last_under(pcfg: &Pcfg, element: &Element, last: Rounds, k: u32) -> Rounds {
+/// An element that is being tried, with the keys that its ids may be made from.
+struct Candidate {
+    element: Element,
+    keys: Vec<IdKey>,
+}
+
+/// The last iterations that an element would have under another `k`.
+fn last_under(pcfg: &Pcfg, element: &Element, last: IterationPair, k: u32) -> IterationPair {
     let side = |end: &End, last: u32| if last == 0 { 0 } else { k.saturating_pow(pcfg.depth(&end.site)) };
     match element {
         Element::Message { send, receive, .. } => {
-            Rounds::new(side(send, last.send.0), side(receive, last.receive.0))
+            IterationPair::new(side(send, last.send.0), side(receive, last.receive.0))
         }
         Element::Event { end, .. } | Element::Fill { end } => {
-            Rounds::new(side(end, last.send.0), side(end, last.receive.0))
+            IterationPair::new(side(end, last.send.0), side(end, last.receive.0))
         }
         _ => last,
     }
 }
 
+/// The iterations of an element that `k` requires and `k - 1` does not.
+fn added_by(
+    pcfg: &Pcfg,
+    element: &Element,
+    last: IterationPair,
+    k: u32,
+) -> impl Iterator<Item = IterationPair> + use<> {
+    let [before, now] = [k - 1, k].map(|k| last_under(pcfg, element, last, k));
+    (now.send.0.min(1)..=now.send.0).flat_map(move |send| {
+        let is_new_row = k == 1 || send > before.send.0;
+        let first = if is_new_row { now.receive.0.min(1) } else { before.receive.0 + 1 };
+        (first..=now.receive.0).map(move |receive| IterationPair::new(send, receive))
+    })
+}
+
 impl Lookup<'_> {
-    /// It finds whatever a listing under this or a lower `k` can hold, and as many open iterations again.
-    pub fn run(&self) -> Found {
-        let mut found = Found::default();
-        let plain = criteria::ALL.iter().filter(|criterion| !criterion.by_iteration);
-        for family in BTreeSet::from_iter(plain.flat_map(|criterion| criterion.families)) {
-            for element in family.list(self.pcfg).filter(|element| (self.may_be)(element, false)) {
-                self.test(element, &mut self.keys(&element), [Rounds::default()].into_iter(), &mut found);
+    /// Finds every wanted element that a listing under this or a lower `k` can hold. Beyond those, it tries
+    /// as many feasible iterations again.
+    pub fn run(&self) -> BTreeSet<FoundElement> {
+        let mut results = Results::default();
+        let without_iterations = criteria::ALL.iter().filter(|criterion| !criterion.by_iteration);
+        let kinds: BTreeSet<_> = without_iterations.flat_map(|criterion| criterion.families).collect();
+        for kind in kinds {
+            for element in kind.list(self.pcfg).filter(|element| (self.is_candidate)(element, false)) {
+                self.try_ids(
+                    &mut self.candidate(element),
+                    [IterationPair::default()].into_iter(),
+                    &mut results,
+                );
             }
         }
-        criteria::ALL
-            .iter()
-            .filter(|own| own.by_iteration)
-            .for_each(|own| self.search_grids(own, &mut found));
-        found
+        for criterion in criteria::ALL.iter().filter(|criterion| criterion.by_iteration) {
+            if !self.has_found_all(&results) {
+                self.search_grids(criterion, &mut results);
+            }
+        }
+        results.elements
     }
 
-    fn keys(&self, element: &Element) -> Vec<String> {
-        let folded = Some(element.without_ranks().0).filter(|folded| self.unfolds && folded != element);
-        [*element].iter().chain(&folded).map(|own| self.names.id_key(own)).collect()
+    fn has_found_all(&self, results: &Results) -> bool {
+        results.ids.len() == self.wanted.len()
     }
 
-    fn test(
+    fn candidate(&self, element: Element) -> Candidate {
+        let mut keys = vec![self.names.id_key(&element)];
+        let (folded, _) = element.without_ranks();
+        if self.unfolds && folded != element {
+            keys.push(self.names.id_key(&folded));
+        }
+        Candidate { element, keys }
+    }
+
+    fn try_ids(
         &self,
-        element: Element,
-        keys: &mut [String],
-        all: impl Iterator<Item = Rounds>,
-        found: &mut Found,
+        candidate: &mut Candidate,
+        iterations: impl Iterator<Item = IterationPair>,
+        results: &mut Results,
     ) {
-        for rounds in all {
-            for id in keys.iter_mut().map(|key| id_at(key, rounds)).filter(|id| self.wanted.contains(id)) {
-                found.elements.insert((element, rounds, id));
-                found.ids.insert(id);
+        for pair in iterations {
+            for key in &mut candidate.keys {
+                let id = key.id_at(pair);
+                if self.wanted.contains(&id) {
+                    results.elements.insert(FoundElement {
+                        element: candidate.element,
+                        iterations: pair,
+                        id,
+                    });
+                    results.ids.insert(id);
+                }
             }
         }
     }
 
-    fn search_grids(&self, criterion: &Criterion, found: &mut Found) {
-        let (pcfg, is_done) = (self.pcfg, |found: &Found| found.ids.len() == self.wanted.len());
-        if is_done(found) {
-            return;
-        }
-        let rows = criterion.required(pcfg).filter(|(element, _)| (self.may_be)(element, true));
-        let mut rows =
-            Vec::from_iter(rows.take(MAX_LISTED as usize).map(|(own, last)| (own, last, self.keys(&own))));
+    fn search_grids(&self, criterion: &Criterion, results: &mut Results) {
+        let pcfg = self.pcfg;
+        let mut grids: Vec<(Candidate, IterationPair)> = (criterion.required(pcfg))
+            .filter(|(element, _)| (self.is_candidate)(element, true))
+            .take(MAX_LISTED as usize)
+            .map(|(element, last)| (self.candidate(element), last))
+            .collect();
         for k in 1..=pcfg.view.k {
-            let sizes = rows.iter().map(|(element, last, _)| last_under(pcfg, element, *last, k).count());
+            let sizes =
+                grids.iter().map(|(candidate, last)| last_under(pcfg, &candidate.element, *last, k).count());
             if sizes.fold(0, u64::saturating_add) > MAX_LISTED {
+                // No listing under this `k` exists. The user can still have the ids of feasible iterations.
                 let mut room = MAX_LISTED as usize;
-                for (element, last, keys) in &mut rows {
-                    let open = pcfg.open(element);
-                    self.test(*element, keys, open.within(*last).take(room), found);
-                    room = room.saturating_sub(open.count(*last) as usize);
+                for (candidate, last) in &mut grids {
+                    let feasible = pcfg.open(&candidate.element);
+                    self.try_ids(candidate, feasible.within(*last).take(room), results);
+                    room = room.saturating_sub(feasible.count(*last) as usize);
                 }
                 return;
             }
-            for (element, last, keys) in &mut rows {
-                let [before, now] = [k - 1, k].map(|k| last_under(pcfg, element, *last, k));
-                let shell = (now.send.0.min(1)..=now.send.0).flat_map(|send| {
-                    let is_new = k == 1 || send > before.send.0;
-                    let first = if is_new { now.receive.0.min(1) } else { before.receive.0 + 1 };
-                    (first..=now.receive.0).map(move |receive| Rounds::new(send, receive))
-                });
-                self.test(*element, keys, shell, found);
+            for (candidate, last) in &mut grids {
+                self.try_ids(candidate, added_by(pcfg, &candidate.element, *last, k), results);
             }
-            if is_done(found) {
+            if self.has_found_all(results) {
                 return;
             }
         }

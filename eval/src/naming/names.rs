@@ -1,17 +1,22 @@
-//! How files and functions are named in reports and in element ids.
+//! How files and functions are named. Reports name a file by its path from a base folder. Element ids name a
+//! function by a key such as `gcd.c:master#1`, which holds neither a folder nor a line.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use vali_model::{FileId, FunctionId, Place, Program, Table};
+use vali_model::{FileId, Function, FunctionId, Place, Program, Table};
 
+use crate::text::file_name;
+
+/// Names the files, functions and elements of one program.
 pub struct Names<'a> {
     pub program: &'a Program,
-    /// Files below it are named relative to it.
+    /// Files below this folder are named relative to it.
     base: PathBuf,
-    /// Stays the same when other functions are edited, or the checkout moves.
-    keys: Table<FunctionId, String>,
-    starts: BTreeMap<(FileId, u32), FunctionId>,
+    /// Each function's key. It stays the same when other functions are edited, or the checkout moves.
+    function_keys: Table<FunctionId, String>,
+    /// The functions by the file and the line at which they start.
+    function_starts: BTreeMap<(FileId, u32), FunctionId>,
 }
 
 impl<'a> Names<'a> {
@@ -22,54 +27,52 @@ impl<'a> Names<'a> {
 
     /// `base` must be a canonical path, as the paths in `program` are.
     pub fn relative_to(program: &'a Program, base: &Path) -> Self {
-        let mut taken = HashMap::<String, usize>::new();
-        let key = |function: &vali_model::Function| {
-            let key =
-                format!("{}:{}", function.files[0].rsplit('/').next().unwrap_or_default(), function.name);
-            let count = taken.entry(key.clone()).or_default();
+        // Overloads, and functions in files of the same name, are told apart by a number.
+        let mut counts = HashMap::<String, usize>::new();
+        let key = |function: &Function| {
+            let key = format!("{}:{}", file_name(&function.files[0]), function.name);
+            let count = counts.entry(key.clone()).or_default();
             *count += 1;
             format!("{key}#{count}")
         };
-        let starts = program
-            .functions
-            .entries()
-            .map(|(id, f)| ((program.file_of(id, Place::default()), f.line), id))
+        let function_starts = (program.functions.entries())
+            .map(|(id, function)| ((program.file_of(id, Place::default()), function.line), id))
             .collect();
-        Names { program, base: base.into(), keys: program.functions.iter().map(key).collect(), starts }
+        Names {
+            program,
+            base: base.into(),
+            function_keys: program.functions.iter().map(key).collect(),
+            function_starts,
+        }
     }
 
     pub fn base(&self) -> &Path {
         &self.base
     }
 
+    /// An absolute path as reports give it: relative to the base folder, if it lies below that.
     pub fn path(&self, path: &str) -> String {
         Path::new(path)
             .strip_prefix(&self.base)
             .map_or_else(|_| path.into(), |relative| relative.to_string_lossy().into())
     }
 
+    /// The name in reports of the file in which a place of `function` lies.
     pub fn file(&self, function: FunctionId, place: Place) -> String {
         self.path(&self.program.files[self.program.file_of(function, place)])
     }
 
-    /// `file:line`.
+    /// A place as `file:line`.
     pub fn at(&self, function: FunctionId, place: Place) -> String {
         format!("{}:{}", self.file(function, place), place.line)
     }
 
-    pub fn key(&self, function: FunctionId) -> &str {
-        &self.keys[function]
+    pub(crate) fn function_key(&self, function: FunctionId) -> &str {
+        &self.function_keys[function]
     }
 
-    pub fn function_above(&self, file: FileId, line: u32) -> Option<FunctionId> {
-        self.starts.range((file, 0)..=(file, line)).next_back().map(|(_, function)| *function)
-    }
-
-    /// A line, counted from the start of the function above it.
-    pub fn line_key(&self, file: FileId, line: u32) -> String {
-        match self.function_above(file, line) {
-            Some(id) => format!("{}+{}", self.keys[id], line - self.program.functions[id].line),
-            None => format!("{}:{line}", self.program.files[file].rsplit('/').next().unwrap_or_default()),
-        }
+    /// The last function of a file that starts at or above a line.
+    pub(crate) fn function_above(&self, file: FileId, line: u32) -> Option<FunctionId> {
+        self.function_starts.range((file, 0)..=(file, line)).next_back().map(|(_, function)| *function)
     }
 }

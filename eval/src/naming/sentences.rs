@@ -1,12 +1,16 @@
-//! An element in words.
+//! An element as a sentence, for reports, the comments of waivers and the prompts for a language model:
+//!
+//! ```text
+//! the 1st send at gcd.c:67 on rank 2 has never been taken by the 2nd receive at gcd.c:27 on rank 0
+//! ```
 
-use vali_elem::{Element, Rounds, Size};
+use vali_elem::{Element, IterationPair, Site, Size};
 use vali_model::Load;
 
 use super::ends::Point;
 use super::names::Names;
 
-pub fn ordinal(number: u32) -> String {
+fn ordinal(number: u32) -> String {
     let suffix = match (number % 100, number % 10) {
         (11..=13, _) => "th",
         (_, 1) => "st",
@@ -32,28 +36,41 @@ fn variable(point: &Point) -> String {
 /// "the 1st send at gcd.c:67 on rank 2". Callers are named only where the call has several sites.
 fn event(noun: &str, point: &Point, names_callers: bool) -> String {
     let nth = point.iteration.map(|iteration| ordinal(iteration.0) + " ").unwrap_or_default();
-    let callers = Vec::from_iter(point.via.iter().filter(|_| names_callers).map(at));
+    let callers: Vec<String> = point.via.iter().filter(|_| names_callers).map(at).collect();
     let via = if callers.is_empty() { String::new() } else { format!(" (via {})", callers.join(", ")) };
     format!("the {nth}{noun} at {}{via}{}", at(point), on_rank(point))
 }
 
-fn reached(used: &Point, outcome: &Option<String>) -> String {
+/// A c-use, or with an outcome a p-use.
+fn use_phrase(used: &Point, outcome: &Option<String>) -> String {
     match outcome {
         Some(outcome) => format!("the `{outcome}` outcome of the test of {} at {}", variable(used), at(used)),
         None => format!("the use of {} at {}", variable(used), at(used)),
     }
 }
 
+/// How an OpenMP construct with the directive `name` must run.
+fn load_phrase(name: &str, load: Load) -> String {
+    let pieces = if name.ends_with("sections") { "sections" } else { "iterations" };
+    match load {
+        Load::Team => "in a team of two or more threads".into(),
+        Load::Fewer => format!("with fewer {pieces} than threads"),
+        Load::More => format!("on two or more threads with more {pieces} than threads"),
+        Load::Nested => "in a team of two or more threads inside another".into(),
+    }
+}
+
 impl Names<'_> {
-    /// Says that `element` has never been exercised or, if `covered`, that it has.
+    /// Says that `element` has never been exercised or, if `covered`, that it has. The sentence names the callers
+    /// of a site for which `needs_callers` holds.
     pub fn sentence(
         &self,
         element: &Element,
-        rounds: Rounds,
+        iterations: IterationPair,
         covered: bool,
-        is_shared: &dyn Fn(&vali_elem::Site) -> bool,
+        needs_callers: &dyn Fn(&Site) -> bool,
     ) -> String {
-        let ends = self.ends(element, rounds);
+        let ends = self.ends(element, iterations);
         let [node, to, def, send, recv, used] =
             [ends.node, ends.to, ends.def, ends.send, ends.recv, ends.used].map(Option::unwrap_or_default);
         let has = if covered { "has" } else { "has never" };
@@ -70,10 +87,10 @@ impl Names<'_> {
                 None => format!("control {has} gone from {} to {}{}", at(&node), at(&to), on_rank(&node)),
             },
             Element::Pair { def: None, .. } => {
-                format!("an unknown def {has} reached {}{}", reached(&used, &ends.outcome), on_rank(&used))
+                format!("an unknown def {has} reached {}{}", use_phrase(&used, &ends.outcome), on_rank(&used))
             }
             Element::Pair { .. } => {
-                format!("{defined} {has} reached {}{}", reached(&used, &ends.outcome), on_rank(&used))
+                format!("{defined} {has} reached {}{}", use_phrase(&used, &ends.outcome), on_rank(&used))
             }
             Element::Def { across, .. } => format!(
                 "{defined}{} {has} been used{}",
@@ -81,34 +98,26 @@ impl Names<'_> {
                 if *across { " by a receiver" } else { "" }
             ),
             Element::Site { side, end } | Element::Event { side, end } => {
-                format!("{} {has} run", event(side.name(), &node, is_shared(&end.site)))
+                format!("{} {has} run", event(side.name(), &node, needs_callers(&end.site)))
             }
             Element::Fill { end } => {
-                format!("{} {has} received data", event("receive", &node, is_shared(&end.site)))
+                format!("{} {has} received data", event("receive", &node, needs_callers(&end.site)))
             }
             Element::Message { send: from, receive: into, def: carried, used: reaches } => {
-                let (send, recv) = (
-                    event("send", &send, is_shared(&from.site)),
-                    event("receive", &recv, is_shared(&into.site)),
-                );
+                let send = event("send", &send, needs_callers(&from.site));
+                let recv = event("receive", &recv, needs_callers(&into.site));
                 match (carried, reaches) {
                     (None, _) => format!("{send} {has} been taken by {recv}"),
                     (_, None) => format!("{defined} {has} gone through {send} to {recv}"),
                     _ => format!(
                         "{defined} {has} gone through {send} and {recv} to {}",
-                        reached(&used, &ends.outcome)
+                        use_phrase(&used, &ends.outcome)
                     ),
                 }
             }
             Element::Construct { load, .. } => {
                 let name = ends.construct.unwrap_or_default();
-                let pieces = if name.ends_with("sections") { "sections" } else { "iterations" };
-                let how = match load {
-                    Load::Team => "in a team of two or more threads".into(),
-                    Load::Fewer => format!("with fewer {pieces} than threads"),
-                    Load::More => format!("on two or more threads with more {pieces} than threads"),
-                    Load::Nested => "in a team of two or more threads inside another".into(),
-                };
+                let how = load_phrase(&name, *load);
                 format!("the `omp {name}` at {}{} {has} run {how}", at(&node), on_rank(&node))
             }
             Element::Collective { site, size } => {
@@ -119,7 +128,7 @@ impl Names<'_> {
                 };
                 format!(
                     "{} {has} run on {ranks}",
-                    event(&site.call.get(self.program).callee, &node, is_shared(site))
+                    event(&site.call.get(self.program).callee, &node, needs_callers(site))
                 )
             }
         }

@@ -1,19 +1,26 @@
-//! Says which waivers have outlived their use.
+//! Works out how each waiver stands, and warns of those that have outlived their use:
+//! a waiver whose code is gone, or whose elements the runs have covered after all.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
 
+use schemars::JsonSchema;
 use serde::Serialize;
-use vali_elem::{Element, Family, Named, Pcfg, Rounds, View, Waivers, criteria};
+use vali_elem::{Element, ElementKind, IterationPair, Named, Pcfg, View, Waiver, Waivers, criteria};
 
-use crate::text::count;
+use crate::text::{and_more, count};
 use crate::{Evidence, Names, Status, Tally};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// How many ids a warning names.
+const MAX_NAMED_IDS: usize = 3;
+
+/// How a waiver stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum WaiverState {
+    /// It waives something.
     Used,
-    /// Runs have covered what it says can't be.
+    /// Runs have covered what it waives.
     Covered,
     /// Something that it names is no longer there.
     Unmatched,
@@ -24,29 +31,33 @@ pub enum State {
 }
 
 /// A waiver, and how it stands.
-#[derive(Debug, Serialize)]
-pub struct Audited {
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct AuditedWaiver {
+    /// The file in which the waiver is written.
     pub file: String,
+    #[schemars(range(min = 1))]
     pub line: u32,
     pub reason: String,
-    pub state: State,
-    /// Of the elements that it names. One of several criteria counts once.
+    pub state: WaiverState,
+    /// How many of the elements that it names are waived. An element of several criteria counts once.
     pub waived: u64,
+    /// How many of the elements that it names are covered.
     pub covered: u64,
 }
 
-/// What one waiver names.
+/// The statuses of what one waiver names.
 #[derive(Clone, Default)]
-struct Usage {
+struct WaiverMatches {
     all: Tally,
-    /// The lines and branch outcomes among it.
+    /// Only the lines and the branch outcomes.
     code: Tally,
-    found: BTreeSet<u64>,
-    covered: BTreeSet<u64>,
+    /// Those of its ids that name an element.
+    found_ids: BTreeSet<u64>,
+    covered_ids: BTreeSet<u64>,
 }
 
-/// Visits each element that a waiver without ids selects, once for each such waiver.
-fn selected(pcfg: &Pcfg, waivers: &Waivers, mut visit: impl FnMut(usize, Element, Rounds)) {
+/// Visits each element that a waiver without ids selects, with the waiver's position and the element's last iterations.
+fn for_each_selected(pcfg: &Pcfg, waivers: &Waivers, mut visit: impl FnMut(usize, Element, IterationPair)) {
     if waivers.all.iter().all(|waiver| !waiver.ids.is_empty()) {
         return;
     }
@@ -56,126 +67,147 @@ fn selected(pcfg: &Pcfg, waivers: &Waivers, mut visit: impl FnMut(usize, Element
             let mut selecting = waivers.selecting(pcfg, &element, criterion.by_iteration);
             selecting.retain(|index| waivers.all[*index].ids.is_empty());
             if !selecting.is_empty() && seen.insert((element, last)) {
-                selecting.into_iter().for_each(|index| visit(index, element, last));
+                for index in selecting {
+                    visit(index, element, last);
+                }
             }
         }
     }
 }
 
-fn usages(Evidence { pcfg, coverage, .. }: &Evidence) -> Vec<Usage> {
-    let mut usages = vec![Usage::default(); pcfg.waivers.all.len()];
-    selected(pcfg, &pcfg.waivers, |index, element, last| {
-        let row = coverage.row(pcfg, element, last);
-        usages[index].all.add(&row);
-        if matches!(Family::of(pcfg, &element), Some(Family::Lines | Family::Branches)) {
-            usages[index].code.add(&row);
+fn matches_of_each_waiver(Evidence { pcfg, coverage, .. }: &Evidence) -> Vec<WaiverMatches> {
+    let mut by_waiver = vec![WaiverMatches::default(); pcfg.waivers.all.len()];
+    for_each_selected(pcfg, &pcfg.waivers, |index, element, last| {
+        let statuses = coverage.statuses(pcfg, element, last);
+        by_waiver[index].all.add(&statuses);
+        if matches!(ElementKind::of(pcfg, &element), Some(ElementKind::Lines | ElementKind::Branches)) {
+            by_waiver[index].code.add(&statuses);
         }
     });
     for (element, named) in &pcfg.waivers.named {
-        for Named { rounds, waiver, id } in named {
-            let usage = &mut usages[*waiver];
-            usage.found.insert(*id);
-            match coverage.status(pcfg, &(*element, *rounds)) {
+        for Named { rounds: iterations, waiver, id } in named {
+            let matches = &mut by_waiver[*waiver];
+            matches.found_ids.insert(*id);
+            match coverage.status(pcfg, &(*element, *iterations)) {
                 Status::Covered => {
-                    usage.all.covered += 1;
-                    usage.covered.insert(*id);
+                    matches.all.covered += 1;
+                    matches.covered_ids.insert(*id);
                 }
-                Status::Infeasible => usage.all.infeasible += 1,
-                Status::Waived | Status::Uncovered => usage.all.waived += 1,
+                Status::Infeasible => matches.all.infeasible += 1,
+                Status::Waived | Status::Uncovered => matches.all.waived += 1,
             }
         }
     }
-    usages
+    by_waiver
 }
 
-/// The waivers without ids that name something once ranks are folded and callers tell sites apart.
-fn matching_elsewhere(pcfg: &Pcfg) -> HashSet<usize> {
+/// The waivers without ids that select something once ranks are folded and callers tell sites apart.
+/// Such a waiver is not stale, even if it selects nothing in the view of this report.
+fn matching_in_folded_view(pcfg: &Pcfg) -> HashSet<usize> {
     let view = View { context: pcfg.view.context.max(1), proof_budget: 0, k: 1, ..View::default() };
-    let mut found = HashSet::new();
-    if let Ok(folded) = Pcfg::new(pcfg.program, view, &HashSet::new()) {
-        selected(&folded, &pcfg.waivers, |index, _, _| _ = found.insert(index));
+    let mut matching = HashSet::new();
+    match Pcfg::new(pcfg.program, view, &HashSet::new()) {
+        Ok(folded) => for_each_selected(&folded, &pcfg.waivers, |index, _, _| {
+            matching.insert(index);
+        }),
+        Err(error) => tracing::debug!("waivers are not tried in the view with folded ranks: {error:#}"),
     }
-    found
+    matching
 }
 
-/// Whether `view` has all the elements of `then`, under the same ids.
-fn includes(view: &View, then: &View) -> bool {
-    (view.ranks, view.context) == (then.ranks, then.context)
-        && view.k >= then.k
-        && view.max_depth >= then.max_depth
+/// Whether `view` has all the elements of `other`, under the same ids.
+fn includes(view: &View, other: &View) -> bool {
+    (view.ranks, view.context) == (other.ranks, other.context)
+        && view.k >= other.k
+        && view.max_depth >= other.max_depth
 }
 
-fn some_of(ids: &BTreeSet<u64>) -> String {
-    let more = if ids.len() > 3 { format!(" and {} more", ids.len() - 3) } else { String::new() };
-    Vec::from_iter(ids.iter().take(3).map(|id| format!("{id:016x}"))).join(", ") + &more
+fn id_list(ids: &BTreeSet<u64>) -> String {
+    let named: Vec<String> = ids.iter().take(MAX_NAMED_IDS).map(|id| format!("{id:016x}")).collect();
+    named.join(", ") + &and_more(ids.len(), MAX_NAMED_IDS)
 }
 
-/// Each waiver's standing, and a warning for each that needs the user's attention.
-pub fn audit(evidence: &Evidence, names: &Names) -> (Vec<Audited>, Vec<String>) {
+/// The complaint about a waiver that names something which is gone. It continues the words "the waiver".
+fn unmatched_complaint(
+    pcfg: &Pcfg,
+    index: usize,
+    matches: &WaiverMatches,
+    matches_in_folded_view: impl FnOnce() -> bool,
+) -> Option<String> {
+    let waiver = &pcfg.waivers.all[index];
+    if pcfg.waivers.outdated.contains(&index) {
+        let cause = "its functions have changed, so its ids may name other elements";
+        return Some(format!("no longer matches: {cause}; write it again"));
+    }
+    let is_for_another_program =
+        waiver.file_exists && !pcfg.program.files.iter().any(|path| waiver.selector.has_file(path));
+    if is_for_another_program {
+        return None;
+    }
+    let missing_ids = &waiver.ids - &matches.found_ids;
+    if !missing_ids.is_empty() && waiver.view.as_ref().is_none_or(|view| includes(&pcfg.view, view)) {
+        let advice = if waiver.view.is_none() { "; if it is for another view, give it a `view`" } else { "" };
+        return Some(format!("no longer matches: no element has the id {}{advice}", id_list(&missing_ids)));
+    }
+    let selects_nothing =
+        waiver.ids.is_empty() && matches.all == Tally::default() && !matches_in_folded_view();
+    selects_nothing.then(|| "no longer matches any element; move or remove it".into())
+}
+
+/// The complaint about a waiver whose elements runs have covered. It continues the words "the waiver".
+fn covered_complaint(
+    waiver: &Waiver,
+    WaiverMatches { all, code, covered_ids, .. }: &WaiverMatches,
+) -> Option<String> {
+    if !covered_ids.is_empty() {
+        Some(format!("is for what runs have covered: {}", id_list(covered_ids)))
+    } else if all.covered > 0 && all.waived == 0 {
+        Some("is for what runs have covered, so it waives nothing in this view".into())
+    } else if waiver.selector.criteria.is_empty() && code.covered > 0 && code.waived == 0 {
+        let rest = count(all.waived as usize, "other element");
+        Some(format!("is for code that runs have covered; remove it, or name the criteria of its {rest}"))
+    } else {
+        None
+    }
+}
+
+/// How each waiver stands, and a warning for each that needs the user's attention.
+pub fn audit(evidence: &Evidence, names: &Names) -> (Vec<AuditedWaiver>, Vec<String>) {
     let pcfg = evidence.pcfg;
-    let elsewhere = LazyCell::new(|| matching_elsewhere(pcfg));
-    let (mut audited, mut warnings) = (Vec::new(), Vec::new());
-    for (index, (waiver, usage)) in pcfg.waivers.all.iter().zip(usages(evidence)).enumerate() {
-        let Usage { all, code, found, covered } = usage;
-        let is_foreign =
-            waiver.file_exists && !pcfg.program.files.iter().any(|path| waiver.selector.has_file(path));
-        let (missing, is_empty) = (&waiver.ids - &found, all == Tally::default());
-        let mut complaints = Vec::new();
-        let mut complain = |state, text: String| complaints.push((state, text));
-        if pcfg.waivers.outdated.contains(&index) {
-            let text = "no longer matches: its functions have changed, so its ids may name other elements";
-            complain(State::Unmatched, format!("{text}; write it again"));
-        } else if !missing.is_empty()
-            && !is_foreign
-            && waiver.view.as_ref().is_none_or(|own| includes(&pcfg.view, own))
-        {
-            let advice =
-                if waiver.view.is_none() { "; if it is for another view, give it a `view`" } else { "" };
-            complain(
-                State::Unmatched,
-                format!("no longer matches: no element has the id {}{advice}", some_of(&missing)),
-            );
-        } else if waiver.ids.is_empty() && is_empty && !is_foreign && !elsewhere.contains(&index) {
-            complain(State::Unmatched, "no longer matches any element; move or remove it".into());
-        }
-        if !covered.is_empty() {
-            complain(State::Covered, format!("is for what runs have covered: {}", some_of(&covered)));
-        } else if all.covered > 0 && all.waived == 0 {
-            complain(
-                State::Covered,
-                "is for what runs have covered, so it waives nothing in this view".into(),
-            );
-        } else if waiver.selector.criteria.is_empty() && code.covered > 0 && code.waived == 0 {
-            let rest = count(all.waived as usize, "other element");
-            complain(
-                State::Covered,
-                format!("is for code that runs have covered; remove it, or name the criteria of its {rest}"),
-            );
-        }
-
-        let (path, line) = (waiver.origin.0.to_string_lossy(), waiver.origin.1);
-        let file = names.path(&path);
-        warnings.extend(complaints.iter().map(|(_, text)| format!("{file}:{line}: the waiver {text}")));
-        let state = match complaints.first() {
-            Some((state, _)) => *state,
-            None if is_empty => State::Elsewhere,
-            None if all.waived == 0 => State::Needless,
-            None => State::Used,
-        };
-        audited.push(Audited {
-            file,
-            line,
-            reason: waiver.reason.clone(),
-            state,
-            waived: all.waived,
-            covered: all.covered,
-        });
-    }
-    let moved = |file: &String| {
+    let mut warnings = Vec::new();
+    for file in &pcfg.waivers.moved_files {
         let file = names.path(file);
-        format!(
+        warnings.push(format!(
             "the waivers in {file} may be on other lines than in the build, so they waive nothing; build it again"
-        )
-    };
-    (audited, pcfg.waivers.moved_files.iter().map(moved).chain(warnings).collect())
+        ));
+    }
+
+    // This takes a second PCFG, so it is worked out only if some waiver selects nothing.
+    let in_folded_view = LazyCell::new(|| matching_in_folded_view(pcfg));
+    let mut audited = Vec::new();
+    for (index, (waiver, matches)) in
+        pcfg.waivers.all.iter().zip(matches_of_each_waiver(evidence)).enumerate()
+    {
+        let unmatched = unmatched_complaint(pcfg, index, &matches, || in_folded_view.contains(&index));
+        let covered = covered_complaint(waiver, &matches);
+        let state = if unmatched.is_some() {
+            WaiverState::Unmatched
+        } else if covered.is_some() {
+            WaiverState::Covered
+        } else if matches.all == Tally::default() {
+            WaiverState::Elsewhere
+        } else if matches.all.waived == 0 {
+            WaiverState::Needless
+        } else {
+            WaiverState::Used
+        };
+        let file = names.path(&waiver.origin.0.to_string_lossy());
+        let line = waiver.origin.1;
+        for complaint in unmatched.into_iter().chain(covered) {
+            warnings.push(format!("{file}:{line}: the waiver {complaint}"));
+        }
+        let Tally { waived, covered, .. } = matches.all;
+        audited.push(AuditedWaiver { file, line, reason: waiver.reason.clone(), state, waived, covered });
+    }
+    (audited, warnings)
 }

@@ -1,92 +1,113 @@
-//! Chooses the uncovered elements that new waivers are written for.
+//! Chooses the uncovered elements that `vali waive` writes waivers for, and makes those waivers.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, bail, ensure};
-use vali_elem::{Criterion, Element, Rounds, Selector, Waiver, Waivers, criteria};
+use vali_elem::{Criterion, Element, IterationPair, Selector, Waiver, Waivers, criteria};
 
 use super::apply::shape;
-use crate::naming::id_at;
-use crate::naming::lookup::Lookup;
+use crate::naming::lookup::{FoundElement, Lookup};
 use crate::text::printable;
 use crate::{Covered, Scope, Status};
 
-/// The most that are written by id at once.
+/// The most elements that are waived by id at once.
 const MAX_IDS: u64 = 10_000;
 
 /// The uncovered elements among those that the user has chosen.
+// PUBLIC-RENAME ElementsToWaive
 pub struct Chosen {
-    /// One of several criteria counts once.
+    /// How many there are. An element of several criteria counts once.
     pub count: u64,
-    /// The first of them, each with a criterion that has it.
-    first: Vec<(Covered, &'static Criterion)>,
+    /// The first [`MAX_IDS`] of them, each with a criterion that has it.
+    elements: Vec<(Covered, &'static Criterion)>,
+}
+
+/// For each element that one of `ids` names, the iterations that they name. An unknown or covered id is an error.
+fn elements_with_ids(
+    scope: &Scope,
+    ids: &[u64],
+    is_candidate: &dyn Fn(&Element, bool) -> bool,
+) -> Result<HashMap<Element, Vec<IterationPair>>> {
+    let wanted = &ids.iter().copied().collect();
+    let found =
+        Lookup { pcfg: scope.evidence.pcfg, names: scope.names, wanted, is_candidate, unfolds: false }.run();
+    if let Some(id) = ids.iter().find(|id| !found.iter().any(|found| found.id == **id)) {
+        bail!(
+            "no chosen element has the id {id:016x} in this view; give the -n, -k and --context that listed it"
+        );
+    }
+    let mut elements = HashMap::<Element, Vec<IterationPair>>::new();
+    for FoundElement { element, iterations, id } in found {
+        ensure!(
+            !scope.evidence.coverage.has(&(element, iterations)),
+            "{id:016x} is covered, so it needs no waiver"
+        );
+        elements.entry(element).or_default().push(iterations);
+    }
+    Ok(elements)
 }
 
 impl Chosen {
-    /// Those that `selector` has, and that have one of `ids` if there are any.
+    /// The uncovered elements that `selector` has, and that have one of `ids` if there are any.
     pub fn new(scope: &Scope, selector: &Selector, ids: &[u64]) -> Result<Chosen> {
-        let (pcfg, names) = (scope.evidence.pcfg, scope.names);
-        let probe =
+        let pcfg = scope.evidence.pcfg;
+        let matcher =
             Waivers::new(pcfg.program, vec![Waiver { selector: selector.clone(), ..Waiver::default() }]);
-        let may_be =
-            &|element: &Element, by_iteration| !probe.selecting(pcfg, element, by_iteration).is_empty();
-        let mut named = HashMap::<Element, Vec<Rounds>>::new();
-        if !ids.is_empty() {
-            let wanted = &HashSet::from_iter(ids.iter().copied());
-            let found = Lookup { pcfg, names, wanted, may_be, unfolds: false }.run().elements;
-            if let Some(id) = ids.iter().find(|id| !found.iter().any(|own| own.2 == **id)) {
-                bail!(
-                    "no chosen element has the id {id:016x} in this view; give the -n, -k and --context that listed it"
-                );
-            }
-            for (element, rounds, id) in found {
-                let is_covered = scope.evidence.coverage.has(&(element, rounds));
-                ensure!(!is_covered, "{id:016x} is covered, so it needs no waiver");
-                named.entry(element).or_default().push(rounds);
-            }
-        }
+        let is_selected =
+            &|element: &Element, by_iteration| !matcher.selecting(pcfg, element, by_iteration).is_empty();
+        let with_ids = if ids.is_empty() { None } else { Some(elements_with_ids(scope, ids, is_selected)?) };
 
-        let (mut chosen, mut seen) = (Chosen { count: 0, first: Vec::new() }, HashSet::new());
-        let mut asked = Vec::from_iter(criteria::ALL);
-        asked.retain(|own| selector.criteria.is_empty() || selector.criteria.contains(own));
+        // An element of several criteria is written under the narrowest one.
+        let mut asked: Vec<&Criterion> = criteria::ALL.iter().collect();
+        asked.retain(|criterion| selector.criteria.is_empty() || selector.criteria.contains(criterion));
         asked.sort_by_key(|criterion| criterion.families.len());
+
+        let mut chosen = Chosen { count: 0, elements: Vec::new() };
+        let mut seen = HashSet::new();
         for criterion in asked {
-            scope.rows(criterion, |row| {
-                if !may_be(&row.element, criterion.by_iteration) || !seen.insert((row.element, row.last)) {
+            scope.for_each_element(criterion, |statuses| {
+                let element = statuses.element;
+                if !is_selected(&element, criterion.by_iteration) || !seen.insert((element, statuses.last)) {
                     return;
                 }
-                let room = MAX_IDS.saturating_sub(chosen.count) as usize;
-                let (own, count) = if ids.is_empty() {
-                    (Vec::from_iter(row.uncovered().take(room)), row.tally().uncovered)
-                } else {
-                    let mut own = named.get(&row.element).cloned().unwrap_or_default();
-                    own.retain(|own| (*own != Rounds::default()) == criterion.by_iteration);
-                    own.retain(|own| row.status(*own) == Status::Uncovered);
-                    let count = own.len() as u64;
-                    (own, count)
+                let (iterations, count) = match &with_ids {
+                    None => {
+                        let room = MAX_IDS.saturating_sub(chosen.count) as usize;
+                        (statuses.uncovered().take(room).collect(), statuses.tally().uncovered)
+                    }
+                    Some(with_ids) => {
+                        let mut iterations = with_ids.get(&element).cloned().unwrap_or_default();
+                        iterations
+                            .retain(|pair| (*pair != IterationPair::default()) == criterion.by_iteration);
+                        iterations.retain(|pair| statuses.status(*pair) == Status::Uncovered);
+                        let count = iterations.len() as u64;
+                        (iterations, count)
+                    }
                 };
                 chosen.count = chosen.count.saturating_add(count);
-                chosen.first.extend(own.into_iter().map(|rounds| ((row.element, rounds), criterion)));
+                chosen.elements.extend(iterations.into_iter().map(|pair| ((element, pair), criterion)));
             });
         }
         ensure!(!seen.is_empty(), "no element of this view is among those chosen");
         Ok(chosen)
     }
 
-    /// Waivers by id, one for each file and shape, and each id's element in words.
+    /// Waivers by id, one for each file and shape. Also gives each id's element in words, for a comment beside it.
     pub fn waivers(&self, scope: &Scope, reason: &str) -> Result<(Vec<Waiver>, HashMap<u64, String>)> {
         ensure!(
             self.count <= MAX_IDS,
             "{} uncovered elements are chosen, and at most {MAX_IDS} can be written by id; choose fewer, or use --rule",
             self.count
         );
-        let (names, is_shared) = (scope.names, scope.shared_sites());
-        let (mut groups, mut words) = (BTreeMap::<_, Waiver>::new(), HashMap::new());
-        for ((element, rounds), criterion) in &self.first {
+        let names = scope.names;
+        let needs_callers = scope.sites_needing_callers();
+        let mut waivers = BTreeMap::<_, Waiver>::new();
+        let mut sentences = HashMap::new();
+        for ((element, iterations), criterion) in &self.elements {
             let file =
-                names.ends(element, *rounds).points().next().map(|point| names.base().join(&point.file));
+                names.ends(element, *iterations).points().next().map(|point| names.base().join(&point.file));
             let waiver =
-                groups.entry((file, shape(names, element))).or_insert_with_key(|(file, shape)| Waiver {
+                waivers.entry((file, shape(names, element))).or_insert_with_key(|(file, shape)| Waiver {
                     reason: reason.into(),
                     selector: Selector { file: file.clone(), ..Selector::default() },
                     view: Some(scope.evidence.pcfg.view.clone()),
@@ -96,10 +117,10 @@ impl Chosen {
             if !waiver.selector.criteria.contains(criterion) {
                 waiver.selector.criteria.push(criterion);
             }
-            let id = id_at(&mut names.id_key(element), *rounds);
+            let id = names.id_key(element).id_at(*iterations);
             waiver.ids.insert(id);
-            words.insert(id, printable(&names.sentence(element, *rounds, false, &is_shared)));
+            sentences.insert(id, printable(&names.sentence(element, *iterations, false, &needs_callers)));
         }
-        Ok((groups.into_values().collect(), words))
+        Ok((waivers.into_values().collect(), sentences))
     }
 }

@@ -6,5 +6,5 @@ mod audit;
 mod choose;
 
 pub use apply::with_waivers;
-pub use audit::{Audited, audit};
+pub use audit::{AuditedWaiver, WaiverState, audit};
 pub use choose::Chosen;

@@ -1,9 +1,9 @@
 //! The fewest runs that keep all coverage. Each inner list holds the runs that cover one element.
 
-use vali_eval::smallest;
+use vali_eval::minimal_runs;
 
 fn kept(covering_runs: &[&[usize]]) -> Vec<usize> {
-    let minimal = smallest(covering_runs.iter().map(|runs| runs.to_vec()).collect());
+    let minimal = minimal_runs(covering_runs.iter().map(|runs| runs.to_vec()).collect());
     assert!(minimal.is_proved);
     minimal.runs.into_iter().collect()
 }

@@ -8,7 +8,7 @@ use vali_eval::{Ending, Job, Layouts, Run, findings};
 use vali_model::Program;
 use vali_model::mpi::{self, BASIC_TYPES, Kind, OPERATIONS};
 use vali_runtime_shim::format::{self, header, kind};
-use vali_runtime_shim::trace::{Header, Reader, Trace};
+use vali_runtime_shim::trace::{Header, RecordReader, Trace};
 
 /// `MPI_ANY_SOURCE` or `MPI_ANY_TAG`.
 pub const ANY: i32 = format::ANY;
@@ -197,7 +197,7 @@ impl Process {
     fn finish(self, size: u32) -> Trace {
         const COLLECTIVE_SIZE: usize = 6;
         let header = self.header();
-        let mut reader = Reader::default();
+        let mut reader = RecordReader::default();
         let process: Vec<u8> = [1, 0, 0, 0, self.rank, size].into_iter().flat_map(u32::to_le_bytes).collect();
         reader.plain(kind::PROCESS, &process).unwrap();
         for name in ["MPI_INT", "MPI_FLOAT"] {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use vali_elem::{Element, Pcfg, Rounds, Selector, View, Waiver, criteria};
+use vali_elem::{Element, IterationPair, Pcfg, Selector, View, Waiver, criteria};
 use vali_eval::waivers::audit;
 use vali_eval::{Chosen, Coverage, Evidence, Layouts, Names, Scope, Status, find_element, with_waivers};
 use vali_model::{Program, UnitHash};
@@ -47,7 +47,7 @@ fn evaluate<T>(program: &Program, waivers: Vec<Waiver>, inspect: impl FnOnce(&Sc
 
 fn waived_lines(scope: &Scope) -> Vec<u32> {
     let mut lines = Vec::new();
-    scope.rows(criteria::named("lines").unwrap(), |statuses| {
+    scope.for_each_element(criteria::LINES, |statuses| {
         if let (Element::Line { line, .. }, Status::Waived) =
             (statuses.element, statuses.status(statuses.last))
         {
@@ -71,7 +71,7 @@ fn on_line(line: u32) -> Selector {
 
 /// The waivers that `vali waive --criterion lines --line main.c:6` writes, read back for any folder.
 fn waivers_by_id() -> Vec<Waiver> {
-    let selector = Selector { criteria: vec![criteria::named("lines").unwrap()], ..on_line(6) };
+    let selector = Selector { criteria: vec![criteria::LINES], ..on_line(6) };
     let mut waivers = evaluate(&compile(SOURCE), Vec::new(), |scope| {
         Chosen::new(scope, &selector, &[]).unwrap().waivers(scope, "error path").unwrap().0
     });
@@ -92,7 +92,7 @@ fn a_waiver_takes_out_its_line_or_its_function() {
 
 #[test]
 fn a_waiver_of_a_line_also_takes_out_the_branch_outcome_that_leads_there() {
-    let branches = |scope: &Scope| scope.tally(criteria::named("branches").unwrap());
+    let branches = |scope: &Scope| scope.tally(criteria::BRANCHES);
     let tally = evaluate(&compile(SOURCE), vec![waiver(on_line(6))], branches);
     assert_eq!((tally.waived, tally.uncovered), (1, 1));
 }
@@ -132,8 +132,11 @@ fn an_element_is_found_again_by_its_id() {
     let program = compile(SOURCE);
     evaluate(&program, Vec::new(), |scope| {
         let line = Element::Line { file: Default::default(), line: 6, rank: None };
-        let id = u64::from_str_radix(&scope.names.id(&line, Rounds::default()), 16).unwrap();
-        assert_eq!(find_element(scope.evidence.pcfg, scope.names, id), Some((line, Rounds::default())));
+        let id = u64::from_str_radix(&scope.names.id(&line, IterationPair::default()), 16).unwrap();
+        assert_eq!(
+            find_element(scope.evidence.pcfg, scope.names, id),
+            Some((line, IterationPair::default()))
+        );
         assert_eq!(find_element(scope.evidence.pcfg, scope.names, !id), None);
     });
 }

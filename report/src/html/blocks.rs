@@ -1,32 +1,24 @@
-//! Puts the page together: its style, its script, and blocks of data that nothing in them can end.
+//! Puts the page together from its style, its script and its blocks of data.
+//! The data hold the user's source, so they are written in a way that nothing in them can end their `<script>` tag.
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
-use super::elements::Rows;
-
-/// A longer block is deflated.
+/// A block of more bytes than this is deflated.
 const MAX_PLAIN: usize = 64 << 10;
 
 macro_rules! modules {
     ($($name:literal),*) => { [$(include_str!(concat!("../../page/", $name, ".js"))),*] };
 }
 
-/// Each follows those that it imports.
+/// The files of `report/page`. Each follows those that it imports.
 const MODULES: [&str; 15] = modules!(
     "dom", "data", "route", "counts", "glossary", "parts", "summary", "elements", "source", "edges", "graph",
     "timeline", "findings", "tests", "main"
 );
 
-#[derive(Serialize)]
-pub struct File<'a> {
-    pub lines: Option<Vec<String>>,
-    pub changed: Vec<u32>,
-    #[serde(flatten)]
-    pub rows: Rows<'a>,
-}
-
+/// One block of data, which `page/data.js` finds by its id.
 pub fn data(id: &str, value: &impl Serialize) -> Result<String> {
     let json = serde_json::to_string(value)?;
     Ok(if json.len() > MAX_PLAIN {
@@ -40,7 +32,8 @@ pub fn data(id: &str, value: &impl Serialize) -> Result<String> {
     })
 }
 
-/// One module, since a page from a file can import nothing. So no two may declare the same name.
+/// Joins the modules into one, since a page that is opened from a file can import nothing. Their `import` statements
+/// and `export` keywords are dropped, so no two modules may declare the same name.
 fn script() -> String {
     let mut script = String::new();
     for module in MODULES {
@@ -49,6 +42,7 @@ fn script() -> String {
             if !line.starts_with("import ") {
                 script.extend([line.strip_prefix("export ").unwrap_or(line), "\n"]);
             } else if !line.ends_with(';') {
+                // The import goes on for several lines.
                 lines.find(|line| line.ends_with(';'));
             }
         }

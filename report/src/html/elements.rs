@@ -1,255 +1,242 @@
-//! The required elements as the page holds them: one row for all of an element's ranks and criteria.
+//! The required elements as the page holds them: one *row* for all of an element's ranks and criteria,
+//! with one *case* for each rank or pair of ranks.
+//!
+//! A large program has too many uncovered messages to give each a row. So the page also gets each file's totals,
+//! which count every element.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use serde::Serialize;
-use vali_elem::{Element, End, Rounds, Site, criteria};
-use vali_eval::{Attribution, RunSet};
+use serde::{Serialize, Serializer};
+use vali_elem::{Element, IterationPair, Site, criteria};
+use vali_eval::{Attribution, ElementStatuses, RunSet, Scope, Tally};
 use vali_model::Rank;
 
-use super::Files;
-use super::excuses::Excuses;
-use crate::Scope;
-use vali_eval::{Ends, Point};
+use super::exclusions::Exclusions;
+use super::files::PageFiles;
+use super::stops::{self, Stop};
 
-/// How many sync edges, s-uses, and s-c- and s-p-uses get a row although no rank has covered them.
-const MAX_UNSEEN: [usize; 3] = [100_000, 20_000, 20_000];
-/// And how many that are infeasible or waived.
-const MAX_EXCUSED: [usize; 3] = [20_000, 4_000, 4_000];
+/// How many uncovered sync edges, s-uses, and s-c- and s-p-uses get a row although no rank has covered them.
+const MAX_UNCOVERED_MESSAGES: [usize; 3] = [100_000, 20_000, 20_000];
+/// The same limits for those that are infeasible or waived.
+const MAX_EXCLUDED_MESSAGES: [usize; 3] = [20_000, 4_000, 4_000];
 
-/// The rank of an element, or of its send, and that of its receive.
+/// The rank of an element or of its send, and that of its receive.
 pub type Ranks = [Option<Rank>; 2];
-/// What is there, a file, a line, and the file and line of each caller.
-pub type Stop = (String, usize, u32, Vec<(usize, u32)>);
-/// An element's ranks, the runs that covered it, the runs that did at each pair of iterations, and its
-/// excuses: by itself, and by iteration.
-type Case = (Ranks, u32, Vec<[u32; 3]>, [u32; 2]);
 
-struct Row {
-    /// A bit for each criterion that has it.
-    criteria: u32,
-    stops: Vec<Stop>,
-    last: Rounds,
-    cases: BTreeMap<Ranks, Case>,
+/// An element on one rank or pair of ranks. Sets of runs are the numbers of an [`Attribution`].
+struct RankCase {
+    ranks: Ranks,
+    /// The runs that covered the element at all.
+    runs: u32,
+    /// A send's iteration, a receive's iteration, and the runs that covered the element there.
+    iterations: Vec<[u32; 3]>,
+    /// The numbers of its [`Exclusions`]: as a whole, and by iteration.
+    exclusions: [u32; 2],
 }
 
-/// A row that names its stops by position.
-type PackedRow<'a> = (u32, Vec<usize>, [u32; 2], Vec<&'a Case>);
+impl Serialize for RankCase {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.ranks, self.runs, &self.iterations, self.exclusions).serialize(serializer)
+    }
+}
 
+struct ElementRow {
+    /// A bit for each criterion that has the element.
+    criteria: u32,
+    stops: Vec<Stop>,
+    /// The last required iterations, or 0.
+    last: IterationPair,
+    cases: BTreeMap<Ranks, RankCase>,
+}
+
+/// The fields of an [`ElementRow`], with its stops as positions in [`PackedRows::stops`].
+#[derive(Serialize)]
+struct PackedRow<'a>(u32, Vec<usize>, [u32; 2], Vec<&'a RankCase>);
+
+/// Some rows, with each of their stops written once.
 #[derive(Default, Serialize)]
-pub struct Rows<'a> {
+pub struct PackedRows<'a> {
     stops: Vec<&'a Stop>,
     rows: Vec<PackedRow<'a>>,
 }
 
-pub struct Elements {
-    rows: Vec<Row>,
+/// The rows and the totals of one file. An element counts in the file of its first stop.
+#[derive(Clone, Default)]
+struct FileElements {
+    /// The positions of the rows with any stop in the file.
+    rows: Vec<usize>,
+    /// How many elements count: by criterion, ranks and the runs that covered them.
+    tallies: BTreeMap<(usize, Ranks, RunSet), u64>,
+    /// How many are infeasible and how many waived: by criterion and ranks.
+    excluded: BTreeMap<(usize, Ranks), [u64; 2]>,
+}
+
+pub struct PageElements {
+    rows: Vec<ElementRow>,
+    /// The positions of the rows that are sync edges.
     sync_edges: Vec<usize>,
-    /// For each file, the rows with a stop in it.
-    by_file: Vec<Vec<usize>>,
-    /// For each file, how many elements start in it: by criterion, ranks and the runs that covered them.
-    tallies: Vec<BTreeMap<(usize, Ranks, RunSet), u64>>,
-    /// The same for those that are infeasible, and those that are waived.
-    excused: Vec<BTreeMap<(usize, Ranks), [u64; 2]>>,
-    pub excuses: Excuses,
+    by_file: Vec<FileElements>,
+    pub exclusions: Exclusions,
     /// For each criterion, whether some of its uncovered elements have no row.
-    pub unlisted: Vec<bool>,
+    pub has_unlisted: Vec<bool>,
 }
 
-/// An element's ends in the order of execution. `nouns` are the words for a `node` and for a `to`.
-pub fn stops(ends: &Ends, nouns: [&str; 2], files: &Files) -> Vec<Stop> {
-    let stop = |point: &Option<Point>, noun: &str| {
-        let point = point.as_ref()?;
-        let via = point.via.iter().map(|caller| (files.position(&caller.file), caller.line)).collect();
-        let what = noun.replace("{}", point.variable.as_deref().unwrap_or_default());
-        Some((what, files.position(&point.file), point.line, via))
-    };
-    let used =
-        ends.outcome.as_ref().map_or("use of {}".into(), |outcome| format!("test of {{}} ({outcome})"));
-    let all = [
-        stop(&ends.node, nouns[0]),
-        stop(&ends.to, nouns[1]),
-        stop(&ends.def, "def of {}").filter(|_| ends.node.is_none()),
-        stop(&ends.send, "send"),
-        stop(&ends.recv, "receive"),
-        stop(&ends.used, &used),
-    ];
-    all.into_iter().flatten().collect()
-}
-
-fn stops_of(element: &Element, scope: &Scope, files: &Files, is_shared: &dyn Fn(&Site) -> bool) -> Vec<Stop> {
-    let mut ends = scope.names.ends(element, Rounds::default());
-    let sites = match *element {
-        Element::Site { end, .. } | Element::Event { end, .. } | Element::Fill { end } => {
-            vec![(end.site, &mut ends.node)]
-        }
-        Element::Collective { site, .. } => vec![(site, &mut ends.node)],
-        Element::Message { send, receive, .. } => {
-            vec![(send.site, &mut ends.send), (receive.site, &mut ends.recv)]
-        }
-        _ => Vec::new(),
-    };
-    sites
-        .into_iter()
-        .filter(|(site, _)| !is_shared(site))
-        .flat_map(|(_, point)| point)
-        .for_each(|point| point.via.clear());
-    let callee = |site: &Site| &site.call.get(scope.names.program).callee;
-    let noun = match element {
-        Element::Line { .. } => "line".into(),
-        Element::Edge { .. } => {
-            ends.outcome.as_ref().map_or("block".into(), |outcome| format!("branch ({outcome})"))
-        }
-        Element::Def { across: true, .. } => "def of {}, used by a receiver".into(),
-        Element::Def { .. } => "def of {}".into(),
-        Element::Site { side, end } => format!("{} ({})", side.name(), callee(&end.site)),
-        Element::Event { side, .. } => format!("{} events", side.name()),
-        Element::Fill { .. } => "receive with data".into(),
-        Element::Collective { site, size } => {
-            format!("{} on {}", callee(site), ["1 rank", "2 ranks", "3 or more ranks"][*size as usize])
-        }
-        Element::Construct { load, .. } => {
-            let how = [
-                "in a team",
-                "with less work than threads",
-                "with more work than threads",
-                "in a nested team",
-            ];
-            format!("omp {}, {}, at", ends.construct.as_deref().unwrap_or_default(), how[*load as usize])
-        }
-        _ => "block".into(),
-    };
-    stops(&ends, [&noun, "block"], files)
-}
-
-/// A position in [`MAX_UNSEEN`].
-fn message_kind(element: &Element) -> Option<usize> {
-    let Element::Message { def, used, .. } = element else { return None };
-    Some(usize::from(def.is_some()) + usize::from(used.is_some()))
-}
-
-/// The file of an element's first stop. For a message, of which there may be millions, it takes a short cut.
-fn home_of(element: &Element, scope: &Scope, files: &Files) -> usize {
-    let Element::Message { send: End { site: Site { call, .. }, .. }, def, .. } = *element else {
-        return stops_of(element, scope, files, &|_| false)[0].1;
-    };
-    let function = &scope.names.program.functions[call.function];
-    files.at(
-        scope,
-        call.function,
-        def.map_or(function.calls[call.call].place, |def| function.defs[def].place),
-    )
-}
-
-impl Elements {
-    pub fn new(scope: &Scope, files: &Files, attribution: &Attribution) -> Elements {
-        let mut all = Elements {
-            rows: Vec::new(),
-            sync_edges: Vec::new(),
-            by_file: vec![Vec::new(); files.all.len()],
-            tallies: vec![BTreeMap::new(); files.all.len()],
-            excused: vec![BTreeMap::new(); files.all.len()],
-            excuses: Excuses::default(),
-            unlisted: vec![false; criteria::ALL.len()],
+impl PageElements {
+    pub fn new(scope: &Scope, files: &PageFiles, attribution: &Attribution) -> PageElements {
+        let mut builder = Builder {
+            scope,
+            files,
+            attribution,
+            needs_callers: &scope.sites_needing_callers(),
+            covered_on_some_rank: scope
+                .evidence
+                .coverage
+                .elements()
+                .map(|element| element.without_ranks().0)
+                .collect(),
+            row_positions: HashMap::new(),
+            room_for_uncovered: MAX_UNCOVERED_MESSAGES,
+            room_for_excluded: MAX_EXCLUDED_MESSAGES,
+            elements: PageElements {
+                rows: Vec::new(),
+                sync_edges: Vec::new(),
+                by_file: vec![FileElements::default(); files.all.len()],
+                exclusions: Exclusions::default(),
+                has_unlisted: vec![false; criteria::ALL.len()],
+            },
         };
-        let (mut positions, is_shared) = (HashMap::<Element, usize>::new(), scope.shared_sites());
-        let seen = HashSet::<Element>::from_iter(
-            scope.evidence.coverage.elements().map(|element| element.without_ranks().0),
-        );
-        let mut rooms = [MAX_UNSEEN, MAX_EXCUSED];
-        for (number, criterion) in criteria::ALL.iter().enumerate() {
-            all.excuses.renew();
-            scope.rows(criterion, |row| {
-                let ((folded, ranks), tally) = (row.element.without_ranks(), row.tally());
-                // A row is listed with all of the ranks on which it counts, or not at all.
-                let position = positions.get(&folded).copied().or_else(|| {
-                    if let Some(kind) = message_kind(&folded).filter(|_| !seen.contains(&folded)) {
-                        let room = &mut rooms[usize::from(tally.uncovered == 0)][kind];
-                        *room = room.checked_sub(1)?;
-                    }
-                    let position = all.add(&folded, stops_of(&folded, scope, files, &is_shared));
-                    positions.insert(folded, position);
-                    Some(position)
-                });
-                let home = match position {
-                    Some(position) => all.rows[position].stops[0].1,
-                    None => home_of(&folded, scope, files),
-                };
-                let set = |rounds: Rounds| attribution.set(&(row.element, rounds));
-                let mut count = |set, count: u64| {
-                    let sum = all.tallies[home].entry((number, ranks, set)).or_default();
-                    *sum = sum.saturating_add(count);
-                };
-                row.covered.iter().for_each(|rounds| count(set(*rounds), 1));
-                count(RunSet::EMPTY, tally.uncovered);
-                if tally.infeasible > 0 || tally.waived > 0 {
-                    let [infeasible, waived] = all.excused[home].entry((number, ranks)).or_default();
-                    *infeasible = infeasible.saturating_add(tally.infeasible);
-                    *waived = waived.saturating_add(tally.waived);
-                }
-
-                let Some(own) = position.map(|position| &mut all.rows[position]) else {
-                    all.unlisted[number] |= tally.uncovered > 0;
-                    return;
-                };
-                own.criteria |= 1 << number;
-                let case = own
-                    .cases
-                    .entry(ranks)
-                    .or_insert_with(|| (ranks, set(Rounds::default()).0, Vec::new(), [0, 0]));
-                case.3[usize::from(criterion.by_iteration)] = all.excuses.of(scope, &row, &tally);
-                if criterion.by_iteration {
-                    own.last = row.last;
-                    case.2 = row
-                        .covered
-                        .iter()
-                        .map(|rounds| [rounds.send.0, rounds.receive.0, set(*rounds).0])
-                        .collect();
-                }
-            });
+        for (position, criterion) in criteria::ALL.iter().enumerate() {
+            builder.elements.exclusions.start_criterion();
+            scope.for_each_element(criterion, |statuses| builder.add(position, &statuses));
         }
-        all
+        builder.elements
     }
 
-    fn add(&mut self, element: &Element, stops: Vec<Stop>) -> usize {
-        let position = self.rows.len();
-        BTreeSet::from_iter(stops.iter().map(|stop| stop.1))
-            .into_iter()
-            .for_each(|file| self.by_file[file].push(position));
-        self.sync_edges.extend(matches!(element, Element::Message { def: None, .. }).then_some(position));
-        self.rows.push(Row { criteria: 0, stops, last: Rounds::default(), cases: BTreeMap::new() });
-        position
-    }
-
-    fn rows(&self, positions: &[usize]) -> Rows<'_> {
-        let (mut rows, mut known) = (Rows::default(), HashMap::new());
+    fn packed(&self, positions: &[usize]) -> PackedRows<'_> {
+        let mut packed = PackedRows::default();
+        let mut stop_positions = HashMap::new();
         for row in positions.iter().map(|position| &self.rows[*position]) {
             let stops = row.stops.iter().map(|stop| {
-                *known.entry(stop).or_insert_with(|| {
-                    rows.stops.push(stop);
-                    rows.stops.len() - 1
+                *stop_positions.entry(stop).or_insert_with(|| {
+                    packed.stops.push(stop);
+                    packed.stops.len() - 1
                 })
             });
             let last = [row.last.send.0, row.last.receive.0];
-            rows.rows.push((row.criteria, stops.collect(), last, row.cases.values().collect()));
+            packed.rows.push(PackedRow(row.criteria, stops.collect(), last, row.cases.values().collect()));
         }
-        rows
+        packed
     }
 
-    pub fn of_file(&self, file: usize) -> Rows<'_> {
-        self.rows(&self.by_file[file])
+    pub fn of_file(&self, file: usize) -> PackedRows<'_> {
+        self.packed(&self.by_file[file].rows)
     }
 
-    pub fn sync_edges(&self) -> Rows<'_> {
-        self.rows(&self.sync_edges)
+    pub fn sync_edges(&self) -> PackedRows<'_> {
+        self.packed(&self.sync_edges)
     }
 
-    pub fn excused(&self, file: usize) -> Vec<(usize, Ranks, [u64; 2])> {
-        self.excused[file].iter().map(|((criterion, ranks), counts)| (*criterion, *ranks, *counts)).collect()
+    /// A file's [`FileElements::excluded`], as a list.
+    pub fn excluded_counts(&self, file: usize) -> impl Serialize {
+        let excluded = self.by_file[file].excluded.iter();
+        excluded.map(|((criterion, ranks), counts)| (*criterion, *ranks, *counts)).collect::<Vec<_>>()
     }
 
-    pub fn tallies(&self, file: usize) -> Vec<(usize, Ranks, u32, u64)> {
-        let all = self.tallies[file].iter().filter(|(_, count)| **count > 0);
-        all.map(|((criterion, ranks, set), count)| (*criterion, *ranks, set.0, *count)).collect()
+    /// A file's [`FileElements::tallies`], as a list.
+    pub fn tallies(&self, file: usize) -> impl Serialize {
+        let tallies = self.by_file[file].tallies.iter().filter(|(_, count)| **count > 0);
+        tallies
+            .map(|((criterion, ranks, runs), count)| (*criterion, *ranks, runs.0, *count))
+            .collect::<Vec<_>>()
+    }
+}
+
+struct Builder<'a> {
+    scope: &'a Scope<'a>,
+    files: &'a PageFiles,
+    attribution: &'a Attribution,
+    needs_callers: &'a dyn Fn(&Site) -> bool,
+    /// Here and in `row_positions`, elements have their ranks taken out.
+    covered_on_some_rank: HashSet<Element>,
+    row_positions: HashMap<Element, usize>,
+    /// What is left of [`MAX_UNCOVERED_MESSAGES`] and of [`MAX_EXCLUDED_MESSAGES`].
+    room_for_uncovered: [usize; 3],
+    room_for_excluded: [usize; 3],
+    elements: PageElements,
+}
+
+impl Builder<'_> {
+    /// Adds an element of the criterion at this position in [`criteria::ALL`].
+    fn add(&mut self, criterion: usize, statuses: &ElementStatuses) {
+        let (folded, ranks) = statuses.element.without_ranks();
+        let tally = statuses.tally();
+        let position = self.row_positions.get(&folded).copied().or_else(|| self.add_row(folded, &tally));
+        let first_file = match position {
+            Some(position) => self.elements.rows[position].stops[0].file(),
+            None => stops::first_file(&folded, self.scope, self.files),
+        };
+        let runs_at = |iterations: IterationPair| self.attribution.set(&(statuses.element, iterations));
+
+        let file = &mut self.elements.by_file[first_file];
+        let covered = statuses.covered.iter().map(|iterations| (runs_at(*iterations), 1));
+        for (runs, count) in covered.chain([(RunSet::EMPTY, tally.uncovered)]) {
+            let sum = file.tallies.entry((criterion, ranks, runs)).or_default();
+            *sum = sum.saturating_add(count);
+        }
+        if tally.infeasible > 0 || tally.waived > 0 {
+            let [infeasible, waived] = file.excluded.entry((criterion, ranks)).or_default();
+            *infeasible = infeasible.saturating_add(tally.infeasible);
+            *waived = waived.saturating_add(tally.waived);
+        }
+
+        let Some(position) = position else {
+            self.elements.has_unlisted[criterion] |= tally.uncovered > 0;
+            return;
+        };
+        let row = &mut self.elements.rows[position];
+        row.criteria |= 1 << criterion;
+        let case = row.cases.entry(ranks).or_insert_with(|| RankCase {
+            ranks,
+            runs: runs_at(IterationPair::default()).0,
+            iterations: Vec::new(),
+            exclusions: [0, 0],
+        });
+        let by_iteration = criteria::ALL[criterion].by_iteration;
+        case.exclusions[usize::from(by_iteration)] =
+            self.elements.exclusions.number_of(self.scope, statuses, &tally);
+        if by_iteration {
+            row.last = statuses.last;
+            let covered = statuses.covered.iter();
+            case.iterations = covered.map(|pair| [pair.send.0, pair.receive.0, runs_at(*pair).0]).collect();
+        }
+    }
+
+    /// Gives an element a row, unless it is a message that no rank has covered and there is no more room for those.
+    fn add_row(&mut self, element: Element, tally: &Tally) -> Option<usize> {
+        if let Element::Message { def, used, .. } = element
+            && !self.covered_on_some_rank.contains(&element)
+        {
+            let rooms =
+                if tally.uncovered > 0 { &mut self.room_for_uncovered } else { &mut self.room_for_excluded };
+            let room = &mut rooms[usize::from(def.is_some()) + usize::from(used.is_some())];
+            *room = room.checked_sub(1)?;
+        }
+        let elements = &mut self.elements;
+        let position = elements.rows.len();
+        let stops = stops::of_element(&element, self.scope, self.files, self.needs_callers);
+        for file in stops.iter().map(Stop::file).collect::<BTreeSet<_>>() {
+            elements.by_file[file].rows.push(position);
+        }
+        if matches!(element, Element::Message { def: None, .. }) {
+            elements.sync_edges.push(position);
+        }
+        elements.rows.push(ElementRow {
+            criteria: 0,
+            stops,
+            last: IterationPair::default(),
+            cases: BTreeMap::new(),
+        });
+        self.row_positions.insert(element, position);
+        Some(position)
     }
 }

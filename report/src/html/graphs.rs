@@ -1,76 +1,112 @@
-//! Each function's part of the PCFG. The page lays it out, and joins it with the sync edges.
+//! Each function's part of the PCFG, for the page's graph view. The page lays it out, and joins it with the sync edges.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use vali_elem::{CallRef, Element, Flow, Rounds};
-use vali_eval::Attribution;
+use vali_elem::{CallRef, Element, Flow, IterationPair};
+use vali_eval::{Attribution, Scope};
 use vali_model::{FunctionId, NodeId, Place, Rank};
 
-use super::Files;
-use crate::Scope;
+use super::files::PageFiles;
 
-/// Each rank that can get there, with the runs in which it did. There are none where no probe can tell,
-/// and none for which it is infeasible or waived.
+/// Each rank that can get to a node or an edge, with the set of runs in which it did. A rank is left out if that is
+/// infeasible or waived, and all are if no probe can tell.
 type Reached = Vec<(Option<Rank>, u32)>;
 
+/// The node's id, its file, its line, the MPI function that it calls, and who reached it.
 #[derive(Serialize)]
-pub struct Graph {
+struct GraphNode(NodeId, usize, u32, Option<String>, Reached);
+
+/// The edge's two nodes, its outcome if it is a branch, and who took it.
+#[derive(Serialize)]
+struct GraphEdge(NodeId, NodeId, Option<String>, Reached);
+
+#[derive(Serialize)]
+pub struct FunctionGraph {
     name: String,
     line: u32,
-    /// Its id, file, line and the MPI function that it calls.
-    nodes: Vec<(NodeId, usize, u32, Option<String>, Reached)>,
-    /// From, to and the outcome of a branch.
-    edges: Vec<(NodeId, NodeId, Option<String>, Reached)>,
+    nodes: Vec<GraphNode>,
+    edges: Vec<GraphEdge>,
 }
 
-pub fn by_file(scope: &Scope, files: &Files, attribution: &Attribution) -> Vec<Vec<Graph>> {
-    let (names, mut flows) = (scope.names, BTreeMap::<FunctionId, Vec<(Option<Rank>, &Flow)>>::new());
-    scope.evidence.pcfg.flows().for_each(|(id, rank, flow)| flows.entry(id).or_default().push((rank, flow)));
-    let mut sites = BTreeMap::<CallRef, Reached>::new();
-    let runs = |element: Element| {
-        let own = (element, Rounds::default());
-        scope.evidence.coverage.status(scope.evidence.pcfg, &own).counts().then(|| attribution.set(&own).0)
-    };
-    for &(side, end) in scope.evidence.pcfg.ends.keys() {
-        sites
-            .entry(end.site.call)
-            .or_default()
-            .extend(runs(Element::Site { side, end }).map(|set| (end.rank, set)));
+/// For each of the page's files, the graphs of the functions in it that some rank can reach.
+pub fn by_file(scope: &Scope, files: &PageFiles, attribution: &Attribution) -> Vec<Vec<FunctionGraph>> {
+    let pcfg = scope.evidence.pcfg;
+    let mut builder = GraphBuilder { scope, files, attribution, reached_calls: BTreeMap::new() };
+    for &(side, end) in pcfg.ends.keys() {
+        let runs = builder.runs(Element::Site { side, end });
+        builder.reached_calls.entry(end.site.call).or_default().extend(runs.map(|runs| (end.rank, runs)));
     }
-    let mut graphs = Vec::from_iter(files.all.iter().map(|_| Vec::new()));
-    for (id, flows) in flows {
+    let mut flows_by_function = BTreeMap::<FunctionId, Vec<_>>::new();
+    for (id, rank, flow) in pcfg.flows() {
+        flows_by_function.entry(id).or_default().push((rank, flow));
+    }
+    let mut graphs: Vec<Vec<FunctionGraph>> = files.all.iter().map(|_| Vec::new()).collect();
+    for (id, flows) in flows_by_function {
+        graphs[files.of_place(scope, id, Place::default())].push(builder.graph(id, &flows));
+    }
+    graphs
+}
+
+struct GraphBuilder<'a> {
+    scope: &'a Scope<'a>,
+    files: &'a PageFiles,
+    attribution: &'a Attribution,
+    /// Who reached the sites of each MPI call.
+    reached_calls: BTreeMap<CallRef, Reached>,
+}
+
+impl GraphBuilder<'_> {
+    /// The set of runs that covered an element. `None` if the element is infeasible or waived.
+    fn runs(&self, element: Element) -> Option<u32> {
+        let whole = (element, IterationPair::default());
+        let status = self.scope.evidence.coverage.status(self.scope.evidence.pcfg, &whole);
+        status.counts().then(|| self.attribution.set(&whole).0)
+    }
+
+    /// Who reached a node or an edge, which is `element` on each of `ranks`. `None` if no rank can get there.
+    fn reached(
+        &self,
+        ranks: impl Iterator<Item = Option<Rank>>,
+        has_no_probe: bool,
+        element: impl Fn(Option<Rank>) -> Element,
+    ) -> Option<Reached> {
+        let mut ranks = ranks.peekable();
+        ranks.peek()?;
+        if has_no_probe {
+            return Some(Reached::new());
+        }
+        Some(ranks.filter_map(|rank| Some((rank, self.runs(element(rank))?))).collect())
+    }
+
+    /// `flows` say which part of the function each rank can reach.
+    fn graph(&self, id: FunctionId, flows: &[(Option<Rank>, &Flow)]) -> FunctionGraph {
+        let names = self.scope.names;
         let function = &names.program.functions[id];
-        let reached = |unwatched: bool, element: &dyn Fn(Option<Rank>, &Flow) -> Option<Element>| {
-            let own =
-                Vec::from_iter(flows.iter().filter_map(|(rank, flow)| Some((*rank, element(*rank, flow)?))));
-            let counted =
-                own.iter().filter(|_| !unwatched).filter_map(|(rank, own)| Some((*rank, runs(*own)?)));
-            (!own.is_empty()).then(|| Reached::from_iter(counted))
-        };
-        let nodes = function.nodes.entries().filter_map(|(node, own)| {
-            let ranks = reached(own.unwatched, &|rank, flow| {
-                flow.nodes[node].then_some(Element::Node { function: id, node, rank })
-            })?;
-            // The sites of a call stand for its node.
-            let of_sites = own.call.and_then(|call| sites.get(&CallRef { function: id, call }));
-            let ranks = of_sites.cloned().unwrap_or(ranks);
-            let call = own.call.map(|call| &function.calls[call]).filter(|call| call.mpi);
-            let place = call.map_or(own.place, |call| call.place);
-            Some((node, files.at(scope, id, place), place.line, call.map(|call| call.callee.clone()), ranks))
+        let nodes = function.nodes.entries().filter_map(|(node, details)| {
+            let ranks = flows.iter().filter(|(_, flow)| flow.nodes[node]).map(|(rank, _)| *rank);
+            let reached =
+                self.reached(ranks, details.unwatched, |rank| Element::Node { function: id, node, rank })?;
+            // The sites of an MPI call stand for its node.
+            let of_sites =
+                details.call.and_then(|call| self.reached_calls.get(&CallRef { function: id, call }));
+            let reached = of_sites.cloned().unwrap_or(reached);
+            let mpi_call = details.call.map(|call| &function.calls[call]).filter(|call| call.mpi);
+            let place = mpi_call.map_or(details.place, |call| call.place);
+            let file = self.files.of_place(self.scope, id, place);
+            Some(GraphNode(node, file, place.line, mpi_call.map(|call| call.callee.clone()), reached))
         });
-        let edges = function.edges.entries().filter_map(|(edge, own)| {
-            let ranks = reached(own.unwatched, &|rank, flow| {
-                flow.edges[edge].then_some(Element::Edge { function: id, edge, rank })
-            })?;
-            Some((own.from, own.to, names.outcome(id, edge), ranks))
+        let edges = function.edges.entries().filter_map(|(edge, details)| {
+            let ranks = flows.iter().filter(|(_, flow)| flow.edges[edge]).map(|(rank, _)| *rank);
+            let reached =
+                self.reached(ranks, details.unwatched, |rank| Element::Edge { function: id, edge, rank })?;
+            Some(GraphEdge(details.from, details.to, names.outcome(id, edge), reached))
         });
-        graphs[files.at(scope, id, Place::default())].push(Graph {
+        FunctionGraph {
             name: function.name.clone(),
             line: function.line,
             nodes: nodes.collect(),
             edges: edges.collect(),
-        });
+        }
     }
-    graphs
 }

@@ -1,100 +1,130 @@
-//! What each run's ranks sent and received, cut down to what can be drawn, with its findings in place.
+//! The data of the page's timelines: each run's sends, receives and collectives, cut down to what can be drawn, with
+//! its findings in place. A rank is drawn as a *lane*, and each logical time as a column.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rayon::prelude::*;
 use serde::Serialize;
-use vali_eval::timeline::{Kind, Rival, Step, StepRef, Timeline};
-use vali_eval::{Ending, Events, Finding, FindingKind, FindingSite, Run};
+use vali_eval::timeline::{AlternativeMatch, Step, StepKind, StepRef, Timeline};
+use vali_eval::{Ending, Events, Finding, FindingKind, FindingSite, Run, Scope};
 use vali_model::Rank;
 
-use super::Files;
-use crate::{Report, Scope};
+use super::files::PageFiles;
+use crate::report::Report;
 
 const MAX_RUNS: usize = 64;
 const MAX_LANES: usize = 32;
-/// Of a longer run, its start and end are drawn, and what is around each finding.
+/// Of a run with more steps, the start and the end are drawn, and what is around each finding.
 const MAX_STEPS: usize = 2_000;
-const AROUND: u32 = 8;
+const COLUMNS_AROUND_FINDING: u32 = 8;
 
+/// One run's timeline. Its lists name a step by its position in `steps`.
 #[derive(Serialize)]
-pub struct Drawn {
+pub struct DrawnTimeline {
     /// Each rank, and how it ended.
     lanes: Vec<(Rank, &'static str)>,
-    steps: Vec<Placed>,
-    /// How many steps and ranks the run has.
+    steps: Vec<DrawnStep>,
+    /// How many steps and how many ranks the run has, with those that are not drawn.
     whole: [usize; 2],
     /// The columns before which something is left out.
     gaps: Vec<usize>,
-    /// A send, and the wildcard that could have taken it.
-    rivals: Vec<[usize; 2]>,
+    /// A send, and a wildcard that could have taken it.
+    #[serde(rename = "rivals")]
+    alternatives: Vec<[usize; 2]>,
     /// A step that is stuck, and the ranks that it waits for.
     waits: Vec<(usize, Vec<Rank>)>,
-    /// A finding, a rank, and the step if one can be told.
+    /// A finding's position in the report, a rank, and the step if one can be told.
     marks: Vec<(usize, Rank, Option<usize>)>,
 }
 
 #[derive(Serialize)]
-struct Placed {
+struct DrawnStep {
     kind: &'static str,
     lane: usize,
     column: usize,
+    /// The call in words.
     what: String,
     iteration: u32,
+    /// The call's file and line, if it is in measured code.
     place: Option<(usize, u32)>,
+    /// For a receive, the send that it took.
     from: Option<usize>,
-    meeting: Option<usize>,
+    /// For a collective, the number that it shares with the matching calls.
+    #[serde(rename = "meeting")]
+    group: Option<usize>,
 }
 
-fn main_job<'a>(run: &Run, jobs: &'a [Events<'a>]) -> Option<&'a Events<'a>> {
-    jobs.iter().find(|events| run.job().is_some_and(|job| std::ptr::eq(job, events.job)))
-}
-
-/// For each run, how many messages each rank took from each.
+/// For each run: a sender, a receiver, and how many messages went between them.
 pub fn traffic(scope: &Scope) -> Vec<Vec<(Rank, Rank, u64)>> {
-    let count = |jobs: &[Events]| {
+    let of_run = |jobs: &[Events]| {
         let mut counts = BTreeMap::<_, u64>::new();
         let counted = jobs.iter().filter(|events| scope.evidence.pcfg.view.counts(events.job.size));
-        for (from, to, count) in counted.flat_map(|events| &events.observed().traffic) {
+        for (from, to, count) in counted.flat_map(|events| &events.communication().traffic) {
             *counts.entry((*from, *to)).or_default() += count;
         }
         counts.into_iter().map(|((from, to), count)| (from, to, count)).collect()
     };
-    Events::by_run(scope.evidence.runs, scope.evidence.jobs).map(count).collect()
+    Events::by_run(scope.evidence.runs, scope.evidence.jobs).map(of_run).collect()
 }
 
-/// By the run's position: those of findings first, and then the latest.
-pub fn all(scope: &Scope, files: &Files, report: &Report) -> BTreeMap<usize, Drawn> {
+/// The timelines by the positions of their runs. The runs with findings get one first, and then the latest runs.
+pub fn by_run(scope: &Scope, files: &PageFiles, report: &Report) -> BTreeMap<usize, DrawnTimeline> {
     let runs = scope.evidence.runs;
-    let mut chosen = Vec::from_iter(Events::by_run(runs, scope.evidence.jobs).enumerate());
+    let mut chosen: Vec<_> = Events::by_run(runs, scope.evidence.jobs).enumerate().collect();
     chosen.reverse();
-    chosen.sort_by_key(|(run, _)| !report.findings.iter().any(|own| own.finding.run == runs[*run].id));
+    chosen.sort_by_key(|(run, _)| {
+        !report.findings.iter().any(|reported| reported.finding.run == runs[*run].id)
+    });
     chosen.truncate(MAX_RUNS);
-    let drawn = |(position, jobs)| {
-        let run: &Run = &runs[position];
-        let findings =
-            report.findings.iter().map(|own| &own.finding).enumerate().filter(|(_, own)| own.run == run.id);
-        let events = main_job(run, jobs).filter(|_| !run.is_too_long())?;
-        let whole = events.job.read_whole(&mut Vec::new());
-        let read = whole.as_ref().map(|job| Events::new(job, events.layouts, &scope.evidence.pcfg.view));
-        let events = read.as_ref().unwrap_or(events);
-        let timeline =
-            Timeline::abridged(events, &Vec::from_iter(findings.clone().flat_map(|(_, own)| &own.sites)));
-        let drawing = Drawing { scope, files, events, rivals: timeline.rivals(), timeline };
-        Some((position, drawing.draw(run, findings)))
-    };
+    let draw = |(position, jobs)| Some((position, draw_run(scope, files, report, &runs[position], jobs)?));
+    // Only one long run at a time is read into memory.
     let (long, short): (Vec<_>, Vec<_>) = chosen.into_iter().partition(|(run, _)| runs[*run].is_long());
-    let mut all: BTreeMap<_, _> = short.into_par_iter().filter_map(drawn).collect();
-    all.extend(long.into_iter().filter_map(drawn));
-    all
+    let mut timelines: BTreeMap<_, _> = short.into_par_iter().filter_map(draw).collect();
+    timelines.extend(long.into_iter().filter_map(draw));
+    timelines
+}
+
+/// The timeline of a run's main job. `None` if it has no job, or is too long to read.
+fn draw_run(
+    scope: &Scope,
+    files: &PageFiles,
+    report: &Report,
+    run: &Run,
+    jobs: &[Events],
+) -> Option<DrawnTimeline> {
+    let main_job = run.job().filter(|_| !run.is_too_long())?;
+    let events = jobs.iter().find(|events| std::ptr::eq(main_job, events.job))?;
+    // Events from a summary have no single operations, so the traces are read again.
+    let mut warnings = Vec::new();
+    let whole_job = main_job.read_whole(&mut warnings);
+    for warning in warnings {
+        tracing::debug!("the timeline of run {} lacks a rank, of which the report warns: {warning}", run.id);
+    }
+    let whole_events =
+        whole_job.as_ref().map(|job| Events::new(job, events.layouts, &scope.evidence.pcfg.view));
+    let events = whole_events.as_ref().unwrap_or(events);
+
+    let findings: Vec<(usize, &Finding)> = report
+        .findings
+        .iter()
+        .map(|reported| &reported.finding)
+        .enumerate()
+        .filter(|(_, finding)| finding.run == run.id)
+        .collect();
+    let sites: Vec<&FindingSite> = findings.iter().flat_map(|(_, finding)| &finding.sites).collect();
+    let timeline = Timeline::new(events, &sites);
+    Some(
+        Drawing { scope, files, events, alternatives: timeline.alternatives(), timeline }
+            .draw(run, &findings),
+    )
 }
 
 struct Drawing<'a> {
     scope: &'a Scope<'a>,
-    files: &'a Files,
+    files: &'a PageFiles,
     events: &'a Events<'a>,
     timeline: Timeline<'a>,
-    rivals: Vec<Rival>,
+    alternatives: Vec<AlternativeMatch>,
 }
 
 impl Drawing<'_> {
@@ -102,124 +132,144 @@ impl Drawing<'_> {
         &self.timeline.steps[trace][position]
     }
 
+    fn steps_of(&self, trace: usize) -> impl Iterator<Item = StepRef> + use<> {
+        (0..self.timeline.steps[trace].len()).map(move |position| (trace, position))
+    }
+
     fn place(&self, step: &Step) -> Option<(usize, u32)> {
         let call = step.call?;
         let place = call.get(self.scope.names.program).place;
-        Some((self.files.at(self.scope, call.function, place), place.line))
+        Some((self.files.of_place(self.scope, call.function, place), place.line))
     }
 
-    /// The step of a finding's site, if just one fits. That of a race is the first whose rival matters.
+    /// The step at which a finding's site is marked. For most kinds that is the one step that fits the site, if just one does.
     fn locate(&self, finding: &Finding, site: &FindingSite, stuck: &[StepRef]) -> Option<StepRef> {
-        let (trace, place) =
-            (self.events.job.position(site.rank)?, (self.files.position(&site.file), site.line));
-        let fits = |own: &StepRef| {
-            let step = self.step(*own);
-            own.0 == trace
+        let trace = self.events.job.position(site.rank)?;
+        let place = (self.files.position(&site.file), site.line);
+        let fits = |at: &StepRef| {
+            let step = self.step(*at);
+            at.0 == trace
                 && site.iteration.is_none_or(|wanted| wanted == step.iteration)
                 && self.place(step) == Some(place)
         };
+        let stuck_step = stuck.iter().copied().find(|(stuck_trace, _)| *stuck_trace == trace);
         match finding.kind {
-            FindingKind::MessageRace => {
-                let rivals = self.rivals.iter().filter(|rival| fits(&rival.receive));
-                rivals.min_by_key(|rival| (!rival.differs, rival.receive)).map(|rival| rival.receive)
-            }
-            FindingKind::Deadlock if stuck.iter().any(|own| own.0 == trace) => {
-                stuck.iter().copied().find(|own| own.0 == trace)
-            }
+            // A race is marked at the first wildcard whose other message has other contents, or else at the first.
+            FindingKind::MessageRace => (self.alternatives.iter())
+                .filter(|alternative| fits(&alternative.receive))
+                .min_by_key(|alternative| (!alternative.differs, alternative.receive))
+                .map(|alternative| alternative.receive),
+            FindingKind::Deadlock if stuck_step.is_some() => stuck_step,
             FindingKind::Crash | FindingKind::Timeout => None,
             _ => {
-                let mut all =
-                    (0..self.timeline.steps[trace].len()).map(|position| (trace, position)).filter(fits);
-                all.next().filter(|_| all.next().is_none())
+                let mut fitting = self.steps_of(trace).filter(fits);
+                fitting.next().filter(|_| fitting.next().is_none())
             }
         }
     }
 
-    /// The traces and the times that are drawn.
-    fn window(&self, marked: &[StepRef]) -> (Vec<usize>, Vec<u32>) {
+    /// The traces that get a lane, and the times that get a column. Those of the `marked` steps come first.
+    fn lanes_and_columns(&self, marked: &[StepRef]) -> (Vec<usize>, Vec<u32>) {
         let mut lanes = BTreeSet::new();
-        for trace in marked.iter().map(|own| own.0).chain(0..self.timeline.steps.len()) {
-            lanes.extend((lanes.len() < MAX_LANES).then_some(trace));
+        for trace in marked.iter().map(|(trace, _)| *trace).chain(0..self.timeline.steps.len()) {
+            if lanes.len() < MAX_LANES {
+                lanes.insert(trace);
+            }
         }
-        let mut all =
-            Vec::from_iter(lanes.iter().flat_map(|trace| &self.timeline.steps[*trace]).map(|step| step.time));
-        all.sort_unstable();
-        let marked = Vec::from_iter(marked.iter().take(MAX_LANES).map(|own| self.step(*own).time));
+        let mut times: Vec<u32> =
+            lanes.iter().flat_map(|trace| &self.timeline.steps[*trace]).map(|step| step.time).collect();
+        times.sort_unstable();
+        let marked_times: Vec<u32> = marked.iter().take(MAX_LANES).map(|at| self.step(*at).time).collect();
         let is_kept = |(index, time): &(usize, &u32)| {
             *index < MAX_STEPS * 3 / 4
-                || all.len() - index <= MAX_STEPS / 4
-                || marked.iter().any(|own| own.abs_diff(**time) <= AROUND)
+                || times.len() - index <= MAX_STEPS / 4
+                || marked_times.iter().any(|marked| marked.abs_diff(**time) <= COLUMNS_AROUND_FINDING)
         };
-        let mut times = Vec::from_iter(all.iter().enumerate().filter(is_kept).map(|(_, time)| *time));
-        times.dedup();
-        (lanes.into_iter().collect(), times)
+        let mut columns: Vec<u32> = times.iter().enumerate().filter(is_kept).map(|(_, time)| *time).collect();
+        columns.dedup();
+        (lanes.into_iter().collect(), columns)
     }
 
-    fn draw<'f>(&self, run: &Run, findings: impl Iterator<Item = (usize, &'f Finding)>) -> Drawn {
-        let waits = if run.ending == Some(Ending::Stalled) { self.timeline.waits() } else { Vec::new() };
-        let stuck = &Vec::from_iter(waits.iter().map(|(step, _)| *step));
-        let sites = findings.flat_map(|(number, own)| {
-            own.sites.iter().map(move |site| (number, site.rank, self.locate(own, site, stuck)))
-        });
-        let marks = BTreeSet::from_iter(sites);
-        let (lanes, times) =
-            self.window(&Vec::from_iter(marks.iter().filter_map(|mark| mark.2).chain(stuck.iter().copied())));
+    /// A lane's rank, and how that rank ended.
+    fn lane(&self, trace: usize) -> (Rank, &'static str) {
+        let trace = &self.events.job.traces[trace];
+        let header = &trace.header;
+        let ending = if header.crash().is_some() {
+            "crashed"
+        } else if header.aborted() {
+            "called MPI_Abort"
+        } else if header.finalized() || header.exited() {
+            "finished"
+        } else if header.finalizing() {
+            "in MPI_Finalize"
+        } else if header.blocked {
+            "waiting in MPI"
+        } else {
+            "stopped"
+        };
+        (trace.rank, ending)
+    }
 
-        let all = lanes.iter().enumerate().flat_map(|(lane, trace)| {
-            (0..self.timeline.steps[*trace].len()).map(move |position| (lane, (*trace, position)))
+    /// `findings` are those of the run, each with its position in the report.
+    fn draw(&self, run: &Run, findings: &[(usize, &Finding)]) -> DrawnTimeline {
+        let waits = if run.ending == Some(Ending::Stalled) { self.timeline.waits() } else { Vec::new() };
+        let stuck: Vec<StepRef> = waits.iter().map(|(step, _)| *step).collect();
+        let mut marks = BTreeSet::new();
+        for (number, finding) in findings {
+            marks.extend(
+                finding.sites.iter().map(|site| (*number, site.rank, self.locate(finding, site, &stuck))),
+            );
+        }
+        let marked: Vec<StepRef> = marks.iter().filter_map(|(_, _, step)| *step).chain(stuck).collect();
+        let (lanes, columns) = self.lanes_and_columns(&marked);
+
+        let mut drawn = Vec::new();
+        for (lane, trace) in lanes.iter().enumerate() {
+            for at in self.steps_of(*trace) {
+                if let Ok(column) = columns.binary_search(&self.step(at).time) {
+                    drawn.push((column, lane, at));
+                }
+            }
+        }
+        drawn.sort_unstable();
+        let positions: HashMap<StepRef, usize> =
+            drawn.iter().enumerate().map(|(position, (.., at))| (*at, position)).collect();
+        let position = |at: StepRef| positions.get(&at).copied();
+        let steps = drawn.iter().map(|&(column, lane, at)| {
+            let step = self.step(at);
+            DrawnStep {
+                kind: kind_name(step.kind),
+                lane,
+                column,
+                what: self.timeline.describe(at),
+                iteration: step.iteration,
+                place: self.place(step),
+                from: step.from.and_then(position),
+                group: step.group,
+            }
         });
-        let mut kept =
-            Vec::from_iter(all.filter_map(|(lane, own)| {
-                Some((times.binary_search(&self.step(own).time).ok()?, lane, own))
-            }));
-        kept.sort_unstable();
-        let numbers = HashMap::<StepRef, usize>::from_iter(
-            kept.iter().enumerate().map(|(number, own)| (own.2, number)),
-        );
-        let number = |step: StepRef| numbers.get(&step).copied();
-        let placed = |(column, lane, own): (usize, usize, StepRef)| {
-            let step = self.step(own);
-            let kind = match step.kind {
-                Kind::Send => "send",
-                Kind::Receive => "receive",
-                Kind::Unanswered => "unanswered",
-                Kind::Collective => "collective",
-            };
-            let (what, place, from) =
-                (self.timeline.describe(own), self.place(step), step.from.and_then(number));
-            Placed { kind, lane, column, what, iteration: step.iteration, place, from, meeting: step.meeting }
-        };
-        let lane = |trace: &usize| {
-            let trace = &self.events.job.traces[*trace];
-            let header = &trace.header;
-            let endings = [
-                (header.crash().is_some(), "crashed"),
-                (header.aborted(), "called MPI_Abort"),
-                (header.finalized() || header.exited(), "finished"),
-                (header.finalizing(), "in MPI_Finalize"),
-                (header.blocked, "waiting in MPI"),
-            ];
-            (
-                trace.rank,
-                endings.into_iter().find(|(is_so, _)| *is_so).map_or("stopped", |(_, ending)| ending),
-            )
-        };
-        Drawn {
-            lanes: lanes.iter().map(lane).collect(),
-            steps: kept.iter().copied().map(placed).collect(),
+        let alternatives = (self.alternatives.iter())
+            .filter_map(|alternative| Some([position(alternative.send)?, position(alternative.receive)?]));
+        DrawnTimeline {
+            lanes: lanes.iter().map(|trace| self.lane(*trace)).collect(),
+            steps: steps.collect(),
             whole: [self.timeline.total, self.timeline.steps.len()],
-            gaps: (1..times.len()).filter(|column| times[*column] > times[column - 1] + 1).collect(),
-            rivals: self
-                .rivals
-                .iter()
-                .filter_map(|own| Some([number(own.send)?, number(own.receive)?]))
-                .take(MAX_STEPS)
-                .collect(),
-            waits: waits.into_iter().filter_map(|(step, ranks)| Some((number(step)?, ranks))).collect(),
+            gaps: (1..columns.len()).filter(|column| columns[*column] > columns[column - 1] + 1).collect(),
+            alternatives: alternatives.take(MAX_STEPS).collect(),
+            waits: waits.into_iter().filter_map(|(at, ranks)| Some((position(at)?, ranks))).collect(),
             marks: marks
                 .into_iter()
-                .map(|(finding, rank, step)| (finding, rank, step.and_then(number)))
+                .map(|(finding, rank, at)| (finding, rank, at.and_then(position)))
                 .collect(),
         }
+    }
+}
+
+fn kind_name(kind: StepKind) -> &'static str {
+    match kind {
+        StepKind::Send => "send",
+        StepKind::Receive => "receive",
+        StepKind::Unanswered => "unanswered",
+        StepKind::Collective => "collective",
     }
 }

@@ -1,0 +1,44 @@
+//! A report's findings as SARIF, for `vali report --format sarif`. Notes and warnings go in as notifications.
+
+use vali_eval::text::printable;
+use vali_eval::{FindingKind, FindingSite, Reported};
+
+use crate::finding_help::meaning_and_remedy;
+use crate::report::Report;
+use crate::sarif::{Level, Location, Log, Rule, SarifResult};
+
+/// In a SARIF message, brackets make a link and braces a placeholder.
+fn escaped(text: &str) -> String {
+    printable(text).replace('[', "\\[").replace(']', "\\]").replace('{', "{{").replace('}', "}}")
+}
+
+fn location(site: &FindingSite) -> Location {
+    let note = if site.note.is_empty() { format!("rank {}", site.rank) } else { escaped(&site.full_note()) };
+    Location { file: site.file.clone(), line: site.line, note }
+}
+
+impl Report {
+    /// The findings as SARIF. Suppressed ones are there too, and marked as such.
+    pub fn sarif(&self) -> String {
+        let mut log = Log::default();
+        for Reported { finding, reproduce, reason, .. } in self.findings.iter().chain(&self.suppressed) {
+            let [description, help] = meaning_and_remedy(finding.kind).map(String::from);
+            let is_leak = matches!(finding.kind, FindingKind::RequestLeak | FindingKind::ResourceLeak);
+            let result = SarifResult {
+                level: if is_leak { Level::Warning } else { Level::Error },
+                message: escaped(&format!("{}. Reproduce with: {reproduce}", finding.message)),
+                locations: finding.sites.iter().map(location).collect(),
+                suppressed: reason.clone(),
+            };
+            log.add(Rule { id: finding.kind.to_string(), description, help }, result);
+        }
+        for note in &self.not_measured {
+            let location = Location { file: note.file.clone(), line: note.line, note: String::new() };
+            log.notify(escaped(&format!("not measured: {}", note.line())), Some(location));
+        }
+        for warning in &self.warnings {
+            log.notify(escaped(warning), None);
+        }
+        log.json()
+    }
+}

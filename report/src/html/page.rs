@@ -1,0 +1,128 @@
+//! Gathers all of the page's data into blocks, and writes the index that is read first.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use rayon::prelude::*;
+use serde::Serialize;
+use serde_json::{Value, json};
+use vali_elem::{Criterion, criteria};
+use vali_eval::{Attribution, Scope};
+
+use super::elements::{PackedRows, PageElements};
+use super::files::{PageFile, PageFiles};
+use super::{blocks, graphs, source, stops, timelines};
+use crate::finding_help::meaning_and_remedy;
+use crate::report::Report;
+use crate::runs::Runs;
+use crate::text;
+
+const FORMAT: u32 = 1;
+
+/// The file of a generated test, which the page shows beside the runs.
+#[derive(Serialize)]
+// PUBLIC-RENAME GeneratedTest
+pub struct Test {
+    path: String,
+    /// The name that its runs have.
+    name: String,
+    purpose: String,
+    text: String,
+}
+
+impl Test {
+    pub fn new(path: &Path, purpose: String, contents: &[u8]) -> Test {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        Test { path: path.to_string_lossy().into(), name, purpose, text: source::lines(contents).join("\n") }
+    }
+}
+
+/// The block of one source file.
+#[derive(Serialize)]
+struct FileBlock<'a> {
+    /// `None` if the file could not be read.
+    lines: Option<Vec<String>>,
+    /// The numbers of the lines that `--changed-since` found.
+    changed: Vec<u32>,
+    #[serde(flatten)]
+    rows: PackedRows<'a>,
+}
+
+/// The whole page. `read` gives a source file's contents, if it is there.
+pub fn page(
+    scope: &Scope,
+    report: &Report,
+    chosen: &[&Criterion],
+    tests: &[Test],
+    read: &(dyn Fn(&str) -> Option<Vec<u8>> + Sync),
+) -> Result<String> {
+    let evidence = scope.evidence;
+    let files = PageFiles::new(scope, report);
+    let attribution = Attribution::new(evidence.pcfg, evidence.runs, evidence.jobs);
+    let (elements, (runs, timelines)) = rayon::join(
+        || PageElements::new(scope, &files, &attribution),
+        || (Runs::new(scope, &attribution, &[]), timelines::by_run(scope, &files, report)),
+    );
+    let graphs = graphs::by_file(scope, &files, &attribution);
+
+    let file_blocks = files.all.par_iter().enumerate().map(|(position, PageFile { name, path })| {
+        let lines = read(path).map(|contents| source::lines(&contents));
+        let numbers = 1..=lines.as_ref().map_or(0, Vec::len) as u32;
+        let changed =
+            numbers.filter(|line| scope.changes.is_some_and(|changes| changes.has(name, *line))).collect();
+        let file = FileBlock { lines, changed, rows: elements.of_file(position) };
+        Ok(blocks::data(&format!("file-{position}"), &file)?
+            + &blocks::data(&format!("graphs-{position}"), &graphs[position])?)
+    });
+    let timeline_blocks =
+        timelines.par_iter().map(|(run, timeline)| blocks::data(&format!("timeline-{run}"), timeline));
+    let mut data = file_blocks.chain(timeline_blocks).collect::<Result<String>>()?;
+    data += &blocks::data("edges", &elements.sync_edges())?;
+    data += &blocks::data("traffic", &timelines::traffic(scope))?;
+
+    let kinds = report.findings.iter().map(|reported| reported.finding.kind);
+    let index = json!({
+        "format": FORMAT,
+        "project": scope.names.base().file_name().unwrap_or_default().to_string_lossy(),
+        "heading": text::heading(report),
+        "report": report,
+        "chosen": chosen.first().map(|criterion| criterion.name),
+        "criteria": criteria_index(&elements),
+        "files": files_index(scope, &files, &elements),
+        "next": suggestions_index(report, &files),
+        "excuses": elements.exclusions.all,
+        "reasons": elements.exclusions.reasons,
+        "runs": runs.runs,
+        "smallest": runs.verdict(),
+        "sets": attribution.sets.iter().map(|(rest, run)| (rest.0, run)).collect::<Vec<_>>(),
+        "timelines": timelines.keys().collect::<Vec<_>>(),
+        "tests": tests,
+        "kinds": kinds.map(|kind| (kind, meaning_and_remedy(kind))).collect::<BTreeMap<_, _>>(),
+    });
+    Ok(blocks::document(&(blocks::data("index", &index)? + &data)))
+}
+
+fn criteria_index(elements: &PageElements) -> Value {
+    let entry = |(criterion, has_unlisted): (&Criterion, &bool)| json!({ "name": criterion.name, "byIteration": criterion.by_iteration, "unlisted": has_unlisted });
+    criteria::ALL.iter().zip(&elements.has_unlisted).map(entry).collect()
+}
+
+fn files_index(scope: &Scope, files: &PageFiles, elements: &PageElements) -> Value {
+    let entry = |(position, file): (usize, &PageFile)| {
+        json!({
+            "name": file.name,
+            "edited": scope.names.program.edited.contains(&file.path),
+            "tallies": elements.tallies(position),
+            "excused": elements.excluded_counts(position),
+        })
+    };
+    files.all.iter().enumerate().map(entry).collect()
+}
+
+fn suggestions_index(report: &Report, files: &PageFiles) -> Value {
+    let suggestions = report.next.iter().zip(&report.next_ends);
+    suggestions
+        .map(|(text, ends)| json!({ "text": text, "ends": stops::of_ends(ends, ["at", ""], files) }))
+        .collect()
+}

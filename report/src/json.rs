@@ -1,0 +1,9 @@
+//! The layout of all JSON that vali prints.
+
+use anyhow::Result;
+use serde::Serialize;
+
+/// Indented JSON, with a final newline.
+pub fn json(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
