@@ -12,6 +12,7 @@ const MAX_NOTES: usize = 8;
 
 /// A finding, merged over all runs that showed it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "ReportedFinding")]
 // PUBLIC-RENAME ReportedFinding
 pub struct Reported {
     #[serde(flatten)]
