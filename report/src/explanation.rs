@@ -184,7 +184,7 @@ impl ExplainedRoute {
 impl Explanation {
     pub fn new(scope: &Scope, (element, iterations): Covered, read: ReadFile) -> Explanation {
         let pcfg = scope.evidence.pcfg;
-        let statuses = scope.evidence.coverage.statuses(pcfg, element, iterations);
+        let statuses = scope.evidence.coverage.row(pcfg, element, iterations);
         let status = statuses.status(iterations);
         let waiver = statuses.waived.by(iterations).filter(|_| status == Status::Waived).map(|index| {
             let (path, line) = &pcfg.waivers.all[index].origin;

@@ -102,7 +102,8 @@ impl Coverage {
     }
 
     /// The statuses of a required element up to its `last` iterations, or as a whole if those are 0.
-    pub fn statuses(&self, pcfg: &Pcfg, element: Element, last: IterationPair) -> ElementStatuses {
+    // PUBLIC-RENAME statuses
+    pub fn row(&self, pcfg: &Pcfg, element: Element, last: IterationPair) -> ElementStatuses {
         statuses(pcfg, element, last, self.hits.get(&element))
     }
 

@@ -78,7 +78,7 @@ fn for_each_selected(pcfg: &Pcfg, waivers: &Waivers, mut visit: impl FnMut(usize
 fn matches_of_each_waiver(Evidence { pcfg, coverage, .. }: &Evidence) -> Vec<WaiverMatches> {
     let mut by_waiver = vec![WaiverMatches::default(); pcfg.waivers.all.len()];
     for_each_selected(pcfg, &pcfg.waivers, |index, element, last| {
-        let statuses = coverage.statuses(pcfg, element, last);
+        let statuses = coverage.row(pcfg, element, last);
         by_waiver[index].all.add(&statuses);
         if matches!(ElementKind::of(pcfg, &element), Some(ElementKind::Lines | ElementKind::Branches)) {
             by_waiver[index].code.add(&statuses);
