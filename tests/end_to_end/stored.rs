@@ -116,8 +116,8 @@ fn a_model_or_a_trace_of_format_1_is_refused_by_its_version() {
     };
     set_version_to_1(".vali/models/*.unit");
     let warnings = project.sh("vali report").stderr;
-    assert!(warnings.contains(".unit: the model has format 1, which this vali no longer reads"), "{warnings}");
+    assert!(warnings.contains(".unit: the model has format 1, and this vali reads"), "{warnings}");
     set_version_to_1(".vali/runs/*/*.trace");
     let error = project.try_sh("vali report").exits(2).stderr;
-    assert!(error.lines().count() == 1 && error.contains("it has format 1, which this vali no longer reads"), "{error}");
+    assert!(error.lines().count() == 1 && error.contains("it has format 1, and this vali reads"), "{error}");
 }
