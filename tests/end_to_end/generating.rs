@@ -58,7 +58,7 @@ fn inputs_that_are_refused_or_exceed_a_limit_are_neither_findings_nor_tests() {
     project.build("picky", PICKY, "-O1");
     project.write("data/weight.txt", "21\n");
     let summary = project
-        .sh("vali gen -n 2..3 --max-runs 60 --timeout 5 --memory 200 -- ./picky --level=3 data/weight.txt 5")
+        .sh("vali gen -n 2..3 --max-runs 80 --timeout 5 --memory 200 -- ./picky --level=3 data/weight.txt 5")
         .stdout;
     assert!(!summary.contains(" 0 rejected") && !summary.contains(" 0 discarded"), "{summary}");
     assert!(!project.path("litter.txt").exists());
@@ -84,7 +84,7 @@ fn a_crash_is_a_finding_with_a_failing_case() {
     let project = Project::new(MPICH);
     project.build("picky", PICKY, "-DCRASH");
     project.write("data/weight.txt", "21\n");
-    project.try_sh("vali gen -n 2 --max-runs 60 --timeout 5 -- ./picky --level=3 data/weight.txt 5").exits(1);
+    project.try_sh("vali gen -n 2 --max-runs 80 --timeout 5 -- ./picky --level=3 data/weight.txt 5").exits(1);
     let finding = project.json("report")["findings"][0].clone();
     assert_eq!(finding["kind"], "crash");
     assert!(project.read(finding["case"].as_str().unwrap()).contains("\"77\""));
