@@ -31,3 +31,6 @@ pub use pattern_match::{PatternMatch, Related, areas};
 pub use pattern_set::PatternSet;
 pub use sharing::{Basis, Sharing};
 pub use tidy::{Diagnostic, Tidy};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,101 @@
+//! The matches of the built-in patterns: where they point, and what they name.
+
+use std::fmt::Write;
+
+use expect_test::{Expect, expect};
+
+use super::support::{Mpi, with_parsed};
+use crate::{PatternSet, areas};
+
+/// Lists every match in `source`. Both MPIs must give the same list.
+fn check(source: &str, expected: Expect) {
+    let patterns = PatternSet::load(&[]).unwrap();
+    let [mpich, open_mpi] = [Mpi::Mpich, Mpi::OpenMpi].map(|mpi| {
+        let mut dump = String::new();
+        for found in with_parsed(mpi, source, |parsed| areas(parsed, &patterns)) {
+            write!(dump, "line {}: {} at {}", found.line, found.pattern, found.construct).unwrap();
+            if let Some(subject) = found.subject {
+                write!(dump, ", about {subject}").unwrap();
+            }
+            for related in found.related {
+                write!(dump, ", see line {}", related.line).unwrap();
+            }
+            dump.push('\n');
+        }
+        dump
+    });
+    expected.assert_eq(&mpich);
+    assert_eq!(mpich, open_mpi);
+}
+
+#[test]
+fn a_race_is_shown_at_the_write_and_distinct_elements_are_no_race() {
+    check(
+        "void f(int *a, int *b, int n, int total) {
+            #pragma omp parallel for
+            for (int i = 0; i < n; i++) {
+                a[2 * i] = a[2 * i + 1];
+                b[i] = b[i + 1];
+                total += i;
+            }
+        }",
+        expect![[r#"
+            line 5: omp-loop-carried-dependence at omp parallel for, about b, see line 2
+            line 6: omp-missing-reduction at omp parallel for, about total, see line 2
+        "#]],
+    );
+}
+
+#[test]
+fn a_collective_in_a_callee_is_shown_at_the_call_that_only_some_ranks_make() {
+    check(
+        "static void synchronize(void) { MPI_Barrier(MPI_COMM_WORLD); }
+        void f(int rank, int verbose) {
+            if (verbose) synchronize();
+            if (rank == 0)
+                synchronize();
+        }",
+        expect![[r#"
+            line 5: mpi-collective-under-rank-condition at MPI_Barrier, see line 1, see line 4
+        "#]],
+    );
+}
+
+#[test]
+fn arguments_are_checked_against_the_buffer_and_the_datatype() {
+    check(
+        "void f(int peer, MPI_Comm comm) {
+            int few[2];
+            double real, result;
+            MPI_Bcast(few, 3, MPI_INT, 0, comm);
+            MPI_Bcast(few, 1, MPI_DOUBLE, 0, comm);
+            MPI_Allreduce(&real, &result, 1, MPI_DOUBLE, MPI_BXOR, comm);
+            MPI_Allreduce(few, few, -1, MPI_INT, MPI_MAXLOC, comm);
+        }",
+        expect![[r#"
+            line 4: mpi-buffer-too-small at MPI_Bcast, about few
+            line 5: mpi-buffer-type at MPI_Bcast, about few
+            line 6: mpi-operator-unfit-for-type at MPI_Allreduce, about MPI_BXOR
+            line 7: mpi-buffers-overlap at MPI_Allreduce, about few
+            line 7: mpi-negative-argument at MPI_Allreduce, about -1
+            line 7: mpi-operator-unfit-for-type at MPI_Allreduce, about MPI_MAXLOC
+        "#]],
+    );
+}
+
+#[test]
+fn a_request_guards_its_buffer_until_it_is_completed() {
+    check(
+        "void f(int *data, int peer) {
+            MPI_Request request;
+            MPI_Isend(data, 2, MPI_INT, peer, 0, MPI_COMM_WORLD, &request);
+            data[2] = data[0];
+            data[1] = 0;
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+            data[0] = 0;
+        }",
+        expect![[r#"
+            line 5: mpi-buffer-used-in-flight at MPI_Isend, about data, see line 3
+        "#]],
+    );
+}
