@@ -1,117 +1,93 @@
-//! Puts all mutants into one translation unit, so that they take one compile. A variable picks among them.
+//! Mutant schemata: all mutants go into one translation unit, so that they take one compile. The variable
+//! `vali_mutant` picks one of them at run time, or the original if it is 0.
+//!
+//! ```c
+//! int f(int x) { if (vali_mutant == 1) { return x - 1; } else { return x + 1; } }
+//! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use vali_front::Source;
 
-use crate::Mutant;
+use crate::anchor::Anchor;
+use crate::mutant::Mutant;
+use crate::operators::messages;
 
-/// Starts the `#line` name of a mutant, which its number follows.
+/// Mutant number 3 is compiled under the file name `vali-mutant-3`, so that a compiler's error names the
+/// mutant that caused it. This is the start of those names.
 pub const MARK: &str = "vali-mutant-";
 
-/// Finds a function's opening brace in any unit that includes its file.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Anchor {
-    file: String,
-    line: u32,
-    /// How many braces open before it on its line.
-    earlier: usize,
+/// Text to insert at an offset.
+pub(crate) struct Insertion {
+    pub offset: usize,
+    pub text: Vec<u8>,
 }
 
-fn braces(source: &Source, file: &str, line: u32) -> Vec<usize> {
-    let is_wanted = |index: &usize| {
-        source.token(*index) == b"{" && source.place(source.tokens[*index].start) == (file, line)
-    };
-    (0..source.tokens.len()).filter(is_wanted).collect()
-}
-
-impl Anchor {
-    pub fn of(source: &Source, offset: usize) -> Anchor {
-        let ((file, line), own) = (source.place(offset), source.token_from(offset));
-        let on_line =
-            (0..own).rev().take_while(|index| source.place(source.tokens[*index].start) == (file, line));
-        Anchor {
-            file: file.into(),
-            line,
-            earlier: on_line.filter(|index| source.token(*index) == b"{").count(),
-        }
-    }
-
-    /// Where the body is in the compilable text.
-    pub fn find(&self, source: &Source) -> Option<std::ops::Range<usize>> {
-        let (open, mut depth) = (*braces(source, &self.file, self.line).get(self.earlier)?, 0);
-        let close = (open..source.tokens.len()).find(|index| {
-            depth += i32::from(source.token(*index) == b"{") - i32::from(source.token(*index) == b"}");
-            depth == 0
-        })?;
-        Some(
-            source.in_compilable(source.tokens[open].start)
-                ..source.in_compilable(source.tokens[close].start) + 1,
-        )
-    }
-}
-
-impl Mutant {
-    /// Its body as a block. Its labels are its own, and `vali_other_op` has the type of this MPI's operators.
-    pub(super) fn block(&self, is_cxx: bool) -> Vec<u8> {
-        let mut head = String::from("{ ");
-        if !self.labels.is_empty() {
-            head += &format!("__label__ {}; ", self.labels.join(", "));
-        }
-        if self.operator == "operator" && !is_cxx {
-            head += "MPI_Op vali_other_op(MPI_Op); ";
-        }
-        [head.as_bytes(), &self.body, b" }"].concat()
-    }
-}
-
-/// What the blocks need declared in `source`, and where.
-pub fn declarations(source: &Source) -> Vec<(usize, Vec<u8>)> {
-    let operator = source
-        .after_mpi
-        .filter(|_| source.dialect.cxx > 0)
-        .map(|at| (at, "extern \"C\" MPI_Op vali_other_op(MPI_Op);\n"));
-    [(source.top, "extern int vali_mutant;\n")]
-        .into_iter()
-        .chain(operator)
-        .map(|(at, text)| (at, text.into()))
-        .collect()
-}
-
-/// `text` with each piece put in at its offset.
-pub fn spliced(text: &[u8], mut pieces: Vec<(usize, Vec<u8>)>) -> Vec<u8> {
-    pieces.sort_by_key(|(at, _)| *at);
-    let (mut whole, mut done) = (Vec::new(), 0);
-    for (at, piece) in pieces {
-        whole.extend(text[done..at].iter().chain(&piece));
-        done = at;
-    }
-    whole.extend(&text[done..]);
-    whole
-}
-
-/// Mutants are numbered from 1. Those in `stillborn` are left out, and those that have no place here join them.
+/// The compilable text of `source` with the mutants in it, numbered from 1.
+///
+/// `stillborn` holds the numbers of the mutants that are known not to compile, which are left out.
+/// Mutants whose function is not in `source` are added to it.
 pub fn insert(source: &Source, mutants: &[Mutant], stillborn: &mut BTreeSet<usize>) -> Vec<u8> {
-    let mut by_function = BTreeMap::<&Anchor, Vec<usize>>::new();
-    for number in (1..=mutants.len()).filter(|number| !stillborn.contains(number)) {
-        by_function.entry(&mutants[number - 1].anchor).or_default().push(number);
+    let mut numbers_by_function = BTreeMap::<&Anchor, Vec<usize>>::new();
+    for (number, mutant) in (1..).zip(mutants).filter(|(number, _)| !stillborn.contains(number)) {
+        numbers_by_function.entry(&mutant.anchor).or_default().push(number);
     }
-    let mut pieces = declarations(source);
-    for (anchor, numbers) in by_function {
+    let mut insertions = declarations(source);
+    for (anchor, numbers) in numbers_by_function {
         let Some(body) = anchor.find(source) else {
+            tracing::debug!("{}:{}: this build lacks the function to mutate", anchor.file, anchor.line);
             stillborn.extend(numbers);
             continue;
         };
-        let mut head = Vec::from(b"{");
+        let mut choices = Vec::from(b"{");
         for number in numbers {
-            head.extend(format!("\n# 1 \"{MARK}{number}\"\nif (vali_mutant == {number}) ").bytes());
-            head.extend(mutants[number - 1].block(source.dialect.cxx > 0).iter().chain(b" else"));
+            choices.extend(format!("\n# 1 \"{MARK}{number}\"\nif (vali_mutant == {number}) ").bytes());
+            choices.extend(block(&mutants[number - 1], source.dialect.cxx > 0));
+            choices.extend(b" else");
         }
-        head.extend(
-            format!("\n# {} \"{}\"\n", anchor.line, anchor.file.replace('\\', "\\\\").replace('"', "\\\""))
-                .bytes(),
-        );
-        pieces.extend([(body.start, head), (body.end, b"}".into())]);
+        // The original body follows the last `else`, under its real file and line.
+        let escaped_file = anchor.file.replace('\\', "\\\\").replace('"', "\\\"");
+        choices.extend(format!("\n# {} \"{escaped_file}\"\n", anchor.line).bytes());
+        insertions.push(Insertion { offset: body.start, text: choices });
+        insertions.push(Insertion { offset: body.end, text: b"}".into() });
     }
-    spliced(&source.compilable, pieces)
+    with_insertions(&source.compilable, insertions)
+}
+
+/// A mutant's body as a block that can stand beside other copies of that body.
+pub(crate) fn block(mutant: &Mutant, is_cxx: bool) -> Vec<u8> {
+    let mut head = String::from("{ ");
+    if !mutant.labels.is_empty() {
+        // Every copy defines the same labels, so each declares them local to its block.
+        head += &format!("__label__ {}; ", mutant.labels.join(", "));
+    }
+    // C++ allows `extern "C"` only outside functions, so there `declarations` declares this.
+    if mutant.operator == messages::OTHER_REDUCTION && !is_cxx {
+        head += "MPI_Op vali_other_op(MPI_Op); ";
+    }
+    [head.as_bytes(), &mutant.body, b" }"].concat()
+}
+
+/// The declarations that mutants need outside their function. The test harness defines these names.
+pub(crate) fn declarations(source: &Source) -> Vec<Insertion> {
+    let mut insertions = vec![Insertion { offset: source.top, text: "extern int vali_mutant;\n".into() }];
+    if let Some(offset) = source.after_mpi
+        && source.dialect.cxx > 0
+    {
+        insertions.push(Insertion { offset, text: "extern \"C\" MPI_Op vali_other_op(MPI_Op);\n".into() });
+    }
+    insertions
+}
+
+pub(crate) fn with_insertions(text: &[u8], mut insertions: Vec<Insertion>) -> Vec<u8> {
+    insertions.sort_by_key(|insertion| insertion.offset);
+    let mut result = Vec::new();
+    let mut copied = 0;
+    for insertion in insertions {
+        result.extend(&text[copied..insertion.offset]);
+        result.extend(insertion.text);
+        copied = insertion.offset;
+    }
+    result.extend(&text[copied..]);
+    result
 }

@@ -65,7 +65,7 @@ impl Fate {
     }
 }
 
-/// How many mutants met each fate. Collect one from an iterator of [`Fate`]s.
+/// How many mutants have each fate. Collect one from an iterator of [`Fate`]s.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MutationScore {
     pub killed: usize,

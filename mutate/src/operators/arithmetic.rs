@@ -1,9 +1,13 @@
-//! Faults in operators, loop bounds and indices.
+//! Faults in any code: a swapped operator, and a loop's start or an index that is off by one.
+//!
+//! ```text
+//! i < n  ->  i <= n          a[i]  ->  a[(i) + 1]
+//! ```
 
 use vali_front::Source;
 use vali_front::tree::{Kind, Tree, Type};
 
-use crate::{Change, text_of};
+use super::change::{Change, text_of};
 
 /// Each operator, what it becomes, and the kind of fault.
 const SWAPS: [(&str, &str, &str); 19] = [
@@ -28,77 +32,78 @@ const SWAPS: [(&str, &str, &str); 19] = [
     ("||", "&&", "logical"),
 ];
 
-fn swap(source: &Source, tree: &Tree, is_bound: bool) -> Option<Change> {
-    let [left, right] = &tree.children[..] else { return None };
-    let index = source.token_from(right.span.start).checked_sub(1)?;
-    let (from, to, operator) = SWAPS.iter().find(|(from, ..)| from.as_bytes() == source.token(index))?;
-    let description =
-        format!("`{from}` becomes `{to}` in `{}`", vali_model::excerpt(&text_of(source, &tree.span)));
-    // Constants are how MPI's and the system's macros are spelled, and no logic of the function's.
-    let is_constant = left.is_literal() && right.is_literal();
-    let operator = if is_bound { "loop-bound" } else { operator };
-    (!is_constant).then(|| Change {
-        operator,
-        span: source.tokens[index].clone(),
-        text: to.to_string(),
-        description,
-    })
-}
-
-fn shifted(source: &Source, tree: &Tree, operator: &'static str, what: &str) -> Change {
-    let text = text_of(source, &tree.span);
-    Change {
-        operator,
-        span: tree.span.clone(),
-        description: format!("{what} `{text}` is one higher"),
-        text: format!("({text}) + 1"),
-    }
-}
-
-/// The value that a loop's counter starts at.
-fn start(init: &Tree) -> Option<&Tree> {
-    match &init.kind {
-        Kind::Declarations => start(init.children.first()?),
-        Kind::Declaration { initialized: true, .. } | Kind::Assign(None) => init.children.last(),
-        _ => None,
-    }
-}
-
 pub fn changes(source: &Source, body: &Tree) -> Vec<Change> {
-    let (mut changes, mut headers) = (Vec::new(), Vec::new());
+    let mut changes = Vec::new();
+    // A `for` is visited before its children, so its condition is known by the time that it is reached.
+    let mut loop_conditions = Vec::new();
     for tree in body.all() {
         match &tree.kind {
             Kind::For { init, test, .. } => {
-                let first = tree
-                    .children
-                    .first()
-                    .filter(|_| *init)
-                    .and_then(start)
-                    .filter(|own| matches!(own.ty, Type::Integer { .. }));
-                changes.extend(first.map(|first| shifted(source, first, "loop-bound", "the loop's start")));
-                headers.extend(
-                    tree.children.get(usize::from(*init)).filter(|_| *test).map(|test| &test.bare().span),
-                );
+                if *init
+                    && let Some(start) = tree.children.first().and_then(start_value)
+                    && matches!(start.ty, Type::Integer { .. })
+                {
+                    changes.push(one_higher(source, start, "loop-bound", "the loop's start"));
+                }
+                if *test && let Some(condition) = tree.children.get(usize::from(*init)) {
+                    loop_conditions.push(&condition.bare().span);
+                }
             }
             Kind::Binary(_) | Kind::Assign(Some(_)) | Kind::And | Kind::Or => {
-                changes.extend(swap(source, tree, headers.contains(&&tree.span)))
+                changes.extend(swap_operator(source, tree, loop_conditions.contains(&&tree.span)));
             }
+            // A container's `[]` is a call.
             Kind::Subscript | Kind::Call => {
-                // A container's `[]` is a call.
-                let is_index = |index: &&Tree| {
-                    let before = source.token_from(index.span.start).checked_sub(1);
-                    before.is_some_and(|before| source.token(before) == b"[")
-                        && matches!(index.ty, Type::Integer { .. } | Type::Dependent)
-                };
-                changes.extend(
-                    tree.children
-                        .last()
-                        .filter(is_index)
-                        .map(|index| shifted(source, index, "index", "the index")),
-                );
+                if let Some(index) = tree.children.last().filter(|last| is_index(source, last)) {
+                    changes.push(one_higher(source, index, "index", "the index"));
+                }
             }
             _ => {}
         }
     }
     changes
+}
+
+fn swap_operator(source: &Source, expression: &Tree, is_loop_condition: bool) -> Option<Change> {
+    let [left, right] = &expression.children[..] else { return None };
+    // Arithmetic on literals is how the macros of MPI and the system are spelled, not the function's logic.
+    if left.is_literal() && right.is_literal() {
+        return None;
+    }
+    let token = source.token_from(right.span.start).checked_sub(1)?;
+    let (from, to, kind) = SWAPS.iter().find(|(from, ..)| from.as_bytes() == source.token(token))?;
+    let excerpt = vali_model::excerpt(&text_of(source, &expression.span));
+    Some(Change {
+        operator: if is_loop_condition { "loop-bound" } else { kind },
+        span: source.tokens[token].clone(),
+        text: to.to_string(),
+        description: format!("`{from}` becomes `{to}` in `{excerpt}`"),
+    })
+}
+
+/// Adds one to an expression, which the description calls `what`.
+fn one_higher(source: &Source, expression: &Tree, operator: &'static str, what: &str) -> Change {
+    let text = text_of(source, &expression.span);
+    Change {
+        operator,
+        span: expression.span.clone(),
+        description: format!("{what} `{text}` is one higher"),
+        text: format!("({text}) + 1"),
+    }
+}
+
+/// The value that the first part of a `for` header gives the counter.
+fn start_value(init: &Tree) -> Option<&Tree> {
+    match &init.kind {
+        Kind::Declarations => start_value(init.children.first()?),
+        Kind::Declaration { initialized: true, .. } | Kind::Assign(None) => init.children.last(),
+        _ => None,
+    }
+}
+
+/// Whether an expression is an integer in square brackets.
+fn is_index(source: &Source, expression: &Tree) -> bool {
+    let token_before = source.token_from(expression.span.start).checked_sub(1);
+    token_before.is_some_and(|token| source.token(token) == b"[")
+        && matches!(expression.ty, Type::Integer { .. } | Type::Dependent)
 }

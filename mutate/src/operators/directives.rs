@@ -1,16 +1,22 @@
-//! Faults in OpenMP directives: clauses and synchronisation that are left out.
+//! Faults in OpenMP directives: a synchronising directive or a data-sharing clause is left out.
+//!
+//! ```text
+//! #pragma omp parallel for reduction(+: sum)  ->  #pragma omp parallel for
+//! ```
 
 use vali_front::tree::Tree;
 use vali_front::{Source, pragma};
 
-use crate::Change;
+use super::change::Change;
 
+/// The directives that are left out, each with the kind of fault.
 const DIRECTIVES: [(&str, &str); 4] = [
     ("critical", "dropped-critical"),
     ("atomic", "dropped-atomic"),
     ("barrier", "dropped-barrier"),
     ("taskwait", "dropped-wait"),
 ];
+/// The clauses that are left out, each with the kind of fault.
 const CLAUSES: [(&str, &str); 4] = [
     ("reduction", "dropped-reduction"),
     ("private", "dropped-private"),
@@ -20,13 +26,12 @@ const CLAUSES: [(&str, &str); 4] = [
 
 pub fn changes(source: &Source, body: &Tree) -> Vec<Change> {
     let mut changes = Vec::new();
-    for (own, directive) in
-        source.pragmas_in(body.span.clone()).iter().filter_map(|own| Some((own, own.directive()?)))
-    {
+    for original in source.pragmas_in(body.span.clone()) {
+        let Some(directive) = original.directive() else { continue };
         let mut add = |operator, text, what: &str| {
             changes.push(Change {
                 operator,
-                span: own.span.clone(),
+                span: original.span.clone(),
                 text,
                 description: format!("`{what}` is left out"),
             });
@@ -38,9 +43,10 @@ pub fn changes(source: &Source, body: &Tree) -> Vec<Change> {
             let Some((name, operator)) = CLAUSES.iter().find(|(name, _)| *name == clause.name) else {
                 continue;
             };
-            let (mut without, argument) = (directive.clone(), clause.argument.as_deref().unwrap_or_default());
+            let argument = clause.argument.as_deref().unwrap_or_default();
+            let mut without = directive.clone();
             without.clauses.remove(index);
-            // Its variables become shared, which `default(none)` would refuse.
+            // The clause's variables become shared, which `default(none)` would refuse.
             without.clauses.retain(|other| other.name != "default");
             add(operator, pragma::spell(&without), &format!("{name}({argument})"));
         }
