@@ -1,4 +1,5 @@
-//! Analyzes several files, and puts their results together.
+//! The whole of `vali analyze` but for its printing: analyzes each file alone and in parallel, runs
+//! clang-tidy on it, and merges the results into one [`Analysis`].
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,131 +7,162 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 use serde::Serialize;
-use vali_front::{Parsed, canonical, on_large_stack};
+use vali_front::compile_db::Sources;
+use vali_front::{Compilation, Parsed, canonical, on_large_stack};
 
-use crate::checks::Study;
-use crate::file_outlines::Unit;
+use crate::check_context::CheckContext;
+use crate::file_outlines::FileOutlines;
 use crate::pattern_match::{self, PatternMatch};
 use crate::pattern_set::PatternSet;
 use crate::summary::{self, Function};
-use crate::tidy::{Diagnostic, Tidy};
-use vali_front::compile_db::Sources;
+use crate::tidy::{Tidy, TidyDiagnostic};
 
+/// The version of the JSON form of an [`Analysis`].
 const FORMAT: u32 = 1;
 
-/// Files below the working folder are named relative to it.
+/// The result of [`analyze`]. Files below the working folder are named relative to it.
 #[derive(Default, Serialize)]
 pub struct Analysis {
     format: u32,
+    /// The files that were analyzed.
     pub files: Vec<String>,
-    /// Those of the files, and those of the user's headers that have parallel code.
+    /// All functions of those files, and the functions of the user's headers that have parallel code or
+    /// that could not be analyzed.
     pub functions: Vec<Function>,
     pub testing_areas: Vec<PatternMatch>,
-    /// None if it was not run.
-    pub clang_tidy: Option<BTreeSet<Diagnostic>>,
+    /// `None` if clang-tidy was not run.
+    pub clang_tidy: Option<BTreeSet<TidyDiagnostic>>,
+    /// What may have been missed in the files that were analyzed.
     pub warnings: Vec<String>,
-    /// Why each file that is left out could not be read.
+    /// For each file that could not be analyzed, its name and the reason.
     pub errors: Vec<String>,
 }
 
+/// Analyzes each of `paths` once. A file that fails goes into [`Analysis::errors`], and doesn't stop the others.
 pub fn analyze(
-    files: &[PathBuf],
+    paths: &[PathBuf],
     sources: &Sources,
-    graph: &PatternSet,
+    patterns: &PatternSet,
     tidy: Option<&Tidy>,
 ) -> Result<Analysis> {
     let mut seen = BTreeSet::new();
-    let files = Vec::from_iter(files.iter().filter(|file| seen.insert(canonical(file))));
-    let compilations = files.iter().map(|file| sources.compilation(file)).collect::<Result<Vec<_>>>()?;
-    let parts = compilations.par_iter().map(|compilation| {
-        on_large_stack(|| Ok(Analysis::of(&Unit::new(&compilation.parse()?), graph, tidy)))
-    });
-    let mut all =
+    let compilations: Vec<Compilation> = paths
+        .iter()
+        .filter(|path| seen.insert(canonical(path)))
+        .map(|path| sources.compilation(path))
+        .collect::<Result<_>>()?;
+    let results: Vec<Result<Analysis>> =
+        compilations.par_iter().map(|compilation| analyze_file(compilation, patterns, tidy)).collect();
+
+    let mut analysis =
         Analysis { format: FORMAT, clang_tidy: tidy.map(|_| BTreeSet::new()), ..Analysis::default() };
-    for part in parts.collect::<Vec<_>>() {
-        let part = part
-            .unwrap_or_else(|error| Analysis { errors: vec![format!("{error:#}")], ..Analysis::default() });
-        all.errors.extend(part.errors);
-        all.files.extend(part.files);
-        all.functions.extend(part.functions);
-        all.testing_areas.extend(part.testing_areas);
-        all.warnings.extend(part.warnings);
-        all.clang_tidy =
-            all.clang_tidy.map(|own| own.into_iter().chain(part.clang_tidy.unwrap_or_default()).collect());
+    for result in results {
+        match result {
+            Ok(of_file) => analysis.merge(of_file),
+            Err(error) => analysis.errors.push(format!("{error:#}")),
+        }
     }
-    all.name_files_from(&canonical(&std::env::current_dir().context("cannot find the working folder")?));
-    // Several files may include one header.
-    all.functions.sort_by(|a, b| (&a.file, a.line, &a.signature).cmp(&(&b.file, b.line, &b.signature)));
-    all.functions.dedup_by(|a, b| (&a.file, a.line, &a.signature) == (&b.file, b.line, &b.signature));
-    pattern_match::put_in_order(&mut all.testing_areas);
-    let skipped = all.functions.iter().filter_map(|own| {
-        Some(format!(
-            "{}:{}: {} is not analyzed: {}",
-            own.file,
-            own.line,
-            own.name,
-            own.not_analyzed.as_ref()?
-        ))
-    });
-    all.warnings.extend(skipped);
-    Ok(all)
+    let working_folder = std::env::current_dir().context("cannot find the working folder")?;
+    analysis.make_paths_relative_to(&canonical(&working_folder));
+
+    // Several files may include one header, whose functions and matches are to be listed once.
+    analysis.functions.sort_by(|a, b| (&a.file, a.line, &a.signature).cmp(&(&b.file, b.line, &b.signature)));
+    analysis.functions.dedup_by(|a, b| (&a.file, a.line, &a.signature) == (&b.file, b.line, &b.signature));
+    pattern_match::sort_and_dedup(&mut analysis.testing_areas);
+
+    for Function { file, line, name, not_analyzed, .. } in &analysis.functions {
+        if let Some(reason) = not_analyzed {
+            analysis.warnings.push(format!("{file}:{line}: {name} is not analyzed: {reason}"));
+        }
+    }
+    Ok(analysis)
+}
+
+fn analyze_file(compilation: &Compilation, patterns: &PatternSet, tidy: Option<&Tidy>) -> Result<Analysis> {
+    tracing::debug!("analyzing {}", compilation.file.display());
+    // A parse error names the file already. The outer error is a panic, or a thread that can't start.
+    on_large_stack(|| Ok(compilation.parse().map(|parsed| analyze_parsed(&parsed, patterns, tidy))))
+        .with_context(|| format!("cannot analyze {}", compilation.file.display()))?
+}
+
+fn analyze_parsed(parsed: &Parsed, patterns: &PatternSet, tidy: Option<&Tidy>) -> Analysis {
+    let path = parsed.compilation.file.to_string_lossy();
+    let file = FileOutlines::new(parsed);
+    let context = CheckContext::new(&file);
+    let is_listed = |function: &Function| {
+        function.file == path
+            || function.not_analyzed.is_some()
+            || !function.mpi_calls.is_empty()
+            || !function.directives.is_empty()
+    };
+    let summaries = (0..file.outlines.len()).map(|function| summary::summarize(&context, function));
+    let mut analysis = Analysis {
+        files: vec![path.to_string()],
+        functions: summaries.filter(is_listed).collect(),
+        testing_areas: pattern_match::match_patterns(&context, patterns),
+        ..Analysis::default()
+    };
+    if let Some(tidy) = tidy {
+        match tidy.run(parsed) {
+            Ok(diagnostics) => analysis.clang_tidy = Some(diagnostics.into_iter().collect()),
+            Err(error) => analysis.warnings.push(format!("{error:#}")),
+        }
+    }
+    if !parsed.source.dialect.openmp && file.directives().next().is_some() {
+        analysis
+            .warnings
+            .push(format!("{path} is compiled without OpenMP; its directives are analyzed as if it were on"));
+    }
+    analysis.warnings.extend(warning_of_error_outside_functions(parsed));
+    analysis
+}
+
+/// An error inside a function costs only that function, and is reported with it. An error between
+/// functions may make clang skip any amount of code.
+fn warning_of_error_outside_functions(parsed: &Parsed) -> Option<String> {
+    let Parsed { source, errors, functions, .. } = parsed;
+    let (offset, error) = errors.iter().find(|(offset, _)| {
+        let has_code_after = source.token_from(*offset) < source.tokens.len();
+        has_code_after && !functions.iter().any(|definition| definition.span.contains(offset))
+    })?;
+    let (path, line) = source.place(*offset);
+    Some(format!("{path}:{line}: {error}; code after it may be missed"))
 }
 
 impl Analysis {
-    fn of<'a>(unit: &'a Unit<'a>, graph: &PatternSet, tidy: Option<&Tidy>) -> Analysis {
-        let (study, file) = (Study::new(unit), unit.parsed.compilation.file.to_string_lossy());
-        let mut functions =
-            Vec::from_iter((0..unit.outlines.len()).map(|own| summary::function(&study, own)));
-        functions.retain(|own| {
-            own.file == file
-                || own.not_analyzed.is_some()
-                || !own.mpi_calls.is_empty()
-                || !own.directives.is_empty()
-        });
-        let (clang_tidy, mut warnings) = match tidy.map(|tidy| tidy.run(unit.parsed)).transpose() {
-            Ok(found) => (found.map(BTreeSet::from_iter), Vec::new()),
-            Err(error) => (None, vec![format!("{error:#}")]),
-        };
-        if !unit.parsed.source.dialect.openmp && unit.directives().next().is_some() {
-            warnings.push(format!(
-                "{file} is compiled without OpenMP; its directives are analyzed as if it were on"
-            ));
-        }
-        let Parsed { source, errors, functions: definitions, .. } = unit.parsed;
-        let is_outside = |(at, _): &&(usize, String)| {
-            source.token_from(*at) < source.tokens.len()
-                && !definitions.iter().any(|own| own.span.contains(at))
-        };
-        if let Some((at, error)) = errors.iter().find(is_outside) {
-            let (file, line) = source.place(*at);
-            warnings.push(format!("{file}:{line}: {error}; code after it may be missed"));
-        }
-        let testing_areas = pattern_match::matches(&study, graph);
-        Analysis {
-            format: FORMAT,
-            files: vec![file.into()],
-            functions,
-            testing_areas,
-            clang_tidy,
-            warnings,
-            errors: Vec::new(),
+    fn merge(&mut self, other: Analysis) {
+        self.files.extend(other.files);
+        self.functions.extend(other.functions);
+        self.testing_areas.extend(other.testing_areas);
+        self.warnings.extend(other.warnings);
+        if let Some(diagnostics) = &mut self.clang_tidy {
+            diagnostics.extend(other.clang_tidy.unwrap_or_default());
         }
     }
 
-    fn name_files_from(&mut self, folder: &Path) {
-        let shorten = |file: &mut String| {
-            if let Ok(relative) = Path::new(file).strip_prefix(folder) {
-                *file = relative.to_string_lossy().into();
+    fn make_paths_relative_to(&mut self, folder: &Path) {
+        let shorten = |path: &mut String| {
+            if let Ok(relative) = Path::new(path).strip_prefix(folder) {
+                *path = relative.to_string_lossy().into();
             }
         };
-        self.files.iter_mut().chain(self.functions.iter_mut().map(|own| &mut own.file)).for_each(shorten);
-        for area in &mut self.testing_areas {
-            area.related.iter_mut().map(|own| &mut own.file).chain([&mut area.file]).for_each(shorten);
+        for path in &mut self.files {
+            shorten(path);
         }
-        let shortened = |mut own: Diagnostic| {
-            shorten(&mut own.file);
-            own
-        };
-        self.clang_tidy = self.clang_tidy.take().map(|all| all.into_iter().map(shortened).collect());
+        for function in &mut self.functions {
+            shorten(&mut function.file);
+        }
+        for found in &mut self.testing_areas {
+            shorten(&mut found.file);
+            for related in &mut found.related {
+                shorten(&mut related.file);
+            }
+        }
+        if let Some(diagnostics) = &mut self.clang_tidy {
+            for mut diagnostic in std::mem::take(diagnostics) {
+                shorten(&mut diagnostic.file);
+                diagnostics.insert(diagnostic);
+            }
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! What a pattern asks of a construct and of its context.
+//! The entries of a pattern's `when` and `unless` lists, such as `in-loop` or `clause schedule dynamic`:
+//! how one is parsed, and whether it holds for a construct.
 
 use anyhow::{Error, Result, anyhow, ensure};
 use serde::de::IntoDeserializer;
@@ -8,23 +9,25 @@ use vali_front::pragma;
 
 use crate::construct::{Construct, Selector};
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{Site, Unit};
+use crate::file_outlines::{FileOutlines, StepSite};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Condition {
+    /// The condition as the pattern's file spells it, for exports.
     text: String,
     test: Test,
 }
 
 #[derive(Clone, Debug)]
 enum Test {
+    /// The name of a fact, which a check must have recorded for the construct.
     Fact(Fact),
-    /// `clause NAME`, or `clause NAME WORD` for one whose argument holds the word.
+    /// `clause NAME`: the directive has that clause. `clause NAME WORD`: its argument also holds the word.
     Clause(String, Option<String>),
-    /// `inside omp WORDS`.
+    /// `inside omp WORDS`: such a directive is around the construct, in the same function.
     Inside(Selector),
-    /// `argument TEXT`.
+    /// `argument TEXT`: one of the call's arguments is that text.
     Argument(String),
 }
 
@@ -67,19 +70,19 @@ impl Condition {
         if let Test::Fact(fact) = self.test { Some(fact) } else { None }
     }
 
-    pub(super) fn holds<'a>(&self, unit: &'a Unit<'a>, facts: &Facts, site: Site) -> bool {
-        let outline = &unit.outlines[site.function];
-        match (&self.test, Construct::at(unit, site)) {
+    pub(super) fn holds<'a>(&self, file: &'a FileOutlines<'a>, facts: &Facts, site: StepSite) -> bool {
+        let outline = &file.outlines[site.function];
+        match (&self.test, Construct::at(file, site)) {
             (Test::Fact(fact), _) => facts.holds(site, *fact),
             (Test::Clause(name, None), Some(Construct::Directive(directive))) => directive.has(name),
             (Test::Clause(name, Some(word)), Some(Construct::Directive(directive))) => directive
                 .arguments(name)
-                .any(|own| own == word || pragma::names(own).contains(&word.as_str())),
-            (Test::Inside(selector), _) => outline.directives_around(site.step).any(|(scope, own)| {
-                outline.start(scope) != site.step && selector.selects(Construct::Directive(own))
-            }),
+                .any(|argument| argument == word || pragma::names(argument).contains(&word.as_str())),
+            (Test::Inside(selector), _) => outline
+                .enclosing_directives(site.step)
+                .any(|(_, directive)| selector.selects(Construct::Directive(directive))),
             (Test::Argument(text), Some(Construct::Call(call))) => (0..call.arguments.len())
-                .any(|position| unit.argument_is(site.function, call, position, text)),
+                .any(|position| file.argument_is(site.function, call, position, text)),
             _ => false,
         }
     }

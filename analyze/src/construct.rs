@@ -1,11 +1,12 @@
-//! The calls and directives that patterns are about, and how a pattern names them.
+//! Constructs, which are the calls and OpenMP directives that patterns apply to, and the selectors by which
+//! a pattern names them.
 
 use anyhow::{Error, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use vali_model::Directive;
 use vali_model::mpi::Role;
 
-use crate::file_outlines::{Site, Unit};
+use crate::file_outlines::{FileOutlines, StepSite};
 use crate::mpi_call::MpiCall;
 use crate::outline::{Action, Call};
 
@@ -16,8 +17,9 @@ pub enum Construct<'a> {
 }
 
 impl<'a> Construct<'a> {
-    pub fn at(unit: &'a Unit<'a>, site: Site) -> Option<Construct<'a>> {
-        let outline = &unit.outlines[site.function];
+    /// The construct at a step, if the step is a call or the start of a directive.
+    pub fn at(file: &'a FileOutlines<'a>, site: StepSite) -> Option<Construct<'a>> {
+        let outline = &file.outlines[site.function];
         match &outline.steps[site.step].action {
             Action::Call(call) => Some(Construct::Call(*call)),
             Action::Enter => outline.directive(outline.steps[site.step].scope).map(Construct::Directive),
@@ -25,9 +27,8 @@ impl<'a> Construct<'a> {
         }
     }
 
-    pub fn all(unit: &'a Unit<'a>) -> impl Iterator<Item = (Site, Construct<'a>)> {
-        let sites = (0..unit.outlines.len()).flat_map(|function| unit.sites(function));
-        sites.filter_map(|site| Some((site, Construct::at(unit, site)?)))
+    pub fn all(file: &'a FileOutlines<'a>) -> impl Iterator<Item = (StepSite, Construct<'a>)> {
+        file.all_sites().filter_map(|site| Some((site, Construct::at(file, site)?)))
     }
 
     pub fn name(self) -> String {
@@ -38,19 +39,21 @@ impl<'a> Construct<'a> {
     }
 }
 
-/// A function's name, which may end in `*`; a class of MPI calls; or `omp` and words of a directive's name.
+/// Names a set of constructs in one of three ways: a function's name, which may end in `*` (`halo_pack*`);
+/// a class of MPI calls (`mpi send`); or `omp` and words that a directive's name must have (`omp for`).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Selector(String);
 
-type Class = (&'static str, fn(MpiCall) -> bool);
+/// The name of a class of MPI calls, and the test of whether a call belongs to it.
+type CallClass = (&'static str, fn(MpiCall) -> bool);
 
-const CLASSES: [Class; 5] = [
+const CLASSES: [CallClass; 5] = [
     ("mpi send", |call| call.function.sends()),
     ("mpi receive", |call| call.function.receives()),
     ("mpi probe", |call| call.get(Role::Source).is_some() && !call.function.receives()),
-    ("mpi collective", |call| call.involves_all()),
-    ("mpi nonblocking", |call| call.is_nonblocking()),
+    ("mpi collective", |call| call.needs_all_ranks()),
+    ("mpi nonblocking", |call| call.function.is_nonblocking()),
 ];
 
 impl TryFrom<String> for Selector {
@@ -85,7 +88,7 @@ impl Selector {
                 Some((_, is_member)) => MpiCall::of(call).is_some_and(is_member),
                 None => {
                     let name = &call.callee.name;
-                    self.0.strip_suffix('*').map_or(*name == self.0, |start| name.starts_with(start))
+                    self.0.strip_suffix('*').map_or(*name == self.0, |prefix| name.starts_with(prefix))
                 }
             },
             _ => false,

@@ -1,22 +1,25 @@
-//! What the checks can find out about a construct. Patterns are written in these terms.
+//! The facts that the checks record about calls and directives. Patterns are written in these terms, with
+//! each name in kebab case: `Fact::InLoop` is `"in-loop"`.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::file_outlines::Site;
+use crate::file_outlines::StepSite;
 
+/// Something that holds of a construct. The built-in pattern that uses a fact explains it with a faulty and
+/// a correct example: search `patterns/` for its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fact {
-    // Where any call or directive stands.
+    // The surroundings of any call or directive.
     InLoop,
     UnderRankCondition,
     InParallelRegion,
     OneThreadAtATime,
     AfterBarrier,
 
-    // How messages and collectives meet.
+    // How the messages and collectives of different ranks match.
     AllSendFirst,
     AllReceiveFirst,
     SendsBeforeReceiving,
@@ -122,18 +125,20 @@ pub enum Fact {
 pub struct Observation {
     pub fact: Fact,
     /// The step to point at: the construct, or code in or around it.
-    pub at: Site,
+    pub at: StepSite,
     /// The variable or expression concerned.
     pub subject: Option<String>,
-    /// The other party.
-    pub other: Option<Site>,
+    /// A second step that is involved, such as the other access of a race.
+    pub other: Option<StepSite>,
 }
 
+/// The observations of one file, by the construct that each is about.
 #[derive(Default)]
-pub struct Facts(BTreeMap<Site, Vec<Observation>>);
+pub struct Facts(BTreeMap<StepSite, Vec<Observation>>);
 
+/// Setters, to chain after [`Facts::record`].
 impl Observation {
-    pub fn at(&mut self, at: Site) -> &mut Self {
+    pub fn at(&mut self, at: StepSite) -> &mut Self {
         self.at = at;
         self
     }
@@ -143,25 +148,27 @@ impl Observation {
         self
     }
 
-    pub fn with(&mut self, other: impl Into<Option<Site>>) -> &mut Self {
+    pub fn related_to(&mut self, other: impl Into<Option<StepSite>>) -> &mut Self {
         self.other = other.into();
         self
     }
 }
 
 impl Facts {
-    pub fn note(&mut self, construct: Site, fact: Fact) -> &mut Observation {
-        let all = self.0.entry(construct).or_default();
-        let position = all.len();
-        all.push(Observation { fact, at: construct, subject: None, other: None });
-        &mut all[position]
+    /// Records that a fact holds of a construct. The observation points at the construct, unless the caller
+    /// moves it with [`Observation::at`].
+    pub fn record(&mut self, construct: StepSite, fact: Fact) -> &mut Observation {
+        let observations = self.0.entry(construct).or_default();
+        let position = observations.len();
+        observations.push(Observation { fact, at: construct, subject: None, other: None });
+        &mut observations[position]
     }
 
-    pub fn of(&self, construct: Site) -> &[Observation] {
+    pub fn of(&self, construct: StepSite) -> &[Observation] {
         self.0.get(&construct).map_or(&[], Vec::as_slice)
     }
 
-    pub fn holds(&self, construct: Site, fact: Fact) -> bool {
-        self.of(construct).iter().any(|own| own.fact == fact)
+    pub fn holds(&self, construct: StepSite, fact: Fact) -> bool {
+        self.of(construct).iter().any(|observation| observation.fact == fact)
     }
 }

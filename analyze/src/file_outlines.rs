@@ -1,4 +1,5 @@
-//! The outlines of one file's functions, and who calls whom.
+//! The outlines of all functions in one file and its headers, with the calls between them. It also answers
+//! what an expression's value is, where a constant or a variable with only one value decides that.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,254 +8,317 @@ use vali_front::{Parsed, pragma};
 use vali_model::Directive;
 
 use crate::constants::{self, Constants};
-use crate::mpi_call::{MpiCall, constants_for};
-use crate::outline::{self, Action, Call, Mode, Outline};
+use crate::mpi_call::{MpiCall, expected_constants};
+use crate::outline::{self, AccessMode, Action, Call, Outline};
 use crate::place::variable_of;
 
-/// How many variables a constant is followed through.
-const HOPS: usize = 4;
+/// How many variables a value is followed through, as in `int a = 4, b = a;`.
+const MAX_COPIES: usize = 4;
 
-/// A step of a function.
+/// A step of one of the file's functions, each by its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Site {
+pub struct StepSite {
     pub function: usize,
     pub step: usize,
 }
 
-impl Site {
+impl StepSite {
     /// Another step of the same function.
-    pub fn to(self, step: usize) -> Site {
-        Site { step, ..self }
+    pub fn at_step(self, step: usize) -> StepSite {
+        StepSite { step, ..self }
     }
 }
 
-pub struct Unit<'a> {
+/// A function is known by its index, which is the same in `outlines`, `callers` and `parsed.functions`.
+pub struct FileOutlines<'a> {
     pub parsed: &'a Parsed,
     pub constants: Constants<'a>,
     pub outlines: Vec<Outline<'a>>,
-    /// The functions, each after those that it calls.
-    pub order: Vec<usize>,
-    pub callers: Vec<Vec<Site>>,
-    /// How many steps may write each global, by its declaration.
+    /// The functions, each after those that it calls, as far as recursion allows.
+    pub callees_first: Vec<usize>,
+    /// For each function, the steps that call it.
+    pub callers: Vec<Vec<StepSite>>,
+    /// How many steps may write each global, by the offset of its declaration.
     pub global_writes: HashMap<usize, usize>,
+    /// The names in `threadprivate` directives.
     threadprivate: HashSet<String>,
-    initial: HashMap<usize, &'a Tree>,
-    by_key: HashMap<&'a str, usize>,
+    /// The initializers of integer globals, by the offset of their declaration.
+    initializers: HashMap<usize, &'a Tree>,
+    /// The function that each callee's key leads to.
+    functions_by_key: HashMap<&'a str, usize>,
 }
 
-fn allowed(call: Call, position: usize) -> &'static [&'static str] {
-    MpiCall::of(call).map_or(&[], |own| constants_for(&own.function.parameters[position]))
-}
-
-impl<'a> Unit<'a> {
-    pub fn new(parsed: &'a Parsed) -> Unit<'a> {
-        let outlines =
-            Vec::from_iter(parsed.functions.iter().map(|own| outline::outline(&parsed.source, own)));
-        let understood = || parsed.functions.iter().enumerate().filter(|(_, own)| own.body.is_ok());
-        let mut by_key = HashMap::from_iter(understood().map(|(index, own)| (&*own.key, index)));
-        // A call that a template leaves open has only a name to go by.
-        let mut by_name = HashMap::<&str, Vec<usize>>::new();
-        understood().for_each(|(index, own)| {
-            by_name.entry(own.name.rsplit(':').next().unwrap_or("")).or_default().push(index)
-        });
-        let mut global_writes = HashMap::new();
-        for outline in &outlines {
-            for (_, call) in outline.calls(outline.all()).filter(|(_, call)| call.callee.key.contains('/')) {
-                if let Some([only]) = by_name.get(&*call.callee.name).map(Vec::as_slice)
-                    && parsed.functions[*only].parameters.len() == call.arguments.len()
-                    && !call.callee.foreign
-                {
-                    by_key.insert(&call.callee.key, *only);
-                }
-            }
-            for (_, access) in outline.accesses(outline.all()) {
-                if access.may_write() && !access.place.root.is_automatic() {
-                    *global_writes.entry(access.place.id()).or_default() += 1;
-                }
+/// Maps the keys of callees to the functions whose bodies vali understands.
+fn functions_by_key<'a>(parsed: &'a Parsed, outlines: &[Outline<'a>]) -> HashMap<&'a str, usize> {
+    let mut by_key = HashMap::new();
+    let mut by_name = HashMap::<&str, Vec<usize>>::new();
+    for (function, definition) in parsed.functions.iter().enumerate() {
+        if definition.body.is_ok() {
+            by_key.insert(&*definition.key, function);
+            let unqualified = definition.name.rsplit(':').next().unwrap_or_default();
+            by_name.entry(unqualified).or_default().push(function);
+        }
+    }
+    // A call whose callee depends on a template's arguments has a `/` in its key, and only a name to go by.
+    // It leads to a function if just one has that name, and the number of arguments fits.
+    for outline in outlines {
+        for (_, call) in outline.calls(outline.all_steps()).filter(|(_, call)| call.callee.key.contains('/'))
+        {
+            if let Some([only]) = by_name.get(&*call.callee.name).map(Vec::as_slice)
+                && parsed.functions[*only].parameters.len() == call.arguments.len()
+                && !call.callee.foreign
+            {
+                by_key.insert(&call.callee.key, *only);
             }
         }
-        let initial = parsed.globals.iter().filter_map(|tree| match &tree.kind {
-            Kind::Declaration { variable, initialized: true } => {
-                Some((variable.declared, tree.children.last()?))
-            }
-            _ => None,
-        });
-        let directives = parsed.source.pragmas_in(0..usize::MAX).iter().filter_map(pragma::Pragma::directive);
-        let lists = directives.filter(|own| own.name == "threadprivate").filter_map(|own| own.argument);
-        let mut unit = Unit {
+    }
+    by_key
+}
+
+fn count_global_writes(outlines: &[Outline]) -> HashMap<usize, usize> {
+    let mut counts = HashMap::new();
+    for (_, access) in outlines.iter().flat_map(|outline| outline.accesses(outline.all_steps())) {
+        if access.may_write() && !access.place.root.is_automatic() {
+            *counts.entry(access.place.id()).or_default() += 1;
+        }
+    }
+    counts
+}
+
+fn threadprivate_names(parsed: &Parsed) -> HashSet<String> {
+    let mut names = HashSet::new();
+    for directive in parsed.source.pragmas_in(0..usize::MAX).iter().filter_map(pragma::Pragma::directive) {
+        if directive.name == "threadprivate"
+            && let Some(list) = &directive.argument
+        {
+            names.extend(pragma::names(list).into_iter().map(String::from));
+        }
+    }
+    names
+}
+
+fn global_initializers(parsed: &Parsed) -> HashMap<usize, &Tree> {
+    let mut initializers = HashMap::new();
+    for global in &parsed.globals {
+        if let Kind::Declaration { variable, initialized: true } = &global.kind
+            && let Some(value) = global.children.last()
+        {
+            initializers.insert(variable.declared, value);
+        }
+    }
+    initializers
+}
+
+/// The MPI constants that the argument at `position` is likely to be, if the call is an MPI call.
+fn constants_expected_at(call: Call, position: usize) -> &'static [&'static str] {
+    MpiCall::of(call).map_or(&[], |call| expected_constants(&call.function.parameters[position]))
+}
+
+/// Functions, steps and calls.
+impl<'a> FileOutlines<'a> {
+    pub fn new(parsed: &'a Parsed) -> FileOutlines<'a> {
+        let outlines: Vec<Outline> =
+            parsed.functions.iter().map(|definition| outline::outline(&parsed.source, definition)).collect();
+        let mut file = FileOutlines {
             parsed,
             constants: Constants::new(parsed),
-            order: Vec::new(),
+            callees_first: Vec::new(),
             callers: vec![Vec::new(); outlines.len()],
+            global_writes: count_global_writes(&outlines),
+            threadprivate: threadprivate_names(parsed),
+            initializers: global_initializers(parsed),
+            functions_by_key: functions_by_key(parsed, &outlines),
             outlines,
-            global_writes,
-            threadprivate: lists
-                .flat_map(|list| Vec::from_iter(pragma::names(&list).into_iter().map(String::from)))
-                .collect(),
-            initial: initial.collect(),
-            by_key,
         };
-        let mut is_seen = vec![false; unit.outlines.len()];
-        (0..unit.outlines.len()).for_each(|function| unit.visit(function, &mut is_seen));
-        unit
+        let mut is_visited = vec![false; file.outlines.len()];
+        for function in 0..file.outlines.len() {
+            file.visit(function, &mut is_visited);
+        }
+        file
     }
 
-    fn visit(&mut self, function: usize, is_seen: &mut [bool]) {
-        if std::mem::replace(&mut is_seen[function], true) {
+    /// Walks the calls depth first, to fill in `callers` and `callees_first`.
+    fn visit(&mut self, function: usize, is_visited: &mut [bool]) {
+        if is_visited[function] {
             return;
         }
-        for step in self.outlines[function].all() {
-            if let Some(callee) = self.callee(Site { function, step }) {
-                self.callers[callee].push(Site { function, step });
-                self.visit(callee, is_seen);
+        is_visited[function] = true;
+        for site in self.sites(function) {
+            if let Some(callee) = self.callee(site) {
+                self.callers[callee].push(site);
+                self.visit(callee, is_visited);
             }
         }
-        self.order.push(function);
+        self.callees_first.push(function);
     }
 
-    pub fn target(&self, call: Call) -> Option<usize> {
-        self.by_key
-            .get(&*call.callee.key)
-            .copied()
-            .filter(|_| !call.callee.foreign && call.callee.dispatch != Dispatch::Virtual)
+    pub fn main(&self) -> Option<usize> {
+        self.functions_by_key.get("main").copied()
     }
 
-    pub fn call(&self, site: Site) -> Option<Call<'a>> {
+    /// The steps of one function.
+    pub fn sites(&self, function: usize) -> impl Iterator<Item = StepSite> + use<> {
+        self.outlines[function].all_steps().map(move |step| StepSite { function, step })
+    }
+
+    pub fn all_sites(&self) -> impl Iterator<Item = StepSite> {
+        (0..self.outlines.len()).flat_map(|function| self.sites(function))
+    }
+
+    /// A step's offset in the source.
+    pub fn offset(&self, site: StepSite) -> usize {
+        self.outlines[site.function].steps[site.step].offset
+    }
+
+    pub fn call(&self, site: StepSite) -> Option<Call<'a>> {
         self.outlines[site.function].call(site.step)
     }
 
+    /// Whether a step calls a function with one of these names.
+    pub fn calls(&self, site: StepSite, names: &[&str]) -> bool {
+        self.call(site).is_some_and(|call| names.contains(&&*call.callee.name))
+    }
+
+    /// The function of this file that a call surely runs.
+    pub fn target(&self, call: Call) -> Option<usize> {
+        if call.callee.foreign || call.callee.dispatch == Dispatch::Virtual {
+            return None;
+        }
+        self.functions_by_key.get(&*call.callee.key).copied()
+    }
+
     /// The function of this file that a step calls.
-    pub fn callee(&self, site: Site) -> Option<usize> {
+    pub fn callee(&self, site: StepSite) -> Option<usize> {
         self.target(self.call(site)?)
     }
 
-    /// Whether a step calls a function of the user's whose body is out of sight.
-    pub fn calls_unseen(&self, site: Site) -> bool {
-        matches!(self.outlines[site.function].steps[site.step].action, Action::IndirectCall)
-            || self.call(site).is_some_and(|call| {
+    /// Whether a step calls code of the user's that can't be followed: through a pointer, virtually, or in
+    /// another file. Such code may do anything, so checks keep silent about what it could put right.
+    pub fn calls_unknown_code(&self, site: StepSite) -> bool {
+        match self.outlines[site.function].steps[site.step].action {
+            Action::IndirectCall => true,
+            Action::Call(call) => {
                 !call.callee.foreign && !call.callee.token.is_empty() && self.target(call).is_none()
-            })
+            }
+            _ => false,
+        }
     }
 
-    pub fn mpi(&self, site: Site) -> Option<MpiCall<'a>> {
+    pub fn mpi_call(&self, site: StepSite) -> Option<MpiCall<'a>> {
         MpiCall::of(self.call(site)?)
     }
 
-    pub fn sites(&self, function: usize) -> impl Iterator<Item = Site> + use<> {
-        self.outlines[function].all().map(move |step| Site { function, step })
+    pub fn mpi_calls(&self) -> impl Iterator<Item = (StepSite, MpiCall<'a>)> {
+        self.all_sites().filter_map(|site| Some((site, self.mpi_call(site)?)))
     }
 
-    pub fn mpi_calls(&self) -> impl Iterator<Item = (Site, MpiCall<'a>)> {
-        let sites = (0..self.outlines.len()).flat_map(|function| self.sites(function));
-        sites.filter_map(|site| Some((site, self.mpi(site)?)))
+    /// Every directive, with the step that enters it and its scope.
+    pub fn directives(&self) -> impl Iterator<Item = (StepSite, usize, &Directive)> {
+        self.outlines.iter().enumerate().flat_map(|(function, outline)| {
+            outline.directives().map(move |(scope, directive)| {
+                (StepSite { function, step: outline.start(scope) }, scope, directive)
+            })
+        })
     }
 
+    /// For each function, the first step that passes `test`, in the function itself or in those that it calls.
+    pub fn first_where(&self, test: impl Fn(StepSite) -> bool) -> Vec<Option<StepSite>> {
+        let mut first = vec![None; self.outlines.len()];
+        for &function in &self.callees_first {
+            let reached = |site: StepSite| if test(site) { Some(site) } else { first[self.callee(site)?] };
+            first[function] = self.sites(function).find_map(reached);
+        }
+        first
+    }
+}
+
+/// Variables and values. `function` is the one that the expression stands in.
+impl<'a> FileOutlines<'a> {
     pub fn is_threadprivate(&self, variable: &Variable) -> bool {
         variable.layout.thread_local
             || (!variable.is_automatic() && self.threadprivate.contains(&variable.name))
     }
 
-    pub fn main(&self) -> Option<usize> {
-        self.by_key.get("main").copied()
-    }
-
-    pub fn offset(&self, site: Site) -> usize {
-        self.outlines[site.function].steps[site.step].at
-    }
-
-    /// For each function, the first step at which it, or one that it calls, does what `does` says.
-    pub fn first_where(&self, does: impl Fn(Site) -> bool) -> Vec<Option<Site>> {
-        let mut found = vec![None; self.outlines.len()];
-        for function in &self.order {
-            let inner = |site: Site| if does(site) { Some(site) } else { found[self.callee(site)?] };
-            found[*function] = self.sites(*function).find_map(inner);
-        }
-        found
-    }
-
     /// The initializer of a global that nothing in the file changes.
-    pub fn initial(&self, variable: &Variable) -> Option<&'a Tree> {
+    pub fn fixed_initializer(&self, variable: &Variable) -> Option<&'a Tree> {
         let is_fixed = matches!(variable.storage, Storage::Global { .. })
             && !self.global_writes.contains_key(&variable.declared);
-        self.initial.get(&variable.declared).copied().filter(|_| is_fixed)
+        self.initializers.get(&variable.declared).copied().filter(|_| is_fixed)
     }
 
-    /// An expression, or the one value of the variable that it names.
+    /// Replaces a variable that has only one value by the expression of that value. Any other expression
+    /// stays as it is.
     pub fn resolve(&self, function: usize, mut tree: &'a Tree) -> &'a Tree {
-        for _ in 0..HOPS {
-            let value =
-                |own| self.outlines[function].sole_value(own).map(|(_, value)| value).or(self.initial(own));
-            let Some(value) = variable_of(tree).and_then(value) else { break };
+        for _ in 0..MAX_COPIES {
+            let Some(variable) = variable_of(tree) else { break };
+            let local_value = self.outlines[function].sole_value(variable).map(|(_, value)| value);
+            let Some(value) = local_value.or(self.fixed_initializer(variable)) else { break };
             tree = value;
         }
         tree
     }
 
-    /// An argument, or the constant that its local variable was last set to on every path to the call.
-    pub fn latest(&self, site: Site, tree: &'a Tree) -> &'a Tree {
+    /// If `tree` is a local that was last set to one constant on every path to `site`: that constant.
+    pub fn reaching_constant(&self, site: StepSite, tree: &'a Tree) -> Option<&'a Tree> {
         let outline = &self.outlines[site.function];
-        let value = || {
-            let id = variable_of(tree).filter(|own| outline.is_local(own))?.declared;
-            let (step, last) = outline.uses(id, 0..site.step).filter(|(_, own)| own.may_write()).last()?;
-            let loops = outline.loops_around(site.step).filter(|scope| !outline.holds(*scope, step));
-            let end = loops.last().map_or(site.step, |scope| outline.steps_of(scope).end);
-            let is_lent = outline.uses(id, outline.all()).any(|(_, own)| own.mode == Mode::Lend);
-            let stands = last.mode != Mode::Update
-                && !is_lent
-                && outline.dominates(step, site.step)
-                && !outline.changes(id, step + 1..end);
-            last.value.filter(|value| stands && (value.is_literal() || self.constants.name(value).is_some()))
-        };
-        value().unwrap_or(tree)
+        let id = variable_of(tree).filter(|variable| outline.is_local(variable))?.declared;
+        let (set_at, last) =
+            outline.accesses_of(id, 0..site.step).filter(|(_, access)| access.may_write()).last()?;
+        // In a loop, a change after `site` reaches it in the next iteration.
+        let loops = outline.loops_around(site.step).filter(|scope| !outline.contains(*scope, set_at));
+        let end = loops.last().map_or(site.step, |outermost| outline.end(outermost));
+        let is_aliased = outline
+            .accesses_of(id, outline.all_steps())
+            .any(|(_, access)| access.mode == AccessMode::AddressTaken);
+        let reaches = last.mode != AccessMode::Update
+            && !is_aliased
+            && outline.dominates(set_at, site.step)
+            && !outline.may_change(id, set_at + 1..end);
+        last.value.filter(|value| reaches && (value.is_literal() || self.constants.name(value).is_some()))
     }
 
+    /// The value of an expression of literals and of variables that have only one value.
     pub fn constant(&self, function: usize, tree: &'a Tree) -> Option<i64> {
-        let once = |inner| constants::literal(self.resolve(function, inner));
-        constants::fold(tree, &|inner| constants::fold(self.resolve(function, inner), &once))
+        // Two levels of variables are followed, as in `int n = 4, twice = 2 * n;`.
+        let inner_variable = |leaf| constants::literal(self.resolve(function, leaf));
+        constants::fold(tree, &|leaf| constants::fold(self.resolve(function, leaf), &inner_variable))
     }
 
-    /// The MPI constant that an argument is.
-    pub fn named(&self, function: usize, tree: &'a Tree, allowed: &[&'static str]) -> Option<&'static str> {
-        self.constants.name_among(self.resolve(function, tree), allowed)
+    /// The name of the MPI constant that an argument is. See [`Constants::name_among`] for `expected`.
+    pub fn mpi_constant(
+        &self,
+        function: usize,
+        tree: &'a Tree,
+        expected: &[&'static str],
+    ) -> Option<&'static str> {
+        self.constants.name_among(self.resolve(function, tree), expected)
     }
 
-    /// Equal for two expressions that are written alike, once variables with one value are replaced.
-    pub fn text(&self, function: usize, tree: &'a Tree) -> String {
+    /// A text that is equal for two expressions if they are the same constant or are written alike.
+    pub fn canonical_text(&self, function: usize, tree: &'a Tree) -> String {
         let tree = self.resolve(function, tree);
-        let number = || self.constant(function, tree).map(|value| value.to_string());
-        self.constants
-            .name(tree)
-            .map(String::from)
-            .or_else(number)
-            .unwrap_or_else(|| self.constants.spell(tree.bare()))
+        if let Some(name) = self.constants.name(tree) {
+            name.into()
+        } else if let Some(value) = self.constant(function, tree) {
+            value.to_string()
+        } else {
+            self.constants.spell(tree.bare())
+        }
     }
 
     /// An argument as it is written, with MPI's constants by name.
     pub fn written_argument(&self, call: Call, position: usize) -> String {
-        let (tree, allowed) = (&call.arguments[position], allowed(call, position));
-        self.constants.name_among(tree, allowed).map_or_else(|| self.constants.spell(tree), String::from)
+        let argument = &call.arguments[position];
+        let name = self.constants.name_among(argument, constants_expected_at(call, position));
+        name.map_or_else(|| self.constants.spell(argument), String::from)
     }
 
     /// Whether an argument is `text`: as it is written, or as the one value of its variable.
     pub fn argument_is(&self, function: usize, call: Call<'a>, position: usize, text: &str) -> bool {
-        let tree = &call.arguments[position];
-        match self.named(function, tree, allowed(call, position)) {
+        let argument = &call.arguments[position];
+        match self.mpi_constant(function, argument, constants_expected_at(call, position)) {
             Some(name) => name == text,
-            None => self.text(function, tree) == text || self.constants.spell(tree) == text,
+            None => self.canonical_text(function, argument) == text || self.constants.spell(argument) == text,
         }
-    }
-
-    /// Whether a step calls a function of this name.
-    pub fn calls(&self, site: Site, names: &[&str]) -> bool {
-        self.call(site).is_some_and(|call| names.contains(&&*call.callee.name))
-    }
-
-    /// Every directive, with its scope.
-    pub fn directives(&self) -> impl Iterator<Item = (Site, usize, &Directive)> {
-        self.outlines.iter().enumerate().flat_map(|(function, outline)| {
-            outline
-                .directives()
-                .map(move |(scope, own)| (Site { function, step: outline.start(scope) }, scope, own))
-        })
     }
 }

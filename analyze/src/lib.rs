@@ -1,15 +1,24 @@
-//! Studies source files without running them, and matches the bug knowledge graph against what it finds.
+//! Finds likely bugs in MPI and OpenMP code without running it.
 //!
-//! A function becomes an `outline`. The `checks` note `facts` about its calls and directives, and a
-//! pattern of the `graph` is a kind of construct with the facts that must hold of it.
+//! ```text
+//! tree -> outline -> rank_taint, simulate -> checks -> facts -> pattern_match
+//! ```
+//!
+//! Each function becomes an `outline` of its reads, writes and calls. `rank_taint` finds the values that
+//! differ between ranks, and `simulate` matches the messages of a few ranks. From these, the `checks`
+//! record `facts` about calls and directives. A `pattern` is a TOML file that names a kind of construct
+//! and the facts that make it a bug. Users know the patterns as the bug knowledge graph, and their
+//! matches as testing areas.
 
 mod analyze_files;
+mod check_context;
 mod checks;
 mod condition;
 mod constants;
 mod construct;
 mod facts;
 mod file_outlines;
+mod linear_sum;
 mod mpi_call;
 mod names;
 mod outline;
@@ -29,8 +38,8 @@ pub use analyze_files::{Analysis, analyze};
 pub use pattern::{Pattern, Severity, Standard};
 pub use pattern_match::{PatternMatch, Related, areas};
 pub use pattern_set::PatternSet;
-pub use sharing::{Basis, Sharing};
-pub use tidy::{Diagnostic, Tidy};
+pub use sharing::Basis;
+pub use tidy::{Tidy, TidyDiagnostic};
 
 #[cfg(test)]
 mod tests;

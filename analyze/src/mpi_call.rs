@@ -1,41 +1,45 @@
-//! A call of an MPI function, with its arguments by what they are for.
+//! A call of an MPI function in the user's code. It joins the call's arguments with the function's row in
+//! the table of MPI, so that checks can ask for "the destination" or "the count of this buffer".
 
 use vali_front::tree::Tree;
-use vali_model::mpi::{self, Flow, Kind, MpiFunction, Role};
+use vali_model::mpi::{self, CollectiveShape, Flow, Kind, MpiFunction, ParamType, Role, SendMode};
 
 use crate::outline::Call;
 
 #[derive(Clone, Copy)]
 pub struct MpiCall<'a> {
     pub function: &'static MpiFunction,
+    /// One for each of the function's parameters.
     pub arguments: &'a [Tree],
 }
 
-/// A buffer, with its count and datatype.
+/// The arguments that describe one buffer.
 #[derive(Clone, Copy)]
-pub struct Buffer<'a> {
+pub struct BufferArguments<'a> {
     pub role: Role,
-    pub position: usize,
     pub address: &'a Tree,
-    /// None where there is one for each rank.
+    /// `None` where each rank has a different count, as in `MPI_Gatherv`.
     pub count: Option<&'a Tree>,
+    /// `None` where each rank has a different datatype, as in `MPI_Alltoallw`.
     pub datatype: Option<&'a Tree>,
 }
 
-/// The constants that a parameter takes, among those that only the parameter tells from a number.
-pub fn constants_for(parameter: &mpi::Parameter) -> &'static [&'static str] {
+/// The constants that an argument for this parameter is likely to be, among those that expand to a plain
+/// number. Only the parameter tells them apart: -1 is both `MPI_PROC_NULL` and `MPI_ANY_TAG` in MPICH.
+pub fn expected_constants(parameter: &mpi::Parameter) -> &'static [&'static str] {
     match parameter.role {
         Role::Source => &["MPI_ANY_SOURCE", "MPI_PROC_NULL"],
         Role::Destination => &["MPI_PROC_NULL", "MPI_ANY_SOURCE"],
         Role::SendTag | Role::ReceiveTag => &["MPI_ANY_TAG"],
         Role::Root => &["MPI_ROOT", "MPI_PROC_NULL"],
         Role::Contribution | Role::Outcome => &["MPI_IN_PLACE"],
-        _ if parameter.c_type == "MPI_Status *" => &["MPI_STATUS_IGNORE"],
+        _ if parameter.ty == ParamType::StatusPointer => &["MPI_STATUS_IGNORE"],
         _ => &[],
     }
 }
 
 impl<'a> MpiCall<'a> {
+    /// `None` unless the table has the callee, with as many parameters as the call has arguments.
     pub fn of(call: Call<'a>) -> Option<MpiCall<'a>> {
         let function = mpi::function(&call.callee.name)?;
         (function.parameters.len() == call.arguments.len())
@@ -46,76 +50,80 @@ impl<'a> MpiCall<'a> {
         self.function.name
     }
 
+    /// The argument with this role.
     pub fn get(self, role: Role) -> Option<&'a Tree> {
         self.arguments.get(self.function.position(role)?)
     }
 
-    fn typed(self, c_types: &[&str], from: usize) -> Option<&'a Tree> {
-        let mut all = self.function.parameters.iter().zip(self.arguments).skip(from);
-        all.find(|(parameter, _)| c_types.contains(&parameter.c_type)).map(|(_, argument)| argument)
+    pub fn has(self, role: Role) -> bool {
+        self.function.position(role).is_some()
     }
 
+    /// The `MPI_Op` of a reduction.
     pub fn operator(self) -> Option<&'a Tree> {
-        self.typed(&["MPI_Op"], 0)
+        self.arguments.get(self.function.position_of_type(ParamType::Op)?)
     }
 
-    pub fn buffers(self) -> impl Iterator<Item = Buffer<'a>> {
-        let parameters = &self.function.parameters;
-        let is_buffer = |position: &usize| parameters[*position].c_type.ends_with("void *");
-        (0..parameters.len()).filter(is_buffer).map(move |position| {
-            // A reduction's two buffers share the count that follows them.
-            let next = (position..parameters.len()).find(|later| !is_buffer(later)).unwrap_or(position);
-            Buffer {
-                role: parameters[position].role,
-                position,
-                address: &self.arguments[position],
-                count: (!parameters[next].c_type.contains('*')).then(|| &self.arguments[next]),
-                datatype: self.typed(&["MPI_Datatype"], position),
-            }
+    pub fn buffers(self) -> impl Iterator<Item = BufferArguments<'a>> {
+        self.function.buffers().map(move |buffer| BufferArguments {
+            role: buffer.role,
+            address: &self.arguments[buffer.data],
+            count: (!buffer.has_count_array).then(|| &self.arguments[buffer.count]),
+            datatype: buffer.datatype.map(|position| &self.arguments[position]),
         })
     }
 
-    pub fn buffer(self, roles: &[Role]) -> Option<Buffer<'a>> {
+    /// The first buffer that has one of these roles.
+    pub fn buffer(self, roles: &[Role]) -> Option<BufferArguments<'a>> {
         self.buffers().find(|buffer| roles.contains(&buffer.role))
     }
 
-    /// Whether all ranks of its communicator must call it.
-    pub fn involves_all(self) -> bool {
+    /// Whether the argument at `position` is a buffer's single count.
+    pub fn is_count(self, position: usize) -> bool {
+        self.function.buffers().any(|buffer| buffer.count == position && !buffer.has_count_array)
+    }
+
+    /// Whether all ranks of its communicator must call it: it is a collective, or makes a communicator.
+    pub fn needs_all_ranks(self) -> bool {
         self.function.is_collective() || matches!(self.function.kind, Kind::Duplicate | Kind::Derive)
     }
 
     /// Whether it moves data or waits for other ranks.
     pub fn communicates(self) -> bool {
-        self.involves_all() || self.completes() || matches!(self.function.kind, Kind::Transfer | Kind::Probe)
+        self.needs_all_ranks()
+            || self.completes_requests()
+            || matches!(self.function.kind, Kind::Transfer | Kind::Probe)
     }
 
-    /// Whether it starts an operation that a request must complete.
-    pub fn is_nonblocking(self) -> bool {
-        self.get(Role::NewRequest).is_some() && self.function.kind != Kind::Persistent
-    }
-
-    pub fn completes(self) -> bool {
+    /// Whether it is a wait or a test.
+    pub fn completes_requests(self) -> bool {
         matches!(self.function.kind, Kind::WaitAll | Kind::WaitSome)
     }
 
-    /// Whether it returns only once a peer has done its part, unless MPI buffers the message.
+    /// Whether it only sends, and may not return until the peer receives: `MPI_Send` and `MPI_Ssend`.
     pub fn is_blocking_send(self) -> bool {
-        matches!(self.name().trim_end_matches("_c"), "MPI_Send" | "MPI_Ssend")
+        matches!(self.function.send_mode(), Some(SendMode::Standard | SendMode::Synchronous))
+            && !self.function.receives()
+            && !self.function.makes_request()
     }
 
+    /// Whether it only receives, and returns once a peer has sent: `MPI_Recv`.
     pub fn is_blocking_receive(self) -> bool {
-        self.name().trim_end_matches("_c") == "MPI_Recv"
+        self.function.receives()
+            && self.has(Role::Source)
+            && !self.function.sends()
+            && !self.function.makes_request()
     }
 
-    /// Whether every rank ends up with the same data.
-    pub fn makes_uniform(self) -> bool {
-        let name = self.name().to_ascii_lowercase();
-        !name.contains("neighbor")
-            && ["bcast", "allreduce", "allgather"].iter().any(|word| name.contains(word))
+    /// Whether it is a collective after which every rank has the same data.
+    pub fn has_uniform_result(self) -> bool {
+        self.function.collective_shape().is_some_and(CollectiveShape::has_uniform_result)
     }
 
-    /// Whether only the root gets data.
-    pub fn gathers(self) -> bool {
+    /// Whether it is a collective that leaves the ranks with different data, whatever they give: a scan, or
+    /// a blocking `MPI_Gather` or `MPI_Reduce`, which fills only the root's buffer.
+    pub fn has_uneven_result(self) -> bool {
         self.function.kind == Kind::Collective(Flow::ToRoot)
+            || self.function.collective_shape().is_some_and(CollectiveShape::is_scan)
     }
 }

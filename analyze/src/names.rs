@@ -1,6 +1,7 @@
-//! What the names of variables and functions suggest, where the code that sets them is out of sight.
+//! Guesses from the names of variables and functions what they hold, such as `my_rank` or `GetThreadNum`.
+//! Each file is analyzed alone, so a name is all there is to go by when another file sets the value.
 
-/// In lower case, without separators or a getter's prefix.
+/// A name in lower case, without underscores and without the prefixes `m_`, `g_` and `get`.
 fn plain(name: &str) -> String {
     let name = name.strip_prefix("m_").or(name.strip_prefix("g_")).unwrap_or(name);
     let plain = name.replace('_', "").to_ascii_lowercase();
@@ -16,6 +17,7 @@ fn is_made_of(mut name: &str, prefixes: &[&str], nouns: &[&str]) -> bool {
     true
 }
 
+/// Whether a name suggests the rank of the process itself, as opposed to a peer's or the root's.
 pub fn is_own_rank(name: &str) -> bool {
     let prefixes = [
         "my", "mpi", "world", "comm", "local", "global", "this", "self", "own", "process", "proc", "current",
@@ -25,11 +27,17 @@ pub fn is_own_rank(name: &str) -> bool {
     is_made_of(&plain(name), &prefixes, &nouns) || others.contains(&&*plain(name))
 }
 
-/// A flag or test that holds on one rank only.
-pub fn is_role(name: &str) -> bool {
+/// Whether a name suggests a flag that is true on one rank only, such as `is_master`.
+pub fn is_one_rank_flag(name: &str) -> bool {
     let name = plain(name);
     let role = ["is", "iam", "ami", "am"].iter().find_map(|verb| name.strip_prefix(verb));
     role.is_some_and(|role| ["master", "rootrank", "root", "rank0", "rankzero", "ioproc"].contains(&role))
+}
+
+/// Whether a function is named like a wrapper of `MPI_Comm_rank`, such as `hypre_MPI_Comm_rank`. Libraries
+/// have these in order to build without MPI too.
+pub fn wraps_rank_query(name: &str) -> bool {
+    name.contains("MPI_") && name.ends_with("_rank")
 }
 
 pub fn is_rank_count(name: &str) -> bool {
@@ -38,14 +46,14 @@ pub fn is_rank_count(name: &str) -> bool {
     nouns.contains(&&*plain(name))
 }
 
-/// A rank that treats this one as this one treats it.
-pub fn is_partner(name: &str) -> bool {
+/// Whether a name suggests a peer that runs the same code as this rank, such as `left` or `partner`.
+pub fn is_symmetric_peer(name: &str) -> bool {
     let words = ["partner", "peer", "neighbo", "other", "left", "right", "prev", "next", "buddy"];
     words.iter().any(|word| plain(name).contains(word))
 }
 
-/// A rank that runs other code than this one.
-pub fn is_counterpart(name: &str) -> bool {
+/// Whether a name suggests a peer that runs other code than this rank, such as `master` or `worker`.
+pub fn is_asymmetric_peer(name: &str) -> bool {
     let words = ["root", "master", "server", "manager", "worker", "client", "slave", "leader", "coordinator"];
     words.iter().any(|word| plain(name).contains(word))
 }
@@ -54,7 +62,7 @@ pub fn is_thread_number(name: &str) -> bool {
     is_made_of(&plain(name), &["my", "omp"], &["tid", "threadid", "threadnum", "ithread"])
 }
 
-/// A function that wraps `omp_get_thread_num`.
+/// Whether a function is `omp_get_thread_num`, or is named like a wrapper of it.
 pub fn gives_thread_number(name: &str) -> bool {
     ["threadnum", "threadid", "threadindex"].iter().any(|end| plain(name).ends_with(end))
 }

@@ -1,4 +1,5 @@
-//! One entry of the bug knowledge graph, as its TOML file has it.
+//! One bug pattern, as its TOML file has it: the constructs that it applies to, the conditions under which
+//! they are a bug, and what to tell the user. `docs/analysis.md` describes the file.
 
 use std::fmt;
 
@@ -9,24 +10,26 @@ use vali_eval::FindingKind;
 use crate::condition::Condition;
 use crate::construct::Selector;
 
+/// The version of pattern files and of their exports.
 pub const FORMAT: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
-    /// Merely worth a test.
+    /// The code is merely worth a test. The higher severities are likely bugs.
     Low,
     Medium,
     High,
 }
 
+/// The part of a standard that a pattern's rule comes from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Standard {
-    /// The document that `section` is of, such as `MPI 3.1`.
+    /// The standard and its version, such as `MPI 3.1`.
     pub document: String,
     pub section: String,
-    /// Those in which the rule holds.
+    /// The versions of the standard in which the rule holds.
     pub versions: String,
 }
 
@@ -34,24 +37,27 @@ pub struct Standard {
 #[serde(deny_unknown_fields)]
 pub struct Pattern {
     pub format: u32,
-    /// Its file's name.
+    /// The name of its file, without `.toml`.
     #[serde(skip_deserializing)]
     pub id: String,
     #[serde(default)]
     pub topic: String,
     pub(super) constructs: Vec<Selector>,
-    /// All must hold. The first fact among them says which line is shown.
+    /// The conditions that must all hold. The first fact among them decides which line a match points at.
     #[serde(default)]
     pub(super) when: Vec<Condition>,
+    /// The conditions of which none may hold.
     #[serde(default)]
     pub(super) unless: Vec<Condition>,
     pub bug: FindingKind,
     pub severity: Severity,
     pub description: String,
+    /// How to test for the bug.
     pub strategy: String,
     pub standard: Option<Standard>,
-    /// Code that it matches, and the same put right.
+    /// An example that the pattern matches, on the line that is marked `/* here */`.
     pub faulty: Option<String>,
+    /// The faulty example, put right.
     pub correct: Option<String>,
 }
 
@@ -73,12 +79,12 @@ impl Pattern {
         struct Header {
             format: u32,
         }
-        let text = text.trim_start_matches('\u{feff}');
         let explain = |error: toml::de::Error| {
             let before = error.span().filter(|span| span.end > 0).and_then(|span| text.get(..span.start));
             let line = before.map(|before| format!("line {}: ", before.matches('\n').count() + 1));
             anyhow!("{}{}", line.unwrap_or_default(), error.message().trim_end())
         };
+        // The format is checked first, since a file of another format may have keys that are unknown here.
         let Header { format } = toml::from_str(text).map_err(explain)?;
         ensure!(format == FORMAT, "it has format {format}, and this vali reads format {FORMAT}");
         let pattern = Pattern { id: id.into(), ..toml::from_str(text).map_err(explain)? };

@@ -1,25 +1,29 @@
-//! Testing areas: the places where a pattern matches.
+//! Matches the patterns against a file's constructs and the facts that the checks found. This is the
+//! analyzer's last stage. Users know a match as a testing area.
 
 use serde::Serialize;
 use vali_eval::FindingKind;
 use vali_front::Parsed;
 
-use crate::checks::Study;
+use crate::check_context::CheckContext;
+use crate::checks;
 use crate::condition::Condition;
 use crate::construct::Construct;
 use crate::facts::Observation;
-use crate::file_outlines::{Site, Unit};
+use crate::file_outlines::{FileOutlines, StepSite};
 use crate::pattern::{Pattern, Severity};
 use crate::pattern_set::PatternSet;
 
+/// A place where a pattern matches, with what the pattern says about it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct PatternMatch {
+    /// The pattern's id.
     pub pattern: String,
     pub bug: FindingKind,
     pub severity: Severity,
-    /// As [`vali_front::Definition::name`].
+    /// The function that holds `line`, as [`vali_front::Definition::name`] spells it.
     pub function: String,
-    /// An absolute path.
+    /// An absolute path, unless the match is part of an [`Analysis`](crate::Analysis).
     pub file: String,
     pub line: u32,
     /// Such as `MPI_Send` or `omp parallel for`.
@@ -28,80 +32,94 @@ pub struct PatternMatch {
     pub subject: Option<String>,
     pub description: String,
     pub strategy: String,
-    /// The document and its section; empty if the pattern names none.
+    /// The standard and its section. It is empty if the pattern names none.
     pub standard: String,
-    /// The construct, where that is on another line, and the other party.
+    /// The other lines involved: that of the construct, and that of a second step, such as the other
+    /// access of a race.
     pub related: Vec<Related>,
 }
 
+/// A line that is involved in a match.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Related {
     pub file: String,
     pub line: u32,
 }
 
-/// Those in the file and in the user's headers, by place. Call it inside [`vali_front::on_large_stack`].
-pub fn areas(parsed: &Parsed, graph: &PatternSet) -> Vec<PatternMatch> {
-    matches(&Study::new(&Unit::new(parsed)), graph)
+/// The matches in a file and in the user's headers that it includes, in the order of their places.
+/// Call it inside [`vali_front::on_large_stack`].
+// PUBLIC-RENAME find_matches
+pub fn areas(parsed: &Parsed, patterns: &PatternSet) -> Vec<PatternMatch> {
+    for definition in &parsed.functions {
+        if let Err(reason) = &definition.body {
+            tracing::debug!("{} is not analyzed: {reason:#}", definition.name);
+        }
+    }
+    match_patterns(&CheckContext::new(&FileOutlines::new(parsed)), patterns)
 }
 
-pub(super) fn matches(study: &Study, graph: &PatternSet) -> Vec<PatternMatch> {
-    let (unit, facts, mut all) = (study.unit, study.facts(), Vec::new());
-    for (site, construct) in Construct::all(unit) {
-        let holds = |condition: &Condition| condition.holds(unit, &facts, site);
-        for pattern in graph.patterns().filter(|own| own.constructs.iter().any(|own| own.selects(construct)))
-        {
-            if !pattern.when.iter().all(holds) || pattern.unless.iter().any(holds) {
+/// Runs the checks, and tries every pattern on every construct.
+pub(super) fn match_patterns(context: &CheckContext, patterns: &PatternSet) -> Vec<PatternMatch> {
+    let file = context.file;
+    let facts = checks::find_facts(context);
+    let mut matches = Vec::new();
+    for (site, construct) in Construct::all(file) {
+        let holds = |condition: &Condition| condition.holds(file, &facts, site);
+        for pattern in patterns.patterns() {
+            let applies = pattern.constructs.iter().any(|selector| selector.selects(construct));
+            if !applies || !pattern.when.iter().all(holds) || pattern.unless.iter().any(holds) {
                 continue;
             }
-            let area = |seen| PatternMatch::new(unit, pattern, site, construct, seen);
-            match pattern.when.iter().find_map(Condition::fact) {
-                Some(fact) => {
-                    all.extend(facts.of(site).iter().filter(|own| own.fact == fact).map(Some).map(area))
-                }
-                None => all.push(area(None)),
+            let Some(fact) = pattern.when.iter().find_map(Condition::fact) else {
+                matches.push(PatternMatch::new(file, pattern, site, construct, None));
+                continue;
+            };
+            // One construct may show a fact several times, as a loop with two racing variables does.
+            for observation in facts.of(site).iter().filter(|observation| observation.fact == fact) {
+                matches.push(PatternMatch::new(file, pattern, site, construct, Some(observation)));
             }
         }
     }
-    put_in_order(&mut all);
-    all
+    sort_and_dedup(&mut matches);
+    matches
 }
 
-/// By place, with each pattern once for a line and subject.
-pub(super) fn put_in_order(areas: &mut Vec<PatternMatch>) {
+/// Sorts matches by place, and keeps one of each pattern for a line and subject.
+pub(super) fn sort_and_dedup(matches: &mut Vec<PatternMatch>) {
     let key =
-        |area: &PatternMatch| (area.file.clone(), area.line, area.pattern.clone(), area.subject.clone());
-    areas.sort_by_cached_key(key);
-    areas.dedup_by_key(|area| key(area));
+        |found: &PatternMatch| (found.file.clone(), found.line, found.pattern.clone(), found.subject.clone());
+    matches.sort_by_cached_key(key);
+    matches.dedup_by_key(|found| key(found));
 }
 
 impl PatternMatch {
+    /// A match for the construct at `site`. It points where the observation does, or else at the construct.
     fn new(
-        unit: &Unit,
+        file: &FileOutlines,
         pattern: &Pattern,
-        site: Site,
+        site: StepSite,
         construct: Construct,
-        seen: Option<&Observation>,
+        observation: Option<&Observation>,
     ) -> PatternMatch {
-        let place = |site| {
-            let (file, line) = unit.parsed.source.place(unit.offset(site));
-            Related { file: file.into(), line }
+        let line_of = |site| {
+            let (path, line) = file.parsed.source.place(file.offset(site));
+            Related { file: path.into(), line }
         };
-        let at = seen.map_or(site, |seen| seen.at);
-        let mut related =
-            Vec::from_iter([site].into_iter().chain(seen.and_then(|seen| seen.other)).map(place));
-        related.retain(|own| *own != place(at));
+        let shown_site = observation.map_or(site, |observation| observation.at);
+        let shown = line_of(shown_site);
+        let other = observation.and_then(|observation| observation.other);
+        let mut related: Vec<Related> =
+            [site].into_iter().chain(other).map(line_of).filter(|line| *line != shown).collect();
         related.dedup();
-        let Related { file, line } = place(at);
         PatternMatch {
             pattern: pattern.id.clone(),
             bug: pattern.bug,
             severity: pattern.severity,
-            function: unit.outlines[at.function].definition.name.clone(),
-            file,
-            line,
+            function: file.outlines[shown_site.function].definition.name.clone(),
+            file: shown.file,
+            line: shown.line,
             construct: construct.name(),
-            subject: seen.and_then(|seen| seen.subject.clone()),
+            subject: observation.and_then(|observation| observation.subject.clone()),
             description: pattern.description.clone(),
             strategy: pattern.strategy.clone(),
             standard: pattern.standard.as_ref().map(ToString::to_string).unwrap_or_default(),

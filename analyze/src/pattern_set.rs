@@ -1,4 +1,5 @@
-//! The bug knowledge graph: vali's own patterns, and the user's.
+//! The patterns to match: the built-in ones from `patterns/`, and those that the user adds. Users know this
+//! set as the bug knowledge graph, which `vali analyze --export` prints.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,12 +17,14 @@ pub struct PatternSet {
     patterns: BTreeMap<String, Pattern>,
 }
 
+/// The pattern files in a folder, by name, or `path` itself if it is no folder.
 fn files_in(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let entries = std::fs::read_dir(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let mut files = Vec::from_iter(entries.flatten().map(|entry| entry.path()));
+    let mut files: Vec<PathBuf> = std::fs::read_dir(path)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+        .with_context(|| format!("cannot read {}", path.display()))?;
     files.retain(|file| file.extension().is_some_and(|extension| extension == "toml"));
     files.sort();
     ensure!(!files.is_empty(), "{} holds no patterns: their files end in .toml", path.display());
@@ -29,7 +32,8 @@ fn files_in(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 impl PatternSet {
-    /// With the patterns in these files and folders. One replaces an earlier one of its name.
+    /// The built-in patterns, and those in these files and folders. A pattern replaces an earlier one of
+    /// the same name.
     pub fn load(paths: &[PathBuf]) -> Result<PatternSet> {
         let mut patterns = BTreeMap::new();
         for (id, text) in BUILT_IN {
@@ -42,7 +46,7 @@ impl PatternSet {
                 let bytes =
                     std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
                 let id = file.file_stem().unwrap_or_default().to_string_lossy();
-                let pattern = Pattern::parse(&id, &String::from_utf8_lossy(&bytes))
+                let pattern = Pattern::parse(&id, &vali_model::decode_text(&bytes))
                     .with_context(|| format!("{} is not a valid pattern", file.display()))?;
                 patterns.insert(pattern.id.clone(), pattern);
             }
@@ -50,37 +54,41 @@ impl PatternSet {
         Ok(PatternSet { patterns })
     }
 
-    /// By name.
+    /// The patterns, in the order of their names.
     pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.patterns.values()
     }
 
+    /// All patterns as one JSON document.
     pub fn json(&self) -> String {
-        format!("{:#}\n", json!({ "format": FORMAT, "patterns": Vec::from_iter(self.patterns()) }))
+        let patterns: Vec<&Pattern> = self.patterns().collect();
+        format!("{:#}\n", json!({ "format": FORMAT, "patterns": patterns }))
     }
 
     /// JSON Lines: a (construct, bug pattern, strategy) triplet for each construct of each pattern.
     pub fn triplets(&self) -> String {
-        let all =
-            self.patterns().flat_map(|pattern| pattern.constructs.iter().map(move |own| (pattern, own)));
-        String::from_iter(all.map(|(pattern, construct)| {
-            let triplet = json!({
-                "format": FORMAT,
-                "construct": construct.text(),
-                "bug_pattern": {
-                    "id": pattern.id,
-                    "when": pattern.when,
-                    "unless": pattern.unless,
-                    "bug": pattern.bug,
-                    "severity": pattern.severity,
-                    "description": pattern.description,
-                    "standard": pattern.standard,
-                    "faulty": pattern.faulty,
-                    "correct": pattern.correct,
-                },
-                "test_strategy": pattern.strategy,
-            });
-            format!("{triplet}\n")
-        }))
+        let mut lines = String::new();
+        for pattern in self.patterns() {
+            for construct in &pattern.constructs {
+                let triplet = json!({
+                    "format": FORMAT,
+                    "construct": construct.text(),
+                    "bug_pattern": {
+                        "id": pattern.id,
+                        "when": pattern.when,
+                        "unless": pattern.unless,
+                        "bug": pattern.bug,
+                        "severity": pattern.severity,
+                        "description": pattern.description,
+                        "standard": pattern.standard,
+                        "faulty": pattern.faulty,
+                        "correct": pattern.correct,
+                    },
+                    "test_strategy": pattern.strategy,
+                });
+                lines += &format!("{triplet}\n");
+            }
+        }
+        lines
     }
 }

@@ -1,25 +1,29 @@
 //! The memory that an expression stands for: a variable, and the fields and subscripts that lead from it.
+//!
+//! ```text
+//! grid->cells[i].mass   is the root `grid` with the path   First, Field(cells), Index(i), Field(mass)
+//! ```
 
 use vali_front::tree::{Kind, ObjectUse, Storage, Tree, Type, UnaryOp, Variable};
 use vali_model::BinaryOp;
 
 #[derive(Clone, Copy)]
-pub enum Part<'a> {
+pub enum PathPart<'a> {
     Field(&'a str),
     /// What a pointer points to, or the first element.
     First,
     Index(&'a Tree),
-    /// An element that the text doesn't tell.
-    Somewhere,
+    /// An element whose index vali doesn't work out, as in `*p++`.
+    UnknownElement,
 }
 
 #[derive(Clone)]
 pub struct Place<'a> {
     pub root: &'a Variable,
-    pub path: Vec<Part<'a>>,
+    pub path: Vec<PathPart<'a>>,
 }
 
-/// The variable that an expression merely names.
+/// The variable that an expression names, if it is nothing more than that.
 pub fn variable_of(tree: &Tree) -> Option<&Variable> {
     if let Kind::Variable(variable) = &tree.bare().kind { Some(variable) } else { None }
 }
@@ -29,12 +33,23 @@ impl<'a> Place<'a> {
         Place { root, path: Vec::new() }
     }
 
+    /// The caller's memory that a reference or pointer parameter leads to.
+    pub fn behind_parameter(parameter: &'a Variable) -> Place<'a> {
+        if parameter.reference {
+            Place::whole(parameter)
+        } else {
+            Place::whole(parameter).with(PathPart::First)
+        }
+    }
+
+    /// The place that an expression denotes. It is `None` for a computed value, and for a variable of the
+    /// system's or of MPI's.
     pub fn of(tree: &'a Tree) -> Option<Place<'a>> {
         let tree = tree.bare();
         match (&tree.kind, &tree.children[..]) {
             (Kind::Variable(root), _) => (root.storage != Storage::Foreign).then(|| Place::whole(root)),
-            (Kind::Member { name, .. }, [object]) => Some(Place::object(object)?.with(Part::Field(name))),
-            (Kind::Subscript, [base, index]) => Some(Place::pointee(base)?.moved(Part::Index(index))),
+            (Kind::Member { name, .. }, [object]) => Some(Place::object(object)?.with(PathPart::Field(name))),
+            (Kind::Subscript, [base, index]) => Some(Place::pointee(base)?.offset_by(PathPart::Index(index))),
             (Kind::Unary(UnaryOp::Deref), [pointer]) => Place::pointee(pointer),
             (Kind::Call, [target, arguments @ ..]) => {
                 let (Kind::Method(callee), [object]) = (&target.kind, &target.children[..]) else {
@@ -42,13 +57,17 @@ impl<'a> Place<'a> {
                 };
                 let is_subscript = matches!(&*callee.name, "operator[]" | "at");
                 if callee.object == ObjectUse::Dereferences {
-                    return Place::of(object).map(|place| place.with(Part::First));
+                    return Place::of(object).map(|place| place.with(PathPart::First));
                 }
-                (callee.object == ObjectUse::Exposes && (is_subscript || !callee.foreign)).then_some(())?;
+                if callee.object != ObjectUse::Exposes || (callee.foreign && !is_subscript) {
+                    return None;
+                }
                 let mut place = Place::object(object)?;
                 // An accessor of the user's stands for a member, and its arguments for subscripts.
-                place.path.extend((!is_subscript).then_some(Part::Field(&callee.name)));
-                place.path.extend(arguments.iter().map(Part::Index));
+                if !is_subscript {
+                    place.path.push(PathPart::Field(&callee.name));
+                }
+                place.path.extend(arguments.iter().map(PathPart::Index));
                 Some(place)
             }
             _ => None,
@@ -68,67 +87,87 @@ impl<'a> Place<'a> {
         match (&tree.kind, &tree.children[..]) {
             (Kind::Unary(UnaryOp::Address), [object]) => Place::of(object),
             (Kind::Unary(UnaryOp::Step { .. }), [base]) | (Kind::Binary(BinaryOp::Sub), [base, _]) => {
-                Some(Place::pointee(base)?.moved(Part::Somewhere))
+                Some(Place::pointee(base)?.offset_by(PathPart::UnknownElement))
             }
             (Kind::Binary(BinaryOp::Add), [base, index]) if !index.ty.points() => {
-                Some(Place::pointee(base)?.moved(Part::Index(index)))
+                Some(Place::pointee(base)?.offset_by(PathPart::Index(index)))
             }
             (Kind::Call, [target]) if matches!(callee, Some("data" | "c_str")) => {
-                Some(Place::object(target.children.first()?)?.with(Part::First))
+                Some(Place::object(target.children.first()?)?.with(PathPart::First))
             }
             (Kind::Call, _) if matches!(callee, Some("operator->" | "get")) => Place::of(tree),
             _ if matches!(tree.ty, Type::Integer { .. } | Type::Float | Type::Bool | Type::Handle) => None,
-            _ => Some(Place::of(tree)?.with(Part::First)),
+            _ => Some(Place::of(tree)?.with(PathPart::First)),
         }
     }
 
-    pub fn with(mut self, part: Part<'a>) -> Place<'a> {
+    pub fn with(mut self, part: PathPart<'a>) -> Place<'a> {
         self.path.push(part);
         self
     }
 
-    fn moved(mut self, by: Part<'a>) -> Place<'a> {
+    /// The element that lies `offset` past this one. Two offsets are not added up.
+    fn offset_by(mut self, offset: PathPart<'a>) -> Place<'a> {
         match self.path.last_mut() {
-            Some(last @ Part::First) => *last = by,
-            Some(last @ Part::Index(_)) => *last = Part::Somewhere,
+            Some(last @ PathPart::First) => *last = offset,
+            Some(last @ PathPart::Index(_)) => *last = PathPart::UnknownElement,
             _ => {}
         }
         self
     }
 
-    /// Tells variables of one name apart.
+    /// Identifies the root variable, by the offset of its declaration. Names alone are not unique.
     pub fn id(&self) -> usize {
         self.root.declared
     }
 
-    /// The same for all elements of an array.
+    /// Identifies the place, with all elements of an array alike: `cells[i].mass` and `cells[0].mass` both
+    /// give `120[].mass` if the id of `cells` is 120.
     pub fn key(&self) -> String {
-        let part = |part: &Part| if let Part::Field(name) = part { format!(".{name}") } else { "[]".into() };
-        self.id().to_string() + &String::from_iter(self.path.iter().map(part))
+        let mut key = self.id().to_string();
+        for part in &self.path {
+            if let PathPart::Field(name) = part {
+                key.push('.');
+                key += name;
+            } else {
+                key += "[]";
+            }
+        }
+        key
     }
 
     /// The variable and its fields, for messages.
     pub fn name(&self) -> String {
         let root = (self.root.name != "this" || self.path.is_empty()).then_some(&*self.root.name);
-        Vec::from_iter(root.into_iter().chain(self.fields())).join(".")
+        root.into_iter().chain(self.fields()).collect::<Vec<_>>().join(".")
     }
 
+    /// The name of the last field, or of the variable if there is no field.
     pub fn last_name(&self) -> &'a str {
         self.fields().last().unwrap_or(&self.root.name)
     }
 
     pub fn fields(&self) -> impl Iterator<Item = &'a str> {
-        self.path.iter().filter_map(|part| if let Part::Field(name) = part { Some(*name) } else { None })
+        self.path.iter().filter_map(|part| if let PathPart::Field(name) = part { Some(*name) } else { None })
     }
 
-    /// Whether it is one of several elements.
+    pub fn has_fields(&self) -> bool {
+        self.fields().next().is_some()
+    }
+
+    /// Whether it is the root variable as a whole.
+    pub fn is_whole(&self) -> bool {
+        self.path.is_empty()
+    }
+
+    /// Whether a subscript leads to it, so that its key stands for several elements.
     pub fn is_indexed(&self) -> bool {
-        self.path.iter().any(|part| matches!(part, Part::Index(_) | Part::Somewhere))
+        self.path.iter().any(|part| matches!(part, PathPart::Index(_) | PathPart::UnknownElement))
     }
 
-    /// Whether it is surely in the variable's own storage, and not behind a pointer.
-    pub fn is_inside(&self) -> bool {
-        let rest = self.path.iter().skip(self.root.layout.dimensions.into());
-        !self.root.reference && rest.into_iter().all(|part| matches!(part, Part::Field(_)))
+    /// Whether it surely lies in the root variable's storage, and not behind a pointer or a reference.
+    pub fn is_in_variable(&self) -> bool {
+        let mut after_subscripts = self.path.iter().skip(self.root.layout.dimensions.into());
+        !self.root.reference && after_subscripts.all(|part| matches!(part, PathPart::Field(_)))
     }
 }

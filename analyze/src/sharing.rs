@@ -1,186 +1,99 @@
-//! OpenMP's rules for which variables a construct shares, and which it gives each thread or task a copy of.
+//! Works out whether an OpenMP construct shares a variable, or gives each thread or task a copy of it.
+//!
+//! [`vali_model::openmp::sharing`] has the rules that a directive alone decides. This file adds those that
+//! need the code: loop counters, variables declared inside, `threadprivate`, and the constructs around.
 
 use serde::Serialize;
-use vali_front::pragma;
 use vali_front::tree::Variable;
-use vali_model::Directive;
+use vali_model::openmp::sharing::{self, Sharing};
 
-use crate::file_outlines::Unit;
+use crate::file_outlines::FileOutlines;
 use crate::outline::Outline;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Sharing {
-    Shared,
-    Private,
-    Firstprivate,
-    Lastprivate,
-    Reduction,
-    Linear,
-    Threadprivate,
-}
-
-impl std::fmt::Display for Sharing {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// What decides a variable's sharing.
+/// What decides a variable's sharing, in the terms of the OpenMP standard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Basis {
+    /// A clause lists the variable.
     Explicit,
+    /// The kind of variable decides, as for a loop's counter.
     Predetermined,
+    /// The construct's default applies, or that of a construct around it.
     Implicit,
 }
 
-const CLAUSES: [(&str, Sharing); 8] = [
-    ("reduction", Sharing::Reduction),
-    ("in_reduction", Sharing::Reduction),
-    ("lastprivate", Sharing::Lastprivate),
-    ("firstprivate", Sharing::Firstprivate),
-    ("private", Sharing::Private),
-    ("linear", Sharing::Linear),
-    ("shared", Sharing::Shared),
-    ("map", Sharing::Shared),
-];
-
-/// The items of a clause's list, without its modifiers.
-pub fn items<'a>(clause: &str, argument: &'a str) -> Vec<&'a str> {
-    let (mut items, mut start, mut depth) = (Vec::new(), 0, 0);
-    for (at, c) in argument.char_indices() {
-        depth += i32::from("([".contains(c)) - i32::from(")]".contains(c));
-        let is_colon = c == ':' && !argument[at + 1..].starts_with(':') && !argument[..at].ends_with(':');
-        if depth == 0 && (c == ',' || is_colon) {
-            items.push(argument[start..at].trim());
-            start = at + 1;
-            match is_colon {
-                // A `linear` clause has its step last.
-                true if clause == "linear" => return items,
-                true => items.clear(),
-                false => {}
-            }
-        }
-    }
-    items.push(argument[start..].trim());
-    items
+/// A variable's sharing in the construct of `scope`.
+pub fn in_construct(
+    file: &FileOutlines,
+    outline: &Outline,
+    scope: usize,
+    variable: &Variable,
+) -> (Sharing, Basis) {
+    by_directive(file, outline, scope, variable)
+        .unwrap_or_else(|| (outside_construct(file, outline, scope, variable), Basis::Implicit))
 }
 
-/// The variable that an item is, or is a section of.
-pub fn base(item: &str) -> &str {
-    let name = item.split('[').next().unwrap_or_default().rsplit("::").next().unwrap_or_default();
-    pragma::names(name).first().copied().unwrap_or_default()
-}
-
-pub fn lists(directive: &Directive, clause: &str, name: &str) -> bool {
-    directive.arguments(clause).flat_map(|argument| items(clause, argument)).any(|item| base(item) == name)
-}
-
-/// Whether a directive makes a team of threads, or a league of teams.
-pub fn forks(directive: &Directive) -> bool {
-    directive.is("parallel") || directive.is("teams")
-}
-
-pub fn makes_tasks(directive: &Directive) -> bool {
-    directive.is("task") || directive.is("taskloop")
-}
-
-/// Whether a team divides its work.
-pub fn shares_work(directive: &Directive) -> bool {
-    ["for", "sections", "single", "distribute", "loop"].iter().any(|word| directive.is(word))
-}
-
-/// What the directive of `scope` says of a variable. None if it leaves that to the construct around it.
-fn own(unit: &Unit, outline: &Outline, scope: usize, variable: &Variable) -> Option<(Sharing, Basis)> {
-    let directive = outline.directive(scope)?;
-    let is_inside =
-        (outline.steps[outline.start(scope)].at..outline.scopes[scope].end).contains(&variable.declared);
-    let is_counter = |inner| {
-        outline
-            .as_loop(inner)
-            .and_then(|own| own.counter)
-            .is_some_and(|own| own.variable.declared == variable.declared)
-    };
-    if unit.is_threadprivate(variable) {
-        return Some((Sharing::Threadprivate, Basis::Predetermined));
-    } else if is_inside {
-        return Some((
-            if variable.is_automatic() { Sharing::Private } else { Sharing::Shared },
-            Basis::Predetermined,
-        ));
-    } else if let Some((_, sharing)) =
-        CLAUSES.iter().find(|(clause, _)| lists(directive, clause, &variable.name))
-    {
-        let is_mapped_counter =
-            *sharing == Sharing::Shared && outline.associated_loops(scope).into_iter().any(is_counter);
-        return Some(if is_mapped_counter {
-            (Sharing::Private, Basis::Predetermined)
-        } else {
-            (*sharing, Basis::Explicit)
-        });
-    }
-    // `ordered(n)` associates more loops than are shared out.
-    let ordered = directive.arguments("ordered").find_map(|count| count.parse().ok()).unwrap_or(0);
-    let deeper = outline
-        .scopes_in(outline.steps_of(scope))
-        .filter(|inner| outline.as_loop(*inner).is_some())
-        .take(ordered);
-    if outline.associated_loops(scope).into_iter().chain(deeper).any(is_counter) {
-        return Some((Sharing::Private, Basis::Predetermined));
-    }
-    let implicit = match directive.arguments("default").next() {
-        Some("private") => Sharing::Private,
-        Some("firstprivate") => Sharing::Firstprivate,
-        Some(_) => Sharing::Shared,
-        None if forks(directive) => Sharing::Shared,
-        None if makes_tasks(directive) => match outer(unit, outline, scope, variable).0 {
-            Sharing::Shared => Sharing::Shared,
-            _ => Sharing::Firstprivate,
-        },
-        None if directive.name == "target" && variable.layout.dimensions == 0 => Sharing::Firstprivate,
-        None => return None,
-    };
-    Some((implicit, Basis::Implicit))
-}
-
-/// A variable's sharing where the construct of `scope` is met.
-pub fn outer(unit: &Unit, outline: &Outline, scope: usize, variable: &Variable) -> (Sharing, Basis) {
-    let mut around = outline.around(outline.start(scope)).skip(1);
-    // Each thread that calls a function has locals of its own.
-    let outside =
-        if variable.is_automatic() && variable.name != "this" { Sharing::Private } else { Sharing::Shared };
-    let found = around.find_map(|outer| own(unit, outline, outer, variable));
-    (found.map_or(outside, |(sharing, _)| sharing), Basis::Implicit)
-}
-
-pub fn sharing(unit: &Unit, outline: &Outline, scope: usize, variable: &Variable) -> (Sharing, Basis) {
-    own(unit, outline, scope, variable).unwrap_or_else(|| outer(unit, outline, scope, variable))
-}
-
-/// How the variable that `step` names is privatized inside `scope`. None if it is the one from outside.
+/// The kind of copy that `step` gets when it names a variable, by the construct of `scope` or one inside it.
+/// It is `None` if the step reaches the variable from outside that construct.
 pub fn privatized(
-    unit: &Unit,
+    file: &FileOutlines,
     outline: &Outline,
     scope: usize,
     step: usize,
     variable: &Variable,
 ) -> Option<Sharing> {
-    let inside = outline.around(step).take_while(|inner| *inner >= scope);
-    inside
-        .filter_map(|inner| Some(own(unit, outline, inner, variable)?.0))
-        .find(|own| *own != Sharing::Shared)
+    outline
+        .scopes_around(step)
+        .take_while(|inner| *inner >= scope)
+        .filter_map(|inner| by_directive(file, outline, inner, variable))
+        .map(|(sharing, _)| sharing)
+        .find(|sharing| *sharing != Sharing::Shared)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// What the directive of `scope` says of a variable. It is `None` if the scope is no directive, or leaves
+/// the variable to the construct around it.
+fn by_directive(
+    file: &FileOutlines,
+    outline: &Outline,
+    scope: usize,
+    variable: &Variable,
+) -> Option<(Sharing, Basis)> {
+    let directive = outline.directive(scope)?;
+    if file.is_threadprivate(variable) {
+        return Some((Sharing::Threadprivate, Basis::Predetermined));
+    }
+    if outline.span(scope).contains(&variable.declared) {
+        let sharing = if variable.is_automatic() { Sharing::Private } else { Sharing::Shared };
+        return Some((sharing, Basis::Predetermined));
+    }
+    let counts_with_it = |inner| outline.counts_with(inner, variable.declared);
+    let is_divided_counter = || outline.associated_loops(scope).into_iter().any(counts_with_it);
+    match sharing::explicit(directive, &variable.name) {
+        // The counter of a divided loop is private even if a clause such as `map` lists it.
+        Some(Sharing::Shared) if is_divided_counter() => {
+            return Some((Sharing::Private, Basis::Predetermined));
+        }
+        Some(sharing) => return Some((sharing, Basis::Explicit)),
+        None => {}
+    }
+    // `ordered(n)` makes the counters of `n` loops private, which may be more loops than are divided.
+    let ordered_depth = directive.arguments("ordered").find_map(|count| count.parse().ok()).unwrap_or(0);
+    if is_divided_counter() || outline.loops_in(scope).take(ordered_depth).any(counts_with_it) {
+        return Some((Sharing::Private, Basis::Predetermined));
+    }
+    let is_scalar = variable.layout.dimensions == 0;
+    let sharing =
+        sharing::implicit(directive, is_scalar, || outside_construct(file, outline, scope, variable))?;
+    Some((sharing, Basis::Implicit))
+}
 
-    #[test]
-    fn a_list_leaves_out_modifiers_and_steps() {
-        assert_eq!(items("reduction", "task, max : top, bins[0:n]"), ["top", "bins[0:n]"]);
-        assert_eq!(items("linear", "j, k : step"), ["j", "k"]);
-        assert_eq!(items("private", "grid::cell"), ["grid::cell"]);
-        assert_eq!((base("grid::cell"), base("bins[first:n]")), ("cell", "bins"));
+/// A variable's sharing in the code around the construct of `scope`.
+fn outside_construct(file: &FileOutlines, outline: &Outline, scope: usize, variable: &Variable) -> Sharing {
+    let mut outer_scopes = outline.scopes_around(outline.start(scope)).skip(1);
+    match outer_scopes.find_map(|outer| by_directive(file, outline, outer, variable)) {
+        Some((sharing, _)) => sharing,
+        // Each thread that calls a function gets separate locals.
+        None if variable.is_automatic() && variable.name != "this" => Sharing::Private,
+        None => Sharing::Shared,
     }
 }

@@ -1,266 +1,205 @@
-//! Which elements of an array an access reaches, as its subscripts vary over a region.
-
-use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
-use std::ops::BitOr;
+//! Which elements of an array an access reaches, as its subscripts vary over an OpenMP region. Each
+//! subscript becomes a [`LinearSum`], from which the checks tell races from accesses that stay apart.
+//!
+//! ```c
+//! for (int i = 0; i < n; i++) a[2 * i] = a[2 * i + 1];  // even and odd elements never overlap
+//! ```
 
 use vali_front::tree::{Kind, Tree, UnaryOp, Variable};
 use vali_model::BinaryOp;
 
+use crate::linear_sum::{LinearSum, SumKey, Term, Variation};
 use crate::names;
-use crate::outline::{Access, Counter};
-use crate::place::{Part, Place};
-use crate::team::{Region, Share};
+use crate::outline::{Access, AccessAt};
+use crate::place::{PathPart, Place};
+use crate::team::{Region, RunBy};
 
-/// How many variables a subscript is followed through.
-const HOPS: usize = 4;
+/// How many variables a subscript is followed through, as in `int row = i * n; a[row + j]`.
+const MAX_HOPS: usize = 4;
 
-/// What makes a value differ from one evaluation to the next.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Variation(u8);
-
-impl Variation {
-    pub const FIXED: Variation = Variation(0);
-    /// The counter of the loop that is divided among the threads.
-    pub const DIVIDED: Variation = Variation(1);
-    /// The counter of a loop that a thread runs whole.
-    pub const SWEPT: Variation = Variation(2);
-    pub const THREAD: Variation = Variation(4);
-    /// A table or a remainder, which may give the same for different inputs.
-    pub const MAPPED: Variation = Variation(8);
-    pub const UNKNOWN: Variation = Variation(16);
-
-    pub fn has(self, other: Variation) -> bool {
-        self.0 & other.0 != 0
-    }
-}
-
-impl BitOr for Variation {
-    type Output = Variation;
-
-    fn bitor(self, other: Variation) -> Variation {
-        Variation(self.0 | other.0)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Term {
-    /// By its depth among the divided loops.
-    Divided(usize),
-    /// By its loop's scope.
-    Swept(usize),
-    Thread,
-    Text(String),
-}
-
-/// A sum of multiples of terms.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Sum {
-    terms: BTreeMap<Term, i64>,
-    constant: i64,
-    pub variation: Variation,
-}
-
-impl Sum {
-    fn of(term: Term, variation: Variation) -> Sum {
-        Sum { terms: [(term, 1)].into(), constant: 0, variation }
-    }
-
-    fn plus(mut self, other: &Sum, factor: i64) -> Sum {
-        for (term, multiple) in &other.terms {
-            let own = self.terms.entry(term.clone()).or_default();
-            *own = own.wrapping_add(multiple.wrapping_mul(factor));
-        }
-        self.terms.retain(|_, multiple| *multiple != 0);
-        let constant = self.constant.wrapping_add(other.constant.wrapping_mul(factor));
-        Sum { terms: self.terms, constant, variation: self.variation | other.variation }
-    }
-
-    /// How much greater it is, if the two differ by a constant.
-    pub fn above(&self, other: &Sum) -> Option<i64> {
-        (self.terms == other.terms).then(|| self.constant.wrapping_sub(other.constant))
-    }
-
-    /// The multiple of the divided loop's counter at this depth.
-    pub fn per_iteration(&self, depth: usize) -> Option<i64> {
-        self.terms.get(&Term::Divided(depth)).copied()
-    }
-
-    pub fn is_thread_number(&self) -> bool {
-        self.terms.len() == 1 && self.terms.get(&Term::Thread) == Some(&1)
-    }
-}
-
-/// The sums so far, by expression, region and hops left. Generated loop bounds can be pages long.
-#[derive(Default)]
-pub struct Sums(RefCell<HashMap<(*const Tree, usize, usize), Sum>>);
-
-/// The values that a subscript takes.
-struct Span {
-    first: Sum,
-    /// Past the last. None if it is not known.
-    end: Option<Sum>,
+/// The values that a subscript takes over a whole region: from `first`, in steps of `stride`.
+struct IndexRange {
+    first: LinearSum,
+    /// The value past the last, if it is known.
+    end: Option<LinearSum>,
+    /// It is 0 if there is only one value.
     stride: i64,
 }
 
+impl IndexRange {
+    /// Whether the lower range reaches the first value of the upper one. An unknown end is taken to be far.
+    fn overlaps(&self, other: &IndexRange) -> bool {
+        let Some(distance) = other.first.distance_from(&self.first) else { return false };
+        let (lower, upper) = if distance >= 0 { (self, other) } else { (other, self) };
+        let gap = lower.end.as_ref().and_then(|end| upper.first.distance_from(end));
+        gap.is_none_or(|gap| gap < 0) && distance.checked_rem(lower.stride).unwrap_or(distance) == 0
+    }
+}
+
+/// The variation of a table's entry, a quotient or a remainder, given that of its inputs.
+fn many_to_one(inputs: Variation) -> Variation {
+    if inputs == Variation::FIXED { inputs } else { inputs | Variation::MANY_TO_ONE }
+}
+
 impl<'a> Region<'a, '_> {
-    /// The loops around a step whose iterations are divided, from the outermost.
+    /// The loops around a step whose iterations are divided among the threads.
     pub fn divided_loops(&self, step: usize) -> Vec<usize> {
-        let loops = |scope| match self.share(self.outline.start(scope)) {
-            Share::Iterations(own) if own == scope => self.outline.associated_loops(scope),
-            _ => Vec::new(),
-        };
-        self.inside(step).flat_map(loops).collect()
+        self.scopes_around(step)
+            .filter(|scope| self.scope_run_by(*scope) == RunBy::Iterations(*scope))
+            .flat_map(|scope| self.outline.associated_loops(scope))
+            .collect()
     }
 
-    pub fn counter(&self, scope: usize) -> Option<Counter<'a>> {
-        self.outline.as_loop(scope)?.counter
+    /// The value of an expression that is evaluated at `step`.
+    pub fn sum(&self, tree: &'a Tree, step: usize) -> LinearSum {
+        self.cached_sum(tree, step, MAX_HOPS)
     }
 
-    fn variable(&self, variable: &'a Variable, step: usize, hops: usize) -> Sum {
-        let counts = |scope: &usize| {
-            self.counter(*scope).is_some_and(|own| own.variable.declared == variable.declared)
-        };
-        let named = |variation| Sum::of(Term::Text(variable.declared.to_string()), variation);
-        if let Some(depth) = self.divided_loops(step).iter().position(counts) {
-            return Sum::of(Term::Divided(depth), Variation::DIVIDED);
-        } else if hops == 0 {
-            return named(Variation::UNKNOWN);
-        } else if let Some((scope, counter)) =
-            self.inside(step).find(counts).and_then(|own| Some((own, self.counter(own)?)))
-        {
-            return Sum::of(
-                Term::Swept(scope),
-                Variation::SWEPT | self.sum_within(counter.first, step, hops - 1).variation,
-            );
+    fn cached_sum(&self, tree: &'a Tree, step: usize, hops_left: usize) -> LinearSum {
+        let key = SumKey { expression: tree, region_scope: self.scope, hops_left };
+        self.sums.get_or_compute(key, || self.compute_sum(tree, step, hops_left))
+    }
+
+    fn compute_sum(&self, tree: &'a Tree, step: usize, hops_left: usize) -> LinearSum {
+        let tree = tree.bare();
+        if let Some(constant) = self.file.constant(self.site.function, tree) {
+            return LinearSum { constant, ..LinearSum::default() };
         }
-        let steps = self.outline.steps_of(self.scope);
-        match self.outline.sole_value(variable) {
-            Some((at, value)) if steps.contains(&at) => self.sum_within(value, at, hops - 1),
-            _ if self.outline.changes(variable.declared, steps) || self.unit.is_threadprivate(variable) => {
-                named(Variation::UNKNOWN)
-            }
-            _ => named(Variation::FIXED),
-        }
-    }
-
-    fn sum_within(&self, tree: &'a Tree, step: usize, hops: usize) -> Sum {
-        let key = (std::ptr::from_ref(tree), self.scope, hops);
-        let known = self.sums.0.borrow().get(&key).cloned();
-        known.unwrap_or_else(|| {
-            let sum = self.add_up(tree, step, hops);
-            self.sums.0.borrow_mut().insert(key, sum.clone());
-            sum
-        })
-    }
-
-    fn add_up(&self, tree: &'a Tree, step: usize, hops: usize) -> Sum {
-        let (tree, of) = (tree.bare(), |tree| self.sum_within(tree, step, hops));
-        let whole = |variation| Sum::of(Term::Text(self.unit.constants.spell(tree)), variation);
-        let mapped =
-            |inputs: Variation| if inputs == Variation::FIXED { inputs } else { inputs | Variation::MAPPED };
-        if let Some(constant) = self.unit.constant(self.site.function, tree) {
-            return Sum { constant, ..Sum::default() };
-        }
+        let sum_of = |operand| self.cached_sum(operand, step, hops_left);
+        let opaque = |variation| LinearSum::of(Term::Opaque(self.file.constants.spell(tree)), variation);
         match (&tree.kind, &tree.children[..], Place::of(tree)) {
-            (Kind::Variable(variable), ..) => self.variable(variable, step, hops),
+            (Kind::Variable(variable), ..) => self.sum_of_variable(variable, step, hops_left),
+            // An element or a field is loaded, as in `a[owner[i]]`.
             (.., Some(place)) => {
-                let mut uses = self.outline.uses(place.id(), self.outline.steps_of(self.scope));
-                let changes = uses.any(|(_, own)| own.may_write() && place.key().starts_with(&own.key));
-                let index = |part: &Part<'a>| match part {
-                    Part::Index(index) => of(index).variation,
-                    Part::Somewhere => Variation::UNKNOWN,
-                    _ => Variation::FIXED,
-                };
-                let own = if changes { Variation::UNKNOWN } else { Variation::FIXED };
-                whole(mapped(place.path.iter().map(index).fold(own, BitOr::bitor)))
-            }
-            (Kind::Binary(BinaryOp::Add), [a, b], _) => of(a).plus(&of(b), 1),
-            (Kind::Binary(BinaryOp::Sub), [a, b], _) => of(a).plus(&of(b), -1),
-            (Kind::Unary(UnaryOp::Minus), [a], _) => Sum::default().plus(&of(a), -1),
-            (Kind::Binary(op), [a, b], _) => match (op, of(a), of(b)) {
-                (BinaryOp::Mul, factor, rest) | (BinaryOp::Mul, rest, factor) if factor.terms.is_empty() => {
-                    Sum::default().plus(&rest, factor.constant)
+                let is_written = self
+                    .accesses_of(place.id())
+                    .any(|(_, access)| access.may_write() && place.key().starts_with(&access.key));
+                let mut inputs = if is_written { Variation::UNKNOWN } else { Variation::FIXED };
+                for part in &place.path {
+                    match part {
+                        PathPart::Index(index) => inputs = inputs | sum_of(index).variation,
+                        PathPart::UnknownElement => inputs = inputs | Variation::UNKNOWN,
+                        PathPart::Field(_) | PathPart::First => {}
+                    }
                 }
-                (BinaryOp::Mul | BinaryOp::Shl, a, b) => whole(a.variation | b.variation),
-                (_, a, b) => whole(mapped(a.variation | b.variation)),
+                opaque(many_to_one(inputs))
+            }
+            (Kind::Binary(BinaryOp::Add), [a, b], _) => sum_of(a).plus(&sum_of(b), 1),
+            (Kind::Binary(BinaryOp::Sub), [a, b], _) => sum_of(a).plus(&sum_of(b), -1),
+            (Kind::Unary(UnaryOp::Minus), [a], _) => sum_of(a).times(-1),
+            (Kind::Binary(op), [a, b], _) => match (op, sum_of(a), sum_of(b)) {
+                (BinaryOp::Mul, factor, rest) | (BinaryOp::Mul, rest, factor) if factor.terms.is_empty() => {
+                    rest.times(factor.constant)
+                }
+                (BinaryOp::Mul | BinaryOp::Shl, a, b) => opaque(a.variation | b.variation),
+                (_, a, b) => opaque(many_to_one(a.variation | b.variation)),
             },
             (Kind::Call, ..) => match tree.callee().map(|callee| &*callee.name) {
-                Some(name) if names::gives_thread_number(name) => Sum::of(Term::Thread, Variation::THREAD),
-                Some("omp_get_num_threads" | "omp_get_max_threads") => whole(Variation::FIXED),
-                _ => whole(Variation::UNKNOWN),
+                Some(name) if names::gives_thread_number(name) => {
+                    LinearSum::of(Term::ThreadNumber, Variation::THREAD)
+                }
+                Some("omp_get_num_threads" | "omp_get_max_threads") => opaque(Variation::FIXED),
+                _ => opaque(Variation::UNKNOWN),
             },
-            (Kind::Inert(_) | Kind::String, ..) => whole(Variation::FIXED),
-            _ => whole(Variation::UNKNOWN),
+            (Kind::Inert(_) | Kind::String, ..) => opaque(Variation::FIXED),
+            _ => opaque(Variation::UNKNOWN),
         }
     }
 
-    pub fn sum(&self, tree: &'a Tree, step: usize) -> Sum {
-        self.sum_within(tree, step, HOPS)
+    fn sum_of_variable(&self, variable: &'a Variable, step: usize, hops_left: usize) -> LinearSum {
+        let counts_with_it = |scope: &usize| self.outline.counts_with(*scope, variable.declared);
+        let opaque = |variation| LinearSum::of(Term::Opaque(variable.declared.to_string()), variation);
+        if let Some(depth) = self.divided_loops(step).iter().position(counts_with_it) {
+            return LinearSum::of(Term::DividedCounter(depth), Variation::DIVIDED_LOOP);
+        }
+        if hops_left == 0 {
+            return opaque(Variation::UNKNOWN);
+        }
+        if let Some(scope) = self.scopes_around(step).find(counts_with_it)
+            && let Some(counter) = self.outline.counter(scope)
+        {
+            let start = self.cached_sum(counter.first, step, hops_left - 1);
+            return LinearSum::of(Term::SerialCounter(scope), Variation::SERIAL_LOOP | start.variation);
+        }
+        if let Some((set_at, value)) = self.outline.sole_value(variable)
+            && self.steps().contains(&set_at)
+        {
+            return self.cached_sum(value, set_at, hops_left - 1);
+        }
+        let varies =
+            self.outline.may_change(variable.declared, self.steps()) || self.file.is_threadprivate(variable);
+        opaque(if varies { Variation::UNKNOWN } else { Variation::FIXED })
     }
 
-    /// One for each dimension.
-    pub fn subscripts(&self, step: usize, access: &Access<'a>) -> Vec<Sum> {
-        let of = |part: &Part<'a>| match part {
-            Part::Field(_) => None,
-            Part::First => Some(Sum::default()),
-            Part::Index(index) => Some(self.sum(index, step)),
-            Part::Somewhere => Some(Sum::of(Term::Text(format!("@{step}")), Variation::UNKNOWN)),
+    /// The subscripts of an access, one for each dimension.
+    pub fn subscripts(&self, step: usize, access: &Access<'a>) -> Vec<LinearSum> {
+        let subscript = |part: &PathPart<'a>| match part {
+            PathPart::Field(_) => None,
+            PathPart::First => Some(LinearSum::default()),
+            PathPart::Index(index) => Some(self.sum(index, step)),
+            // The step makes the term differ from that of every other access.
+            PathPart::UnknownElement => {
+                Some(LinearSum::of(Term::Opaque(format!("@{step}")), Variation::UNKNOWN))
+            }
         };
-        access.place.path.iter().filter_map(of).collect()
+        access.place.path.iter().filter_map(subscript).collect()
     }
 
-    /// Of the place that is accessed. A pointer that the region moves may lead anywhere.
+    /// How the address of an access varies. A pointer that the region changes may lead anywhere.
     pub fn variation(&self, step: usize, access: &Access<'a>) -> Variation {
-        let moves = !access.place.is_inside()
-            && self.outline.changes(access.place.id(), self.outline.steps_of(self.scope));
-        let own = if moves && !access.place.path.is_empty() { Variation::UNKNOWN } else { Variation::FIXED };
-        self.subscripts(step, access).iter().fold(own, |all, sum| all | sum.variation)
+        let place = &access.place;
+        let pointer_moves =
+            !place.is_whole() && !place.is_in_variable() && self.outline.may_change(place.id(), self.steps());
+        let of_base = if pointer_moves { Variation::UNKNOWN } else { Variation::FIXED };
+        self.subscripts(step, access)
+            .iter()
+            .fold(of_base, |variation, subscript| variation | subscript.variation)
     }
 
-    fn span(&self, subscript: &Sum, step: usize) -> Option<Span> {
-        let mut varying = subscript.terms.iter().filter(|(term, _)| !matches!(term, Term::Text(_)));
-        let Some((term, multiple)) = varying.next() else {
-            let end = Sum { constant: subscript.constant.wrapping_add(1), ..subscript.clone() };
+    /// Whether an access reaches the same address in all threads and iterations.
+    pub fn has_fixed_address(&self, step: usize, access: &Access<'a>) -> bool {
+        self.variation(step, access) == Variation::FIXED
+    }
+
+    /// The values that a subscript takes. It is `None` unless the subscript is fixed, or rises with one
+    /// counter or with the thread's number.
+    fn index_range(&self, subscript: &LinearSum, step: usize) -> Option<IndexRange> {
+        let mut varying = subscript.terms.iter().filter(|(term, _)| !matches!(term, Term::Opaque(_)));
+        let Some((term, &multiple)) = varying.next() else {
+            let end = LinearSum { constant: subscript.constant.wrapping_add(1), ..subscript.clone() };
             let is_fixed = subscript.variation == Variation::FIXED;
-            return is_fixed.then(|| Span { first: subscript.clone(), end: Some(end), stride: 0 });
+            return is_fixed.then(|| IndexRange { first: subscript.clone(), end: Some(end), stride: 0 });
         };
-        let is_plain = *multiple > 0 && !subscript.variation.has(Variation::MAPPED | Variation::UNKNOWN);
-        (is_plain && varying.next().is_none()).then_some(())?;
-        let rest = subscript.clone().plus(&Sum::of(term.clone(), Variation::FIXED), -multiple);
+        let is_irregular = subscript.variation.has(Variation::MANY_TO_ONE | Variation::UNKNOWN);
+        if multiple <= 0 || is_irregular || varying.next().is_some() {
+            return None;
+        }
+        let offset = subscript.clone().plus(&LinearSum::of(term.clone(), Variation::FIXED), -multiple);
         let counter = match term {
-            Term::Divided(depth) => self.counter(*self.divided_loops(step).get(*depth)?)?,
-            Term::Swept(scope) => self.counter(*scope)?,
-            _ => return Some(Span { first: rest, end: None, stride: *multiple }),
+            Term::DividedCounter(depth) => self.outline.counter(*self.divided_loops(step).get(*depth)?)?,
+            Term::SerialCounter(scope) => self.outline.counter(*scope)?,
+            _ => return Some(IndexRange { first: offset, end: None, stride: multiple }),
         };
-        let (first, mut limit) = (self.sum(counter.first, step), self.sum(counter.limit, step));
-        limit.constant = limit.constant.wrapping_add(counter.reaches_limit.into());
-        let stride = counter
-            .stride
-            .filter(|by| *by > 0 && first.variation == Variation::FIXED)?
-            .checked_mul(*multiple)?;
-        Some(Span {
-            first: rest.clone().plus(&first, *multiple),
-            end: Some(rest.plus(&limit, *multiple)),
-            stride,
+        let first = self.sum(counter.first, step);
+        let mut end = self.sum(counter.limit, step);
+        end.constant = end.constant.wrapping_add(counter.reaches_limit.into());
+        let stride = counter.stride.filter(|stride| *stride > 0 && first.variation == Variation::FIXED)?;
+        Some(IndexRange {
+            first: offset.clone().plus(&first, multiple),
+            end: Some(offset.plus(&end, multiple)),
+            stride: stride.checked_mul(multiple)?,
         })
     }
 
-    /// Whether two accesses of one array are seen to have an element in common, over the whole region.
-    pub fn overlap(&self, a: (usize, &Access<'a>), b: (usize, &Access<'a>)) -> bool {
-        let meet = |(own, other): (&Sum, &Sum)| {
-            let (own, other) = (self.span(own, a.0)?, self.span(other, b.0)?);
-            let distance = other.first.above(&own.first)?;
-            let (lower, upper) = if distance >= 0 { (&own, &other) } else { (&other, &own) };
-            let ends_before =
-                lower.end.as_ref().and_then(|end| upper.first.above(end)).is_some_and(|gap| gap >= 0);
-            Some(!ends_before && distance.checked_rem(lower.stride).unwrap_or(distance) == 0)
+    /// Whether two accesses are seen to have an element in common, over the whole region. Where the
+    /// subscripts can't be compared, the answer is no.
+    pub fn overlap(&self, (a_step, a): AccessAt<'a, '_>, (b_step, b): AccessAt<'a, '_>) -> bool {
+        let overlap_in_dimension = |(a_subscript, b_subscript): (&LinearSum, &LinearSum)| {
+            self.index_range(a_subscript, a_step).is_some_and(|a_range| {
+                self.index_range(b_subscript, b_step).is_some_and(|b_range| a_range.overlaps(&b_range))
+            })
         };
-        a.1.key == b.1.key
-            && self
-                .subscripts(a.0, a.1)
-                .iter()
-                .zip(&self.subscripts(b.0, b.1))
-                .all(|pair| meet(pair) == Some(true))
+        a.key == b.key
+            && self.subscripts(a_step, a).iter().zip(&self.subscripts(b_step, b)).all(overlap_in_dimension)
     }
 }

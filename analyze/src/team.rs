@@ -1,13 +1,18 @@
-//! Which threads of a team run a step, and what keeps them apart.
+//! Which threads of an OpenMP team run a step, and what keeps them from running it at the same time.
+//! The checks for races ask these questions of a [`Region`].
+
+use std::ops::Range;
 
 use vali_model::Directive;
+use vali_model::openmp::sharing::Sharing;
 
-use crate::file_outlines::{Site, Unit};
-use crate::outline::{Access, Outline, REACH};
-use crate::rank_taint::{Dependence, Origin};
-use crate::sharing::{self, Sharing};
-use crate::subscripts::Sums;
+use crate::file_outlines::{FileOutlines, StepSite};
+use crate::linear_sum::SumCache;
+use crate::outline::{Access, AccessAt, Outline, SEARCH_WINDOW};
+use crate::rank_taint::{RankTaint, Taint};
+use crate::sharing;
 
+/// The functions, methods and constructors that take a lock.
 const ACQUIRING: [&str; 9] = [
     "omp_set_lock",
     "omp_set_nest_lock",
@@ -25,33 +30,37 @@ const RELEASING: [&str; 4] = ["omp_unset_lock", "omp_unset_nest_lock", "pthread_
 #[derive(Clone, Copy, PartialEq)]
 pub enum Exclusion<'a> {
     Atomic,
-    /// With its name.
+    /// A `critical` construct, with its name if it has one.
     Critical(Option<&'a str>),
     Ordered,
     Lock,
 }
 
-/// Who runs a step. Each has the scope that decides it.
+/// Which of a region's threads run a step. The number is the scope that decides it.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Share {
-    /// Every thread runs all of it.
-    All,
+pub enum RunBy {
+    /// Every thread runs the step.
+    AllThreads,
+    /// The step is in a loop whose iterations are divided among the threads.
     Iterations(usize),
-    /// Any one thread: `single` or a section.
-    One(usize),
-    /// `master`, `masked`, or a test of the thread's number.
-    Chosen(usize),
+    /// One thread, which the runtime picks: `single` or a section.
+    AnyOneThread(usize),
+    /// One thread, which the code picks: `master`, `masked`, or a test of the thread's number.
+    ChosenThread(usize),
+    /// Whichever thread takes an explicit task.
     Task(usize),
 }
 
-/// A construct whose body several threads, tasks or lanes run at once.
+/// A construct whose body several threads, tasks or SIMD lanes run at once.
 #[derive(Clone, Copy)]
-pub struct Region<'a, 'u> {
-    pub unit: &'u Unit<'a>,
-    pub dependence: &'u Dependence,
-    pub sums: &'u Sums,
-    pub outline: &'u Outline<'a>,
-    pub site: Site,
+pub struct Region<'a, 'f> {
+    pub file: &'f FileOutlines<'a>,
+    pub rank_taint: &'f RankTaint,
+    pub sums: &'f SumCache,
+    /// The outline of the function that holds the construct.
+    pub outline: &'f Outline<'a>,
+    /// The step that enters the construct.
+    pub site: StepSite,
     pub scope: usize,
 }
 
@@ -59,100 +68,134 @@ pub fn is_master(directive: &Directive) -> bool {
     directive.is("master") || directive.is("masked")
 }
 
+/// Whether a directive divides a loop's iterations among threads or tasks. `simd` alone does not.
 pub fn divides_loop(directive: &Directive) -> bool {
     ["for", "distribute", "loop", "taskloop"].iter().any(|word| directive.is(word))
 }
 
-/// Whether all threads wait for each other at its end.
+/// Whether all threads wait for each other at a construct's end. Unlike [`Directive::has_barrier`], this
+/// counts combined constructs such as `parallel for`.
 pub fn ends_in_barrier(directive: &Directive) -> bool {
-    directive.name == "barrier" || (sharing::shares_work(directive) && !directive.has("nowait"))
+    directive.name == "barrier" || (directive.shares_work() && !directive.has("nowait"))
 }
 
-/// The innermost construct around a step that makes a team. A directive is not around its own step.
+/// The scope of the innermost construct that makes a team and encloses a step.
 pub fn team_around(outline: &Outline, step: usize) -> Option<usize> {
-    let mut around = outline.directives_around(step);
-    around.find(|(scope, own)| sharing::forks(own) && outline.start(*scope) != step).map(|(scope, _)| scope)
+    outline.enclosing_directives(step).find(|(_, directive)| directive.forks()).map(|(scope, _)| scope)
 }
 
-pub fn exclusion<'u>(outline: &'u Outline, step: usize) -> Option<Exclusion<'u>> {
-    let by_directive = outline.directives_around(step).find_map(|(_, own)| match &*own.name {
+/// The innermost directive that lets only one thread at a time run a step, or else a lock that is held there.
+pub fn exclusion<'f>(outline: &'f Outline, step: usize) -> Option<Exclusion<'f>> {
+    let by_directive = outline.directives_around(step).find_map(|(_, directive)| match &*directive.name {
         "atomic" => Some(Exclusion::Atomic),
-        "critical" => Some(Exclusion::Critical(own.argument.as_deref())),
+        "critical" => Some(Exclusion::Critical(directive.argument.as_deref())),
         "ordered" => Some(Exclusion::Ordered),
-        _ => (own.is("for") && own.arguments("ordered").next().is_some()).then_some(Exclusion::Ordered),
+        // In a loop with `ordered(n)`, `depend` clauses order the iterations. They are taken to be right.
+        _ if directive.is("for") && directive.arguments("ordered").next().is_some() => {
+            Some(Exclusion::Ordered)
+        }
+        _ => None,
     });
-    let by_lock = || {
-        let earlier = (step.saturating_sub(REACH)..step).rev();
-        let calls = earlier.filter_map(|own| Some((own, &*outline.call(own)?.callee.name)));
-        let mut locking = calls.filter(|(_, name)| ACQUIRING.contains(name) || RELEASING.contains(name));
-        let (_, latest) = locking.find(|(own, _)| outline.leads_to(*own, step))?;
-        ACQUIRING.contains(&latest).then_some(Exclusion::Lock)
-    };
-    by_directive.or_else(by_lock)
+    by_directive.or_else(|| holds_lock(outline, step).then_some(Exclusion::Lock))
 }
 
-impl<'a, 'u> Region<'a, 'u> {
-    /// Another scope of the same function.
-    pub fn to(self, scope: usize) -> Self {
-        Region { site: self.site.to(self.outline.start(scope)), scope, ..self }
+/// Whether the latest call before a step that takes or releases any lock is one that takes it.
+fn holds_lock(outline: &Outline, step: usize) -> bool {
+    for earlier in (step.saturating_sub(SEARCH_WINDOW)..step).rev() {
+        let Some(call) = outline.call(earlier) else { continue };
+        let name = &*call.callee.name;
+        if (ACQUIRING.contains(&name) || RELEASING.contains(&name)) && outline.leads_to(earlier, step) {
+            return ACQUIRING.contains(&name);
+        }
+    }
+    false
+}
+
+impl<'a, 'f> Region<'a, 'f> {
+    /// The region of another scope of the same function.
+    pub fn for_scope(self, scope: usize) -> Self {
+        Region { site: self.site.at_step(self.outline.start(scope)), scope, ..self }
     }
 
-    /// Whether its clauses leave it one thread.
+    pub fn steps(&self) -> Range<usize> {
+        self.outline.steps_of(self.scope)
+    }
+
+    /// The region's accesses of the variable whose [`Place::id`](crate::place::Place::id) is `id`.
+    pub fn accesses_of(&self, id: usize) -> impl Iterator<Item = AccessAt<'a, 'f>> + use<'a, 'f> {
+        self.outline.accesses_of(id, self.steps())
+    }
+
+    /// Whether `num_threads(1)` or `if(0)` leaves the region one thread.
     pub fn is_serial(&self) -> bool {
-        self.outline.directive(self.scope).is_some_and(|own| {
-            own.arguments("num_threads").any(|count| count == "1")
-                || own.arguments("if").any(|test| test == "0")
+        self.outline.is_directive(self.scope, |directive| {
+            directive.arguments("num_threads").any(|count| count == "1")
+                || directive.arguments("if").any(|test| test == "0")
         })
     }
 
-    /// The scopes from a step out to the region's own.
-    pub fn inside(&self, step: usize) -> impl Iterator<Item = usize> {
-        self.outline.around(step).take_while(|scope| *scope >= self.scope)
+    /// The scopes around a step, from the innermost out to the region itself.
+    pub fn scopes_around(&self, step: usize) -> impl Iterator<Item = usize> {
+        self.outline.scopes_around(step).take_while(|scope| *scope >= self.scope)
     }
 
-    /// Whether a directive speaks of this team, and not of one nested in it.
-    pub fn binds(&self, scope: usize, directive: &Directive) -> bool {
+    /// Whether the directive of `scope` applies to this region's team, and not to a team nested in it.
+    fn binds(&self, scope: usize, directive: &Directive) -> bool {
         let team = team_around(self.outline, self.outline.start(scope));
-        let is_nested = sharing::forks(directive) || team.is_some_and(|team| team > self.scope);
+        let is_nested = directive.forks() || team.is_some_and(|team| team > self.scope);
         scope == self.scope || directive.is("distribute") || !is_nested
     }
 
-    pub fn share(&self, step: usize) -> Share {
-        let of = |scope: usize| match self.outline.directive(scope) {
-            Some(own) if own.is("task") || (own.is("taskloop") && scope != self.scope) => {
-                Some(Share::Task(scope))
-            }
-            Some(own) if !self.binds(scope, own) => None,
-            Some(own) if divides_loop(own) || (own.is("simd") && scope == self.scope) => {
-                Some(Share::Iterations(scope))
-            }
-            Some(own) if is_master(own) => Some(Share::Chosen(scope)),
-            Some(own) => {
-                ["single", "section", "sections"].iter().any(|word| own.is(word)).then_some(Share::One(scope))
-            }
-            None => {
-                let origin = self.dependence.of_scope(self.unit, self.site.function, scope);
-                (origin.has(Origin::THREAD) && !self.outline.arms(scope).is_empty())
-                    .then_some(Share::Chosen(scope))
-            }
-        };
-        self.inside(step).find_map(of).unwrap_or(Share::All)
+    /// Which threads run a step, by the innermost scope around it that says so.
+    pub fn run_by(&self, step: usize) -> RunBy {
+        self.scopes_around(step).find_map(|scope| self.decided_by(scope)).unwrap_or(RunBy::AllThreads)
     }
 
-    /// Whether all that run the region reach the same variable, or the same memory through a pointer.
+    /// Which threads run the body of a scope.
+    pub fn scope_run_by(&self, scope: usize) -> RunBy {
+        self.run_by(self.outline.start(scope))
+    }
+
+    /// Which threads run the body of a scope, if that scope itself decides it.
+    fn decided_by(&self, scope: usize) -> Option<RunBy> {
+        let Some(directive) = self.outline.directive(scope) else {
+            let taint = self.rank_taint.of_scope(self.file, self.site.function, scope);
+            let tests_thread = taint.has(Taint::THREAD) && self.outline.is_branch(scope);
+            return tests_thread.then_some(RunBy::ChosenThread(scope));
+        };
+        let is_region = scope == self.scope;
+        if directive.is("task") || (directive.is("taskloop") && !is_region) {
+            Some(RunBy::Task(scope))
+        } else if !self.binds(scope, directive) {
+            None
+        } else if divides_loop(directive) || (directive.is("simd") && is_region) {
+            Some(RunBy::Iterations(scope))
+        } else if is_master(directive) {
+            Some(RunBy::ChosenThread(scope))
+        } else if ["single", "section", "sections"].iter().any(|word| directive.is(word)) {
+            Some(RunBy::AnyOneThread(scope))
+        } else {
+            None
+        }
+    }
+
+    /// Whether all threads of the region reach the same variable, or the same memory through a pointer.
     pub fn is_shared(&self, step: usize, access: &Access) -> bool {
-        match sharing::privatized(self.unit, self.outline, self.scope, step, access.place.root) {
+        match sharing::privatized(self.file, self.outline, self.scope, step, access.place.root) {
             None => true,
+            // The copies of a pointer point to the same memory, unless the region changes them.
             Some(Sharing::Firstprivate) => {
-                let is_pointer = access.place.root.layout.length.is_none() && !access.place.is_inside();
-                is_pointer && !self.outline.changes(access.place.id(), self.outline.steps_of(self.scope))
+                let is_pointer = access.place.root.layout.length.is_none() && !access.place.is_in_variable();
+                is_pointer && !self.outline.may_change(access.place.id(), self.steps())
             }
             Some(_) => false,
         }
     }
 
-    pub fn shared_writes(&self) -> impl Iterator<Item = (usize, &'u Access<'a>)> {
-        let all = self.outline.accesses(self.outline.steps_of(self.scope));
-        all.filter(|(step, access)| access.writes() && !access.is_opaque() && self.is_shared(*step, access))
+    /// The region's writes to shared memory, except those of objects that may be atomic.
+    pub fn shared_writes(&self) -> impl Iterator<Item = AccessAt<'a, 'f>> {
+        self.outline.accesses(self.steps()).filter(|(step, access)| {
+            access.writes() && !access.may_be_atomic() && self.is_shared(*step, access)
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! Runs clang-tidy on a file, and reads what it prints.
+//! Runs clang-tidy on a file and reads its diagnostics, which `vali analyze` shows beside its matches.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -6,17 +6,20 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
+use vali_front::diagnostics::{self, Severity};
 use vali_front::{Language, Parsed, canonical};
 
 const VARIABLE: &str = "VALI_CLANG_TIDY";
-/// Added to clang-tidy's defaults, or to those of the project's `.clang-tidy`.
+/// The checks that are added to clang-tidy's defaults, or to those of the project's `.clang-tidy`.
 const CHECKS: &str = "--checks=mpi-*,openmp-exception-escape";
-/// The options that clang shares with every compiler, and that decide what the code is.
-const KEPT: [&str; 10] =
+/// The compiler options that are passed on: those that decide what the code is, and that clang shares with
+/// every compiler.
+const PASSED_OPTIONS: [&str; 10] =
     ["-I", "-D", "-U", "-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-std=", "-fopenmp"];
 
+/// A warning or an error of clang-tidy's.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Diagnostic {
+pub struct TidyDiagnostic {
     pub file: String,
     pub line: u32,
     pub check: String,
@@ -24,37 +27,41 @@ pub struct Diagnostic {
     pub message: String,
 }
 
+/// The path of the clang-tidy program.
 pub struct Tidy(PathBuf);
 
 impl Tidy {
-    /// `$VALI_CLANG_TIDY`, else the newest on the PATH, if there is one.
+    /// The program that `$VALI_CLANG_TIDY` names; else `clang-tidy`, or the newest `clang-tidy-N`, on the `PATH`.
     pub fn find() -> Result<Option<Tidy>> {
         if let Some(name) = std::env::var_os(VARIABLE).filter(|name| !name.is_empty()) {
             let path = which::which(&name);
             return Ok(Some(Tidy(path.with_context(|| format!("{VARIABLE} names {}", name.display()))?)));
         }
         let numbered = (14..40).rev().map(|version| format!("clang-tidy-{version}"));
-        Ok(["clang-tidy".into()]
-            .into_iter()
-            .chain(numbered)
-            .find_map(|name| which::which(name).ok())
-            .map(Tidy))
+        let path = ["clang-tidy".into()].into_iter().chain(numbered).find_map(|name| which::which(name).ok());
+        if path.is_none() {
+            tracing::debug!("clang-tidy is not on the PATH, so it is not run");
+        }
+        Ok(path.map(Tidy))
     }
 
-    pub(super) fn run(&self, parsed: &Parsed) -> Result<Vec<Diagnostic>> {
+    pub(super) fn run(&self, parsed: &Parsed) -> Result<Vec<TidyDiagnostic>> {
         let compilation = &parsed.compilation;
-        let is_kept =
-            |option: &&Vec<OsString>| KEPT.iter().any(|own| option[0].to_string_lossy().starts_with(own));
+        let is_passed = |option: &&Vec<OsString>| {
+            PASSED_OPTIONS.iter().any(|prefix| option[0].to_string_lossy().starts_with(prefix))
+        };
         let mut command = Command::new(&self.0);
         command.args(["--quiet", "--use-color=false", CHECKS]).arg(&compilation.file).arg("--");
         command.args(["-x", if compilation.language == Language::C { "c" } else { "c++" }]);
-        command.args(compilation.options.iter().filter(is_kept).flatten());
+        command.args(compilation.options.iter().filter(is_passed).flatten());
         command.args(parsed.source.mpi_folder.iter().flat_map(|folder| [Path::new("-isystem"), folder]));
+        tracing::debug!("running {command:?}");
         let output = command
             .stdin(Stdio::null())
             .output()
             .with_context(|| format!("cannot run {}", self.0.display()))?;
-        let found = Vec::from_iter(String::from_utf8_lossy(&output.stdout).lines().filter_map(diagnostic));
+        let found: Vec<_> = String::from_utf8_lossy(&output.stdout).lines().filter_map(diagnostic).collect();
+        // clang-tidy also fails when it reports an error in the code, which is a result like any other.
         ensure!(
             output.status.success() || !found.is_empty(),
             "{} failed on {} ({}): {}",
@@ -67,18 +74,18 @@ impl Tidy {
     }
 }
 
-/// From `FILE:LINE:COLUMN: LEVEL: MESSAGE [CHECK]`.
-fn diagnostic(text: &str) -> Option<Diagnostic> {
-    let split = |level| Some((text.split_once(level)?, level == ": error: "));
-    let ((place, rest), is_error) =
-        [": warning: ", ": error: "].into_iter().filter_map(split).min_by_key(|own| own.0.0.len())?;
-    let (file, line) = place.rsplit_once(':')?.0.rsplit_once(':')?;
-    let (message, checks) = rest.strip_suffix(']')?.rsplit_once(" [")?;
-    Some(Diagnostic {
-        file: canonical(file.as_ref()).to_string_lossy().into(),
-        line: line.parse().ok()?,
+/// Parses a line of the form `FILE:LINE:COLUMN: LEVEL: MESSAGE [CHECK]`. Notes and other lines give `None`.
+fn diagnostic(text: &str) -> Option<TidyDiagnostic> {
+    let parsed = diagnostics::Diagnostic::parse(text)?;
+    if !parsed.is_error() && parsed.severity != Severity::Warning {
+        return None;
+    }
+    let (message, checks) = parsed.message.strip_suffix(']')?.rsplit_once(" [")?;
+    Some(TidyDiagnostic {
+        file: canonical(parsed.file.as_ref()).to_string_lossy().into(),
+        line: parsed.line?,
         check: checks.split(',').next()?.into(),
-        is_error,
+        is_error: parsed.is_error(),
         message: message.into(),
     })
 }

@@ -1,121 +1,148 @@
-//! Arguments of MPI calls that are wrong whatever the other ranks do.
+//! Finds arguments of MPI calls that are wrong whatever the other ranks do: negative counts, null handles,
+//! and buffers that don't fit their count or datatype.
+//!
+//! ```c
+//! int few[2];
+//! MPI_Bcast(few, 3, MPI_INT, 0, comm);  // BufferTooSmall
+//! ```
 
 use vali_front::tree::{Kind, Number, Tree, UnaryOp};
 use vali_model::mpi::Role;
 
-use super::Study;
+use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{Site, Unit};
-use crate::mpi_call::{Buffer, MpiCall, constants_for};
-use crate::place::{Part, Place, variable_of};
+use crate::file_outlines::{FileOutlines, StepSite};
+use crate::mpi_call::{BufferArguments, MpiCall, expected_constants};
+use crate::place::{PathPart, Place, variable_of};
 
-/// The least that `MPI_TAG_UB` may be.
-const PORTABLE_TAGS: i64 = 32_767;
+/// The largest tag that every MPI accepts, which is the least that `MPI_TAG_UB` may be.
+const MAX_PORTABLE_TAG: i64 = 32_767;
 
-/// The number that a predefined datatype stands for, on 64-bit Linux. Bytes stand for anything.
-pub fn number_of(datatype: &str) -> Option<Number> {
-    let (is_float, bytes) = match datatype.strip_prefix("MPI_")? {
-        "SHORT" | "UNSIGNED_SHORT" | "INT16_T" | "UINT16_T" => (false, 2),
-        "INT" | "UNSIGNED" | "INT32_T" | "UINT32_T" => (false, 4),
-        "LONG" | "UNSIGNED_LONG" | "LONG_LONG_INT" | "UNSIGNED_LONG_LONG" | "INT64_T" | "UINT64_T" => {
-            (false, 8)
-        }
-        "FLOAT" => (true, 4),
-        "DOUBLE" => (true, 8),
-        "LONG_DOUBLE" => (true, 16),
+/// The C number type that a predefined datatype stands for, on 64-bit Linux. Datatypes of one byte give
+/// `None`, since programs use them to send anything.
+pub fn number_type(datatype: &str) -> Option<Number> {
+    let (is_float, bytes) = match datatype {
+        "MPI_SHORT" | "MPI_UNSIGNED_SHORT" | "MPI_INT16_T" | "MPI_UINT16_T" => (false, 2),
+        "MPI_INT" | "MPI_UNSIGNED" | "MPI_INT32_T" | "MPI_UINT32_T" => (false, 4),
+        "MPI_LONG" | "MPI_UNSIGNED_LONG" | "MPI_INT64_T" | "MPI_UINT64_T" => (false, 8),
+        "MPI_LONG_LONG_INT" | "MPI_UNSIGNED_LONG_LONG" => (false, 8),
+        "MPI_FLOAT" => (true, 4),
+        "MPI_DOUBLE" => (true, 8),
+        "MPI_LONG_DOUBLE" => (true, 16),
         _ => return None,
     };
     Some(Number { is_float, bytes })
 }
 
-pub fn check(study: &Study, facts: &mut Facts) {
-    let unit = study.unit;
-    for (site, call) in unit.mpi_calls() {
-        let mut note = |fact, tree| _ = facts.note(site, fact).about(unit.constants.spell(tree));
-        for (position, tree) in call.arguments.iter().enumerate() {
-            scalar(unit, site, call, position).into_iter().for_each(|fact| note(fact, tree));
+pub fn check(context: &CheckContext, facts: &mut Facts) {
+    let file = context.file;
+    for (site, call) in file.mpi_calls() {
+        for (position, argument) in call.arguments.iter().enumerate() {
+            if let Some(fact) = check_value(file, site, call, position) {
+                facts.record(site, fact).about(file.constants.spell(argument));
+            }
         }
-        for own in call.buffers() {
-            buffer(unit, site, own).into_iter().for_each(|fact| note(fact, own.address.bare()));
+        let buffers: Vec<BufferArguments> = call.buffers().collect();
+        for buffer in &buffers {
+            if let Some(fact) = check_buffer(file, site, *buffer) {
+                facts.record(site, fact).about(file.constants.spell(buffer.address.bare()));
+            }
         }
-        if let [given, taken] = Vec::from_iter(call.buffers())[..]
-            && is_same_memory(unit, given.address, taken.address)
+        // Under a condition on the rank, the call may be for ranks that ignore one of the buffers.
+        if let [sent, received] = buffers[..]
+            && is_same_memory(file, sent.address, received.address)
             && !facts.holds(site, Fact::UnderRankCondition)
         {
-            facts.note(site, Fact::BuffersOverlap).about(unit.constants.spell(taken.address.bare()));
+            facts.record(site, Fact::BuffersOverlap).about(file.constants.spell(received.address.bare()));
         }
-        let named = |tree| unit.named(site.function, tree, &[]);
-        let number = call.buffers().find_map(|own| number_of(named(own.datatype?)?));
-        if let Some((operator, number)) = call.operator().and_then(named).zip(number) {
-            let is_for_integers = ["AND", "OR"].iter().any(|end| operator.ends_with(end));
-            if operator.ends_with("LOC") || operator == "MPI_REPLACE" || (number.is_float && is_for_integers)
-            {
-                facts.note(site, Fact::OperatorUnfitForType).about(operator);
-            }
+        let constant = |argument| file.mpi_constant(site.function, argument, &[]);
+        if let Some(operator) = call.operator().and_then(constant)
+            && let Some(number) = buffers.iter().find_map(|buffer| number_type(constant(buffer.datatype?)?))
+            && !can_reduce(operator, number)
+        {
+            facts.record(site, Fact::OperatorUnfitForType).about(operator);
         }
     }
 }
 
-fn is_same_memory(unit: &Unit, a: &Tree, b: &Tree) -> bool {
-    Place::pointee(a).is_some() && unit.constants.spell(a.bare()) == unit.constants.spell(b.bare())
-}
-
-fn scalar<'a>(unit: &Unit<'a>, site: Site, call: MpiCall<'a>, position: usize) -> Option<Fact> {
-    let (parameter, tree) = (&call.function.parameters[position], &call.arguments[position]);
-    let is_count = call.buffers().any(|own| own.count.is_some_and(|count| std::ptr::eq(count, tree)));
-    let tree = unit.latest(site, tree);
-    // The half of a rooted collective that only the root uses may hold anything elsewhere.
-    let is_optional =
-        call.get(Role::Root).is_some() && call.buffers().count() == 2 && call.operator().is_none();
-    let is_in_place =
-        || call.buffers().any(|own| unit.named(site.function, own.address, &["MPI_IN_PLACE"]).is_some());
-    match (unit.named(site.function, tree, constants_for(parameter)), parameter.role) {
-        (Some("MPI_ANY_SOURCE"), Role::Destination) | (Some("MPI_ANY_TAG"), Role::SendTag) => {
-            Some(Fact::WildcardInSend)
-        }
-        (Some("MPI_COMM_NULL"), Role::Communicator | Role::Grid) | (Some("MPI_OP_NULL"), _) => {
-            Some(Fact::NullHandle)
-        }
-        (Some("MPI_DATATYPE_NULL"), _) => (!is_optional && !is_in_place()).then_some(Fact::NullHandle),
-        (Some(_), _) => None,
-        (None, role) => {
-            let value = unit.constant(site.function, tree)?;
-            let is_tag = matches!(role, Role::SendTag | Role::ReceiveTag);
-            let is_natural = is_tag
-                || matches!(role, Role::Destination | Role::Source | Role::Root)
-                || (is_count && !is_optional && !is_in_place());
-            match value {
-                ..0 if is_natural
-                    && unit.constants.is_plain_number(unit.resolve(site.function, tree), value) =>
-                {
-                    Some(Fact::NegativeArgument)
-                }
-                _ => (is_tag && value > PORTABLE_TAGS).then_some(Fact::TagAboveMinimumBound),
-            }
-        }
+fn can_reduce(operator: &str, number: Number) -> bool {
+    match operator {
+        // The first two need pairs of a value and an index, and the third is for one-sided calls.
+        "MPI_MAXLOC" | "MPI_MINLOC" | "MPI_REPLACE" => false,
+        "MPI_LAND" | "MPI_LOR" | "MPI_LXOR" | "MPI_BAND" | "MPI_BOR" | "MPI_BXOR" => !number.is_float,
+        _ => true,
     }
 }
 
-fn buffer<'a>(unit: &Unit<'a>, site: Site, buffer: Buffer<'a>) -> Option<Fact> {
-    let wanted = number_of(unit.named(site.function, buffer.datatype?, &[])?)?;
-    let count = buffer.count.and_then(|count| unit.constant(site.function, count));
-    let place =
-        Place::pointee(buffer.address).filter(|own| own.fields().next().is_none() && count != Some(0))?;
-    let (layout, address) = (place.root.layout, buffer.address.bare());
-    // Bytes are a common store for anything.
-    let held = layout.number.filter(|own| own.bytes > 1)?;
+fn is_same_memory(file: &FileOutlines, a: &Tree, b: &Tree) -> bool {
+    Place::pointee(a).is_some() && file.constants.spell(a.bare()) == file.constants.spell(b.bare())
+}
+
+/// Whether MPI may ignore one of a call's counts and datatypes, so that any value is allowed there. It does
+/// for `MPI_IN_PLACE`, and outside the root for one side of a gather or scatter.
+fn may_ignore_a_buffer<'a>(file: &FileOutlines<'a>, site: StepSite, call: MpiCall<'a>) -> bool {
+    let has_root_only_side = call.has(Role::Root) && call.buffers().count() == 2 && call.operator().is_none();
+    has_root_only_side
+        || call
+            .buffers()
+            .any(|buffer| file.mpi_constant(site.function, buffer.address, &["MPI_IN_PLACE"]).is_some())
+}
+
+/// What is wrong with the value of one argument, if it is a constant.
+fn check_value<'a>(
+    file: &FileOutlines<'a>,
+    site: StepSite,
+    call: MpiCall<'a>,
+    position: usize,
+) -> Option<Fact> {
+    let parameter = &call.function.parameters[position];
+    let argument = &call.arguments[position];
+    let argument = file.reaching_constant(site, argument).unwrap_or(argument);
+    if let Some(name) = file.mpi_constant(site.function, argument, expected_constants(parameter)) {
+        return match (name, parameter.role) {
+            ("MPI_ANY_SOURCE", Role::Destination) | ("MPI_ANY_TAG", Role::SendTag) => {
+                Some(Fact::WildcardInSend)
+            }
+            ("MPI_COMM_NULL", Role::Communicator | Role::Grid) | ("MPI_OP_NULL", _) => Some(Fact::NullHandle),
+            ("MPI_DATATYPE_NULL", _) if !may_ignore_a_buffer(file, site, call) => Some(Fact::NullHandle),
+            _ => None,
+        };
+    }
+    let value = file.constant(site.function, argument)?;
+    let is_tag = matches!(parameter.role, Role::SendTag | Role::ReceiveTag);
+    if value >= 0 {
+        return (is_tag && value > MAX_PORTABLE_TAG).then_some(Fact::TagAboveMinimumBound);
+    }
+    let forbids_negative = is_tag
+        || matches!(parameter.role, Role::Destination | Role::Source | Role::Root)
+        || (call.is_count(position) && !may_ignore_a_buffer(file, site, call));
+    (forbids_negative && file.constants.is_plain_number(file.resolve(site.function, argument), value))
+        .then_some(Fact::NegativeArgument)
+}
+
+/// Compares a buffer's datatype and count with the declaration of the variable that it lies in.
+fn check_buffer<'a>(file: &FileOutlines<'a>, site: StepSite, buffer: BufferArguments<'a>) -> Option<Fact> {
+    let claimed_type = number_type(file.mpi_constant(site.function, buffer.datatype?, &[])?)?;
+    let count = buffer.count.and_then(|count| file.constant(site.function, count));
+    let place = Place::pointee(buffer.address).filter(|place| !place.has_fields() && count != Some(0))?;
+    let layout = place.root.layout;
+    // An array of bytes is a common store for anything.
+    let declared_type = layout.number.filter(|number| number.bytes > 1)?;
+
+    let address = buffer.address.bare();
     if let (Kind::Unary(UnaryOp::Address), [object]) = (&address.kind, &address.children[..])
         && variable_of(object).is_some()
         && object.ty.points()
         && layout.dimensions == 0
     {
         return Some(Fact::BufferIsPointerAddress);
-    } else if held != wanted {
+    }
+    if declared_type != claimed_type {
         return Some(Fact::BufferTypeDiffers);
     }
     let offset = match place.path[..] {
-        [] | [Part::First] => 0,
-        [Part::Index(index)] if layout.dimensions == 1 => unit.constant(site.function, index)?,
+        [] | [PathPart::First] => 0,
+        [PathPart::Index(index)] if layout.dimensions == 1 => file.constant(site.function, index)?,
         _ => return None,
     };
     let length = layout.length.filter(|_| !place.root.reference)?;

@@ -1,74 +1,88 @@
-//! Sends and receives that wait for each other: as rehearsed, or by their shape where peers are not known.
+//! Records the faults that the simulation found. For the calls that it could not decide, as when the peer is
+//! a parameter, this check looks for an exchange that all ranks start with the same blocking call.
+//!
+//! ```c
+//! MPI_Send(out, n, MPI_INT, partner, 0, comm);  // AllSendFirst: no rank gets to its receive
+//! MPI_Recv(in, n, MPI_INT, partner, 0, comm, &status);
+//! ```
 
-use vali_front::tree::Tree;
 use vali_model::mpi::Role;
 
-use super::Study;
+use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::Site;
+use crate::file_outlines::StepSite;
 use crate::mpi_call::MpiCall;
 use crate::names;
-use crate::outline::REACH;
+use crate::outline::SEARCH_WINDOW;
 use crate::place::Place;
 
-pub fn check(study: &Study, facts: &mut Facts) {
-    for (site, fact, other) in &study.rehearsal.faults {
-        facts.note(*site, *fact).with(*other);
+pub fn check(context: &CheckContext, facts: &mut Facts) {
+    let simulation = &context.simulation;
+    for fault in &simulation.faults {
+        facts.record(fault.site, fault.fact).related_to(fault.other);
     }
-    let is_judged = |site: &Site| {
-        study.rehearsal.passed.contains(site) || study.rehearsal.faults.iter().any(|own| own.0 == *site)
-    };
-    for (site, call) in study.unit.mpi_calls().filter(|(site, _)| !is_judged(site)) {
-        if let Some((fact, other)) = head_on(study, site, call) {
-            facts.note(site, fact).with(other);
+    for (site, call) in context.file.mpi_calls() {
+        let is_decided =
+            simulation.matched.contains(&site) || simulation.faults.iter().any(|fault| fault.site == site);
+        if !is_decided && let Some((fact, other)) = symmetric_exchange(context, site, call) {
+            facts.record(site, fact).related_to(other);
         }
     }
 }
 
-/// A blocking call that all ranks make before the one that would match it.
-fn head_on<'a>(study: &Study<'a>, site: Site, first: MpiCall<'a>) -> Option<(Fact, Site)> {
-    let (unit, outline) = (study.unit, &study.unit.outlines[site.function]);
-    let (side, opposite) = match first.is_blocking_send() {
-        true => (Role::Destination, Role::Source),
-        false => first.is_blocking_receive().then_some((Role::Source, Role::Destination))?,
+/// If all ranks make the blocking call `first` before the call that would match it: the fact, and that call.
+fn symmetric_exchange<'a>(
+    context: &CheckContext<'a>,
+    site: StepSite,
+    first: MpiCall<'a>,
+) -> Option<(Fact, StepSite)> {
+    let file = context.file;
+    let outline = &file.outlines[site.function];
+    let (side, opposite) = if first.is_blocking_send() {
+        (Role::Destination, Role::Source)
+    } else if first.is_blocking_receive() {
+        (Role::Source, Role::Destination)
+    } else {
+        return None;
     };
-    let is_guarded = |site: &Site| study.dependence.rank_guard(unit, *site).is_some();
-    // A branch that has another order in its other arm is how such an exchange is made safe.
+    let near = site.step.saturating_sub(SEARCH_WINDOW)..outline.steps.len().min(site.step + SEARCH_WINDOW);
+    let call_at = |step| file.mpi_call(site.at_step(step));
+
+    let is_for_some_ranks = context.is_under_rank_condition(site)
+        || file.callers[site.function].iter().any(|caller| context.is_under_rank_condition(*caller));
+    // A branch with the other order in its other arm is how such an exchange is made safe.
     let has_alternative =
-        |other: usize| outline.are_exclusive(other, site.step) && unit.mpi(site.to(other)).is_some();
-    let is_posted = |other: usize| {
-        unit.mpi(site.to(other))
-            .is_some_and(|own| own.get(opposite).is_some() && own.get(Role::NewRequest).is_some())
-    };
-    let near = site.step.saturating_sub(REACH)..outline.steps.len().min(site.step + REACH);
-    if is_guarded(&site)
-        || unit.callers[site.function].iter().any(is_guarded)
-        || near.clone().any(has_alternative)
-        || (near.start..site.step).any(is_posted)
-    {
+        near.clone().any(|step| outline.are_exclusive(step, site.step) && call_at(step).is_some());
+    let opposite_comes_first = (near.start..site.step).filter_map(call_at).any(|call| call.has(opposite));
+    if is_for_some_ranks || has_alternative || opposite_comes_first {
         return None;
     }
-    let mut later =
-        (site.step + 1..near.end).filter_map(|step| Some((site.to(step), unit.mpi(site.to(step))?)));
-    let (other, second) = later.find(|(_, own)| own.get(opposite).is_some())?;
-    let earlier = (near.start..site.step).filter_map(|step| unit.mpi(site.to(step)));
-    if !outline.dominates(site.step, other.step)
-        || is_guarded(&other)
-        || earlier.into_iter().any(|own| own.get(opposite).is_some())
-    {
+
+    let (second_site, second) = (site.step + 1..near.end)
+        .filter_map(|step| Some((site.at_step(step), call_at(step)?)))
+        .find(|(_, call)| call.has(opposite))?;
+    let is_symmetric = outline.dominates(site.step, second_site.step)
+        && !context.is_under_rank_condition(second_site)
+        && has_symmetric_peer(context, site, first, side)
+        && has_symmetric_peer(context, second_site, second, opposite);
+    if !is_symmetric {
         return None;
     }
-    let is_peer = |site, call, role, tree: &'a Tree| {
-        let name = Place::of(tree).map_or("", |place| place.last_name());
-        !names::is_counterpart(name)
-            && (names::is_partner(name) || study.dependence.of_role(site, call, role).is_rank())
+    let is_same_peer = file.canonical_text(site.function, first.get(side)?)
+        == file.canonical_text(site.function, second.get(opposite)?);
+    let fact = match side {
+        Role::Destination if is_same_peer => Fact::AllSendFirst,
+        // A shift: it deadlocks without buffering if the ranks form a ring.
+        Role::Destination => Fact::SendsBeforeReceiving,
+        _ if is_same_peer => Fact::AllReceiveFirst,
+        _ => return None,
     };
-    let (to, from) = (first.get(side)?, second.get(opposite)?);
-    (is_peer(site, first, side, to) && is_peer(other, second, opposite, from)).then_some(())?;
-    match (unit.text(site.function, to) == unit.text(site.function, from), side) {
-        (true, Role::Destination) => Some((Fact::AllSendFirst, other)),
-        (true, _) => Some((Fact::AllReceiveFirst, other)),
-        (false, Role::Destination) => Some((Fact::SendsBeforeReceiving, other)),
-        (false, _) => None,
-    }
+    Some((fact, second_site))
+}
+
+/// Whether the peer in the argument with this role seems to run the same code as this rank.
+fn has_symmetric_peer(context: &CheckContext, site: StepSite, call: MpiCall, role: Role) -> bool {
+    let name = call.get(role).and_then(Place::of).map_or("", |place| place.last_name());
+    !names::is_asymmetric_peer(name)
+        && (names::is_symmetric_peer(name) || context.rank_taint.of_role(site, call, role).differs_by_rank())
 }

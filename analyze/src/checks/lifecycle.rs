@@ -1,91 +1,107 @@
-//! Calls outside MPI's life, and paths on which it is never ended.
+//! Finds MPI calls before `MPI_Init` or after `MPI_Finalize`, paths through `main` that never finalize, and
+//! buffered sends in a program that attaches no buffer.
 
-use vali_model::mpi::Kind;
+use vali_model::mpi::{Kind, SendMode};
 
-use super::Study;
+use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::Site;
+use crate::file_outlines::{FileOutlines, StepSite};
 use crate::outline::Exit;
 
-const STARTING: [&str; 2] = ["MPI_Init", "MPI_Init_thread"];
-const ENDING: [&str; 1] = ["MPI_Finalize"];
-
-pub fn check(study: &Study, facts: &mut Facts) {
-    let unit = study.unit;
+pub fn check(context: &CheckContext, facts: &mut Facts) {
+    let file = context.file;
     let needs_mpi = |site| {
-        unit.mpi(site).is_some_and(|call| !matches!(call.function.kind, Kind::Lifecycle | Kind::Unwrapped))
+        file.mpi_call(site)
+            .is_some_and(|call| !matches!(call.function.kind, Kind::Lifecycle | Kind::Unwrapped))
     };
-    let deep = unit.first_where(needs_mpi);
-    let user = |site| if needs_mpi(site) { Some(site) } else { deep[unit.callee(site)?] };
-    for (site, call) in unit.mpi_calls().filter(|(_, call)| call.function.kind == Kind::Lifecycle) {
-        let (outline, is_start) = (&unit.outlines[site.function], STARTING.contains(&call.name()));
-        for other in unit.sites(site.function) {
+    let first_mpi_call = file.first_where(needs_mpi);
+    let mpi_call_reached =
+        |site| if needs_mpi(site) { Some(site) } else { first_mpi_call[file.callee(site)?] };
+    for (site, call) in file.mpi_calls().filter(|(_, call)| call.function.kind == Kind::Lifecycle) {
+        let outline = &file.outlines[site.function];
+        for other in file.sites(site.function) {
             let follows = outline.dominates(site.step, other.step);
-            match user(other) {
-                Some(inner) if is_start && outline.dominates(other.step, site.step) => {
-                    facts.note(inner, Fact::BeforeInit).at(other).with(site);
+            if let Some(reached) = mpi_call_reached(other) {
+                if call.function.initializes() && outline.dominates(other.step, site.step) {
+                    facts.record(reached, Fact::BeforeInit).at(other).related_to(site);
+                } else if call.function.finalizes() && follows {
+                    facts.record(reached, Fact::AfterFinalize).at(other).related_to(site);
                 }
-                Some(inner) if !is_start && follows => {
-                    _ = facts.note(inner, Fact::AfterFinalize).at(other).with(site)
-                }
-                None if follows && unit.calls(other, &STARTING) => {
-                    _ = facts.note(other, Fact::InitializedTwice).with(site)
-                }
-                _ => {}
+            } else if follows && file.mpi_call(other).is_some_and(|call| call.function.initializes()) {
+                facts.record(other, Fact::InitializedTwice).related_to(site);
             }
         }
-        if is_start && unit.main() == Some(site.function) {
-            endings(study, site, facts);
+        if call.function.initializes() && file.main() == Some(site.function) {
+            check_finalization(context, site, facts);
         }
     }
-    let is_hidden =
-        |site| unit.calls_unseen(site) || unit.calls(site, &["MPI_Buffer_attach", "MPI_Buffer_attach_c"]);
-    if unit.main().is_some_and(|main| unit.first_where(is_hidden)[main].is_none()) {
-        for (site, _) in
-            unit.mpi_calls().filter(|(_, call)| call.name().to_ascii_lowercase().contains("bsend"))
-        {
-            facts.note(site, Fact::NoBufferAttached);
+    check_buffered_sends(file, facts);
+}
+
+fn check_buffered_sends(file: &FileOutlines, facts: &mut Facts) {
+    let may_attach = |site| {
+        file.calls_unknown_code(site) || file.calls(site, &["MPI_Buffer_attach", "MPI_Buffer_attach_c"])
+    };
+    if file.main().is_none_or(|main| file.first_where(may_attach)[main].is_some()) {
+        return;
+    }
+    for (site, call) in file.mpi_calls() {
+        if call.function.send_mode() == Some(SendMode::Buffered) {
+            facts.record(site, Fact::NoBufferAttached);
         }
     }
 }
 
-/// For the call in `main` that starts MPI.
-fn endings(study: &Study, start: Site, facts: &mut Facts) {
-    let (unit, outline) = (study.unit, &study.unit.outlines[start.function]);
-    let may_end =
-        |site| unit.calls(site, &ENDING) || unit.calls(site, &["atexit"]) || unit.calls_unseen(site);
-    let deep = unit.first_where(may_end);
-    let ends = |site: &Site| may_end(*site) || unit.callee(*site).is_some_and(|own| deep[own].is_some());
-    let all =
-        Vec::from_iter(unit.mpi_calls().map(|(site, _)| site).filter(|site| unit.calls(*site, &ENDING)));
-    let own = Vec::from_iter(unit.sites(start.function).skip(start.step).filter(ends));
-    match (&all[..], &own[..]) {
-        ([], []) => _ = facts.note(start, Fact::NeverFinalized),
-        ([only], [.., last]) if only == last && facts.holds(*only, Fact::UnderRankCondition) => {
-            facts.note(start, Fact::SomeRanksSkipFinalize).at(*only);
-        }
-        // A destructor or a handler may see to it.
-        _ if !all.iter().any(|site| site.function == start.function) => {}
-        _ => {
-            let is_open = |site: &Site| {
-                let is_ended = |end: &Site| {
-                    outline.leads_to(end.step, site.step)
-                        && (all.contains(end)
-                            || outline.steps[end.step].scope == outline.steps[site.step].scope)
-                };
-                matches!(outline.exit(site.step), Some(Exit::Return(_)))
-                    && outline.dominates(start.step, site.step)
-                    && !own.iter().any(is_ended)
+/// Checks that `main` finalizes MPI on every path from `init`, the call that initializes it.
+fn check_finalization(context: &CheckContext, init: StepSite, facts: &mut Facts) {
+    let file = context.file;
+    let outline = &file.outlines[init.function];
+    let finalizes = |site| file.mpi_call(site).is_some_and(|call| call.function.finalizes());
+    let may_finalize =
+        |site| finalizes(site) || file.calls(site, &["atexit"]) || file.calls_unknown_code(site);
+    let first_in_callee = file.first_where(may_finalize);
+    // The calls of `MPI_Finalize` in the whole file, and the steps of `main` that may lead to one.
+    let finalize_calls: Vec<StepSite> = file.all_sites().filter(|site| finalizes(*site)).collect();
+    let candidates: Vec<StepSite> = file
+        .sites(init.function)
+        .skip(init.step)
+        .filter(|site| {
+            may_finalize(*site) || file.callee(*site).is_some_and(|callee| first_in_callee[callee].is_some())
+        })
+        .collect();
+
+    if finalize_calls.is_empty() && candidates.is_empty() {
+        facts.record(init, Fact::NeverFinalized);
+        return;
+    }
+    if let [only] = finalize_calls[..]
+        && candidates.last() == Some(&only)
+        && facts.holds(only, Fact::UnderRankCondition)
+    {
+        facts.record(init, Fact::SomeRanksSkipFinalize).at(only);
+        return;
+    }
+    // If `main` never finalizes by itself, a destructor or a handler may do it on every path.
+    if finalize_calls.iter().all(|site| site.function != init.function) {
+        return;
+    }
+    for site in file.sites(init.function) {
+        // A call that only may finalize counts if it is in the same block as the `return`.
+        let is_finalized_by = |candidate: &StepSite| {
+            outline.leads_to(candidate.step, site.step)
+                && (finalize_calls.contains(candidate)
+                    || outline.steps[candidate.step].scope == outline.steps[site.step].scope)
+        };
+        if matches!(outline.exit(site.step), Some(Exit::Return(_)))
+            && outline.dominates(init.step, site.step)
+            && !candidates.iter().any(is_finalized_by)
+        {
+            let fact = if context.is_under_rank_condition(site) {
+                Fact::SomeRanksSkipFinalize
+            } else {
+                Fact::ReturnsWithoutFinalize
             };
-            for site in unit.sites(start.function).filter(is_open) {
-                let is_uneven = study.dependence.rank_guard(unit, site).is_some();
-                facts
-                    .note(
-                        start,
-                        if is_uneven { Fact::SomeRanksSkipFinalize } else { Fact::ReturnsWithoutFinalize },
-                    )
-                    .at(site);
-            }
+            facts.record(init, fact).at(site);
         }
     }
 }

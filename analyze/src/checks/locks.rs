@@ -1,80 +1,117 @@
-//! OpenMP's locks: set before they exist, never unset, or taken in opposite orders.
+//! Finds OpenMP locks that are set before they are initialized, that stay set on some path, or that are
+//! taken in opposite orders.
+//!
+//! ```c
+//! omp_set_lock(&lock);
+//! if (full) return;  // LockNotReleased
+//! omp_unset_lock(&lock);
+//! ```
 
-use super::Study;
+use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{Site, Unit};
-use crate::outline::{Exit, Mode};
+use crate::file_outlines::{FileOutlines, StepSite};
+use crate::outline::{AccessMode, Exit, Outline};
 use crate::place::Place;
 
 const SETTING: [&str; 2] = ["omp_set_lock", "omp_set_nest_lock"];
 const UNSETTING: [&str; 2] = ["omp_unset_lock", "omp_unset_nest_lock"];
 
-/// The lock that a step hands to one of these functions, and how it is written.
-fn lock<'a>(unit: &Unit<'a>, site: Site, names: &[&str]) -> Option<(Place<'a>, String)> {
-    let argument = unit.call(site).filter(|_| unit.calls(site, names))?.arguments.first()?;
-    Some((Place::pointee(argument)?, unit.constants.spell(argument.bare())))
+/// A call that sets or unsets a lock.
+struct LockCall<'a> {
+    site: StepSite,
+    lock: Place<'a>,
+    /// The argument as it is written. Unlike a place's key, this tells `locks[i]` from `locks[j]`.
+    text: String,
 }
 
-pub fn check(study: &Study, facts: &mut Facts) {
-    let (unit, mut nested) = (study.unit, Vec::new());
-    for site in (0..unit.outlines.len()).flat_map(|function| unit.sites(function)) {
-        let Some((place, text)) = lock(unit, site, &SETTING) else { continue };
-        let (outline, is_local) = (
-            &unit.outlines[site.function],
-            unit.outlines[site.function].is_local(place.root) && place.is_inside(),
-        );
-        let is_lock_call =
-            |by: usize| unit.calls(site.to(by), &SETTING) || unit.calls(site.to(by), &UNSETTING);
-        let mut earlier = outline.uses(place.id(), 0..site.step);
-        if is_local
-            && earlier.all(|(_, own)| {
-                (own.mode == Mode::Declare && own.value.is_none())
-                    || own.by.is_some_and(|(by, _)| is_lock_call(by))
-            })
-        {
-            facts.note(site, Fact::LockNotInitialized).about(place.name());
+/// A call that sets one lock while another is held. Each lock is known by its key.
+struct NestedLock {
+    outer: String,
+    inner: String,
+    site: StepSite,
+}
+
+pub fn check(context: &CheckContext, facts: &mut Facts) {
+    let file = context.file;
+    let mut nestings = Vec::new();
+    for set in file.all_sites().filter_map(|site| lock_call(file, site, &SETTING)) {
+        if is_uninitialized(file, &set) {
+            facts.record(set.site, Fact::LockNotInitialized).about(set.lock.name());
         }
-        let later = || (site.step + 1..outline.steps.len()).map(|step| site.to(step));
-        let releases = |other: &Site| lock(unit, *other, &UNSETTING).is_some_and(|(_, own)| own == text);
-        let Some(last) = later()
-            .filter(releases)
-            .find(|own| outline.steps[own.step].scope == outline.steps[site.step].scope)
-        else {
-            // A function that only sets a lock leaves the rest to its caller.
-            if is_local
-                && !later().any(|own| releases(&own) || unit.callee(own).is_some() || unit.calls_unseen(own))
-            {
-                facts.note(site, Fact::LockNotReleased).about(place.name());
-            }
-            continue;
-        };
-        let is_held = |at: &Site| {
-            !later()
-                .take_while(|own| own < at)
-                .any(|own| releases(&own) && outline.leads_to(own.step, at.step))
-        };
-        for other in later().take_while(|own| *own < last) {
-            let leaves = match outline.exit(other.step) {
-                Some(Exit::Return(_)) => true,
-                Some(Exit::Continue) => {
-                    outline.loops_around(other.step).next().is_some_and(|own| outline.holds(own, site.step))
-                }
-                _ => false,
-            };
-            if leaves && is_held(&other) {
-                facts.note(site, Fact::LockNotReleased).at(other).about(place.name());
-            } else if let Some((inner, _)) = lock(unit, other, &SETTING)
-                .filter(|(own, _)| !own.is_indexed() && !place.is_indexed() && is_held(&other))
-            {
-                nested.push((place.key(), inner.key(), other));
-            }
+        check_while_held(file, &set, facts, &mut nestings);
+    }
+    for (position, nesting) in nestings.iter().enumerate() {
+        let is_reverse =
+            |earlier: &&NestedLock| earlier.outer == nesting.inner && earlier.inner == nesting.outer;
+        if nesting.inner != nesting.outer
+            && let Some(reverse) = nestings[..position].iter().find(is_reverse)
+        {
+            facts.record(nesting.site, Fact::LocksInBothOrders).related_to(reverse.site);
         }
     }
-    for (position, (outer, inner, site)) in nested.iter().enumerate() {
-        if let Some((.., other)) =
-            nested[..position].iter().find(|own| own.0 == *inner && own.1 == *outer && inner != outer)
+}
+
+/// The call at a step, if it hands a lock to one of these functions.
+fn lock_call<'a>(file: &FileOutlines<'a>, site: StepSite, names: &[&str]) -> Option<LockCall<'a>> {
+    let argument = file.call(site).filter(|_| file.calls(site, names))?.arguments.first()?;
+    Some(LockCall { site, lock: Place::pointee(argument)?, text: file.constants.spell(argument.bare()) })
+}
+
+fn is_local(outline: &Outline, lock: &Place) -> bool {
+    outline.is_local(lock.root) && lock.is_in_variable()
+}
+
+/// Whether a local lock has only been declared, set and unset before this call.
+fn is_uninitialized(file: &FileOutlines, set: &LockCall) -> bool {
+    let outline = &file.outlines[set.site.function];
+    let sets_or_unsets =
+        |step| file.calls(set.site.at_step(step), &SETTING) || file.calls(set.site.at_step(step), &UNSETTING);
+    is_local(outline, &set.lock)
+        && outline.accesses_of(set.lock.id(), 0..set.site.step).all(|(_, access)| {
+            (access.mode == AccessMode::Declare && access.value.is_none())
+                || access.by_call.is_some_and(|argument| sets_or_unsets(argument.step))
+        })
+}
+
+/// Looks at the steps between a call that sets a lock and the one in the same block that unsets it. It
+/// records the exits among them, and adds the locks that they set to `nestings`.
+fn check_while_held(file: &FileOutlines, set: &LockCall, facts: &mut Facts, nestings: &mut Vec<NestedLock>) {
+    let site = set.site;
+    let outline = &file.outlines[site.function];
+    let later = site.step + 1..outline.steps.len();
+    let releases =
+        |step| lock_call(file, site.at_step(step), &UNSETTING).is_some_and(|unset| unset.text == set.text);
+    let is_in_same_block = |step: usize| outline.steps[step].scope == outline.steps[site.step].scope;
+    let Some(release) = later.clone().find(|step| is_in_same_block(*step) && releases(*step)) else {
+        // A lock that is not local may be left for the caller to release, and a callee may release any.
+        let may_release = |step| {
+            releases(step)
+                || file.callee(site.at_step(step)).is_some()
+                || file.calls_unknown_code(site.at_step(step))
+        };
+        if is_local(outline, &set.lock) && !later.into_iter().any(may_release) {
+            facts.record(site, Fact::LockNotReleased).about(set.lock.name());
+        }
+        return;
+    };
+    let is_held_at =
+        |step| !(later.start..step).any(|earlier| releases(earlier) && outline.leads_to(earlier, step));
+    for step in later.start..release {
+        let skips_release = match outline.exit(step) {
+            Some(Exit::Return(_)) => true,
+            Some(Exit::Continue) => {
+                outline.loops_around(step).next().is_some_and(|scope| outline.contains(scope, site.step))
+            }
+            _ => false,
+        };
+        if skips_release && is_held_at(step) {
+            facts.record(site, Fact::LockNotReleased).at(site.at_step(step)).about(set.lock.name());
+        } else if let Some(inner) = lock_call(file, site.at_step(step), &SETTING)
+            && !inner.lock.is_indexed()
+            && !set.lock.is_indexed()
+            && is_held_at(step)
         {
-            facts.note(*site, Fact::LocksInBothOrders).with(*other);
+            nestings.push(NestedLock { outer: set.lock.key(), inner: inner.lock.key(), site: inner.site });
         }
     }
 }

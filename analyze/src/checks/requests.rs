@@ -1,165 +1,182 @@
-//! What happens to a request, and to its buffer, between its start and its completion.
+//! Follows a request, and its buffers, from the call that makes it to the call that completes it. Between the
+//! two the operation is in flight, and its buffers belong to MPI.
+//!
+//! ```c
+//! MPI_Isend(data, 2, MPI_INT, peer, 0, comm, &request);
+//! data[1] = 0;  // BufferUsedInFlight
+//! MPI_Wait(&request, MPI_STATUS_IGNORE);
+//! ```
 
 use vali_model::mpi::{self, Role};
 
-use super::Study;
-use super::arguments::number_of;
+use super::arguments::number_type;
+use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{Site, Unit};
-use crate::mpi_call::{Buffer, MpiCall};
-use crate::outline::{Access, Mode, Outline};
-use crate::place::{Part, Place, variable_of};
+use crate::file_outlines::{FileOutlines, StepSite};
+use crate::mpi_call::{BufferArguments, MpiCall};
+use crate::outline::{Access, AccessAt, AccessMode, Outline};
+use crate::place::{PathPart, Place, variable_of};
 
-struct Request<'a> {
-    unit: &'a Unit<'a>,
+/// A call that makes a request.
+struct RequestCall<'a> {
+    file: &'a FileOutlines<'a>,
     outline: &'a Outline<'a>,
-    site: Site,
+    site: StepSite,
     call: MpiCall<'a>,
-    place: Place<'a>,
+    /// Where the call puts the request.
+    request: Place<'a>,
 }
 
-pub fn check(study: &Study, facts: &mut Facts) {
-    let unit = study.unit;
-    for (site, call) in unit.mpi_calls() {
-        let Some(place) = call.get(Role::NewRequest).and_then(Place::pointee) else { continue };
-        let request = Request { unit, outline: &unit.outlines[site.function], site, call, place };
-        if request.is_local() {
-            request.completion(facts);
+pub fn check(context: &CheckContext, facts: &mut Facts) {
+    let file = context.file;
+    for (site, call) in file.mpi_calls() {
+        let Some(request) = call.get(Role::NewRequest).and_then(Place::pointee) else { continue };
+        let request_call = RequestCall { file, outline: &file.outlines[site.function], site, call, request };
+        if request_call.is_local(&request_call.request) {
+            request_call.check_completion(facts);
         }
-        if call.is_nonblocking() {
-            call.buffers().for_each(|buffer| request.flight(buffer, facts));
+        if call.function.is_nonblocking() {
+            for buffer in call.buffers() {
+                request_call.check_buffer(buffer, facts);
+            }
         }
     }
 }
 
-impl<'a> Request<'a> {
-    fn is_local(&self) -> bool {
-        self.outline.is_local(self.place.root) && self.place.is_inside()
+impl<'a> RequestCall<'a> {
+    /// Whether a place ends with the function.
+    fn is_local(&self, place: &Place) -> bool {
+        self.outline.is_local(place.root) && place.is_in_variable()
     }
 
-    fn user(&self, access: &Access) -> Option<MpiCall<'a>> {
-        self.unit.mpi(self.site.to(access.by?.0))
-    }
-
-    /// The accesses from `from` on that may complete it: all but those that only set the variable.
-    fn uses(&self, from: usize) -> impl Iterator<Item = (usize, &'a Access<'a>)> {
-        let all = self.outline.uses(self.place.id(), from..usize::MAX);
-        all.filter(|(step, own)| {
-            !matches!(own.mode, Mode::Declare | Mode::Write) && !self.outline.only_compares(*step)
+    /// The accesses of the request's variable from step `from` on, except those that only set or compare it.
+    fn uses(&self, from: usize) -> impl Iterator<Item = AccessAt<'a, 'a>> {
+        self.outline.accesses_of(self.request.id(), from..usize::MAX).filter(|(step, access)| {
+            !matches!(access.mode, AccessMode::Declare | AccessMode::Write)
+                && !self.outline.only_compares(*step)
         })
     }
 
-    fn completion(&self, facts: &mut Facts) {
-        let (outline, site, name) = (self.outline, self.site, self.place.name());
-        let from = outline.loops_around(site.step).last().map_or(site.step, |scope| outline.start(scope));
-        let is_aliased = self.uses(0).any(|(_, own)| own.mode == Mode::Lend || own.by.is_none());
-        let users = Vec::from_iter(self.uses(from).filter_map(|(step, own)| Some((step, self.user(own)?))));
-        if is_aliased {
-            return;
-        } else if self.call.function.kind == mpi::Kind::Persistent {
-            if !users.iter().any(|(_, own)| own.name().starts_with("MPI_Start"))
-                && users.iter().any(|(_, own)| own.completes())
-            {
-                facts.note(site, Fact::RequestNeverStarted).about(name);
-            }
+    /// Checks that a request in a local variable is completed. Nothing is said if the variable is copied,
+    /// or if other code gets its address.
+    fn check_completion(&self, facts: &mut Facts) {
+        let RequestCall { file, outline, site, .. } = *self;
+        if self.uses(0).any(|(_, access)| access.mode == AccessMode::AddressTaken || access.by_call.is_none())
+        {
             return;
         }
-        match users[..] {
-            [] => _ = facts.note(site, Fact::RequestNeverCompleted).about(name),
-            [(step, only)]
-                if only.name().starts_with("MPI_Test") && outline.loops_around(step).next().is_none() =>
-            {
-                facts.note(site, Fact::RequestTestedOnce).about(name).with(site.to(step));
+        // In a loop, an earlier step of the next iteration may complete the request.
+        let from =
+            outline.loops_around(site.step).last().map_or(site.step, |outermost| outline.start(outermost));
+        let users: Vec<(usize, MpiCall)> = self
+            .uses(from)
+            .filter_map(|(step, access)| Some((step, file.mpi_call(site.at_step(access.by_call?.step))?)))
+            .collect();
+        let name = self.request.name();
+        if self.call.function.kind == mpi::Kind::Persistent {
+            let is_started = users.iter().any(|(_, user)| user.function.starts_requests());
+            if !is_started && users.iter().any(|(_, user)| user.completes_requests()) {
+                facts.record(site, Fact::RequestNeverStarted).about(name);
             }
-            _ => {
-                if let Some(step) = self.overwritten() {
-                    facts.note(site, Fact::RequestOverwritten).about(name).with(site.to(step));
-                }
-            }
+        } else if users.is_empty() {
+            facts.record(site, Fact::RequestNeverCompleted).about(name);
+        } else if let [(step, only)] = users[..]
+            && only.function.tests_requests()
+            && !outline.is_in_loop(step)
+        {
+            facts.record(site, Fact::RequestTestedOnce).about(name).related_to(site.at_step(step));
+        } else if let Some(step) = self.overwriting_step() {
+            facts.record(site, Fact::RequestOverwritten).about(name).related_to(site.at_step(step));
         }
     }
 
-    /// The step that starts another operation in the same variable while this one is pending.
-    fn overwritten(&self) -> Option<usize> {
-        let (outline, step) = (self.outline, self.site.step);
-        let slot = |place: &Place<'a>| match place.path[..] {
-            [] | [Part::First] => Some(0),
-            [Part::Index(index)] => self.unit.constant(self.site.function, index),
+    /// The step that puts another request in the same place while this one is pending.
+    fn overwriting_step(&self) -> Option<usize> {
+        let outline = self.outline;
+        let start = self.site.step;
+        let constant_index = |place: &Place<'a>| match place.path[..] {
+            [] | [PathPart::First] => Some(0),
+            [PathPart::Index(index)] => self.file.constant(self.site.function, index),
             _ => None,
         };
-        let (own, next_use) =
-            (slot(&self.place)?, self.uses(step).next().map_or(usize::MAX, |(step, _)| step));
-        let scope = outline.steps[step].scope;
+        let index = constant_index(&self.request)?;
+        // In a loop that never uses the request, the call itself overwrites it in the next iteration.
+        let scope = outline.steps[start].scope;
         if outline.as_loop(scope).is_some()
-            && self.uses(outline.start(scope)).all(|(step, _)| !outline.holds(scope, step))
+            && self.uses(outline.start(scope)).all(|(step, _)| !outline.contains(scope, step))
         {
-            return Some(step);
+            return Some(start);
         }
-        let mut later = outline
-            .uses(self.place.id(), step..next_use)
-            .filter(|(_, own)| own.by.is_some_and(|(by, _)| by != step));
-        later
-            .find(|(at, access)| slot(&access.place) == Some(own) && outline.dominates(step, *at))
-            .map(|(at, _)| at)
+        let next_use = self.uses(start).next().map_or(usize::MAX, |(step, _)| step);
+        let (step, _) = outline.accesses_of(self.request.id(), start..next_use).find(|(step, access)| {
+            access.by_call.is_some_and(|argument| argument.step != start)
+                && constant_index(&access.place) == Some(index)
+                && outline.dominates(start, *step)
+        })?;
+        Some(step)
     }
 
-    fn flight(&self, buffer: Buffer<'a>, facts: &mut Facts) {
-        let (unit, outline, site) = (self.unit, self.outline, self.site);
+    /// Whether a step may complete any request: it is an MPI call that takes one, or a call of the user's code.
+    fn may_complete(&self, step: usize) -> bool {
+        self.outline.call(step).is_some_and(|call| {
+            MpiCall::of(call).map_or(!call.callee.foreign, |call| call.has(Role::Requests))
+        })
+    }
+
+    /// Checks that a buffer lives, and is left alone, while the operation is in flight.
+    fn check_buffer(&self, buffer: BufferArguments<'a>, facts: &mut Facts) {
+        let RequestCall { file, outline, site, .. } = *self;
         let Some(place) = Place::pointee(buffer.address) else { return };
-        let may_complete = |step: &usize| match outline.call(*step) {
-            Some(call) => {
-                MpiCall::of(call).map_or(!call.callee.foreign, |own| own.get(Role::Requests).is_some())
-            }
-            None => false,
-        };
-        let end = (site.step + 1..outline.steps.len()).find(may_complete);
-        let is_looped = outline
+        let completion = (site.step + 1..outline.steps.len()).find(|step| self.may_complete(*step));
+        let loop_may_complete = outline
             .loops_around(site.step)
-            .any(|scope| outline.steps_of(scope).any(|step| may_complete(&step)));
-        if end.is_none()
-            && !is_looped
-            && !self.is_local()
-            && outline.is_local(place.root)
-            && place.is_inside()
+            .any(|scope| outline.steps_of(scope).any(|step| self.may_complete(step)));
+        if completion.is_none()
+            && !loop_may_complete
+            && !self.is_local(&self.request)
+            && self.is_local(&place)
         {
-            facts.note(site, Fact::BufferEndsInFlight).about(place.name());
+            facts.record(site, Fact::BufferEndsInFlight).about(place.name());
         }
-        // A derived datatype may leave gaps for others to use.
-        let datatype = buffer.datatype.and_then(|own| unit.named(site.function, own, &[]));
-        if place.is_indexed() || datatype.is_none_or(|own| number_of(own).is_none() && own != "MPI_CHAR") {
+
+        // A derived datatype may leave gaps, which the program is free to use.
+        let datatype = buffer.datatype.and_then(|datatype| file.mpi_constant(site.function, datatype, &[]));
+        let is_contiguous = datatype.is_some_and(|name| number_type(name).is_some() || name == "MPI_CHAR");
+        if place.is_indexed() || !is_contiguous {
             return;
         }
-        let only_reads = matches!(buffer.role, Role::SendBuffer | Role::Contribution | Role::InOut);
-        let conflicts = |(step, access): &(usize, &Access<'a>)| {
-            access.by.is_none_or(|(by, _)| by != site.step)
-                && (access.writes() || (access.reads() && !only_reads))
+        let allows_reads = matches!(buffer.role, Role::SendBuffer | Role::Contribution | Role::InOut);
+        let conflicts = |&(step, access): &AccessAt<'a, 'a>| {
+            let pointer_has_moved = || !place.is_whole() && outline.may_change(place.id(), site.step..step);
+            !access.is_by_call_at(site.step)
+                && (access.writes() || (access.reads() && !allows_reads))
                 && access.key == place.key()
-                && outline.dominates(site.step, *step)
-                && !outline.changes(place.id(), if place.path.is_empty() { 0..0 } else { site.step..*step })
-                && self.is_within(buffer, *step, access)
+                && outline.dominates(site.step, step)
+                && !pointer_has_moved()
+                && self.is_within(buffer, step, access)
         };
-        if let Some((step, _)) =
-            outline.uses(place.id(), site.step..end.unwrap_or(usize::MAX)).find(conflicts)
-        {
-            facts.note(site, Fact::BufferUsedInFlight).at(site.to(step)).about(place.name());
+        let in_flight = site.step..completion.unwrap_or(usize::MAX);
+        if let Some((step, _)) = outline.accesses_of(place.id(), in_flight).find(conflicts) {
+            facts.record(site, Fact::BufferUsedInFlight).at(site.at_step(step)).about(place.name());
         }
     }
 
-    /// Whether an access is seen to reach one of the first `count` elements.
-    fn is_within(&self, buffer: Buffer<'a>, step: usize, access: &Access<'a>) -> bool {
-        let constant = |tree| self.unit.constant(self.site.function, tree);
+    /// Whether an access is seen to reach one of the elements that a buffer's count covers. An unknown count
+    /// is taken to be 1, and a loop's counter to have its first value.
+    fn is_within(&self, buffer: BufferArguments<'a>, step: usize, access: &Access<'a>) -> bool {
+        let constant = |tree| self.file.constant(self.site.function, tree);
         let count = buffer.count.and_then(constant).unwrap_or(1);
         let first_value = |index| {
             let mut counters =
-                self.outline.loops_around(step).filter_map(|scope| self.outline.as_loop(scope)?.counter);
-            constant(counters.find(|own| Some(own.variable) == variable_of(index))?.first)
+                self.outline.loops_around(step).filter_map(|scope| self.outline.counter(scope));
+            constant(counters.find(|counter| Some(counter.variable) == variable_of(index))?.first)
         };
         access.place.path.iter().all(|part| match part {
-            Part::Index(index) => {
-                constant(index).or_else(|| first_value(index)).is_some_and(|own| (0..count).contains(&own))
-            }
-            Part::Somewhere => false,
-            _ => count > 0,
+            PathPart::Index(index) => constant(index)
+                .or_else(|| first_value(index))
+                .is_some_and(|index| (0..count).contains(&index)),
+            PathPart::UnknownElement => false,
+            PathPart::Field(_) | PathPart::First => count > 0,
         })
     }
 }

@@ -1,79 +1,94 @@
-//! MPI calls by threads, against the level of thread support that the program asks for.
+//! Compares the MPI calls that threads make with the level of thread support that the program asks for,
+//! and finds collectives that several threads of one rank make on the same communicator.
+//!
+//! ```c
+//! MPI_Init(&argc, &argv);  // asks for MPI_THREAD_SINGLE
+//! #pragma omp parallel
+//! MPI_Send(...);           // ThreadLevelTooLow: this needs MPI_THREAD_MULTIPLE
+//! ```
 
 use vali_model::mpi::Role;
 
-use super::Study;
+use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::Site;
-use crate::outline::Mode;
+use crate::file_outlines::{FileOutlines, StepSite};
+use crate::mpi_call::MpiCall;
+use crate::outline::AccessMode;
 use crate::place::Place;
-use crate::rank_taint::Origin;
-use crate::team::{self, Share};
+use crate::rank_taint::Taint;
+use crate::team::{self, RunBy};
 
-/// The values of `MPI_THREAD_SINGLE` and the rest, in MPICH and Open MPI alike.
+// The values of `MPI_THREAD_SINGLE` and the other levels, in MPICH and Open MPI alike.
 const SINGLE: i64 = 0;
 const FUNNELED: i64 = 1;
 const SERIALIZED: i64 = 2;
 const MULTIPLE: i64 = 3;
 
-pub fn check(study: &Study, facts: &mut Facts) {
-    let (unit, mut levels) = (study.unit, Vec::new());
-    for (site, call) in unit.mpi_calls() {
-        match (call.name(), call.arguments) {
-            ("MPI_Init", _) => levels.push((Some(SINGLE), site)),
-            ("MPI_Init_thread", [.., required, provided]) => {
-                let (level, outline) =
-                    (unit.constant(site.function, required), &unit.outlines[site.function]);
-                let is_unread = |place: &Place| {
-                    let mut later = outline.uses(place.id(), site.step..usize::MAX);
-                    outline.is_local(place.root) && later.all(|(_, own)| own.mode == Mode::Write)
-                };
-                if let Some(place) =
-                    Place::pointee(provided).filter(|place| level != Some(SINGLE) && is_unread(place))
-                {
-                    facts.note(site, Fact::ThreadLevelUnchecked).about(place.name());
-                }
-                levels.push((level, site));
-            }
-            _ => {}
-        }
-    }
-    let asked = levels.iter().max().filter(|_| levels.iter().all(|(level, _)| level.is_some()));
-    for (site, call) in unit.mpi_calls().filter(|(_, call)| call.communicates()) {
-        if !facts.holds(site, Fact::InParallelRegion) {
+pub fn check(context: &CheckContext, facts: &mut Facts) {
+    let file = context.file;
+    let requested = check_initialization(file, facts);
+    for (site, call) in file.mpi_calls() {
+        if !call.communicates() || !facts.holds(site, Fact::InParallelRegion) {
             continue;
         }
-        let (outline, is_alone) = (&unit.outlines[site.function], facts.holds(site, Fact::OneThreadAtATime));
-        let share = team::team_around(outline, site.step)
-            .map(|team| study.region(site.function, team).share(site.step));
-        let needed = match share {
-            Some(Share::Chosen(_)) => FUNNELED,
-            None if is_alone => FUNNELED,
-            _ if is_alone => SERIALIZED,
+        let is_one_at_a_time = facts.holds(site, Fact::OneThreadAtATime);
+        // This is `None` if the team is a caller's. One thread there may well be the main thread.
+        let run_by = team::team_around(&file.outlines[site.function], site.step)
+            .map(|team| context.region(site.function, team).run_by(site.step));
+        let needed = match run_by {
+            Some(RunBy::ChosenThread(_)) => FUNNELED,
+            None if is_one_at_a_time => FUNNELED,
+            _ if is_one_at_a_time => SERIALIZED,
             _ => MULTIPLE,
         };
-        if let Some((_, start)) = asked.filter(|(level, _)| *level < Some(needed)) {
-            facts.note(site, Fact::ThreadLevelTooLow).with(*start);
-        }
-        if call.involves_all()
-            && !is_alone
-            && is_common(study, site)
-            && matches!(share, Some(Share::All | Share::Iterations(_)))
+        if let Some((level, init)) = requested
+            && level < needed
         {
-            facts.note(site, Fact::ThreadsShareCommunicator);
+            facts.record(site, Fact::ThreadLevelTooLow).related_to(init);
+        }
+        if call.needs_all_ranks()
+            && !is_one_at_a_time
+            && matches!(run_by, Some(RunBy::AllThreads | RunBy::Iterations(_)))
+            && threads_share_communicator(context, site, call)
+        {
+            facts.record(site, Fact::ThreadsShareCommunicator);
         }
     }
 }
 
-/// Whether every thread names the same communicator.
-fn is_common(study: &Study, site: Site) -> bool {
-    let (unit, outline) = (study.unit, &study.unit.outlines[site.function]);
-    let Some((call, tree)) = unit.mpi(site).and_then(|call| Some((call, call.get(Role::Communicator)?)))
-    else {
-        return false;
-    };
-    let is_parameter =
-        Place::of(tree).is_some_and(|own| own.path.is_empty() && outline.parameter(own.root).is_some());
-    (is_parameter || unit.named(site.function, tree, &[]) == Some("MPI_COMM_WORLD"))
-        && !study.dependence.of_role(site, call, Role::Communicator).has(Origin::THREAD)
+/// Records the calls of `MPI_Init_thread` whose `provided` level is never read. Returns the highest level that
+/// the file asks for, with the call that asks, unless there is no such call or some level is not a constant.
+fn check_initialization(file: &FileOutlines, facts: &mut Facts) -> Option<(i64, StepSite)> {
+    let mut highest = None;
+    let mut are_all_known = true;
+    for (site, call) in file.mpi_calls().filter(|(_, call)| call.function.initializes()) {
+        let mut level = Some(SINGLE);
+        if let [_argc, _argv, required, provided] = call.arguments {
+            level = file.constant(site.function, required);
+            let outline = &file.outlines[site.function];
+            if level != Some(SINGLE)
+                && let Some(provided) = Place::pointee(provided)
+                && outline.is_local(provided.root)
+                && outline
+                    .accesses_of(provided.id(), site.step..usize::MAX)
+                    .all(|(_, access)| access.mode == AccessMode::Write)
+            {
+                facts.record(site, Fact::ThreadLevelUnchecked).about(provided.name());
+            }
+        }
+        are_all_known &= level.is_some();
+        highest = highest.max(level.map(|level| (level, site)));
+    }
+    highest.filter(|_| are_all_known)
+}
+
+/// Whether every thread surely names the same communicator: `MPI_COMM_WORLD`, or the function's parameter.
+fn threads_share_communicator<'a>(context: &CheckContext<'a>, site: StepSite, call: MpiCall<'a>) -> bool {
+    let file = context.file;
+    let Some(communicator) = call.get(Role::Communicator) else { return false };
+    let is_parameter = Place::of(communicator).is_some_and(|place| {
+        place.is_whole() && file.outlines[site.function].parameter(place.root).is_some()
+    });
+    (is_parameter || file.mpi_constant(site.function, communicator, &[]) == Some("MPI_COMM_WORLD"))
+        && !context.rank_taint.of_role(site, call, Role::Communicator).has(Taint::THREAD)
 }

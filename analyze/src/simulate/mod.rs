@@ -1,10 +1,15 @@
-//! Plays a function's communication on a few ranks, as far as the code alone decides it.
+//! Simulates a function's communication on a few ranks, as far as the code alone decides it.
 //!
-//! `trace` interprets it once for each rank, and `play` matches the operations. A fault of a message is
-//! reported only if that call works with none of the rank counts, since many programs are meant for one.
+//! `interpreter` runs the function once for each rank, which gives a `trace` of its operations, and
+//! `match_messages` matches the traces. A fault of a message is reported only if that call works with none
+//! of the rank counts, since many programs are written for one count.
 
+mod context;
+mod deadlock;
+mod interpreter;
 mod match_messages;
-mod operations;
+mod matcher;
+mod mpi_calls;
 mod trace;
 mod value;
 
@@ -13,71 +18,83 @@ use std::collections::{BTreeMap, HashSet};
 use vali_model::mpi::{self, Role};
 
 use crate::facts::Fact;
-use crate::file_outlines::{Site, Unit};
+use crate::file_outlines::{FileOutlines, StepSite};
 use crate::mpi_call::MpiCall;
-use crate::rank_taint::Dependence;
-use match_messages::Outcome;
-use trace::Stage;
+use crate::rank_taint::RankTaint;
+use context::SimContext;
+use interpreter::trace_rank;
+use match_messages::{MatchResult, match_messages};
+pub use matcher::Fault;
 
-const SIZES: [i64; 4] = [2, 3, 4, 8];
+const RANK_COUNTS: [i64; 4] = [2, 3, 4, 8];
 
-/// A call, what goes wrong with it, and the call on the other side.
-pub type Fault = (Site, Fact, Option<Site>);
-
+/// What the simulation of all functions in a file has found.
 #[derive(Default)]
-pub struct Rehearsal {
+pub struct Simulation {
     pub faults: Vec<Fault>,
     /// The sends and receives that worked with some number of ranks.
-    pub passed: HashSet<Site>,
-    /// For each function, the collectives that all ranks met in whenever it was played.
-    pub met: HashSet<(usize, Site)>,
+    pub matched: HashSet<StepSite>,
+    /// Pairs of a simulated function and a collective, in it or in a callee, that never left a rank waiting.
+    pub completed_collectives: HashSet<(usize, StepSite)>,
 }
 
-impl Rehearsal {
-    pub fn new(unit: &Unit, dependence: &Dependence) -> Rehearsal {
-        let (stage, mut all) = (Stage::new(unit, dependence), Rehearsal::default());
-        let calling = |is: fn(MpiCall) -> bool| unit.first_where(|site| unit.mpi(site).is_some_and(is));
-        let receives =
-            calling(|call| call.get(Role::Source).is_some() && call.function.kind == mpi::Kind::Transfer);
-        let sends = calling(|call| call.function.sends());
-        let meets = calling(|call| call.involves_all());
-        for function in 0..unit.outlines.len() {
-            let is_main = unit.main() == Some(function);
-            // A function that only sends, or that only some ranks call, has its other half elsewhere.
-            let (sends, receives) = (sends[function].is_some(), receives[function].is_some());
-            let is_whole = if is_main { sends || receives } else { sends && receives };
-            let is_for_some =
-                unit.callers[function].iter().any(|caller| dependence.rank_guard(unit, *caller).is_some());
-            if (is_whole || (meets[function].is_some() && !sends && !receives)) && !is_for_some {
-                let play = |size| {
-                    match_messages::play(
-                        &Vec::from_iter((0..size).map(|rank| stage.trace(function, rank, size))),
-                        is_main,
-                    )
-                };
-                all.add(function, SIZES.map(play));
-            }
+impl Simulation {
+    pub fn new(file: &FileOutlines, rank_taint: &RankTaint) -> Simulation {
+        let context = SimContext::new(file, rank_taint);
+        let mut simulation = Simulation::default();
+        for function in self_contained_functions(file, rank_taint) {
+            let simulate = |size| {
+                let traces: Vec<_> =
+                    (0..size).map(|rank| trace_rank(&context, function, rank, size)).collect();
+                match_messages(&traces, file.main() == Some(function))
+            };
+            simulation.add(function, RANK_COUNTS.map(simulate));
         }
-        let passed = &all.passed;
-        all.faults.retain(|(site, ..)| !passed.contains(site));
-        all
+        simulation.faults.retain(|fault| !simulation.matched.contains(&fault.site));
+        simulation
     }
 
-    fn add(&mut self, function: usize, outcomes: [Outcome; SIZES.len()]) {
-        let (mut faults, mut strays) = (BTreeMap::new(), BTreeMap::<Site, usize>::new());
-        let (mut met, mut missed) = (HashSet::new(), HashSet::new());
-        for outcome in outcomes {
-            outcome.just_outside.into_iter().for_each(|site| *strays.entry(site).or_default() += 1);
-            self.passed.extend(outcome.passed);
-            met.extend(outcome.met);
-            missed.extend(outcome.missed);
-            for (site, fact, other) in outcome.faults {
-                faults.entry(site).or_insert((site, fact, other));
+    /// Merges the results of one function on all rank counts. A call keeps the first fault that was found.
+    fn add(&mut self, function: usize, results: [MatchResult; RANK_COUNTS.len()]) {
+        // A peer that is out of range with only some counts means that the code is written for others.
+        for &site in &results[0].peer_off_by_one {
+            if results.iter().all(|result| result.peer_off_by_one.contains(&site)) {
+                self.faults.push(Fault { site, fact: Fact::PeerOutOfRange, other: None });
             }
         }
-        let always = strays.into_iter().filter(|(_, count)| *count == SIZES.len());
-        self.faults
-            .extend(always.map(|(site, _)| (site, Fact::PeerOutOfRange, None)).chain(faults.into_values()));
-        self.met.extend(met.difference(&missed).map(|site| (function, *site)));
+        let mut faults = BTreeMap::new();
+        let mut completed = HashSet::new();
+        let mut blocked = HashSet::new();
+        for result in results {
+            self.matched.extend(result.matched);
+            completed.extend(result.completed_collectives);
+            blocked.extend(result.blocked_collectives);
+            for fault in result.faults {
+                faults.entry(fault.site).or_insert(fault);
+            }
+        }
+        self.faults.extend(faults.into_values());
+        self.completed_collectives.extend(completed.difference(&blocked).map(|site| (function, *site)));
     }
+}
+
+/// The functions that seem to hold both sides of their communication, with their callees. One that only
+/// sends, or that only some ranks call, has its other half elsewhere.
+fn self_contained_functions(file: &FileOutlines, rank_taint: &RankTaint) -> Vec<usize> {
+    let first_call =
+        |test: fn(MpiCall) -> bool| file.first_where(|site| file.mpi_call(site).is_some_and(test));
+    let first_receive =
+        first_call(|call| call.has(Role::Source) && call.function.kind == mpi::Kind::Transfer);
+    let first_send = first_call(|call| call.function.sends());
+    let first_collective = first_call(|call| call.needs_all_ranks());
+    let is_self_contained = |&function: &usize| {
+        let has_both_sides = match (first_send[function], first_receive[function]) {
+            (Some(_), Some(_)) => true,
+            (None, None) => first_collective[function].is_some(),
+            _ => file.main() == Some(function),
+        };
+        has_both_sides
+            && file.callers[function].iter().all(|caller| rank_taint.rank_condition(file, *caller).is_none())
+    };
+    (0..file.outlines.len()).filter(is_self_contained).collect()
 }

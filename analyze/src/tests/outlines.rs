@@ -5,27 +5,27 @@ use std::fmt::Write;
 use expect_test::{Expect, expect};
 
 use super::support::{Mpi, with_parsed};
-use crate::file_outlines::Unit;
-use crate::outline::{Action, Exit, Mode, Shape};
-use crate::place::{Part, Place};
+use crate::file_outlines::FileOutlines;
+use crate::outline::{AccessMode, Action, Exit, ScopeKind};
+use crate::place::{PathPart, Place};
 
-fn describe_place(unit: &Unit, place: &Place) -> String {
-    let describe_part = |part: &Part| match part {
-        Part::Field(name) => format!(".{name}"),
-        Part::First => "[0]".into(),
-        Part::Index(index) => format!("[{}]", unit.constants.spell(index)),
-        Part::Somewhere => "[?]".into(),
+fn describe_place(file: &FileOutlines, place: &Place) -> String {
+    let describe_part = |part: &PathPart| match part {
+        PathPart::Field(name) => format!(".{name}"),
+        PathPart::First => "[0]".into(),
+        PathPart::Index(index) => format!("[{}]", file.constants.spell(index)),
+        PathPart::UnknownElement => "[?]".into(),
     };
     place.root.name.clone() + &place.path.iter().map(describe_part).collect::<String>()
 }
 
-fn describe_scope(unit: &Unit, shape: &Shape) -> String {
-    let spell = |tree| unit.constants.spell(tree);
-    match shape {
-        Shape::Body => "body".into(),
-        Shape::Branch { test, .. } => format!("branch on {}", spell(test)),
-        Shape::Arm(labels) => labels.iter().fold("arm".into(), |text, label| text + " " + &spell(label)),
-        Shape::Loop(repeated) => match repeated.counter {
+fn describe_scope(file: &FileOutlines, kind: &ScopeKind) -> String {
+    let spell = |tree| file.constants.spell(tree);
+    match kind {
+        ScopeKind::Body => "body".into(),
+        ScopeKind::Branch { test, .. } => format!("branch on {}", spell(test)),
+        ScopeKind::Arm(labels) => labels.iter().fold("arm".into(), |text, label| text + " " + &spell(label)),
+        ScopeKind::Loop(repeated) => match repeated.counter {
             Some(counter) => format!(
                 "loop of {} from {} to {} by {:?}",
                 counter.variable.name,
@@ -35,28 +35,28 @@ fn describe_scope(unit: &Unit, shape: &Shape) -> String {
             ),
             None => "loop".into(),
         },
-        Shape::Directive(directive) => format!("omp {}", directive.name),
+        ScopeKind::Directive(directive) => format!("omp {}", directive.name),
     }
 }
 
 /// Lists the steps of the last function in `source`, indented by scope.
 fn check(source: &str, expected: Expect) {
     let dump = with_parsed(Mpi::Mpich, source, |parsed| {
-        let unit = Unit::new(parsed);
-        let outline = unit.outlines.last().unwrap();
+        let file = FileOutlines::new(parsed);
+        let outline = file.outlines.last().unwrap();
         let mut dump = String::new();
         for (index, step) in outline.steps.iter().enumerate().skip(1) {
             let text = match &step.action {
-                Action::Enter => describe_scope(&unit, &outline.scopes[step.scope].shape),
+                Action::Enter => describe_scope(&file, &outline.scopes[step.scope].kind),
                 Action::Access(access) => {
                     let verb = match access.mode {
-                        Mode::Declare => "declare",
-                        Mode::Read => "read",
-                        Mode::Write => "write",
-                        Mode::Update => "update",
-                        Mode::Lend => "lend",
+                        AccessMode::Declare => "declare",
+                        AccessMode::Read => "read",
+                        AccessMode::Write => "write",
+                        AccessMode::Update => "update",
+                        AccessMode::AddressTaken => "take the address of",
                     };
-                    format!("{verb} {}", describe_place(&unit, &access.place))
+                    format!("{verb} {}", describe_place(&file, &access.place))
                 }
                 Action::Call(call) => format!("call {}", call.callee.name),
                 Action::IndirectCall => "call through a pointer".into(),
@@ -66,7 +66,8 @@ fn check(source: &str, expected: Expect) {
                 Action::Exit(Exit::Goto) => "goto".into(),
                 Action::Exit(Exit::Abort) => "abort".into(),
             };
-            let depth = outline.around(index).filter(|scope| outline.start(*scope) != index).count() - 1;
+            let depth =
+                outline.scopes_around(index).filter(|scope| outline.start(*scope) != index).count() - 1;
             writeln!(dump, "{}{text}", "  ".repeat(depth)).unwrap();
         }
         dump
@@ -164,7 +165,7 @@ fn a_call_is_followed_by_what_it_does_to_its_arguments() {
             write a[0]
             call unknown
             read b[0]
-            lend a[0]
+            take the address of a[0]
             call exit
             abort
         "#]],

@@ -5,24 +5,24 @@ use std::fmt::Write;
 use expect_test::{Expect, expect};
 
 use super::support::{Mpi, with_parsed};
-use crate::file_outlines::Unit;
-use crate::rank_taint::{Dependence, Origin};
+use crate::file_outlines::FileOutlines;
+use crate::rank_taint::{RankTaint, Taint};
 
 /// Lists each condition in `source` with what it depends on.
 fn check(source: &str, expected: Expect) {
     let dump = with_parsed(Mpi::Mpich, source, |parsed| {
-        let unit = Unit::new(parsed);
-        let rank_taint = Dependence::new(&unit);
+        let file = FileOutlines::new(parsed);
+        let rank_taint = RankTaint::new(&file);
         let mut dump = String::new();
-        for (function, outline) in unit.outlines.iter().enumerate() {
+        for (function, outline) in file.outlines.iter().enumerate() {
             for scope in 0..outline.scopes.len() {
                 let Some(test) = outline.test(scope) else { continue };
-                let verdict = match rank_taint.of_scope(&unit, function, scope) {
-                    taint if taint.is_rank() => "by rank",
-                    taint if taint.has(Origin::THREAD) => "by thread",
+                let verdict = match rank_taint.of_scope(&file, function, scope) {
+                    taint if taint.differs_by_rank() => "by rank",
+                    taint if taint.has(Taint::THREAD) => "by thread",
                     _ => "uniform",
                 };
-                writeln!(dump, "{}: {verdict}", unit.constants.spell(test)).unwrap();
+                writeln!(dump, "{}: {verdict}", file.constants.spell(test)).unwrap();
             }
         }
         dump

@@ -6,9 +6,9 @@ use std::fmt::Write;
 use expect_test::{Expect, expect};
 
 use super::support::{Mpi, line_of, with_parsed};
-use crate::file_outlines::Unit;
-use crate::rank_taint::Dependence;
-use crate::simulate::Rehearsal;
+use crate::file_outlines::FileOutlines;
+use crate::rank_taint::RankTaint;
+use crate::simulate::{Fault, Simulation};
 
 /// Simulates `body` as a `main` that knows its `rank` and `size`. Lists the faults, and the lines of `body`
 /// whose messages are matched.
@@ -20,14 +20,14 @@ fn check(body: &str, expected: Expect) {
     .replace(" W", " MPI_COMM_WORLD")
     .replace("(W", "(MPI_COMM_WORLD");
     let dump = with_parsed(Mpi::Mpich, &source, |parsed| {
-        let unit = Unit::new(parsed);
-        let simulation = Rehearsal::new(&unit, &Dependence::new(&unit));
+        let file = FileOutlines::new(parsed);
+        let simulation = Simulation::new(&file, &RankTaint::new(&file));
         let mut dump = String::new();
-        for (site, fact, other) in &simulation.faults {
-            let other = other.map(|other| format!(", with line {}", line_of(&unit, other)));
-            writeln!(dump, "line {}: {fact:?}{}", line_of(&unit, *site), other.unwrap_or_default()).unwrap();
+        for Fault { site, fact, other } in &simulation.faults {
+            let other = other.map(|other| format!(", with line {}", line_of(&file, other)));
+            writeln!(dump, "line {}: {fact:?}{}", line_of(&file, *site), other.unwrap_or_default()).unwrap();
         }
-        let matched: BTreeSet<u32> = simulation.passed.iter().map(|site| line_of(&unit, *site)).collect();
+        let matched: BTreeSet<u32> = simulation.matched.iter().map(|site| line_of(&file, *site)).collect();
         dump + &format!("matched: {matched:?}\n")
     });
     expected.assert_eq(&dump);

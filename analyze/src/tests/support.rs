@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use vali_front::{Compilation, Compiler, Language, Parsed, on_large_stack};
 
-use crate::file_outlines::{Site, Unit};
+use crate::file_outlines::{FileOutlines, StepSite};
 
 /// The headers that tests and the patterns' examples leave out. Each is included if its word is used.
 const HEADERS: [(&str, &str); 8] = [
@@ -51,6 +51,6 @@ pub fn with_parsed<T: Send>(mpi: Mpi, source: &str, inspect: impl FnOnce(&Parsed
 }
 
 /// The source line of a step.
-pub fn line_of(unit: &Unit, site: Site) -> u32 {
-    unit.parsed.source.place(unit.offset(site)).1
+pub fn line_of(file: &FileOutlines, site: StepSite) -> u32 {
+    file.parsed.source.place(file.offset(site)).1
 }
