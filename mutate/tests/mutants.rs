@@ -32,7 +32,7 @@ fn check(source: &str, expected: Expect) {
     expected.assert_eq(&dump);
 }
 
-/// Shows the function `f` with its mutants inserted, but for those numbered in `stillborn`.
+/// Shows the function `f`, without blank lines, with all its mutants but those numbered in `stillborn`.
 fn check_schemata(source: &str, stillborn: &[usize], expected: Expect) {
     let text = with_mutants(source, |parsed, mutants| {
         let text = schemata::insert(&parsed.source, &mutants, &mut stillborn.iter().copied().collect());
@@ -40,7 +40,8 @@ fn check_schemata(source: &str, stillborn: &[usize], expected: Expect) {
     });
     let (declarations, function) = text.rsplit_once(" f(").unwrap();
     assert!(declarations.contains("extern int vali_mutant;"));
-    expected.assert_eq(&format!("f({function}"));
+    let lines: Vec<&str> = function.lines().filter(|line| !line.trim().is_empty()).collect();
+    expected.assert_eq(&format!("f({}\n", lines.join("\n")));
 }
 
 #[test]
@@ -135,26 +136,19 @@ x = 1;
             f(int x) {
             # 1 "vali-mutant-1"
             if (vali_mutant == 1) { {
-        
             #pragma omp parallel
-        
             #pragma omp critical
             x = 1;
             } } else
             # 1 "vali-mutant-2"
             if (vali_mutant == 2) { {
-        
             #pragma omp parallel default(none) private(x)
-        
-
             x = 1;
             } } else
             # 1 "test.c"
             {
-        
             # 2 "test.c"
             #pragma omp parallel default(none) private(x)
-        
             # 3 "test.c"
             #pragma omp critical
             x = 1;
