@@ -1,21 +1,10 @@
-//! `vali analyze`, and the bug patterns that it ships with.
+//! The `vali analyze` command. The tests of the `analyze` crate hold each bug pattern to its examples.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use vali_analyze::{Pattern, PatternSet};
 
-use crate::support::{MPICH, OPEN_MPI, Project, TWO_TOOLCHAINS, Toolchain, marked};
-
-/// The patterns' examples have no `#include` lines. An example that holds one of these words gets that header.
-const HEADERS: [(&str, &str); 6] = [
-    ("MPI_", "mpi"),
-    ("omp_", "omp"),
-    ("printf", "stdio"),
-    ("alloc", "stdlib"),
-    ("rand", "stdlib"),
-    ("NULL", "stddef"),
-];
+use crate::support::{MPICH, OPEN_MPI, Project, TWO_TOOLCHAINS, marked};
 
 fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap()
@@ -30,59 +19,6 @@ fn analyze(project: &Project, arguments: &str) -> Value {
 fn bugs(analysis: &Value) -> Vec<(u64, &str)> {
     let likely = list(&analysis["testing_areas"]).iter().filter(|area| area["severity"] != "low");
     likely.map(|area| (area["line"].as_u64().unwrap(), area["pattern"].as_str().unwrap())).collect()
-}
-
-/// Checks the examples of the chosen patterns. A faulty one must match its pattern on the line marked `/* here */`.
-/// A correct one must match neither that pattern nor any other that stands for a likely bug.
-fn check_examples(toolchain: Toolchain, is_chosen: fn(&Pattern) -> bool) {
-    let project = Project::new(toolchain);
-    let patterns = PatternSet::load(&[]).unwrap();
-    let mut examples = Vec::new();
-    for pattern in patterns.patterns().filter(|pattern| is_chosen(pattern)) {
-        for (kind, code) in [("faulty", &pattern.faulty), ("correct", &pattern.correct)] {
-            let code = code.as_ref().unwrap();
-            let headers = HEADERS.iter().filter(|(word, _)| code.contains(word));
-            let code = headers.map(|(_, name)| format!("#include <{name}.h>\n")).collect::<String>() + code;
-            let file = format!("{}-{kind}.{}", pattern.id, if code.contains("std::") { "cpp" } else { "c" });
-            project.write(&file, &code);
-            examples.push((pattern, kind, file, code));
-        }
-    }
-    let analysis = analyze(&project, "*.c*");
-    let mut wrong = Vec::new();
-    assert_eq!(analysis["warnings"], json!([]));
-    for (pattern, kind, file, code) in examples {
-        let areas = list(&analysis["testing_areas"]).iter().filter(|area| area["file"] == file);
-        let is_relevant =
-            |area: &&Value| area["pattern"] == pattern.id || (kind == "correct" && area["severity"] != "low");
-        let found: Vec<_> = areas
-            .filter(is_relevant)
-            .map(|area| (area["line"].as_u64().unwrap(), &area["pattern"]))
-            .collect();
-        let marks: Vec<u64> = (1..)
-            .zip(code.lines())
-            .filter(|(_, line)| line.contains("/* here */"))
-            .map(|(number, _)| number)
-            .collect();
-        let is_right = match marks[..] {
-            [mark] => kind == "faulty" && found.iter().any(|(line, _)| *line == mark),
-            _ => kind == "correct" && found.is_empty(),
-        };
-        if !is_right {
-            wrong.push(format!("{file}: expected {marks:?}, found {found:?}"));
-        }
-    }
-    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-}
-
-#[test]
-fn every_pattern_tells_its_faulty_example_from_its_correct_one() {
-    check_examples(MPICH, |_| true);
-}
-
-#[test]
-fn mpi_patterns_tell_their_examples_apart_with_the_constants_of_open_mpi() {
-    check_examples(OPEN_MPI, |pattern| pattern.id.starts_with("mpi-"));
 }
 
 #[test]
