@@ -35,9 +35,9 @@ pub struct Graph<'a> {
     pub view: View,
     /// Each send, receive and collective, and whether it can have a partner: false for `MPI_PROC_NULL`.
     pub ends: BTreeMap<(Side, End), bool>,
-    /// Each leads from a send to a receive.
+    /// The sync edges, each from a send to a receive.
     pub sync_edges: BTreeSet<(End, End)>,
-    /// Ranks that take the same edges of a function share one of these.
+    /// The flows without repeats: ranks that take the same edges of a function share one.
     pub(crate) distinct_flows: Vec<(FunctionId, Flow)>,
     flow_ids: BTreeMap<FunctionOnRank, FlowId>,
     /// Where ranks are folded: for each function, the edges that each group of ranks may take.

@@ -10,7 +10,8 @@ use vali_model::Program;
 use crate::proof::{ProofCache, Prover};
 use crate::{Element, End, Graph, IterationPair, IterationSet, PlaceNamer, View, Waived, Waivers};
 
-/// It dereferences to its [`Graph`]. Each proof is made when it is first needed, and then kept.
+/// A program's PCFG with its proofs and waivers. It dereferences to its [`Graph`].
+/// Each proof is made when it is first needed, and then kept.
 pub struct Pcfg<'a> {
     graph: Graph<'a>,
     pub waivers: Waivers,

@@ -25,6 +25,7 @@ pub type KnownValues<'a> = BTreeMap<&'a Slot, Int>;
 
 pub type DefUsePairs = Set<(DefId, UseId)>;
 
+/// The forward analysis of one function, which can be started at any node.
 pub struct PathAnalysis<'a> {
     pub function: &'a Function,
     /// Whether each edge may be taken. `None` allows all of them.

@@ -47,6 +47,7 @@ pub struct EventNode {
     pub synchronizes: Truth,
 }
 
+/// Every path that the ranks of one class may take from the start of `main`.
 pub struct EventGraph {
     pub class: RankClass,
     pub transfers: Interner<Transfer>,

@@ -33,6 +33,7 @@ pub enum Cause {
     Interleavings,
 }
 
+/// The iterations of an element that one proof leaves.
 pub struct Limit {
     pub cause: Cause,
     pub leaves: IterationSet,

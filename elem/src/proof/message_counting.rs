@@ -37,7 +37,8 @@ type MembershipId = usize;
 enum Counted {
     /// The transfers on a channel.
     Messages(MembershipId),
-    /// Those, less the site's own iterations. This stays small in a long loop, and bounds `j - i`.
+    /// The transfers on a channel, less the site's iterations. It stays small in a long loop, and so
+    /// bounds `j - i`.
     MessagesLessIterations(MembershipId),
     Collectives,
 }

@@ -86,16 +86,20 @@ impl MessageProofs {
             let context = graph.view.context;
             let Some(facts) = ProgramFacts::new(graph.program, image, &call_graph, context, skips_recursion)
             else {
+                tracing::debug!(
+                    "no proofs about messages: no single measured `main`, unknown code, or `setjmp`"
+                );
                 break;
             };
             proofs.uncalled =
                 ends.iter().filter_map(|end| Some((*end, facts.uncalled_function(&end.site)?))).collect();
             let can_retry = !skips_recursion && !call_graph.recursive().is_disjoint(&facts.communicating);
             let parts = if can_retry { 2 } else { 1 };
-            if budget.share(parts, |budget| proofs.prove(graph, &facts, budget)).is_ok() {
+            let Err(reason) = budget.share(parts, |budget| proofs.prove(graph, &facts, budget)) else {
                 proofs.followed = ends.iter().copied().filter(|end| facts.follows_site(&end.site)).collect();
                 break;
-            }
+            };
+            tracing::debug!(?reason, can_retry, "gave up following the ranks from `main`");
             if !can_retry {
                 break;
             }

@@ -22,7 +22,7 @@ const FUNCTION_PARTS: u64 = 50;
 
 /// The proofs that have been made so far.
 pub struct ProofCache {
-    /// By the position of the image in the program.
+    /// The proofs about messages, by the position of the image in the program.
     messages: Vec<OnceLock<MessageProofs>>,
     /// The infeasible def-use pairs, by the id of the flow.
     pairs: Vec<OnceLock<Attempt<DefUsePairs>>>,
@@ -37,6 +37,7 @@ impl ProofCache {
     }
 }
 
+/// Answers questions about a graph's elements, and keeps the proofs that it makes in `cache`.
 #[derive(Clone, Copy)]
 pub struct Prover<'a> {
     pub graph: &'a Graph<'a>,

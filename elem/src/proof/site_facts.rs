@@ -29,6 +29,7 @@ pub struct UsedEnvelope {
     pub size: Form,
 }
 
+/// What all classes of ranks together may do at one send or receive.
 #[derive(Default)]
 pub struct SiteFacts {
     pub envelopes: BTreeSet<UsedEnvelope>,

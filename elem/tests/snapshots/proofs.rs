@@ -1,10 +1,12 @@
 //! Each kind of proof of infeasibility, with the reason that it gives.
 
-use expect_test::expect;
-use vali_elem::View;
-use vali_elem::criteria::*;
+use std::collections::HashSet;
 
-use crate::support::{check, folded, ranks};
+use expect_test::expect;
+use vali_elem::criteria::*;
+use vali_elem::{Pcfg, View};
+
+use crate::support::{check, compile, folded, ranks};
 
 #[test]
 fn a_send_that_nothing_calls_or_no_branch_leads_to_is_infeasible() {
@@ -367,5 +369,22 @@ fn a_small_budget_proves_nothing_and_warns() {
           send: [1 2] of 2
         warning: proofs about messages ran out of budget, so some uncovered elements may be infeasible; a larger --proof-budget may prove more
     "#]],
+    );
+}
+
+#[test]
+fn a_warning_names_only_the_proofs_that_were_needed_so_far() {
+    let program = compile("int main(int argc, char **argv) { START; int x = argc; if (x) SEND(x, 0, 0); }");
+    let pcfg = Pcfg::new(&program, View { proof_budget: 5, ..folded() }, &HashSet::new()).unwrap();
+    let warnings = || pcfg.proof_limits(&|_, _| "here".into()).concat();
+    assert_eq!(warnings(), "");
+
+    pcfg.prove();
+    assert!(warnings().starts_with("proofs about messages ran out of budget"), "{}", warnings());
+
+    let (pair, _) = ALL_P_USES.required(&pcfg).next().unwrap();
+    assert!(!pcfg.open(&pair).is_empty());
+    assert!(
+        warnings().starts_with("proofs about messages, and about the def-use pairs of `main` (here) ran")
     );
 }

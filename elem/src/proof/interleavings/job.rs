@@ -51,10 +51,11 @@ pub struct Detail {
     pub orders_by_collectives: bool,
 }
 
+/// Makes the moves of one search, and notes every send, receive and match that they have.
 pub struct JobModel<'a> {
     graph: &'a Graph<'a>,
     mpi: MpiConstants,
-    /// One for each rank.
+    /// The interpreter of each rank.
     pub interpreters: Vec<Interpreter<'a>>,
     detail: Detail,
     rank_states: Interner<RankState>,

@@ -62,6 +62,7 @@ pub fn search<'a>(
             Err(GiveUp::Unsupported) => break,
         }
     }
+    tracing::debug!("gave up the search of interleavings: it is too large, or has calls that it can't model");
     None
 }
 

@@ -31,6 +31,7 @@ pub enum Completion {
     Untracked,
 }
 
+/// What an event asks of other ranks. `MPI_Sendrecv` makes two actions.
 pub enum MpiAction {
     Send {
         site: Site,

@@ -9,6 +9,7 @@ use vali_model::BinaryOp::{self, *};
 
 use crate::proof::values::Int;
 
+/// The shape that `MPI_Cart_create` was given.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Grid {
     /// How many ranks there are along each axis.

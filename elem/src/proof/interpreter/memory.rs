@@ -122,7 +122,7 @@ impl Store {
 pub struct ObjectTable<'a> {
     slice: &'a Slice<'a>,
     addresses: Interner<Address<'a>>,
-    /// By the number of the object.
+    /// What is known about each object, by its number.
     infos: Vec<ObjectInfo>,
     /// Caches each alias set together with those of its fields, sorted.
     with_fields: Map<AliasSet, Vec<AliasSet>>,

@@ -103,7 +103,7 @@ pub struct Interpreter<'a> {
     pub(super) precision: Precision,
     pub(super) objects: ObjectTable<'a>,
     points: Interner<Point>,
-    /// By the number of the point.
+    /// The states of each point, by the point's number.
     point_states: Vec<PointStates>,
     /// Each state is the number of its point, and its values.
     states: Interner<(usize, Store)>,

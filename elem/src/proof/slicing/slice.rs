@@ -56,6 +56,7 @@ struct Rule {
     consequences: Vec<Need>,
 }
 
+/// The part of one image that the interpreter follows.
 pub struct Slice<'a> {
     pub facts: &'a ProgramFacts<'a>,
     pub aliases: &'a Aliases<'a>,
@@ -63,9 +64,9 @@ pub struct Slice<'a> {
     /// for their requests.
     pub for_interleavings: bool,
     needs: Set<Need>,
-    /// For each function in the slice.
+    /// The control dependences of each function in the slice.
     pub control: Map<FunctionId, ControlDependence>,
-    /// For each function in the slice.
+    /// The live locals of each function in the slice.
     pub liveness: Map<FunctionId, Liveness>,
     /// What each function itself writes outside its frame.
     written: Map<FunctionId, BTreeSet<AliasSet>>,
