@@ -17,5 +17,5 @@ mod probes;
 mod snapshots;
 mod translate;
 
-pub use driver::{compile, is_cache_empty};
+pub use driver::{cache_folder, compile, is_cache_empty};
 pub use in_process::model_of_file;

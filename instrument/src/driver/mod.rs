@@ -15,5 +15,6 @@ mod sanitizer;
 mod shim;
 mod single_pass;
 
+pub use cache::folder as cache_folder;
 pub use invocation::compile;
 pub use shim::is_cache_empty;

@@ -1,5 +1,6 @@
 //! Starts the compiler commands whose output the user sees. The hidden ones go through [`Compiler::quietly`].
 
+use std::ffi::OsStr;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
 
@@ -8,7 +9,8 @@ use vali_front::{Compiler, interruption};
 
 /// Starts a `command` of `compiler`, unless a signal has come.
 pub fn start(compiler: &Compiler, command: &mut Command) -> Result<Child> {
-    tracing::debug!("running {:?} with {:?}", command.get_program(), command.get_args().collect::<Vec<_>>());
+    let arguments: Vec<_> = command.get_args().map(OsStr::to_string_lossy).collect();
+    tracing::debug!("running {} {}", command.get_program().display(), arguments.join(" "));
     interruption::unless_interrupted(|| command.spawn()).with_context(|| compiler.not_found())
 }
 

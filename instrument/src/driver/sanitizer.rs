@@ -139,7 +139,7 @@ fn set_up(compiler: &Compiler) -> Result<SanitizerFiles> {
 /// Runs the trial program once without a race and once with one, and checks the sanitizer's reports.
 fn try_out(program: &Path) -> Result<()> {
     let run = |arguments: &[&str]| {
-        tracing::debug!("running {program:?} with {arguments:?}");
+        tracing::debug!("running {} {}", program.display(), arguments.join(" "));
         let mut command = Command::new(program);
         command.env_remove("TSAN_OPTIONS").env_remove("OMP_THREAD_LIMIT").env("OMP_DYNAMIC", "false");
         let output =
