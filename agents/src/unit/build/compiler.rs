@@ -312,9 +312,7 @@ impl BuildCache {
         }
         let options: Vec<String> = compile.get_args().map(|word| word.to_string_lossy().into()).collect();
         let compiler = link_inputs.compiler(Language::Cxx);
-        // REMOVE-AFTER-MERGE: use vali_instrument::cache_folder()?, which also has the default folder.
-        let cache = PathBuf::from(std::env::var_os("VALI_CACHE").context("VALI_CACHE is not set")?);
-        Ok(CacheEntry::new(&cache, &compiler, &options, &output.stdout))
+        Ok(CacheEntry::new(&vali_instrument::cache_folder()?, &compiler, &options, &output.stdout))
     }
 
     /// The command that starts the compiler for `language`. For a variant with probes, it goes through `vali-cc`.
