@@ -109,17 +109,19 @@ fn a_function_has_a_limited_number_of_mutants_whose_ids_do_not_depend_on_the_cod
 }
 
 #[test]
-fn each_mutant_is_a_copy_of_the_body_with_labels_of_its_own_and_stillborn_ones_are_left_out() {
+fn each_mutant_is_a_copy_of_the_body_with_local_labels_and_stillborn_ones_are_left_out() {
     check_schemata(
-        "int f(int x) { again: if (x < 9 || x == 20) goto again; return x; }",
+        "int f(int x) { again: if (x < 9) goto again; return x * x - 1; }",
         &[2],
         expect![[r#"
-        f(int x) {
-        # 1 "vali-mutant-1"
-        if (vali_mutant == 1) { __label__ again; { again: if (x <= 9 || x == 20) goto again; return x; } } else
-        # 1 "test.c"
-        { again: if (x < 9 || x == 20) goto again; return x; }}
-    "#]],
+            f(int x) {
+            # 1 "vali-mutant-1"
+            if (vali_mutant == 1) { __label__ again; { again: if (x <= 9) goto again; return x * x - 1; } } else
+            # 1 "vali-mutant-3"
+            if (vali_mutant == 3) { __label__ again; { again: if (x < 9) goto again; return x * x + 1; } } else
+            # 1 "test.c"
+            { again: if (x < 9) goto again; return x * x - 1; }}
+        "#]],
     );
 }
 

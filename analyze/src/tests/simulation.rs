@@ -10,8 +10,8 @@ use crate::file_outlines::FileOutlines;
 use crate::rank_taint::RankTaint;
 use crate::simulate::{Fault, Simulation};
 
-/// Simulates `body` as a `main` that knows its `rank` and `size`. Lists the faults, and the lines of `body`
-/// whose messages are matched.
+/// Simulates `body` as a `main` that knows its `rank` and `size`, with `W` for `MPI_COMM_WORLD`. Lists the
+/// faults, and the lines of `body` whose messages are matched.
 fn check(body: &str, expected: Expect) {
     let source = format!(
         "int main(int argc, char **argv) {{ int rank, size, x[4], y[4]; MPI_Request request; \
@@ -93,6 +93,19 @@ fn a_gather_compares_what_each_rank_gives_with_what_the_root_takes() {
         expect![[r#"
             line 2: CountsDiffer, with line 2
             matched: {}
+        "#]],
+    );
+}
+
+#[test]
+fn the_receive_side_of_a_nonblocking_gather_counts_only_on_the_root() {
+    check(
+        "MPI_Igather(x, 1, MPI_INT, y, rank == 1 ? 1 : 0, MPI_INT, 1, W, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        if (rank == 0) MPI_Send(x, 1, MPI_INT, 1, 0, W);
+        if (rank == 1) MPI_Recv(y, 1, MPI_INT, 0, 0, W, MPI_STATUS_IGNORE);",
+        expect![[r#"
+            matched: {3, 4}
         "#]],
     );
 }
