@@ -38,7 +38,8 @@ pub struct Analysis {
     pub errors: Vec<String>,
 }
 
-/// Analyzes each of `paths` once. A file that fails goes into [`Analysis::errors`], and doesn't stop the others.
+/// Analyzes each of `paths` once. A file that fails goes into [`Analysis::errors`], and doesn't stop the
+/// others.
 pub fn analyze(
     paths: &[PathBuf],
     sources: &Sources,

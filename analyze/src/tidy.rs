@@ -31,7 +31,8 @@ pub struct TidyDiagnostic {
 pub struct Tidy(PathBuf);
 
 impl Tidy {
-    /// The program that `$VALI_CLANG_TIDY` names; else `clang-tidy`, or the newest `clang-tidy-N`, on the `PATH`.
+    /// The program that `$VALI_CLANG_TIDY` names; else `clang-tidy`, or the newest `clang-tidy-N`, on the
+    /// `PATH`.
     pub fn find() -> Result<Option<Tidy>> {
         if let Some(name) = std::env::var_os(VARIABLE).filter(|name| !name.is_empty()) {
             let path = which::which(&name);

@@ -446,7 +446,8 @@ impl<'a> RankInterpreter<'a, '_> {
                 SimValue::Number(0).combine(BinaryOp::Sub, self.value(operand))
             }
             (Kind::And | Kind::Or, [a, b]) => {
-                // One true operand decides `||`, and one false operand decides `&&`, even if the other is unknown.
+                // One true operand decides `||`, and one false operand decides `&&`, even if the other is
+                // unknown.
                 let decisive = Some(tree.kind == Kind::Or);
                 let operands = [truth(a), truth(b)];
                 SimValue::of(if operands.contains(&decisive) {
