@@ -41,6 +41,8 @@ pub struct RevisionLoop {
     attempts: u32,
     /// Whether a draft of the current round has been accepted.
     has_progressed: bool,
+    /// The round of the last critique from before this loop began. Critiques are numbered on from it.
+    earlier_rounds: u32,
     feedback: Option<Feedback>,
     latest_rejection: Option<Feedback>,
     /// The critiques so far, the oldest first.
@@ -55,10 +57,17 @@ impl RevisionLoop {
             candidates,
             attempts: 0,
             has_progressed: false,
+            earlier_rounds: 0,
             feedback: None,
             latest_rejection: None,
             history: Vec::new(),
         }
+    }
+
+    /// A loop with one draft a round, for a draft that has had the critiques in `history` already.
+    pub fn continuing(max_rounds: u32, history: Vec<Critique>) -> RevisionLoop {
+        let earlier_rounds = history.last().map_or(0, |critique| critique.round);
+        RevisionLoop { earlier_rounds, history, ..RevisionLoop::new(max_rounds, 1) }
     }
 
     /// The round of the latest attempt.
@@ -89,7 +98,7 @@ impl RevisionLoop {
 
     /// Notes what is wrong with the latest attempt's draft.
     pub fn reject(&mut self, draft: String, critique: Critique) {
-        let critique = Critique { round: self.round(), ..critique };
+        let critique = Critique { round: self.earlier_rounds + self.round(), ..critique };
         self.history.push(critique.clone());
         self.latest_rejection = Some(Feedback { draft, critique });
     }
@@ -97,11 +106,6 @@ impl RevisionLoop {
     /// Notes that a draft was kept while more are wanted. After this round, the count of rounds starts again.
     pub fn accept(&mut self) {
         self.has_progressed = true;
-    }
-
-    /// The critiques that no accepted draft has made obsolete.
-    pub fn open_critiques(self) -> Vec<Critique> {
-        if self.has_progressed { Vec::new() } else { self.history }
     }
 }
 

@@ -14,24 +14,18 @@ pub fn generate(request: &Request) -> Result<Summary> {
     let compilations =
         request.files.iter().map(|file| request.sources.compilation(file)).collect::<Result<Vec<_>>>()?;
     if let Some(model) = &request.model {
-        model.check(&request.rules)?;
+        model.check_isolation(&request.rules)?;
     }
     let build_cache = BuildCache::new(None, &request.rules.campaign)?;
     vali_front::on_large_stack(|| {
-        let files = compilations.iter().map(|own| own.parse()).collect::<Result<Vec<_>>>()?;
-        let is_defined = |wanted: &&String| {
-            files.iter().flat_map(Parsed::functions_in_file).any(|own| is_named(&own.name, wanted))
+        let files = compilations.iter().map(|compilation| compilation.parse()).collect::<Result<Vec<_>>>()?;
+        let is_defined = |name: &str| {
+            files.iter().flat_map(Parsed::functions_in_file).any(|function| is_named(&function.name, name))
         };
-        if let Some(name) = request
-            .functions
-            .iter()
-            .chain(request.recipes.iter().map(|own| &own.function))
-            .find(|name| !is_defined(name))
-        {
-            bail!(
-                "no function `{name}` is defined in {}",
-                Vec::from_iter(request.files.iter().map(|own| own.to_string_lossy())).join(", ")
-            );
+        let mut names = request.functions.iter().chain(request.recipes.iter().map(|recipe| &recipe.function));
+        if let Some(name) = names.find(|name| !is_defined(name)) {
+            let paths: Vec<_> = request.files.iter().map(|path| path.to_string_lossy()).collect();
+            bail!("no function `{name}` is defined in {}", paths.join(", "));
         }
         let mut summary = Summary::default();
         for parsed in &files {

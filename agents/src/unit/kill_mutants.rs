@@ -1,251 +1,292 @@
-//! Holds a function's tests against the mutants that the generator may see, and finds more tests for the survivors.
+//! Runs a function's tests on the mutants that the generator may see, and finds more tests for the survivors.
+//!
+//! A test that covers every line may still check too little. For each mutant that survives, a pool of further
+//! cases runs on it in a few jobs. A case whose results differ from the original's becomes a new test.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
-use crate::engine::budget::Budget;
 use anyhow::Result;
+use vali_mutate::verdict::{TestEnding, hang_limit};
 
-use super::oracle::{self, Expected, FILLERS, SelectedCase};
+use super::oracle::{self, Expected, FILLERS, RecordedCase, SelectedCase};
 use super::run::case::Case;
-use super::run::case_runner::{CaseRunner, fault};
-use super::run::case_space::{neighbours, wander};
+use super::run::case_runner::{Batch, CaseRunner};
+use super::run::case_space::{neighbours, random_walk};
 use super::run::driver_output::{Ending, Reading};
-use super::search::{Found, simplify};
+use super::run::fault::CallFault;
+use super::search::Found;
+use crate::engine::budget::Budget;
 
 /// How many cases are tried on each mutant that survives.
-const POOL: usize = 160;
-/// How many of those may fail on the original, at each rank count, before the rest are left.
+const POOL_SIZE: usize = 160;
+/// How many of those may end their job on the original, at each rank count, before the rest are given up.
 const MAX_RESTARTS: usize = 10;
-/// How many cases that seem to kill a mutant are looked into.
-const MAX_SUSPECTS: usize = 3;
-/// A mutant that takes this much longer than the original is taken to hang.
-const SHORTEST_WAIT: Duration = Duration::from_millis(500);
+/// How many cases that seem to kill a mutant may turn out not to, before the mutant is given up.
+const MAX_FALSE_LEADS: usize = 3;
+/// On how many mutants a test is run just to see whether one of its assertions can fail.
+const MAX_ASSERTION_CHECKS: usize = 4;
+/// The mutation operators whose mutants mostly hang, and so never reach an assertion.
+const HANGING_OPERATORS: [&str; 3] = ["peer", "tag", "root"];
 
-fn wait(microseconds: u64) -> Option<Duration> {
-    Some(SHORTEST_WAIT + Duration::from_micros(20 * microseconds))
+/// A batch on one mutant, for calls that take at most so many `microseconds` on the original.
+fn on_mutant(cases: impl IntoIterator<Item = Case>, mutant: usize, microseconds: u64) -> Batch {
+    Batch { mutant, timeout: Some(hang_limit(Duration::from_micros(microseconds))), ..Batch::of(cases, 0) }
 }
 
-/// The tests at `among` in the jobs that they share: each job's positions, calls and time-out.
-fn batches(chosen: &[SelectedCase], among: &[usize]) -> Vec<(Vec<usize>, Vec<Case>, Option<Duration>)> {
-    // A test that ends its process, or repeats its call, has a job to itself.
-    let mut groups = BTreeMap::<(usize, u32), Vec<usize>>::new();
-    for &index in among {
-        let recorded = &chosen[index].recorded;
-        let is_apart = recorded.rounds > 1 || matches!(recorded.expected.ending, Ending::Exited(_));
-        groups.entry((if is_apart { index + 1 } else { 0 }, recorded.case.ranks)).or_default().push(index);
+/// A batch on the original, in which a call that hangs is not waited for any longer than on a mutant.
+fn on_original(cases: impl IntoIterator<Item = Case>, filler: u8) -> Batch {
+    Batch { filler, ..on_mutant(cases, 0, 0) }
+}
+
+/// How a test that expects `expected` ends on a call with these readings.
+fn test_ending(expected: &Expected, readings: &[Reading]) -> TestEnding {
+    if readings.iter().any(|reading| reading.ending == Ending::Stuck) {
+        TestEnding::Hung
+    } else if readings.is_empty() || readings.iter().any(|reading| reading.ending == Ending::Unfinished) {
+        TestEnding::Crashed
+    } else if expected.holds(readings) {
+        TestEnding::Passed
+    } else {
+        TestEnding::Failed
     }
-    let mut groups = Vec::from_iter(groups);
-    groups.sort_by_key(|((apart, _), members)| (*apart, members[0]));
-    let batch = |(_, members): (_, Vec<usize>)| {
-        let calls = Vec::from_iter(members.iter().flat_map(|index| chosen[*index].recorded.calls()));
-        let time = members.iter().map(|index| chosen[*index].recorded.microseconds).max().unwrap_or(0);
-        (members, calls, wait(time))
-    };
-    groups.into_iter().map(batch).collect()
 }
 
-/// The position of the first of `chosen`, among those at `among`, that kills the mutant.
-fn killer(
-    runner: &mut CaseRunner,
-    chosen: &mut [SelectedCase],
-    among: &[usize],
-    mutant: usize,
-) -> Result<Option<usize>> {
-    for (members, calls, timeout) in batches(chosen, among) {
-        let (mut readings, mut first) = (runner.batch(&calls, mutant, timeout, 0)?.into_iter(), None);
-        for index in members {
-            let SelectedCase { recorded, has_killing_assertion, .. } = &mut chosen[index];
-            let own = Vec::from_iter(readings.by_ref().take(recorded.calls().len()));
-            // An agreement is only broken by results that differ from each other.
-            let mut expected = recorded.expected.clone();
-            if let Some(first) = own.first().filter(|_| recorded.rounds > 1) {
-                expected.values.iter_mut().for_each(|(index, values)| {
-                    values
-                        .iter_mut()
-                        .zip(first)
-                        .for_each(|(value, own)| *value = value.as_ref().and(own.values.get(index).cloned()))
-                });
+/// How each call of a test ends, given the readings of the calls that were begun.
+fn call_endings(recorded: &RecordedCase, calls: &[Vec<Reading>]) -> Vec<TestEnding> {
+    let mut expected = recorded.expected.clone();
+    // A test of agreement expects whatever its first call gave.
+    if let Some(first_call) = calls.first().filter(|_| recorded.is_agreement()) {
+        for (position, values) in &mut expected.values {
+            for (value, reading) in values.iter_mut().zip(first_call).filter(|(value, _)| value.is_some()) {
+                *value = reading.values.get(position).cloned();
             }
-            let has_ended = |all: &Vec<Reading>| {
-                all.iter().all(|own| !matches!(own.ending, Ending::Unfinished | Ending::Stuck))
-            };
-            *has_killing_assertion |= own.iter().any(|all| has_ended(all) && !expected.holds(all));
-            first = first.or(own.iter().any(|all| !expected.holds(all)).then_some(index));
         }
-        if first.is_some() {
-            return Ok(first);
+    }
+    calls.iter().map(|readings| test_ending(&expected, readings)).collect()
+}
+
+/// The positions of `tests`, in groups that can share a job.
+fn job_groups(tests: &[SelectedCase]) -> Vec<Vec<usize>> {
+    let mut groups = Vec::<Vec<usize>>::new();
+    let mut apart = Vec::new();
+    for (position, SelectedCase { recorded, .. }) in tests.iter().enumerate() {
+        let same_ranks =
+            groups.iter_mut().find(|group| tests[group[0]].recorded.case.ranks == recorded.case.ranks);
+        // A test that ends its process, or that is slow because it repeats its call, has a job to itself.
+        if recorded.is_agreement() || matches!(recorded.expected.ending, Ending::Exited(_)) {
+            apart.push(vec![position]);
+        } else if let Some(group) = same_ranks {
+            group.push(position);
+        } else {
+            groups.push(vec![position]);
+        }
+    }
+    [groups, apart].concat()
+}
+
+fn group_batch(tests: &[SelectedCase], group: &[usize], mutant: usize) -> Batch {
+    let members = group.iter().map(|position| &tests[*position].recorded);
+    let slowest = members.clone().map(|recorded| recorded.microseconds).max().unwrap_or(0);
+    on_mutant(members.flat_map(RecordedCase::calls), mutant, slowest)
+}
+
+/// Runs `tests` on a mutant. Returns the position of the first that kills it.
+fn first_killer(runner: &mut CaseRunner, tests: &mut [SelectedCase], mutant: usize) -> Result<Option<usize>> {
+    for group in job_groups(tests) {
+        let mut readings = runner.run_batch(&group_batch(tests, &group, mutant))?.into_iter();
+        let mut killer = None;
+        for position in group {
+            let test = &mut tests[position];
+            let calls: Vec<Vec<Reading>> = readings.by_ref().take(test.recorded.calls().len()).collect();
+            let endings = call_endings(&test.recorded, &calls);
+            test.has_killing_assertion |= endings.contains(&TestEnding::Failed);
+            if endings.into_iter().any(TestEnding::kills) {
+                killer.get_or_insert(position);
+            }
+        }
+        if killer.is_some() {
+            return Ok(killer);
         }
     }
     Ok(None)
 }
 
-/// Cases near the chosen ones that pass on the original, with what they give, by rank count.
-fn pool(
-    runner: &mut CaseRunner,
-    found: &Found,
-    chosen: &[SelectedCase],
-    seed: u64,
-) -> Result<Vec<Vec<(Case, Expected, u64)>>> {
-    let parents = Vec::from_iter(
-        chosen.iter().map(|own| &own.recorded).filter(|own| own.rounds == 1).map(|own| own.case.clone()),
-    );
-    let mut random = fastrand::Rng::with_seed(seed);
-    let mut cases = Vec::from_iter(
-        parents
-            .iter()
-            .take(1)
-            .flat_map(|parent| neighbours(runner, parent))
-            .map(|(_, case)| case)
-            .take(POOL / 2),
-    );
-    cases.extend(found.valid().map(|own| own.case.clone()).take(POOL / 4));
-    cases.extend(parents.iter().cycle().take(2 * POOL).map(|parent| wander(runner, parent, &mut random)));
-    let mut seen = HashSet::<Case>::from_iter(
-        found.tried.iter().filter(|own| own.fault.is_some()).map(|own| own.case.clone()),
-    );
-    cases.retain(|case| seen.insert(case.clone()));
-    cases.truncate(POOL);
-
-    let mut by_ranks = BTreeMap::<u32, Vec<Case>>::new();
-    cases.into_iter().for_each(|case| by_ranks.entry(case.ranks).or_default().push(case));
-    let mut groups = Vec::new();
-    for cases in by_ranks.into_values() {
-        let (mut rest, mut group) = (&cases[..], Vec::new());
-        for _ in 0..MAX_RESTARTS {
-            let readings = runner.batch(rest, 0, wait(0), FILLERS[0])?;
-            for (case, own) in rest.iter().zip(&readings) {
-                let (plan, time) =
-                    (&runner.plans[case.plan], own.iter().map(|own| own.microseconds).max().unwrap_or(0));
-                let passes = fault(plan, own).is_none() && !matches!(own[0].ending, Ending::Exited(_));
-                group.extend(passes.then(|| (case.clone(), Expected::of(plan, own), time)));
-            }
-            rest = &rest[readings.len().max(1).min(rest.len())..];
-        }
-        let again = runner.batch(
-            &Vec::from_iter(group.iter().map(|(case, ..)| case.clone())),
-            0,
-            wait(0),
-            FILLERS[1],
-        )?;
-        group.truncate(
-            again.iter().zip(&group).take_while(|(own, (_, expected, _))| expected.ends_like(own)).count(),
-        );
-        group.iter_mut().zip(&again).for_each(|((_, expected, _), own)| expected.narrow(own));
-        groups.push(group);
-    }
-    Ok(groups)
+/// A case that passes on the original, with what it gives there.
+struct PoolCase {
+    case: Case,
+    expected: Expected,
+    microseconds: u64,
 }
 
-/// A new test that kills the mutant.
-fn find_killing_input(
-    runner: &mut CaseRunner,
-    pool: &mut [Vec<(Case, Expected, u64)>],
-    mutant: usize,
-) -> Result<Option<SelectedCase>> {
-    let mut suspects = 0;
-    let batch = |group: &[(Case, Expected, u64)]| {
-        let time = group.iter().map(|own| own.2).max().unwrap_or(0);
-        (Vec::from_iter(group.iter().map(|(case, ..)| case.clone())), mutant, wait(time))
-    };
-    runner.expect_batches(|| pool.iter().map(|group| batch(group)));
-    for group in pool {
-        loop {
-            let (cases, _, timeout) = batch(group);
-            let readings = runner.batch(&cases, mutant, timeout, 0)?;
-            let Some(position) =
-                group.iter().zip(&readings).position(|((_, expected, _), own)| !expected.holds(own))
-            else {
-                break;
-            };
-            let case = simplify(group.remove(position).0, |simpler| {
-                let simpler = std::slice::from_ref(simpler);
-                let original = runner.batch(simpler, 0, wait(0), 0)?.pop().unwrap_or_default();
-                let plan = &runner.plans[simpler[0].plan];
-                let Some(expected) = fault(plan, &original).is_none().then(|| Expected::of(plan, &original))
-                else {
-                    return Ok(false);
-                };
-                Ok(!expected.holds(&runner.batch(simpler, mutant, wait(0), 0)?.pop().unwrap_or_default()))
-            })?;
-            let tried = runner.measure(&case)?;
-            let is_calm = |runner: &mut CaseRunner| {
-                anyhow::Ok(
-                    tried.case.threads == 0
-                        || runner
-                            .races(&Case { threads: 4, ..tried.case.clone() })?
-                            .is_none_or(|own| own.is_empty()),
-                )
-            };
-            if tried.fault.is_none()
-                && is_calm(runner)?
-                && let Some(recorded) = oracle::record(runner, &tried)?
-            {
-                let mut own = [SelectedCase::from(oracle::widen(runner, &tried, recorded)?)];
-                // A kill that depends on timing is not worth a test.
-                if killer(runner, &mut own, &[0], mutant)?.is_some()
-                    && killer(runner, &mut own, &[0], mutant)?.is_some()
+/// Further cases to try on surviving mutants, in groups of one rank count.
+struct Pool(Vec<Vec<PoolCase>>);
+
+impl Pool {
+    /// Takes neighbours of the first test, cases that the search has seen pass, and random cases near all tests.
+    fn new(runner: &mut CaseRunner, found: &Found, tests: &[SelectedCase], seed: u64) -> Result<Pool> {
+        let recorded = tests.iter().map(|test| &test.recorded);
+        let parents: Vec<&Case> =
+            recorded.filter(|recorded| !recorded.is_agreement()).map(|recorded| &recorded.case).collect();
+        let mut random = fastrand::Rng::with_seed(seed);
+        let near_first = parents.iter().take(1).flat_map(|parent| neighbours(runner, parent));
+        let mut cases: Vec<Case> = near_first.map(|neighbour| neighbour.case).take(POOL_SIZE / 2).collect();
+        cases.extend(found.passing().map(|result| result.case.clone()).take(POOL_SIZE / 4));
+        cases.extend(
+            parents.iter().cycle().take(2 * POOL_SIZE).map(|parent| random_walk(runner, parent, &mut random)),
+        );
+        let failed = found.results.iter().filter(|result| result.fault.is_some());
+        let mut seen: HashSet<Case> = failed.map(|result| result.case.clone()).collect();
+        cases.retain(|case| seen.insert(case.clone()));
+
+        let mut by_ranks = BTreeMap::<u32, Vec<Case>>::new();
+        for case in cases.into_iter().take(POOL_SIZE) {
+            by_ranks.entry(case.ranks).or_default().push(case);
+        }
+        by_ranks.values().map(|cases| Pool::record(runner, cases)).collect::<Result<_>>().map(Pool)
+    }
+
+    /// Runs cases of one rank count twice on the original, and keeps those that pass, with their steady values.
+    fn record(runner: &mut CaseRunner, cases: &[Case]) -> Result<Vec<PoolCase>> {
+        let mut group = Vec::new();
+        let mut rest = cases;
+        // A case that crashes or hangs ends its job, so the cases after it need another.
+        for _ in 0..MAX_RESTARTS {
+            let calls = runner.run_batch(&on_original(rest.to_vec(), FILLERS[0]))?;
+            for (case, readings) in rest.iter().zip(&calls) {
+                let plan = &runner.plans[case.plan];
+                if CallFault::in_readings(plan, readings).is_none()
+                    && !matches!(readings[0].ending, Ending::Exited(_))
                 {
-                    return Ok(own.into_iter().next());
+                    let microseconds = readings.iter().map(|reading| reading.microseconds).max().unwrap_or(0);
+                    group.push(PoolCase {
+                        case: case.clone(),
+                        expected: Expected::of(plan, readings),
+                        microseconds,
+                    });
                 }
             }
-            suspects += 1;
-            if suspects >= MAX_SUSPECTS {
-                return Ok(None);
+            rest = &rest[calls.len().max(1).min(rest.len())..];
+        }
+        let again =
+            runner.run_batch(&on_original(group.iter().map(|member| member.case.clone()), FILLERS[1]))?;
+        let passed_again =
+            group.iter().zip(&again).take_while(|(member, readings)| member.expected.ends_like(readings));
+        group.truncate(passed_again.count());
+        for (member, readings) in group.iter_mut().zip(&again) {
+            member.expected.narrow(readings);
+        }
+        Ok(group)
+    }
+
+    fn batch(group: &[PoolCase], mutant: usize) -> Batch {
+        let slowest = group.iter().map(|member| member.microseconds).max().unwrap_or(0);
+        on_mutant(group.iter().map(|member| member.case.clone()), mutant, slowest)
+    }
+
+    /// A new test that kills the mutant. The case that it comes from leaves the pool.
+    fn find_killing_input(&mut self, runner: &mut CaseRunner, mutant: usize) -> Result<Option<SelectedCase>> {
+        runner.prefetch_batches(|| self.0.iter().map(|group| Pool::batch(group, mutant)));
+        let mut false_leads = 0;
+        for group in &mut self.0 {
+            while false_leads < MAX_FALSE_LEADS {
+                let calls = runner.run_batch(&Pool::batch(group, mutant))?;
+                let kills = |(member, readings): (&PoolCase, &Vec<Reading>)| {
+                    test_ending(&member.expected, readings).kills()
+                };
+                let Some(position) = group.iter().zip(&calls).position(kills) else { break };
+                let case =
+                    group.remove(position).case.simplified(|simpler| differs_on(runner, simpler, mutant))?;
+                if let Some(test) = confirmed_killer(runner, &case, mutant)? {
+                    return Ok(Some(test));
+                }
+                false_leads += 1;
             }
         }
+        Ok(None)
     }
-    Ok(None)
 }
 
-/// Credits each mutant that is not in `killed` to a test. With `found`, it adds tests to kill more.
-pub fn select(
+/// Whether a case passes on the original and gives something else on the mutant.
+fn differs_on(runner: &mut CaseRunner, case: &Case, mutant: usize) -> Result<bool> {
+    let original = runner.run_single(&on_original([case.clone()], 0))?;
+    let plan = &runner.plans[case.plan];
+    if CallFault::in_readings(plan, &original).is_some() {
+        return Ok(false);
+    }
+    let expected = Expected::of(plan, &original);
+    Ok(test_ending(&expected, &runner.run_single(&on_mutant([case.clone()], mutant, 0))?).kills())
+}
+
+/// The test for a case, if the case is sound on the original and the test reliably kills the mutant.
+fn confirmed_killer(runner: &mut CaseRunner, case: &Case, mutant: usize) -> Result<Option<SelectedCase>> {
+    let result = runner.measure(case)?;
+    if result.fault.is_some() {
+        return Ok(None);
+    }
+    if case.threads > 0 && runner.data_races(&result.case)?.is_some_and(|races| !races.is_empty()) {
+        return Ok(None);
+    }
+    let Some(recorded) = oracle::record(runner, &result)? else { return Ok(None) };
+    let mut test = SelectedCase::from(oracle::widen(runner, &result, recorded)?);
+    // A kill that depends on timing is not worth a test, so it must happen twice.
+    for _ in 0..2 {
+        if first_killer(runner, std::slice::from_mut(&mut test), mutant)?.is_none() {
+            return Ok(None);
+        }
+    }
+    Ok(Some(test))
+}
+
+/// Credits each mutant that is not `already_killed` to the first of `tests` that kills it. If the search's runs
+/// are given in `found`, it adds tests for the mutants that survive.
+pub fn kill_mutants(
     runner: &mut CaseRunner,
-    chosen: &mut Vec<SelectedCase>,
-    killed: &BTreeSet<String>,
+    tests: &mut Vec<SelectedCase>,
+    already_killed: &BTreeSet<String>,
     found: Option<&Found>,
     seed: u64,
     budget: Budget,
 ) -> Result<()> {
     let start = runner.spent();
-    let (mutants, mut others) = (runner.mutants.clone(), None);
-    let alive = Vec::from_iter(mutants.iter().filter(|(_, mutant)| !killed.contains(&mutant.id)));
+    let is_out_of_budget = |runner: &CaseRunner| budget.is_used_up(runner.spent().since(start));
+    let mutants = runner.mutants.clone();
+    let alive: Vec<_> = mutants.iter().filter(|(_, mutant)| !already_killed.contains(&mutant.id)).collect();
+    let mut pool = None;
     for (turn, (number, mutant)) in alive.iter().enumerate() {
-        if budget.is_used_up(runner.spent().since(start)) || chosen.is_empty() {
+        if tests.is_empty() || is_out_of_budget(runner) {
             break;
         }
-        let all = Vec::from_iter(0..chosen.len());
-        // Most mutants die in their first job.
-        runner.expect_batches(|| {
-            let (_, calls, timeout) = batches(chosen, &all).swap_remove(0);
-            alive[turn..].iter().map(move |(number, _)| (calls.clone(), *number, timeout))
+        // Most mutants die in their first job, so that is the one to start early.
+        runner.prefetch_batches(|| {
+            let first_group = job_groups(tests).swap_remove(0);
+            let tests = &*tests;
+            alive[turn..].iter().map(move |(number, _)| group_batch(tests, &first_group, *number))
         });
-        let mut index = killer(runner, chosen, &all, *number)?;
-        if let Some(found) = found.filter(|_| index.is_none()) {
-            let pool = match &mut others {
+        if let Some(killer) = first_killer(runner, tests, *number)? {
+            tests[killer].kills.insert(mutant.id.clone());
+        } else if let Some(found) = found {
+            let pool = match &mut pool {
                 Some(pool) => pool,
-                None => others.insert(pool(runner, found, chosen, seed)?),
+                None => pool.insert(Pool::new(runner, found, tests, seed)?),
             };
-            index = find_killing_input(runner, pool, *number)?
-                .map(|choice| chosen.push(choice))
-                .map(|()| chosen.len() - 1);
+            if let Some(mut test) = pool.find_killing_input(runner, *number)? {
+                test.kills.insert(mutant.id.clone());
+                tests.push(test);
+            }
         }
-        index.into_iter().for_each(|index| _ = chosen[index].kills.insert(mutant.id.clone()));
     }
-    for index in 0..chosen.len() {
-        let ran = Vec::from_iter(
-            runner
-                .targets
-                .iter()
-                .filter(|own| chosen[index].recorded.hits.contains(&own.id))
-                .map(|own| own.line),
-        );
-        let met = mutants
-            .iter()
-            .filter(|(_, own)| ran.contains(&own.line) && !["peer", "tag", "root"].contains(&own.operator));
-        for (number, _) in met.rev().take(4) {
-            if !chosen[index].has_killing_assertion && !budget.is_used_up(runner.spent().since(start)) {
-                killer(runner, chosen, &[index], *number)?;
+
+    // A test that was never the first to meet a mutant has not shown yet that its assertions can fail.
+    for test in tests {
+        let targets = runner.targets.iter().filter(|target| test.recorded.hits.contains(&target.id));
+        let lines: HashSet<u32> = targets.map(|target| target.line).collect();
+        let reached = mutants.iter().filter(|(_, mutant)| {
+            lines.contains(&mutant.line) && !HANGING_OPERATORS.contains(&mutant.operator)
+        });
+        for (number, _) in reached.rev().take(MAX_ASSERTION_CHECKS) {
+            if !test.has_killing_assertion && !is_out_of_budget(runner) {
+                first_killer(runner, std::slice::from_mut(test), *number)?;
             }
         }
     }

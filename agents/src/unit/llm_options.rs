@@ -1,15 +1,18 @@
 //! The language model of a request, and how the user wants it to be used.
 
 use anyhow::Result;
-use vali_llm::{Client, Question, Reply};
+use vali_llm::{Client, Question, Reply, json_in};
 
 use super::run::jobs::Rules;
 
+/// What the model is asked to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WriterMode {
-    /// Bodies, and inputs where no body converges.
+    /// Test bodies, and only inputs if none of its bodies satisfies the critic.
     Auto,
+    /// Test bodies.
     Body,
+    /// The inputs of a call that vali has planned.
     Schema,
 }
 
@@ -20,7 +23,9 @@ pub enum Prompting {
     Recipe,
     /// The code and the analysis.
     Analysis,
+    /// The function's code.
     FullCode,
+    /// Only the function's signature.
     Signature,
     /// The code, and two examples.
     FewShot,
@@ -32,29 +37,37 @@ pub struct Model<'a> {
     pub client: &'a Client,
     pub mode: WriterMode,
     pub prompting: Prompting,
+    /// How many replies the model gives to each question.
     pub candidates: u32,
-    /// No search follows it.
+    /// Whether only the model's tests are wanted, with no search after them.
     pub is_alone: bool,
 }
 
 impl Model<'_> {
-    pub(super) fn check(&self, rules: &Rules) -> Result<()> {
+    /// Fails early if the user insists on bodies, and this machine can't isolate the model's code.
+    pub(super) fn check_isolation(&self, rules: &Rules) -> Result<()> {
         if self.mode == WriterMode::Body && !rules.trusts_model { vali_exec::check_jail() } else { Ok(()) }
     }
 
+    /// The JSON in the reply, if there is a whole reply that holds any.
+    pub(super) fn ask_for_json(&self, question: &Question) -> Result<Option<serde_json::Value>> {
+        Ok(self.ask(question)?.ok().as_deref().and_then(json_in))
+    }
+
     /// The inner error says why there is no whole reply.
-    pub(super) fn ask(&self, question: &Question) -> Result<Result<String, Silence>> {
+    pub(super) fn ask(&self, question: &Question) -> Result<Result<String, NoWholeReply>> {
         Ok(match self.client.ask_while(question, &|| vali_exec::interrupted().is_none())? {
             Reply::Whole(text) => Ok(text),
-            Reply::CutOff(start) => Err(Silence::CutOff(start)),
-            Reply::TooLong => Err(Silence::Final("a prompt was too long for the model")),
-            Reply::OutOfBudget => Err(Silence::Final("the token budget ran out")),
+            Reply::CutOff(start) => Err(NoWholeReply::CutOff(start)),
+            Reply::TooLong => Err(NoWholeReply::Final("a prompt was too long for the model")),
+            Reply::OutOfBudget => Err(NoWholeReply::Final("the token budget ran out")),
         })
     }
 }
 
-pub(super) enum Silence {
+pub(super) enum NoWholeReply {
+    /// The reply reached its limit after this text.
     CutOff(String),
-    /// Asking again would not help.
+    /// Asking again would not help, for this reason.
     Final(&'static str),
 }

@@ -2,12 +2,14 @@
 //!
 //! Each folder uses only those before it. `infer` reads how a function uses its inputs, `plan` writes the C++ that
 //! calls it, `build` compiles that, `run` runs cases, `oracle` decides what they assert, and `emit` writes the tests.
-//! The loops are on top: `search`, `kill_mutants`, `llm` and `critic`, which `function` and `file` put together.
+//! The loops are on top: `search`, `bugs`, `kill_mutants`, `llm` and `critic`, which `function` and `file` put
+//! together. `replay` and `mutation_score` run the tests that were delivered earlier.
 
 mod bugs;
 mod build;
 mod critic;
 mod cxx;
+mod delivered;
 mod emit;
 mod file;
 mod function;
@@ -16,20 +18,23 @@ mod infer;
 mod kill_mutants;
 mod llm;
 mod llm_options;
-pub mod mutation_score;
+mod mutation_score;
 mod oracle;
 mod outcome;
 mod plan;
+mod recipe_tests;
 mod replay;
 mod request;
 mod run;
 mod search;
+mod searched_tests;
 mod summary;
 
 pub use emit::recipe::{Recipe, Recipes};
 pub use emit::suite::Suite;
 pub use generate::generate;
 pub use llm_options::{Model, Prompting, WriterMode};
+pub use mutation_score::{JudgedMutant, MutationRequest, MutationResults, score_mutants};
 pub use replay::{Checked, check};
 pub use request::Request;
 pub use run::coverage_goals::{Aim, Share};

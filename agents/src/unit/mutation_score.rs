@@ -1,47 +1,38 @@
-//! Runs delivered unit tests on the mutants of the functions that they test.
+//! `vali mutate`: runs delivered unit tests on the mutants of the functions that they test.
+//!
+//! Each file of tests is built once, with all mutants in it. A mutant that no test kills is then compiled by
+//! itself, to see whether its object code is the original's.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use serde::Serialize;
 use vali_front::{Definition, Parsed};
-
-use super::build::compiler::{BuildCache, Variant};
-use super::build::harness::Main;
-use super::critic::has_passed;
-use super::emit::naming;
-use super::emit::suite::{DeliveredProgram, Suite};
-use super::replay::listed_in;
-use super::request::is_named;
-use super::run::jobs::{Job, Jobs, Rules};
+use vali_mutate::verdict::{Fate, hang_limit};
 use vali_mutate::{Mutant, equivalence, mutants};
 
-/// A test that takes this long, and ten times what it took on the original, is taken to hang.
-const SHORTEST_WAIT: Duration = Duration::from_millis(1_000);
+use super::build::compiler::{BuildCache, Variant};
+use super::build::link_inputs::LinkInputs;
+use super::delivered::BuiltTests;
+use super::emit::naming;
+use super::emit::suite::{DeliveredProgram, Suite};
+use super::request::is_named;
+use super::run::gtest::{self, Results};
+use super::run::jobs::{Job, JobRunner, Rules};
 
-pub struct Campaign<'a> {
+pub struct MutationRequest<'a> {
     pub suite: &'a Suite,
-    /// Empty for those that the tests were written for.
+    /// The names of the functions to mutate. With none, they are those that the tests were written for.
     pub functions: &'a [String],
     pub only_held_out: bool,
     pub rules: &'a Rules,
+    /// It is told what is being worked on.
     pub progress: &'a (dyn Fn(&str) + Sync),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Fate {
-    Killed,
-    Survived,
-    /// Its object code is the original's.
-    Equivalent,
-    /// It doesn't compile.
-    Stillborn,
-}
-
 #[derive(Serialize)]
-pub struct Judged {
+pub struct JudgedMutant {
     #[serde(flatten)]
     pub mutant: Mutant,
     pub fate: Fate,
@@ -50,89 +41,205 @@ pub struct Judged {
 }
 
 #[derive(Default, Serialize)]
-pub struct Score {
-    pub mutants: Vec<Judged>,
-    /// The tests that fail on the original, and so were left out.
+pub struct MutationResults {
+    pub mutants: Vec<JudgedMutant>,
+    /// The tests that fail on the original code, and so were left out.
     pub failing: Vec<String>,
 }
 
-impl Score {
-    pub fn count(&self, fate: Fate) -> usize {
-        self.mutants.iter().filter(|own| own.fate == fate).count()
-    }
+/// A source file under test, with the programs that test it.
+struct TestedSource<'a> {
+    parsed: Parsed,
+    link_inputs: LinkInputs,
+    programs: Vec<&'a DeliveredProgram>,
 }
 
-/// Tests that pass together on the original, in one job.
+pub fn score_mutants(request: &MutationRequest) -> Result<MutationResults> {
+    let suite = request.suite;
+    let mut programs_by_source = BTreeMap::<_, Vec<&DeliveredProgram>>::new();
+    for program in suite.present() {
+        programs_by_source.entry(suite.link_inputs(program).subject.file).or_default().push(program);
+    }
+    let build_cache = BuildCache::new(Some(&suite.harness()), &request.rules.campaign)?;
+    vali_front::on_large_stack(|| {
+        let mut sources = Vec::new();
+        for programs in programs_by_source.into_values() {
+            let mut link_inputs = suite.link_inputs(programs[0]);
+            // Tests rename the user's `main`, but the user knows it by its own name.
+            link_inputs.subject.options.retain(|option| !option[0].starts_with("-Dmain="));
+            let parsed = link_inputs.compilation(&link_inputs.subject).parse()?;
+            sources.push(TestedSource { parsed, link_inputs, programs });
+        }
+        let is_defined = |name: &&String| {
+            let mut functions = sources.iter().flat_map(|source| source.parsed.functions_in_file());
+            functions.any(|function| is_named(&function.name, name))
+        };
+        if let Some(name) = request.functions.iter().find(|name| !is_defined(name)) {
+            bail!("no function `{name}` is defined in the files that {} tests", suite.folder.display());
+        }
+        let mut results = MutationResults::default();
+        for source in &sources {
+            score_source(request, &build_cache, source, &mut results)?;
+        }
+        Ok(results)
+    })
+}
+
+/// Adds the mutants of one source file to `results`.
+fn score_source(
+    request: &MutationRequest,
+    build_cache: &BuildCache,
+    source: &TestedSource,
+    results: &mut MutationResults,
+) -> Result<()> {
+    let TestedSource { parsed, link_inputs, programs } = source;
+    let is_wanted = |function: &&Definition| match request.functions {
+        [] => programs.iter().any(|program| program.functions.contains(&function.key)),
+        names => names.iter().any(|name| is_named(&function.name, name)),
+    };
+    let mut judged = Vec::new();
+    let mut mutated_functions = Vec::new();
+    for function in parsed.functions_in_file().filter(is_wanted) {
+        for mutant in mutants(parsed, function)
+            .into_iter()
+            .filter(|mutant| mutant.is_held_out || !request.only_held_out)
+        {
+            judged.push(JudgedMutant { mutant, fate: Fate::Survived, killed_by: None });
+            mutated_functions.push(function);
+        }
+    }
+    if judged.is_empty() {
+        return Ok(());
+    }
+    for program in programs {
+        run_on_mutants(request, build_cache, program, &mut judged, &mut results.failing)?;
+    }
+
+    (request.progress)("comparing the survivors' object code");
+    let mut optimised = link_inputs.subject.clone();
+    optimised.options.push(vec!["-O2".into()]);
+    let compile = |text: &[u8]| match build_cache.object_from_text(link_inputs, &optimised, text)? {
+        Ok(object) => Ok(Some(std::fs::read(object)?)),
+        Err(_) => Ok(None),
+    };
+    let survivors = judged.iter().enumerate().filter(|(_, judged)| judged.fate == Fate::Survived);
+    let survivors: Vec<(usize, Mutant)> =
+        survivors.map(|(position, judged)| (position, judged.mutant.clone())).collect();
+    request.rules.campaign.each(
+        &survivors,
+        |(position, mutant)| {
+            equivalence::is_equivalent(parsed, mutated_functions[*position], mutant, &compile)
+        },
+        |(position, _), is_equivalent| {
+            if is_equivalent {
+                judged[*position].fate = Fate::Equivalent;
+            }
+            Ok(())
+        },
+    )?;
+    results.mutants.append(&mut judged);
+    Ok(())
+}
+
+/// Runs one program's tests on the mutants that are not killed yet. Tests that fail on the original go to `failing`.
+fn run_on_mutants(
+    request: &MutationRequest,
+    build_cache: &BuildCache,
+    program: &DeliveredProgram,
+    judged: &mut [JudgedMutant],
+    failing: &mut Vec<String>,
+) -> Result<()> {
+    let mut alive: Vec<&mut JudgedMutant> =
+        judged.iter_mut().filter(|judged| judged.fate != Fate::Killed).collect();
+    let mutants: Vec<Mutant> = alive.iter().map(|judged| judged.mutant.clone()).collect();
+    (request.progress)(&format!("building {}", program.name));
+    let BuiltTests { jobs, tests, stillborn } =
+        BuiltTests::new(request.suite, program, build_cache, Variant::Mutated(&mutants), request.rules)?;
+    let runner = BatchRunner { program, jobs };
+    let batches = runner.passing_batches(tests, request.rules.timeout, failing)?;
+    let killer = |(number, mutant): &(usize, &Mutant)| {
+        if stillborn.contains(number) {
+            return Ok(None);
+        }
+        // The function's own tests are the likeliest to kill it.
+        let prefix = format!("{}.", naming::suite_name(&mutant.function));
+        let (its_tests, others): (Vec<_>, Vec<_>) =
+            batches.iter().partition(|batch| batch.tests[0].starts_with(&prefix));
+        for batch in its_tests.into_iter().chain(others) {
+            if let Some(test) = runner.run(batch, *number)?.failed_test {
+                return Ok(Some(test));
+            }
+        }
+        Ok(None)
+    };
+    let numbered: Vec<(usize, &Mutant)> = (1..).zip(&mutants).collect();
+    request.rules.campaign.each(&numbered, killer, |(number, _), killer| {
+        (request.progress)(&format!("{}: mutant {number} of {}", program.name, mutants.len()));
+        let judged = &mut alive[number - 1];
+        judged.fate = match killer {
+            Some(_) => Fate::Killed,
+            None if stillborn.contains(number) => Fate::Stillborn,
+            None => Fate::Survived,
+        };
+        judged.killed_by = killer.map(|test| format!("{}.{test}", program.name));
+        Ok(())
+    })
+}
+
+/// Tests that run together in one job.
 struct Batch {
     ranks: u32,
     tests: Vec<String>,
+    /// The time limit of each test.
     timeout: Duration,
 }
 
-struct Bench<'a> {
-    program: &'a DeliveredProgram,
-    jobs: Jobs<'a>,
+struct BatchResult {
+    failed_test: Option<String>,
+    time: Duration,
 }
 
-impl Bench<'_> {
-    /// The test at which the job failed, and how long it took.
-    fn run(&self, batch: &Batch, mutant: usize) -> Result<(Option<String>, Duration)> {
-        let arguments = vec![format!("--gtest_filter={}", batch.tests.join(":")), "--gtest_fail_fast".into()];
-        let (timeout, steps) = (Some(batch.timeout), batch.tests.len() as u32 + 2);
-        let trial = self.jobs.run(Job {
-            ranks: batch.ranks,
-            arguments,
-            timeout,
-            steps,
-            mutant,
-            is_foreign: self.program.has_model_code,
-            ..Job::default()
-        })?;
+struct BatchRunner<'a> {
+    program: &'a DeliveredProgram,
+    jobs: JobRunner<'a>,
+}
+
+impl BatchRunner<'_> {
+    /// Runs a batch on the mutant with this number, or with 0 on the original.
+    fn run(&self, batch: &Batch, mutant: usize) -> Result<BatchResult> {
+        let job = gtest::job(&batch.tests, batch.ranks, self.program.has_model_code);
+        let trial = self.jobs.run(Job { mutant, timeout: Some(batch.timeout), ..job })?;
         if let Some(violation) = trial.violation.as_ref().filter(|_| mutant == 0) {
             bail!("a test of {} {}", self.program.name, violation.with_remedy());
         }
-        let report = String::from_utf8_lossy(&trial.outputs[0]).into_owned();
-        let last = report
-            .lines()
-            .rev()
-            .find_map(|line| line.strip_prefix("[ RUN      ] "))
-            .unwrap_or(&batch.tests[0]);
-        let has_passed = has_passed(&trial) && report.contains("[  PASSED  ]");
-        Ok(((!has_passed).then(|| last.into()), trial.elapsed))
+        let results = Results::of(&trial);
+        let failed_test =
+            results.ending().kills().then(|| results.failed_test().unwrap_or_else(|| batch.tests[0].clone()));
+        Ok(BatchResult { failed_test, time: trial.elapsed })
     }
 
-    /// One for each suite and rank count. Tests that only pass apart get one each.
-    fn batches(
+    /// Groups the tests by suite and rank count, and runs them on the original to learn their time. The tests
+    /// of a group that fails are tried one by one, and those that still fail go to `failing`.
+    fn passing_batches(
         &self,
-        listed: Vec<(String, Vec<u32>)>,
-        patience: Duration,
+        tests: Vec<(String, u32)>,
+        timeout: Duration,
         failing: &mut Vec<String>,
     ) -> Result<Vec<Batch>> {
         let mut groups = BTreeMap::<(String, u32), Vec<String>>::new();
-        for (test, counts) in listed {
-            counts.into_iter().for_each(|ranks| {
-                groups
-                    .entry((test.split('.').next().unwrap_or_default().into(), ranks))
-                    .or_default()
-                    .push(test.clone())
-            });
+        for (test, ranks) in tests {
+            let suite = test.split('.').next().unwrap_or_default().to_owned();
+            groups.entry((suite, ranks)).or_default().push(test);
         }
-        let (mut pending, mut batches) = (
-            Vec::from_iter(groups.into_iter().rev().map(|((_, ranks), tests)| Batch {
-                ranks,
-                tests,
-                timeout: patience,
-            })),
-            Vec::new(),
-        );
+        let mut pending: Vec<Batch> =
+            groups.into_iter().rev().map(|((_, ranks), tests)| Batch { ranks, tests, timeout }).collect();
+        let mut batches = Vec::new();
         while let Some(batch) = pending.pop() {
-            match self.run(&batch, 0)? {
-                (None, time) => batches
-                    .push(Batch { timeout: SHORTEST_WAIT + 10 * time / batch.tests.len() as u32, ..batch }),
-                (Some(test), _) if batch.tests.len() == 1 => {
-                    failing.push(format!("{}.{test}", self.program.name))
-                }
-                _ => pending.extend(
+            let BatchResult { failed_test, time } = self.run(&batch, 0)?;
+            match failed_test {
+                None => batches.push(Batch { timeout: hang_limit(time / batch.tests.len() as u32), ..batch }),
+                Some(test) if batch.tests.len() == 1 => failing.push(format!("{}.{test}", self.program.name)),
+                Some(_) => pending.extend(
                     batch.tests.iter().rev().map(|test| Batch { tests: vec![test.clone()], ..batch }),
                 ),
             }
@@ -141,121 +248,4 @@ impl Bench<'_> {
         batches.sort_by_key(|batch| batch.ranks == 1);
         Ok(batches)
     }
-}
-
-/// Runs one program's tests on the mutants that are still alive.
-fn attack(
-    campaign: &Campaign,
-    build_cache: &BuildCache,
-    program: &DeliveredProgram,
-    score: &mut Score,
-    first: usize,
-) -> Result<()> {
-    let (link_inputs, path) = (campaign.suite.link_inputs(program), campaign.suite.file(&program.name));
-    let alive = Vec::from_iter(
-        (first..score.mutants.len()).filter(|index| score.mutants[*index].fate != Fate::Killed),
-    );
-    let mutants = Vec::from_iter(alive.iter().map(|index| score.mutants[*index].mutant.clone()));
-    (campaign.progress)(&format!("building {}", program.name));
-    build_cache.check_harness(&link_inputs)?;
-    let built = build_cache.build(
-        &link_inputs,
-        &std::path::absolute(&path)?,
-        Main::Tests,
-        Variant::Mutated(&mutants),
-    )?;
-    let built = built
-        .map_err(|error| anyhow!("{} doesn't build: {}", path.display(), error.summary_with_location()))?;
-    let bench = Bench { program, jobs: Jobs::new(&built.path, &campaign.suite.folder, campaign.rules)? };
-    let batches = bench.batches(listed_in(&path)?, campaign.rules.timeout, &mut score.failing)?;
-    let killer = |&(number, _): &(usize, usize)| {
-        let own = format!("{}.", naming::suite_name(&mutants[number - 1].function));
-        let (near, far) = batches.iter().partition::<Vec<_>, _>(|batch| batch.tests[0].starts_with(&own));
-        let tried = near.into_iter().chain(far).filter(|_| !built.stillborn.contains(&number));
-        tried.map(|batch| Ok(bench.run(batch, number)?.0)).find_map(Result::transpose).transpose()
-    };
-    campaign.rules.campaign.each(&Vec::from_iter((1..).zip(alive)), killer, |&(number, index), test| {
-        (campaign.progress)(&format!("{}: mutant {number} of {}", program.name, mutants.len()));
-        let judged = &mut score.mutants[index];
-        judged.fate = match test {
-            Some(_) => Fate::Killed,
-            None if built.stillborn.contains(&number) => Fate::Stillborn,
-            None => Fate::Survived,
-        };
-        judged.killed_by = test.map(|test| format!("{}.{test}", program.name));
-        Ok(())
-    })
-}
-
-pub fn campaign(campaign: &Campaign) -> Result<Score> {
-    let (suite, mut by_subject) = (campaign.suite, BTreeMap::<_, Vec<&DeliveredProgram>>::new());
-    suite.present().for_each(|program| {
-        by_subject.entry(suite.link_inputs(program).subject.file).or_default().push(program)
-    });
-    let build_cache = BuildCache::new(Some(&suite.harness()), &campaign.rules.campaign)?;
-    vali_front::on_large_stack(|| {
-        let read = |programs: &Vec<&DeliveredProgram>| {
-            let mut link_inputs = suite.link_inputs(programs[0]);
-            link_inputs.subject.options.retain(|option| !option[0].starts_with("-Dmain="));
-            anyhow::Ok((link_inputs.compilation(&link_inputs.subject).parse()?, link_inputs))
-        };
-        let subjects = by_subject.values().map(read).collect::<Result<Vec<_>>>()?;
-        let is_defined = |name: &&String| {
-            subjects
-                .iter()
-                .flat_map(|(parsed, _)| Parsed::functions_in_file(parsed))
-                .any(|own| is_named(&own.name, name))
-        };
-        if let Some(name) = campaign.functions.iter().find(|name| !is_defined(name)) {
-            bail!("no function `{name}` is defined in the files that {} tests", suite.folder.display());
-        }
-        let mut score = Score::default();
-        for ((parsed, link_inputs), programs) in subjects.iter().zip(by_subject.values()) {
-            let is_wanted = |own: &&Definition| match campaign.functions {
-                [] => programs.iter().any(|program| program.functions.contains(&own.key)),
-                names => names.iter().any(|name| is_named(&own.name, name)),
-            };
-            let all = parsed.functions_in_file().filter(is_wanted).flat_map(|function| {
-                mutants(parsed, function).into_iter().map(move |mutant| (function, mutant))
-            });
-            let (functions, all): (Vec<_>, Vec<_>) =
-                all.filter(|(_, mutant)| mutant.is_held_out || !campaign.only_held_out).unzip();
-            let first = score.mutants.len();
-            score.mutants.extend(all.into_iter().map(|mutant| Judged {
-                mutant,
-                fate: Fate::Survived,
-                killed_by: None,
-            }));
-            for program in programs.iter().filter(|_| !functions.is_empty()) {
-                attack(campaign, &build_cache, program, &mut score, first)?;
-            }
-            (campaign.progress)("comparing the survivors' object code");
-            let survivors =
-                (first..).zip(functions).filter(|(index, _)| score.mutants[*index].fate == Fate::Survived);
-            let survivors = Vec::from_iter(
-                survivors.map(|(index, own)| (index, own, score.mutants[index].mutant.clone())),
-            );
-            campaign.rules.campaign.each(
-                &survivors,
-                |(_, function, mutant)| {
-                    let mut part = link_inputs.subject.clone();
-                    part.options.push(vec!["-O2".into()]);
-                    let compile = |text: &[u8]| {
-                        Ok(build_cache
-                            .object_from_text(link_inputs, &part, text)?
-                            .ok()
-                            .and_then(|path| std::fs::read(path).ok()))
-                    };
-                    equivalence::is_equivalent(parsed, function, mutant, &compile)
-                },
-                |(index, ..), is_equivalent| {
-                    if is_equivalent {
-                        score.mutants[*index].fate = Fate::Equivalent;
-                    }
-                    Ok(())
-                },
-            )?;
-        }
-        Ok(score)
-    })
 }

@@ -9,6 +9,7 @@ use super::run::coverage_goals::Target;
 #[derive(Default)]
 pub struct Outcome {
     pub tests: Vec<Test>,
+    /// The candidates that a person should look at.
     pub reviews: Vec<Review>,
     pub targets: Vec<Target>,
     pub compile_stats: CompileStats,
@@ -16,7 +17,8 @@ pub struct Outcome {
     pub skip_reason: Option<SkipReason>,
     pub warnings: Vec<String>,
     /// How many mutants the generator saw.
-    pub mutants: usize,
-    pub held_out: usize,
+    pub shown_mutants: usize,
+    /// How many mutants it was not shown, so that `vali mutate --held-out` can score its tests fairly.
+    pub held_out_mutants: usize,
     pub runs: usize,
 }

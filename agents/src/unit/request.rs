@@ -17,9 +17,9 @@ use crate::engine::budget::Budget;
 pub struct Request<'a> {
     pub sources: &'a Sources,
     pub files: Vec<PathBuf>,
-    /// Empty for all that have no tests yet.
+    /// The names of the functions to test. With none, they are all that have no tests yet.
     pub functions: Vec<String>,
-    /// With any, only their tests are written.
+    /// If there are recipes, only the tests that they describe are written.
     pub recipes: Vec<Recipe>,
     pub ranks: RangeInclusive<u32>,
     pub threads: Option<u32>,
@@ -28,18 +28,26 @@ pub struct Request<'a> {
     /// search for inputs that kill mutants gets the other half.
     pub budget: Budget,
     pub seed: u64,
+    /// How many rounds the critic has for each test.
     pub rounds: u32,
+    /// The folder for the tests.
     pub out: PathBuf,
     pub rules: Rules,
     pub model: Option<Model<'a>>,
     pub patterns: &'a PatternSet,
     pub store: &'a Store,
     pub suppressions: &'a Suppressions,
-    /// Is told what is being worked on.
+    /// It is told what is being worked on.
     pub progress: &'a (dyn Fn(&str) + Sync),
 }
 
 impl Request<'_> {
+    /// The sample number of the first question to a model, so that another seed gets other replies.
+    pub(super) fn first_sample(&self) -> u32 {
+        u32::from(self.seed as u16)
+    }
+
+    /// Whether vali's own search runs, as it does unless the user wants a model's tests only.
     pub(super) fn searches(&self) -> bool {
         self.model.as_ref().is_none_or(|model| !model.is_alone)
     }

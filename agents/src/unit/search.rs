@@ -1,232 +1,309 @@
 //! Searches a function's inputs, ranks, threads and arrival orders for cases that cover its targets.
+//!
+//! The typical case of each plan runs first. Each later case is a neighbour of one that gained coverage,
+//! preferably in an input that decides a condition with an untaken outcome.
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 
-use crate::engine::budget::Budget;
 use anyhow::Result;
 
 use super::plan::Purpose;
+use super::run::arrival_order::order_of;
 use super::run::case::Case;
-use super::run::case_runner::{CaseResult, CaseRunner, order_of};
-use super::run::case_space::{first_case, neighbours, wander};
-use super::run::coverage_goals::{CORE, Hits};
+use super::run::case_runner::{CaseResult, CaseRunner};
+use super::run::case_space::{Neighbour, first_case, neighbours, random_walk};
+use super::run::coverage_goals::{Hits, Target};
+use super::run::fault::CallFault;
+use crate::engine::budget::Budget;
+use crate::engine::goals::Goals;
+use crate::engine::schedules::{self, AimedQueue};
 
-/// How many runs in a row may gain nothing: while lines or branches are left, and after that.
-const PATIENCE: [usize; 2] = [70, 14];
+/// How many runs in a row may gain nothing while lines or branches are uncovered.
+const PATIENCE_FOR_CODE: usize = 70;
+/// How many runs in a row may gain nothing once only messages and threads are uncovered.
+const PATIENCE_FOR_REST: usize = 14;
+/// How many other arrival orders are tried right after a case has gained coverage.
+const ORDERS_PER_GAIN: usize = 3;
+/// How many random walks may end at cases that have run, before the search gives up.
+const MAX_WALKS: usize = 50;
 
+/// The runs of one function's cases so far.
 #[derive(Default)]
 pub struct Found {
     /// Every run, in order.
-    pub tried: Vec<CaseResult>,
-    /// The positions of those that passed and covered something new.
+    pub results: Vec<CaseResult>,
+    /// The positions in `results` of the runs that passed and covered something new.
     pub gains: Vec<usize>,
+    /// The targets that those runs cover, or that tests by a model cover already.
     pub hits: Hits,
 }
 
 impl Found {
-    pub fn valid(&self) -> impl Iterator<Item = &CaseResult> {
-        self.tried.iter().filter(|own| own.fault.is_none())
+    pub fn passing(&self) -> impl Iterator<Item = &CaseResult> {
+        self.results.iter().filter(|result| result.fault.is_none())
+    }
+
+    pub fn add_gain(&mut self, result: CaseResult) {
+        self.hits.extend(result.hits.iter().cloned());
+        self.gains.push(self.results.len());
+        self.results.push(result);
     }
 }
 
-/// What choosing a case changes.
-#[derive(Clone, Default)]
-struct Untried {
+/// The state that choosing a case changes. A copy of it serves to guess the cases that will follow.
+#[derive(Clone)]
+struct Picker {
     seen: HashSet<Case>,
+    /// The cases that go before all others.
     queue: VecDeque<Case>,
+    /// The other arrival orders of passing runs, which it knows by their positions in [`Found::results`].
+    schedules: AimedQueue,
     random: fastrand::Rng,
 }
 
-struct Search<'a, 'l> {
-    runner: &'a mut CaseRunner<'l>,
+/// The state that only the result of a run changes.
+struct Search<'a, 'r> {
+    runner: &'a mut CaseRunner<'r>,
     found: &'a mut Found,
-    untried: Untried,
-    /// The cases to vary.
+    goals: Goals<'r>,
+    /// The cases whose neighbours are worth trying.
     parents: Vec<Case>,
-    /// The positions of failed runs that got further than any before them, and may be a step from passing.
-    scouts: Vec<usize>,
+    /// The positions of failed runs that reached a target before any other run, and may be a step from passing.
+    near_misses: Vec<usize>,
+}
+
+/// Searches until the budget is used up or coverage stops growing. It goes on from what `found` holds.
+pub fn search(runner: &mut CaseRunner, found: &mut Found, seed: u64, budget: Budget) -> Result<()> {
+    let start = runner.spent();
+    let mut queue: VecDeque<Case> = (0..runner.plans.len()).map(|plan| first_case(runner, plan)).collect();
+    let other_counts =
+        neighbours(runner, &queue[0]).into_iter().filter(|neighbour| neighbour.changed_input.is_none());
+    queue.extend(other_counts.map(|neighbour| neighbour.case));
+    let mut picker = Picker {
+        seen: found.results.iter().map(|result| result.case.clone()).collect(),
+        queue,
+        schedules: AimedQueue::new(seed),
+        random: fastrand::Rng::with_seed(seed),
+    };
+    // Without MPI, a run takes a fraction of the time.
+    let patience_factor = if runner.plans[0].has_mpi() { 1 } else { 3 };
+    let mut search = Search {
+        goals: runner.goals.for_search(runner.targets),
+        parents: found.passing().map(|result| result.case.clone()).collect(),
+        near_misses: Vec::new(),
+        runner,
+        found,
+    };
+    let mut runs_since_progress = 0;
+    loop {
+        let open_lines: BTreeSet<u32> = search
+            .open_targets()
+            .filter(|target| target.is_line_or_branch())
+            .map(|target| target.line)
+            .collect();
+        let patience =
+            patience_factor * if open_lines.is_empty() { PATIENCE_FOR_REST } else { PATIENCE_FOR_CODE };
+        let is_exhausted = search.open_targets().next().is_none() || runs_since_progress >= patience;
+        let is_out_of_budget = budget.is_used_up(search.runner.spent().since(start));
+        if (picker.queue.is_empty() && is_exhausted) || (is_out_of_budget && !search.found.results.is_empty())
+        {
+            return Ok(());
+        }
+        let Some(case) = search.pick(&mut picker, search.found.results.len(), &open_lines) else {
+            return Ok(());
+        };
+        search.prefetch(&picker, &case, &open_lines);
+        let has_progressed = search.run(&mut picker, case)?;
+        runs_since_progress = if has_progressed { 0 } else { runs_since_progress + 1 };
+    }
 }
 
 impl Search<'_, '_> {
-    /// Whether it got anywhere new.
-    fn run(&mut self, mut case: Case) -> Result<bool> {
-        let mut tried = self.runner.measure(&case)?;
-        let new = Hits::from_iter(tried.hits.difference(&self.found.hits).cloned());
-        self.untried.seen.insert(case.clone());
-        if tried.fault.is_none() && !new.is_empty() {
-            case = simplify(case, |simpler| {
-                // What has been tried has been counted, so it gives nothing new.
-                let own = self
-                    .untried
-                    .seen
-                    .insert(simpler.clone())
-                    .then(|| self.runner.measure(simpler))
-                    .transpose()?;
-                Ok(own
-                    .filter(|own| own.fault.is_none() && own.hits.is_superset(&new))
-                    .map(|own| tried = own)
-                    .is_some())
-            })?;
-        }
-        let instance = |case: &Case| &self.runner.plans[case.plan].template_argument;
-        let is_valid = tried.fault.is_none();
-        let is_first = !self.found.valid().any(|own| own.case.plan == case.plan);
-        let is_new_type = !self.found.valid().any(|own| instance(&own.case) == instance(&case));
-        let gains = is_valid
-            && (!tried.hits.is_subset(&self.found.hits)
-                || is_new_type && (instance(&case).is_some() || self.found.hits.is_empty()));
-        if gains {
-            self.found.hits.extend(tried.hits.iter().cloned());
-            self.found.gains.push(self.found.tried.len());
-            let others = tried
-                .choices
-                .alternatives
-                .iter()
-                .take(3)
-                .map(|other| order_of(&tried.choices.schedule_for(other)));
-            self.untried.queue.extend(others.map(|order| Case { order, ..case.clone() }));
-        }
-        let is_unseen = |id: &String| !self.found.tried.iter().any(|own| own.hits.contains(id));
-        let scouts = !is_valid && new.iter().any(is_unseen);
-        self.scouts.extend(scouts.then_some(self.found.tried.len()));
-        if gains || is_valid && is_first {
-            self.parents.push(case.clone());
-        }
-        // A buffer of unknown length may just be too short.
-        let room = self.runner.plans[case.plan]
-            .inputs
-            .iter()
-            .position(|input| input.purpose == Purpose::UnknownCapacity);
-        if let Some(room) = room.filter(|room| {
-            case.choices[*room] < if is_first { 3 } else { 1 }
-                && tried.fault.as_ref().is_some_and(|own| own.contains("overflow"))
-        }) {
-            self.untried.queue.push_front(case.with_choice(room, case.choices[room] + 1));
-        }
-        self.untried.seen.extend([case, tried.case.clone()]);
-        self.found.tried.push(tried);
-        Ok(gains || scouts)
+    fn open_targets(&self) -> impl Iterator<Item = &Target> {
+        self.runner.targets.iter().filter(|target| !self.found.hits.contains(&target.id))
     }
 
-    /// Starts `case`, and those that follow it if none of them gets anywhere new.
-    fn expect(&self, case: &Case, lines: &BTreeSet<u32>) {
-        self.runner.expect(|| {
-            let (mut untried, mut runs) = (self.untried.clone(), self.found.tried.len());
+    /// Runs a case. If it gains coverage, this returns the simplest case that gains the same, with its result.
+    fn measure_simplest(&mut self, picker: &mut Picker, case: Case) -> Result<(Case, CaseResult)> {
+        picker.seen.insert(case.clone());
+        let mut result = self.runner.measure(&case)?;
+        let gain: Hits = result.hits.difference(&self.found.hits).cloned().collect();
+        if result.fault.is_some() || gain.is_empty() {
+            return Ok((case, result));
+        }
+        let case = case.simplified(|simpler| {
+            // A case that has run before did not have this gain.
+            if !picker.seen.insert(simpler.clone()) {
+                return Ok(false);
+            }
+            let simpler_result = self.runner.measure(simpler)?;
+            let gains_the_same = simpler_result.fault.is_none() && simpler_result.hits.is_superset(&gain);
+            if gains_the_same {
+                result = simpler_result;
+            }
+            Ok(gains_the_same)
+        })?;
+        Ok((case, result))
+    }
+
+    /// Runs a case and takes in its result. Returns whether it reached anything new, passing or not.
+    fn run(&mut self, picker: &mut Picker, case: Case) -> Result<bool> {
+        let (case, result) = self.measure_simplest(picker, case)?;
+        picker.seen.insert(result.case.clone());
+        let position = self.found.results.len();
+        let is_plan_unproven = !self.found.passing().any(|earlier| earlier.case.plan == case.plan);
+        if let Some(fault) = &result.fault {
+            self.retry_with_longer_buffers(picker, &case, fault, is_plan_unproven);
+            let is_first_to_reach = |id: &String| {
+                !self.found.hits.contains(id)
+                    && !self.found.results.iter().any(|earlier| earlier.hits.contains(id))
+            };
+            let is_near_miss = result.hits.iter().any(is_first_to_reach);
+            if is_near_miss {
+                self.near_misses.push(position);
+            }
+            self.found.results.push(result);
+            return Ok(is_near_miss);
+        }
+
+        // Each type that a template is called with gets a test, and so does a function with no targets.
+        let type_of = |case: &Case| &self.runner.plans[case.plan].template_argument;
+        let is_first_of_type = !self.found.passing().any(|earlier| type_of(&earlier.case) == type_of(&case));
+        let has_gained = !result.hits.is_subset(&self.found.hits)
+            || (is_first_of_type && (type_of(&case).is_some() || self.found.hits.is_empty()));
+        self.goals.covered.merge((*result.coverage).clone());
+        if has_gained || !case.order.is_empty() {
+            picker.schedules.add(position, &result.choices, has_gained, &self.goals);
+        }
+        if has_gained || is_plan_unproven {
+            self.parents.push(case);
+        }
+        if has_gained {
+            self.found.add_gain(result);
+            self.queue_other_orders(picker);
+        } else {
+            self.found.results.push(result);
+        }
+        Ok(has_gained)
+    }
+
+    /// A buffer whose length vali had to guess may just be too short.
+    fn retry_with_longer_buffers(
+        &self,
+        picker: &mut Picker,
+        case: &Case,
+        fault: &CallFault,
+        is_plan_unproven: bool,
+    ) {
+        let inputs = &self.runner.plans[case.plan].inputs;
+        let Some(capacity) = inputs.iter().position(|input| input.purpose == Purpose::UnknownCapacity) else {
+            return;
+        };
+        let max_enlargements = if is_plan_unproven { 3 } else { 1 };
+        if fault.is_buffer_overflow() && case.choices[capacity] < max_enlargements {
+            picker.queue.push_front(case.with_choice(capacity, case.choices[capacity] + 1));
+        }
+    }
+
+    /// A passing case in an arrival order that has one of the `purposes`.
+    fn other_order(&self, picker: &mut Picker, purposes: &[schedules::Purpose]) -> Option<Case> {
+        // The latest run goes first.
+        let forced = picker.schedules.pop(purposes, false, &self.goals, |position| position)?;
+        Some(self.found.results[forced.input].case.with_order(order_of(&forced.schedule)))
+    }
+
+    /// Other orders are tried even if they cover nothing new, since the function may fail in one of them.
+    fn queue_other_orders(&self, picker: &mut Picker) {
+        use schedules::Purpose::{Cover, Explore, Race, Starve};
+        for _ in 0..ORDERS_PER_GAIN {
+            let case = self
+                .other_order(picker, &[Cover])
+                .or_else(|| self.other_order(picker, &[Explore, Starve, Race]));
+            picker.queue.extend(case);
+        }
+    }
+
+    /// Starts `case`, and the cases that will follow it if none of them reaches anything new.
+    fn prefetch(&self, picker: &Picker, case: &Case, open_lines: &BTreeSet<u32>) {
+        self.runner.prefetch(|| {
+            let mut picker = picker.clone();
+            let mut runs = self.found.results.len();
             let following = std::iter::successors(Some(case.clone()), move |latest| {
-                untried.seen.insert(latest.clone());
+                picker.seen.insert(latest.clone());
                 runs += 1;
-                self.next(&mut untried, runs, lines)
+                self.pick(&mut picker, runs, open_lines)
             });
             following.take(self.runner.parallel_jobs())
         });
     }
 
-    /// The case to try after so many `runs`. `lines` hold the lines and branches that are left.
-    fn next(&self, untried: &mut Untried, runs: usize, lines: &BTreeSet<u32>) -> Option<Case> {
-        while let Some(case) = untried.queue.pop_front() {
-            let is_spare = self.runner.plans[case.plan].style.has_spare_capacity
+    /// The case to try after so many `runs`. `open_lines` are the lines that have an uncovered line or branch.
+    fn pick(&self, picker: &mut Picker, runs: usize, open_lines: &BTreeSet<u32>) -> Option<Case> {
+        while let Some(case) = picker.queue.pop_front() {
+            // A plan with oversized buffers is only for code that no other plan reaches.
+            let is_needless = self.runner.plans[case.plan].style.has_spare_capacity
                 && !self.parents.is_empty()
-                && lines.is_empty();
-            if !untried.seen.contains(&case) && !is_spare {
+                && open_lines.is_empty();
+            if !picker.seen.contains(&case) && !is_needless {
                 return Some(case);
             }
         }
-        let firsts = Vec::from_iter((0..self.runner.plans.len()).map(|plan| first_case(self.runner, plan)));
-        let scouts = self.scouts.iter().rev().map(|index| &self.found.tried[*index]);
-        let is_open = |id: &String| {
-            !self.found.hits.contains(id)
-                && self.runner.targets.iter().any(|own| own.id == *id && CORE.contains(&own.criterion))
-        };
-        let scouts = scouts.filter(|own| own.hits.iter().any(is_open)).map(|own| own.case.clone());
-        let parents = Vec::from_iter(
-            self.parents
-                .iter()
-                .cloned()
-                .chain(scouts)
-                .chain(firsts.into_iter().filter(|_| self.parents.is_empty())),
-        );
-        let is_aimed = |input: &Option<usize>, case: &Case| {
-            let Some(input) = input.map(|input| &self.runner.plans[case.plan].inputs[input]) else {
-                return true;
-            };
-            match lines.is_empty() {
-                true => {
-                    matches!(input.purpose, Purpose::Length | Purpose::Peer)
-                        || input.purpose == Purpose::Other && !input.decided_lines.is_empty()
-                }
-                false => !input.decided_lines.is_disjoint(lines),
+        while let Some(case) = self.other_order(picker, &[schedules::Purpose::Cover]) {
+            if !picker.seen.contains(&case) {
+                return Some(case);
             }
-        };
-        // In turn: what decides an open condition, any one change, and several.
-        let (turn, start) = (runs % 4, runs / 4 + runs % 4);
-        let rotated = || (0..parents.len()).map(|index| &parents[(start + index) % parents.len()]);
-        let near = || {
-            rotated()
-                .flat_map(|parent| neighbours(self.runner, parent))
-                .filter(|(_, case)| !untried.seen.contains(case))
-        };
-        let aimed = near()
-            .find(|(input, case)| is_aimed(input, case))
-            .filter(|_| turn != 1 && turn != 3 || lines.is_empty());
-        let chosen = aimed.or_else(|| near().next().filter(|_| turn != 3)).map(|(_, case)| case);
-        let mut far = (0..50).map(|_| {
-            wander(self.runner, &parents[untried.random.usize(..parents.len())], &mut untried.random)
-        });
-        chosen.or_else(|| far.find(|case| !untried.seen.contains(case)))
-    }
-}
+        }
 
-/// Goes on from what `found` holds.
-pub fn search(runner: &mut CaseRunner, found: &mut Found, seed: u64, budget: Budget) -> Result<()> {
-    let start = runner.spent();
-    let mut queue = VecDeque::from_iter((0..runner.plans.len()).map(|plan| first_case(runner, plan)));
-    queue.extend(
-        neighbours(runner, &first_case(runner, 0))
-            .into_iter()
-            .filter(|(input, _)| input.is_none())
-            .map(|(_, case)| case),
-    );
-    let (random, parents) =
-        (fastrand::Rng::with_seed(seed), found.valid().map(|own| own.case.clone()).collect());
-    let mut search = Search {
-        untried: Untried { seen: found.tried.iter().map(|own| own.case.clone()).collect(), queue, random },
-        runner,
-        found,
-        parents,
-        scouts: Vec::new(),
-    };
-    let mut idle = 0;
-    loop {
-        let open = Vec::from_iter(
-            search.runner.targets.iter().filter(|target| !search.found.hits.contains(&target.id)),
-        );
-        let lines = BTreeSet::from_iter(
-            open.iter().filter(|target| CORE.contains(&target.criterion)).map(|target| target.line),
-        );
-        // Without MPI, a run takes a fraction of the time.
-        let patience =
-            PATIENCE[usize::from(lines.is_empty())] * if search.runner.plans[0].has_mpi() { 1 } else { 3 };
-        let is_done = search.untried.queue.is_empty() && (open.is_empty() || idle >= patience);
-        let is_late = budget.is_used_up(search.runner.spent().since(start)) && !search.found.tried.is_empty();
-        let mut untried = std::mem::take(&mut search.untried);
-        let next =
-            (!is_done && !is_late).then(|| search.next(&mut untried, search.found.tried.len(), &lines));
-        let Some(case) = next.flatten() else { return Ok(()) };
-        search.untried = untried;
-        search.expect(&case, &lines);
-        idle = if search.run(case)? { 0 } else { idle + 1 };
+        // Of four turns, two change an input that decides an open condition, one changes any input, and one
+        // changes several. The parent that goes first changes too.
+        let turn = runs % 4;
+        let mut parents = self.cases_to_vary();
+        let unrotated = parents.clone();
+        parents.rotate_left((runs / 4 + turn) % unrotated.len());
+        let mut untried = parents
+            .iter()
+            .flat_map(|parent| neighbours(self.runner, parent))
+            .filter(|neighbour| !picker.seen.contains(&neighbour.case))
+            .peekable();
+        let any = untried.peek().filter(|_| turn != 3).map(|neighbour| neighbour.case.clone());
+        let is_aimed_turn = turn.is_multiple_of(2) || open_lines.is_empty();
+        let aimed =
+            is_aimed_turn.then(|| untried.find(|neighbour| self.is_aimed(neighbour, open_lines))).flatten();
+        aimed.map(|neighbour| neighbour.case).or(any).or_else(|| {
+            let random = &mut picker.random;
+            let mut walks = (0..MAX_WALKS)
+                .map(|_| random_walk(self.runner, &unrotated[random.usize(..unrotated.len())], random));
+            walks.find(|case| !picker.seen.contains(case))
+        })
     }
-}
 
-/// Puts back the first value of each input that `serves` can do without, since a test should differ from the
-/// typical one only where it must.
-pub fn simplify(mut case: Case, mut serves: impl FnMut(&Case) -> Result<bool>) -> Result<Case> {
-    let changed = Vec::from_iter((0..case.choices.len()).filter(|input| case.choices[*input] > 0));
-    for input in changed.iter().rev().filter(|_| changed.len() > 1) {
-        let simpler = Case { order: String::new(), ..case.with_choice(*input, 0) };
-        if serves(&simpler)? {
-            case = simpler;
+    /// The parents, and the near misses that reached a line or branch which is still uncovered. Until some case
+    /// has passed, the typical cases are varied too.
+    fn cases_to_vary(&self) -> Vec<Case> {
+        let reaches_open_code = |result: &&CaseResult| {
+            self.open_targets().any(|target| target.is_line_or_branch() && result.hits.contains(&target.id))
+        };
+        let near_misses = self.near_misses.iter().rev().map(|position| &self.found.results[*position]);
+        let mut cases = self.parents.clone();
+        cases.extend(near_misses.filter(reaches_open_code).map(|result| result.case.clone()));
+        if self.parents.is_empty() {
+            cases.extend((0..self.runner.plans.len()).map(|plan| first_case(self.runner, plan)));
+        }
+        cases
+    }
+
+    /// Whether the neighbour's change bears on what is uncovered.
+    fn is_aimed(&self, neighbour: &Neighbour, open_lines: &BTreeSet<u32>) -> bool {
+        let Some(position) = neighbour.changed_input else { return true };
+        let input = &self.runner.plans[neighbour.case.plan].inputs[position];
+        if !open_lines.is_empty() {
+            return !input.decided_lines.is_disjoint(open_lines);
+        }
+        // What is left are messages and iterations.
+        match input.purpose {
+            Purpose::Length | Purpose::Peer => true,
+            Purpose::Other => !input.decided_lines.is_empty(),
+            _ => false,
         }
     }
-    Ok(case)
 }

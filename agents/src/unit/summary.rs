@@ -1,23 +1,24 @@
-//! What came of a request, with the measures of each function's tests.
+//! What came of a request: the account of each function's tests that `vali gen` prints, as a table or as JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::Serialize;
+use vali_elem::{Criterion, criteria};
 use vali_eval::Finding;
 use vali_front::Parsed;
 
 use super::build::file_under_test::FunctionUnderTest;
 use super::build::skip_reason::SkipReason;
 use super::emit::code::{Test, Writer};
-use super::emit::critique::Critique;
 use super::emit::recipe::Oracle;
 use super::emit::review::Review;
 use super::outcome::Outcome;
-use super::run::coverage_goals::{CORE, Hits, Share, Target, shares};
+use super::run::coverage_goals::{Hits, Share, Target, shares};
+use crate::engine::critique::Critique;
 
-/// The criteria whose elements are a directive or an MPI call being exercised.
-const PARALLEL: [&str; 4] = ["all-omp-constructs", "all-collectives", "all-nodes-s", "all-nodes-r"];
+/// The criteria whose elements are each one MPI call.
+const MPI_CALLS: [&Criterion; 3] = [criteria::ALL_COLLECTIVES, criteria::ALL_NODES_S, criteria::ALL_NODES_R];
 
 #[derive(Default, Serialize)]
 pub struct Summary {
@@ -28,7 +29,7 @@ pub struct Summary {
     pub findings: Vec<Finding>,
     pub reviews: Vec<Review>,
     pub review_files: Vec<PathBuf>,
-    /// How many functions were left, because the folder has tests for them.
+    /// How many functions were passed over, because the folder has tests for them.
     pub already_tested: usize,
     pub warnings: Vec<String>,
 }
@@ -55,11 +56,12 @@ pub struct FunctionSummary {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skipped: Option<String>,
     pub tests: Vec<TestSummary>,
-    /// By criterion; empty if it is not measured.
+    /// Its coverage by criterion. It is empty if the function is not measured.
     pub coverage: BTreeMap<&'static str, Share>,
-    /// The lines and branches that are left.
+    /// A sentence for each line and branch that is still uncovered.
     pub uncovered: Vec<String>,
-    /// Its directives and MPI calls, and those that a test with both top scores exercises.
+    /// How many of its lines have a directive or an MPI call, and how many of those a test with both top
+    /// scores exercises.
     pub constructs: Share,
     pub mutants_shown: usize,
     pub mutants_killed: usize,
@@ -74,11 +76,12 @@ impl TestSummary {
     fn new(test: &Test, targets: &[Target]) -> TestSummary {
         let conditions = &test.recipe.conditions;
         let has_ranks = conditions.num_processes.iter().any(|count| *count > 1);
-        let is_exercised = |own: &Target| {
-            test.hits.contains(&own.id)
-                && (own.criterion == PARALLEL[0] || has_ranks && PARALLEL.contains(&own.criterion))
+        let is_exercised = |target: &Target| {
+            test.hits.contains(&target.id)
+                && (target.is_thread_team() || (has_ranks && MPI_CALLS.contains(&target.criterion)))
         };
         let is_set_up = !conditions.num_processes.is_empty() || !conditions.num_threads.is_empty();
+        // The test of a bug that passed would have a critique saying so.
         let has_failed = test.finding.is_some() && test.history.is_empty();
         TestSummary {
             name: test.recipe.test_id.clone(),
@@ -99,17 +102,26 @@ impl FunctionSummary {
         outcome: Outcome,
         tests: &[&Test],
     ) -> FunctionSummary {
-        let (targets, hits) =
-            (&outcome.targets, Hits::from_iter(tests.iter().flat_map(|test| test.hits.iter().cloned())));
-        let summaries = Vec::from_iter(tests.iter().map(|test| TestSummary::new(test, targets)));
-        let best = tests
-            .iter()
-            .zip(&summaries)
-            .filter(|(_, own)| (own.parallel_relevance, own.assertion_correctness) == (2, 2));
-        let best = Hits::from_iter(best.flat_map(|(test, _)| test.hits.iter().cloned()));
-        let constructs = || targets.iter().filter(|own| PARALLEL.contains(&own.criterion));
-        let count =
-            |all: &mut dyn Iterator<Item = &Target>| BTreeSet::from_iter(all.map(|own| own.line)).len();
+        let targets = &outcome.targets;
+        let summaries: Vec<TestSummary> = tests.iter().map(|test| TestSummary::new(test, targets)).collect();
+        let mut hits = Hits::new();
+        let mut hits_of_best = Hits::new();
+        for (test, summary) in tests.iter().zip(&summaries) {
+            hits.extend(test.hits.iter().cloned());
+            if summary.parallel_relevance == 2 && summary.assertion_correctness == 2 {
+                hits_of_best.extend(test.hits.iter().cloned());
+            }
+        }
+        let construct_lines = |is_counted: &dyn Fn(&Target) -> bool| {
+            let constructs = targets
+                .iter()
+                .filter(|target| target.is_thread_team() || MPI_CALLS.contains(&target.criterion));
+            constructs
+                .filter(|target| is_counted(target))
+                .map(|target| target.line)
+                .collect::<BTreeSet<u32>>()
+                .len()
+        };
         FunctionSummary {
             name: function.definition.name.clone(),
             file: parsed.compilation.file.clone(),
@@ -121,16 +133,16 @@ impl FunctionSummary {
             coverage: shares(targets, &hits),
             uncovered: targets
                 .iter()
-                .filter(|own| CORE.contains(&own.criterion) && !hits.contains(&own.id))
-                .map(|own| own.lack.clone())
+                .filter(|target| target.is_line_or_branch() && !hits.contains(&target.id))
+                .map(|target| target.lack.clone())
                 .collect(),
             constructs: Share {
-                covered: count(&mut constructs().filter(|own| best.contains(&own.id))),
-                required: count(&mut constructs()),
+                covered: construct_lines(&|target| hits_of_best.contains(&target.id)),
+                required: construct_lines(&|_| true),
             },
-            mutants_shown: outcome.mutants,
+            mutants_shown: outcome.shown_mutants,
             mutants_killed: tests.iter().map(|test| test.kills.len()).sum(),
-            mutants_held_out: outcome.held_out,
+            mutants_held_out: outcome.held_out_mutants,
             first_candidates: outcome.compile_stats.candidates,
             first_candidates_compiled: outcome.compile_stats.compiled,
             compile_errors: outcome.compile_stats.errors,

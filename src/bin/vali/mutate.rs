@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use vali_agents::unit::Suite;
-use vali_agents::unit::mutation_score::{Campaign, Fate, Score};
+use vali_agents::unit::{MutationRequest, MutationResults, Suite, score_mutants};
+use vali_eval::text::printable;
 use vali_exec::Store;
 use vali_model::Program;
-use vali_report::printable;
+use vali_mutate::verdict::{Fate, MutationScore};
 
 use crate::campaign::CampaignOptions;
 use crate::generate_options::Format;
@@ -53,48 +53,53 @@ impl Mutate {
             .campaign
             .begin(&Store::locate()?, ("mutate", &self.tests, &self.functions, self.held_out))?;
         let rules = units::rules(&running, &self.launcher, None, None, self.trust_model)?;
-        let campaign = |progress: &(dyn Fn(&str) + Sync)| {
-            vali_agents::unit::mutation_score::campaign(&Campaign {
+        let results = units::with_spinner(|progress| {
+            score_mutants(&MutationRequest {
                 suite: &suite,
                 functions: &self.functions,
                 only_held_out: self.held_out,
                 rules: &rules,
                 progress,
             })
-        };
-        let mut score = match units::with_spinner(campaign)? {
-            Ok(score) => score,
+        })?;
+        let mut results = match results {
+            Ok(results) => results,
             Err(status) => return Ok(status),
         };
         let program = Program::default();
-        let names = output::names(&program);
-        score.mutants.iter_mut().for_each(|own| own.mutant.file = names.path(&own.mutant.file));
-        output::warn(&Vec::from_iter(
-            score.failing.iter().map(|test| format!("{test} fails on the original code, so it was left out")),
-        ));
-        output::emit(
-            &if self.format == Format::Json { units::json(&score, [])? } else { text(&score) },
-            None,
-        )?;
+        let names = vali::names(&program);
+        for judged in &mut results.mutants {
+            judged.mutant.file = names.path(&judged.mutant.file);
+        }
+        let warning = |test| format!("{test} fails on the original code, so it was left out");
+        output::warn(&results.failing.iter().map(warning).collect::<Vec<_>>());
+        let text = match self.format {
+            Format::Json => units::json(&results, [])?,
+            Format::Text => text(&results),
+        };
+        output::emit(&text, None)?;
         Ok(0)
     }
 }
 
-fn text(score: &Score) -> String {
-    let survivors = score.mutants.iter().filter(|own| own.fate == Fate::Survived).map(|own| &own.mutant);
-    let lines = survivors.map(|own| {
-        printable(&format!("{}:{}: survived: {} [{}]", own.file, own.line, own.description, own.operator))
-            + "\n"
-    });
-    let [killed, survived, equivalent, stillborn] =
-        [Fate::Killed, Fate::Survived, Fate::Equivalent, Fate::Stillborn].map(|fate| score.count(fate));
-    let share = (1000 * killed)
-        .checked_div(killed + survived)
-        .map(|own| format!(" ({}.{}%)", own / 10, own % 10))
-        .unwrap_or_default();
+/// A line for each mutant that survived, and then the score.
+fn text(results: &MutationResults) -> String {
+    let mut text = String::new();
+    for judged in results.mutants.iter().filter(|judged| judged.fate == Fate::Survived) {
+        let mutant = &judged.mutant;
+        text += &printable(&format!(
+            "{}:{}: survived: {} [{}]",
+            mutant.file, mutant.line, mutant.description, mutant.operator
+        ));
+        text += "\n";
+    }
+    let score: MutationScore = results.mutants.iter().map(|judged| judged.fate).collect();
+    let MutationScore { killed, equivalent, stillborn, .. } = score;
+    let percent =
+        score.killed_per_mille().map(|per_mille| format!(" ({}.{}%)", per_mille / 10, per_mille % 10));
     format!(
-        "{}Killed {killed} of {} mutants{share}. Not counted: {equivalent} equivalent, {stillborn} that don't compile.\n",
-        String::from_iter(lines),
-        killed + survived
+        "{text}Killed {killed} of {} mutants{}. Not counted: {equivalent} equivalent, {stillborn} that don't compile.\n",
+        score.counted(),
+        percent.unwrap_or_default()
     )
 }

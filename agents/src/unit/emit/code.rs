@@ -16,9 +16,9 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use vali_eval::Finding;
 
-use super::critique::Critique;
 use super::recipe::{Oracle, Recipe};
 use super::wrap::{comment, statement};
+use crate::engine::critique::Critique;
 use crate::unit::build::preamble::Preamble;
 use crate::unit::cxx::{mentions, quoted, words};
 use crate::unit::run::coverage_goals::Hits;

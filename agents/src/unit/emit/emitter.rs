@@ -1,25 +1,30 @@
 //! Turns a recorded case into a test and its recipe.
 
+use vali_analyze::PatternMatch;
+use vali_elem::criteria;
 use vali_eval::{Finding, FindingKind};
 
 use super::code::{Test, Writer};
 use super::recipe::{Conditions, Note, Oracle, Recipe};
 use super::{assertions, naming};
 use crate::unit::build::file_under_test::{FileUnderTest, FunctionUnderTest};
-use crate::unit::oracle::SelectedCase;
+use crate::unit::oracle::{RecordedCase, SelectedCase};
 use crate::unit::plan::{CAPTURE, PRINTED, Plan};
 use crate::unit::run::coverage_goals::{Hits, Target};
-use vali_analyze::PatternMatch;
 
 /// How many targets a recipe lists.
 const MAX_TARGETS: usize = 12;
+/// How many of the analyzer's likely bugs a recipe lists.
+const MAX_PATTERN_MATCHES: usize = 3;
 
 /// Writes one function's tests, and remembers what they cover.
+#[derive(Clone)]
 pub struct TestEmitter<'a> {
     pub function: FunctionUnderTest<'a>,
     pub pattern_matches: &'a [PatternMatch],
     pub targets: &'a [Target],
     pub covered: Hits,
+    /// The function's first and last line.
     lines: (u32, u32),
 }
 
@@ -43,15 +48,19 @@ impl<'a> TestEmitter<'a> {
         &self.function.definition.name
     }
 
+    /// The targets that no test covers yet.
+    pub fn open_targets(&self) -> impl Iterator<Item = &'a Target> {
+        self.targets.iter().filter(|target| !self.covered.contains(&target.id))
+    }
+
     /// A test with no statements yet, aimed at `targets`.
     pub fn empty_test(&self, name: &str, targets: &[&Target], writer: Writer) -> Test {
-        let mut pattern_matches = Vec::from_iter(
-            self.pattern_matches
-                .iter()
-                .filter(|pattern_match| targets.iter().any(|own| own.line == pattern_match.line)),
-        );
+        let is_at_target =
+            |pattern_match: &&PatternMatch| targets.iter().any(|target| target.line == pattern_match.line);
+        let mut pattern_matches: Vec<&PatternMatch> =
+            self.pattern_matches.iter().filter(is_at_target).collect();
         pattern_matches.sort_by_key(|pattern_match| std::cmp::Reverse(pattern_match.severity));
-        pattern_matches.truncate(3);
+        pattern_matches.truncate(MAX_PATTERN_MATCHES);
         let recipe = Recipe::for_targets(
             self.function_name(),
             &targets[..targets.len().min(MAX_TARGETS)],
@@ -68,35 +77,46 @@ impl<'a> TestEmitter<'a> {
         }
     }
 
+    /// The targets that a test is there for: messages and threads first, then branches, then lines.
+    fn targets_of(&self, recorded: &RecordedCase) -> Vec<&'a Target> {
+        let is_purpose = |target: &&Target| {
+            if recorded.is_agreement() {
+                target.is_thread_team() || (recorded.orders.len() > 1 && target.criterion != criteria::LINES)
+            } else {
+                !self.covered.contains(&target.id)
+            }
+        };
+        let mut targets: Vec<&Target> = self
+            .targets
+            .iter()
+            .filter(|target| recorded.hits.contains(&target.id))
+            .filter(is_purpose)
+            .collect();
+        targets.sort_by_key(|target| (target.is_line_or_branch(), target.criterion == criteria::LINES));
+        targets
+    }
+
+    /// The test for a case. With a `finding`, it is the test that fails while that bug is there.
     pub fn test(
         &mut self,
         plans: &[Plan],
-        choice: &SelectedCase,
+        selected: &SelectedCase,
         writer: Writer,
         finding: Option<Finding>,
     ) -> Test {
-        let (recorded, plan) = (&choice.recorded, &plans[choice.recorded.case.plan]);
-        let is_aimed = |own: &&Target| match recorded.rounds > 1 {
-            true => {
-                own.criterion == "all-omp-constructs" || recorded.orders.len() > 1 && own.criterion != "lines"
-            }
-            false => !self.covered.contains(&own.id),
-        };
-        let mut targets = Vec::from_iter(
-            self.targets.iter().filter(|own| recorded.hits.contains(&own.id)).filter(is_aimed),
-        );
-        targets.sort_by_key(|own| {
-            (crate::unit::run::coverage_goals::CORE.contains(&own.criterion), own.criterion == "lines")
-        });
+        let recorded = &selected.recorded;
+        let plan = &plans[recorded.case.plan];
         let name = match &finding {
             Some(finding) if finding.kind == FindingKind::PotentialDeadlock => "EndsWithoutBuffering".into(),
-            Some(finding) if recorded.rounds == 1 => {
+            Some(finding) if !recorded.is_agreement() => {
                 format!("HasNo{}", naming::camel_case(&finding.kind.to_string()))
             }
             _ => naming::test_name(plan, recorded),
         };
-        let mut test = self.empty_test(&name, &targets, writer);
-        self.covered.extend(recorded.hits.iter().filter(|_| finding.is_none()).cloned());
+        let mut test = self.empty_test(&name, &self.targets_of(recorded), writer);
+        if finding.is_none() {
+            self.covered.extend(recorded.hits.iter().cloned());
+        }
 
         let spell = |text: &str| {
             Plan::with_inputs(text, &|input| {
@@ -104,63 +124,60 @@ impl<'a> TestEmitter<'a> {
             })
         };
         let (call, mut checks) = assertions::of(plan, recorded, &spell);
-        let leaks = finding.as_ref().is_some_and(|own| own.kind == FindingKind::RequestLeak);
-        let starts = plan
-            .usage
-            .calls
-            .iter()
-            .filter_map(|name| vali_model::mpi::function(name))
-            .any(|own| own.position(vali_model::mpi::Role::NewRequest).is_some());
-        let is_recorded = recorded.rounds == 1 && (!checks.is_empty() || call.starts_with("EXPECT_"));
-        checks.extend(
-            (leaks || starts && recorded.case.ranks > 0)
-                .then(|| "EXPECT_EQ(vali::open_requests(), 0);".into()),
-        );
+        // A call that is expected to throw or to exit is itself an assertion, and leaves nothing to free.
+        let is_call_asserted = call.starts_with("EXPECT_");
+        let expects_recorded_values = !recorded.is_agreement() && (!checks.is_empty() || is_call_asserted);
+        let mut mpi_calls = plan.usage.calls.iter().filter_map(|name| vali_model::mpi::function(name));
+        let makes_requests = mpi_calls.any(|call| call.position(vali_model::mpi::Role::NewRequest).is_some());
+        let leaks_request = finding.as_ref().is_some_and(|finding| finding.kind == FindingKind::RequestLeak);
+        if leaks_request || (makes_requests && recorded.case.ranks > 0) {
+            checks.push("EXPECT_EQ(vali::open_requests(), 0);".into());
+        }
         let oracles = [
             (Oracle::Finding, finding.is_some()),
-            (Oracle::RecordedValues, is_recorded),
+            (Oracle::RecordedValues, expects_recorded_values),
             (Oracle::ThreadAgreement, recorded.threads.len() > 1),
             (Oracle::RankAgreement, recorded.ranks.len() > 1),
             (Oracle::ScheduleAgreement, recorded.orders.len() > 1),
-            (Oracle::Termination, recorded.case.ranks > 0 || checks.is_empty() && !is_recorded),
+            (Oracle::Termination, recorded.case.ranks > 0 || (checks.is_empty() && !expects_recorded_values)),
         ];
-        let recipe = &mut test.recipe;
-        recipe.conditions = Conditions::of(plan, recorded);
-        recipe.oracles = oracles.into_iter().filter_map(|(oracle, holds)| holds.then_some(oracle)).collect();
-        recipe.suggested_assertion_method =
-            Vec::from_iter(recipe.oracles.iter().map(|own| own.description())).join(", ");
-        recipe.expected_behavior_under_test = match &finding {
-            Some(finding) => {
-                format!("It fails while the code has this {}: {}.", finding.kind, finding.message)
-            }
-            None if recorded.rounds > 1 => "Every call gives what the first gave.".into(),
-            None => "The call ends, and gives the recorded values.".into(),
-        };
-        recipe.test_type = finding.as_ref().map_or(recipe.test_type.clone(), |own| own.kind.to_string());
-        recipe.justification_notes.extend(
-            choice
-                .kills
-                .iter()
-                .map(|id| Note::new("Critic", Some(id), "It is the first test to kill this mutant.")),
-        );
-        let teardown = if call.starts_with("EXPECT_") { Vec::new() } else { plan.teardown.clone() };
+        test.recipe.oracles =
+            oracles.into_iter().filter_map(|(oracle, applies)| applies.then_some(oracle)).collect();
+        test.recipe.conditions = Conditions::of(plan, recorded);
+        explain(&mut test.recipe, selected, finding.as_ref());
+
         let reads_output = checks.iter().any(|check| check.contains(PRINTED));
-        let statements = plan
-            .setup
-            .iter()
-            .filter(|line| *line != CAPTURE || reads_output)
-            .map(|line| spell(line))
-            .chain([call])
-            .collect();
+        let setup = plan.setup.iter().filter(|line| *line != CAPTURE || reads_output);
         Test {
-            statements,
+            statements: setup.map(|line| spell(line)).chain([call]).collect(),
             checks,
-            teardown,
-            kills: choice.kills.clone(),
-            has_killing_assertion: choice.has_killing_assertion,
+            teardown: if is_call_asserted { Vec::new() } else { plan.teardown.clone() },
+            kills: selected.kills.clone(),
+            has_killing_assertion: selected.has_killing_assertion,
             hits: recorded.hits.clone(),
             finding,
             ..test
         }
+    }
+}
+
+/// Fills in the parts of a recipe that tell a reader what its test checks, and why it is there.
+fn explain(recipe: &mut Recipe, selected: &SelectedCase, finding: Option<&Finding>) {
+    let oracles: Vec<_> = recipe.oracles.iter().map(|oracle| oracle.description()).collect();
+    recipe.suggested_assertion_method = oracles.join(", ");
+    recipe.expected_behavior_under_test = match finding {
+        Some(finding) => format!("It fails while the code has this {}: {}.", finding.kind, finding.message),
+        None if selected.recorded.is_agreement() => "Every call gives what the first gave.".into(),
+        None => "The call ends, and gives the recorded values.".into(),
+    };
+    if let Some(finding) = finding {
+        recipe.test_type = finding.kind.to_string();
+    }
+    for mutant in &selected.kills {
+        recipe.justification_notes.push(Note::new(
+            "Critic",
+            Some(mutant),
+            "It is the first test to kill this mutant.",
+        ));
     }
 }

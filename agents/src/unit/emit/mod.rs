@@ -2,7 +2,6 @@
 
 pub mod assertions;
 pub mod code;
-pub mod critique;
 pub mod emitter;
 pub mod naming;
 pub mod recipe;

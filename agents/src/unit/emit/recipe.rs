@@ -15,8 +15,9 @@ use vali_analyze::PatternMatch;
 
 use crate::unit::oracle::RecordedCase;
 use crate::unit::plan::{Plan, Style};
+use crate::unit::run::arrival_order::schedule_of;
 use crate::unit::run::case::Case;
-use crate::unit::run::case_runner::{CaseRunner, schedule_of};
+use crate::unit::run::case_runner::CaseRunner;
 use crate::unit::run::case_space::first_case;
 use crate::unit::run::coverage_goals::Target;
 

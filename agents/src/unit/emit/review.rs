@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::code::Test;
-use super::critique::Critique;
 use super::recipe::Recipe;
+use crate::engine::critique::Critique;
 
 /// A test that the critic has refused, or has doubts about.
 #[derive(Clone, Serialize)]

@@ -1,27 +1,36 @@
 //! What a model's next test is aimed at, and on how many ranks and threads it runs.
 
-use crate::unit::emit::emitter::TestEmitter;
-use crate::unit::run::coverage_goals::{CORE, Target};
+use std::collections::HashSet;
 
-/// How many tests a model is asked for, for one function.
+use vali_elem::criteria;
+
+use crate::unit::emit::emitter::TestEmitter;
+use crate::unit::run::coverage_goals::Target;
+
+/// How many tests of one function a model is asked for.
 pub const MAX_TESTS: usize = 4;
 /// How many uncovered elements one test is aimed at.
 const MAX_AIMED: usize = 4;
 
-/// The ranks and threads that a test has unless its recipe says otherwise; 0 for none.
+/// The ranks and threads that a test has unless its recipe says otherwise. 0 means no MPI, or no OpenMP.
 #[derive(Clone, Copy)]
 pub struct Scale {
     pub ranks: u32,
     pub threads: u32,
 }
 
-/// What to aim the next test at: branches, which bring their lines, then parallel elements.
+/// A few uncovered targets, on different lines.
+///
+/// The first test is aimed at messages and threads, and later ones at the branches that are left. Lines come
+/// last, since a branch brings its lines with it.
 pub fn aim<'a>(emitter: &TestEmitter<'a>) -> Vec<&'a Target> {
-    let mut open = Vec::from_iter(emitter.targets.iter().filter(|own| !emitter.covered.contains(&own.id)));
-    let is_first = emitter.covered.is_empty();
-    open.sort_by_key(|own| (own.criterion == "lines", CORE.contains(&own.criterion) == is_first));
-    let mut lines = std::collections::HashSet::new();
-    open.retain(|own| lines.insert(own.line));
+    let mut open: Vec<&Target> = emitter.open_targets().collect();
+    let is_first_test = emitter.covered.is_empty();
+    open.sort_by_key(|target| {
+        (target.criterion == criteria::LINES, target.is_line_or_branch() == is_first_test)
+    });
+    let mut lines = HashSet::new();
+    open.retain(|target| lines.insert(target.line));
     open.truncate(MAX_AIMED);
     open
 }

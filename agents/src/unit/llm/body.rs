@@ -1,296 +1,205 @@
-//! The rounds in which a model writes one test's statements, and the critic judges them.
+//! A model writes the statements of one test, and writes them again for as long as the critic objects.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
+use vali_front::diagnostics;
+use vali_llm::{Question, Role};
+use vali_mutate::Mutant;
+use vali_mutate::verdict::{TestEnding, hang_limit};
 
 use super::aim::{Scale, aim};
-use super::prompt;
 use super::statements::{salvage, statements};
-use crate::engine::revision::MAX_ROUNDS;
+use super::{prompt, recipe, review};
+use crate::engine::critique::{Critique, CritiqueCode};
+use crate::engine::revision::{MAX_ROUNDS, RevisionLoop};
+use crate::unit::build::compile_plans::CompileStats;
 use crate::unit::build::compiler::Variant;
 use crate::unit::build::file_under_test::FileUnderTest;
 use crate::unit::build::harness::Main;
-use crate::unit::critic;
-use crate::unit::emit::code::{self, Test, Writer};
-use crate::unit::emit::critique::{Critique, CritiqueCode};
+use crate::unit::critic::{self, TestFile};
+use crate::unit::emit::code::Test;
 use crate::unit::emit::emitter::TestEmitter;
-use crate::unit::emit::recipe::{Note, Oracle};
 use crate::unit::emit::review::Review;
-use crate::unit::llm_options::{Model, Prompting, Silence};
+use crate::unit::llm_options::{Model, NoWholeReply};
 use crate::unit::outcome::Outcome;
 use crate::unit::request::Request;
-use crate::unit::run::coverage_goals::Target;
+use crate::unit::run::gtest::Results;
 use crate::unit::run::jobs::Job;
-use crate::unit::run::options::RunOptions;
-use vali_llm::{Question, Role, Section, json_in};
-use vali_mutate::Mutant;
 
-const MUTANT_TIMEOUT: Duration = Duration::from_millis(1_500);
-/// A model's objection sends a test back only if it is this sure.
-const SURE: f32 = 0.8;
+/// An objection of the critic's model sends a test back only if the model is at least this sure.
+const MIN_CONFIDENCE: f32 = 0.8;
 
-fn question(role: Role, sections: Vec<Section>, properties: serde_json::Value) -> Question {
-    let required = Vec::from_iter(properties.as_object().into_iter().flat_map(|own| own.keys().cloned()));
-    let schema = json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
-    Question {
-        role,
-        system: prompt::PLANNER.into(),
-        sections,
-        schema: Some(schema),
-        sample: 0,
-        reply_tokens: Some(400),
-    }
+pub struct BodyWriter<'a> {
+    pub request: &'a Request<'a>,
+    pub model: &'a Model<'a>,
+    pub tested_file: &'a FileUnderTest<'a>,
+    /// The function's mutants that the generator may see.
+    pub mutants: &'a [Mutant],
+    pub scale: Scale,
 }
 
-/// The analyzer's recipe, which a model completes with ranks, threads and a scenario.
-fn plan(
-    request: &Request,
-    model: &Model,
-    tested_file: &FileUnderTest,
-    emitter: &TestEmitter,
-    targets: &[&Target],
-    scale: Scale,
-    number: usize,
-) -> Result<Test> {
-    let mut test = emitter.empty_test(&format!("ByModel{number}"), targets, Writer::Body);
-    let recipe = &mut test.recipe;
-    recipe.oracles =
-        [Oracle::ModelValues].into_iter().chain((scale.ranks > 0).then_some(Oracle::Termination)).collect();
-    recipe.expected_behavior_under_test = "A call that covers the uncovered elements.".into();
-    recipe.suggested_assertion_method = "Compare every result with its expected value, on every rank.".into();
-    let (mut ranks, mut threads) = (scale.ranks, scale.threads);
-    if model.prompting == Prompting::Recipe {
-        let mut sections = prompt::about(tested_file, emitter, targets, model.prompting);
-        sections.push(Section::required("Plan one test that covers them: its ranks, its threads, its inputs in one sentence, and what to check in one sentence."));
-        let (sentence, counts) = (
-            json!({ "type": "string", "maxLength": 240 }),
-            |low: u32, high: u32| json!({ "type": "integer", "minimum": low, "maximum": high }),
-        );
-        let properties = json!({ "num_processes": counts(*request.ranks.start(), *request.ranks.end()), "num_threads": counts(2, 4), "scenario": sentence, "what_to_check": sentence });
-        if let Some(reply) =
-            model.ask(&question(Role::Recipe, sections, properties))?.ok().as_deref().and_then(json_in)
-        {
-            let count = |name: &str| reply[name].as_u64().and_then(|own| u32::try_from(own).ok());
-            ranks = count("num_processes")
-                .filter(|own| ranks > 0 && request.ranks.contains(own))
-                .unwrap_or(ranks);
-            threads = count("num_threads")
-                .filter(|own| threads > 0 && request.threads.is_none() && (2..=4).contains(own))
-                .unwrap_or(threads);
-            for (name, field) in [
-                ("scenario", &mut recipe.expected_behavior_under_test),
-                ("what_to_check", &mut recipe.suggested_assertion_method),
-            ] {
-                reply[name]
-                    .as_str()
-                    .filter(|own| !own.trim().is_empty())
-                    .into_iter()
-                    .for_each(|own| *field = own.chars().take(400).collect());
-            }
-            recipe.justification_notes.push(Note::new(
-                "Model",
-                Some(model.client.model(Role::Recipe)),
-                "It chose the ranks, the threads and the scenario.",
-            ));
-        }
-    }
-    recipe.conditions.num_processes.extend((ranks > 0).then_some(ranks));
-    recipe.conditions.num_threads.extend((threads > 0).then_some(threads));
-    Ok(test)
-}
+impl BodyWriter<'_> {
+    /// Asks for one more test, and adds it to `outcome` if it satisfies the critic. Returns whether it did.
+    pub fn write(&self, emitter: &mut TestEmitter, outcome: &mut Outcome) -> Result<bool> {
+        let BodyWriter { request, model, tested_file, scale, .. } = *self;
+        let targets = aim(emitter);
+        let earlier_tests = outcome.tests.len();
+        let planned =
+            recipe::plan_test(request, model, tested_file, emitter, &targets, scale, earlier_tests + 1)?;
+        let mut sections = prompt::about(tested_file, emitter, &targets, model.prompting);
+        sections.extend(prompt::task(&planned.recipe, model.prompting));
 
-/// Runs a passing test on the mutants that no kept test kills.
-fn try_mutants(
-    tested_file: &FileUnderTest,
-    options: RunOptions,
-    test: &mut Test,
-    shown: &[Mutant],
-    killed: &BTreeSet<&String>,
-) -> Result<()> {
-    let file = tested_file.write_source(critic::FILE, &code::file_text(tested_file.preamble, &[test]).0)?;
-    let Ok(program) = tested_file.build(&file, Main::Tests, Variant::Mutated(shown))? else { return Ok(()) };
-    let jobs = options.jobs(&program)?;
-    let is_alive =
-        |(number, own): &(usize, &Mutant)| !program.stillborn.contains(number) && !killed.contains(&own.id);
-    let alive = Vec::from_iter((1..).zip(shown).filter(is_alive));
-    for (turn, &(mutant, own)) in alive.iter().enumerate() {
-        let job = |mutant| Job {
-            mutant,
-            timeout: Some(MUTANT_TIMEOUT),
-            ..critic::job(test, test.rank_counts()[0])
-        };
-        jobs.expect(|| alive[turn..].iter().map(|(mutant, _)| job(*mutant)));
-        let trial = jobs.run(job(mutant))?;
-        if !critic::has_passed(&trial) {
-            test.has_killing_assertion |= critic::failure(&trial).contains(": Failure");
-            test.kills.insert(own.id.clone());
-        }
-    }
-    Ok(())
-}
-
-/// What execution says against a test.
-fn judge(
-    tested_file: &FileUnderTest,
-    options: RunOptions,
-    emitter: &TestEmitter,
-    test: &mut Test,
-    shown: &[Mutant],
-    outcome: &Outcome,
-) -> Result<Option<Critique>> {
-    let critique = critic::examine(tested_file, options, &mut [test], None)?.pop().flatten();
-    let adds = test.hits.iter().any(|id| !emitter.covered.contains(id));
-    match critique {
-        // Some targets can't be reached by any test, so it is enough to get nearer.
-        Some(own)
-            if matches!(own.code, CritiqueCode::ErrTargetMissed | CritiqueCode::ErrRecipeThreads) && adds =>
-        {
-            test.recipe.targets.retain(|aimed| test.hits.contains(&aimed.id))
-        }
-        Some(own) => return Ok(Some(own)),
-        None => {}
-    }
-    try_mutants(
-        tested_file,
-        options,
-        test,
-        shown,
-        &outcome.tests.iter().flat_map(|own| &own.kills).collect(),
-    )?;
-    let has_value =
-        !test.kills.is_empty() && test.has_assertion() || adds && test.has_assertion() && shown.is_empty();
-    Ok((!has_value).then(|| {
-        Critique::new(
-            CritiqueCode::ErrNoValue,
-            "it passes even when the function is broken; check the function's results",
-        )
-    }))
-}
-
-/// What the critic's model says against a test that execution has accepted.
-fn review(
-    model: &Model,
-    tested_file: &FileUnderTest,
-    emitter: &TestEmitter,
-    test: &Test,
-) -> Result<Option<Critique>> {
-    let mut sections = prompt::about(tested_file, emitter, &[], Prompting::FullCode);
-    let recipe = &test.recipe;
-    sections.push(Section::required(format!(
-        "The recipe: {} {}\nThe test, which passes:\n```\n{}\n```\nDoes it follow the recipe, and does it exercise the function? Give your confidence in percent, and advice in one sentence.",
-        recipe.expected_behavior_under_test, recipe.suggested_assertion_method, test.statements.join("\n")
-    )));
-    let yes = json!({ "type": "boolean" });
-    let properties = json!({ "adheres": yes, "is_relevant": yes, "percent_confidence": { "type": "integer", "minimum": 0, "maximum": 100 }, "remedy": { "type": "string", "maxLength": 240 } });
-    let Some(reply) =
-        model.ask(&question(Role::Critic, sections, properties))?.ok().as_deref().and_then(json_in)
-    else {
-        return Ok(None);
-    };
-    let confidence = (reply["percent_confidence"].as_f64().unwrap_or(0.0) as f32 / 100.0).clamp(0.0, 1.0);
-    let critique = Critique {
-        confidence,
-        ..Critique::new(
-            CritiqueCode::WarnModelReview,
-            String::from_iter(reply["remedy"].as_str().unwrap_or_default().chars().take(400)),
-        )
-    };
-    Ok((reply["adheres"] == false || reply["is_relevant"] == false).then_some(critique))
-}
-
-/// Asks for one more test. Returns whether one was kept.
-pub fn write(
-    request: &Request,
-    model: &Model,
-    tested_file: &FileUnderTest,
-    emitter: &mut TestEmitter,
-    scale: Scale,
-    shown: &[Mutant],
-    outcome: &mut Outcome,
-) -> Result<bool> {
-    let (targets, rounds) = (aim(emitter), request.rounds);
-    let planned = plan(request, model, tested_file, emitter, &targets, scale, outcome.tests.len() + 1)?;
-    let sections = [
-        prompt::about(tested_file, emitter, &targets, model.prompting),
-        prompt::task(&planned.recipe, model.prompting),
-    ]
-    .concat();
-    let (mut history, mut feedback, mut latest, mut passing) = (Vec::new(), None, planned.clone(), None);
-    'rounds: for round in 1..=rounds {
-        let sections = Vec::from_iter(sections.iter().cloned().chain(feedback.take()));
-        for candidate in 0..model.candidates {
-            let sample = ((outcome.tests.len() as u32 * MAX_ROUNDS + round - 1) * model.candidates
-                + candidate)
-                + request.seed as u16 as u32;
+        let mut revision = RevisionLoop::new(request.rounds, model.candidates);
+        let mut latest = planned.clone();
+        let mut latest_passing = None;
+        while let Some(attempt) = revision.next_attempt() {
+            let feedback = attempt.feedback.map(|feedback| {
+                prompt::feedback(
+                    &feedback.draft,
+                    &format!("{}: {}", feedback.critique.code, feedback.critique.message),
+                )
+            });
+            // Each attempt at each test has a sample number of its own, or the cache would repeat a reply.
+            let round_index = earlier_tests as u32 * MAX_ROUNDS + attempt.round - 1;
             let question = Question {
                 role: Role::Writer,
                 system: prompt::WRITER.into(),
-                sections: sections.clone(),
+                sections: sections.iter().cloned().chain(feedback).collect(),
                 schema: None,
-                sample,
+                sample: request.first_sample() + round_index * model.candidates + attempt.candidate,
                 reply_tokens: None,
             };
             let written = match model.ask(&question)? {
                 Ok(reply) => statements(&reply),
-                Err(Silence::CutOff(start)) => salvage(&start),
-                Err(Silence::Final(reason)) => {
+                Err(NoWholeReply::CutOff(start)) => salvage(&start),
+                Err(NoWholeReply::Final(reason)) => {
                     outcome.warnings.push(reason.into());
-                    break 'rounds;
+                    break;
                 }
             };
             latest = Test { statements: written.clone().unwrap_or_default(), ..planned.clone() };
             let mut critique = match written {
-                Ok(_) => judge(tested_file, request.run_options(), emitter, &mut latest, shown, outcome)?,
+                Ok(_) => self.judge(emitter, &mut latest, &outcome.tests)?,
                 Err(critique) => Some(critique),
             };
-            let compiles = critique.as_ref().is_none_or(|own| {
-                ![CritiqueCode::ErrNoTest, CritiqueCode::ErrForbidden, CritiqueCode::ErrCompile]
-                    .contains(&own.code)
-            });
-            outcome.compile_stats.candidates += usize::from(round == 1);
-            outcome.compile_stats.compiled += usize::from(round == 1 && compiles);
-            let error = |own: &Critique| {
-                own.message
-                    .lines()
-                    .find_map(|line| line.split_once("error: "))
-                    .map_or(own.message.as_str(), |(_, rest)| rest)
-                    .to_owned()
-            };
-            outcome.compile_stats.errors.extend(critique.as_ref().filter(|_| !compiles).map(error));
+            count_candidate(&mut outcome.compile_stats, attempt.round, critique.as_ref());
             if critique.is_none() {
-                passing = Some(latest.clone());
-                critique = if rounds > 1 { review(model, tested_file, emitter, &latest)? } else { None };
+                latest_passing = Some(latest.clone());
+                // With one round, a review could change nothing.
+                if request.rounds > 1 {
+                    critique = review::review(model, tested_file, emitter, &latest)?;
+                }
             }
-            let Some(critique) = critique else { break 'rounds };
-            let is_final = critique.code == CritiqueCode::WarnModelReview && critique.confidence < SURE;
-            feedback = Some(prompt::feedback(
-                &latest.statements.join("\n"),
-                &format!("{}: {}", critique.code, critique.message),
-            ));
-            history.push(Critique {
-                round,
-                revision: (round < rounds && !is_final)
-                    .then(|| "the model was asked again, with this critique".into()),
-                ..critique
-            });
-            if is_final {
-                break 'rounds;
+            let Some(mut critique) = critique else { break };
+            let is_mere_doubt =
+                critique.code == CritiqueCode::WarnModelReview && critique.confidence < MIN_CONFIDENCE;
+            if revision.has_rounds_left() && !is_mere_doubt {
+                critique.revision = Some("the model was asked again, with this critique".into());
+            }
+            revision.reject(latest.statements.join("\n"), critique);
+            if is_mere_doubt {
+                break;
             }
         }
+        Ok(settle(latest_passing, latest, revision.history, emitter, outcome))
     }
-    let has_doubts = history
+
+    /// What running a test says against it. `kept` are the function's tests so far.
+    fn judge(&self, emitter: &TestEmitter, test: &mut Test, kept: &[Test]) -> Result<Option<Critique>> {
+        let critique =
+            critic::examine(self.tested_file, self.request.run_options(), &mut [test], None)?.pop().flatten();
+        let adds_coverage = !test.hits.is_subset(&emitter.covered);
+        match critique {
+            // Some targets can't be reached by any test, so it is enough to get nearer.
+            Some(critique) if critique.code.is_missed_target() && adds_coverage => {
+                test.recipe.targets.retain(|aimed| test.hits.contains(&aimed.id));
+            }
+            Some(critique) => return Ok(Some(critique)),
+            None => {}
+        }
+        self.try_mutants(test, kept)?;
+        let has_value =
+            test.has_assertion() && (!test.kills.is_empty() || (adds_coverage && self.mutants.is_empty()));
+        let message = "it passes even when the function is broken; check the function's results";
+        Ok((!has_value).then(|| Critique::new(CritiqueCode::ErrNoValue, message)))
+    }
+
+    /// Runs a passing test on the mutants that no `kept` test kills, and notes in it those that it kills.
+    fn try_mutants(&self, test: &mut Test, kept: &[Test]) -> Result<()> {
+        let file = TestFile::write(self.tested_file, &[test])?;
+        let program = match self.tested_file.build(&file.path, Main::Tests, Variant::Mutated(self.mutants))? {
+            Ok(program) => program,
+            Err(error) => {
+                tracing::debug!("the model's test doesn't build with the mutants: {}", error.summary());
+                return Ok(());
+            }
+        };
+        let jobs = self.request.run_options().jobs(&program)?;
+        let is_alive = |(number, mutant): &(usize, &Mutant)| {
+            !program.stillborn.contains(number) && !kept.iter().any(|test| test.kills.contains(&mutant.id))
+        };
+        let alive: Vec<(usize, &Mutant)> = (1..).zip(self.mutants).filter(is_alive).collect();
+        let on_original = critic::job(test, test.rank_counts()[0]);
+        let time_on_original =
+            if alive.is_empty() { Duration::ZERO } else { jobs.run(on_original.clone())?.elapsed };
+        let job = |mutant: usize| Job {
+            mutant,
+            timeout: Some(hang_limit(time_on_original)),
+            ..on_original.clone()
+        };
+        for (turn, (number, mutant)) in alive.iter().enumerate() {
+            jobs.prefetch(|| alive[turn..].iter().map(|(number, _)| job(*number)));
+            let ending = Results::of(&jobs.run(job(*number))?).ending();
+            test.has_killing_assertion |= ending == TestEnding::Failed;
+            if ending.kills() {
+                test.kills.insert(mutant.id.clone());
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Counts a candidate for the summary's rate of first candidates that compile, and keeps the error if it doesn't.
+fn count_candidate(stats: &mut CompileStats, round: u32, critique: Option<&Critique>) {
+    let failure = critique.filter(|critique| {
+        matches!(
+            critique.code,
+            CritiqueCode::ErrNoTest | CritiqueCode::ErrForbidden | CritiqueCode::ErrCompile
+        )
+    });
+    if round == 1 {
+        stats.candidates += 1;
+        stats.compiled += usize::from(failure.is_none());
+    }
+    if let Some(Critique { message, .. }) = failure {
+        let first_error = diagnostics::parse(message).find(|diagnostic| diagnostic.is_error());
+        stats.errors.push(first_error.map_or(message.as_str(), |diagnostic| diagnostic.message).into());
+    }
+}
+
+/// Keeps the latest draft that passed, if there is one, and lists for review what the critic was not content with.
+fn settle(
+    passing: Option<Test>,
+    latest: Test,
+    history: Vec<Critique>,
+    emitter: &mut TestEmitter,
+    outcome: &mut Outcome,
+) -> bool {
+    let Some(test) = passing else {
+        if !history.is_empty() {
+            outcome.reviews.push(Review::of(&Test { history, ..latest }, false));
+        }
+        return false;
+    };
+    let has_open_doubt = history
         .last()
         .is_some_and(|last| last.code == CritiqueCode::WarnModelReview && last.revision.is_none());
-    let Some(test) = passing else {
-        outcome.reviews.extend((!history.is_empty()).then(|| Review::of(&Test { history, ..latest }, false)));
-        return Ok(false);
-    };
     let test = Test { history, ..test };
-    outcome.reviews.extend(has_doubts.then(|| Review::of(&test, true)));
+    if has_open_doubt {
+        outcome.reviews.push(Review::of(&test, true));
+    }
     emitter.covered.extend(test.hits.iter().cloned());
     outcome.tests.push(test);
-    Ok(true)
+    true
 }

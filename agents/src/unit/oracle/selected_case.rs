@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 use super::recorded_case::RecordedCase;
 
-/// A recorded case, with what it adds.
 pub struct SelectedCase {
     pub recorded: RecordedCase,
     /// The ids of the mutants that it is the first to kill.
     pub kills: BTreeSet<String>,
-    /// One of its assertions has failed on a mutant.
+    /// Whether one of its assertions has failed on a mutant, as opposed to the mutant crashing or hanging.
     pub has_killing_assertion: bool,
 }
 

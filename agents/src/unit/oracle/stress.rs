@@ -1,32 +1,48 @@
-//! The test in which threads really overlap: a large input, repeated, whose results must agree.
+//! The test in which threads really overlap: a large input, repeated on several thread counts, whose results
+//! must agree.
+//!
+//! On a small input one thread finishes before the next has started, so a missing `reduction` or `critical`
+//! would go unnoticed.
+
+use std::time::Duration;
 
 use anyhow::Result;
 
-use super::recorded_case::{Expected, FILLERS, RecordedCase};
+use super::expected::Expected;
+use super::recorded_case::{FILLERS, RecordedCase};
 use crate::unit::plan::{LARGE_LENGTHS, Purpose};
 use crate::unit::run::case::Case;
-use crate::unit::run::case_runner::{CaseResult, CaseRunner};
-use crate::unit::run::driver_output::Ending;
+use crate::unit::run::case_runner::{Batch, CaseResult, CaseRunner};
+use crate::unit::run::driver_output::{Ending, Reading};
 
-/// A call that takes this much processor time, in microseconds, is long enough for threads to meet.
+/// A call that takes this much processor time, in microseconds, is long enough for threads to overlap.
 const LONG_ENOUGH: u64 = 400;
+/// A case that takes this much is too slow to be repeated.
 const TOO_LONG: u64 = 150_000;
-const ROUNDS: u32 = 20;
-/// For a race that is known to be there.
-const RACING_ROUNDS: u32 = 200;
-/// The processor time of all of a test's rounds at one thread count, in microseconds.
-const TIME: [u64; 2] = [150_000, 1_500_000];
+/// Of several lengths, how many are also tried as the only large one.
+const MAX_SINGLE_LENGTHS: usize = 3;
 
-/// `case` with each length at `LARGE_LENGTHS[step]`, or only the one at `only`.
-fn enlarged(runner: &CaseRunner, case: &Case, step: usize, only: Option<usize>) -> Case {
-    let mut large = Case { order: String::new(), ..case.clone() };
-    for (index, input) in runner.plans[case.plan].inputs.iter().enumerate() {
+/// How much a test may repeat its call on one thread count.
+struct Effort {
+    max_rounds: u32,
+    /// The processor time of all rounds.
+    microseconds: u64,
+}
+
+const ORDINARY: Effort = Effort { max_rounds: 20, microseconds: 150_000 };
+/// The test of a known data race must be nearly sure to fail.
+const FOR_KNOWN_RACE: Effort = Effort { max_rounds: 200, microseconds: 1_500_000 };
+
+/// `case` with every length at `LARGE_LENGTHS[size]`, or with only the input at `only_input` changed to that.
+fn enlarged(runner: &CaseRunner, case: &Case, size: usize, only_input: Option<usize>) -> Case {
+    let mut large = case.without_order();
+    for (position, input) in runner.plans[case.plan].inputs.iter().enumerate() {
         match input.purpose {
-            Purpose::Length if only.is_none_or(|only| only == index) => {
-                large.choices[index] = input.searched_count + step
+            Purpose::Length if only_input.is_none_or(|only| only == position) => {
+                large.choices[position] = input.searched_count + size;
             }
             Purpose::UnknownCapacity => {
-                large.choices[index] = case.choices[index].max(input.searched_count - 1 - step)
+                large.choices[position] = case.choices[position].max(input.searched_count - 1 - size);
             }
             _ => {}
         }
@@ -34,68 +50,85 @@ fn enlarged(runner: &CaseRunner, case: &Case, step: usize, only: Option<usize>) 
     large
 }
 
-fn has_team(runner: &CaseRunner, tried: &CaseResult) -> bool {
-    runner.targets.iter().any(|own| own.criterion == "all-omp-constructs" && tried.hits.contains(&own.id))
+fn has_team(runner: &CaseRunner, result: &CaseResult) -> bool {
+    runner.targets.iter().any(|target| target.is_thread_team() && result.hits.contains(&target.id))
 }
 
-/// The smallest valid input that keeps threads busy, as far as the function's lengths allow, and its time.
-fn large(runner: &mut CaseRunner, base: &CaseResult) -> Result<(CaseResult, u64)> {
-    let inputs = runner.plans[base.case.plan].inputs.iter().enumerate();
-    let lengths = Vec::from_iter(
-        inputs.filter(|(_, input)| input.purpose == Purpose::Length).map(|(index, _)| Some(index)),
-    );
-    let (mut best, mut in_call) = ((base.clone(), 0), 0);
-    for step in (0..LARGE_LENGTHS.len()).rev().filter(|_| !lengths.is_empty()) {
-        let singly = lengths.iter().copied().take(if lengths.len() > 1 { 3 } else { 0 });
-        for only in [None].into_iter().chain(singly) {
-            let case = enlarged(runner, &best.0.case, step, only);
-            // The first call pays for starting threads and for fresh pages.
-            let timed = [Case { threads: 1, ..case.clone() }, Case { threads: 1, ..case.clone() }];
-            let readings = runner.batch(&timed, 0, Some(std::time::Duration::from_secs(1)), 0)?;
-            let ended = readings.get(1).filter(|all| all.iter().all(|own| own.ending == Ending::Returned));
-            let Some(fastest) = ended
-                .and_then(|all| all.iter().min_by_key(|own| own.microseconds))
-                .filter(|own| own.microseconds < TOO_LONG)
-            else {
-                continue;
-            };
-            let tried = runner.measure(&case)?;
-            if tried.fault.is_none() {
-                (best, in_call) = ((tried, fastest.microseconds), fastest.in_call);
+/// The reading of the fastest rank when `case` runs on one thread, unless the case fails or is too slow.
+fn timed(runner: &mut CaseRunner, case: &Case) -> Result<Option<Reading>> {
+    // The second of two calls is timed, since the first pays for starting threads and for fresh pages.
+    let twice = [case.with_threads(1), case.with_threads(1)];
+    let readings =
+        runner.run_batch(&Batch { timeout: Some(Duration::from_secs(1)), ..Batch::of(twice, 0) })?;
+    let second =
+        readings.get(1).filter(|ranks| ranks.iter().all(|reading| reading.ending == Ending::Returned));
+    let fastest = second.and_then(|ranks| ranks.iter().min_by_key(|reading| reading.microseconds));
+    Ok(fastest.filter(|reading| reading.microseconds < TOO_LONG).cloned())
+}
+
+/// The smallest valid input that keeps threads busy, as far as the function's lengths allow, and its
+/// processor time in microseconds.
+fn large_input(runner: &mut CaseRunner, base: &CaseResult) -> Result<(CaseResult, u64)> {
+    let inputs = &runner.plans[base.case.plan].inputs;
+    let lengths: Vec<usize> =
+        (0..inputs.len()).filter(|position| inputs[*position].purpose == Purpose::Length).collect();
+    let ways_to_enlarge: Vec<Option<usize>> = match lengths.len() {
+        0 => Vec::new(),
+        1 => vec![None],
+        _ => std::iter::once(None).chain(lengths.into_iter().take(MAX_SINGLE_LENGTHS).map(Some)).collect(),
+    };
+    let mut best = base.clone();
+    let mut timing = Reading::default();
+    // The sizes are listed from the largest down.
+    for size in (0..LARGE_LENGTHS.len()).rev() {
+        for only_input in &ways_to_enlarge {
+            let case = enlarged(runner, &best.case, size, *only_input);
+            let Some(reading) = timed(runner, &case)? else { continue };
+            let result = runner.measure(&case)?;
+            if result.fault.is_none() {
+                best = result;
+                timing = reading;
                 break;
             }
         }
-        if in_call >= LONG_ENOUGH && has_team(runner, &best.0) {
+        if timing.microseconds_in_call >= LONG_ENOUGH && has_team(runner, &best) {
             break;
         }
     }
-    Ok(best)
+    Ok((best, timing.microseconds))
 }
 
-/// Without `has_race`, it holds only what agrees in all its rounds, and is `None` if nothing does.
+/// The stress test that grows from `base`. Unless the function is known to have a race, the test expects only
+/// the values that have agreed in all trial rounds, and there is no test if none has.
 pub fn record(runner: &mut CaseRunner, base: &CaseResult, has_race: bool) -> Result<Option<RecordedCase>> {
-    let (tried, time) = large(runner, base)?;
-    if !has_race && !has_team(runner, &tried) {
+    let (result, microseconds) = large_input(runner, base)?;
+    if !has_race && !has_team(runner, &result) {
         return Ok(None);
     }
-    let Some(readings) =
-        runner.batch(&[Case { threads: 1, ..tried.case.clone() }], 0, None, FILLERS[0])?.pop()
-    else {
+    let on_one_thread = runner.run_single(&Batch::of([result.case.with_threads(1)], FILLERS[0]))?;
+    if on_one_thread.is_empty() {
         return Ok(None);
-    };
-    let mut recorded = RecordedCase::new(&tried, Expected::of(&runner.plans[tried.case.plan], &readings));
-    let most = if has_race { RACING_ROUNDS } else { ROUNDS };
-    recorded.threads = Vec::from([tried.case.threads.max(2), 1]);
-    recorded.threads.extend((recorded.threads[0] != 4).then_some(4));
-    (recorded.expected.sent, recorded.rounds, recorded.microseconds) = (None, 2, time);
-    // With a race, one thread still shows what varies for other reasons.
-    let steady = Vec::from_iter(recorded.calls().into_iter().filter(|case| !has_race || case.threads == 1));
-    let readings = runner.batch(&steady, 0, None, FILLERS[1])?;
-    readings.iter().for_each(|own| recorded.expected.narrow(own));
+    }
+    let expected = Expected { sent: None, ..Expected::of(&runner.plans[result.case.plan], &on_one_thread) };
+    let mut threads = vec![result.case.threads.max(2), 1];
+    if threads[0] != 4 {
+        threads.push(4);
+    }
+    let mut recorded =
+        RecordedCase { threads, rounds: 2, microseconds, ..RecordedCase::new(&result, expected) };
+
+    // With a race, only the calls on one thread show what varies for other reasons.
+    let trial_calls = recorded.calls().into_iter().filter(|case| !has_race || case.threads == 1);
+    let trial = Batch::of(trial_calls, FILLERS[1]);
+    let readings = runner.run_batch(&trial)?;
+    for call in &readings {
+        recorded.expected.narrow(call);
+    }
     let has_ended =
-        readings.len() == steady.len() && readings.iter().all(|own| recorded.expected.ends_like(own));
-    // A power of two keeps the count the same from one run of vali to the next.
-    let affordable = TIME[usize::from(has_race)] / time.max(1).next_power_of_two();
-    recorded.rounds = affordable.clamp(2, most.into()) as u32;
-    Ok((has_race || has_ended && !recorded.expected.values.is_empty()).then_some(recorded))
+        readings.len() == trial.cases.len() && readings.iter().all(|call| recorded.expected.ends_like(call));
+    let effort = if has_race { FOR_KNOWN_RACE } else { ORDINARY };
+    // Rounding the time to a power of two mostly keeps the count the same from one run of vali to the next.
+    let affordable = effort.microseconds / microseconds.max(1).next_power_of_two();
+    recorded.rounds = affordable.clamp(2, effort.max_rounds.into()) as u32;
+    Ok((has_race || (has_ended && !recorded.expected.values.is_empty())).then_some(recorded))
 }

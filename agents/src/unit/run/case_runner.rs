@@ -1,210 +1,194 @@
-//! Runs a function's cases: measured, plainly, on its mutants, or under ThreadSanitizer.
+//! Runs a function's cases through the driver: with probes, plainly, on a mutant, or under ThreadSanitizer.
 
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use crate::engine::budget::Spent;
 use anyhow::{Result, anyhow, ensure};
-use vali_eval::{Choices, Finding, Schedule};
+use vali_eval::{Choices, Coverage, Finding, FindingKind};
 use vali_exec::Trial;
-use vali_model::Rank;
+use vali_mutate::Mutant;
 
+use super::arrival_order::{order_of, schedule_of};
 use super::case::Case;
-use super::coverage_goals::{CoverageGoals, Hits, Target};
+use super::coverage_goals::{CoverageGoals, Hits, Target, hits};
 use super::driver_output::{Ending, Reading, readings};
-use super::jobs::{Job, Jobs};
+use super::fault::CallFault;
+use super::jobs::{Job, JobRunner};
 use super::options::RunOptions;
+use crate::engine::budget::Spent;
+use crate::engine::execution::Observations;
 use crate::unit::build::compile_plans::CompiledPlans;
 use crate::unit::build::compiler::Variant;
 use crate::unit::build::file_under_test::FileUnderTest;
 use crate::unit::build::harness::Main;
 use crate::unit::plan::Plan;
-use vali_mutate::Mutant;
 
-/// A test's call ends well within this, so a candidate that doesn't is not waited for.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// A call that is fit for a test ends well within this, so a slower one is not waited for.
+const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// A measured run of a case.
-#[derive(Clone)]
+/// A run of one case with probes.
+#[derive(Clone, Default)]
 pub struct CaseResult {
-    /// With the arrival order that it had.
+    /// The case, with the arrival order that the run had.
     pub case: Case,
-    /// For each rank.
+    /// What the driver saw on each rank.
     pub readings: Vec<Reading>,
+    pub coverage: Rc<Coverage>,
+    /// The function's targets that are part of that coverage.
     pub hits: Hits,
     pub findings: Vec<Finding>,
-    pub choices: std::rc::Rc<Choices>,
-    /// Why it can't be a passing test.
-    pub fault: Option<String>,
+    pub choices: Rc<Choices>,
+    pub fault: Option<CallFault>,
+}
+
+/// Cases of one rank count that run one after the other in one job, without probes.
+#[derive(Clone, Default)]
+pub struct Batch {
+    pub cases: Vec<Case>,
+    /// See [`Job::mutant`].
+    pub mutant: usize,
+    /// See [`Job::timeout`].
+    pub timeout: Option<Duration>,
+    /// See [`Job::filler`].
+    pub filler: u8,
+}
+
+impl Batch {
+    /// A batch on the original code.
+    pub fn of(cases: impl IntoIterator<Item = Case>, filler: u8) -> Batch {
+        Batch { cases: cases.into_iter().collect(), filler, ..Batch::default() }
+    }
+}
+
+/// What is known about observing the results of one plan.
+#[derive(Clone, Copy, Default)]
+struct Observing {
+    /// A bit for each observation that has crashed, and so is left out.
+    skipped: u64,
+    /// Whether any case of the plan has passed. A crash while observing is then the case's own fault.
+    has_passed: bool,
+}
+
+/// The builds of the driver.
+struct Drivers<'a> {
+    source: PathBuf,
+    measured: JobRunner<'a>,
+    /// It has no probes, and holds the mutants.
+    plain: JobRunner<'a>,
+    /// It is built on first use. The inner `None` means that ThreadSanitizer doesn't work here.
+    thread_sanitized: Option<Option<JobRunner<'a>>>,
 }
 
 pub struct CaseRunner<'a> {
-    tested_file: &'a FileUnderTest<'a>,
-    options: RunOptions<'a>,
+    pub(super) tested_file: &'a FileUnderTest<'a>,
+    pub options: RunOptions<'a>,
     pub goals: &'a CoverageGoals<'a>,
     pub targets: &'a [Target],
     pub plans: Vec<Plan>,
-    /// Those that the generator may see, each with its number.
+    /// The mutants that the generator may see and that compile, each with the number that switches it on.
     pub mutants: Vec<(usize, &'a Mutant)>,
-    shown: &'a [Mutant],
-    file: PathBuf,
-    measured: Jobs<'a>,
-    plain: Jobs<'a>,
-    /// `Some(None)` if the sanitizer doesn't work.
-    racing: Option<Option<Jobs<'a>>>,
-    /// For each plan, the observations that crash, as bits, and whether any of its cases has passed.
-    skipped: Vec<(u64, bool)>,
+    /// All the mutants that the generator may see.
+    shown_mutants: &'a [Mutant],
+    drivers: Drivers<'a>,
+    /// For each plan.
+    observing: Vec<Observing>,
     started: Instant,
     pub runs: usize,
     /// What the user should be told about the builds.
     pub warnings: Vec<String>,
 }
 
-/// As `vali::Arrivals` takes it.
-pub fn order_of(schedule: &Schedule) -> String {
-    let sender = |choice: &Option<Rank>| choice.map_or(" *".into(), |source| format!(" {source}"));
-    Vec::from_iter(
-        schedule.ranks().map(|(rank, own)| format!("{rank}:{}", String::from_iter(own.iter().map(sender)))),
-    )
-    .join("; ")
+/// For each case that a job began, each rank's reading.
+fn readings_by_case(trial: &Trial, ranks: u32) -> Vec<Vec<Reading>> {
+    // Under a launcher, the job's status need not be the one that the function passed to `exit`.
+    let status = (ranks == 0).then(|| trial.ending.status());
+    let by_rank: Vec<Vec<Reading>> = trial.outputs.iter().map(|output| readings(output, status)).collect();
+    let begun = by_rank.iter().map(Vec::len).max().unwrap_or(0);
+    let of_case =
+        |case: usize| by_rank.iter().map(|rank| rank.get(case).cloned().unwrap_or_default()).collect();
+    (0..begun).map(of_case).collect()
 }
 
-/// `None` if it is no such order.
-pub fn schedule_of(order: &str) -> Option<Schedule> {
-    let mut schedule = Schedule::default();
-    for part in order.split(';').filter(|part| !part.trim().is_empty()) {
-        let (rank, senders) = part.split_once(':')?;
-        for (index, sender) in senders.split_whitespace().enumerate().filter(|(_, own)| *own != "*") {
-            schedule.force(
-                Rank(rank.trim().parse::<u16>().ok()?.into()),
-                index,
-                Rank(sender.parse::<u16>().ok()?.into()),
-            );
+/// The driver without probes, and the mutants in it.
+struct PlainDriver<'a> {
+    jobs: JobRunner<'a>,
+    mutants: Vec<(usize, &'a Mutant)>,
+    warning: Option<String>,
+}
+
+impl<'a> PlainDriver<'a> {
+    fn build(
+        tested_file: &FileUnderTest,
+        options: RunOptions<'a>,
+        source: &Path,
+        mutants: &'a [Mutant],
+    ) -> Result<Self> {
+        match tested_file.build(source, Main::Driver, Variant::Mutated(mutants))? {
+            Ok(program) => {
+                let numbered = (1..).zip(mutants).filter(|(number, _)| !program.stillborn.contains(number));
+                Ok(PlainDriver { jobs: options.jobs(&program)?, mutants: numbered.collect(), warning: None })
+            }
+            Err(error) => {
+                let program = tested_file.build(source, Main::Driver, Variant::Plain)?;
+                let program = program.map_err(|error| anyhow!(error.summary()))?;
+                let warning = mutants.first().map(|mutant| {
+                    format!(
+                        "the mutants of `{}` don't build, so its tests are not tried on any: {}",
+                        mutant.function,
+                        error.summary()
+                    )
+                });
+                Ok(PlainDriver { jobs: options.jobs(&program)?, mutants: Vec::new(), warning })
+            }
         }
     }
-    Some(schedule)
-}
-
-/// For each case that was begun, each rank's reading.
-fn by_case(trial: &Trial, ranks: u32) -> Vec<Vec<Reading>> {
-    let status = Some(trial.ending.status()).filter(|_| ranks == 0);
-    let all = Vec::from_iter(trial.outputs.iter().map(|output| readings(output, status)));
-    let begun = all.iter().map(Vec::len).max().unwrap_or(0);
-    (0..begun)
-        .map(|case| all.iter().map(|rank| rank.get(case).cloned().unwrap_or_default()).collect())
-        .collect()
-}
-
-/// Why these readings can't be those of a passing test.
-pub fn fault(plan: &Plan, readings: &[Reading]) -> Option<String> {
-    let Some(first) = readings.first() else { return Some("does not start".into()) };
-    Some(match &first.ending {
-        _ if readings.iter().any(|own| own.ending == Ending::Stuck) => "does not end in time".into(),
-        _ if readings.iter().any(|own| !own.was_called) => "fails while its arguments are made".into(),
-        _ if readings.iter().any(|own| own.ending == Ending::Unfinished) => "crashes or aborts".into(),
-        _ if readings.iter().any(|own| own.ending != first.ending) => "ends differently on each rank".into(),
-        _ if readings.iter().any(|own| own.open_requests > 0) => "leaves requests open".into(),
-        Ending::Threw(name) if !plan.usage.throws => format!("throws {name}"),
-        Ending::Exited(None) => "ends the job".into(),
-        _ => return None,
-    })
-}
-
-/// The kind of fault that a sanitizer has reported.
-fn complaint(messages: &str) -> Option<String> {
-    let memory =
-        messages.split_once("AddressSanitizer: ").and_then(|(_, rest)| rest.split_whitespace().next());
-    let arithmetic =
-        || messages.split_once("runtime error: ").and_then(|(_, rest)| rest.split([':', '\n']).next());
-    memory.or_else(arithmetic).map(|kind| format!("crashes ({kind})"))
 }
 
 impl<'a> CaseRunner<'a> {
-    /// `measured` is the driver's.
+    /// `measured` runs the driver with probes, whose models `goals` and `targets` come from.
     pub fn new(
         tested_file: &'a FileUnderTest<'a>,
         options: RunOptions<'a>,
         compiled: CompiledPlans,
-        measured: Jobs<'a>,
+        measured: JobRunner<'a>,
         goals: &'a CoverageGoals,
         targets: &'a [Target],
-        shown: &'a [Mutant],
+        shown_mutants: &'a [Mutant],
     ) -> Result<CaseRunner<'a>> {
-        let mut warnings = Vec::new();
-        let (plain, mutants) = Self::mutated(tested_file, options, &compiled.file, shown, &mut warnings)?;
+        let plain = PlainDriver::build(tested_file, options, &compiled.file, shown_mutants)?;
         Ok(CaseRunner {
             tested_file,
             options,
-            warnings,
             goals,
             targets,
-            skipped: vec![(0, false); compiled.plans.len()],
+            observing: vec![Observing::default(); compiled.plans.len()],
             plans: compiled.plans,
-            mutants,
-            shown,
-            file: compiled.file,
-            measured,
-            plain,
-            racing: None,
+            mutants: plain.mutants,
+            shown_mutants,
+            drivers: Drivers { source: compiled.file, measured, plain: plain.jobs, thread_sanitized: None },
             started: options.rules.campaign.now(),
             runs: 0,
+            warnings: plain.warning.into_iter().collect(),
         })
     }
 
-    fn mutated(
-        tested_file: &FileUnderTest<'a>,
-        options: RunOptions<'a>,
-        file: &Path,
-        shown: &'a [Mutant],
-        warnings: &mut Vec<String>,
-    ) -> Result<(Jobs<'a>, Vec<(usize, &'a Mutant)>)> {
-        let (program, shown) = match tested_file.build(file, Main::Driver, Variant::Mutated(shown))? {
-            Ok(program) => (program, shown),
-            Err(error) => {
-                let plain = tested_file.build(file, Main::Driver, Variant::Plain)?;
-                let plain = plain.map_err(|error| anyhow!(error.summary()))?;
-                if let Some(mutant) = shown.first() {
-                    warnings.push(format!(
-                        "the mutants of `{}` don't build, so its tests are not tried on any: {}",
-                        mutant.function,
-                        error.summary()
-                    ));
-                }
-                (plain, &[][..])
-            }
-        };
-        Ok((
-            options.jobs(&program)?,
-            (1..).zip(shown).filter(|(number, _)| !program.stillborn.contains(number)).collect(),
-        ))
-    }
-
-    /// Takes plans whose inputs have gained values. The inner error is the compiler's.
+    /// Builds the drivers again for plans whose inputs have gained values. The inner error is the compiler's.
     pub fn replace(&mut self, plans: Vec<Plan>) -> Result<Result<(), String>> {
-        let file = self.tested_file.write_driver(&plans)?;
-        if file != self.file {
-            if let Err(error) = self.tested_file.build(&file, Main::Driver, Variant::Plain)? {
-                return Ok(Err(error.summary()));
-            }
-            (self.plain, self.mutants) =
-                Self::mutated(self.tested_file, self.options, &file, self.shown, &mut self.warnings)?;
-            (self.measured, self.racing, self.plans, self.file) =
-                (self.options.measured(self.tested_file, &file, Main::Driver)?, None, plans, file);
+        let source = self.tested_file.write_driver(&plans)?;
+        if source == self.drivers.source {
+            return Ok(Ok(()));
         }
+        if let Err(error) = self.tested_file.build(&source, Main::Driver, Variant::Plain)? {
+            return Ok(Err(error.summary()));
+        }
+        let plain = PlainDriver::build(self.tested_file, self.options, &source, self.shown_mutants)?;
+        let measured = self.options.measured(self.tested_file, &source, Main::Driver)?;
+        self.drivers = Drivers { source, measured, plain: plain.jobs, thread_sanitized: None };
+        self.mutants = plain.mutants;
+        self.warnings.extend(plain.warning);
+        self.plans = plans;
         Ok(Ok(()))
-    }
-
-    fn job(&self, case: &Case) -> Job<'static> {
-        let timeout = Some(self.options.rules.timeout.min(PATIENCE * (1 + case.ranks / 4)));
-        Job {
-            ranks: case.ranks,
-            arguments: vec![case.driver_argument(self.skipped[case.plan].0, false)],
-            schedule: schedule_of(&case.order).unwrap_or_default(),
-            timeout,
-            steps: 5,
-            ..Job::default()
-        }
     }
 
     /// The time and the runs that have gone to this function so far.
@@ -217,129 +201,122 @@ impl<'a> CaseRunner<'a> {
         self.options.rules.campaign.jobs()
     }
 
-    pub fn allowed_ranks(&self) -> &'a RangeInclusive<u32> {
-        self.options.ranks
+    /// The job for one case in a driver with probes.
+    fn job(&self, case: &Case) -> Job<'static> {
+        Job {
+            ranks: case.ranks,
+            arguments: vec![case.driver_argument(self.observing[case.plan].skipped, false)],
+            schedule: schedule_of(&case.order).unwrap_or_default(),
+            timeout: Some(self.options.rules.timeout.min(CALL_TIMEOUT * (1 + case.ranks / 4))),
+            steps: 5,
+            ..Job::default()
+        }
     }
 
-    /// The thread count of every case, if the user has fixed one.
-    pub fn fixed_threads(&self) -> Option<u32> {
-        self.options.threads
+    /// The job for a batch, unless that is empty.
+    fn batch_job(&self, batch: &Batch) -> Option<Job<'static>> {
+        let Batch { cases, mutant, timeout, filler } = batch;
+        Some(Job {
+            ranks: cases.first()?.ranks,
+            arguments: cases
+                .iter()
+                .map(|case| case.driver_argument(self.observing[case.plan].skipped, true))
+                .collect(),
+            mutant: *mutant,
+            timeout: *timeout,
+            steps: cases.len() as u32 + 4,
+            filler: *filler,
+            ..Job::default()
+        })
     }
 
-    pub fn links_mpi(&self) -> bool {
-        self.tested_file.links_mpi()
+    /// Announces the cases that are likely to be measured next, so that they can start early.
+    pub fn prefetch<I: IntoIterator<Item = Case>>(&self, cases: impl FnOnce() -> I) {
+        self.drivers.measured.prefetch(|| cases().into_iter().map(|case| self.job(&case)));
     }
 
-    pub fn links_openmp(&self) -> bool {
-        self.tested_file.links_openmp()
+    /// Announces the batches that are likely to be run next.
+    pub fn prefetch_batches<I: IntoIterator<Item = Batch>>(&self, batches: impl FnOnce() -> I) {
+        self.drivers.plain.prefetch(|| batches().into_iter().filter_map(|batch| self.batch_job(&batch)));
     }
 
-    /// Says which cases are likely to be measured next.
-    pub fn expect<I: IntoIterator<Item = Case>>(&self, cases: impl FnOnce() -> I) {
-        self.measured.expect(|| cases().into_iter().map(|case| self.job(&case)));
-    }
-
-    /// Says which batches are likely to be run next, each with its mutant and its time-out.
-    pub fn expect_batches<I>(&self, batches: impl FnOnce() -> I)
-    where
-        I: IntoIterator<Item = (Vec<Case>, usize, Option<Duration>)>,
-    {
-        let job = |(cases, mutant, timeout): (Vec<Case>, _, _)| self.batch_job(&cases, mutant, timeout, 0);
-        self.plain.expect(|| batches().into_iter().filter_map(job));
-    }
-
-    fn batch_job(
-        &self,
-        cases: &[Case],
-        mutant: usize,
-        timeout: Option<Duration>,
-        filler: u8,
-    ) -> Option<Job<'static>> {
-        let arguments =
-            cases.iter().map(|case| case.driver_argument(self.skipped[case.plan].0, true)).collect();
-        let (ranks, steps) = (cases.first()?.ranks, cases.len() as u32 + 4);
-        Some(Job { ranks, arguments, mutant, timeout, steps, filler, ..Job::default() })
-    }
-
+    /// Runs a case with probes.
     pub fn measure(&mut self, case: &Case) -> Result<CaseResult> {
         self.runs += 1;
-        let trial = self.measured.run(self.job(case))?;
+        let trial = self.drivers.measured.run(self.job(case))?;
         ensure!(
             !trial.outputs[0].starts_with(b"alone"),
             "the launcher started separate jobs, not one of {} ranks; is it another MPI's?",
             case.ranks
         );
-        let (measurement, readings) =
-            (self.goals.read(&trial.run), by_case(&trial, case.ranks).pop().unwrap_or_default());
-        if let Some(violation) = &trial.violation {
-            return Ok(CaseResult {
-                case: case.clone(),
-                readings,
-                hits: Hits::default(),
-                findings: Vec::new(),
-                choices: Default::default(),
-                fault: Some(violation.to_string()),
-            });
+        let readings = readings_by_case(&trial, case.ranks).pop().unwrap_or_default();
+        if let Some(violation) = trial.violation {
+            let fault = Some(CallFault::Confined(violation));
+            return Ok(CaseResult { case: case.clone(), readings, fault, ..CaseResult::default() });
         }
-        // How long a buffer is that the function hands back is a guess too, and the call is not to blame for it.
-        let (skipped, has_passed) = &mut self.skipped[case.plan];
-        if let Some(index) = readings.iter().filter_map(|own| own.looking).min().filter(|_| !*has_passed) {
-            *skipped |= 1 << index;
+        // The length of a buffer that the function hands back is vali's guess, so a crash while reading
+        // that buffer is no fault of the call.
+        let observing = &mut self.observing[case.plan];
+        if let Some(crashed) = readings.iter().filter_map(|reading| reading.unfinished_observation).min()
+            && !observing.has_passed
+        {
+            observing.skipped |= 1 << crashed;
             return self.measure(case);
         }
-        let has_exited = readings.iter().any(|own| matches!(own.ending, Ending::Exited(_)));
-        let found = || {
-            measurement
-                .findings
-                .first()
-                .map(|finding| format!("ends in a finding ({}: {})", finding.kind, finding.message))
-        };
-        let failed = || {
-            (trial.ending != vali_eval::Ending::Exited(0) && !has_exited)
-                .then(|| "fails after the call".into())
-        };
-        let fault = complaint(&trial.messages)
-            .or_else(found)
-            .or_else(|| fault(&self.plans[case.plan], &readings))
-            .or_else(failed);
-        self.skipped[case.plan].1 |= fault.is_none();
-        let case = Case { order: order_of(&measurement.choices.schedule()), ..case.clone() };
+
+        let reader = self.goals.reader();
+        let Observations { findings, choices } = reader.observe(&trial.run);
+        let has_exited = readings.iter().any(|reading| matches!(reading.ending, Ending::Exited(_)));
+        let has_job_failed = trial.ending != vali_eval::Ending::Exited(0) && !has_exited;
+        let fault = CallFault::in_messages(&trial.messages)
+            .or_else(|| findings.first().map(|finding| CallFault::Finding(finding.clone().into())))
+            .or_else(|| CallFault::in_readings(&self.plans[case.plan], &readings))
+            .or(has_job_failed.then_some(CallFault::FailsAfterwards));
+        match &fault {
+            Some(fault) => tracing::debug!("the call {fault}: {case:?}"),
+            None => observing.has_passed = true,
+        }
+        let coverage = reader.coverage(&self.goals.pcfg, &trial.run);
         Ok(CaseResult {
-            case,
+            case: case.with_order(order_of(&choices.schedule())),
             readings,
-            hits: measurement.hits(self.targets),
-            findings: measurement.findings,
-            choices: measurement.choices.into(),
+            hits: hits(self.targets, &coverage),
+            coverage: coverage.into(),
+            findings,
+            choices: choices.into(),
             fault,
         })
     }
 
-    /// Runs cases of one rank count in one job, with no probes. A case that fails to end is the last.
-    pub fn batch(
-        &mut self,
-        cases: &[Case],
-        mutant: usize,
-        timeout: Option<Duration>,
-        filler: u8,
-    ) -> Result<Vec<Vec<Reading>>> {
-        let Some(job) = self.batch_job(cases, mutant, timeout, filler) else { return Ok(Vec::new()) };
+    /// For each case of the batch that was begun, each rank's reading. A case that fails to end is the last.
+    pub fn run_batch(&mut self, batch: &Batch) -> Result<Vec<Vec<Reading>>> {
+        let Some(job) = self.batch_job(batch) else { return Ok(Vec::new()) };
         self.runs += 1;
-        Ok(by_case(&self.plain.run(job)?, cases[0].ranks))
+        let ranks = job.ranks;
+        Ok(readings_by_case(&self.drivers.plain.run(job)?, ranks))
     }
 
-    /// The data races in a case; `None` if ThreadSanitizer doesn't work here.
-    pub fn races(&mut self, case: &Case) -> Result<Option<Vec<Finding>>> {
-        if self.racing.is_none() {
-            let program = self.tested_file.build(&self.file, Main::Driver, Variant::Tsan)?;
-            self.racing = Some(program.ok().map(|program| self.options.jobs(&program)).transpose()?);
+    /// Each rank's reading of a batch that has one case. There are none if the case did not begin.
+    pub fn run_single(&mut self, batch: &Batch) -> Result<Vec<Reading>> {
+        Ok(self.run_batch(batch)?.pop().unwrap_or_default())
+    }
+
+    /// The data races of a case on four threads, or `None` if ThreadSanitizer doesn't work here.
+    pub fn data_races(&mut self, case: &Case) -> Result<Option<Vec<Finding>>> {
+        if self.drivers.thread_sanitized.is_none() {
+            let jobs = match self.tested_file.build(&self.drivers.source, Main::Driver, Variant::Tsan)? {
+                Ok(program) => Some(self.options.jobs(&program)?),
+                Err(error) => {
+                    tracing::debug!("the driver doesn't build with ThreadSanitizer: {}", error.summary());
+                    None
+                }
+            };
+            self.drivers.thread_sanitized = Some(jobs);
         }
-        let job = Job { timeout: None, ..self.job(case) };
-        let Some(Some(jobs)) = &self.racing else { return Ok(None) };
-        let trial = jobs.run(job)?;
-        let findings =
-            if trial.violation.is_some() { Vec::new() } else { self.goals.read(&trial.run).findings };
-        Ok(Some(
-            findings.into_iter().filter(|finding| finding.kind == vali_eval::FindingKind::DataRace).collect(),
-        ))
+        let Some(Some(jobs)) = &self.drivers.thread_sanitized else { return Ok(None) };
+        let trial = jobs.run(Job { timeout: None, ..self.job(&case.with_threads(4)) })?;
+        let mut findings = self.goals.reader().observe(&trial.run).findings;
+        findings.retain(|finding| finding.kind == FindingKind::DataRace && trial.violation.is_none());
+        Ok(Some(findings))
     }
 }

@@ -1,4 +1,7 @@
-//! Reads measured runs: which of a function's required elements they cover, and what they find.
+//! The required elements of a function, and which of them a measured run covers.
+//!
+//! The driver and the finished tests are different programs, whose models number elements differently. So a
+//! function's elements are held as [`Target`]s, under ids that are the same in every build.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::RangeInclusive;
@@ -7,25 +10,28 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 use vali_elem::{Condition, Conditions, Criterion, Pcfg, View, criteria};
-use vali_eval::{Choices, Coverage, Covered, Events, Finding, Layouts, Run, findings};
-use vali_eval::{Names, with_waivers};
+use vali_eval::{Coverage, Covered, Layouts, Names, with_waivers};
 use vali_exec::{Executable, Suppressions, read_waivers};
 use vali_model::{Program, Unit, UnitHash};
 
-/// What tests are aimed at besides lines and branches, unless the user names criteria.
-const AIMED: [&str; 8] = [
-    "all-nodes-s",
-    "all-nodes-r",
-    "all-edges-s",
-    "all-events-s-loop",
-    "all-events-r-loop",
-    "all-sync-events-loop",
-    "all-collectives",
-    "all-omp-constructs",
-];
-pub const CORE: [&str; 2] = ["lines", "branches"];
+use crate::engine::execution::RunReader;
+use crate::engine::goals::Goals;
 
-/// What the user aims at.
+/// The criteria that tests are always aimed at.
+const LINES_AND_BRANCHES: [&Criterion; 2] = [criteria::LINES, criteria::BRANCHES];
+/// The criteria that tests are aimed at besides, unless the user names others.
+const DEFAULT_CRITERIA: [&Criterion; 8] = [
+    criteria::ALL_NODES_S,
+    criteria::ALL_NODES_R,
+    criteria::ALL_EDGES_S,
+    criteria::ALL_EVENTS_S_LOOP,
+    criteria::ALL_EVENTS_R_LOOP,
+    criteria::ALL_SYNC_EVENTS_LOOP,
+    criteria::ALL_COLLECTIVES,
+    criteria::ALL_OMP_CONSTRUCTS,
+];
+
+/// The criteria that unit tests are aimed at, and how their elements are counted.
 #[derive(Clone)]
 pub struct Aim {
     view: View,
@@ -33,20 +39,19 @@ pub struct Aim {
 }
 
 impl Aim {
+    /// `chosen` are the criteria that the user named, if any.
     pub fn new(view: &View, chosen: &[&Criterion]) -> Aim {
-        let is_aimed = |own: &&Criterion| {
-            CORE.contains(&own.name)
-                || chosen.iter().any(|other| other.name == own.name)
-                || chosen.is_empty() && AIMED.contains(&own.name)
-        };
+        let others = if chosen.is_empty() { &DEFAULT_CRITERIA } else { chosen };
+        let is_aimed_at =
+            |criterion: &&Criterion| LINES_AND_BRANCHES.contains(criterion) || others.contains(criterion);
         // A test calls the function itself, on any rank, so neither callers nor ranks tell its sites apart.
-        // Nor does anything hold that could be proved from the program's own calls.
+        // The proofs are off, since they hold only for the calls that the program itself makes.
         let view = View { ranks: None, context: 0, roles: Vec::new(), proof_budget: 0, ..view.clone() };
-        Aim { view, criteria: criteria::ALL.iter().filter(is_aimed).collect() }
+        Aim { view, criteria: criteria::ALL.iter().filter(is_aimed_at).collect() }
     }
 }
 
-/// The models in a measured program.
+/// The models that `vali-cc` has put into a measured test program.
 pub struct Models {
     units: Vec<(UnitHash, Unit)>,
     program: Program,
@@ -59,22 +64,41 @@ impl Models {
     }
 }
 
+/// A required element of the function under test, at given iterations.
 #[derive(Clone, Debug)]
 pub struct Target {
     element: Covered,
     pub id: String,
-    pub criterion: &'static str,
+    pub criterion: &'static Criterion,
     pub line: u32,
-    /// Says that it has never been exercised.
+    /// A sentence that says that the element has never been exercised.
+    // PUBLIC-RENAME uncovered_sentence
     pub lack: String,
-    /// Says that it has been.
+    /// A sentence that says that it has been.
+    // PUBLIC-RENAME covered_sentence
     pub gain: String,
-    /// What must happen inside the function to reach it.
+    /// What must happen inside the function to reach it, in words.
     pub conditions: Option<String>,
 }
 
-/// The ids of targets.
+impl Target {
+    pub fn is_line_or_branch(&self) -> bool {
+        LINES_AND_BRANCHES.contains(&self.criterion)
+    }
+
+    /// Whether it asks for an OpenMP construct to be run by a team of threads.
+    pub fn is_thread_team(&self) -> bool {
+        self.criterion == criteria::ALL_OMP_CONSTRUCTS
+    }
+}
+
+/// The ids of the targets that a run or a test covers.
 pub type Hits = BTreeSet<String>;
+
+/// The targets that `coverage` has.
+pub fn hits(targets: &[Target], coverage: &Coverage) -> Hits {
+    targets.iter().filter(|target| coverage.has(&target.element)).map(|target| target.id.clone()).collect()
+}
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Share {
@@ -82,35 +106,20 @@ pub struct Share {
     pub required: usize,
 }
 
-/// For each criterion, how many of `targets` are among `hits`.
+/// For each criterion's name, how many of `targets` are among `hits`.
 pub fn shares(targets: &[Target], hits: &Hits) -> BTreeMap<&'static str, Share> {
-    let mut all = BTreeMap::<_, Share>::new();
+    let mut shares = BTreeMap::<_, Share>::new();
     for target in targets {
-        let share = all.entry(target.criterion).or_default();
+        let share = shares.entry(target.criterion.name).or_default();
         share.required += 1;
         share.covered += usize::from(hits.contains(&target.id));
     }
-    all
+    shares
 }
 
-pub struct Measurement {
-    coverage: Coverage,
-    pub findings: Vec<Finding>,
-    pub choices: Choices,
-}
-
-impl Measurement {
-    pub fn hits(&self, targets: &[Target]) -> Hits {
-        targets
-            .iter()
-            .filter(|target| self.coverage.has(&target.element))
-            .map(|target| target.id.clone())
-            .collect()
-    }
-}
-
+/// The required elements of one measured test program.
 pub struct CoverageGoals<'a> {
-    pcfg: Pcfg<'a>,
+    pub pcfg: Pcfg<'a>,
     layouts: Layouts<'a>,
     aim: &'a Aim,
     suppressions: &'a Suppressions,
@@ -123,77 +132,66 @@ impl<'a> CoverageGoals<'a> {
         suppressions: &'a Suppressions,
     ) -> Result<CoverageGoals<'a>> {
         let layouts = Layouts::new(&models.program, models.units.iter().map(|(hash, unit)| (*hash, unit)));
-        Ok(CoverageGoals {
-            pcfg: Pcfg::new(&models.program, aim.view.clone(), &HashSet::new())?,
-            layouts,
-            aim,
-            suppressions,
-        })
+        let pcfg = Pcfg::new(&models.program, aim.view.clone(), &HashSet::new())?;
+        Ok(CoverageGoals { pcfg, layouts, aim, suppressions })
     }
 
-    /// What the user has waived is then no target.
+    /// Leaves out the elements that the user has waived.
     pub fn with_waivers(self) -> Result<CoverageGoals<'a>> {
         let waivers = read_waivers(self.pcfg.program)?;
         Ok(CoverageGoals { pcfg: with_waivers(self.pcfg, waivers, &|path| std::fs::read(path).ok()), ..self })
     }
 
-    /// Whether a measured function starts in these lines of `file`.
-    pub fn measures(&self, file: &Path, lines: &RangeInclusive<u32>) -> bool {
-        self.program()
-            .functions
-            .iter()
-            .any(|own| Path::new(&own.files[0]) == file && lines.contains(&own.line))
+    pub fn reader(&self) -> RunReader<'_> {
+        RunReader { layouts: &self.layouts, view: &self.pcfg.view, suppressions: self.suppressions }
     }
 
-    pub fn program(&self) -> &Program {
-        self.pcfg.program
+    /// Whether a function with probes starts in these lines of `file`.
+    pub fn measures(&self, file: &Path, lines: &RangeInclusive<u32>) -> bool {
+        let mut functions = self.pcfg.program.functions.iter();
+        functions.any(|function| Path::new(&function.files[0]) == file && lines.contains(&function.line))
+    }
+
+    /// The goals of a search for `targets`, none of which is covered yet.
+    pub fn for_search(&self, targets: &[Target]) -> Goals<'_> {
+        Goals::new(&self.pcfg, &self.aim.criteria)
+            .restricted_to(targets.iter().map(|target| target.element.0))
     }
 
     /// The required elements that have all their ends in these lines of `file`.
     pub fn targets(&self, file: &Path, lines: &RangeInclusive<u32>) -> Vec<Target> {
         let names = Names::relative_to(self.pcfg.program, file.parent().unwrap_or(file));
-        let (own, mut targets) = (names.path(&file.to_string_lossy()), Vec::new());
+        let file_name = names.path(&file.to_string_lossy());
         let conditions = Conditions::new(&self.pcfg);
-        for criterion in &self.aim.criteria {
-            Coverage::default().rows(&self.pcfg, criterion, |row| {
+        let goals = Goals::new(&self.pcfg, &self.aim.criteria);
+        let mut targets = Vec::new();
+        for &criterion in goals.criteria {
+            for row in goals.rows(criterion) {
                 let ends = names.ends(&row.element, row.last);
-                let points = Vec::from_iter(
-                    [ends.node, ends.def, ends.send, ends.recv, ends.used].into_iter().flatten(),
-                );
-                let is_inside = points.iter().all(|point| point.file == own && lines.contains(&point.line));
-                let Some(first) = points.first().filter(|_| is_inside) else { return };
-                for rounds in row.uncovered() {
-                    let [lack, gain] = [false, true]
-                        .map(|covered| names.sentence(&row.element, rounds, covered, &|_| false));
-                    let (element, id) = ((row.element, rounds), names.id(&row.element, rounds));
-                    // A test calls the function itself, so the way to it doesn't matter.
-                    let ways = conditions.of(&row.element, rounds);
-                    let is_call = |own: &Condition| matches!(own, Condition::Call { .. });
+                let points: Vec<_> =
+                    [ends.node, ends.def, ends.send, ends.recv, ends.used].into_iter().flatten().collect();
+                let is_inside =
+                    points.iter().all(|point| point.file == file_name && lines.contains(&point.line));
+                let Some(first) = points.first().filter(|_| is_inside) else { continue };
+                for iterations in row.uncovered() {
+                    let sentence =
+                        |is_covered| names.sentence(&row.element, iterations, is_covered, &|_| false);
+                    // A test calls the function itself, so only the conditions after the last call matter.
+                    let ways = conditions.of(&row.element, iterations);
+                    let is_call = |condition: &Condition| matches!(condition, Condition::Call { .. });
                     let inside = ways.iter().flat_map(|way| way.conditions.rsplit(is_call).take(1).flatten());
                     targets.push(Target {
-                        element,
-                        id,
-                        criterion: criterion.name,
+                        element: (row.element, iterations),
+                        id: names.id(&row.element, iterations),
+                        criterion,
                         line: first.line,
-                        lack,
-                        gain,
+                        lack: sentence(false),
+                        gain: sentence(true),
                         conditions: names.choices(inside),
                     });
                 }
-            });
+            }
         }
         targets
-    }
-
-    pub fn read(&self, run: &Run) -> Measurement {
-        let events =
-            Vec::from_iter(run.jobs.iter().map(|job| Events::new(job, &self.layouts, &self.pcfg.view)));
-        let mut findings = findings::all(run, &self.layouts, &events);
-        findings.retain(|finding| self.suppressions.reason(finding).is_none());
-        Measurement {
-            coverage: Coverage::of_all(&self.pcfg, &events),
-            findings,
-            choices: events.first().map(Choices::new).unwrap_or_default(),
-        }
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use vali_exec::Suppressions;
 
 use super::coverage_goals::{Aim, CoverageGoals, Models, Target};
-use super::jobs::{Job, Jobs, Rules};
+use super::jobs::{Job, JobRunner, Rules};
 use crate::unit::build::compiler::{TestProgram, Variant};
 use crate::unit::build::file_under_test::{FileUnderTest, FunctionUnderTest};
 use crate::unit::build::harness::Main;
@@ -26,8 +26,8 @@ pub struct RunOptions<'a> {
 
 impl<'a> RunOptions<'a> {
     /// Prepares runs of `program`, each in an empty folder.
-    pub fn jobs(self, program: &TestProgram) -> Result<Jobs<'a>> {
-        Jobs::new(&program.path, &program.work_folder, self.rules)
+    pub fn jobs(self, program: &TestProgram) -> Result<JobRunner<'a>> {
+        JobRunner::new(&program.path, &program.work_folder, self.rules)
     }
 
     /// The goals in a measured program, without the elements that the user has waived.
@@ -39,17 +39,19 @@ impl<'a> RunOptions<'a> {
     }
 
     /// Builds `file` with probes, and with checks on memory where the compiler has them and they start on this machine.
-    pub fn measured(self, tested_file: &FileUnderTest, file: &Path, main: Main) -> Result<Jobs<'a>> {
+    pub fn measured(self, tested_file: &FileUnderTest, file: &Path, main: Main) -> Result<JobRunner<'a>> {
         if let Ok(program) = tested_file.build(file, main, Variant::Asan)? {
             let jobs = self.jobs(&program)?;
-            let is_foreign = main == Main::Tests;
-            let arguments = Vec::from_iter(is_foreign.then(|| "--gtest_list_tests".into()));
-            if jobs.run(Job { arguments, is_foreign, ..Job::default() })?.ending
+            // With these arguments the program starts, and runs nothing.
+            let has_model_code = main == Main::Tests;
+            let arguments = if main == Main::Tests { vec!["--gtest_list_tests".into()] } else { Vec::new() };
+            if jobs.run(Job { arguments, has_model_code, ..Job::default() })?.ending
                 == vali_eval::Ending::Exited(0)
             {
                 return Ok(jobs);
             }
         }
+        tracing::debug!("AddressSanitizer does not work here, so use of memory is not checked");
         let program = tested_file.build(file, main, Variant::Measured)?;
         self.jobs(&program.map_err(|error| {
             anyhow!("vali-cc can't build {}: {}", tested_file.file().display(), error.summary())

@@ -1,3 +1,0 @@
-//! The critic's objections, which the engine defines.
-
-pub use crate::engine::critique::{Critique, CritiqueCode};
