@@ -17,5 +17,4 @@ mod single_pass;
 
 pub use cache::folder as cache_folder;
 pub use invocation::compile;
-pub use cache::folder as cache_folder;
 pub use shim::is_cache_empty;
