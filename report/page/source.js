@@ -229,7 +229,7 @@ async function fileView(file) {
       h(
         "span.marks",
         {},
-        withFindings.has(line) && h("span.mark.withFindings", {}, "⚠ finding"),
+        withFindings.has(line) && h("span.mark.found", {}, "⚠ finding"),
         onLine && marks(file, line, onLine),
       ),
     );
