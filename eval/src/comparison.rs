@@ -154,7 +154,8 @@ fn without(findings: &[(FindingKey, Reported)], others: &[(FindingKey, Reported)
 }
 
 impl Baseline {
-    /// `scope` is that of the earlier store. `unchanged_files` gives today's path for each of its files that has not changed.
+    /// `scope` is that of the earlier store. `unchanged_files` gives today's path for each of its files that
+    /// has not changed.
     pub fn of(scope: &Scope, unchanged_files: &BTreeMap<String, String>) -> Baseline {
         let keys = Keys::new(scope.names);
         let unchanged_file_of = |element: &Element| {

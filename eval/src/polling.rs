@@ -39,7 +39,7 @@ pub fn poll_outcomes_may_matter(run: &Run, layouts: &Layouts) -> bool {
         let was_made = move |call: &&Call| cells[function.nodes[call.node].cell as usize];
         function.calls.iter().filter(was_made).map(move |call| (function, call))
     });
-    let polls = Vec::from_iter(calls.filter(|(_, call)| call.mpi_function().is_some_and(is_poll)));
+    let polls: Vec<_> = calls.filter(|(_, call)| call.mpi_function().is_some_and(is_poll)).collect();
     // With no poll in the measured code, the run's polls were those of a library.
     has_picked_requests
         || polls.is_empty()

@@ -102,7 +102,8 @@ impl Summary {
         Summary { sites, jobs: stored_jobs, findings, warnings }
     }
 
-    /// The events of each of the run's jobs, and its findings. `None` if the summary doesn't fit the run or the program.
+    /// The events of each of the run's jobs, and its findings. `None` if the summary doesn't fit the run or
+    /// the program.
     pub fn recall<'a>(
         self,
         run: &'a Run,

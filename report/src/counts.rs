@@ -1,4 +1,5 @@
-//! One criterion's part of a report: how many of its elements have each status and, on request, the elements themselves.
+//! One criterion's part of a report: how many of its elements have each status and, on request, the elements
+//! themselves.
 
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -199,7 +199,8 @@ impl Explanation {
         } else {
             Vec::new()
         };
-        // A def is an element in two forms: used at all, or used by a receiver. Only a criterion's list tells which it has.
+        // A def is an element in two forms: used at all, or used by a receiver. Only a criterion's list tells
+        // which it has.
         let has_element = |criterion: &&Criterion| {
             criterion.has_kind(pcfg, &element, iterations != IterationPair::default())
                 && (!matches!(element, Element::Def { .. })

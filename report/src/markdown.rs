@@ -71,7 +71,8 @@ fn finding(Reported { finding, reproduce, .. }: &Reported) -> String {
     )
 }
 
-/// The table of criteria. It has a column for changes only with a baseline, and one for what is left out only if anything is.
+/// The table of criteria. It has a column for changes only with a baseline, and one for what is left out only
+/// if anything is.
 fn criteria_table(report: &Report, chosen: &[&Criterion]) -> String {
     let has_left_out = report.shown(chosen).any(|(_, counts)| left_out(counts).is_some());
     let mut rows = String::new();

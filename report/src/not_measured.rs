@@ -78,7 +78,8 @@ impl NotMeasured {
     }
 }
 
-/// One line for each note, with missing code first. Notes on the data flow of messages are common, so they share one line.
+/// One line for each note, with missing code first. Notes on the data flow of messages are common, so they
+/// share one line.
 pub(crate) fn not_measured_lines(notes: &[NotMeasured]) -> Vec<String> {
     let (on_messages, mut others): (Vec<_>, Vec<_>) =
         notes.iter().partition(|note| note.what.is_data_flow_of_message());

@@ -33,7 +33,7 @@ impl Attribution {
     /// `jobs` are those of `runs`, in order.
     pub fn new(pcfg: &Pcfg, runs: &[Run], jobs: &[Events]) -> Attribution {
         let mut attribution = Attribution { covered_by: HashMap::new(), sets: Vec::new() };
-        let by_run = Vec::from_iter(Events::by_run(runs, jobs).enumerate());
+        let by_run: Vec<_> = Events::by_run(runs, jobs).enumerate().collect();
         for batch in by_run.chunks(RUNS_AT_ONCE) {
             let covered = batch.par_iter().map(|(run, jobs)| (*run, Coverage::of_all(pcfg, jobs)));
             for (run, coverage) in covered.collect::<Vec<_>>() {

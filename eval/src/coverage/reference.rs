@@ -42,13 +42,13 @@ struct Paths {
 /// The coverage of one job.
 pub fn coverage(pcfg: &Pcfg, events: &Events) -> Coverage {
     let paths = Paths::new(pcfg, events);
-    let mut families = Vec::from_iter(criteria::ALL.iter().flat_map(|criterion| criterion.families).copied());
-    families.sort_unstable();
-    families.dedup();
+    let mut kinds: Vec<_> = criteria::ALL.iter().flat_map(|criterion| criterion.families).copied().collect();
+    kinds.sort_unstable();
+    kinds.dedup();
     let mut coverage = Coverage::default();
     // Defs follow from the pairs and messages that cover them.
     for kind in
-        families.into_iter().filter(|kind| !matches!(kind, ElementKind::Defs | ElementKind::FarthestDefs))
+        kinds.into_iter().filter(|kind| !matches!(kind, ElementKind::Defs | ElementKind::FarthestDefs))
     {
         for element in kind.list(pcfg) {
             for (word, iterations) in paths.words(pcfg, events, element) {

@@ -1,6 +1,7 @@
 //! `crash`: a rank was ended by a fault of its own, such as a segmentation fault or a failed `assert`.
 //!
-//! It is read from the trace's header, since the exit status can't tell: launchers report a signal and `exit(11)` alike.
+//! It is read from the trace's header, since the exit status can't tell: launchers report a signal and
+//! `exit(11)` alike.
 
 use super::describe;
 use crate::{Finding, FindingKind, Layouts, Run};

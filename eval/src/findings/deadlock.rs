@@ -50,7 +50,8 @@ pub fn find(run: &Run, layouts: &Layouts) -> Option<Finding> {
     Some(Finding::new(FindingKind::Deadlock, message, &run.id, sites))
 }
 
-/// A phrase for one stuck rank, and its sites: the call that waits, and the call that posted the request if that is another.
+/// A phrase for one stuck rank, and its sites: the call that waits, and the call that posted the request if
+/// that is another.
 fn explain(job: &Job, stuck: &StuckRank, layouts: &Layouts) -> (String, Vec<FindingSite>) {
     let trace = &job.traces[stuck.trace];
     let Some(on) = stuck.on else { return (format!("rank {} is in MPI_Finalize", trace.rank), Vec::new()) };

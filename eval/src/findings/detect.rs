@@ -14,7 +14,8 @@ pub fn of(run: &Run, layouts: &Layouts) -> Option<Finding> {
     crash::find(run, layouts).or_else(|| deadlock::find(run, layouts)).or_else(|| timeout::find(run, layouts))
 }
 
-/// All that a run's traces show, causes first. `known` may hold the events of its jobs, which spares pairing them again.
+/// All that a run's traces show, causes first. `known` may hold the events of its jobs, which spares pairing
+/// them again.
 pub fn all(run: &Run, layouts: &Layouts, known: &[Events]) -> Vec<Finding> {
     if run.is_too_long() {
         // Only these two checks need nothing of the run's MPI calls.

@@ -102,7 +102,8 @@ impl Names<'_> {
         self.site_key(end.site) + &rank_key(end.rank)
     }
 
-    /// The functions in which an element's id counts positions. If one of them is edited, the id may name another element.
+    /// The functions in which an element's id counts positions. If one of them is edited, the id may name
+    /// another element.
     pub(crate) fn functions_of(&self, element: &Element) -> Vec<FunctionId> {
         let functions = |sites: &[Site]| {
             let calls = sites.iter().flat_map(|site| [site.call].into_iter().chain(site.callers()));

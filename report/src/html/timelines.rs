@@ -142,7 +142,8 @@ impl Drawing<'_> {
         Some((self.files.of_place(self.scope, call.function, place), place.line))
     }
 
-    /// The step at which a finding's site is marked. For most kinds that is the one step that fits the site, if just one does.
+    /// The step at which a finding's site is marked. For most kinds that is the one step that fits the site,
+    /// if just one does.
     fn locate(&self, finding: &Finding, site: &FindingSite, stuck: &[StepRef]) -> Option<StepRef> {
         let trace = self.events.job.position(site.rank)?;
         let place = (self.files.position(&site.file), site.line);

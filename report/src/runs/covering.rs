@@ -66,7 +66,8 @@ impl<'a> Query<'a> {
         ends.points().any(|point| point.line == *line && Path::new(&point.file).ends_with(file))
     }
 
-    /// The matching elements of `criteria`, each with its status and reason. It stops at one more than [`MAX_ELEMENTS`].
+    /// The matching elements of `criteria`, each with its status and reason. It stops at one more than
+    /// [`MAX_ELEMENTS`].
     fn find(&self, scope: &Scope, criteria: &[&Criterion]) -> BTreeMap<Covered, (Status, Option<String>)> {
         let mut found = BTreeMap::new();
         for criterion in criteria {
@@ -75,7 +76,8 @@ impl<'a> Query<'a> {
                 if !self.may_match(scope, &element) {
                     return;
                 }
-                // An element may have a million million pairs of iterations, so only the first of each status are tried.
+                // An element may have a million million pairs of iterations, so only the first of each status
+                // are tried.
                 let covered = statuses.covered.iter().copied();
                 let uncovered = statuses.uncovered().take(MAX_ELEMENTS);
                 let left_out = statuses
@@ -99,7 +101,8 @@ impl<'a> Query<'a> {
 }
 
 impl Covering {
-    /// `wanted` is an element's id or `FILE:LINE`. Of a line, only the criterion `lines` is asked unless others are chosen.
+    /// `wanted` is an element's id or `FILE:LINE`. Of a line, only the criterion `lines` is asked unless
+    /// others are chosen.
     pub fn new(
         scope: &Scope,
         attribution: &Attribution,
