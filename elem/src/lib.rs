@@ -41,5 +41,3 @@ pub use site::{CallRef, End, Site};
 pub use view::{Role, View};
 pub use waivers::{Named, Selector, Waived, Waiver, Waivers};
 
-// REMOVE-AFTER-MERGE: replace these three old names by the new ones in the other crates (sed is safe).
-pub use {ElementKind as Family, IterationPair as Rounds, IterationSet as Open};

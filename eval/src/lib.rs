@@ -54,5 +54,3 @@ pub use summary::Summary;
 pub use vali_runtime_shim::Schedule;
 pub use waivers::{Chosen, with_waivers};
 
-// REMOVE-AFTER-MERGE: agents/src/engine/{goals,minimize}.rs use the new names.
-pub use {ElementStatuses as Row, minimal_runs as smallest};

@@ -33,15 +33,4 @@ pub use not_measured::not_measured_warnings;
 pub use report::{Report, RunSummary};
 pub use warnings::{missing_files_warning, run_warnings};
 
-// REMOVE-AFTER-MERGE: other crates import these from `vali_eval`.
-pub use vali_eval::text::printable;
-// REMOVE-AFTER-MERGE: other crates import these from `vali_eval`.
-pub use vali_eval::{
-    Baseline, Changes, Chosen, Comparison, Evidence, Names, Reported, Scope, Status, find_element,
-    findings_of, findings_with,
-};
 
-// REMOVE-AFTER-MERGE: callers use `vali_eval::with_waivers`.
-pub fn with_waivers(pcfg: vali_elem::Pcfg, waivers: Vec<vali_elem::Waiver>) -> vali_elem::Pcfg {
-    vali_eval::with_waivers(pcfg, waivers, &|path| std::fs::read(path).ok())
-}

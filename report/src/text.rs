@@ -2,9 +2,7 @@
 //! The Markdown and HTML formats take their figures and their heading from here too.
 
 use vali_elem::Criterion;
-// REMOVE-AFTER-MERGE: make this a private import; other crates use `vali_eval::text::count`.
-pub use vali_eval::text::count;
-use vali_eval::text::{omitted, printable};
+use vali_eval::text::{count, omitted, printable};
 use vali_eval::{Comparison, CriterionChange, Reported};
 
 use crate::counts::{Counts, ListedElement};

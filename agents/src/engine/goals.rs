@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use vali_elem::{Criterion, Element, Pcfg, Rounds};
-use vali_eval::{Coverage, Covered, Row, Status};
+use vali_elem::{Criterion, Element, Pcfg, IterationPair};
+use vali_eval::{Coverage, Covered, ElementStatuses, Status};
 
 pub struct Goals<'a> {
     pub pcfg: &'a Pcfg<'a>,
@@ -30,7 +30,7 @@ impl<'a> Goals<'a> {
     }
 
     /// The goals of `criterion`, each with its status at every required iteration.
-    pub fn rows(&self, criterion: &'static Criterion) -> impl Iterator<Item = Row> {
+    pub fn rows(&self, criterion: &'static Criterion) -> impl Iterator<Item = ElementStatuses> {
         criterion
             .required(self.pcfg)
             .filter(|(element, _)| self.is_in_scope(element))
@@ -50,7 +50,7 @@ impl<'a> Goals<'a> {
             if criterion.by_iteration && !are_required {
                 return false;
             }
-            let iterations = if criterion.by_iteration { iterations } else { Rounds::default() };
+            let iterations = if criterion.by_iteration { iterations } else { IterationPair::default() };
             let is_open = |element: Element| {
                 criterion.concerns(self.pcfg, &element)
                     && self.is_in_scope(&element)

@@ -18,7 +18,7 @@ pub fn fewest_tests<Merit: Hash + Eq>(
             tests_with_merit.entry(merit).or_default().insert(position);
         }
     }
-    vali_eval::smallest(tests_with_merit.into_values().map(Vec::from_iter).collect()).runs
+    vali_eval::minimal_runs(tests_with_merit.into_values().map(Vec::from_iter).collect()).runs
 }
 
 /// Undoes each change to `input` that its purpose does not need, the latest first.

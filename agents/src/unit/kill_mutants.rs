@@ -26,8 +26,6 @@ const MAX_RESTARTS: usize = 10;
 const MAX_FALSE_LEADS: usize = 3;
 /// On how many mutants a test is run just to see whether one of its assertions can fail.
 const MAX_ASSERTION_CHECKS: usize = 4;
-/// The mutation operators whose mutants mostly hang, and so never reach an assertion.
-const HANGING_OPERATORS: [&str; 3] = ["peer", "tag", "root"];
 
 /// A batch on one mutant, for calls that take at most so many `microseconds` on the original.
 fn on_mutant(cases: impl IntoIterator<Item = Case>, mutant: usize, microseconds: u64) -> Batch {
@@ -281,8 +279,9 @@ pub fn kill_mutants(
     for test in tests {
         let targets = runner.targets.iter().filter(|target| test.recorded.hits.contains(&target.id));
         let lines: HashSet<u32> = targets.map(|target| target.line).collect();
+        // A mutant that misdirects messages mostly hangs, and so never gets to an assertion.
         let reached = mutants.iter().filter(|(_, mutant)| {
-            lines.contains(&mutant.line) && !HANGING_OPERATORS.contains(&mutant.operator)
+            lines.contains(&mutant.line) && !mutant.misdirects_messages()
         });
         for (number, _) in reached.rev().take(MAX_ASSERTION_CHECKS) {
             if !test.has_killing_assertion && !is_out_of_budget(runner) {

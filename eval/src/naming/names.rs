@@ -20,10 +20,6 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    // REMOVE-AFTER-MERGE: this touches the file system; callers canonicalize the folder and use `relative_to`.
-    pub fn new(program: &'a Program, base: &Path) -> Self {
-        Names::relative_to(program, &base.canonicalize().unwrap_or_else(|_| base.into()))
-    }
 
     /// `base` must be a canonical path, as the paths in `program` are.
     pub fn relative_to(program: &'a Program, base: &Path) -> Self {

@@ -4,8 +4,6 @@
 pub struct Parameter {
     pub role: Role,
     pub ty: ParamType,
-    // REMOVE-AFTER-MERGE: callers use `ty`, or `ty.c_type()` to write C.
-    pub c_type: &'static str,
 }
 
 /// What a parameter is for.

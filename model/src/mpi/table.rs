@@ -151,7 +151,7 @@ fn parse_parameter(word: &str) -> Option<Parameter> {
         "message" => (Role::InOut, ParamType::MessagePointer),
         _ => return None,
     };
-    Some(Parameter { role, ty, c_type: ty.c_type() })
+    Some(Parameter { role, ty })
 }
 
 #[cfg(test)]

@@ -4,8 +4,6 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-// REMOVE-AFTER-MERGE: call `vali::names` in the commands, and delete this line
-pub use vali::names;
 use vali_eval::Reported;
 use vali_eval::text::printable;
 

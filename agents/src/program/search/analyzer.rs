@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use vali_elem::{Condition, Conditions, Element, Family, Rounds, Side};
+use vali_elem::{Condition, Conditions, Element, ElementKind, IterationPair, Side};
 use vali_eval::{Coverage, Covered};
 use vali_model::{EdgeId, Expr, Function, FunctionId, NodeId, Outcome, Rank};
 
@@ -82,7 +82,7 @@ impl<'a> Analyzer<'a> {
         let Goals { pcfg, covered, .. } = &self.goals;
         (0..pcfg.view.ranks.unwrap_or(1)).map(|rank| pcfg.view.owner(Rank(rank))).any(|rank| {
             pcfg.flow(function, rank).is_some_and(|flow| flow.edges[edge])
-                && covered.status(pcfg, &(Element::Edge { function, edge, rank }, Rounds::default())).counts()
+                && covered.status(pcfg, &(Element::Edge { function, edge, rank }, IterationPair::default())).counts()
         })
     }
 
@@ -128,8 +128,8 @@ impl<'a> Analyzer<'a> {
 
     fn needs_more_iterations(&self) -> bool {
         let Goals { pcfg, covered, .. } = &self.goals;
-        let events = [Side::Send, Side::Receive].into_iter().flat_map(|side| Family::Events(side).list(pcfg));
-        events.filter(|event| covered.has(&(*event, Rounds::default()))).any(|event| {
+        let events = [Side::Send, Side::Receive].into_iter().flat_map(|side| ElementKind::Events(side).list(pcfg));
+        events.filter(|event| covered.has(&(*event, IterationPair::default()))).any(|event| {
             pcfg.last_rounds(&event).is_some_and(|last| covered.row(pcfg, event, last).tally().uncovered > 0)
         })
     }

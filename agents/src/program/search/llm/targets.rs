@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use vali_elem::{Element, Rounds, criteria};
+use vali_elem::{Element, IterationPair, criteria};
 use vali_eval::Covered;
 
 use crate::program::search::analyzer::Analyzer;
@@ -38,7 +38,7 @@ impl TargetPicker {
                 && let Some(input) = frontier.get(&(function, edge))
             {
                 let on_any_rank = Element::Edge { function, edge, rank: None };
-                candidates.push(((on_any_rank, Rounds::default()), Some(*input)));
+                candidates.push(((on_any_rank, IterationPair::default()), Some(*input)));
             }
         }
         let is_control_flow =
