@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use vali_eval::{Ending, Schedule};
-use vali_exec::{Campaign, Confinement, Executable, Invocation, Launcher, Limits, Mpi, Sandbox};
+use vali_exec::{Campaign, Confinement, Executable, Invocation, Launcher, Limits, Mpi, TrialRunner};
 use vali_front::{Compiler, Language};
 
 const SAMPLE: &str = "#include <mpi.h>\n#include <stddef.h>\nint main(void) { MPI_Init(NULL, NULL); return MPI_Finalize(); }\n";
@@ -86,7 +86,7 @@ fn launch(program: &Path, folder: &Path, can_confine: bool) -> Result<String> {
     let limits = Limits { time: Some(JOB_TIMEOUT), ..Limits::default() };
     let mut campaign = Campaign::default();
     campaign.confinement = Confinement::new(&[], !can_confine)?;
-    let sandbox = Sandbox::within(&campaign, &executable, launcher, folder, &invocation, folder)?;
+    let sandbox = TrialRunner::new(&campaign, &executable, launcher, folder, &invocation, folder)?;
     let trial = sandbox.run(&invocation, &Schedule::default(), limits, None)?;
     let reported = trial.run.ranks_reported();
     ensure!(

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use self_cell::self_cell;
 use vali_elem::Pcfg;
-use vali_eval::{Changes, Coverage, Events, Evidence, Layouts, Names, Reported, Run, Scope};
+use vali_eval::{Changes, Coverage, Events, Evidence, Layouts, Names, ReportedFinding, Run, Scope};
 use vali_model::Program;
 
 /// How messages and reports name the parts of `program`. Files are named from the working folder.
@@ -45,7 +45,7 @@ pub(crate) struct EvidenceParts<'a> {
     /// The events of each job of `runs`, in order.
     pub jobs: Vec<Events<'a>>,
     pub coverage: Coverage,
-    pub findings: Vec<Reported>,
+    pub findings: Vec<ReportedFinding>,
     pub warnings: Vec<String>,
 }
 

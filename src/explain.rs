@@ -52,7 +52,7 @@ pub fn explain<'a>(
 fn explain_in(scope: &Scope, id: u64) -> Option<ExplainedElement> {
     let pcfg = scope.evidence.pcfg;
     let explanation = Explanation::new(scope, find_element(pcfg, scope.names, id)?, &read_source);
-    let warnings = pcfg.proof_limits(&|function, place| scope.names.at(function, place));
+    let warnings = pcfg.budget_warnings_so_far(&|function, place| scope.names.at(function, place));
     Some(ExplainedElement { explanation, guessed_ranks: None, warnings })
 }
 

@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use vali_eval::{Ending, FindingKind, Job, Layouts, Reported, Run, findings_of};
-use vali_exec::{JobInput, Launch, Limits, NodeStore, Recording, Recordings, Setting, Store, Suppressions};
+use vali_eval::{Ending, FindingKind, Job, Layouts, ReportedFinding, Run, findings_of};
+use vali_exec::{
+    JobInput, Launch, Limits, NodeStore, Recording, Recordings, RunSetting, Store, Suppressions,
+};
 
 use crate::evaluation::names;
 use crate::loaded_program::LoadedProgram;
@@ -68,7 +70,7 @@ pub struct RecordedRuns {
     /// Whether the recording stopped before the program did, as on a full disk.
     pub is_partial: bool,
     /// The findings that the user has not suppressed.
-    pub findings: Vec<Reported>,
+    pub findings: Vec<ReportedFinding>,
     /// Present for a replay that left traces.
     pub replay: Option<ReplayVerdict>,
 }
@@ -130,7 +132,7 @@ pub(crate) fn record(
     }
 
     let recordings = Recordings::with_units(store, runs, Vec::new());
-    let builds_noted = recordings.note_builds(store);
+    let builds_noted = recordings.update_inventory(store);
     if !is_partial {
         warnings.extend(recordings.runs.iter().flat_map(vali_report::run_warnings));
         if let Err(error) = builds_noted {
@@ -154,7 +156,7 @@ fn begin_recording(
     warn: &mut dyn FnMut(String),
 ) -> Recording {
     let words = request.command.iter().map(|word| word.to_string_lossy().into()).collect();
-    let setting = Setting {
+    let setting = RunSetting {
         folder: Some(folder.to_string_lossy().into()),
         threads: request.threads,
         launcher: request.launcher.clone(),
@@ -251,7 +253,7 @@ fn unsuppressed_findings(
     runs: &[Run],
     program: &LoadedProgram,
     suppressions: &Suppressions,
-) -> Vec<Reported> {
+) -> Vec<ReportedFinding> {
     let mut findings = findings_of(runs, program.layouts(), &[]);
     // A time-out with no place in the code says no more than the run's ending does.
     findings.retain(|finding| finding.kind != FindingKind::Timeout || !finding.sites.is_empty());

@@ -35,7 +35,7 @@ impl<'a> StoredRuns<'a> {
         patterns: &[String],
         suppressions: &'a Suppressions,
     ) -> Result<Self> {
-        let recordings = Recordings::outlines(store, true)?;
+        let recordings = Recordings::read_without_mpi_calls(store, true)?;
         let summaries = Summaries::of(store, true);
         summaries.keep_only(&recordings.runs);
         let mut stored = StoredRuns::new(recordings, summaries, suppressions)?;
@@ -45,7 +45,7 @@ impl<'a> StoredRuns<'a> {
 
     /// The runs of an earlier store, with the programs that ran then. That store is not written to.
     pub(crate) fn earlier(store: &Store, suppressions: &'a Suppressions) -> Result<Self> {
-        let recordings = Recordings::outlines(store, false)?;
+        let recordings = Recordings::read_without_mpi_calls(store, false)?;
         let mut stored = StoredRuns::new(recordings, Summaries::of(store, false), suppressions)?;
         // A waiver in a comment goes by its line, and the code of a file that was edited since was on other lines.
         let edited = &stored.program.program().edited;
@@ -75,10 +75,10 @@ impl<'a> StoredRuns<'a> {
     /// The coverage and the findings of the chosen runs. The required elements are the same whichever are chosen.
     pub fn evaluate(&self, view: &View) -> Result<Evaluation<'_>> {
         let layouts = self.program.layouts();
-        let summed = self.summaries.sum(&self.chosen, layouts, view)?;
+        let summed = self.summaries.evaluate(&self.chosen, layouts, view)?;
 
         let mut seen = Events::seen(&summed.jobs, view);
-        seen.extend(Events::seen(&self.summaries.sum(&self.others, layouts, view)?.jobs, view));
+        seen.extend(Events::seen(&self.summaries.evaluate(&self.others, layouts, view)?.jobs, view));
         let pcfg = self.program.pcfg_with(view.clone(), &seen, self.waivers.clone())?;
 
         let names = names(self.program.program());

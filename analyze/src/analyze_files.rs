@@ -14,7 +14,7 @@ use crate::check_context::CheckContext;
 use crate::file_outlines::FileOutlines;
 use crate::pattern_match::{self, PatternMatch};
 use crate::pattern_set::PatternSet;
-use crate::summary::{self, Function};
+use crate::summary::{self, AnalyzedFunction};
 use crate::tidy::{Tidy, TidyDiagnostic};
 
 /// The version of the JSON form of an [`Analysis`].
@@ -28,7 +28,7 @@ pub struct Analysis {
     pub files: Vec<String>,
     /// All functions of those files, and the functions of the user's headers that have parallel code or
     /// that could not be analyzed.
-    pub functions: Vec<Function>,
+    pub functions: Vec<AnalyzedFunction>,
     pub testing_areas: Vec<PatternMatch>,
     /// `None` if clang-tidy was not run.
     pub clang_tidy: Option<BTreeSet<TidyDiagnostic>>,
@@ -71,7 +71,7 @@ pub fn analyze(
     analysis.functions.dedup_by(|a, b| (&a.file, a.line, &a.signature) == (&b.file, b.line, &b.signature));
     pattern_match::sort_and_dedup(&mut analysis.testing_areas);
 
-    for Function { file, line, name, not_analyzed, .. } in &analysis.functions {
+    for AnalyzedFunction { file, line, name, not_analyzed, .. } in &analysis.functions {
         if let Some(reason) = not_analyzed {
             analysis.warnings.push(format!("{file}:{line}: {name} is not analyzed: {reason}"));
         }
@@ -90,7 +90,7 @@ fn analyze_parsed(parsed: &Parsed, patterns: &PatternSet, tidy: Option<&Tidy>) -
     let path = parsed.compilation.file.to_string_lossy();
     let file = FileOutlines::new(parsed);
     let context = CheckContext::new(&file);
-    let is_listed = |function: &Function| {
+    let is_listed = |function: &AnalyzedFunction| {
         function.file == path
             || function.not_analyzed.is_some()
             || !function.mpi_calls.is_empty()

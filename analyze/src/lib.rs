@@ -36,7 +36,7 @@ mod tidy;
 
 pub use analyze_files::{Analysis, analyze};
 pub use pattern::{Pattern, Severity, Standard};
-pub use pattern_match::{PatternMatch, Related, areas};
+pub use pattern_match::{PatternMatch, Related, find_matches};
 pub use pattern_set::PatternSet;
 pub use sharing::Basis;
 pub use tidy::{Tidy, TidyDiagnostic};

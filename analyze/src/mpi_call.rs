@@ -2,7 +2,7 @@
 //! the table of MPI, so that checks can ask for "the destination" or "the count of this buffer".
 
 use vali_front::tree::Tree;
-use vali_model::mpi::{self, CollectiveShape, Flow, Kind, MpiFunction, ParamType, Role, SendMode};
+use vali_model::mpi::{self, CollectiveShape, Kind, MpiFunction, ParamType, Role, SendMode, Synchronization};
 
 use crate::outline::Call;
 
@@ -123,7 +123,7 @@ impl<'a> MpiCall<'a> {
     /// Whether it is a collective that leaves the ranks with different data, whatever they give: a scan, or
     /// a blocking `MPI_Gather` or `MPI_Reduce`, which fills only the root's buffer.
     pub fn has_uneven_result(self) -> bool {
-        self.function.kind == Kind::Collective(Flow::ToRoot)
+        self.function.kind == Kind::Collective(Synchronization::ToRoot)
             || self.function.collective_shape().is_some_and(CollectiveShape::is_scan)
     }
 }

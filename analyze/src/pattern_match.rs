@@ -48,8 +48,7 @@ pub struct Related {
 
 /// The matches in a file and in the user's headers that it includes, in the order of their places.
 /// Call it inside [`vali_front::on_large_stack`].
-// PUBLIC-RENAME find_matches
-pub fn areas(parsed: &Parsed, patterns: &PatternSet) -> Vec<PatternMatch> {
+pub fn find_matches(parsed: &Parsed, patterns: &PatternSet) -> Vec<PatternMatch> {
     for definition in &parsed.functions {
         if let Err(reason) = &definition.body {
             tracing::debug!("{} is not analyzed: {reason:#}", definition.name);

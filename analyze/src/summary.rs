@@ -16,8 +16,7 @@ use crate::rank_taint::Taint;
 use crate::sharing::{self, Basis};
 
 #[derive(Clone, Debug, Serialize)]
-// PUBLIC-RENAME AnalyzedFunction
-pub struct Function {
+pub struct AnalyzedFunction {
     pub name: String,
     pub signature: String,
     pub file: String,
@@ -129,7 +128,7 @@ struct Summarizer<'a> {
 }
 
 /// Describes the function with this index.
-pub(super) fn summarize<'a>(context: &'a CheckContext<'a>, function: usize) -> Function {
+pub(super) fn summarize<'a>(context: &'a CheckContext<'a>, function: usize) -> AnalyzedFunction {
     let file = context.file;
     let outline = &file.outlines[function];
     let definition = outline.definition;
@@ -137,7 +136,7 @@ pub(super) fn summarize<'a>(context: &'a CheckContext<'a>, function: usize) -> F
     let callable = file.parsed.interface.functions.get(&definition.key);
     let (path, line) = file.parsed.source.place(definition.offset);
     let callees = outline.calls(outline.all_steps()).map(|(_, call)| call.callee);
-    Function {
+    AnalyzedFunction {
         name: definition.name.clone(),
         signature: callable.map_or_else(|| definition.name.clone(), |callable| callable.signature()),
         file: path.into(),

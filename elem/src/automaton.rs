@@ -34,15 +34,14 @@ pub enum Letter {
     /// The element's receive, taking the message of the send just before it in the word.
     Receive = b'r',
     /// The completion of that receive, with data.
-    // PUBLIC-RENAME Data
-    Fill = b'f',
+    Data = b'f',
     Other = b'o',
 }
 
 impl Letter {
     const ALL: [Letter; 9] = {
         use Letter::*;
-        [Node, Next, Def, Kill, Use, Send, Receive, Fill, Other]
+        [Node, Next, Def, Kill, Use, Send, Receive, Data, Other]
     };
 
     pub fn name(self) -> &'static str {
@@ -54,7 +53,7 @@ impl Letter {
             Letter::Use => "use",
             Letter::Send => "send",
             Letter::Receive => "receive",
-            Letter::Fill => "data",
+            Letter::Data => "data",
             Letter::Other => "other",
         }
     }
@@ -92,7 +91,7 @@ impl Automaton {
             | ElementKind::Constructs => shared!(".*n.*"),
             ElementKind::Branches | ElementKind::PlainEdges => shared!(".*nm.*"),
             ElementKind::CUses | ElementKind::PUses | ElementKind::Defs => shared!(".*d[^k]*u.*"),
-            ElementKind::Fills => shared!(".*rf.*"),
+            ElementKind::ReceiveDefs => shared!(".*rf.*"),
             ElementKind::SyncEdges => shared!(".*sr.*"),
             ElementKind::SUses => shared!(".*d[^k]*sr.*"),
             ElementKind::SCUses | ElementKind::SPUses | ElementKind::FarthestDefs => {

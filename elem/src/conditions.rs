@@ -11,8 +11,8 @@ use std::collections::{HashMap, VecDeque};
 
 use vali_model::mpi::Role;
 use vali_model::{
-    DefId, EdgeId, Expr, FileId, Function, FunctionId, Iteration, NodeId, Outcome, Place, Rank, Slot, UseId,
-    UseKind,
+    DefId, EdgeId, EdgeOutcome, Expr, FileId, Function, FunctionId, Iteration, NodeId, Place, Rank, Slot,
+    UseId, UseKind,
 };
 
 use crate::call_graph::{CallGraph, EntryKind};
@@ -26,8 +26,7 @@ pub enum Condition {
     /// The route leads through this call. With `has_others`, other calls would do too.
     Call { call: CallRef, has_others: bool },
     /// The site must run so many `times`, within the `loops` around it, which are listed outermost first.
-    // PUBLIC-RENAME Iterations
-    Trips { loops: Vec<(FunctionId, Place)>, times: Iteration },
+    Iterations { loops: Vec<(FunctionId, Place)>, times: Iteration },
     /// A wildcard receive must take the message of `send`, and not one of its rivals'.
     Sender { send: End, rivals: Vec<End> },
     /// None of the `others` may come between a def and its use.
@@ -38,8 +37,7 @@ pub enum Condition {
 
 /// What one rank must do to reach an element.
 #[derive(Clone, Debug)]
-// PUBLIC-RENAME Route
-pub struct Way {
+pub struct Route {
     pub rank: Option<Rank>,
     /// For a message, the end that this route leads to.
     pub side: Option<Side>,
@@ -70,7 +68,7 @@ pub struct Conditions<'a> {
 /// A route that is being put together.
 struct RouteBuilder<'a> {
     finder: &'a Conditions<'a>,
-    route: Way,
+    route: Route,
     /// The calls that the route has made so far, outermost first.
     calls: Vec<CallRef>,
     /// The function that the route is in now.
@@ -83,7 +81,7 @@ impl<'a> Conditions<'a> {
     }
 
     /// A message has two routes, that of its sender and that of its receiver. Any other element has one.
-    pub fn of(&self, element: &Element, iterations: IterationPair) -> Vec<Way> {
+    pub fn of(&self, element: &Element, iterations: IterationPair) -> Vec<Route> {
         let functions = &self.pcfg.program.functions;
         let builder = match *element {
             Element::Line { file, line, rank } => {
@@ -106,7 +104,7 @@ impl<'a> Conditions<'a> {
                 }
                 self.enter(function, rank).reach_def(Some(def)).add(Condition::Used { function, uses })
             }
-            Element::Site { end, .. } | Element::Event { end, .. } | Element::Fill { end } => {
+            Element::Site { end, .. } | Element::Event { end, .. } | Element::ReceiveDef { end } => {
                 self.enter_site(end).reach_call(end.site.call, iterations.send.max(iterations.receive))
             }
             Element::Message { send, receive, def, used } => {
@@ -115,8 +113,8 @@ impl<'a> Conditions<'a> {
                 let receiver = self.enter_site(receive).reach_call(receive.site.call, iterations.receive);
                 let receiver = receiver.choose_sender(send, receive).reach_use(used);
                 return vec![
-                    Way { side: Some(Side::Send), ..sender.route },
-                    Way { side: Some(Side::Receive), ..receiver.route },
+                    Route { side: Some(Side::Send), ..sender.route },
+                    Route { side: Some(Side::Receive), ..receiver.route },
                 ];
             }
             Element::Collective { site, .. } => {
@@ -217,7 +215,7 @@ impl<'a> Conditions<'a> {
             chain.push(*caller);
             start = caller.call.function;
         }
-        let route = Way { rank, side: None, start, conditions: Vec::new() };
+        let route = Route { rank, side: None, start, conditions: Vec::new() };
         let mut builder = RouteBuilder { finder: self, route, calls: Vec::new(), function };
         for Caller { call, has_others } in chain.into_iter().rev() {
             builder.function = call.function;
@@ -256,7 +254,7 @@ impl<'a> RouteBuilder<'a> {
     }
 
     fn take(self, edge: EdgeId) -> Self {
-        let is_branch = self.current_function().edges[edge].outcome != Outcome::Always;
+        let is_branch = self.current_function().edges[edge].outcome != EdgeOutcome::Always;
         if is_branch { self.take_one_of(&[edge]) } else { self }
     }
 
@@ -304,7 +302,7 @@ impl<'a> RouteBuilder<'a> {
             loops.extend(around.map(|id| (link.function, function.loops[id].place)));
         }
         loops.reverse();
-        builder.add(Condition::Trips { loops, times })
+        builder.add(Condition::Iterations { loops, times })
     }
 
     /// Requires a wildcard receive to take the message of `send`.
@@ -317,7 +315,7 @@ impl<'a> RouteBuilder<'a> {
         let is_rival = |other: &End| {
             *other != send
                 && (other.rank.is_none() || other.rank != send.rank)
-                && !pcfg.open(&Element::sync_edge(*other, receive)).is_empty()
+                && !pcfg.feasible_iterations(&Element::sync_edge(*other, receive)).is_empty()
         };
         let senders = pcfg.sync_edges.iter().filter(|(_, to)| *to == receive).map(|(from, _)| *from);
         self.add(Condition::Sender { send, rivals: senders.filter(is_rival).collect() })

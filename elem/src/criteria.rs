@@ -17,8 +17,7 @@ pub struct Criterion {
     /// The name on the command line and in reports.
     pub name: &'static str,
     /// The kinds of element that it requires.
-    // PUBLIC-RENAME kinds
-    pub families: &'static [ElementKind],
+    pub kinds: &'static [ElementKind],
     /// Whether each element is required at each of its iterations, as in the `-loop` criteria.
     pub by_iteration: bool,
 }
@@ -83,7 +82,8 @@ pub const ALL_SYNC_EVENTS_LOOP: &Criterion = &at_each_iteration("all-sync-events
 
 /// A receive's definition of its buffer, at one iteration. It is covered when that execution completes with
 /// data, so a cancelled receive or an empty message leaves it uncovered.
-pub const ALL_DEFS_RECV_LOOP: &Criterion = &at_each_iteration("all-defs-recv-loop", &[ElementKind::Fills]);
+pub const ALL_DEFS_RECV_LOOP: &Criterion =
+    &at_each_iteration("all-defs-recv-loop", &[ElementKind::ReceiveDefs]);
 
 /// An s-use at one pair of iterations. The def shares the iteration of the send.
 pub const ALL_S_USES_LOOP: &Criterion = &at_each_iteration("all-s-uses-loop", &[SUses]);
@@ -132,11 +132,11 @@ pub const ALL: &[Criterion] = &[
 ];
 
 const fn once(name: &'static str, kinds: &'static [ElementKind]) -> Criterion {
-    Criterion { name, families: kinds, by_iteration: false }
+    Criterion { name, kinds: kinds, by_iteration: false }
 }
 
 const fn at_each_iteration(name: &'static str, kinds: &'static [ElementKind]) -> Criterion {
-    Criterion { name, families: kinds, by_iteration: true }
+    Criterion { name, kinds: kinds, by_iteration: true }
 }
 
 /// The criterion that a user has named. Case doesn't matter, so ValiMPI's `All-nodes-S` is found too.
@@ -150,21 +150,20 @@ pub fn named(name: &str) -> Result<&'static Criterion> {
 impl Criterion {
     /// The last iterations at which this criterion would require `element`. They are 0 if it counts no
     /// iterations, and `None` if it does but an end of the element is in no loop.
-    // PUBLIC-RENAME last_iterations
-    pub fn last_rounds(&self, graph: &Graph, element: &Element) -> Option<IterationPair> {
-        if self.by_iteration { graph.last_rounds(element) } else { Some(IterationPair::default()) }
+    pub fn last_iterations(&self, graph: &Graph, element: &Element) -> Option<IterationPair> {
+        if self.by_iteration { graph.last_iterations(element) } else { Some(IterationPair::default()) }
     }
 
     /// The required elements, each with its last iterations.
     pub fn required<'a>(&'a self, graph: &'a Graph) -> impl Iterator<Item = (Element, IterationPair)> + 'a {
-        let elements = self.families.iter().flat_map(|kind| kind.list(graph));
-        elements.filter_map(|element| Some((element, self.last_rounds(graph, &element)?)))
+        let elements = self.kinds.iter().flat_map(|kind| kind.list(graph));
+        elements.filter_map(|element| Some((element, self.last_iterations(graph, &element)?)))
     }
 
     /// Whether a required element is of a kind that this criterion has. `by_iteration` says whether the
     /// element is meant at single iterations, or as a whole.
     pub fn has_kind(&self, graph: &Graph, element: &Element, by_iteration: bool) -> bool {
-        match (element, self.families) {
+        match (element, self.kinds) {
             (Element::Def { across, .. }, [Defs]) => !across,
             (Element::Def { .. }, [FarthestDefs]) => true,
             _ => self.by_iteration == by_iteration && self.concerns(graph, element),
@@ -173,7 +172,7 @@ impl Criterion {
 
     /// Whether an element that a run exercised is of a kind that this criterion has.
     pub fn concerns(&self, graph: &Graph, element: &Element) -> bool {
-        ElementKind::of(graph, element).is_some_and(|kind| self.families.contains(&kind))
+        ElementKind::of(graph, element).is_some_and(|kind| self.kinds.contains(&kind))
     }
 }
 

@@ -93,8 +93,7 @@ pub enum Element {
         end: End,
     },
     /// A receive that completes with data, and so defines its buffer.
-    // PUBLIC-RENAME ReceiveDef
-    Fill {
+    ReceiveDef {
         end: End,
     },
     /// A sync edge. With `def`, it is an s-use: the message carries that def of the buffer. With `used`
@@ -136,7 +135,7 @@ impl Element {
             | Element::Construct { rank, .. }
             | Element::Site { end: End { rank, .. }, .. }
             | Element::Event { end: End { rank, .. }, .. }
-            | Element::Fill { end: End { rank, .. } } => [rank.take(), None],
+            | Element::ReceiveDef { end: End { rank, .. } } => [rank.take(), None],
             Element::Message { send, receive, .. } => [send.rank.take(), receive.rank.take()],
             Element::Collective { .. } => [None, None],
         };

@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use vali_model::{FunctionId, Load, NodeId, Outcome, Rank, UseId, UseKind};
+use vali_model::{EdgeOutcome, FunctionId, Load, NodeId, Rank, UseId, UseKind};
 
-use crate::{CallRef, Element, End, Flow, Graph, Side, Size};
+use crate::{CallRef, Element, End, FunctionFlow, Graph, Side, Size};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ElementKind {
@@ -26,8 +26,7 @@ pub enum ElementKind {
     /// The sends or receives that have a peer.
     Events(Side),
     /// The receives that can complete with data, and so define their buffer.
-    // PUBLIC-RENAME ReceiveDefs
-    Fills,
+    ReceiveDefs,
     SyncEdges,
     /// A def of a send's buffer, with a sync edge from that send.
     SUses,
@@ -58,13 +57,13 @@ impl ElementKind {
                 if edge.unwatched {
                     return None;
                 }
-                if edge.outcome == Outcome::Always { Self::PlainEdges } else { Self::Branches }
+                if edge.outcome == EdgeOutcome::Always { Self::PlainEdges } else { Self::Branches }
             }
             Element::Pair { function, used, .. } if is_computation(function, used) => Self::CUses,
             Element::Pair { .. } => Self::PUses,
             Element::Site { side, .. } => Self::Sites(side),
             Element::Event { side, .. } => Self::Events(side),
-            Element::Fill { .. } => Self::Fills,
+            Element::ReceiveDef { .. } => Self::ReceiveDefs,
             Element::Message { def: None, .. } => Self::SyncEdges,
             Element::Message { used: None, .. } => Self::SUses,
             Element::Message { receive, used: Some(used), .. }
@@ -92,9 +91,9 @@ impl ElementKind {
             Self::Defs | Self::FarthestDefs => Box::new(defs(graph, self == Self::FarthestDefs).into_iter()),
             Self::Sites(side) => Box::new(ends(graph, side).map(move |(end, _)| Element::Site { side, end })),
             Self::Events(side) => Box::new(with_peer(side).map(move |end| Element::Event { side, end })),
-            Self::Fills => {
+            Self::ReceiveDefs => {
                 let with_buffer = with_peer(Side::Receive).filter(|end| graph.has_buffer(end.site.call));
-                Box::new(with_buffer.map(|end| Element::Fill { end }))
+                Box::new(with_buffer.map(|end| Element::ReceiveDef { end }))
             }
             Self::SyncEdges => Box::new(sync_edges.map(|(send, receive)| Element::sync_edge(send, receive))),
             Self::SUses | Self::SCUses | Self::SPUses => Box::new(
@@ -192,7 +191,7 @@ fn defs(graph: &Graph, prefers_messages: bool) -> BTreeSet<Element> {
 
 /// The constructs of one function. A parallel construct is required to be nested only where the code puts
 /// it inside another.
-fn constructs(graph: &Graph, function: FunctionId, rank: Option<Rank>, flow: &Flow) -> Vec<Element> {
+fn constructs(graph: &Graph, function: FunctionId, rank: Option<Rank>, flow: &FunctionFlow) -> Vec<Element> {
     let constructs = &graph.program.functions[function].constructs;
     let mut elements = Vec::new();
     for (position, construct) in (0..).zip(constructs) {

@@ -6,8 +6,7 @@ use std::collections::HashMap;
 use vali_model::{CallId, DefId, EdgeId, Function, NodeId, Table, UseId, UseKind, reaching_defs};
 
 /// One function, as one rank may run it.
-// PUBLIC-RENAME FunctionFlow
-pub struct Flow {
+pub struct FunctionFlow {
     /// Whether the rank can reach each node.
     pub nodes: Table<NodeId, bool>,
     /// Whether the rank can take each edge.
@@ -18,8 +17,8 @@ pub struct Flow {
     message_uses: HashMap<CallId, Vec<UseId>>,
 }
 
-impl Flow {
-    pub(crate) fn new(function: &Function, edges: Table<EdgeId, bool>) -> Flow {
+impl FunctionFlow {
+    pub(crate) fn new(function: &Function, edges: Table<EdgeId, bool>) -> FunctionFlow {
         let mut nodes = function.nodes.filled(false);
         nodes[Function::ENTRY] = true;
         for (id, edge) in function.edges.entries() {
@@ -47,7 +46,7 @@ impl Flow {
                 }
             }
         }
-        Flow { nodes, edges, reaching, sent_defs, message_uses }
+        FunctionFlow { nodes, edges, reaching, sent_defs, message_uses }
     }
 
     /// The uses that a def reaches, the buffers of sends included.

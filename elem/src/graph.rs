@@ -19,7 +19,7 @@ use crate::entries;
 use crate::loop_depth::LoopDepths;
 use crate::matching::{self, Endpoint};
 use crate::ranks::{self, Reached};
-use crate::{CallRef, Element, End, Flow, IterationPair, Side, Site, View};
+use crate::{CallRef, Element, End, FunctionFlow, IterationPair, Side, Site, View};
 
 const MAX_SYNC_EDGES: usize = 5_000_000;
 
@@ -38,7 +38,7 @@ pub struct Graph<'a> {
     /// The sync edges, each from a send to a receive.
     pub sync_edges: BTreeSet<(End, End)>,
     /// The flows without repeats: ranks that take the same edges of a function share one.
-    pub(crate) distinct_flows: Vec<(FunctionId, Flow)>,
+    pub(crate) distinct_flows: Vec<(FunctionId, FunctionFlow)>,
     flow_ids: BTreeMap<FunctionOnRank, FlowId>,
     /// Where ranks are folded: for each function, the edges that each group of ranks may take.
     pub(crate) edges_by_group: HashMap<FunctionId, BTreeSet<Vec<bool>>>,
@@ -113,7 +113,9 @@ impl<'a> Graph<'a> {
         let functions = &self.program.functions;
         self.distinct_flows = Vec::from_iter(distinct)
             .into_par_iter()
-            .map(|(function, edges)| (function, Flow::new(&functions[function], edges.to_vec().into())))
+            .map(|(function, edges)| {
+                (function, FunctionFlow::new(&functions[function], edges.to_vec().into()))
+            })
             .collect();
     }
 
@@ -169,12 +171,12 @@ impl<'a> Graph<'a> {
     }
 
     /// Each function with each rank that may enter it.
-    pub fn flows(&self) -> impl Iterator<Item = (FunctionId, Option<Rank>, &Flow)> {
+    pub fn flows(&self) -> impl Iterator<Item = (FunctionId, Option<Rank>, &FunctionFlow)> {
         self.flow_ids.iter().map(|(&(function, rank), id)| (function, rank, &self.distinct_flows[*id].1))
     }
 
     /// `None` if the rank never enters the function.
-    pub fn flow(&self, function: FunctionId, rank: Option<Rank>) -> Option<&Flow> {
+    pub fn flow(&self, function: FunctionId, rank: Option<Rank>) -> Option<&FunctionFlow> {
         self.flow_id(function, rank).map(|id| &self.distinct_flows[id].1)
     }
 
@@ -206,12 +208,13 @@ impl<'a> Graph<'a> {
     }
 
     /// The last iterations at which the loop criteria require `element`, if they require it.
-    // PUBLIC-RENAME last_iterations
-    pub fn last_rounds(&self, element: &Element) -> Option<IterationPair> {
+    pub fn last_iterations(&self, element: &Element) -> Option<IterationPair> {
         let last = |end: &End| Some(self.iterations(&end.site)).filter(|last| *last > 0);
         match element {
             Element::Event { side: Side::Send, end } => Some(IterationPair::new(last(end)?, 0)),
-            Element::Event { end, .. } | Element::Fill { end } => Some(IterationPair::new(0, last(end)?)),
+            Element::Event { end, .. } | Element::ReceiveDef { end } => {
+                Some(IterationPair::new(0, last(end)?))
+            }
             Element::Message { send, receive, .. } => Some(IterationPair::new(last(send)?, last(receive)?)),
             _ => None,
         }

@@ -11,7 +11,7 @@ use std::collections::HashSet;
 
 use petgraph::algo::dominators::{Dominators, simple_fast};
 use petgraph::graph::{DiGraph, NodeIndex};
-use vali_model::{Edge, EdgeId, Function, Id, NodeId, Outcome, Table};
+use vali_model::{Edge, EdgeId, EdgeOutcome, Function, Id, NodeId, Table};
 
 use crate::worklist::predecessors;
 
@@ -89,12 +89,12 @@ fn deciding_outcomes(
         |node: &NodeId| edges_of(*node).any(|(_, edge)| !leads_to_target(edge) && !edge.unwatched);
     let turning = between.iter().copied().filter(can_turn_away).collect();
     let mut undecided = walk_back(turning, &|node| between.contains(&node));
-    if edges_of(dominator).any(|(_, edge)| edge.to == target && edge.outcome == Outcome::Throws) {
+    if edges_of(dominator).any(|(_, edge)| edge.to == target && edge.outcome == EdgeOutcome::Throws) {
         undecided.insert(dominator);
     }
 
     let decides = |(_, edge): &(EdgeId, &Edge)| {
-        leads_to_target(edge) && !undecided.contains(&edge.to) && edge.outcome != Outcome::Always
+        leads_to_target(edge) && !undecided.contains(&edge.to) && edge.outcome != EdgeOutcome::Always
     };
     let mut deciding: Vec<_> = undecided.iter().flat_map(|node| edges_of(*node)).filter(decides).collect();
     // Nobody needs to be told that a loop must end, either.
@@ -111,6 +111,6 @@ fn ends_loop(function: &Function, edge: &Edge) -> bool {
     let mut around_target =
         std::iter::successors(function.nodes[edge.to].inside, |inner| function.loops[*inner].parent);
     function.loops[left].place == edge.place
-        && edge.outcome == Outcome::False
+        && edge.outcome == EdgeOutcome::False
         && around_target.all(|outer| outer != left)
 }

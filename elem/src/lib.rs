@@ -29,15 +29,14 @@ mod waivers;
 mod worklist;
 
 pub use automaton::{Automaton, AutomatonState, Letter};
-pub use conditions::{Condition, Conditions, Way};
+pub use conditions::{Condition, Conditions, Route};
 pub use criteria::Criterion;
 pub use element::{Element, IterationPair, Side, Size};
 pub use element_kind::ElementKind;
-pub use flow::Flow;
+pub use flow::FunctionFlow;
 pub use graph::Graph;
 pub use pcfg::Pcfg;
 pub use proof::{IterationSet, PlaceNamer};
 pub use site::{CallRef, End, Site};
-pub use view::{Role, View};
-pub use waivers::{Named, Selector, Waived, Waiver, Waivers};
-
+pub use view::{RankRole, View};
+pub use waivers::{Selector, Waived, WaivedById, Waiver, Waivers};

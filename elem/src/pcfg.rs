@@ -45,8 +45,7 @@ impl<'a> Pcfg<'a> {
 
     /// The iterations of a required element that no proof rules out. The answer does not depend on what
     /// was asked before, since each proof has a budget of its own.
-    // PUBLIC-RENAME feasible_iterations
-    pub fn open(&self, element: &Element) -> IterationSet {
+    pub fn feasible_iterations(&self, element: &Element) -> IterationSet {
         self.prover().feasible(element)
     }
 
@@ -57,8 +56,7 @@ impl<'a> Pcfg<'a> {
 
     /// Warnings about those of the proofs made so far that ran out of budget. Call this after asking for
     /// the verdicts: it then warns of just the proofs that those verdicts needed, and makes no others.
-    // PUBLIC-RENAME budget_warnings_so_far
-    pub fn proof_limits(&self, namer: PlaceNamer) -> Vec<String> {
+    pub fn budget_warnings_so_far(&self, namer: PlaceNamer) -> Vec<String> {
         self.prover().budget_warning(namer).into_iter().collect()
     }
 

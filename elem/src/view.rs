@@ -18,7 +18,7 @@ pub struct View {
     pub max_depth: u32,
     /// How many callers tell sites apart.
     pub context: usize,
-    pub roles: Vec<Role>,
+    pub roles: Vec<RankRole>,
     /// How many steps the proofs of infeasibility may take. With 0, nothing is proved.
     pub proof_budget: u64,
 }
@@ -78,27 +78,26 @@ impl View {
 
 /// The user's statement of which ranks run a function, written `worker(1,2)`. It overrides the inference.
 #[derive(Clone, Debug, PartialEq, Eq)]
-// PUBLIC-RENAME RankRole
-pub struct Role {
+pub struct RankRole {
     pub function: String,
     pub ranks: BTreeSet<Rank>,
 }
 
-impl Role {
+impl RankRole {
     pub fn names(&self, function: &Function) -> bool {
         self.function == function.name || self.function == function.short_name()
     }
 }
 
-impl FromStr for Role {
+impl FromStr for RankRole {
     type Err = String;
 
-    fn from_str(text: &str) -> Result<Role, String> {
+    fn from_str(text: &str) -> Result<RankRole, String> {
         let parse = || {
             let (function, ranks) = text.trim().strip_suffix(')')?.split_once('(')?;
             let ranks =
                 ranks.split(',').map(|rank| rank.trim().parse().ok().map(Rank)).collect::<Option<_>>()?;
-            Some(Role { function: function.trim().into(), ranks })
+            Some(RankRole { function: function.trim().into(), ranks })
         };
         parse().ok_or_else(|| "a role is a function and its ranks, such as \"worker(1,2)\"".into())
     }

@@ -41,10 +41,8 @@ pub struct Waiver {
 
 /// An element that one of a waiver's ids names.
 #[derive(Clone, Copy, Debug)]
-// PUBLIC-RENAME WaivedById
-pub struct Named {
-    // PUBLIC-RENAME iterations
-    pub rounds: IterationPair,
+pub struct WaivedById {
+    pub iterations: IterationPair,
     /// The waiver's position in [`Waivers::all`].
     pub waiver: usize,
     pub id: u64,
@@ -57,7 +55,7 @@ pub struct Waivers {
     pub moved_files: BTreeSet<String>,
     pub all: Vec<Waiver>,
     /// The elements that ids name. `vali-eval` makes the ids, so it fills this in.
-    pub named: HashMap<Element, Vec<Named>>,
+    pub named: HashMap<Element, Vec<WaivedById>>,
     /// The waivers whose ids are in functions that have changed since. `vali-eval` fills this in too.
     pub outdated: BTreeSet<usize>,
     /// The waivers that select each line.
@@ -166,7 +164,7 @@ fn lines_of(program: &Program, element: &Element) -> Vec<(FileId, u32)> {
             );
         }
         Element::Def { function, def, .. } => all.push((function, functions[function].defs[def].place)),
-        Element::Site { end, .. } | Element::Event { end, .. } | Element::Fill { end } => {
+        Element::Site { end, .. } | Element::Event { end, .. } | Element::ReceiveDef { end } => {
             all.extend(site_lines(end.site))
         }
         Element::Message { send, receive, def, used } => {
@@ -217,14 +215,14 @@ impl Waivers {
     /// The waivers for `element` up to its `last` iterations, or for the element as a whole if those are 0.
     pub(crate) fn of(&self, graph: &Graph, element: &Element, last: IterationPair) -> Waived {
         let by_iteration = last != IterationPair::default();
-        let applies = |named: &&Named| {
-            named.rounds.is_within(last) && (named.rounds != IterationPair::default()) == by_iteration
+        let applies = |named: &&WaivedById| {
+            named.iterations.is_within(last) && (named.iterations != IterationPair::default()) == by_iteration
         };
         let by_id = self.named.get(element).into_iter().flatten().filter(applies);
         let mut selecting = self.selecting(graph, element, by_iteration).into_iter();
         Waived {
             whole: selecting.find(|index| self.all[*index].ids.is_empty()),
-            single: by_id.map(|named| (named.rounds, named.waiver)).collect(),
+            single: by_id.map(|named| (named.iterations, named.waiver)).collect(),
         }
     }
 }

@@ -13,7 +13,7 @@ use vali_model::{FileId, Function, FunctionId, Table};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::text::file_name;
-use crate::{ElementStatuses, FindingKind, FindingSite, Names, Reported, Scope, Status, Tally};
+use crate::{ElementStatuses, FindingKind, FindingSite, Names, ReportedFinding, Scope, Status, Tally};
 
 /// How many lost elements are put in words.
 const MAX_DESCRIBED: usize = 100;
@@ -33,7 +33,7 @@ type FindingKey = (FindingKind, BTreeSet<String>);
 pub struct Baseline {
     /// In the order of [`criteria::ALL`].
     criteria: Vec<CriterionBaseline>,
-    findings: Vec<(FindingKey, Reported)>,
+    findings: Vec<(FindingKey, ReportedFinding)>,
     /// The [`graph_hash`] of each function that the program had.
     graphs: HashSet<u64>,
 }
@@ -55,8 +55,8 @@ pub struct Comparison {
     pub criteria: Vec<(&'static Criterion, CriterionChange)>,
     /// The first of the elements that are no longer covered, in words.
     pub lost: Vec<String>,
-    pub new_findings: Vec<Reported>,
-    pub gone_findings: Vec<Reported>,
+    pub new_findings: Vec<ReportedFinding>,
+    pub gone_findings: Vec<ReportedFinding>,
 }
 
 /// How the coverage of one criterion has changed.
@@ -119,7 +119,7 @@ impl<'a> Keys<'a> {
         ElementKey { id: self.names.id(element, IterationPair::default()), graphs }
     }
 
-    fn of_findings(&self, findings: &[Reported]) -> Vec<(FindingKey, Reported)> {
+    fn of_findings(&self, findings: &[ReportedFinding]) -> Vec<(FindingKey, ReportedFinding)> {
         let names = self.names;
         let files: HashMap<String, FileId> =
             names.program.files.entries().map(|(id, path)| (names.path(path), id)).collect();
@@ -127,7 +127,7 @@ impl<'a> Keys<'a> {
             let function = files.get(&site.file).and_then(|file| names.function_above(*file, site.line));
             function.map_or(file_name(&site.file), |id| names.function_key(id)).to_owned()
         };
-        let with_key = |reported: &Reported| {
+        let with_key = |reported: &ReportedFinding| {
             let functions = reported.finding.sites.iter().map(function_or_file).collect();
             ((reported.finding.kind, functions), reported.clone())
         };
@@ -137,7 +137,10 @@ impl<'a> Keys<'a> {
 
 /// The unsuppressed `findings` that have no counterpart in `others`. Each of `others` cancels one finding with its
 /// key, and prefers one on the same lines.
-fn without(findings: &[(FindingKey, Reported)], others: &[(FindingKey, Reported)]) -> Vec<Reported> {
+fn without(
+    findings: &[(FindingKey, ReportedFinding)],
+    others: &[(FindingKey, ReportedFinding)],
+) -> Vec<ReportedFinding> {
     let mut left: Vec<_> = findings.iter().collect();
     for (other_key, other) in others {
         let with_same_key = left.iter().enumerate().filter(|(_, (key, _))| key == other_key);

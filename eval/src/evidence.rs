@@ -2,7 +2,7 @@
 
 use vali_elem::Pcfg;
 
-use crate::{Coverage, Events, Layouts, Reported, Run};
+use crate::{Coverage, Events, Layouts, ReportedFinding, Run};
 
 /// Gives the contents of a source file by its path, if it is there. Callers pass this in, since this crate does no I/O.
 pub type ReadFile<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
@@ -17,7 +17,7 @@ pub struct Evidence<'a> {
     pub jobs: &'a [Events<'a>],
     pub coverage: &'a Coverage,
     /// These include the suppressed findings.
-    pub findings: &'a [Reported],
+    pub findings: &'a [ReportedFinding],
     /// What went wrong while the store was read.
     pub warnings: &'a [String],
 }

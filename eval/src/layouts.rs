@@ -43,9 +43,11 @@ impl<'a> Layouts<'a> {
         for (hash, unit) in units {
             layouts.layouts.insert(
                 hash,
-                unit.layout().map(|(first, function)| (first, program.id_of(function))).collect(),
+                unit.numbered_functions().map(|(first, function)| (first, program.id_of(function))).collect(),
             );
-            for (first, function) in unit.layout().filter(|(_, function)| program.id_of(function).is_none()) {
+            for (first, function) in
+                unit.numbered_functions().filter(|(_, function)| program.id_of(function).is_none())
+            {
                 let entry = (first + function.nodes[Function::ENTRY].cell) as usize;
                 let changed =
                     ChangedFunction { file: function.files[0].clone(), name: function.name.clone() };

@@ -42,7 +42,7 @@ pub use divergence::divergence;
 pub use events::{Event, Events};
 pub use evidence::{Evidence, ReadFile};
 pub use finding::{Finding, FindingKind, FindingSite};
-pub use findings::{Reported, findings_of, findings_with};
+pub use findings::{ReportedFinding, findings_of, findings_with};
 pub use layouts::{ChangedFunction, Layouts};
 pub use matching::{DeadlockCheck, OperationRef, Pairing};
 pub use naming::{Ends, MAX_LISTED, MAX_NAMED_PLACES, Names, Point, find_element};
@@ -52,5 +52,4 @@ pub use scope::Scope;
 pub use status::{Covered, ElementStatuses, Status, Tally};
 pub use summary::Summary;
 pub use vali_runtime_shim::Schedule;
-pub use waivers::{Chosen, with_waivers};
-
+pub use waivers::{ElementsToWaive, with_waivers};

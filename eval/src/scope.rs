@@ -40,7 +40,7 @@ impl Scope<'_> {
 
     /// Visits the statuses of each of a criterion's elements that is in scope.
     pub fn for_each_element(&self, criterion: &Criterion, mut visit: impl FnMut(ElementStatuses)) {
-        self.evidence.coverage.rows(self.evidence.pcfg, criterion, |statuses| {
+        self.evidence.coverage.for_each_element(self.evidence.pcfg, criterion, |statuses| {
             if self.has(&statuses.element) {
                 visit(statuses);
             }

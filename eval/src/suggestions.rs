@@ -69,7 +69,7 @@ fn candidates(
     let Evidence { pcfg, coverage, .. } = *scope.evidence;
     let as_required = |&(element, iterations): &Covered| {
         let iterations = if criterion.by_iteration { iterations } else { IterationPair::default() };
-        iterations.is_within(criterion.last_rounds(pcfg, &element)?).then_some((element, iterations))
+        iterations.is_within(criterion.last_iterations(pcfg, &element)?).then_some((element, iterations))
     };
     let mut seen = HashSet::new();
     let certain: Vec<Covered> = (reachable.iter())

@@ -10,8 +10,7 @@ use crate::system::cleanup_process;
 use crate::trials::rank_process;
 
 /// Does the work of an internal command and returns its exit status. It is `None` if `arguments` name none.
-// PUBLIC-RENAME run_internal_command
-pub fn run_helper(arguments: &[OsString]) -> Option<Result<u8>> {
+pub fn run_internal_command(arguments: &[OsString]) -> Option<Result<u8>> {
     let (command, arguments) = arguments.split_first()?;
     match command.to_str()? {
         rank_process::COMMAND => Some(rank_process::run(arguments, false)),

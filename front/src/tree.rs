@@ -19,13 +19,12 @@ pub struct Tree {
     pub children: Vec<Tree>,
     /// In C++, whether it is an object that could be changed through a reference bound to it.
     pub writable: bool,
-    pub shape: Shape,
+    pub shape: MemoryShape,
 }
 
 /// What the analysis of pointers needs to know of an expression's type.
 #[derive(Clone, Debug, Default)]
-// PUBLIC-RENAME MemoryShape
-pub struct Shape {
+pub struct MemoryShape {
     /// For a pointer or an array, a hash of the type of its elements. For a struct, a hash of its type. It is 0
     /// where that type leads only to characters and floating-point numbers, whose values are never followed.
     pub target: u64,
@@ -305,7 +304,7 @@ impl Type {
 
 impl Tree {
     pub fn new(kind: Kind, ty: Type, span: Span, children: Vec<Tree>) -> Tree {
-        Tree { kind, ty, span, children, writable: false, shape: Shape::default() }
+        Tree { kind, ty, span, children, writable: false, shape: MemoryShape::default() }
     }
 
     /// A `this` that the code leaves out, at the offset `at`.
@@ -418,8 +417,7 @@ impl Tree {
     }
 
     /// Whether it is a pointer or an array that may lead to values which are followed.
-    // PUBLIC-RENAME points_to_followed
-    pub fn leads_on(&self) -> bool {
+    pub fn points_to_followed(&self) -> bool {
         self.ty.points() && (self.shape.target != 0 || self.is_this())
     }
 
@@ -428,8 +426,7 @@ impl Tree {
     }
 
     /// For a cast that changes neither the object nor what a pointer points to, its operand.
-    // PUBLIC-RENAME operand_of_trivial_cast
-    pub fn same_inside(&self) -> Option<&Tree> {
+    pub fn operand_of_trivial_cast(&self) -> Option<&Tree> {
         let inner = self.children.last().filter(|_| self.kind == Kind::Cast)?;
         let is_alike = if self.ty.points() { inner.ty.points() } else { self.ty == inner.ty };
         (is_alike && self.shape.target == inner.shape.target).then_some(inner)
@@ -440,7 +437,7 @@ impl Tree {
         let is_sum = matches!(self.kind, Kind::Binary(BinaryOp::Add | BinaryOp::Sub)) && self.ty.points();
         match &self.children[..] {
             [a, b] if is_sum || self.kind == Kind::Subscript => {
-                [(a, b), (b, a)].into_iter().find(|(base, _)| base.leads_on())
+                [(a, b), (b, a)].into_iter().find(|(base, _)| base.points_to_followed())
             }
             _ => None,
         }

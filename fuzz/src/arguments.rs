@@ -27,7 +27,7 @@ pub fn read(bytes: &[u8]) -> bool {
         line.split(|byte| *byte == b' ').map(|word| OsString::from_vec(word.into())).collect();
     let is_cxx = bytes.len() % 2 == 1;
     let arguments = Arguments::parse(&words, is_cxx);
-    let _ = (arguments.links(), arguments.is_trial(), arguments.sources().count());
+    let _ = (arguments.links(), arguments.is_compiler_check(), arguments.sources().count());
     if !line.contains(&b'@') {
         assert!(arguments.0.iter().flat_map(|argument| &argument.words).eq(&words), "a word was lost");
     }

@@ -12,7 +12,7 @@ use tracing::debug;
 
 use crate::cache::Cache;
 use crate::dialect::Dialect;
-use crate::question::{Question, Reply, Role};
+use crate::question::{ModelRole, Question, Reply};
 use crate::response::RefusalCause;
 use crate::settings::Settings;
 use crate::transport::{IsWanted, Transport};
@@ -65,11 +65,11 @@ impl Client {
     }
 
     /// The name of the model for a role.
-    pub fn model(&self, role: Role) -> &str {
+    pub fn model(&self, role: ModelRole) -> &str {
         let chosen_for_role = match role {
-            Role::Recipe => self.settings.recipe_model.as_ref(),
-            Role::Writer => None,
-            Role::Critic => self.settings.critic_model.as_ref(),
+            ModelRole::Recipe => self.settings.recipe_model.as_ref(),
+            ModelRole::Writer => None,
+            ModelRole::Critic => self.settings.critic_model.as_ref(),
         };
         chosen_for_role.unwrap_or(&self.settings.model)
     }

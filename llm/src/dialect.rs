@@ -87,11 +87,11 @@ impl Dialect {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::question::Role;
+    use crate::question::ModelRole;
 
     fn question() -> Question {
         Question {
-            role: Role::Writer,
+            role: ModelRole::Writer,
             system: "Be brief.".into(),
             sections: vec![Section::required("One."), Section::optional("Two.")],
             schema: Some(json!({ "type": "object" })),

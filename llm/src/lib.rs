@@ -17,5 +17,5 @@ mod transport;
 
 pub use client::{Client, Usage};
 pub use extract::{code_in, json_in};
-pub use question::{Question, Reply, Role, Section};
+pub use question::{ModelRole, Question, Reply, Section};
 pub use settings::Settings;

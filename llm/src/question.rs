@@ -3,9 +3,8 @@
 use serde::Serialize;
 
 /// The job that a question gives the model. The user may name another model for each.
-// PUBLIC-RENAME ModelRole
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum ModelRole {
     /// Completes a test's recipe: the description of what the test is to do.
     Recipe,
     /// Writes a test, or proposes inputs.
@@ -35,7 +34,7 @@ impl Section {
 /// One prompt, with no earlier conversation.
 #[derive(Clone, Debug)]
 pub struct Question {
-    pub role: Role,
+    pub role: ModelRole,
     /// The system message, which may be empty.
     pub system: String,
     /// The parts of the user message.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use vali_llm::{Client, Question, Reply, Role, Section, Settings, Usage, code_in, json_in};
+use vali_llm::{Client, ModelRole, Question, Reply, Section, Settings, Usage, code_in, json_in};
 
 use crate::endpoint::*;
 
@@ -27,7 +27,7 @@ fn settings(url: &str, cache: &TempDir) -> Settings {
 
 fn question(sample: u32) -> Question {
     Question {
-        role: Role::Writer,
+        role: ModelRole::Writer,
         system: "Be brief.".into(),
         sections: vec![Section::required("Write add.")],
         schema: None,
@@ -72,8 +72,12 @@ fn recorded_replies_are_read_and_their_tokens_counted() {
 fn a_request_carries_the_model_of_its_role_the_schema_and_the_sample() {
     let endpoint = Endpoint::replaying([Response::says("{}")]);
     let schema = json!({ "type": "object" });
-    let asked =
-        Question { role: Role::Critic, schema: Some(schema.clone()), reply_tokens: Some(50), ..question(3) };
+    let asked = Question {
+        role: ModelRole::Critic,
+        schema: Some(schema.clone()),
+        reply_tokens: Some(50),
+        ..question(3)
+    };
     for suffix in ["", "/v1/", "/v1/chat/completions"] {
         assert_eq!(ask(&(endpoint.url() + suffix), &asked), Ok(whole("{}")));
     }
@@ -85,7 +89,8 @@ fn a_request_carries_the_model_of_its_role_the_schema_and_the_sample() {
     for request in endpoint.requests() {
         assert_eq!((&*request.path, &request.body), ("/v1/chat/completions", &expected));
     }
-    ask(&endpoint.url(), &Question { role: Role::Recipe, reply_tokens: Some(5000), ..question(0) }).unwrap();
+    ask(&endpoint.url(), &Question { role: ModelRole::Recipe, reply_tokens: Some(5000), ..question(0) })
+        .unwrap();
     let last = &endpoint.bodies()[3];
     assert_eq!((&last["model"], &last["max_tokens"]), (&json!("writer"), &json!(1000)));
 }

@@ -91,8 +91,7 @@ pub struct Node {
 
 /// What makes control take an edge.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-// PUBLIC-RENAME EdgeOutcome
-pub enum Outcome {
+pub enum EdgeOutcome {
     Always,
     True,
     False,
@@ -109,7 +108,7 @@ pub enum Outcome {
 pub struct Edge {
     pub from: NodeId,
     pub to: NodeId,
-    pub outcome: Outcome,
+    pub outcome: EdgeOutcome,
     /// The condition or label of a branch; otherwise where `from` ends.
     pub place: Place,
     /// The cell that is set once the edge has been taken.

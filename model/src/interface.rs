@@ -9,13 +9,12 @@ pub struct CType {
     /// The name of a type that is not made of others; for a template's instance, the template's.
     pub name: String,
     pub is_const: bool,
-    pub shape: Shape,
+    pub shape: TypeShape,
 }
 
 /// What kind of type a [`CType`] is, with the types that it is made of.
 #[derive(Clone, Debug, Default, PartialEq)]
-// PUBLIC-RENAME TypeShape
-pub enum Shape {
+pub enum TypeShape {
     Void,
     Bool,
     Char,
@@ -134,14 +133,14 @@ pub struct Interface {
 }
 
 impl CType {
-    pub fn new(name: &str, shape: Shape) -> CType {
+    pub fn new(name: &str, shape: TypeShape) -> CType {
         CType { name: name.into(), is_const: false, shape }
     }
 
     /// The type that a reference refers to. Any other type gives itself.
     pub fn unreferenced(&self) -> &CType {
         match &self.shape {
-            Shape::Reference(inner) | Shape::Moved(inner) => inner,
+            TypeShape::Reference(inner) | TypeShape::Moved(inner) => inner,
             _ => self,
         }
     }
@@ -153,11 +152,11 @@ impl CType {
     /// The types that it is made of.
     pub fn parts(&self) -> &[CType] {
         match &self.shape {
-            Shape::Pointer(inner)
-            | Shape::Reference(inner)
-            | Shape::Moved(inner)
-            | Shape::Array(inner, _) => std::slice::from_ref(inner),
-            Shape::Function(parts) | Shape::Class(parts) => parts,
+            TypeShape::Pointer(inner)
+            | TypeShape::Reference(inner)
+            | TypeShape::Moved(inner)
+            | TypeShape::Array(inner, _) => std::slice::from_ref(inner),
+            TypeShape::Function(parts) | TypeShape::Class(parts) => parts,
             _ => &[],
         }
     }
@@ -168,11 +167,11 @@ impl CType {
             self.name = to.into();
         }
         match &mut self.shape {
-            Shape::Pointer(inner)
-            | Shape::Reference(inner)
-            | Shape::Moved(inner)
-            | Shape::Array(inner, _) => inner.rename(from, to),
-            Shape::Function(parts) | Shape::Class(parts) => {
+            TypeShape::Pointer(inner)
+            | TypeShape::Reference(inner)
+            | TypeShape::Moved(inner)
+            | TypeShape::Array(inner, _) => inner.rename(from, to),
+            TypeShape::Function(parts) | TypeShape::Class(parts) => {
                 for part in parts {
                     part.rename(from, to);
                 }
@@ -186,17 +185,17 @@ impl CType {
         let substitute = |inner: &CType| Box::new(inner.substituted(arguments));
         let substitute_all = |parts: &[CType]| parts.iter().map(|part| *substitute(part)).collect();
         let shape = match &self.shape {
-            Shape::Parameter | Shape::Other => {
+            TypeShape::Parameter | TypeShape::Other => {
                 let argument = arguments.iter().find(|argument| argument.name == self.name);
                 let ty = argument.map_or(self, |argument| &argument.ty);
                 return CType { is_const: self.is_const, ..ty.clone() };
             }
-            Shape::Pointer(inner) => Shape::Pointer(substitute(inner)),
-            Shape::Reference(inner) => Shape::Reference(substitute(inner)),
-            Shape::Moved(inner) => Shape::Moved(substitute(inner)),
-            Shape::Array(inner, length) => Shape::Array(substitute(inner), *length),
-            Shape::Function(parts) => Shape::Function(substitute_all(parts)),
-            Shape::Class(parts) => Shape::Class(substitute_all(parts)),
+            TypeShape::Pointer(inner) => TypeShape::Pointer(substitute(inner)),
+            TypeShape::Reference(inner) => TypeShape::Reference(substitute(inner)),
+            TypeShape::Moved(inner) => TypeShape::Moved(substitute(inner)),
+            TypeShape::Array(inner, length) => TypeShape::Array(substitute(inner), *length),
+            TypeShape::Function(parts) => TypeShape::Function(substitute_all(parts)),
+            TypeShape::Class(parts) => TypeShape::Class(substitute_all(parts)),
             other => other.clone(),
         };
         CType { shape, ..self.clone() }
@@ -208,22 +207,22 @@ impl CType {
         let list = |parts: &[CType]| parts.iter().map(|part| part.declare("")).collect::<Vec<_>>().join(", ");
         let indirect = |inner: &CType, sign: &str| {
             let declarator = format!("{sign}{}{name}", if self.is_const { "const " } else { "" });
-            let binds_tighter = matches!(inner.shape, Shape::Array(..) | Shape::Function(_));
+            let binds_tighter = matches!(inner.shape, TypeShape::Array(..) | TypeShape::Function(_));
             inner.declare(&if binds_tighter { format!("({declarator})") } else { declarator })
         };
         let base = match &self.shape {
-            Shape::Pointer(inner) => return indirect(inner, "*"),
-            Shape::Reference(inner) => return indirect(inner, "&"),
-            Shape::Moved(inner) => return indirect(inner, "&&"),
-            Shape::Array(inner, length) => {
+            TypeShape::Pointer(inner) => return indirect(inner, "*"),
+            TypeShape::Reference(inner) => return indirect(inner, "&"),
+            TypeShape::Moved(inner) => return indirect(inner, "&&"),
+            TypeShape::Array(inner, length) => {
                 return inner
                     .declare(&format!("{name}[{}]", length.map(|n| n.to_string()).unwrap_or_default()));
             }
-            Shape::Function(parts) => match parts.split_first() {
+            TypeShape::Function(parts) => match parts.split_first() {
                 Some((result, rest)) => return result.declare(&format!("{name}({})", list(rest))),
                 None => self.name.clone(),
             },
-            Shape::Class(parts) if !parts.is_empty() => format!("{}<{}>", self.name, list(parts)),
+            TypeShape::Class(parts) if !parts.is_empty() => format!("{}<{}>", self.name, list(parts)),
             _ => self.name.clone(),
         };
         format!("{}{base} {name}", if self.is_const { "const " } else { "" }).trim_end().into()
@@ -253,13 +252,13 @@ mod tests {
     #[test]
     fn a_name_stands_inside_its_declarator() {
         let of = |shape| CType::new("", shape);
-        let real = CType::new("double", Shape::Float { bits: 64 });
-        let rows = of(Shape::Pointer(of(Shape::Array(real.clone().into(), Some(3))).into()));
+        let real = CType::new("double", TypeShape::Float { bits: 64 });
+        let rows = of(TypeShape::Pointer(of(TypeShape::Array(real.clone().into(), Some(3))).into()));
         assert_eq!(rows.declare("r"), "double (*r)[3]");
-        let function = of(Shape::Pointer(of(Shape::Function(vec![real.clone(), rows])).into()));
+        let function = of(TypeShape::Pointer(of(TypeShape::Function(vec![real.clone(), rows])).into()));
         assert_eq!(function.declare("f"), "double (*f)(double (*)[3])");
-        let vector = CType::new("std::vector", Shape::Class(vec![CType::new("T", Shape::Parameter)]));
-        let open = of(Shape::Reference(CType { is_const: true, ..vector }.into()));
+        let vector = CType::new("std::vector", TypeShape::Class(vec![CType::new("T", TypeShape::Parameter)]));
+        let open = of(TypeShape::Reference(CType { is_const: true, ..vector }.into()));
         let closed = open.substituted(&[Named { name: "T".into(), ty: real }]);
         assert_eq!(closed.declare("v"), "const std::vector<double> &v");
     }

@@ -29,7 +29,7 @@ mod unit;
 mod validation;
 
 pub use expr::{BinaryOp, Effect, Expr, Slot};
-pub use function::{Call, Def, Edge, Function, Loop, Node, Outcome, Use, UseKind, Watch};
+pub use function::{Call, Def, Edge, EdgeOutcome, Function, Loop, Node, Use, UseKind, Watch};
 pub use ids::{
     CallId, DefId, EdgeId, FileId, FunctionId, Id, Iteration, LoopId, NodeId, Rank, Table, UseId, VarId,
 };

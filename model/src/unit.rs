@@ -97,8 +97,7 @@ impl Unit {
     }
 
     /// Each function with its first number in a trace, counted from the unit's first number.
-    // PUBLIC-RENAME numbered_functions
-    pub fn layout(&self) -> impl Iterator<Item = (u32, &Function)> {
+    pub fn numbered_functions(&self) -> impl Iterator<Item = (u32, &Function)> {
         self.functions.iter().scan(0, |next, function| {
             let first = *next;
             *next += function.span();

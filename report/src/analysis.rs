@@ -2,7 +2,7 @@
 //! places where a pattern of likely bugs matched. The output calls such a place a "testing area".
 
 use anyhow::Result;
-use vali_analyze::summary::{DirectiveUse, Function, MpiUse};
+use vali_analyze::summary::{AnalyzedFunction, DirectiveUse, MpiUse};
 use vali_analyze::{Analysis, PatternMatch, Severity};
 use vali_eval::text::{count, printable};
 use vali_front::pragma;
@@ -31,7 +31,7 @@ fn directive_line(directive: &DirectiveUse) -> String {
 }
 
 /// A function's signature, and then its MPI calls and directives in the order of their lines.
-fn function_lines(function: &Function) -> Vec<String> {
+fn function_lines(function: &AnalyzedFunction) -> Vec<String> {
     let calls = function.mpi_calls.iter().map(|call| (call.line, mpi_line(call)));
     let directives = function.directives.iter().map(|directive| (directive.line, directive_line(directive)));
     let mut rows: Vec<_> = calls.chain(directives).collect();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use vali_elem::{Automaton, Criterion, Element, End, Flow, IterationPair, Pcfg};
+use vali_elem::{Automaton, Criterion, Element, End, FunctionFlow, IterationPair, Pcfg};
 use vali_eval::text::printable;
 use vali_eval::{Coverage, Names, Status};
 use vali_model::{FunctionId, NodeId, Rank};
@@ -60,7 +60,7 @@ impl PcfgDrawing<'_> {
     }
 
     /// The part of a function that one rank can reach.
-    fn cluster(&self, id: FunctionId, rank: Option<Rank>, flow: &Flow) -> Vec<String> {
+    fn cluster(&self, id: FunctionId, rank: Option<Rank>, flow: &FunctionFlow) -> Vec<String> {
         let function = &self.pcfg.program.functions[id];
         let title =
             format!("{}{}", function.name, rank.map(|rank| format!(" on rank {rank}")).unwrap_or_default());
@@ -106,7 +106,7 @@ pub fn automata(criteria: &[&Criterion]) -> String {
     let mut lines = vec!["digraph automata {".to_owned(), "  rankdir=LR;".into()];
     let mut drawn = Vec::new();
     for criterion in criteria {
-        for automaton in criterion.families.iter().map(|kind| Automaton::of(*kind)) {
+        for automaton in criterion.kinds.iter().map(|kind| Automaton::of(*kind)) {
             if !drawn.contains(&(criterion, automaton.pattern)) {
                 drawn.push((criterion, automaton.pattern));
                 lines.extend(automaton_cluster(&format!("a{}", drawn.len()), criterion, automaton));

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use vali_elem::{Condition, Conditions, Criterion, Element, IterationPair, Side, Size, Way, criteria};
+use vali_elem::{Condition, Conditions, Criterion, Element, IterationPair, Route, Side, Size, criteria};
 use vali_eval::text::{count, printable};
 use vali_eval::{Covered, MAX_NAMED_PLACES, Names, ReadFile, Scope, Status};
 use vali_model::{FunctionId, Place, Rank, decode_text};
@@ -105,7 +105,7 @@ impl ExplainedCondition {
         let kind = match condition {
             Condition::Branch { .. } => ConditionKind::Branch,
             Condition::Call { .. } => ConditionKind::Call,
-            Condition::Trips { .. } => ConditionKind::Trips,
+            Condition::Iterations { .. } => ConditionKind::Trips,
             Condition::Sender { .. } => ConditionKind::Sender,
             Condition::Unchanged { .. } => ConditionKind::Unchanged,
             Condition::Used { .. } => ConditionKind::Used,
@@ -126,7 +126,7 @@ impl ExplainedCondition {
                     place.outcome = names.outcome(*function, *edge);
                 }
             }
-            Condition::Trips { times, .. } => explained.trips = Some(times.0),
+            Condition::Iterations { times, .. } => explained.trips = Some(times.0),
             Condition::Sender { send, .. } => explained.sender = send.rank,
             _ => {}
         }
@@ -139,7 +139,7 @@ impl ExplainedCondition {
 }
 
 impl ExplainedRoute {
-    fn new(scope: &Scope, element: &Element, route: &Way, read: ReadFile) -> ExplainedRoute {
+    fn new(scope: &Scope, element: &Element, route: &Route, read: ReadFile) -> ExplainedRoute {
         let from = scope.names.program.functions[route.start].name.clone();
         let who = match route.rank.zip(scope.evidence.pcfg.view.ranks) {
             Some((rank, ranks)) => format!("Rank {rank} of {ranks}"),
@@ -184,7 +184,7 @@ impl ExplainedRoute {
 impl Explanation {
     pub fn new(scope: &Scope, (element, iterations): Covered, read: ReadFile) -> Explanation {
         let pcfg = scope.evidence.pcfg;
-        let statuses = scope.evidence.coverage.row(pcfg, element, iterations);
+        let statuses = scope.evidence.coverage.statuses(pcfg, element, iterations);
         let status = statuses.status(iterations);
         let waiver = statuses.waived.by(iterations).filter(|_| status == Status::Waived).map(|index| {
             let (path, line) = &pcfg.waivers.all[index].origin;

@@ -1,7 +1,7 @@
 //! A report's findings as SARIF, for `vali report --format sarif`. Notes and warnings go in as notifications.
 
 use vali_eval::text::printable;
-use vali_eval::{FindingKind, FindingSite, Reported};
+use vali_eval::{FindingKind, FindingSite, ReportedFinding};
 
 use crate::finding_help::meaning_and_remedy;
 use crate::report::Report;
@@ -21,7 +21,8 @@ impl Report {
     /// The findings as SARIF. Suppressed ones are there too, and marked as such.
     pub fn sarif(&self) -> String {
         let mut log = Log::default();
-        for Reported { finding, reproduce, reason, .. } in self.findings.iter().chain(&self.suppressed) {
+        for ReportedFinding { finding, reproduce, reason, .. } in self.findings.iter().chain(&self.suppressed)
+        {
             let [description, help] = meaning_and_remedy(finding.kind).map(String::from);
             let is_leak = matches!(finding.kind, FindingKind::RequestLeak | FindingKind::ResourceLeak);
             let result = SarifResult {

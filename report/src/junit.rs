@@ -7,15 +7,14 @@ use anyhow::Result;
 use crate::xml::Tag;
 
 /// The result of one test.
-// PUBLIC-RENAME TestResult
-pub struct Tested {
+pub struct TestResult {
     pub name: String,
     pub time: Duration,
     /// Why it failed, if it did.
     pub failure: Option<String>,
 }
 
-pub fn document(suite: &str, tests: &[Tested]) -> Result<String> {
+pub fn document(suite: &str, tests: &[TestResult]) -> Result<String> {
     let seconds = |time: Duration| format!("{:.3}", time.as_secs_f64());
     let with_totals = |tag: Tag| {
         tag.attribute("name", suite)
@@ -27,7 +26,7 @@ pub fn document(suite: &str, tests: &[Tested]) -> Result<String> {
     let failure = |reason: &String| {
         Tag::new("failure").attribute("message", reason.lines().next().unwrap_or_default()).text(reason)
     };
-    let case = |test: &Tested| {
+    let case = |test: &TestResult| {
         let tag = Tag::new("testcase").attribute("name", &test.name).attribute("classname", suite);
         tag.attribute("time", seconds(test.time)).children(test.failure.as_ref().map(failure))
     };

@@ -32,5 +32,3 @@ pub use json::json;
 pub use not_measured::not_measured_warnings;
 pub use report::{Report, RunSummary};
 pub use warnings::{missing_files_warning, run_warnings};
-
-

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use vali_elem::Criterion;
 use vali_eval::text::{count, omitted, printable};
-use vali_eval::{Reported, Scope};
+use vali_eval::{ReportedFinding, Scope};
 
 use crate::counts::Counts;
 use crate::line_coverage::{self, FileCoverage, totals};
@@ -59,7 +59,7 @@ fn list(title: &str, entries: impl ExactSizeIterator<Item = String>) -> String {
     if lines.is_empty() { lines } else { format!("\n### {title}\n\n{lines}") }
 }
 
-fn finding(Reported { finding, reproduce, .. }: &Reported) -> String {
+fn finding(ReportedFinding { finding, reproduce, .. }: &ReportedFinding) -> String {
     let place =
         finding.sites.first().map(|site| format!(" at {}", code(&format!("{}:{}", site.file, site.line))));
     format!(

@@ -11,8 +11,8 @@ use serde::Serialize;
 use vali_elem::{Criterion, Site, View, criteria};
 use vali_eval::waivers::{self, AuditedWaiver};
 use vali_eval::{
-    Changes, Comparison, Ends, Evidence, MAX_LISTED, Names, Reported, Run, Scope, serialize_by_criterion,
-    suggestions,
+    Changes, Comparison, Ends, Evidence, MAX_LISTED, Names, ReportedFinding, Run, Scope,
+    serialize_by_criterion, suggestions,
 };
 use vali_model::Program;
 
@@ -52,9 +52,9 @@ pub struct Report {
     /// The ends of each of `next`, which the HTML page links to.
     #[serde(skip)]
     pub(crate) next_ends: Vec<Ends>,
-    pub findings: Vec<Reported>,
+    pub findings: Vec<ReportedFinding>,
     /// The findings that the user has suppressed.
-    pub suppressed: Vec<Reported>,
+    pub suppressed: Vec<ReportedFinding>,
     pub functions: FunctionCounts,
     pub messages: MessageCounts,
     pub not_measured: Vec<NotMeasured>,
@@ -187,7 +187,7 @@ impl Report {
         // A terminal shows only the first warnings, so the gravest come first. Proofs run on demand, so their limits
         // are known only now that every criterion has been counted.
         let mut warnings = warnings::of_unexpected_elements(scope, &all_counts);
-        warnings.extend(pcfg.proof_limits(&|function, place| names.at(function, place)));
+        warnings.extend(pcfg.budget_warnings_so_far(&|function, place| names.at(function, place)));
         warnings.extend_from_slice(evidence.warnings);
         warnings.extend(warnings::of_runs_and_sources(evidence, names));
         let stale = stale::functions(evidence, names);

@@ -3,7 +3,7 @@
 
 use vali_elem::Criterion;
 use vali_eval::text::{count, omitted, printable};
-use vali_eval::{Comparison, CriterionChange, Reported};
+use vali_eval::{Comparison, CriterionChange, ReportedFinding};
 
 use crate::counts::{Counts, ListedElement};
 use crate::not_measured::not_measured_lines;
@@ -102,8 +102,8 @@ fn section(title: &str, entries: Vec<String>, max_shown: usize) -> String {
     text
 }
 
-fn findings_section(title: &str, findings: &[Reported]) -> String {
-    section(title, findings.iter().map(Reported::line).collect(), MAX_SHOWN)
+fn findings_section(title: &str, findings: &[ReportedFinding]) -> String {
+    section(title, findings.iter().map(ReportedFinding::line).collect(), MAX_SHOWN)
 }
 
 fn not_measured_section(report: &Report) -> String {

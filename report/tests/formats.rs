@@ -7,7 +7,7 @@ use vali_elem::{Criterion, Pcfg, View, criteria};
 use vali_eval::{
     Coverage, Ending, Events, Evidence, Finding, FindingKind, FindingSite, Job, Layouts, Names, Run, Scope,
 };
-use vali_model::{Function, Outcome, Program, Rank, Unit, UnitHash};
+use vali_model::{EdgeOutcome, Function, Program, Rank, Unit, UnitHash};
 use vali_report::{Report, cobertura, lcov, markdown, text};
 use vali_runtime_shim::trace::{Trace, UnitCells};
 
@@ -25,12 +25,12 @@ const HASH: UnitHash = UnitHash(1);
 
 /// A run without arguments: it enters `main`, and takes the false outcome of each test.
 fn run_without_arguments(unit: &Unit) -> Run {
-    let (first_cell, main) = unit.layout().find(|(_, function)| function.name == "main").unwrap();
+    let (first_cell, main) = unit.numbered_functions().find(|(_, function)| function.name == "main").unwrap();
     let mut cells = vec![false; (first_cell + main.cells) as usize];
     let mut node = Function::ENTRY;
     loop {
         cells[(first_cell + main.nodes[node].cell) as usize] = true;
-        let next = main.edges.iter().find(|edge| edge.from == node && edge.outcome != Outcome::True);
+        let next = main.edges.iter().find(|edge| edge.from == node && edge.outcome != EdgeOutcome::True);
         let Some(edge) = next else { break };
         cells[(first_cell + edge.cell) as usize] = true;
         node = edge.to;

@@ -10,7 +10,7 @@
 //! }
 //! ```
 
-use vali_model::mpi::{Flow, Kind, MpiFunction, ParamType, Role, TracedShape};
+use vali_model::mpi::{Kind, MpiFunction, ParamType, Role, Synchronization, TracedShape};
 
 /// The wrapper's name for the parameter at this position.
 fn argument(position: usize) -> String {
@@ -93,7 +93,7 @@ fn part(function: &MpiFunction, role: Role) -> String {
 }
 
 /// The statement that logs a call which all ranks of `comm` make.
-fn log_collective(function: &MpiFunction, comm: &str, order: Flow) -> String {
+fn log_collective(function: &MpiFunction, comm: &str, order: Synchronization) -> String {
     let address = |position: Option<usize>| position.map_or("NULL".into(), |at| format!("&{}", argument(at)));
     format!(
         "logged_collective logged = log_collective(&here, {code}u, {blocks}, {comm}, {order}, {root}, \
@@ -119,11 +119,11 @@ pub fn wrapper(function: &MpiFunction) -> Option<String> {
     match function.kind {
         Kind::Collective(order) => before += &log_collective(function, &comm, order),
         Kind::Duplicate => {
-            before += &log_collective(function, &comm, Flow::None);
+            before += &log_collective(function, &comm, Synchronization::None);
             after += &format!("__vali_comm_copy(HANDLE(*{new_comm}), HANDLE({comm}));");
         }
         Kind::Derive => {
-            before += &log_collective(function, &comm, Flow::None);
+            before += &log_collective(function, &comm, Synchronization::None);
             after += &format!("add_communicator(*{new_comm}, {comm}, 1);");
         }
         Kind::Assemble => after += &format!("add_communicator(*{new_comm}, {comm}, 0);"),

@@ -42,7 +42,7 @@ fn feasible_sends(program: &Program, ranks: Option<u32>) -> Vec<FeasibleSend> {
     let mut sends = Vec::new();
     for (element, _) in criteria::ALL_NODES_S.required(&pcfg) {
         if let Element::Site { side: Side::Send, end } = element
-            && !pcfg.open(&element).is_empty()
+            && !pcfg.feasible_iterations(&element).is_empty()
         {
             sends.push(FeasibleSend {
                 line: end.site.call.get(program).place.line,
@@ -83,7 +83,10 @@ fn an_image_without_main_undoes_what_one_test_proves() {
     for ranks in [None, Some(2)] {
         let pcfg = Pcfg::new(&open, View { ranks, ..View::default() }, &HashSet::new()).unwrap();
         let events: Vec<_> = criteria::ALL_EVENTS_S_LOOP.required(&pcfg).collect();
-        assert!(!events.is_empty() && events.iter().all(|(event, last)| pcfg.open(event).contains(*last)));
+        assert!(
+            !events.is_empty()
+                && events.iter().all(|(event, last)| pcfg.feasible_iterations(event).contains(*last))
+        );
         for (send, receive) in &pcfg.sync_edges {
             assert!(
                 pcfg.ends.contains_key(&(Side::Send, *send))

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use vali_elem::{Criterion, Element, Pcfg, IterationPair};
+use vali_elem::{Criterion, Element, IterationPair, Pcfg};
 use vali_eval::{Coverage, Covered, ElementStatuses, Status};
 
 pub struct Goals<'a> {
@@ -34,7 +34,7 @@ impl<'a> Goals<'a> {
         criterion
             .required(self.pcfg)
             .filter(|(element, _)| self.is_in_scope(element))
-            .map(|(element, last)| self.covered.row(self.pcfg, element, last))
+            .map(|(element, last)| self.covered.statuses(self.pcfg, element, last))
     }
 
     /// The uncovered goals of `criterion`, each at its earliest uncovered iterations.
@@ -45,7 +45,7 @@ impl<'a> Goals<'a> {
     /// Whether a message from this send to this receive, at these iterations, would reach a new goal.
     pub fn wants_message(&self, &(edge, iterations): &Covered) -> bool {
         let Element::Message { send, receive, .. } = edge else { return false };
-        let are_required = self.pcfg.last_rounds(&edge).is_some_and(|last| iterations.is_within(last));
+        let are_required = self.pcfg.last_iterations(&edge).is_some_and(|last| iterations.is_within(last));
         let has_open_goal = |criterion: &&Criterion| {
             if criterion.by_iteration && !are_required {
                 return false;

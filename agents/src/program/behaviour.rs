@@ -119,6 +119,6 @@ impl Rerun for Reruns<'_> {
 
     fn prefetch(&self, schedules: &[&Schedule]) {
         let jobs = || schedules.iter().map(|schedule| self.runner.job(self.invocation, schedule));
-        self.runner.sandbox.campaign.prefetch(jobs);
+        self.runner.trials.campaign.prefetch(jobs);
     }
 }

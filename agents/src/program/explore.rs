@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use vali_elem::View;
 use vali_eval::{Covered, Finding, Layouts, Schedule};
-use vali_exec::{Campaign, Executable, Invocation, JobSpec, Launcher, Sandbox, Store, Suppressions};
+use vali_exec::{Campaign, Executable, Invocation, JobSpec, Launcher, Store, Suppressions, TrialRunner};
 
 use super::behaviour::{ProgramBehaviour, Reruns};
 use super::runner::{Execution, Runner, Verdict, generous_limits};
@@ -68,13 +68,13 @@ pub fn explore(
     report: &mut dyn FnMut(&Explored),
 ) -> Result<Explored> {
     let Exploration { campaign, executable, launcher, folder, invocation, suppressions, .. } = request;
-    let sandbox =
-        Sandbox::within(campaign, executable, launcher.clone(), folder, invocation, &request.store.path)?;
+    let trials =
+        TrialRunner::new(campaign, executable, launcher.clone(), folder, invocation, &request.store.path)?;
     let view = &View { ranks: Some(invocation.ranks), ..View::default() };
     let reader = RunReader { layouts, view, suppressions };
     let mut explorer = Explorer {
         request,
-        runner: Runner { sandbox, reader, limits: generous_limits(request.timeout) },
+        runner: Runner { trials, reader, limits: generous_limits(request.timeout) },
         queue: ExhaustiveQueue::new(),
         races: RaceDetector::default(),
         explored: Explored::default(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use vali_elem::View;
 use vali_eval::{Finding, Layouts};
-use vali_exec::{Campaign, Executable, Launcher, Sandbox, Store, Suppressions};
+use vali_exec::{Campaign, Executable, Launcher, Store, Suppressions, TrialRunner};
 use vali_model::{Program, Rank, Unit, UnitHash, excerpt};
 
 use super::behaviour::Reruns;
@@ -46,12 +46,12 @@ impl Checker {
         let Case { folder, invocation, .. } = case;
         let launcher = Launcher::named_or_found(self.launcher.clone(), &self.executable, invocation.ranks)?;
         let cases_folder = path.parent().unwrap_or(path);
-        let mut sandbox =
-            Sandbox::within(&self.campaign, &self.executable, launcher, folder, invocation, cases_folder)?;
-        sandbox.label = path.to_string_lossy().into();
+        let mut trials =
+            TrialRunner::new(&self.campaign, &self.executable, launcher, folder, invocation, cases_folder)?;
+        trials.label = path.to_string_lossy().into();
         let layouts = &Layouts::new(&self.program, self.units.iter().map(|(hash, unit)| (*hash, unit)));
         let reader = RunReader { layouts, view: &View::default(), suppressions: &self.suppressions };
-        let runner = Runner { sandbox, reader, limits: generous_limits(Duration::from_secs(case.timeout)) };
+        let runner = Runner { trials, reader, limits: generous_limits(Duration::from_secs(case.timeout)) };
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
 
         let mut executions = Vec::new();

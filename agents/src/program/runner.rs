@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use vali_eval::{Choices, Ending, Finding, FindingKind, Run, Schedule, findings};
-use vali_exec::{Invocation, JobSpec, Limits, Sandbox, Store, Trial, Violation};
+use vali_exec::{Invocation, JobSpec, Limits, Store, Trial, TrialRunner, Violation};
 use vali_model::excerpt;
 
 use super::expected_output;
@@ -44,7 +44,8 @@ pub struct Execution {
 }
 
 pub struct Runner<'a> {
-    pub sandbox: Sandbox,
+    /// Starts each run as a confined trial.
+    pub trials: TrialRunner,
     pub reader: RunReader<'a>,
     /// The limits of an ordinary run.
     pub limits: Limits,
@@ -58,13 +59,13 @@ pub fn generous_limits(timeout: Duration) -> Limits {
 impl Runner<'_> {
     /// The job for an ordinary run.
     pub fn job(&self, invocation: &Invocation, schedule: &Schedule) -> JobSpec {
-        self.sandbox.order(invocation, schedule, self.limits)
+        self.trials.job_spec(invocation, schedule, self.limits)
     }
 
     /// The job for a schedule that may be impossible. A forced probe that can't succeed is polled for ever,
     /// so polling counts as waiting.
     pub fn job_for_guess(&self, invocation: &Invocation, schedule: &Schedule) -> JobSpec {
-        self.sandbox.order(invocation, schedule, Limits { polling_waits: true, ..self.limits })
+        self.trials.job_spec(invocation, schedule, Limits { polling_waits: true, ..self.limits })
     }
 
     /// An ordinary run that is not recorded.
@@ -74,7 +75,7 @@ impl Runner<'_> {
 
     /// With `record`, the run goes into that store under that name.
     pub fn perform(&self, job: &JobSpec, record: Option<(&Store, &str)>) -> Result<Execution> {
-        let trial = self.sandbox.perform(job, record)?;
+        let trial = self.trials.run_spec(job, record)?;
         let verdict = self.verdict(&trial)?;
         let Observations { mut findings, choices } = self.reader.observe(&trial.run);
         if matches!(verdict, Verdict::Impossible | Verdict::Confined(_)) {
@@ -98,7 +99,7 @@ impl Runner<'_> {
         let run = &trial.run;
         let ranks = trial.outputs.len() as u32;
         let fault =
-            findings::of(run, self.reader.layouts).filter(|finding| finding.kind != FindingKind::Timeout);
+            findings::fatal(run, self.reader.layouts).filter(|finding| finding.kind != FindingKind::Timeout);
         let verdict = match (trial.ending, fault) {
             (Ending::Interrupted(_), _) => bail!("interrupted"),
             (_, Some(finding)) if self.reader.is_suppressed(&finding) => {

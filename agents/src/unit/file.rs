@@ -114,7 +114,7 @@ fn generate_candidates(
     functions: &[FunctionUnderTest],
 ) -> Result<Vec<Outcome>> {
     let parsed = tested_file.parsed();
-    let pattern_matches = vali_analyze::areas(parsed, request.patterns);
+    let pattern_matches = vali_analyze::find_matches(parsed, request.patterns);
     let mut outcomes = Vec::new();
     for function in functions {
         let lines = function.lines(parsed);

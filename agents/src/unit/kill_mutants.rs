@@ -280,9 +280,9 @@ pub fn kill_mutants(
         let targets = runner.targets.iter().filter(|target| test.recorded.hits.contains(&target.id));
         let lines: HashSet<u32> = targets.map(|target| target.line).collect();
         // A mutant that misdirects messages mostly hangs, and so never gets to an assertion.
-        let reached = mutants.iter().filter(|(_, mutant)| {
-            lines.contains(&mutant.line) && !mutant.misdirects_messages()
-        });
+        let reached = mutants
+            .iter()
+            .filter(|(_, mutant)| lines.contains(&mutant.line) && !mutant.misdirects_messages());
         for (number, _) in reached.rev().take(MAX_ASSERTION_CHECKS) {
             if !test.has_killing_assertion && !is_out_of_budget(runner) {
                 first_killer(runner, std::slice::from_mut(test), *number)?;

@@ -46,7 +46,11 @@ pub struct Model<'a> {
 impl Model<'_> {
     /// Fails early if the user insists on bodies, and this machine can't isolate the model's code.
     pub(super) fn check_isolation(&self, rules: &Rules) -> Result<()> {
-        if self.mode == WriterMode::Body && !rules.trusts_model { vali_exec::check_jail() } else { Ok(()) }
+        if self.mode == WriterMode::Body && !rules.trusts_model {
+            vali_exec::check_untrusted_isolation()
+        } else {
+            Ok(())
+        }
     }
 
     /// The JSON in the reply, if there is a whole reply that holds any.

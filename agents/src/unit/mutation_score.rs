@@ -125,7 +125,7 @@ fn score_source(
     let survivors = judged.iter().enumerate().filter(|(_, judged)| judged.fate == Fate::Survived);
     let survivors: Vec<(usize, Mutant)> =
         survivors.map(|(position, judged)| (position, judged.mutant.clone())).collect();
-    request.rules.campaign.each(
+    request.rules.campaign.for_each_in_order(
         &survivors,
         |(position, mutant)| {
             equivalence::is_equivalent(parsed, mutated_functions[*position], mutant, &compile)
@@ -173,7 +173,7 @@ fn run_on_mutants(
         Ok(None)
     };
     let numbered: Vec<(usize, &Mutant)> = (1..).zip(&mutants).collect();
-    request.rules.campaign.each(&numbered, killer, |(number, _), killer| {
+    request.rules.campaign.for_each_in_order(&numbered, killer, |(number, _), killer| {
         (request.progress)(&format!("{}: mutant {number} of {}", program.name, mutants.len()));
         let judged = &mut alive[number - 1];
         judged.fate = match killer {

@@ -134,7 +134,7 @@ impl FunctionSummary {
             uncovered: targets
                 .iter()
                 .filter(|target| target.is_line_or_branch() && !hits.contains(&target.id))
-                .map(|target| target.lack.clone())
+                .map(|target| target.uncovered_sentence.clone())
                 .collect(),
             constructs: Share {
                 covered: construct_lines(&|target| hits_of_best.contains(&target.id)),

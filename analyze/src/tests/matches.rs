@@ -5,14 +5,14 @@ use std::fmt::Write;
 use expect_test::{Expect, expect};
 
 use super::support::{Mpi, with_parsed};
-use crate::{PatternSet, areas};
+use crate::{PatternSet, find_matches};
 
 /// Lists every match in `source`. Both MPIs must give the same list.
 fn check(source: &str, expected: Expect) {
     let patterns = PatternSet::load(&[]).unwrap();
     let [mpich, open_mpi] = [Mpi::Mpich, Mpi::OpenMpi].map(|mpi| {
         let mut dump = String::new();
-        for found in with_parsed(mpi, source, |parsed| areas(parsed, &patterns)) {
+        for found in with_parsed(mpi, source, |parsed| find_matches(parsed, &patterns)) {
             write!(dump, "line {}: {} at {}", found.line, found.pattern, found.construct).unwrap();
             if let Some(subject) = found.subject {
                 write!(dump, ", about {subject}").unwrap();

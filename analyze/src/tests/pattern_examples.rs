@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::support::{Mpi, with_parsed};
-use crate::{Pattern, PatternMatch, PatternSet, Severity, areas};
+use crate::{Pattern, PatternMatch, PatternSet, Severity, find_matches};
 
 /// Marks the line of a faulty example that the pattern must point at.
 const MARK: &str = "/* here */";
@@ -11,7 +11,7 @@ const MARK: &str = "/* here */";
 fn matches_in(mpi: Mpi, example: &str, patterns: &PatternSet) -> Vec<PatternMatch> {
     with_parsed(mpi, example, |parsed| {
         assert!(parsed.functions.iter().all(|function| function.body.is_ok()), "clang rejects:\n{example}");
-        areas(parsed, patterns)
+        find_matches(parsed, patterns)
     })
 }
 

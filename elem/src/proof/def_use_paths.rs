@@ -11,12 +11,12 @@
 
 use std::collections::BTreeMap;
 
-use vali_model::{DefId, EdgeId, Expr, Function, NodeId, Outcome, Slot, UseId, UseKind, VarId, Watch};
+use vali_model::{DefId, EdgeId, EdgeOutcome, Expr, Function, NodeId, Slot, UseId, UseKind, VarId, Watch};
 
 use super::budget::{Attempt, Budget};
 use super::collections::{Map, Set};
 use super::values::{Int, implied_comparisons};
-use crate::Flow;
+use crate::FunctionFlow;
 use crate::worklist::{NodeOrder, Worklist, join_maps};
 
 /// What is known of some integers. One that a pointer may reach is known only until the next call, or the
@@ -156,8 +156,8 @@ impl<'a> PathAnalysis<'a> {
         if !evaluate(&known, test).allows(&edge.outcome, outcomes) {
             return None;
         }
-        if matches!(edge.outcome, Outcome::True | Outcome::False) {
-            for (op, subject, other) in implied_comparisons(test, edge.outcome == Outcome::True) {
+        if matches!(edge.outcome, EdgeOutcome::True | EdgeOutcome::False) {
+            for (op, subject, other) in implied_comparisons(test, edge.outcome == EdgeOutcome::True) {
                 if let Expr::Read(slot) = subject
                     && self.is_private(slot)
                 {
@@ -257,7 +257,7 @@ impl<'a> PathAnalysis<'a> {
 /// The def-use pairs of `flow` that no rank can cover. Each of `edge_sets` says which edges some ranks take.
 pub fn infeasible_pairs(
     function: &Function,
-    flow: &Flow,
+    flow: &FunctionFlow,
     edge_sets: &[&[bool]],
     budget: &mut Budget,
 ) -> Attempt<DefUsePairs> {

@@ -10,7 +10,7 @@
 
 use std::collections::BTreeSet;
 
-use vali_model::mpi::Flow;
+use vali_model::mpi::Synchronization;
 
 use super::budget::{Attempt, Budget};
 use super::collections::{Interner, Map};
@@ -135,8 +135,9 @@ impl EventGraph {
                     (Side::Receive, site, envelope, completion == Completion::Blocking)
                 }
                 MpiAction::Collective { order, comm, has_data, .. } => {
-                    let is_sure =
-                        order == Flow::All && has_data && comm.is_some_and(|comm| comm.has_all_ranks);
+                    let is_sure = order == Synchronization::All
+                        && has_data
+                        && comm.is_some_and(|comm| comm.has_all_ranks);
                     node.synchronizes = if is_sure { Truth::Yes } else { Truth::Maybe };
                     continue;
                 }

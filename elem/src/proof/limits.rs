@@ -60,7 +60,7 @@ pub fn ends_of(element: &Element) -> Vec<(Side, End)> {
         Element::Site { side, end } | Element::Event { side, end } if side != Side::Collective => {
             vec![(side, end)]
         }
-        Element::Fill { end } => vec![(Side::Receive, end)],
+        Element::ReceiveDef { end } => vec![(Side::Receive, end)],
         Element::Message { send, receive, .. } => vec![(Side::Send, send), (Side::Receive, receive)],
         _ => Vec::new(),
     }

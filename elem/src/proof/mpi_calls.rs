@@ -1,6 +1,6 @@
 //! What the proofs ask about an MPI call, answered from the table in [`vali_model::mpi`].
 
-use vali_model::mpi::{CollectiveShape, Flow, Kind, MpiFunction, Role};
+use vali_model::mpi::{CollectiveShape, Kind, MpiFunction, Role, Synchronization};
 use vali_model::{Call, Expr};
 
 /// The functions that install an error handler. The table lacks them, since they need no wrapper.
@@ -48,7 +48,9 @@ pub fn communicates(call: &Call) -> bool {
 /// collectives that synchronize all ranks. The interleavings need every call that may block a rank.
 pub fn is_event(function: &MpiFunction, for_interleavings: bool) -> bool {
     match function.kind {
-        Kind::Collective(order) => order == Flow::All || (for_interleavings && order != Flow::None),
+        Kind::Collective(order) => {
+            order == Synchronization::All || (for_interleavings && order != Synchronization::None)
+        }
         // The other probes don't block, or take the message that they find.
         Kind::Probe => for_interleavings && function.name == "MPI_Probe",
         Kind::WaitAll => for_interleavings,

@@ -4,7 +4,7 @@
 //! in a job of 3, the receive at gcd.c:27 on rank 0 runs at most 3 times
 //! ```
 
-use vali_model::{DefId, FunctionId, Outcome, UseId, UseKind};
+use vali_model::{DefId, EdgeOutcome, FunctionId, UseId, UseKind};
 
 use super::iteration_set::{IterationSet, TRACKED_ITERATIONS};
 use super::limits::{Cause, ends_of};
@@ -78,8 +78,8 @@ impl ReasonWriter<'_> {
         let function = &self.prover.graph.program.functions[id];
         let used = &function.uses[used];
         let kind = match used.kind {
-            UseKind::Predicate(edge) if function.edges[edge].outcome == Outcome::True => "true outcome",
-            UseKind::Predicate(edge) if function.edges[edge].outcome == Outcome::False => "false outcome",
+            UseKind::Predicate(edge) if function.edges[edge].outcome == EdgeOutcome::True => "true outcome",
+            UseKind::Predicate(edge) if function.edges[edge].outcome == EdgeOutcome::False => "false outcome",
             UseKind::Predicate(_) => "case of the switch",
             _ => "use",
         };
@@ -161,7 +161,7 @@ impl ReasonWriter<'_> {
                             use_id.map_or(String::new(), |id| format!(", and bring it to {}", used(id)));
                         format!("{taken} take {} from {sent}{then}", def(def_id))
                     }
-                    Element::Fill { .. } => format!("a message reach {taken}"),
+                    Element::ReceiveDef { .. } => format!("a message reach {taken}"),
                     _ => format!("{} run", self.end_at_iteration(first_side, send)),
                 };
                 format!("in no order in which {} can run does {outcome}", self.job())

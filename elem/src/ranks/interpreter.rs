@@ -6,7 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use vali_model::mpi::{Kind, Role};
-use vali_model::{Call, CallId, EdgeId, Function, FunctionId, Image, NodeId, Outcome, Program, Slot, Table};
+use vali_model::{
+    Call, CallId, EdgeId, EdgeOutcome, Function, FunctionId, Image, NodeId, Program, Slot, Table,
+};
 
 use super::globals::Globals;
 use super::group::RankGroup;
@@ -121,7 +123,7 @@ impl<'a> Fixpoint<'a, '_> {
         let node = &function.nodes[id];
         let outcome = |edge: &EdgeId| &function.edges[*edge].outcome;
         let Some(test) = &node.test else {
-            for edge in node.edges.iter().filter(|edge| *outcome(edge) != Outcome::Throws) {
+            for edge in node.edges.iter().filter(|edge| *outcome(edge) != EdgeOutcome::Throws) {
                 self.follow(*edge, state.clone());
             }
             return;
@@ -134,8 +136,8 @@ impl<'a> Fixpoint<'a, '_> {
         state.has_diverged |= kept.len() < node.edges.len();
         for edge in kept {
             let mut state = state.clone();
-            if matches!(outcome(edge), Outcome::True | Outcome::False) {
-                evaluator.assume(&mut state, test, *outcome(edge) == Outcome::True);
+            if matches!(outcome(edge), EdgeOutcome::True | EdgeOutcome::False) {
+                evaluator.assume(&mut state, test, *outcome(edge) == EdgeOutcome::True);
             }
             if is_possible(edge) || self.context.edges[*edge] {
                 self.postponed.remove(edge);
@@ -281,7 +283,8 @@ impl<'a> IntervalInterpreter<'a> {
                 evaluator.assign(&mut state, &effect.slot, value);
             }
             // A call that throws has not given its result, and may have changed any global.
-            for edge in node.edges.iter().filter(|edge| function.edges[**edge].outcome == Outcome::Throws) {
+            for edge in node.edges.iter().filter(|edge| function.edges[**edge].outcome == EdgeOutcome::Throws)
+            {
                 fixpoint.follow(*edge, AbstractState { globals: GlobalValues::new(), ..state.clone() });
             }
             if let Some(call) = node.call

@@ -1,6 +1,6 @@
 //! The abstract values of the rank inference: an interval for an integer, and a kind for a communicator.
 
-use vali_model::{BinaryOp, Expr, Outcome};
+use vali_model::{BinaryOp, EdgeOutcome, Expr};
 
 /// A bound that is beyond every C integer, and so is no bound.
 const FAR: i128 = 1 << 66;
@@ -88,14 +88,14 @@ impl AbstractValue {
     }
 
     /// Whether a branch on this value can have `outcome`. `all` are the outcomes that the branch has.
-    pub fn allows<'o>(&self, outcome: &Outcome, mut all: impl Iterator<Item = &'o Outcome>) -> bool {
+    pub fn allows<'o>(&self, outcome: &EdgeOutcome, mut all: impl Iterator<Item = &'o EdgeOutcome>) -> bool {
         let within = |(low, high): (i64, i64)| i128::from(low) <= self.low && self.high <= high.into();
         match *outcome {
-            Outcome::True => !within((0, 0)),
-            Outcome::False => self.may_be(0),
-            Outcome::Case(Some((low, high))) => i128::from(low) <= self.high && self.low <= high.into(),
-            Outcome::Default => {
-                !all.any(|other| matches!(other, Outcome::Case(Some(range)) if within(*range)))
+            EdgeOutcome::True => !within((0, 0)),
+            EdgeOutcome::False => self.may_be(0),
+            EdgeOutcome::Case(Some((low, high))) => i128::from(low) <= self.high && self.low <= high.into(),
+            EdgeOutcome::Default => {
+                !all.any(|other| matches!(other, EdgeOutcome::Case(Some(range)) if within(*range)))
             }
             _ => true,
         }

@@ -376,14 +376,14 @@ fn a_small_budget_proves_nothing_and_warns() {
 fn a_warning_names_only_the_proofs_that_were_needed_so_far() {
     let program = compile("int main(int argc, char **argv) { START; int x = argc; if (x) SEND(x, 0, 0); }");
     let pcfg = Pcfg::new(&program, View { proof_budget: 5, ..folded() }, &HashSet::new()).unwrap();
-    let warnings = || pcfg.proof_limits(&|_, _| "here".into()).concat();
+    let warnings = || pcfg.budget_warnings_so_far(&|_, _| "here".into()).concat();
     assert_eq!(warnings(), "");
 
     pcfg.prove();
     assert!(warnings().starts_with("proofs about messages ran out of budget"), "{}", warnings());
 
     let (pair, _) = ALL_P_USES.required(&pcfg).next().unwrap();
-    assert!(!pcfg.open(&pair).is_empty());
+    assert!(!pcfg.feasible_iterations(&pair).is_empty());
     assert!(
         warnings().starts_with("proofs about messages, and about the def-use pairs of `main` (here) ran")
     );

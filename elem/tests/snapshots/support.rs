@@ -41,7 +41,7 @@ pub fn check(source: &str, view: View, criteria: &[&Criterion], expected: Expect
             writeln!(text, "  {}{}", listing.element(&element), listing.verdict(&element, last)).unwrap();
         }
     }
-    for warning in pcfg.proof_limits(&|_, place| listing.line(place.line)) {
+    for warning in pcfg.budget_warnings_so_far(&|_, place| listing.line(place.line)) {
         writeln!(text, "warning: {warning}").unwrap();
     }
     expected.assert_eq(&text);
@@ -122,7 +122,9 @@ impl Listing<'_> {
             Element::Def { function, def, rank, across } => {
                 format!("{}{}{}", self.def(function, def), on(rank), if across { ", across" } else { "" })
             }
-            Element::Site { end, .. } | Element::Event { end, .. } | Element::Fill { end } => self.end(end),
+            Element::Site { end, .. } | Element::Event { end, .. } | Element::ReceiveDef { end } => {
+                self.end(end)
+            }
             Element::Message { send, receive, def, used } => {
                 let def = def.map(|def| self.def(send.site.call.function, def));
                 let used = used.map(|used| self.used(receive.site.call.function, used));
@@ -139,7 +141,7 @@ impl Listing<'_> {
 
     /// The feasible iterations up to `last`, and the reason for the first that is infeasible.
     fn verdict(&self, element: &Element, last: IterationPair) -> String {
-        let feasible = self.pcfg.open(element);
+        let feasible = self.pcfg.feasible_iterations(element);
         let mut text = String::new();
         if last != IterationPair::default() {
             let listed: Vec<String> = feasible.within(last).map(iterations).collect();

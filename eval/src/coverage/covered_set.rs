@@ -23,7 +23,7 @@ pub struct Coverage {
 }
 
 fn statuses(pcfg: &Pcfg, element: Element, last: IterationPair, hit: Option<&Hit>) -> ElementStatuses {
-    let feasible = pcfg.open(&element);
+    let feasible = pcfg.feasible_iterations(&element);
     let seen = match hit {
         Some(hit) if last == IterationPair::default() => vec![(last, hit.in_current_build)],
         Some(hit) => hit.iterations.iter().map(|(pair, is_current)| (*pair, *is_current)).collect(),
@@ -50,7 +50,7 @@ impl Coverage {
     ) {
         let hit = self.hits.entry(element).or_default();
         hit.in_current_build |= in_current_build;
-        if let Some(last) = pcfg.last_rounds(&element) {
+        if let Some(last) = pcfg.last_iterations(&element) {
             for pair in iterations.into_iter().filter(|pair| pair.is_within(last)) {
                 *hit.iterations.entry(pair).or_default() |= in_current_build;
             }
@@ -81,8 +81,12 @@ impl Coverage {
     }
 
     /// Visits the statuses of the criterion's required elements in order, and then those of any unexpected elements.
-    // PUBLIC-RENAME for_each_element
-    pub fn rows(&self, pcfg: &Pcfg, criterion: &Criterion, mut visit: impl FnMut(ElementStatuses)) {
+    pub fn for_each_element(
+        &self,
+        pcfg: &Pcfg,
+        criterion: &Criterion,
+        mut visit: impl FnMut(ElementStatuses),
+    ) {
         let mut predicted = HashSet::<&Element>::new();
         for (element, last) in criterion.required(pcfg) {
             let (key, hit) = self.hits.get_key_value(&element).unzip();
@@ -95,15 +99,14 @@ impl Coverage {
         let mut unexpected: Vec<_> = self.hits.iter().filter(is_unexpected).collect();
         unexpected.sort_unstable_by_key(|(element, _)| *element);
         for (&element, hit) in unexpected {
-            if let Some(last) = criterion.last_rounds(pcfg, &element) {
+            if let Some(last) = criterion.last_iterations(pcfg, &element) {
                 visit(ElementStatuses { unexpected: true, ..statuses(pcfg, element, last, Some(hit)) });
             }
         }
     }
 
     /// The statuses of a required element up to its `last` iterations, or as a whole if those are 0.
-    // PUBLIC-RENAME statuses
-    pub fn row(&self, pcfg: &Pcfg, element: Element, last: IterationPair) -> ElementStatuses {
+    pub fn statuses(&self, pcfg: &Pcfg, element: Element, last: IterationPair) -> ElementStatuses {
         statuses(pcfg, element, last, self.hits.get(&element))
     }
 
@@ -118,7 +121,7 @@ impl Coverage {
 
     pub fn tally(&self, pcfg: &Pcfg, criterion: &Criterion) -> Tally {
         let mut tally = Tally::default();
-        self.rows(pcfg, criterion, |statuses| tally.add(&statuses));
+        self.for_each_element(pcfg, criterion, |statuses| tally.add(&statuses));
         tally
     }
 
@@ -129,7 +132,7 @@ impl Coverage {
         let mut covered = HashSet::new();
         for (element, hit) in &self.hits {
             let is_def = |criterion: &Criterion| {
-                matches!((element, criterion.families), (Element::Def { .. }, [Defs | FarthestDefs]))
+                matches!((element, criterion.kinds), (Element::Def { .. }, [Defs | FarthestDefs]))
             };
             for criterion in
                 criteria.iter().filter(|criterion| criterion.concerns(pcfg, element) || is_def(criterion))

@@ -198,12 +198,13 @@ impl Collector<'_> {
                 self.in_current_build,
             );
         }
-        if !with_data.is_empty() && Automaton::of(ElementKind::Fills).accepts([Letter::Receive, Letter::Fill])
+        if !with_data.is_empty()
+            && Automaton::of(ElementKind::ReceiveDefs).accepts([Letter::Receive, Letter::Data])
         {
             let is_predictable = self.in_current_build && self.pcfg.has_buffer(end.site.call);
             self.coverage.insert(
                 self.pcfg,
-                Element::Fill { end },
+                Element::ReceiveDef { end },
                 with_data.iter().copied().map(pair_at),
                 is_predictable,
             );

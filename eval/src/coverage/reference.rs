@@ -9,7 +9,9 @@ use std::collections::HashMap;
 use vali_elem::{
     Automaton, CallRef, Element, ElementKind, End, IterationPair, Letter, Pcfg, Side, Size, criteria,
 };
-use vali_model::{CallId, DefId, EdgeId, Function, FunctionId, NodeId, Outcome, Rank, UseId, UseKind, VarId};
+use vali_model::{
+    CallId, DefId, EdgeId, EdgeOutcome, Function, FunctionId, NodeId, Rank, UseId, UseKind, VarId,
+};
 use vali_runtime_shim::trace::{Event, Trace};
 
 use super::covered_set::Coverage;
@@ -42,7 +44,7 @@ struct Paths {
 /// The coverage of one job.
 pub fn coverage(pcfg: &Pcfg, events: &Events) -> Coverage {
     let paths = Paths::new(pcfg, events);
-    let mut kinds: Vec<_> = criteria::ALL.iter().flat_map(|criterion| criterion.families).copied().collect();
+    let mut kinds: Vec<_> = criteria::ALL.iter().flat_map(|criterion| criterion.kinds).copied().collect();
     kinds.sort_unstable();
     kinds.dedup();
     let mut coverage = Coverage::default();
@@ -163,7 +165,7 @@ impl Paths {
                 let details = &program.functions[function].edges[edge];
                 let from = letter_if(step.node == details.from, Letter::Node);
                 match details.outcome {
-                    Outcome::Always => vec![letter_if(step.node == details.to, Letter::Next), from],
+                    EdgeOutcome::Always => vec![letter_if(step.node == details.to, Letter::Next), from],
                     _ => vec![from, letter_if(step.branch == Some(edge), Letter::Next)],
                 }
             }),
@@ -246,11 +248,11 @@ fn site_words(events: &Events, element: Element) -> Vec<Word> {
                 (vec![letter_if(iteration > 0, Letter::Node)], iterations)
             })
             .collect(),
-        Element::Fill { end } => executions(events, Side::Receive, end)
+        Element::ReceiveDef { end } => executions(events, Side::Receive, end)
             .map(|(operation, event)| {
                 let has_data = operation.get(events.job).arrival().is_some_and(|arrival| arrival.has_data);
                 (
-                    vec![Letter::Receive, letter_if(has_data, Letter::Fill)],
+                    vec![Letter::Receive, letter_if(has_data, Letter::Data)],
                     IterationPair::new(0, event.iteration.0),
                 )
             })

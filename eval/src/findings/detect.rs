@@ -9,8 +9,7 @@ use crate::finding::merged;
 use crate::{Events, Finding, FindingKind, Layouts, Pairing, Run};
 
 /// The crash, deadlock or time-out that ended a run, if one did.
-// PUBLIC-RENAME fatal
-pub fn of(run: &Run, layouts: &Layouts) -> Option<Finding> {
+pub fn fatal(run: &Run, layouts: &Layouts) -> Option<Finding> {
     crash::find(run, layouts).or_else(|| deadlock::find(run, layouts)).or_else(|| timeout::find(run, layouts))
 }
 
@@ -35,7 +34,7 @@ pub fn all(run: &Run, layouts: &Layouts, known: &[Events]) -> Vec<Finding> {
         matches!(finding.kind, InvalidArgument | Truncation | CollectiveMismatch)
             && run.traces().any(|trace| trace.header.blocked && trace.header.crash().is_some())
     };
-    let fatal = of(run, layouts)
+    let fatal = fatal(run, layouts)
         .filter(|fatal| fatal.kind != FindingKind::Crash || !found.iter().any(explains_crash));
     found.extend(fatal);
     merged(found).into_iter().map(|(finding, _)| finding).collect()

@@ -16,8 +16,8 @@ mod reported;
 mod timeout;
 
 pub use deadlock::{is_impossible_schedule, is_stuck};
-pub use detect::{all, findings_of, findings_with, of};
+pub use detect::{all, fatal, findings_of, findings_with};
 pub use message_race::message_race;
-pub use reported::Reported;
+pub use reported::ReportedFinding;
 
 pub use crate::finding::{Identity, merged};

@@ -13,8 +13,7 @@ const MAX_NOTES: usize = 8;
 /// A finding, merged over all runs that showed it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "ReportedFinding")]
-// PUBLIC-RENAME ReportedFinding
-pub struct Reported {
+pub struct ReportedFinding {
     #[serde(flatten)]
     pub finding: Finding,
     /// How many runs showed it.
@@ -34,7 +33,7 @@ impl Names<'_> {
         &self,
         all: Vec<Finding>,
         suppression: impl Fn(&Finding) -> Option<String>,
-    ) -> Vec<Reported> {
+    ) -> Vec<ReportedFinding> {
         let reported = |(mut finding, runs): (Finding, usize)| {
             let reason = suppression(&finding);
             for site in &mut finding.sites {
@@ -45,13 +44,13 @@ impl Names<'_> {
                 Some(case) => format!("vali test {}", shlex::try_quote(case).unwrap_or_default()),
                 None => format!("vali replay {}", finding.run),
             };
-            Reported { finding, runs, reproduce, reason }
+            ReportedFinding { finding, runs, reproduce, reason }
         };
         merged(all).into_iter().map(reported).collect()
     }
 }
 
-impl Reported {
+impl ReportedFinding {
     /// Such as "swap.c:15: deadlock: rank 0 waits for rank 1 in MPI_Recv".
     fn headline(&self) -> String {
         let Finding { kind, message, sites, .. } = &self.finding;

@@ -4,7 +4,7 @@
 //! With the receive on trace `t`, that is so unless `clock_of_send[t] < clock_of_receive[t]`.
 
 use foldhash::HashMap;
-use vali_model::mpi::Flow;
+use vali_model::mpi::Synchronization;
 use vali_runtime_shim::trace::{Collective, Event, EventIter, Peer};
 
 use super::pairing::{OperationRef, Pairing};
@@ -171,9 +171,9 @@ impl<'a> ClockReplay<'a> {
         let everyone = (arrivals.count >= members).then_some(&arrivals.joined);
         let (depends_on_others, their_clock) = match collective.flow {
             _ if collective.comm == 0 => (false, None),
-            Flow::All => (true, everyone),
-            Flow::ToRoot if is_root => (true, everyone),
-            Flow::FromRoot => (true, arrivals.root.as_ref()),
+            Synchronization::All => (true, everyone),
+            Synchronization::ToRoot if is_root => (true, everyone),
+            Synchronization::FromRoot => (true, arrivals.root.as_ref()),
             _ => (false, None),
         };
         match their_clock {

@@ -130,7 +130,9 @@ impl<'a> CollectiveMatching<'a> {
     pub fn absent_ranks(&self, call: CollectiveCall) -> Vec<Rank> {
         let present = self.packed_calls(self.group_of(call));
         let collective = self.get(call);
-        if collective.comm == 0 || (present.len() == collective.size as usize && !collective.bridged) {
+        if collective.comm == 0
+            || (present.len() == collective.size as usize && !collective.is_on_intercommunicator)
+        {
             return Vec::new();
         }
         let is_present = |rank: &Rank| {
@@ -168,7 +170,12 @@ impl<'a> CollectiveMatching<'a> {
             format!("gives {} {operator}", collective_name(call))
         };
         differ(&|call| call.function == first.function, &function)
-            .or_else(|| differ(&|call| call.bridged || call.function == 0 || call.root == first.root, &root))
+            .or_else(|| {
+                differ(
+                    &|call| call.is_on_intercommunicator || call.function == 0 || call.root == first.root,
+                    &root,
+                )
+            })
             .or_else(|| differ(&|call| call.operation == first.operation, &operator))
             .or_else(|| GroupData::new(self, group).disagreement())
     }

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use vali_elem::{Condition, End, Site};
-use vali_model::{EdgeId, FunctionId, Outcome, Place};
+use vali_model::{EdgeId, EdgeOutcome, FunctionId, Place};
 
 use super::names::Names;
 
@@ -33,19 +33,19 @@ impl Names<'_> {
         let at = self.at(id, taken.place);
         let outcome = self.outcome(id, edge).unwrap_or_default();
         match taken.outcome {
-            Outcome::True | Outcome::False => {
+            EdgeOutcome::True | EdgeOutcome::False => {
                 let tests = || {
                     function
                         .edges
                         .iter()
-                        .filter(|edge| edge.place == taken.place && edge.outcome == Outcome::True)
+                        .filter(|edge| edge.place == taken.place && edge.outcome == EdgeOutcome::True)
                 };
                 let number = tests().filter(|test| test.from < taken.from).count() + 1;
                 let total = tests().count();
                 let which = if total > 1 { format!("test {number} of {total}") } else { "the test".into() };
                 format!("{which} at {at} is {outcome}")
             }
-            Outcome::Throws => format!("the call at {at} throws"),
+            EdgeOutcome::Throws => format!("the call at {at} throws"),
             _ => format!("control goes to `{outcome}` at {at}"),
         }
     }
@@ -69,7 +69,7 @@ impl Names<'_> {
                     self.at(call.function, call.get(self.program).place)
                 )
             }
-            Condition::Trips { loops, times } => match loops.len() {
+            Condition::Iterations { loops, times } => match loops.len() {
                 0 => format!("it gets there {times} times"),
                 1 => format!("the loop at {} gets there {times} times", listing(places(), "and")),
                 _ => format!("the loops at {} get there {times} times in all", listing(places(), "and")),
@@ -94,8 +94,10 @@ impl Names<'_> {
     }
 
     /// Those of `conditions` that an input or a schedule decides, in words on one line.
-    // PUBLIC-RENAME decidable_conditions
-    pub fn choices<'c>(&self, conditions: impl Iterator<Item = &'c Condition>) -> Option<String> {
+    pub fn decidable_conditions<'c>(
+        &self,
+        conditions: impl Iterator<Item = &'c Condition>,
+    ) -> Option<String> {
         let is_decidable = |condition: &&Condition| {
             !matches!(condition, Condition::Call { .. } | Condition::Branch { is_settled: true, .. })
         };
@@ -116,7 +118,7 @@ impl Names<'_> {
             | Condition::Sender { send: End { site: Site { call, .. }, .. }, .. } => {
                 vec![(call.function, call.get(self.program).place)]
             }
-            Condition::Trips { loops, .. } => loops.clone(),
+            Condition::Iterations { loops, .. } => loops.clone(),
             Condition::Unchanged { function, others, .. } => {
                 others.iter().map(|def| (*function, functions[*function].defs[*def].place)).collect()
             }

@@ -5,7 +5,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use vali_elem::{Element, IterationPair, Side, Site};
-use vali_model::{Construct, DefId, EdgeId, FunctionId, Iteration, Outcome, Place, Rank, UseId, UseKind};
+use vali_model::{Construct, DefId, EdgeId, EdgeOutcome, FunctionId, Iteration, Place, Rank, UseId, UseKind};
 
 use super::names::Names;
 
@@ -111,7 +111,7 @@ impl Names<'_> {
             Element::Event { side: Side::Send, end } => {
                 ends.node = Some(self.site_point(&end.site, (end.rank, iterations.send)))
             }
-            Element::Event { end, .. } | Element::Fill { end } => {
+            Element::Event { end, .. } | Element::ReceiveDef { end } => {
                 ends.node = Some(self.site_point(&end.site, (end.rank, iterations.receive)))
             }
             Element::Message { send, receive, def, used } => {
@@ -173,15 +173,15 @@ impl Names<'_> {
     /// The outcome of a branch in words, such as "true" or "case 3". An edge that is always taken has none.
     pub fn outcome(&self, function: FunctionId, edge: EdgeId) -> Option<String> {
         Some(match &self.program.functions[function].edges[edge].outcome {
-            Outcome::Always => return None,
-            Outcome::Throws => "throws".into(),
-            Outcome::True => "true".into(),
-            Outcome::False => "false".into(),
-            Outcome::Case(Some((low, high))) if low == high => format!("case {low}"),
-            Outcome::Case(Some((low, high))) => format!("case {low} ... {high}"),
-            Outcome::Case(None) => "case".into(),
-            Outcome::Default => "default".into(),
-            Outcome::Label(name) => format!("goto {name}"),
+            EdgeOutcome::Always => return None,
+            EdgeOutcome::Throws => "throws".into(),
+            EdgeOutcome::True => "true".into(),
+            EdgeOutcome::False => "false".into(),
+            EdgeOutcome::Case(Some((low, high))) if low == high => format!("case {low}"),
+            EdgeOutcome::Case(Some((low, high))) => format!("case {low} ... {high}"),
+            EdgeOutcome::Case(None) => "case".into(),
+            EdgeOutcome::Default => "default".into(),
+            EdgeOutcome::Label(name) => format!("goto {name}"),
         })
     }
 }

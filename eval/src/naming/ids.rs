@@ -66,7 +66,7 @@ impl Names<'_> {
             }
             Element::Site { side, end } => format!("site {} {}", side as u8, self.end_key(end)),
             Element::Event { side, end } => format!("event {} {}", side as u8, self.end_key(end)),
-            Element::Fill { end } => format!("fill {}", self.end_key(end)),
+            Element::ReceiveDef { end } => format!("fill {}", self.end_key(end)),
             Element::Message { send, receive, def, used } => {
                 let [send, receive] = [send, receive].map(|end| self.end_key(end));
                 format!("message {} {send} {receive} {}", optional_key(def), optional_key(used))
@@ -116,7 +116,7 @@ impl Names<'_> {
             | Element::Pair { function, .. }
             | Element::Def { function, .. }
             | Element::Construct { function, .. } => vec![function],
-            Element::Site { end, .. } | Element::Event { end, .. } | Element::Fill { end } => {
+            Element::Site { end, .. } | Element::Event { end, .. } | Element::ReceiveDef { end } => {
                 functions(&[end.site])
             }
             Element::Message { send, receive, .. } => functions(&[send.site, receive.site]),

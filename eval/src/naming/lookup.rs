@@ -59,7 +59,7 @@ fn last_under(pcfg: &Pcfg, element: &Element, last: IterationPair, k: u32) -> It
         Element::Message { send, receive, .. } => {
             IterationPair::new(side(send, last.send.0), side(receive, last.receive.0))
         }
-        Element::Event { end, .. } | Element::Fill { end } => {
+        Element::Event { end, .. } | Element::ReceiveDef { end } => {
             IterationPair::new(side(end, last.send.0), side(end, last.receive.0))
         }
         _ => last,
@@ -87,7 +87,7 @@ impl Lookup<'_> {
     pub fn run(&self) -> BTreeSet<FoundElement> {
         let mut results = Results::default();
         let without_iterations = criteria::ALL.iter().filter(|criterion| !criterion.by_iteration);
-        let kinds: BTreeSet<_> = without_iterations.flat_map(|criterion| criterion.families).collect();
+        let kinds: BTreeSet<_> = without_iterations.flat_map(|criterion| criterion.kinds).collect();
         for kind in kinds {
             for element in kind.list(self.pcfg).filter(|element| (self.is_candidate)(element, false)) {
                 self.try_ids(
@@ -153,7 +153,7 @@ impl Lookup<'_> {
                 // No listing under this `k` exists. The user can still have the ids of feasible iterations.
                 let mut room = MAX_LISTED as usize;
                 for (candidate, last) in &mut grids {
-                    let feasible = pcfg.open(&candidate.element);
+                    let feasible = pcfg.feasible_iterations(&candidate.element);
                     self.try_ids(candidate, feasible.within(*last).take(room), results);
                     room = room.saturating_sub(feasible.count(*last) as usize);
                 }

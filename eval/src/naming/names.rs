@@ -20,7 +20,6 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-
     /// `base` must be a canonical path, as the paths in `program` are.
     pub fn relative_to(program: &'a Program, base: &Path) -> Self {
         // Overloads, and functions in files of the same name, are told apart by a number.

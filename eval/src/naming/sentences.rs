@@ -100,7 +100,7 @@ impl Names<'_> {
             Element::Site { side, end } | Element::Event { side, end } => {
                 format!("{} {has} run", event(side.name(), &node, needs_callers(&end.site)))
             }
-            Element::Fill { end } => {
+            Element::ReceiveDef { end } => {
                 format!("{} {has} received data", event("receive", &node, needs_callers(&end.site)))
             }
             Element::Message { send: from, receive: into, def: carried, used: reaches } => {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
-use vali_elem::{Element, IterationPair, Named, Pcfg, Waiver, Waivers};
+use vali_elem::{Element, IterationPair, Pcfg, WaivedById, Waiver, Waivers};
 use vali_model::{Program, source_text};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -81,8 +81,8 @@ fn resolve_ids(pcfg: &Pcfg, waivers: &mut Waivers) {
                 continue;
             }
             if waiver.shape.as_ref().is_none_or(|recorded| *recorded == shape(names, &element)) {
-                waivers.named.entry(element).or_default().push(Named {
-                    rounds: iterations,
+                waivers.named.entry(element).or_default().push(WaivedById {
+                    iterations: iterations,
                     waiver: index,
                     id,
                 });

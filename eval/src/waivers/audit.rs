@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use vali_elem::{Element, ElementKind, IterationPair, Named, Pcfg, View, Waiver, Waivers, criteria};
+use vali_elem::{Element, ElementKind, IterationPair, Pcfg, View, WaivedById, Waiver, Waivers, criteria};
 
 use crate::text::{and_more, count};
 use crate::{Evidence, Names, Status, Tally};
@@ -78,14 +78,14 @@ fn for_each_selected(pcfg: &Pcfg, waivers: &Waivers, mut visit: impl FnMut(usize
 fn matches_of_each_waiver(Evidence { pcfg, coverage, .. }: &Evidence) -> Vec<WaiverMatches> {
     let mut by_waiver = vec![WaiverMatches::default(); pcfg.waivers.all.len()];
     for_each_selected(pcfg, &pcfg.waivers, |index, element, last| {
-        let statuses = coverage.row(pcfg, element, last);
+        let statuses = coverage.statuses(pcfg, element, last);
         by_waiver[index].all.add(&statuses);
         if matches!(ElementKind::of(pcfg, &element), Some(ElementKind::Lines | ElementKind::Branches)) {
             by_waiver[index].code.add(&statuses);
         }
     });
     for (element, named) in &pcfg.waivers.named {
-        for Named { rounds: iterations, waiver, id } in named {
+        for WaivedById { iterations, waiver, id } in named {
             let matches = &mut by_waiver[*waiver];
             matches.found_ids.insert(*id);
             match coverage.status(pcfg, &(*element, *iterations)) {

@@ -14,8 +14,7 @@ use crate::{Covered, Scope, Status};
 const MAX_IDS: u64 = 10_000;
 
 /// The uncovered elements among those that the user has chosen.
-// PUBLIC-RENAME ElementsToWaive
-pub struct Chosen {
+pub struct ElementsToWaive {
     /// How many there are. An element of several criteria counts once.
     pub count: u64,
     /// The first [`MAX_IDS`] of them, each with a criterion that has it.
@@ -47,9 +46,9 @@ fn elements_with_ids(
     Ok(elements)
 }
 
-impl Chosen {
+impl ElementsToWaive {
     /// The uncovered elements that `selector` has, and that have one of `ids` if there are any.
-    pub fn new(scope: &Scope, selector: &Selector, ids: &[u64]) -> Result<Chosen> {
+    pub fn new(scope: &Scope, selector: &Selector, ids: &[u64]) -> Result<ElementsToWaive> {
         let pcfg = scope.evidence.pcfg;
         let matcher =
             Waivers::new(pcfg.program, vec![Waiver { selector: selector.clone(), ..Waiver::default() }]);
@@ -60,9 +59,9 @@ impl Chosen {
         // An element of several criteria is written under the narrowest one.
         let mut asked: Vec<&Criterion> = criteria::ALL.iter().collect();
         asked.retain(|criterion| selector.criteria.is_empty() || selector.criteria.contains(criterion));
-        asked.sort_by_key(|criterion| criterion.families.len());
+        asked.sort_by_key(|criterion| criterion.kinds.len());
 
-        let mut chosen = Chosen { count: 0, elements: Vec::new() };
+        let mut chosen = ElementsToWaive { count: 0, elements: Vec::new() };
         let mut seen = HashSet::new();
         for criterion in asked {
             scope.for_each_element(criterion, |statuses| {

@@ -7,4 +7,4 @@ mod choose;
 
 pub use apply::with_waivers;
 pub use audit::{AuditedWaiver, WaiverState, audit};
-pub use choose::Chosen;
+pub use choose::ElementsToWaive;

@@ -5,7 +5,9 @@ use std::path::Path;
 
 use vali_elem::{Element, IterationPair, Pcfg, Selector, View, Waiver, criteria};
 use vali_eval::waivers::audit;
-use vali_eval::{Chosen, Coverage, Evidence, Layouts, Names, Scope, Status, find_element, with_waivers};
+use vali_eval::{
+    Coverage, ElementsToWaive, Evidence, Layouts, Names, Scope, Status, find_element, with_waivers,
+};
 use vali_model::{Program, UnitHash};
 
 const SOURCE: &str = "\
@@ -73,7 +75,7 @@ fn on_line(line: u32) -> Selector {
 fn waivers_by_id() -> Vec<Waiver> {
     let selector = Selector { criteria: vec![criteria::LINES], ..on_line(6) };
     let mut waivers = evaluate(&compile(SOURCE), Vec::new(), |scope| {
-        Chosen::new(scope, &selector, &[]).unwrap().waivers(scope, "error path").unwrap().0
+        ElementsToWaive::new(scope, &selector, &[]).unwrap().waivers(scope, "error path").unwrap().0
     });
     for waiver in &mut waivers {
         waiver.selector.file = Some("main.c".into());

@@ -40,16 +40,14 @@ pub struct Campaign {
 }
 
 /// How a campaign starts, which depends on whether one like it was interrupted.
-// PUBLIC-RENAME CampaignStart
-pub enum Start {
+pub enum CampaignStart {
     New,
     /// It takes over this many finished trials.
     Resumed(usize),
     /// The earlier trials are dropped, since this file has changed.
     Outdated(String),
     /// Progress can't be kept, for this reason.
-    // PUBLIC-RENAME NotResumable
-    Unkept(String),
+    NotResumable(String),
 }
 
 impl Default for Campaign {
@@ -87,7 +85,7 @@ impl Campaign {
         jobs: usize,
         fresh: bool,
         confinement: Confinement,
-    ) -> Result<(Campaign, Start)> {
+    ) -> Result<(Campaign, CampaignStart)> {
         let name = folder_name(purpose, &confinement);
         let (folder, trouble) = match CampaignFolder::new(&store.path.join(CAMPAIGNS), name, store) {
             Ok(folder) => (folder, None),
@@ -102,10 +100,10 @@ impl Campaign {
         debug!("the campaign keeps its progress in {}", folder.path.display());
         let (journal, changed) = Journal::open(&folder.path, fresh);
         let start = match (trouble, changed, journal.inherited()) {
-            (Some(reason), ..) => Start::Unkept(reason),
-            (_, Some(file), _) => Start::Outdated(file),
-            (.., 0) => Start::New,
-            (.., trials) => Start::Resumed(trials),
+            (Some(reason), ..) => CampaignStart::NotResumable(reason),
+            (_, Some(file), _) => CampaignStart::Outdated(file),
+            (.., 0) => CampaignStart::New,
+            (.., trials) => CampaignStart::Resumed(trials),
         };
         let scheduler = Arc::new(Scheduler::new(jobs.max(1), Some(journal)));
         Ok((
@@ -175,8 +173,7 @@ impl Campaign {
 
     /// Does `work` on up to [`Campaign::jobs`] items at a time. The calling thread `take`s the results in the
     /// order of the items, up to the first error.
-    // PUBLIC-RENAME for_each_in_order
-    pub fn each<T: Sync, R: Send>(
+    pub fn for_each_in_order<T: Sync, R: Send>(
         &self,
         items: &[T],
         work: impl Fn(&T) -> Result<R> + Sync,
@@ -246,7 +243,7 @@ mod tests {
             ensure!(*item < 20, "{item} is too large");
             Ok(2 * item)
         };
-        let ended = campaign.each(&Vec::from_iter(0..50), work, |_, double| {
+        let ended = campaign.for_each_in_order(&Vec::from_iter(0..50), work, |_, double| {
             taken.push(double);
             Ok(())
         });

@@ -57,8 +57,7 @@ pub struct Trial {
 }
 
 /// Runs the trials of one program in one working folder. Dropping it stops those that are still running.
-// PUBLIC-RENAME TrialRunner
-pub struct Sandbox {
+pub struct TrialRunner {
     pub campaign: Campaign,
     /// It is a part of each trial's hash, so that the journal tells these trials from equal ones of another
     /// runner.
@@ -107,18 +106,17 @@ fn plan_mirror(
     MirrorPlan::survey(folder, words, &linked)
 }
 
-impl Sandbox {
+impl TrialRunner {
     /// The trials belong to `campaign`, and run in a mirror of `folder`. `invocation` is a typical one, which
     /// shows the files that they use. The folder `skip` holds none of their inputs.
-    // PUBLIC-RENAME new
-    pub fn within(
+    pub fn new(
         campaign: &Campaign,
         executable: &Executable,
         launcher: Launcher,
         folder: &Path,
         invocation: &Invocation,
         skip: &Path,
-    ) -> Result<Sandbox> {
+    ) -> Result<TrialRunner> {
         let mirror_plan = plan_mirror(campaign, folder, invocation, skip)?;
         let mechanism = choose_mechanism(&campaign.confinement, &launcher)?;
         let Executable { path: program, libraries, .. } = executable;
@@ -148,7 +146,7 @@ impl Sandbox {
             is_abandoned: false.into(),
             has_updated_inventory: false.into(),
         };
-        Ok(Sandbox {
+        Ok(TrialRunner {
             campaign: campaign.clone(),
             label: String::new(),
             launcher: launcher.suited_to(executable),
@@ -157,8 +155,7 @@ impl Sandbox {
     }
 
     /// Describes a trial, for [`Campaign::prefetch`] and [`TrialRunner::run_spec`].
-    // PUBLIC-RENAME job_spec
-    pub fn order(&self, invocation: &Invocation, schedule: &Schedule, limits: Limits) -> JobSpec {
+    pub fn job_spec(&self, invocation: &Invocation, schedule: &Schedule, limits: Limits) -> JobSpec {
         JobSpec {
             context: Arc::clone(&self.context),
             invocation: invocation.clone(),
@@ -168,7 +165,7 @@ impl Sandbox {
             launcher: self.launcher.clone(),
             environment: Vec::new(),
             data_limit: None,
-            is_jailed: false,
+            is_untrusted: false,
             test_time: None,
             result_file: None,
         }
@@ -182,13 +179,12 @@ impl Sandbox {
         limits: Limits,
         record: Option<(&Store, &str)>,
     ) -> Result<Trial> {
-        self.perform(&self.order(invocation, schedule, limits), record)
+        self.run_spec(&self.job_spec(invocation, schedule, limits), record)
     }
 
     /// Like [`TrialRunner::run`]. A trial that was interrupted, or that the confinement refused something, is
     /// never kept.
-    // PUBLIC-RENAME run_spec
-    pub fn perform(&self, spec: &JobSpec, record: Option<(&Store, &str)>) -> Result<Trial> {
+    pub fn run_spec(&self, spec: &JobSpec, record: Option<(&Store, &str)>) -> Result<Trial> {
         let result = self.campaign.obtain(spec)?;
         // Traces are read from a store, so a run that is not kept goes through one in the scratch folder.
         let unkept = self.context.scratch_store("unkept");
@@ -218,7 +214,7 @@ impl Sandbox {
             let mut recordings = Recordings::with_units(store, vec![run], Vec::new());
             // A report looks through the build tree again, so it misses the list only on another machine.
             log_failure(
-                recordings.note_builds(store),
+                recordings.update_inventory(store),
                 "the store's list of what was built is not brought up to date",
             );
             run = recordings.runs.remove(0);
@@ -261,7 +257,7 @@ fn publish(result: &TrialResult, store: &Store, name: Option<&str>) -> Result<()
     write().inspect_err(|_| log_failed_removal(fs::remove_dir_all(&staged), &staged))
 }
 
-impl Drop for Sandbox {
+impl Drop for TrialRunner {
     fn drop(&mut self) {
         self.campaign.scheduler.abandon(&self.context);
     }
@@ -283,8 +279,8 @@ mod tests {
         check(&executable, &|launcher| {
             let launcher = Launcher::named(launcher).unwrap();
             let runner =
-                Sandbox::within(&campaign, &executable, launcher, folder.path(), &invocation, Path::new(""));
-            runner.unwrap().order(&invocation, &Schedule::default(), Limits::default())
+                TrialRunner::new(&campaign, &executable, launcher, folder.path(), &invocation, Path::new(""));
+            runner.unwrap().job_spec(&invocation, &Schedule::default(), Limits::default())
         });
     }
 
@@ -294,7 +290,7 @@ mod tests {
             let placed = |launcher: &str, mpi_ranks: u32, is_untrusted: bool| {
                 let mut spec = spec_under(launcher);
                 spec.place_unit_test(executable, mpi_ranks, is_untrusted).unwrap();
-                assert_eq!(spec.is_jailed, is_untrusted);
+                assert_eq!(spec.is_untrusted, is_untrusted);
                 spec.launcher.program_name()
             };
             assert_eq!([placed("srun", 0, false), placed("srun", 1, false)], ["srun", "srun"]);
@@ -315,7 +311,7 @@ mod tests {
             assert!(changes_hash(|spec| spec.limits.time = Some(Duration::ZERO)));
             assert!(changes_hash(|spec| spec.invocation.stdin = b"8".into()));
             assert!(changes_hash(|spec| spec.environment = vec![("VALI_MUTANT", "1".into())]));
-            assert!(changes_hash(|spec| spec.is_jailed = true));
+            assert!(changes_hash(|spec| spec.is_untrusted = true));
             assert!(changes_hash(|spec| spec.result_file = Some(ResultFile { variable: "OUT", prefix: "" })));
         });
     }

@@ -47,7 +47,7 @@ impl ConfigFile {
         let quoted = Vec::from_iter(error.message().split('`').skip(1).step_by(2));
         let message = match (error.message().split_once(", expected"), quoted.split_first()) {
             (Some((head, _)), Some((word, known))) if head.starts_with("unknown ") => {
-                format!("{head}; {}", hint(word, known))
+                format!("{head}; {}", spelling_hint(word, known))
             }
             _ => error.message().into(),
         };
@@ -56,8 +56,7 @@ impl ConfigFile {
 }
 
 /// What to say after an unknown `word`: the closest of those that are `known`, or else all of them.
-// PUBLIC-RENAME spelling_hint
-pub fn hint(word: &str, known: &[&str]) -> String {
+pub fn spelling_hint(word: &str, known: &[&str]) -> String {
     let likeness = |candidate: &str| strsim::jaro_winkler(&word.to_lowercase().replace('_', "-"), candidate);
     let closest = known.iter().max_by(|left, right| likeness(left).total_cmp(&likeness(right)));
     match closest.filter(|closest| likeness(closest) > MIN_LIKENESS) {
@@ -73,8 +72,8 @@ mod tests {
 
     #[test]
     fn a_close_word_is_suggested_and_otherwise_all_are_listed() {
-        assert_eq!(hint("Max_Depht", &["ranks", "max-depth"]), "did you mean `max-depth`?");
-        assert_eq!(hint("zzz", &["ranks", "k"]), "the choices are ranks, k");
-        assert_eq!(hint("zzz", &[]), "there are none here");
+        assert_eq!(spelling_hint("Max_Depht", &["ranks", "max-depth"]), "did you mean `max-depth`?");
+        assert_eq!(spelling_hint("zzz", &["ranks", "k"]), "the choices are ranks, k");
+        assert_eq!(spelling_hint("zzz", &[]), "there are none here");
     }
 }

@@ -51,20 +51,19 @@ fn table_text(waiver: &Waiver, folder: &Path, describe: &dyn Fn(u64) -> String) 
 }
 
 /// New tables for the end of the nearest `vali.toml`, or for a new file in the working folder.
-// PUBLIC-RENAME WaiverAddition
-pub struct Addition {
+pub struct WaiverAddition {
     pub text: String,
     file: ConfigFile,
 }
 
-impl Addition {
+impl WaiverAddition {
     /// `describe` puts an id in words, on one line.
-    pub fn new(waivers: &[Waiver], describe: &dyn Fn(u64) -> String) -> Result<Addition> {
+    pub fn new(waivers: &[Waiver], describe: &dyn Fn(u64) -> String) -> Result<WaiverAddition> {
         let file = ConfigFile::locate()?.unwrap_or_else(ConfigFile::empty);
         let folder = file.path.parent().unwrap_or(Path::new(""));
         let text =
             Vec::from_iter(waivers.iter().map(|waiver| table_text(waiver, folder, describe))).join("\n");
-        Ok(Addition { text, file })
+        Ok(WaiverAddition { text, file })
     }
 
     pub fn path(&self) -> &Path {
@@ -108,7 +107,7 @@ mod tests {
         let path = folder.path().join("vali.toml");
         fs::write(&path, old).unwrap();
         let file = ConfigFile { path: path.clone(), text: old.into() };
-        Addition { text: "[[waiver]]\n".into(), file }.write()?;
+        WaiverAddition { text: "[[waiver]]\n".into(), file }.write()?;
         Ok(fs::read_to_string(path).unwrap())
     }
 

@@ -20,8 +20,7 @@ const BUBBLEWRAP: &str = "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /r
 
 /// Checks that untrusted code can be isolated. It fails, with the reason, where bubblewrap is missing or the
 /// kernel refuses it.
-// PUBLIC-RENAME check_untrusted_isolation
-pub fn check_jail() -> Result<()> {
+pub fn check_untrusted_isolation() -> Result<()> {
     static FAULT: LazyLock<Option<String>> = LazyLock::new(|| {
         let mut command = Command::new("bwrap");
         command.args(BUBBLEWRAP.split(' ').skip(1));
@@ -35,7 +34,7 @@ pub fn check_jail() -> Result<()> {
 
 /// The words that go before a command to isolate it. Only the `writable` folders can be changed.
 pub(crate) fn prefix(writable: &[&Path]) -> Result<Vec<OsString>> {
-    check_jail()?;
+    check_untrusted_isolation()?;
     let binds = writable.iter().flat_map(|folder| ["--bind".into(), folder.into(), folder.into()]);
     Ok(BUBBLEWRAP.split(' ').map(OsString::from).chain(binds).collect())
 }

@@ -207,13 +207,13 @@ impl ReadWatch {
 mod tests {
     use super::*;
     use crate::store::layout::{INPUT, Store};
-    use crate::store::manifest::Setting;
+    use crate::store::manifest::RunSetting;
 
     #[test]
     fn only_the_part_of_a_file_that_the_program_has_read_is_kept() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store { path: folder.path().join("store") };
-        let recording = store.begin(None, Vec::new(), None, Setting::default()).unwrap();
+        let recording = store.begin(None, Vec::new(), None, RunSetting::default()).unwrap();
         fs::write(folder.path().join("input"), "before read unread").unwrap();
         let mut program_side = File::open(folder.path().join("input")).unwrap();
         program_side.read_exact(&mut [0; 7]).unwrap();

@@ -126,13 +126,13 @@ impl<'a> NodeStore<'a> {
 mod tests {
     use super::*;
     use crate::store::layout::Store;
-    use crate::store::manifest::Setting;
+    use crate::store::manifest::RunSetting;
 
     #[test]
     fn slurm_is_asked_for_the_nodes_that_the_job_ran_on() {
         let folder = tempfile::tempdir().unwrap();
         let recording = Store { path: folder.path().into() }
-            .begin(None, Vec::new(), Some(4), Setting::default())
+            .begin(None, Vec::new(), Some(4), RunSetting::default())
             .unwrap();
         let launcher = Launcher::named("srun -p debug").unwrap();
         let nodes = NodeStore::new(&folder.path().join("disk"), (&launcher, 4), &recording).unwrap();

@@ -17,8 +17,7 @@ use crate::system::files::{entries, is_partial_file};
 
 /// What was removed, or would be.
 #[derive(Default)]
-// PUBLIC-RENAME CleanOutcome
-pub struct Cleaned {
+pub struct CleanOutcome {
     pub files: usize,
     pub bytes: u64,
     /// The files and folders that stand among runs and models, and are not vali's.
@@ -68,7 +67,7 @@ fn is_run_folder(folder: &Path) -> bool {
 struct Cleaner {
     /// Whether files are removed, or only counted.
     removes: bool,
-    cleaned: Cleaned,
+    cleaned: CleanOutcome,
 }
 
 impl Cleaner {
@@ -126,8 +125,8 @@ impl Cleaner {
 impl Store {
     /// Removes all runs, models and interrupted campaigns or, unless `really`, counts them. The store's own
     /// folder stays, since it marks where programs record.
-    pub fn clean(&self, really: bool) -> Result<Cleaned> {
-        let mut cleaner = Cleaner { removes: really, cleaned: Cleaned::default() };
+    pub fn clean(&self, really: bool) -> Result<CleanOutcome> {
+        let mut cleaner = Cleaner { removes: really, cleaned: CleanOutcome::default() };
         for folder in entries(&self.runs()) {
             if is_run_folder(&folder) {
                 cleaner.empty(&folder, is_run_file)?;

@@ -8,15 +8,14 @@ use vali_eval::Run;
 use vali_runtime_shim::format::store;
 
 use super::layout::{INPUT, Store, job_name, trace_files};
-use super::manifest::{Manifest, Setting};
+use super::manifest::{Manifest, RunSetting};
 use super::run_folder;
 use crate::system::files::{entries, log_failure};
 
 /// How to start a recorded job again.
-// PUBLIC-RENAME ReplayCommand
-pub struct Origin {
+pub struct ReplayCommand {
     pub command: Vec<OsString>,
-    pub setting: Setting,
+    pub setting: RunSetting,
     /// The copy of its standard input.
     pub input: Option<PathBuf>,
 }
@@ -42,7 +41,7 @@ fn candidate_folders<'a>(folders: &'a [PathBuf], wanted: &'a str) -> impl Iterat
 
 impl Store {
     /// The run with this id, or the latest with this name. Only its own folder is read.
-    pub fn find(&self, wanted: &str) -> Result<(Run, Origin)> {
+    pub fn find(&self, wanted: &str) -> Result<(Run, ReplayCommand)> {
         let folders = entries(&self.runs());
         let found = candidate_folders(&folders, wanted).find_map(|folder| {
             let mut runs = run_folder::read_logging_warnings(folder).into_iter();
@@ -58,22 +57,22 @@ impl Store {
     }
 }
 
-fn replay_command(run: &Run, folder: &Path) -> Result<Option<Origin>> {
+fn replay_command(run: &Run, folder: &Path) -> Result<Option<ReplayCommand>> {
     let manifest = Manifest::read(folder)?.unwrap_or_default();
     let input = Some(folder.join(INPUT)).filter(|path| path.exists());
     if manifest.ranks.is_some() {
         let command = manifest.command.iter().map(OsString::from).collect();
-        return Ok(Some(Origin { command, setting: manifest.setting, input }));
+        return Ok(Some(ReplayCommand { command, setting: manifest.setting, input }));
     }
     // Of a command that starts its own jobs, only this one job is repeated, as its first trace describes it.
     let Some(trace) = run.job().and_then(|job| job.traces.first()) else { return Ok(None) };
     let Some(start) = trace.start.clone() else { return Ok(None) };
     let mut command = vec![trace.executable.clone().into()];
     command.extend(start.arguments.into_iter().skip(1));
-    let setting = Setting {
+    let setting = RunSetting {
         folder: Some(start.folder.to_string_lossy().into()),
         threads: start.threads,
         launcher: None,
     };
-    Ok(Some(Origin { command, setting, input }))
+    Ok(Some(ReplayCommand { command, setting, input }))
 }

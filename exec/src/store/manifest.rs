@@ -34,13 +34,12 @@ pub(crate) struct Manifest {
     /// The findings that the traces alone don't show, such as a race that took two runs to establish.
     pub findings: Vec<Finding>,
     #[serde(default)]
-    pub setting: Setting,
+    pub setting: RunSetting,
 }
 
 /// What a replay needs besides the command.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-// PUBLIC-RENAME RunSetting
-pub struct Setting {
+pub struct RunSetting {
     /// The working folder.
     pub folder: Option<String>,
     /// The number of OpenMP threads, if one was set.

@@ -23,8 +23,7 @@ use crate::system::files::{entries, files_with_extension, log_failure};
 
 /// What a merge has done.
 #[derive(Default)]
-// PUBLIC-RENAME MergeOutcome
-pub struct Merged {
+pub struct MergeOutcome {
     /// How many runs are new.
     pub added: usize,
     /// How many folders of runs the store had already.
@@ -69,7 +68,7 @@ impl Store {
 
     /// Copies the runs and models of `other` into this store. Without `moves`, those are worked out from the
     /// sources in and around the working folder.
-    pub fn merge(&self, other: &Store, moves: Option<&Moves>) -> Result<Merged> {
+    pub fn merge(&self, other: &Store, moves: Option<&Moves>) -> Result<MergeOutcome> {
         ensure!(
             self.path.canonicalize().ok().as_ref() != Some(&other.path),
             "it is the store that is merged into"
@@ -78,7 +77,7 @@ impl Store {
         let theirs = other.sources();
         let ours = self.sources();
         let moves = moves.cloned().unwrap_or_else(|| checkouts::moves(&theirs, &here, &ours));
-        let mut merged = Merged { moves, ..Merged::default() };
+        let mut merged = MergeOutcome { moves, ..MergeOutcome::default() };
         let theirs_after_moves =
             Sources::from_iter(theirs.iter().map(|(file, version)| (merged.moves.name(file), *version)));
         let is_lost = |(file, _): &(String, u64)| !Path::new(file).exists();
@@ -112,8 +111,8 @@ impl Store {
         }
         // Jobs that vali did not start have left no inventory, but their build tree may be here.
         if merged.moves.0.is_empty() && !other.path.join(INVENTORY).exists() {
-            let listed =
-                Recordings::outlines(other, false).and_then(|recordings| recordings.note_builds(self));
+            let listed = Recordings::read_without_mpi_calls(other, false)
+                .and_then(|recordings| recordings.update_inventory(self));
             log_failure(listed, "no list is made of what was built beside the merged runs");
         }
         let traces = entries(&self.runs()).into_iter().flat_map(|folder| trace_files(&folder));
@@ -138,7 +137,7 @@ struct RunMerger<'a> {
     staged: PathBuf,
     /// The stems of the traces that the store had before the merge.
     present: HashSet<OsString>,
-    merged: Merged,
+    merged: MergeOutcome,
 }
 
 impl RunMerger<'_> {

@@ -11,7 +11,7 @@ use vali_eval::{Ending, Run};
 use vali_runtime_shim::{format, trace};
 
 use super::layout::{INPUT, STALLED, Store, stalled_jobs, trace_files};
-use super::manifest::{FORMAT, Manifest, Setting};
+use super::manifest::{FORMAT, Manifest, RunSetting};
 use super::{ctest, run_folder};
 use crate::system::files::{
     FileAccess, files_with_extension, has_file_with_extension, log_failed_removal, log_failure,
@@ -37,7 +37,7 @@ impl Store {
         name: Option<String>,
         command: Vec<String>,
         ranks: Option<u32>,
-        setting: Setting,
+        setting: RunSetting,
     ) -> Result<Recording> {
         let (recording, begun) = self.begin_anyway(name, command, ranks, setting);
         begun.map(|()| recording)
@@ -49,7 +49,7 @@ impl Store {
         name: Option<String>,
         command: Vec<String>,
         ranks: Option<u32>,
-        setting: Setting,
+        setting: RunSetting,
     ) -> (Recording, Result<()>) {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let id = format!("{:x}{:06x}", now.as_secs(), fastrand::u32(..1 << 24));

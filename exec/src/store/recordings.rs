@@ -43,8 +43,7 @@ impl Recordings {
     /// Like [`Recordings::read`], but of each trace only the outline is read: its process and its coverage
     /// cells. [`crate::Summaries`] reads the rest where it is needed. Unless `as_built`, the programs count as
     /// they ran, whatever has been built since.
-    // PUBLIC-RENAME read_without_mpi_calls
-    pub fn outlines(store: &Store, as_built: bool) -> Result<Recordings> {
+    pub fn read_without_mpi_calls(store: &Store, as_built: bool) -> Result<Recordings> {
         Ok(Recordings::read_runs(store, Detail::Outline)?.with_unrun_code(store, as_built))
     }
 
@@ -135,8 +134,7 @@ impl Recordings {
 
     /// Lists in the store what else was built beside the programs of these runs, for reports that are made on
     /// a machine without the build tree.
-    // PUBLIC-RENAME update_inventory
-    pub fn note_builds(&self, store: &Store) -> Result<()> {
+    pub fn update_inventory(&self, store: &Store) -> Result<()> {
         Inventory::refresh(store, &self.runs, &self.units)
     }
 

@@ -34,8 +34,7 @@ pub struct Summaries {
 
 /// The evaluation of some runs.
 #[derive(Default)]
-// PUBLIC-RENAME EvaluatedRuns
-pub struct Summed<'a> {
+pub struct EvaluatedRuns<'a> {
     /// What happened in each job, in the order of the runs.
     pub jobs: Vec<Events<'a>>,
     pub findings: Vec<Finding>,
@@ -66,12 +65,16 @@ impl Summaries {
     }
 
     /// Evaluates those of `runs` that have no summary for `view`, and keeps theirs.
-    // PUBLIC-RENAME evaluate
-    pub fn sum<'a>(&self, runs: &'a [Run], layouts: &'a Layouts<'a>, view: &View) -> Result<Summed<'a>> {
+    pub fn evaluate<'a>(
+        &self,
+        runs: &'a [Run],
+        layouts: &'a Layouts<'a>,
+        view: &View,
+    ) -> Result<EvaluatedRuns<'a>> {
         let evaluate = |run: &'a Run| self.evaluate_run(run, layouts, view);
         // Short runs are evaluated side by side. Long ones take much memory, and are evaluated one at a time.
         let short: Vec<_> = runs.par_iter().map(|run| (!run.is_long()).then(|| evaluate(run))).collect();
-        let mut all = Summed::default();
+        let mut all = EvaluatedRuns::default();
         for (run, evaluated) in runs.iter().zip(short) {
             let evaluated = evaluated
                 .unwrap_or_else(|| evaluate(run))
@@ -83,12 +86,17 @@ impl Summaries {
         Ok(all)
     }
 
-    fn evaluate_run<'a>(&self, run: &'a Run, layouts: &'a Layouts<'a>, view: &View) -> Option<Summed<'a>> {
+    fn evaluate_run<'a>(
+        &self,
+        run: &'a Run,
+        layouts: &'a Layouts<'a>,
+        view: &View,
+    ) -> Option<EvaluatedRuns<'a>> {
         let view_hash = hash((view.ranks.is_some(), view.context, view.k, view.max_depth)) as u32;
         let path = self.folder.join(format!("{}.{view_hash:08x}.{EXTENSION}", run.id));
         let key = Summary::key(run, layouts, view).map(|key| (self.build, key));
         if let Some((jobs, findings)) = key.and_then(|key| read(&path, key)?.recall(run, layouts)) {
-            return Some(Summed { jobs, findings, warnings: Vec::new() });
+            return Some(EvaluatedRuns { jobs, findings, warnings: Vec::new() });
         }
         debug!("evaluating run {}, which has no summary that is up to date", run.id);
         let mut summary = Summary::of(run, layouts, view);
@@ -101,7 +109,7 @@ impl Summaries {
             );
         }
         let (jobs, findings) = summary.recall(run, layouts)?;
-        Some(Summed { jobs, findings, warnings })
+        Some(EvaluatedRuns { jobs, findings, warnings })
     }
 
     fn write(&self, path: &Path, key: CacheKey, summary: &Summary) -> Result<()> {

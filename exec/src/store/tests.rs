@@ -13,7 +13,7 @@ use vali_runtime_shim::format;
 
 use super::inventory::Inventory;
 use super::layout::{INPUT, MANIFEST, Store};
-use super::manifest::{Manifest, Setting};
+use super::manifest::{Manifest, RunSetting};
 use super::moved::{self, MovedFile};
 
 /// The schema of what vali writes. Types are inlined, so that their names in Rust are no part of it.
@@ -40,7 +40,7 @@ fn store_in(folder: &Path, name: &str) -> Store {
 
 /// Records a run of `/ci/app/solve` without traces, and returns its id.
 fn record(store: &Store, name: &str) -> String {
-    let setting = Setting { folder: Some("/ci/app".into()), ..Setting::default() };
+    let setting = RunSetting { folder: Some("/ci/app".into()), ..RunSetting::default() };
     let mut recording =
         store.begin(Some(name.into()), vec!["/ci/app/solve".into()], Some(2), setting).unwrap();
     recording.keep_input(b"8 3");
@@ -73,7 +73,7 @@ fn a_name_finds_its_latest_run_and_an_id_finds_any() {
 fn keeping_a_runs_input_does_not_write_through_a_link() {
     let folder = tempfile::tempdir().unwrap();
     let recording =
-        store_in(folder.path(), "store").begin(None, Vec::new(), None, Setting::default()).unwrap();
+        store_in(folder.path(), "store").begin(None, Vec::new(), None, RunSetting::default()).unwrap();
     let users_file = folder.path().join("data");
     fs::write(&users_file, "old").unwrap();
     std::os::unix::fs::symlink(&users_file, recording.folder.join(INPUT)).unwrap();

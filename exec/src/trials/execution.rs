@@ -32,7 +32,7 @@ use crate::launching::launch::{Launch, LaunchOutcome, TrialControl};
 use crate::launching::watch::Limits;
 use crate::launching::{mpi_environment, slurm};
 use crate::store::layout::MANIFEST;
-use crate::store::manifest::Setting;
+use crate::store::manifest::RunSetting;
 use crate::store::recording::Recording;
 use crate::system::files::{entries, log_failed_removal, log_failure, regular_files, remove_tree};
 use crate::system::host;
@@ -120,7 +120,7 @@ impl JobSpec {
         let TrialContext { program, mirror_plan, .. } = &*self.context;
         let Invocation { ranks, threads, arguments, .. } = &self.invocation;
         let shown = [program.to_string_lossy().into_owned()].into_iter().chain(arguments.iter().cloned());
-        let setting = Setting {
+        let setting = RunSetting {
             folder: Some(mirror_plan.folder.to_string_lossy().into()),
             threads: *threads,
             launcher: self.launcher.named.clone(),
@@ -139,7 +139,7 @@ impl JobSpec {
     /// over the real one.
     fn is_offline(&self) -> bool {
         self.context.mechanism.is_some()
-            && !self.is_jailed
+            && !self.is_untrusted
             && !slurm::is_in_allocation()
             && network::can_isolate()
     }
@@ -216,7 +216,7 @@ impl JobSpec {
     ) -> Result<Launch<'a>> {
         let mut words = self.rank_command(files)?;
         let mut wrapped_launcher = self.launcher.clone();
-        if self.is_jailed {
+        if self.is_untrusted {
             let outermost = if wrapped_launcher.is_none() { &mut words } else { &mut wrapped_launcher.words };
             outermost.splice(0..0, untrusted::prefix(&[self.context.scratch.path()])?);
         }
@@ -300,7 +300,7 @@ impl JobSpec {
         }
         // A job that ends well has removed its entries, and another job may have their names by now. An
         // untrusted job has shared folders of its own.
-        if ending != Ending::Exited(0) && !self.launcher.is_remote() && !self.is_jailed {
+        if ending != Ending::Exited(0) && !self.launcher.is_remote() && !self.is_untrusted {
             for name in entries(&files.shared_entries()).iter().filter_map(|marker| marker.file_name()) {
                 for folder in SHARED_FOLDERS {
                     let entry = Path::new(folder).join(name);

@@ -50,8 +50,7 @@ pub struct JobSpec {
     /// The most bytes that one rank can allocate.
     pub data_limit: Option<u64>,
     /// A language model wrote some of the code, so the whole job runs isolated inside bubblewrap.
-    // PUBLIC-RENAME is_untrusted
-    pub is_jailed: bool,
+    pub is_untrusted: bool,
     /// How long the harness of unit tests allows each test.
     pub test_time: Option<Duration>,
     pub result_file: Option<ResultFile>,
@@ -73,7 +72,7 @@ impl JobSpec {
         } else if is_untrusted && uses_slurm {
             self.launcher = Launcher::find(executable, mpi_ranks)?;
         }
-        self.is_jailed = is_untrusted;
+        self.is_untrusted = is_untrusted;
         Ok(())
     }
 
@@ -85,7 +84,7 @@ impl JobSpec {
         let mut hasher = Xxh3::new();
         (self.context.hash, &self.label, &self.invocation, &self.schedule, &self.launcher.words)
             .hash(&mut hasher);
-        (&self.environment, self.data_limit, self.is_jailed, self.test_time).hash(&mut hasher);
+        (&self.environment, self.data_limit, self.is_untrusted, self.test_time).hash(&mut hasher);
         (time, polling_waits, memory, disk).hash(&mut hasher);
         if let Some(result_file) = self.result_file {
             result_file.hash(&mut hasher);

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use clang_sys::*;
-use vali_model::interface::{CType, Callable, Form, Interface, Named, Record, Shape};
+use vali_model::interface::{CType, Callable, Form, Interface, Named, Record, TypeShape};
 
 use super::entities::{self, classify};
 use super::libclang::{Cursor, WrittenType};
@@ -55,7 +55,7 @@ pub fn read(source: &Source, root: Cursor) -> Interface {
 /// Names each struct that only a typedef of a pointer to it can spell, as in `typedef struct { … } *Handle`.
 fn name_pointees(interface: &mut Interface) {
     let unnamed = |(alias, ty): (&String, &CType)| match &ty.shape {
-        Shape::Pointer(to) if to.name.contains('(') => {
+        TypeShape::Pointer(to) if to.name.contains('(') => {
             Some((to.name.clone(), format!("vali::Pointee<{alias}>")))
         }
         _ => None,
@@ -116,7 +116,7 @@ fn class(ty: WrittenType, depth: usize) -> CType {
     let spelling = ty.spelling();
     let spelled = spelled_arguments(&spelling);
     let argument = |(index, argument): (usize, WrittenType)| match argument.kind() {
-        CXType_Invalid => CType::new(spelled.get(index).unwrap_or(&""), Shape::Other),
+        CXType_Invalid => CType::new(spelled.get(index).unwrap_or(&""), TypeShape::Other),
         _ => convert(argument, depth),
     };
     let mut arguments = Vec::from_iter(ty.template_arguments().into_iter().enumerate().map(argument));
@@ -124,15 +124,19 @@ fn class(ty: WrittenType, depth: usize) -> CType {
     if arguments.is_empty() && template.kind() == CXCursor_ClassTemplate {
         arguments.extend(template_parameters(template, None).into_iter().map(|parameter| CType {
             name: parameter.name,
-            shape: if parameter.ty.shape == Shape::Parameter { Shape::Parameter } else { Shape::Other },
+            shape: if parameter.ty.shape == TypeShape::Parameter {
+                TypeShape::Parameter
+            } else {
+                TypeShape::Other
+            },
             is_const: false,
         }));
     }
     let standard_name = name.strip_prefix("std::").unwrap_or_default();
     if matches!(standard_name, "basic_string" | "basic_string_view")
-        && arguments.first().is_some_and(|first| first.shape == Shape::Char)
+        && arguments.first().is_some_and(|first| first.shape == TypeShape::Char)
     {
-        return CType::new(&name.replace("basic_", ""), Shape::Class(Vec::new()));
+        return CType::new(&name.replace("basic_", ""), TypeShape::Class(Vec::new()));
     }
     arguments.truncate(
         STANDARD_TEMPLATES
@@ -140,7 +144,7 @@ fn class(ty: WrittenType, depth: usize) -> CType {
             .find(|(known, _)| *known == standard_name)
             .map_or(usize::MAX, |(_, kept)| *kept),
     );
-    CType::new(&name, Shape::Class(arguments))
+    CType::new(&name, TypeShape::Class(arguments))
 }
 
 /// `depth` is how deeply the type is nested in the one that was asked for.
@@ -152,16 +156,16 @@ fn convert(ty: WrittenType, depth: usize) -> CType {
     let derived = |shape| CType::new("", shape);
     let declaration = ty.declaration();
     let mut converted = match (ty.kind(), ty.desugared()) {
-        _ if depth > MAX_DEPTH => plain(Shape::Other),
+        _ if depth > MAX_DEPTH => plain(TypeShape::Other),
         (CXType_Typedef, Some(desugared)) => {
             let name = qualified(declaration);
             let under = convert(desugared, depth + 1);
-            let is_number = matches!(under.shape, Shape::Integer { .. } | Shape::Float { .. });
+            let is_number = matches!(under.shape, TypeShape::Integer { .. } | TypeShape::Float { .. });
             match name.strip_prefix("MPI_") {
                 Some(rest) if MPI_TYPES.contains(&rest) && declaration.offset().is_none() => {
-                    CType::new(&name, Shape::Mpi)
+                    CType::new(&name, TypeShape::Mpi)
                 }
-                _ if name == "FILE" => CType::new(&name, Shape::File),
+                _ if name == "FILE" => CType::new(&name, TypeShape::File),
                 _ if is_number && !is_class(declaration.parent()) && !name.contains("__") => {
                     CType { name, ..under }
                 }
@@ -171,7 +175,7 @@ fn convert(ty: WrittenType, depth: usize) -> CType {
         (CXType_Unexposed, _) if declaration.kind() == CXCursor_ClassTemplate => class(ty, depth + 1),
         (CXType_Unexposed, _) if without_qualifiers(resolved.spelling()).starts_with("type-parameter-") => {
             let name = without_qualifiers(ty.spelling());
-            CType::new(&name, if name.contains(['.', ':']) { Shape::Other } else { Shape::Parameter })
+            CType::new(&name, if name.contains(['.', ':']) { TypeShape::Other } else { TypeShape::Parameter })
         }
         (_, Some(desugared)) => convert(desugared, depth + 1),
         (CXType_Record, _) => class(ty, depth + 1),
@@ -182,26 +186,26 @@ fn convert(ty: WrittenType, depth: usize) -> CType {
             // Any named enumeration may qualify its members in C++.
             let prefix = if !name.contains('(') { format!("{name}::") } else { String::new() };
             let members = members.map(|member| format!("{prefix}{}", member.name())).collect();
-            CType::new(&name, Shape::Enum(members))
+            CType::new(&name, TypeShape::Enum(members))
         }
-        (CXType_Pointer, _) => derived(Shape::Pointer(inner(ty.pointee()))),
-        (CXType_LValueReference, _) => derived(Shape::Reference(inner(ty.pointee()))),
-        (CXType_RValueReference, _) => derived(Shape::Moved(inner(ty.pointee()))),
+        (CXType_Pointer, _) => derived(TypeShape::Pointer(inner(ty.pointee()))),
+        (CXType_LValueReference, _) => derived(TypeShape::Reference(inner(ty.pointee()))),
+        (CXType_RValueReference, _) => derived(TypeShape::Moved(inner(ty.pointee()))),
         (CXType_ConstantArray | CXType_IncompleteArray | CXType_VariableArray, _) => {
             let mut element = inner(ty.element());
             element.is_const |= resolved.is_const();
-            return derived(Shape::Array(element, ty.length()));
+            return derived(TypeShape::Array(element, ty.length()));
         }
         (CXType_FunctionProto | CXType_FunctionNoProto, _) => {
-            derived(Shape::Function(ty.signature().into_iter().map(|part| *inner(part)).collect()))
+            derived(TypeShape::Function(ty.signature().into_iter().map(|part| *inner(part)).collect()))
         }
-        (CXType_Char_S | CXType_Char_U, _) => plain(Shape::Char),
-        (CXType_Bool, _) => CType::new("bool", Shape::Bool),
+        (CXType_Char_S | CXType_Char_U, _) => plain(TypeShape::Char),
+        (CXType_Bool, _) => CType::new("bool", TypeShape::Bool),
         _ => match classify(resolved) {
-            Type::Void => plain(Shape::Void),
-            Type::Integer { bits, signed } => plain(Shape::Integer { bits, signed }),
-            Type::Float => plain(Shape::Float { bits: (8 * resolved.bytes()).min(128) as u8 }),
-            _ => CType::new(&without_qualifiers(ty.spelling()), Shape::Other),
+            Type::Void => plain(TypeShape::Void),
+            Type::Integer { bits, signed } => plain(TypeShape::Integer { bits, signed }),
+            Type::Float => plain(TypeShape::Float { bits: (8 * resolved.bytes()).min(128) as u8 }),
+            _ => CType::new(&without_qualifiers(ty.spelling()), TypeShape::Other),
         },
     };
     converted.is_const = resolved.is_const();
@@ -217,7 +221,7 @@ fn template_parameters(template: Cursor, source: Option<&Source>) -> Vec<Named> 
     };
     let parameter = |child: Cursor| {
         let ty = match child.kind() {
-            CXCursor_TemplateTypeParameter => CType::new(&child.name(), Shape::Parameter),
+            CXCursor_TemplateTypeParameter => CType::new(&child.name(), TypeShape::Parameter),
             CXCursor_NonTypeTemplateParameter => convert(child.written_type(), 0),
             CXCursor_TemplateTemplateParameter => CType::default(),
             _ => return None,
@@ -283,7 +287,7 @@ impl Reader<'_> {
         let named =
             HashSet::<&[u8]>::from_iter((0..self.source.tokens.len()).map(|index| self.source.token(index)));
         fn is_handle(ty: &CType) -> bool {
-            matches!(&ty.shape, Shape::Pointer(to) if matches!(to.shape, Shape::Class(_)) || is_handle(to))
+            matches!(&ty.shape, TypeShape::Pointer(to) if matches!(to.shape, TypeShape::Class(_)) || is_handle(to))
         }
         for function in tops.filter(|top| top.kind() == CXCursor_FunctionDecl && top.offset().is_none()) {
             let callable = self.callable(function);
@@ -325,8 +329,8 @@ impl Reader<'_> {
         let parameter = |declaration: Cursor| {
             let mut ty = convert(declaration.written_type(), 0);
             // A parameter that is written as a function is a pointer to one.
-            if matches!(ty.shape, Shape::Function(_)) {
-                ty = CType::new("", Shape::Pointer(ty.into()));
+            if matches!(ty.shape, TypeShape::Function(_)) {
+                ty = CType::new("", TypeShape::Pointer(ty.into()));
             }
             Named { name: declaration.name(), ty }
         };

@@ -6,11 +6,11 @@ use clang_sys::*;
 
 use super::entities::classify;
 use super::libclang::{self, Cursor};
-use crate::tree::{Kind, Shape, Tree, Type};
+use crate::tree::{Kind, MemoryShape, Tree, Type};
 
 /// The shape of `tree`, which was made from `cursor`.
-pub(super) fn of(cursor: Cursor, tree: &Tree, is_cxx: bool) -> Shape {
-    let mut shape = Shape::default();
+pub(super) fn of(cursor: Cursor, tree: &Tree, is_cxx: bool) -> MemoryShape {
+    let mut shape = MemoryShape::default();
     if matches!(tree.kind, Kind::Member { .. }) {
         shape.fields = field(cursor.referenced(), is_cxx).into_iter().collect();
     }

@@ -217,8 +217,7 @@ impl Arguments {
 
     /// Whether the command builds one of the small programs by which CMake, Meson or autoconf tries the
     /// compiler out.
-    // PUBLIC-RENAME is_compiler_check
-    pub fn is_trial(&self) -> bool {
+    pub fn is_compiler_check(&self) -> bool {
         let marks = [
             "/CMakeFiles/CMakeScratch/",
             "/CMakeFiles/CMakeTmp/",

@@ -151,8 +151,7 @@ pub fn errors(messages: &[u8]) -> Vec<(String, u32, String)> {
 
 /// The line of a failed command's messages that best says why it failed. The command may be any tool, so this
 /// looks for words rather than for a [`Diagnostic`].
-// PUBLIC-RENAME failure_line
-pub fn complaint(output: &Output) -> String {
+pub fn failure_line(output: &Output) -> String {
     let messages = String::from_utf8_lossy(&output.stderr);
     // Under `-v`, gcc first prints how it was configured, with `--disable-werror`.
     let mut lines = messages.lines().filter(|line| !line.starts_with("Configured with:"));

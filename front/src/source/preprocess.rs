@@ -45,7 +45,7 @@ impl Preprocessor<'_> {
             command.args(["-E", "-dD", "-dI", "-v", "-w", "-x", language_name(language)]);
             command.arg(path).arg("-o").arg(&preprocessed)
         })?;
-        ensure!(output.status.success(), "{}", compiler::complaint(&output));
+        ensure!(output.status.success(), "{}", compiler::failure_line(&output));
 
         let folders = search_list(&output.stderr);
         let system = self.system_folders(&folders);

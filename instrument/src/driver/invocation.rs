@@ -81,7 +81,7 @@ fn reason_to_pass_through(arguments: &Arguments) -> Option<&'static str> {
         Some("vali-cc itself has started it")
     } else if arguments.has(Role::NoCode) {
         Some("it makes neither an object nor a program")
-    } else if arguments.is_trial() {
+    } else if arguments.is_compiler_check() {
         Some("a build system is trying out the compiler")
     } else {
         None
@@ -287,7 +287,7 @@ impl Invocation<'_> {
                 return Ok(exit_code(status));
             }
         }
-        let complaint = compiler::complaint(&output);
+        let complaint = compiler::failure_line(&output);
         (self.warn)(format!("the program is not measured, since it does not link with probes: {complaint}"));
         // The failed link may have deleted the plain program.
         let input = input.map(File::open).transpose()?.map_or(Stdio::null(), Stdio::from);

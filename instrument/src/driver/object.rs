@@ -83,7 +83,7 @@ impl Build<'_> {
         fs::write(&object.text, translation.instrumented(runtime, true)?)?;
         let output = self.compile(object, &object.path)?;
         if !output.status.success() {
-            tracing::debug!("the fastest probes do not compile: {}", compiler::complaint(&output));
+            tracing::debug!("the fastest probes do not compile: {}", compiler::failure_line(&output));
             return Ok(false);
         }
         // The linker would mix up the assembly of two bitcode files, and clang's `-v` doesn't always show
@@ -117,7 +117,7 @@ impl Build<'_> {
             } else {
                 translation.exclude_without_place(errors.first())
             };
-            ensure!(has_excluded, "{}", compiler::complaint(&output));
+            ensure!(has_excluded, "{}", compiler::failure_line(&output));
             retries += 1;
         }
     }
@@ -143,7 +143,7 @@ impl Build<'_> {
             Object { path: folder.join("note.o"), text: folder.join("note.i"), language, refusal: None };
         fs::write(&object.text, Translation::refused(named, source, reason).instrumented(&runtime, false)?)?;
         let output = build.compile(&object, &object.path)?;
-        ensure!(output.status.success(), "{}", compiler::complaint(&output));
+        ensure!(output.status.success(), "{}", compiler::failure_line(&output));
         Ok(object)
     }
 
@@ -169,7 +169,7 @@ impl Build<'_> {
         ];
         if self.arguments.has_word(|word| names_files.iter().any(|option| word.starts_with(option))) {
             let done = self.compile(object, output)?;
-            ensure!(done.status.success(), "{}", compiler::complaint(&done));
+            ensure!(done.status.success(), "{}", compiler::failure_line(&done));
             return Ok(());
         }
         Ok(replace(output, &object.path)?)

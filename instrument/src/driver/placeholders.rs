@@ -77,6 +77,6 @@ pub fn attach(placeholder: &Object, output: &Path) -> Result<()> {
     let mut linker = Command::new("ld");
     linker.arg("-r").arg(std::path::absolute(output)?).arg(&placeholder.path).arg("-o").arg(&joined);
     let linked = compiler::output_of(&mut linker)?;
-    ensure!(linked.status.success(), "{}", compiler::complaint(&linked));
+    ensure!(linked.status.success(), "{}", compiler::failure_line(&linked));
     Ok(replace(output, &joined)?)
 }

@@ -120,7 +120,7 @@ fn set_up(compiler: &Compiler) -> Result<SanitizerFiles> {
     let run = |words: &[OsString], input: &str, output: &str| {
         let done =
             compiler.quietly(|command| command.args(words).arg(at(input)).arg("-o").arg(at(output)))?;
-        ensure!(done.status.success(), "{}", compiler::complaint(&done));
+        ensure!(done.status.success(), "{}", compiler::failure_line(&done));
         Ok(())
     };
     for (name, text, flags) in
@@ -147,7 +147,7 @@ fn try_out(program: &Path) -> Result<()> {
         ensure!(
             output.stdout.starts_with(b"done"),
             "a trial program fails: {}",
-            compiler::complaint(&output)
+            compiler::failure_line(&output)
         );
         Ok(String::from_utf8_lossy(&output.stderr).into_owned())
     };

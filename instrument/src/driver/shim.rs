@@ -125,7 +125,7 @@ fn compile_in(work: &Path, compiler: &Compiler, mpi: &MpiFlags, folder: &Path) -
         [glue::PROCESS_GLUE, glue::MPI_GLUE].into_iter().zip(OBJECTS).take(1 + usize::from(has_mpi))
     {
         let output = compile(source, object)?;
-        ensure!(output.status.success(), "{}", compiler::complaint(&output));
+        ensure!(output.status.success(), "{}", compiler::failure_line(&output));
     }
     for (library, with_mpi) in [(LIBRARY, has_mpi), (SERIAL_LIBRARY, false)] {
         let output = compiler.quietly(|command| {
@@ -136,12 +136,12 @@ fn compile_in(work: &Path, compiler: &Compiler, mpi: &MpiFlags, folder: &Path) -
             command.args(&mpi.link).arg("-Xlinker").arg(exports);
             command.args(["-Wl,-z,nodelete", "-pthread", "-ldl", "-o"]).arg(at(library))
         })?;
-        ensure!(output.status.success(), "{}", compiler::complaint(&output));
+        ensure!(output.status.success(), "{}", compiler::failure_line(&output));
     }
 
     fs::write(at("spare-copy.c"), spare_copy::c_source(&folder.join(LIBRARY), &fs::read(at(LIBRARY))?))?;
     let output = compile("spare-copy.c", SPARE_COPY)?;
-    ensure!(output.status.success(), "{}", compiler::complaint(&output));
+    ensure!(output.status.success(), "{}", compiler::failure_line(&output));
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! The blocks that the walk over a function makes. A block is straight-line code, and may be empty.
 //! There are many more of them than the model has nodes, since `lower::graph` merges them afterwards.
 
-use vali_model::{Effect, Expr, Id, Outcome, Place, Slot, Table};
+use vali_model::{EdgeOutcome, Effect, Expr, Id, Place, Slot, Table};
 
 use super::variables::VariablePath;
 
@@ -110,7 +110,7 @@ pub struct Block {
     /// The function's result, if the block ends the function.
     pub returns: Option<Expr>,
     /// Its ordinary edges, each with its target, what makes control take it, and its place in reports.
-    pub next: Vec<(BlockId, Outcome, Place)>,
+    pub next: Vec<(BlockId, EdgeOutcome, Place)>,
     /// Its edges that no probe observes.
     pub unwatched: Vec<(BlockId, UnwatchedEdge)>,
     /// The innermost OpenMP construct around it.

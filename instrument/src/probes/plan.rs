@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use vali_model::{
-    DefId, EdgeId, Function, NodeId, Outcome, Table, UseId, UseKind, VarId, Watch, reaching_defs,
+    DefId, EdgeId, EdgeOutcome, Function, NodeId, Table, UseId, UseKind, VarId, Watch, reaching_defs,
 };
 
 use super::def_bits;
@@ -122,7 +122,7 @@ impl<'a> ProbePlan<'a> {
 
     /// The branch outcome that a probe records, if it records one.
     pub fn outcome(&self, probe: &Probe) -> Option<EdgeId> {
-        probe.edge.filter(|edge| self.function.edges[*edge].outcome != Outcome::Always)
+        probe.edge.filter(|edge| self.function.edges[*edge].outcome != EdgeOutcome::Always)
     }
 
     /// The predicate uses of a probe's edge, then the computation uses of its node.

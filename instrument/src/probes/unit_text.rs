@@ -39,8 +39,11 @@ pub fn instrumented(
     } else {
         ProbeStyle::Portable
     };
-    let plans: Vec<ProbePlan> =
-        unit.layout().zip(lowered).map(|((first, _), lowered)| ProbePlan::new(lowered, first)).collect();
+    let plans: Vec<ProbePlan> = unit
+        .numbered_functions()
+        .zip(lowered)
+        .map(|((first, _), lowered)| ProbePlan::new(lowered, first))
+        .collect();
     let fast_paths = if is_tuned && dialect.optimizes && !runtime.has_thread_sanitizer {
         fast_paths::choose(unit, &plans)
     } else {

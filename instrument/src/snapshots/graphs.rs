@@ -3,7 +3,7 @@
 //! that is sent. A `~` marks a node or edge that no probe observes exactly.
 
 use expect_test::{Expect, expect};
-use vali_model::{Def, Edge, Function, NodeId, Outcome, Unit, UseKind};
+use vali_model::{Def, Edge, EdgeOutcome, Function, NodeId, Unit, UseKind};
 
 use super::source_file::dump_of;
 
@@ -77,8 +77,8 @@ fn def_text(function: &Function, def: &Def) -> String {
 fn edge_text(edge: &Edge) -> String {
     let target = format!("{}n{}", if edge.unwatched { "~" } else { "" }, edge.to);
     match &edge.outcome {
-        Outcome::Always => target,
-        Outcome::Case(Some((value, _))) => format!("case {value} {target}"),
+        EdgeOutcome::Always => target,
+        EdgeOutcome::Case(Some((value, _))) => format!("case {value} {target}"),
         outcome => format!("{} {target}", format!("{outcome:?}").to_lowercase()),
     }
 }

@@ -87,8 +87,7 @@ impl CollectiveShape {
 /// This says less than where the data go. `MPI_Gatherv` guarantees no order, since a rank may send nothing,
 /// and a nonblocking collective returns at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-// PUBLIC-RENAME Synchronization
-pub enum Flow {
+pub enum Synchronization {
     /// No order can be relied on.
     None = 0,
     /// Every rank waits for every other.

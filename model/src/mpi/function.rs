@@ -1,6 +1,6 @@
 //! One row of the table of MPI functions, and the questions that it answers.
 
-use super::collective::{CollectiveShape, Flow, TracedShape};
+use super::collective::{CollectiveShape, Synchronization, TracedShape};
 use super::parameter::{ParamType, Parameter, Role};
 
 #[derive(Debug)]
@@ -27,7 +27,7 @@ pub enum Kind {
     WaitSome,
     /// Starts, frees or inspects requests.
     Request,
-    Collective(Flow),
+    Collective(Synchronization),
     /// Makes a communicator with its parent's ranks.
     Duplicate,
     /// Makes a communicator, in a call by all ranks of the parent.

@@ -18,7 +18,7 @@ mod table;
 mod tests;
 mod unmeasured;
 
-pub use collective::{CollectiveShape, Flow, TracedShape};
+pub use collective::{CollectiveShape, Synchronization, TracedShape};
 pub use constants::{BASIC_TYPES, OPERATIONS, is_mpi_name};
 pub use function::{Buffer, Kind, MpiFunction, SendMode};
 pub use parameter::{ParamType, Parameter, Role};

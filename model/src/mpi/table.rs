@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use super::collective::{CollectiveShape, Flow};
+use super::collective::{CollectiveShape, Synchronization};
 use super::function::{Detail, Kind, MpiFunction, SendMode};
 use super::parameter::{ParamType, Parameter, Role};
 
@@ -44,10 +44,10 @@ fn parse_kind(word: &str) -> Option<Kind> {
         "wait-all" => Kind::WaitAll,
         "wait-some" => Kind::WaitSome,
         "request" => Kind::Request,
-        "collective" => Kind::Collective(Flow::None),
-        "collective/all" => Kind::Collective(Flow::All),
-        "collective/from-root" => Kind::Collective(Flow::FromRoot),
-        "collective/to-root" => Kind::Collective(Flow::ToRoot),
+        "collective" => Kind::Collective(Synchronization::None),
+        "collective/all" => Kind::Collective(Synchronization::All),
+        "collective/from-root" => Kind::Collective(Synchronization::FromRoot),
+        "collective/to-root" => Kind::Collective(Synchronization::ToRoot),
         "duplicate" => Kind::Duplicate,
         "derive" => Kind::Derive,
         "assemble" => Kind::Assemble,

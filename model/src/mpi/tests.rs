@@ -53,11 +53,11 @@ fn the_shape_of_a_collective_fits_its_parameters_and_the_order_that_it_guarantee
         assert_eq!(shape.is_rooted(), function.position(Role::Root).is_some(), "{name}");
         assert_eq!(shape.is_reduction(), function.position_of_type(ParamType::Op).is_some(), "{name}");
         let is_order_possible = match order {
-            Flow::None => true,
+            Synchronization::None => true,
             _ if function.is_nonblocking() => false,
-            Flow::All => !shape.is_rooted() && !shape.is_scan() && !shape.is_neighborhood(),
-            Flow::FromRoot => shape.is_from_root(),
-            Flow::ToRoot => shape.is_to_root(),
+            Synchronization::All => !shape.is_rooted() && !shape.is_scan() && !shape.is_neighborhood(),
+            Synchronization::FromRoot => shape.is_from_root(),
+            Synchronization::ToRoot => shape.is_to_root(),
         };
         assert!(is_order_possible, "{name}");
     }

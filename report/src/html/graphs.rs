@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use vali_elem::{CallRef, Element, Flow, IterationPair};
+use vali_elem::{CallRef, Element, FunctionFlow, IterationPair};
 use vali_eval::{Attribution, Scope};
 use vali_model::{FunctionId, NodeId, Place, Rank};
 
@@ -80,7 +80,7 @@ impl GraphBuilder<'_> {
     }
 
     /// `flows` say which part of the function each rank can reach.
-    fn graph(&self, id: FunctionId, flows: &[(Option<Rank>, &Flow)]) -> FunctionGraph {
+    fn graph(&self, id: FunctionId, flows: &[(Option<Rank>, &FunctionFlow)]) -> FunctionGraph {
         let names = self.scope.names;
         let function = &names.program.functions[id];
         let nodes = function.nodes.entries().filter_map(|(node, details)| {

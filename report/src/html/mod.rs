@@ -14,4 +14,4 @@ mod source;
 mod stops;
 mod timelines;
 
-pub use page::{Test, page};
+pub use page::{GeneratedTest, page};

@@ -22,8 +22,7 @@ const FORMAT: u32 = 1;
 
 /// The file of a generated test, which the page shows beside the runs.
 #[derive(Serialize)]
-// PUBLIC-RENAME GeneratedTest
-pub struct Test {
+pub struct GeneratedTest {
     path: String,
     /// The name that its runs have.
     name: String,
@@ -31,10 +30,15 @@ pub struct Test {
     text: String,
 }
 
-impl Test {
-    pub fn new(path: &Path, purpose: String, contents: &[u8]) -> Test {
+impl GeneratedTest {
+    pub fn new(path: &Path, purpose: String, contents: &[u8]) -> GeneratedTest {
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
-        Test { path: path.to_string_lossy().into(), name, purpose, text: source::lines(contents).join("\n") }
+        GeneratedTest {
+            path: path.to_string_lossy().into(),
+            name,
+            purpose,
+            text: source::lines(contents).join("\n"),
+        }
     }
 }
 
@@ -54,7 +58,7 @@ pub fn page(
     scope: &Scope,
     report: &Report,
     chosen: &[&Criterion],
-    tests: &[Test],
+    tests: &[GeneratedTest],
     read: &(dyn Fn(&str) -> Option<Vec<u8>> + Sync),
 ) -> Result<String> {
     let evidence = scope.evidence;

@@ -52,7 +52,7 @@ pub fn of_element(
 ) -> Vec<Stop> {
     let mut ends = scope.names.ends(element, IterationPair::default());
     let sites = match *element {
-        Element::Site { end, .. } | Element::Event { end, .. } | Element::Fill { end } => {
+        Element::Site { end, .. } | Element::Event { end, .. } | Element::ReceiveDef { end } => {
             vec![(end.site, &mut ends.node)]
         }
         Element::Collective { site, .. } => vec![(site, &mut ends.node)],
@@ -86,7 +86,7 @@ fn node_noun(element: &Element, ends: &Ends, scope: &Scope) -> String {
         Element::Def { .. } => "def of {}".into(),
         Element::Site { side, end } => format!("{} ({})", side.name(), callee(&end.site)),
         Element::Event { side, .. } => format!("{} events", side.name()),
-        Element::Fill { .. } => "receive with data".into(),
+        Element::ReceiveDef { .. } => "receive with data".into(),
         Element::Collective { site, size } => format!("{} on {}", callee(site), SIZES[*size as usize]),
         Element::Construct { load, .. } => {
             format!("omp {}, {}, at", ends.construct.as_deref().unwrap_or_default(), LOADS[*load as usize])

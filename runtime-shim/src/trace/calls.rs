@@ -1,6 +1,6 @@
 //! The MPI calls in a trace: sends, receives, probes and collectives, and the events that order them.
 
-use vali_model::mpi::Flow;
+use vali_model::mpi::Synchronization;
 use vali_model::{DefId, Rank};
 
 /// The numbers of an MPI call and of its three innermost callers.
@@ -110,7 +110,7 @@ pub struct Collective {
     pub chain: Chain,
     pub comm: u64,
     pub size: u32,
-    pub flow: Flow,
+    pub flow: Synchronization,
     pub root: Peer,
     /// See [`vali_model::mpi::MpiFunction::code`].
     pub function: u32,
@@ -120,8 +120,7 @@ pub struct Collective {
     /// For sending and for receiving: whether it has a count for each rank, none of which is 0.
     pub involves_all: [bool; 2],
     /// It is on an intercommunicator.
-    // PUBLIC-RENAME is_on_intercommunicator
-    pub bridged: bool,
+    pub is_on_intercommunicator: bool,
     /// The number of a [`vali_model::mpi::TracedShape`].
     pub shape: u32,
     /// A position in [`vali_model::mpi::OPERATIONS`].

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use foldhash::HashMap;
-use vali_model::mpi::Flow;
+use vali_model::mpi::Synchronization;
 use vali_model::{DefId, Rank, UnitHash};
 
 use super::calls::{Action, Arrival, Chain, Collective, Data, Event, Operation, Peer, Pending, Receive};
@@ -83,15 +83,20 @@ fn collective(words: [u32; 17]) -> Option<Collective> {
         chain: [a, b, c, d],
         comm: join_halves(low, high),
         size,
-        flow: [Flow::None, Flow::All, Flow::FromRoot, Flow::ToRoot]
-            .into_iter()
-            .find(|known| *known as u32 == flow)?,
+        flow: [
+            Synchronization::None,
+            Synchronization::All,
+            Synchronization::FromRoot,
+            Synchronization::ToRoot,
+        ]
+        .into_iter()
+        .find(|known| *known as u32 == flow)?,
         root: peer(root),
         function,
         blocks: flags & format::BLOCKS != 0,
         varies: flags & format::VARIES != 0,
         involves_all: [0, 1].map(|side| flags & format::SENDS_TO_ALL << side != 0),
-        bridged: flags & format::BRIDGED != 0,
+        is_on_intercommunicator: flags & format::BRIDGED != 0,
         shape,
         operation,
         data: [0, 1].map(|side| Data { datatype: sizes[side], count: sizes[2 + side] }),

@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::Args;
 use vali_eval::Ending;
 use vali_eval::text::{count, printable};
-use vali_exec::{Campaign, Confinement, Start, Store, interrupted};
+use vali_exec::{Campaign, CampaignStart, Confinement, Store, interrupted};
 
 use crate::output;
 
@@ -38,14 +38,14 @@ impl CampaignOptions {
         let confinement = Confinement::new(&self.writable, self.unconfined)?;
         let (campaign, start) = Campaign::begin(store, purpose, self.jobs.into(), self.fresh, confinement)?;
         match start {
-            Start::New => {}
-            Start::Resumed(trials) => {
+            CampaignStart::New => {}
+            CampaignStart::Resumed(trials) => {
                 vali::say(format!("vali: resuming after {}; --fresh starts again", count(trials, "job")));
             }
-            Start::Outdated(file) => {
+            CampaignStart::Outdated(file) => {
                 vali::say(printable(&format!("vali: starting again, since {file} has changed")));
             }
-            Start::Unkept(reason) => output::warn(&[format!("{reason}; progress is not kept")]),
+            CampaignStart::NotResumable(reason) => output::warn(&[format!("{reason}; progress is not kept")]),
         }
         Ok(Running(campaign))
     }

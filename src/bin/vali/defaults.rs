@@ -17,7 +17,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Command};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
-use vali_exec::{ConfigFile, hint};
+use vali_exec::{ConfigFile, spelling_hint};
 
 /// The version of the file's format that this vali reads.
 const FORMAT: &str = "1";
@@ -135,7 +135,7 @@ fn top_level_mistake(vali: &Command, key: &str) -> String {
     }
     let commands = vali.get_subcommands().map(Command::get_name);
     let known: Vec<&str> = SHARED_KEYS.into_iter().chain(OTHER_KEYS).chain(commands).collect();
-    format!("unknown key `{key}`; {}", hint(key, &known))
+    format!("unknown key `{key}`; {}", spelling_hint(key, &known))
 }
 
 fn read_table<'a>(command: &'a Command, table: &DeTable, file: &ConfigFile) -> Result<Vec<Setting<'a>>> {
@@ -161,7 +161,7 @@ fn unknown_key_in(command: &Command, key: &str) -> String {
     let with_letter = command
         .get_arguments()
         .find(|option| option.get_short().is_some_and(|letter| letter.to_string() == key));
-    let advice = hint(with_letter.and_then(key_of).unwrap_or(key), &known);
+    let advice = spelling_hint(with_letter.and_then(key_of).unwrap_or(key), &known);
     format!("unknown key `{key}` in [{}]; {advice}", command.get_name())
 }
 
@@ -228,6 +228,6 @@ fn why_rejected(option: &Arg, text: &str) -> Option<String> {
     Some(match std::error::Error::source(&error) {
         Some(reason) => reason.to_string(),
         None if choices.is_empty() => error.kind().to_string(),
-        None => hint(text, &choices),
+        None => spelling_hint(text, &choices),
     })
 }

@@ -78,7 +78,7 @@ fn main() -> ExitCode {
     vali::main_of("vali", || {
         let words: Vec<OsString> = std::env::args_os().collect();
         // vali starts its own executable for some tasks, such as confining a rank.
-        if let Some(status) = vali_exec::run_helper(words.get(1..).unwrap_or_default()) {
+        if let Some(status) = vali_exec::run_internal_command(words.get(1..).unwrap_or_default()) {
             return status;
         }
         let _cleanup = vali_exec::CleanupGuard::default();

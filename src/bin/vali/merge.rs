@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use vali_eval::text::{count, printable};
-use vali_exec::{Merged, Store};
+use vali_exec::{MergeOutcome, Store};
 use vali_model::{Move, Moves};
 
 use crate::output;
@@ -55,7 +55,7 @@ impl Merge {
 }
 
 /// Such as `added 2 runs, had 1 already; /builds/app is now /home/me/app`.
-fn summary(merged: &Merged) -> String {
+fn summary(merged: &MergeOutcome) -> String {
     let mut line = format!("added {}", count(merged.added, "run"));
     if merged.joined > 0 {
         line += &format!(", and {} of runs that were there", count(merged.joined, "rank"));

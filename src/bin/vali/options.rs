@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use vali_elem::{Criterion, Role, View, criteria};
+use vali_elem::{Criterion, RankRole, View, criteria};
 use vali_exec::Launcher;
 use vali_front::compile_db::is_source;
 
@@ -70,7 +70,7 @@ pub struct ViewOptions {
 /// A positional argument. Roles and source files share one list, and a file's extension tells them apart.
 #[derive(Clone)]
 enum Operand {
-    Role(Role),
+    Role(RankRole),
     /// Only `vali gen` takes source files.
     Source(PathBuf),
 }

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use vali_eval::Reported;
+use vali_eval::ReportedFinding;
 use vali_eval::text::printable;
 
 /// A damaged store may have a warning for each of thousands of traces, so only this many are shown at a time.
@@ -33,7 +33,7 @@ pub fn warn(warnings: &[String]) {
 }
 
 /// The findings in the style of a compiler's messages, or a line which says that there are none.
-pub fn diagnostics(findings: &[Reported]) -> String {
+pub fn diagnostics(findings: &[ReportedFinding]) -> String {
     if findings.is_empty() {
         return "No findings.\n".into();
     }

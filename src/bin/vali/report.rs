@@ -155,7 +155,7 @@ impl Report {
     }
 
     /// The tests that the page shows. A folder that the user has named must exist, but the default one need not.
-    fn generated_tests(&self, warnings: &mut Vec<String>) -> Result<Vec<html::Test>> {
+    fn generated_tests(&self, warnings: &mut Vec<String>) -> Result<Vec<html::GeneratedTest>> {
         let folder = self.tests.as_deref().unwrap_or("vali-tests".as_ref());
         if !folder.is_dir() {
             ensure!(self.tests.is_none(), "there is no folder {}", folder.display());

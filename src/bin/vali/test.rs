@@ -13,7 +13,7 @@ use vali_agents::unit::{self, Checked, Suite};
 use vali_eval::Ending;
 use vali_eval::text::printable;
 use vali_exec::{Campaign, Executable, Store};
-use vali_report::junit::{self, Tested};
+use vali_report::junit::{self, TestResult};
 
 use crate::campaign::CampaignOptions;
 use crate::options::LauncherOption;
@@ -73,7 +73,7 @@ impl Test {
                 // GoogleTest's account of a failure has several lines.
                 let lines: Vec<String> =
                     result_line(&name, failure.as_deref()).lines().map(printable).collect();
-                results.push(Tested { name, time, failure });
+                results.push(TestResult { name, time, failure });
                 output::emit(&(lines.join("\n        ") + "\n"), None)
             };
             if let Err(status) = units::with_spinner(|_| unit::check(&suite, &rules, &store, &mut report))? {
@@ -94,7 +94,7 @@ impl Test {
         cases: &[(Case, PathBuf)],
         campaign: &Campaign,
         store: &Store,
-        results: &mut Vec<Tested>,
+        results: &mut Vec<TestResult>,
     ) -> Result<()> {
         let program_of = |case: &Case| self.program.clone().unwrap_or_else(|| case.program.clone().into());
         let mut checkers = HashMap::new();
@@ -108,14 +108,14 @@ impl Test {
             let start = Instant::now();
             Ok((checkers[&program_of(case)].check(case, path, store)?, start.elapsed()))
         };
-        campaign.each(cases, check, |(_, path), (outcome, time)| {
+        campaign.for_each_in_order(cases, check, |(_, path), (outcome, time)| {
             let failure = match outcome {
                 Outcome::Passed => None,
                 Outcome::Failed(reason) => Some(reason),
             };
             let line = result_line(&path.to_string_lossy(), failure.as_deref());
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
-            results.push(Tested { name, time, failure });
+            results.push(TestResult { name, time, failure });
             output::emit(&(printable(&line) + "\n"), None)
         })
     }

@@ -10,8 +10,8 @@ use clap::Args;
 use vali::{LoadedProgram, Project};
 use vali_elem::{Selector, Waiver};
 use vali_eval::text::{count, printable};
-use vali_eval::{Chosen, Scope};
-use vali_exec::{Addition, Executable, element_id, line_range};
+use vali_eval::{ElementsToWaive, Scope};
+use vali_exec::{Executable, WaiverAddition, element_id, line_range};
 
 use crate::output;
 use crate::selection::Selection;
@@ -103,7 +103,7 @@ impl Waive {
     }
 
     fn write(&self, scope: &Scope, selector: Selector) -> Result<()> {
-        let chosen = Chosen::new(scope, &selector, &self.ids)?;
+        let chosen = ElementsToWaive::new(scope, &selector, &self.ids)?;
         if chosen.count == 0 {
             vali::say("vali: none of the chosen elements is uncovered, so there is nothing to waive");
             return Ok(());
@@ -114,7 +114,7 @@ impl Waive {
         } else {
             chosen.waivers(scope, reason)?
         };
-        let addition = Addition::new(&waivers, &|id| descriptions[&id].clone())?;
+        let addition = WaiverAddition::new(&waivers, &|id| descriptions[&id].clone())?;
         if self.dry_run {
             return output::emit(&addition.text, None);
         }

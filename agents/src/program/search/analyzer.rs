@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use vali_elem::{Condition, Conditions, Element, ElementKind, IterationPair, Side};
 use vali_eval::{Coverage, Covered};
-use vali_model::{EdgeId, Expr, Function, FunctionId, NodeId, Outcome, Rank};
+use vali_model::{EdgeId, EdgeOutcome, Expr, Function, FunctionId, NodeId, Rank};
 
 use crate::engine::goals::Goals;
 
@@ -82,7 +82,9 @@ impl<'a> Analyzer<'a> {
         let Goals { pcfg, covered, .. } = &self.goals;
         (0..pcfg.view.ranks.unwrap_or(1)).map(|rank| pcfg.view.owner(Rank(rank))).any(|rank| {
             pcfg.flow(function, rank).is_some_and(|flow| flow.edges[edge])
-                && covered.status(pcfg, &(Element::Edge { function, edge, rank }, IterationPair::default())).counts()
+                && covered
+                    .status(pcfg, &(Element::Edge { function, edge, rank }, IterationPair::default()))
+                    .counts()
         })
     }
 
@@ -104,7 +106,7 @@ impl<'a> Analyzer<'a> {
                     leading_edges.extend(edges.into_iter().map(|edge| (function, edge)));
                 }
                 // Some number of the input may be how often the loop runs.
-                Condition::Trips { loops, times } => {
+                Condition::Iterations { loops, times } => {
                     let input = loops
                         .last()
                         .and_then(|(function, _)| self.reached_by.get(&(*function, Function::ENTRY)));
@@ -128,9 +130,11 @@ impl<'a> Analyzer<'a> {
 
     fn needs_more_iterations(&self) -> bool {
         let Goals { pcfg, covered, .. } = &self.goals;
-        let events = [Side::Send, Side::Receive].into_iter().flat_map(|side| ElementKind::Events(side).list(pcfg));
+        let events =
+            [Side::Send, Side::Receive].into_iter().flat_map(|side| ElementKind::Events(side).list(pcfg));
         events.filter(|event| covered.has(&(*event, IterationPair::default()))).any(|event| {
-            pcfg.last_rounds(&event).is_some_and(|last| covered.row(pcfg, event, last).tally().uncovered > 0)
+            pcfg.last_iterations(&event)
+                .is_some_and(|last| covered.statuses(pcfg, event, last).tally().uncovered > 0)
         })
     }
 }
@@ -140,7 +144,7 @@ fn compared_numbers(function: &Function, edge: EdgeId) -> Vec<i64> {
     let edge = &function.edges[edge];
     let mut numbers = Vec::new();
     match (&edge.outcome, &function.nodes[edge.from].test) {
-        (Outcome::Case(Some((value, _))), _) => numbers.push(*value),
+        (EdgeOutcome::Case(Some((value, _))), _) => numbers.push(*value),
         // `if (flag)` compares with 0.
         (_, Some(Expr::Read(_))) => numbers.push(0),
         (_, Some(test)) => test.walk(&mut |part| {

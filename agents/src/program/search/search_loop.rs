@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use vali_elem::Pcfg;
 use vali_eval::{Layouts, Names, Run, Schedule, findings, text};
-use vali_exec::{Invocation, JobSpec, Limits, Sandbox};
+use vali_exec::{Invocation, JobSpec, Limits, TrialRunner};
 
 use super::analyzer::{Analyzer, Needs};
 use super::corpus::{Corpus, Origin, Worth};
@@ -62,7 +62,7 @@ pub fn generate(
     // The proofs run first, so that their time does not count against the budget.
     pcfg.prove();
     let names = Names::relative_to(pcfg.program, &request.folder);
-    let proof_warnings = pcfg.proof_limits(&|function, place| names.at(function, place));
+    let proof_warnings = pcfg.budget_warnings_so_far(&|function, place| names.at(function, place));
     let mut search = Search::new(request, pcfg, layouts)?;
     let mut runs = search.run_existing_cases()?;
     let refusal = search.run_given_invocation()?;
@@ -98,7 +98,7 @@ pub fn generate(
 impl<'a> Search<'a> {
     fn new(request: &'a Request, pcfg: &'a Pcfg, layouts: &'a Layouts) -> Result<Search<'a>> {
         let Request { campaign, executable, launcher, folder, start, out, .. } = request;
-        let sandbox = Sandbox::within(campaign, executable, launcher.clone(), folder, start, out)?;
+        let trials = TrialRunner::new(campaign, executable, launcher.clone(), folder, start, out)?;
         let first_timeout =
             request.budget.time.map_or(FIRST_TIMEOUT, |time| time.max(SHORTEST_FIRST_TIMEOUT));
         let limits =
@@ -106,7 +106,7 @@ impl<'a> Search<'a> {
         let reader = RunReader { layouts, view: &pcfg.view, suppressions: request.suppressions };
         Ok(Search {
             request,
-            runner: Runner { sandbox, reader, limits },
+            runner: Runner { trials, reader, limits },
             analyzer: Analyzer::new(Goals::new(pcfg, request.criteria)),
             needs: Needs::default(),
             schedules: AimedQueue::new(request.seed),
@@ -288,7 +288,7 @@ impl<'a> Search<'a> {
                 // Many forced schedules are impossible, and only a stall shows that.
                 let stall = Some(Duration::from_millis(150) + self.usual_time / 2);
                 let limits = Limits { stall, polling_waits: true, ..self.runner.limits };
-                self.runner.sandbox.order(
+                self.runner.trials.job_spec(
                     &self.corpus.inputs[forced.input].invocation,
                     &forced.schedule,
                     limits,

@@ -78,7 +78,7 @@ impl SuiteWriter<'_> {
 
     /// The job for a case, under the limits that `vali test` will give it.
     fn job(&self, invocation: &Invocation, schedule: &Schedule) -> JobSpec {
-        self.runner.sandbox.order(invocation, schedule, generous_limits(Duration::from_secs(self.timeout)))
+        self.runner.trials.job_spec(invocation, schedule, generous_limits(Duration::from_secs(self.timeout)))
     }
 
     /// Lets the runs that check the chosen candidates start early, if the clock has moved on since their first.

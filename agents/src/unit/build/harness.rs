@@ -50,7 +50,7 @@ impl Main {
 mod tests {
     use std::collections::BTreeMap;
 
-    use vali_model::mpi::{self, Flow, Kind, MpiFunction, Role, SendMode};
+    use vali_model::mpi::{self, Kind, MpiFunction, Role, SendMode, Synchronization};
 
     use super::*;
 
@@ -121,7 +121,7 @@ mod tests {
     fn every_blocking_collective_waits_for_all_ranks_when_nothing_is_buffered() {
         let may_return_early = |function: &MpiFunction| {
             function.is_collective()
-                && function.kind != Kind::Collective(Flow::All)
+                && function.kind != Kind::Collective(Synchronization::All)
                 && !function.makes_request()
         };
         assert_eq!(unwrapped(&["SYNCHRONIZING"], may_return_early), NONE);

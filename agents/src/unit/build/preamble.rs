@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 
 use vali_front::compile_db::is_header;
 use vali_front::{Language, Parsed};
-use vali_model::interface::{CType, Callable, Shape};
+use vali_model::interface::{CType, Callable, TypeShape};
 
 use super::link_inputs::stem;
 use crate::unit::cxx::{as_cxx, identifier, words};
@@ -262,7 +262,7 @@ fn needs_source(parsed: &Parsed, callable: &Callable) -> bool {
         |name: &String| parsed.interface.records.get(name).is_some_and(|record| record.defined_in == file);
     // Where an enumeration is defined is not known, so it is taken to be where the function is declared.
     let is_local = |ty: &CType| {
-        is_local_class(&ty.name) || matches!(ty.shape, Shape::Enum(_)) && callable.declared_in == file
+        is_local_class(&ty.name) || matches!(ty.shape, TypeShape::Enum(_)) && callable.declared_in == file
     };
     let mut types = callable.parameters.iter().map(|parameter| &parameter.ty).chain([&callable.result]);
     !callable.is_exported

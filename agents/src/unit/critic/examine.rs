@@ -204,5 +204,5 @@ fn missed_target(test: &Test, targets: &[Target]) -> Option<Critique> {
     let lacks_team = missed.iter().any(|target| target.is_thread_team())
         && !targets.iter().any(|target| target.is_thread_team() && is_hit(target));
     let code = if lacks_team { CritiqueCode::ErrRecipeThreads } else { CritiqueCode::ErrTargetMissed };
-    Some(Critique::new(code, missed.first()?.lack.clone()))
+    Some(Critique::new(code, missed.first()?.uncovered_sentence.clone()))
 }

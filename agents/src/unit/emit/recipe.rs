@@ -225,7 +225,11 @@ impl Recipe {
     pub fn for_targets(function: &str, targets: &[&Target], matches: &[&PatternMatch]) -> Recipe {
         let mut notes = Vec::new();
         if let Some(target) = targets.first() {
-            notes.push(Note::new("Analyzer", None, format!("Without this test, {}.", target.lack)));
+            notes.push(Note::new(
+                "Analyzer",
+                None,
+                format!("Without this test, {}.", target.uncovered_sentence),
+            ));
         }
         for PatternMatch { pattern, description, strategy, .. } in matches {
             notes.push(Note::new("KG_Pattern", Some(pattern), format!("{description} {strategy}")));
@@ -241,7 +245,7 @@ impl Recipe {
             test_type: matches.first().map_or("coverage".into(), |worst| worst.bug.to_string()),
             targets: targets
                 .iter()
-                .map(|target| RecipeTarget { id: target.id.clone(), text: target.gain.clone() })
+                .map(|target| RecipeTarget { id: target.id.clone(), text: target.covered_sentence.clone() })
                 .collect(),
             justification_notes: notes,
             ..Recipe::default()

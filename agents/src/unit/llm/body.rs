@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use vali_front::diagnostics;
-use vali_llm::{Question, Role};
+use vali_llm::{ModelRole, Question};
 use vali_mutate::Mutant;
 use vali_mutate::verdict::{TestEnding, hang_limit};
 
@@ -63,7 +63,7 @@ impl BodyWriter<'_> {
             // Each attempt at each test has a sample number of its own, or the cache would repeat a reply.
             let round_index = earlier_tests as u32 * MAX_ROUNDS + attempt.round - 1;
             let question = Question {
-                role: Role::Writer,
+                role: ModelRole::Writer,
                 system: prompt::WRITER.into(),
                 sections: sections.iter().cloned().chain(feedback).collect(),
                 schema: None,

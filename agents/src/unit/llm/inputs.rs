@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-use vali_llm::{Question, Role, Section, json_in};
+use vali_llm::{ModelRole, Question, Section, json_in};
 
 use super::aim::{MAX_TESTS, aim};
 use super::prompt;
@@ -158,8 +158,10 @@ pub fn choose(
             );
         }
         sample += 1;
-        let question =
-            Question { sample, ..prompt::json_question(Role::Writer, sections.clone(), properties.clone()) };
+        let question = Question {
+            sample,
+            ..prompt::json_question(ModelRole::Writer, sections.clone(), properties.clone())
+        };
         let reply = match model.ask(&question)? {
             Ok(text) => json_in(&text).filter(Value::is_object),
             Err(NoWholeReply::CutOff(_)) => None,

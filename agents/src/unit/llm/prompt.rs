@@ -3,7 +3,7 @@
 //! A prompt is a list of sections. The client leaves out the optional ones if the model's context is too small.
 
 use serde_json::{Value, json};
-use vali_llm::{Question, Role, Section};
+use vali_llm::{ModelRole, Question, Section};
 use vali_model::interface::Callable;
 
 use crate::unit::build::file_under_test::FileUnderTest;
@@ -107,7 +107,8 @@ pub fn about(
         return sections;
     }
     if let Some(first) = targets.first() {
-        let list: String = targets.iter().map(|target| format!("\n- {}", target.lack)).collect();
+        let list: String =
+            targets.iter().map(|target| format!("\n- {}", target.uncovered_sentence)).collect();
         sections.push(Section::required(format!("No test covers these yet:{list}")));
         if let Some(conditions) = &first.conditions {
             sections.push(Section::optional(format!("The first needs that {conditions}.")));
@@ -159,7 +160,7 @@ pub fn feedback(attempt: &str, objection: &str) -> Section {
 }
 
 /// A question whose reply is a short JSON object with all of these `properties`.
-pub fn json_question(role: Role, sections: Vec<Section>, properties: Value) -> Question {
+pub fn json_question(role: ModelRole, sections: Vec<Section>, properties: Value) -> Question {
     let required: Vec<&String> =
         properties.as_object().into_iter().flat_map(|properties| properties.keys()).collect();
     let schema = json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });

@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 use serde_json::json;
-use vali_llm::{Role, Section};
+use vali_llm::{ModelRole, Section};
 
 use super::aim::Scale;
 use super::prompt;
@@ -42,7 +42,7 @@ pub fn plan_test(
             "scenario": sentence,
             "what_to_check": sentence,
         });
-        model.ask_for_json(&prompt::json_question(Role::Recipe, sections, properties))?
+        model.ask_for_json(&prompt::json_question(ModelRole::Recipe, sections, properties))?
     } else {
         None
     };
@@ -69,7 +69,11 @@ pub fn plan_test(
             recipe.suggested_assertion_method = what_to_check;
         }
         let note = "It chose the ranks, the threads and the scenario.";
-        recipe.justification_notes.push(Note::new("Model", Some(model.client.model(Role::Recipe)), note));
+        recipe.justification_notes.push(Note::new(
+            "Model",
+            Some(model.client.model(ModelRole::Recipe)),
+            note,
+        ));
     }
     if scale.ranks > 0 {
         recipe.oracles.push(Oracle::Termination);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::json;
-use vali_llm::{Role, Section};
+use vali_llm::{ModelRole, Section};
 
 use super::prompt;
 use crate::engine::critique::{Critique, CritiqueCode};
@@ -33,7 +33,7 @@ pub fn review(
         "percent_confidence": { "type": "integer", "minimum": 0, "maximum": 100 },
         "remedy": { "type": "string", "maxLength": 240 },
     });
-    let reply = model.ask_for_json(&prompt::json_question(Role::Critic, sections, properties))?;
+    let reply = model.ask_for_json(&prompt::json_question(ModelRole::Critic, sections, properties))?;
     let objection = reply.filter(|reply| reply["adheres"] == false || reply["is_relevant"] == false);
     Ok(objection.map(|reply| Critique {
         confidence: (reply["percent_confidence"].as_f64().unwrap_or(0.0) as f32 / 100.0).clamp(0.0, 1.0),

@@ -83,7 +83,7 @@ impl<'a> ModelWriter<'a> {
             return Ok(());
         }
         if !request.rules.trusts_model
-            && let Err(error) = vali_exec::check_jail()
+            && let Err(error) = vali_exec::check_untrusted_isolation()
         {
             outcome.warnings.push(format!("{error}; the model only chose inputs"));
             return Ok(());

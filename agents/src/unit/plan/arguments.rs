@@ -2,7 +2,7 @@
 //! An argument of the function under test is also *observed*: the test looks at what the call did to it.
 
 use vali_model::access_path::AccessPath;
-use vali_model::interface::{CType, Form, Shape};
+use vali_model::interface::{CType, Form, TypeShape};
 
 use super::builder::PlanBuilder;
 use super::call_sequence::{Argument, Call};
@@ -48,7 +48,7 @@ impl PlanBuilder<'_> {
             |obstacle| UnmakeableParameter { declaration: declared.declare(&argument.name), obstacle };
         let elements = path.elements();
         match (&ty.shape, std_class(ty)) {
-            (Shape::Pointer(target) | Shape::Array(target, _), _)
+            (TypeShape::Pointer(target) | TypeShape::Array(target, _), _)
                 if !is_reference && self.needs_memory(target, &elements) =>
             {
                 let pointer = self.pointer_argument(name, argument, target, is_observed);
@@ -60,12 +60,12 @@ impl PlanBuilder<'_> {
                 self.observe_elements(name, element, &elements);
                 Ok(format!("{}({}, {name}.end())", ty.without_const().declare(""), start.unwrap_or_default()))
             }
-            (Shape::Class(_), None) => match self.subject.interface.records.get(&ty.name) {
+            (TypeShape::Class(_), None) => match self.subject.interface.records.get(&ty.name) {
                 None => Err(unmakeable(Obstacle::LibraryType)),
                 Some(record) if record.is_abstract => Err(unmakeable(Obstacle::AbstractType)),
                 Some(_) => Ok(self.variable_argument(name, argument, is_observed)),
             },
-            (Shape::Other | Shape::Parameter, _) => Err(unmakeable(Obstacle::UnknownType)),
+            (TypeShape::Other | TypeShape::Parameter, _) => Err(unmakeable(Obstacle::UnknownType)),
             _ => Ok(self.variable_argument(name, argument, is_observed)),
         }
     }
@@ -73,7 +73,7 @@ impl PlanBuilder<'_> {
     /// Whether a pointer to `target` needs memory made for it. A function, a stream or a constant string doesn't.
     fn needs_memory(&self, target: &CType, elements: &AccessPath) -> bool {
         let is_string_literal = target.is_const && self.is_text(target, elements);
-        !is_string_literal && !matches!(target.shape, Shape::Function(_) | Shape::File)
+        !is_string_literal && !matches!(target.shape, TypeShape::Function(_) | TypeShape::File)
     }
 
     /// An argument that is held in the variable `name`, and passed by value or by reference.
@@ -82,8 +82,8 @@ impl PlanBuilder<'_> {
         let is_reference = *ty != argument.ty;
         let is_changeable = is_reference && !ty.is_const;
         let variable_type = match &ty.shape {
-            Shape::Array(element, None) => pointer_to(element),
-            Shape::Pointer(_) | Shape::Array(..) => ty.without_const(),
+            TypeShape::Array(element, None) => pointer_to(element),
+            TypeShape::Pointer(_) | TypeShape::Array(..) => ty.without_const(),
             _ => CType { is_const: !is_changeable, ..ty.clone() },
         };
         // A container that can only be read is of no use empty, even if no use of its elements was seen.
@@ -94,7 +94,7 @@ impl PlanBuilder<'_> {
             self.observe(name, ty, &argument.path, false);
         }
         let is_moved =
-            matches!(argument.ty.shape, Shape::Moved(_)) || !is_reference && ty.name == "std::unique_ptr";
+            matches!(argument.ty.shape, TypeShape::Moved(_)) || !is_reference && ty.name == "std::unique_ptr";
         if is_moved { format!("std::move({name})") } else { name.into() }
     }
 

@@ -2,7 +2,7 @@
 //! observed after it.
 
 use vali_model::access_path::AccessPath;
-use vali_model::interface::{CType, Form, GlobalVariable, Named, Shape};
+use vali_model::interface::{CType, Form, GlobalVariable, Named, TypeShape};
 
 use super::builder::{PlanBuilder, RESERVED};
 use super::call_plan::{CAPTURE, Observation, PRINTED, Plan, ValueKind};
@@ -56,10 +56,10 @@ impl Plan {
         if builder.needs_storage {
             setup.insert(0, "vali::Storage storage;".into());
         }
-        let type_argument = template_arguments.iter().find(|argument| argument.ty.shape != Shape::Other);
+        let type_argument = template_arguments.iter().find(|argument| argument.ty.shape != TypeShape::Other);
         let result_may_hold_handle = !matches!(
             result_type.shape,
-            Shape::Void | Shape::Bool | Shape::Integer { .. } | Shape::Float { .. }
+            TypeShape::Void | TypeShape::Bool | TypeShape::Integer { .. } | TypeShape::Float { .. }
         );
         Ok(Plan {
             template_argument: type_argument.map(|argument| argument.ty.declare("")),
@@ -99,8 +99,9 @@ impl<'a> PlanBuilder<'a> {
             self.value_names.insert(path.clone(), expression.clone());
         }
         // An array or a struct with an initializer is most likely a table, whose contents the code relies on.
-        let is_table =
-            variable.has_initializer && !is_number(ty) && !matches!(ty.shape, Shape::Pointer(_) | Shape::Mpi);
+        let is_table = variable.has_initializer
+            && !is_number(ty)
+            && !matches!(ty.shape, TypeShape::Pointer(_) | TypeShape::Mpi);
         if !is_table {
             self.fill(expression, ty, path, 0);
         }
@@ -119,7 +120,9 @@ impl<'a> PlanBuilder<'a> {
         let mut name = callable.name.clone();
         if !callable.template.is_empty() {
             let spell = |parameter: &Named| {
-                CType::new(&parameter.name, Shape::Parameter).substituted(self.template_arguments).declare("")
+                CType::new(&parameter.name, TypeShape::Parameter)
+                    .substituted(self.template_arguments)
+                    .declare("")
             };
             name += &format!("<{}>", callable.template.iter().map(spell).collect::<Vec<_>>().join(", "));
         }
@@ -138,12 +141,12 @@ impl<'a> PlanBuilder<'a> {
     fn observe_result(&mut self, ty: &CType, path: &AccessPath) {
         // A reader looks for the result first, so its observations go before those of the arguments.
         let of_arguments = std::mem::take(&mut self.observations);
-        let depends_on_template =
-            matches!(ty.shape, Shape::Other | Shape::Parameter) && !self.template_arguments.is_empty();
+        let depends_on_template = matches!(ty.shape, TypeShape::Other | TypeShape::Parameter)
+            && !self.template_arguments.is_empty();
         if depends_on_template {
             // If it is no number, this doesn't compile and is dropped.
             self.observations.push(Observation::new("result", ValueKind::Numbers));
-        } else if ty.shape != Shape::Void {
+        } else if ty.shape != TypeShape::Void {
             self.observe("result", ty, path, true);
         }
         self.observations.extend(of_arguments);
@@ -155,9 +158,9 @@ impl<'a> PlanBuilder<'a> {
 
 fn result_declaration(ty: &CType) -> Option<String> {
     match ty.shape {
-        Shape::Void => None,
-        Shape::Class(_) | Shape::Other | Shape::Parameter => Some("const auto &result".into()),
-        Shape::Pointer(_) => Some(ty.without_const().declare("result")),
+        TypeShape::Void => None,
+        TypeShape::Class(_) | TypeShape::Other | TypeShape::Parameter => Some("const auto &result".into()),
+        TypeShape::Pointer(_) => Some(ty.without_const().declare("result")),
         _ => Some(CType { is_const: true, ..ty.clone() }.declare("result")),
     }
 }

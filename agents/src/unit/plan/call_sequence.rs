@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use vali_model::access_path::{AccessPath, Root};
-use vali_model::interface::{CType, Callable, Form, Named, Record, Shape};
+use vali_model::interface::{CType, Callable, Form, Named, Record, TypeShape};
 
 use super::style::Style;
 use super::subject::Subject;
@@ -149,7 +149,10 @@ impl<'a> Sequencer<'a, '_> {
 
     /// The constructor or function that makes an object of type `class`, unless it is to be filled in field by field.
     fn maker(&self, class: &CType, depth: usize) -> Option<&'a Callable> {
-        if !matches!(class.shape, Shape::Class(_)) || std_class(class).is_some() || depth > MAX_MAKER_DEPTH {
+        if !matches!(class.shape, TypeShape::Class(_))
+            || std_class(class).is_some()
+            || depth > MAX_MAKER_DEPTH
+        {
             return None;
         }
         match self.subject.interface.records.get(&class.name) {

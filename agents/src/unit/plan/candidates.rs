@@ -3,7 +3,7 @@
 //! makes the typical call, and the search tries earlier ones sooner.
 
 use vali_model::access_path::{AccessPath, Step};
-use vali_model::interface::{CType, Shape};
+use vali_model::interface::{CType, TypeShape};
 
 use super::builder::{DeferredLength, ElementLimit, PlanBuilder, counter};
 use super::input::{Candidate, Purpose, per_rank, shared};
@@ -93,7 +93,7 @@ impl PlanBuilder<'_> {
     /// If `lvalue` is meant to be the calling rank's number or the number of ranks, binds it to the test's
     /// variable for that, and returns the variable.
     pub fn rank_or_size(&mut self, lvalue: &str, ty: &CType, path: &AccessPath) -> Option<&'static str> {
-        if !self.usage.has_mpi() || !matches!(ty.shape, Shape::Integer { .. }) || self.is_in_loop() {
+        if !self.usage.has_mpi() || !matches!(ty.shape, TypeShape::Integer { .. }) || self.is_in_loop() {
             return None;
         }
         let name = plain_name(lvalue);
@@ -123,9 +123,11 @@ impl PlanBuilder<'_> {
             return variable.into();
         }
         let fact = self.usage.fact(path);
-        let is_signed = !matches!(ty.shape, Shape::Integer { signed: false, .. });
+        let is_signed = !matches!(ty.shape, TypeShape::Integer { signed: false, .. });
         // An output starts as a value that shows whether the call has set it.
-        if matches!(ty.shape, Shape::Integer { .. } | Shape::Float { .. }) && fact.is_written && !fact.is_read
+        if matches!(ty.shape, TypeShape::Integer { .. } | TypeShape::Float { .. })
+            && fact.is_written
+            && !fact.is_read
         {
             return if is_signed { "-1" } else { "99" }.into();
         }
@@ -151,13 +153,13 @@ impl PlanBuilder<'_> {
     /// The candidates for a value outside any array.
     fn single_candidates(&self, lvalue: &str, ty: &CType, fact: &Fact) -> (Vec<Candidate>, Purpose) {
         let candidates = match &ty.shape {
-            Shape::Enum(names) => shared(names.iter().take(16)),
-            Shape::Bool if self.usage.has_mpi() => {
+            TypeShape::Enum(names) => shared(names.iter().take(16)),
+            TypeShape::Bool if self.usage.has_mpi() => {
                 [shared([true, false]), per_rank(["rank == 0", "rank % 2 == 0"])].concat()
             }
-            Shape::Bool => shared([true, false]),
-            Shape::Char => characters("'a'".into(), fact),
-            Shape::Float { .. } => self.reals(&plain_name(lvalue), fact),
+            TypeShape::Bool => shared([true, false]),
+            TypeShape::Char => characters("'a'".into(), fact),
+            TypeShape::Float { .. } => self.reals(&plain_name(lvalue), fact),
             _ => return self.integers(&plain_name(lvalue), fact),
         };
         (candidates, Purpose::Other)
@@ -173,15 +175,15 @@ impl PlanBuilder<'_> {
         let fact = self.usage.fact(path);
         let position = self.element_position();
         match &ty.shape {
-            Shape::Enum(names) => {
+            TypeShape::Enum(names) => {
                 let [first, last] =
                     [names.first(), names.last()].map(|name| name.map_or("{}", String::as_str));
                 let alternating = format!("{position} % 2 ? {first} : {last}");
                 (shared([&alternating].into_iter().chain(names.iter().take(8))), Purpose::Other)
             }
-            Shape::Bool => (shared([&format!("{position} % 3 != 1"), "true", "false"]), Purpose::Data),
-            Shape::Char => (characters(format!("'a' + {position} % 26"), fact), Purpose::Other),
-            Shape::Float { .. } => (self.data(fact, false), Purpose::Data),
+            TypeShape::Bool => (shared([&format!("{position} % 3 != 1"), "true", "false"]), Purpose::Data),
+            TypeShape::Char => (characters(format!("'a' + {position} % 26"), fact), Purpose::Other),
+            TypeShape::Float { .. } => (self.data(fact, false), Purpose::Data),
             _ => match self.structural_integers(&plain_name(lvalue), path) {
                 Some((candidates, limit)) => {
                     self.element_limits.insert(path.clone(), limit);

@@ -4,7 +4,7 @@
 //! unknown code: `unseen_depth` says how many more levels of it to fill in, though no use of them is seen.
 
 use vali_model::access_path::AccessPath;
-use vali_model::interface::{CType, Shape};
+use vali_model::interface::{CType, TypeShape};
 
 use super::builder::{COUNTERS, PlanBuilder, counter};
 use super::types::{fields, is_number, std_class};
@@ -39,7 +39,7 @@ impl PlanBuilder<'_> {
         let fact = self.usage.fact(path);
         Some(match (&ty.shape, std_class(ty)) {
             _ if is_number(ty) => self.number(lvalue, ty, path),
-            (Shape::Mpi, _) => {
+            (TypeShape::Mpi, _) => {
                 self.shares_handles |= fact.may_change();
                 self.mpi_handle(lvalue, ty, path)
             }
@@ -50,15 +50,17 @@ impl PlanBuilder<'_> {
             }
             (_, Some(("string" | "string_view", _))) => self.string(lvalue, path),
             (_, Some(("function", [signature]))) => callback(signature)?,
-            (Shape::Pointer(target), _) if matches!(target.shape, Shape::Function(_)) => callback(target)?,
-            (Shape::Pointer(target), _) if target.shape == Shape::File => {
+            (TypeShape::Pointer(target), _) if matches!(target.shape, TypeShape::Function(_)) => {
+                callback(target)?
+            }
+            (TypeShape::Pointer(target), _) if target.shape == TypeShape::File => {
                 if fact.has(InputRole::InputStream) {
                     format!("vali::reading({})", self.string(lvalue, path))
                 } else {
                     "stdout".into()
                 }
             }
-            (Shape::Pointer(target) | Shape::Array(target, None), _)
+            (TypeShape::Pointer(target) | TypeShape::Array(target, None), _)
                 if target.is_const && self.is_text(target, &path.elements()) =>
             {
                 self.string(lvalue, path)
@@ -70,7 +72,7 @@ impl PlanBuilder<'_> {
     /// Whether `elements` are a C string. Characters that are only indexed within known bounds are a plain array.
     pub fn is_text(&self, element: &CType, elements: &AccessPath) -> bool {
         let fact = self.usage.fact(elements);
-        element.shape == Shape::Char
+        element.shape == TypeShape::Char
             && (fact.has(InputRole::Text) || fact.is_unbounded || fact.extent.is_none())
     }
 
@@ -82,12 +84,12 @@ impl PlanBuilder<'_> {
         }
         let elements = path.elements();
         match (&ty.shape, std_class(ty)) {
-            (Shape::Pointer(target), _) => self.fill_pointer(lvalue, target, path, depth),
-            (Shape::Array(element, Some(length)), _) if self.is_text(element, &elements) => {
+            (TypeShape::Pointer(target), _) => self.fill_pointer(lvalue, target, path, depth),
+            (TypeShape::Array(element, Some(length)), _) if self.is_text(element, &elements) => {
                 let text = self.string(lvalue, path);
                 self.early(format!("std::snprintf({lvalue}, {length}, \"%s\", {text});"));
             }
-            (Shape::Array(element, Some(length)), _) => {
+            (TypeShape::Array(element, Some(length)), _) => {
                 self.buffers.insert(elements.clone(), Some(*length));
                 self.fill_elements(lvalue, element, &elements, depth);
             }
@@ -97,7 +99,7 @@ impl PlanBuilder<'_> {
                 self.fill_elements(lvalue, element, &elements, depth);
             }
             (_, Some(("unique_ptr" | "shared_ptr", [target])))
-                if !self.is_in_loop() && !matches!(target.shape, Shape::Array(..)) =>
+                if !self.is_in_loop() && !matches!(target.shape, TypeShape::Array(..)) =>
             {
                 self.early(format!("{lvalue}.reset(new {}());", target.without_const().declare("")));
                 self.fill(&format!("(*{lvalue})"), target, &elements, depth);
@@ -201,7 +203,8 @@ fn callback(signature: &CType) -> Option<String> {
     let mut declarations = Vec::new();
     let mut numbers = Vec::new();
     for (position, ty) in parameters.iter().enumerate() {
-        if is_number(result) && matches!(ty.unreferenced().shape, Shape::Integer { .. } | Shape::Float { .. })
+        if is_number(result)
+            && matches!(ty.unreferenced().shape, TypeShape::Integer { .. } | TypeShape::Float { .. })
         {
             let name = format!("a{position}");
             declarations.push(ty.declare(&name));
@@ -211,11 +214,13 @@ fn callback(signature: &CType) -> Option<String> {
         }
     }
     let body = match (&result.shape, &numbers[..]) {
-        (Shape::Void, _) => String::new(),
-        (Shape::Bool, [only]) => format!(" return {only} > 2; "),
-        (Shape::Bool, [first, second, ..]) => format!(" return {first} < {second}; "),
-        (Shape::Integer { .. } | Shape::Float { .. }, [only]) => format!(" return {only} * {only} + 1; "),
-        (Shape::Integer { .. } | Shape::Float { .. }, [_, ..]) => {
+        (TypeShape::Void, _) => String::new(),
+        (TypeShape::Bool, [only]) => format!(" return {only} > 2; "),
+        (TypeShape::Bool, [first, second, ..]) => format!(" return {first} < {second}; "),
+        (TypeShape::Integer { .. } | TypeShape::Float { .. }, [only]) => {
+            format!(" return {only} * {only} + 1; ")
+        }
+        (TypeShape::Integer { .. } | TypeShape::Float { .. }, [_, ..]) => {
             format!(" return {}; ", numbers.join(" + "))
         }
         _ => " return {}; ".into(),

@@ -7,7 +7,7 @@
 //! ```
 
 use vali_model::access_path::{AccessPath, Root};
-use vali_model::interface::{CType, Callable, Named, Shape};
+use vali_model::interface::{CType, Callable, Named, TypeShape};
 
 use super::builder::{PlanBuilder, untracked};
 use super::call_plan::{Observation, ValueKind};
@@ -113,13 +113,13 @@ impl PlanBuilder<'_> {
     fn maker_argument(&mut self, parameter: &Named, depth: usize) -> Option<String> {
         let name = parameter.name.to_lowercase();
         Some(match (&parameter.ty.shape, pointee(&parameter.ty)) {
-            (Shape::Integer { .. }, _) if name.contains("thread") => "2".into(),
-            (Shape::Integer { .. }, _) if name.contains("global") => {
+            (TypeShape::Integer { .. }, _) if name.contains("thread") => "2".into(),
+            (TypeShape::Integer { .. }, _) if name.contains("global") => {
                 format!("{} * size", self.library_length())
             }
-            (Shape::Integer { .. }, _) => self.library_length(),
-            (_, Some(target)) if target.shape == Shape::Void => "nullptr".into(),
-            (_, Some(target)) if matches!(target.shape, Shape::Class(_)) => {
+            (TypeShape::Integer { .. }, _) => self.library_length(),
+            (_, Some(target)) if target.shape == TypeShape::Void => "nullptr".into(),
+            (_, Some(target)) if matches!(target.shape, TypeShape::Class(_)) => {
                 self.make_library_object(&parameter.name, target, depth + 1)?
             }
             _ => self.simple_value(&parameter.name, &parameter.ty, &untracked())?,

@@ -3,7 +3,7 @@
 //! `vali::each(cells, [&](const Cell &e) { return e.mass; })` for one field of every element.
 
 use vali_model::access_path::AccessPath;
-use vali_model::interface::{CType, Form, Record, Shape};
+use vali_model::interface::{CType, Form, Record, TypeShape};
 use vali_model::mpi;
 
 use super::builder::{PlanBuilder, untracked};
@@ -52,7 +52,7 @@ impl Sequence<'_> {
 /// Whether the harness's `vali::Numbers` takes a value of this type as it is.
 fn is_numbers(ty: &CType) -> bool {
     match (&ty.shape, std_class(ty)) {
-        (Shape::Array(element, Some(_)), _) => is_numbers(element),
+        (TypeShape::Array(element, Some(_)), _) => is_numbers(element),
         (_, Some(("string", _))) => true,
         (_, Some(("array", [element, _]))) => is_numbers(element),
         (
@@ -108,25 +108,25 @@ impl PlanBuilder<'_> {
         let elements = path.elements();
         let as_it_is = |kind| vec![Observation::new(object, kind)];
         match (&ty.shape, std_class(ty)) {
-            (Shape::Bool, _) => as_it_is(ValueKind::Bool),
-            (Shape::Integer { signed: true, .. }, _) => as_it_is(ValueKind::Integer),
-            (Shape::Float { .. }, _) => as_it_is(ValueKind::Real),
+            (TypeShape::Bool, _) => as_it_is(ValueKind::Bool),
+            (TypeShape::Integer { signed: true, .. }, _) => as_it_is(ValueKind::Integer),
+            (TypeShape::Float { .. }, _) => as_it_is(ValueKind::Real),
             (_, Some(("string", _))) => as_it_is(ValueKind::Text),
-            (Shape::Mpi, _) if ty.name == "MPI_Status" => vec![
+            (TypeShape::Mpi, _) if ty.name == "MPI_Status" => vec![
                 Observation::new(format!("{object}.MPI_SOURCE"), ValueKind::Integer),
                 Observation::new(format!("{object}.MPI_TAG"), ValueKind::Integer),
             ],
             // A handle's value differs between runs, so only whether it is set is observed.
-            (Shape::Mpi, _) => {
+            (TypeShape::Mpi, _) => {
                 vec![Observation::new(
                     format!("{object} != {}_NULL", ty.name.to_uppercase()),
                     ValueKind::Bool,
                 )]
             }
-            (Shape::Array(element, Some(length)), _) if self.is_text(element, &elements) => {
+            (TypeShape::Array(element, Some(length)), _) if self.is_text(element, &elements) => {
                 vec![Observation::new(format!("vali::text({object}, {length})"), ValueKind::Text)]
             }
-            (Shape::Array(element, Some(length)), _) => {
+            (TypeShape::Array(element, Some(length)), _) => {
                 let slice = Sequence::Slice { pointer: object, length: length.to_string() };
                 self.element_parts(&slice, element, &elements, descent)
             }
@@ -134,7 +134,7 @@ impl PlanBuilder<'_> {
             (_, Some(("vector" | "deque" | "list" | "array", [element, ..]))) => {
                 self.element_parts(&Sequence::Container(object), element, &elements, descent.whole_if(true))
             }
-            (Shape::Pointer(target), _) => self.pointee_parts(object, target, path, descent),
+            (TypeShape::Pointer(target), _) => self.pointee_parts(object, target, path, descent),
             _ => self.member_parts(object, ty, path, descent),
         }
     }
@@ -223,7 +223,7 @@ impl PlanBuilder<'_> {
             return found;
         };
         let pointer = match target.shape {
-            Shape::Void => &format!("static_cast<const {} *>({pointer})", stored.name),
+            TypeShape::Void => &format!("static_cast<const {} *>({pointer})", stored.name),
             _ => pointer,
         };
         let descent = descent.whole_if(is_new);

@@ -4,7 +4,7 @@
 use std::fmt;
 
 use vali_model::access_path::AccessPath;
-use vali_model::interface::{CType, Shape};
+use vali_model::interface::{CType, TypeShape};
 
 use super::builder::PlanBuilder;
 use super::input::{Purpose, shared};
@@ -80,7 +80,7 @@ impl PlanBuilder<'_> {
         let Some(pointee) = self.plan_pointee(target, path, unseen_depth) else { return };
         // Through a pointer to `void` or to `const`, the memory could not be filled in.
         if let Some(allocation) = &pointee.allocation
-            && target.shape != Shape::Void
+            && target.shape != TypeShape::Void
             && !target.is_const
         {
             return self.allocate_pointee(lvalue, format!("{lvalue} = {allocation};"), &pointee);
@@ -137,7 +137,7 @@ impl PlanBuilder<'_> {
         let fact = self.usage.fact(elements);
         let uses_one = !fact.is_unbounded
             && fact.extent.as_ref().is_none_or(|extent| extent.as_constant().is_some_and(|count| count <= 1));
-        let is_record = fields(self.subject.interface, ty).is_some() || ty.shape == Shape::Mpi;
+        let is_record = fields(self.subject.interface, ty).is_some() || ty.shape == TypeShape::Mpi;
         uses_one && (is_record || !fact.escapes) && (unseen_depth == 0 || !is_number(ty))
     }
 
@@ -196,7 +196,8 @@ impl PlanBuilder<'_> {
         path: &AccessPath,
     ) -> Option<String> {
         let fact = self.usage.fact(path);
-        let is_array_of_one = matches!((&ty.shape, pointer), (Shape::Array(..), PointerValue::AddressOf(_)));
+        let is_array_of_one =
+            matches!((&ty.shape, pointer), (TypeShape::Array(..), PointerValue::AddressOf(_)));
         if !fact.decides_a_condition() || self.is_in_loop() || is_array_of_one {
             return None;
         }
@@ -213,18 +214,24 @@ impl PlanBuilder<'_> {
     pub fn stored_type(&self, target: &CType, elements: &AccessPath) -> Option<CType> {
         let mut stored = target.without_const();
         match &mut stored.shape {
-            Shape::Void => {
+            TypeShape::Void => {
                 let cast_to = self.usage.fact(elements).cast_to.iter().find_map(|word| self.type_named(word));
-                return Some(cast_to.unwrap_or(CType::new("int", Shape::Integer { bits: 32, signed: true })));
+                return Some(
+                    cast_to.unwrap_or(CType::new("int", TypeShape::Integer { bits: 32, signed: true })),
+                );
             }
-            Shape::Array(element, Some(_)) => element.is_const = false,
-            Shape::Class(_) => {
+            TypeShape::Array(element, Some(_)) => element.is_const = false,
+            TypeShape::Class(_) => {
                 let record = self.subject.interface.records.get(&target.name);
                 if std_class(target).is_none() && record.is_none_or(|record| record.is_abstract) {
                     return None;
                 }
             }
-            Shape::Array(..) | Shape::Other | Shape::Parameter | Shape::Function(_) | Shape::File => {
+            TypeShape::Array(..)
+            | TypeShape::Other
+            | TypeShape::Parameter
+            | TypeShape::Function(_)
+            | TypeShape::File => {
                 return None;
             }
             _ => {}
@@ -236,12 +243,12 @@ impl PlanBuilder<'_> {
     fn type_named(&self, word: &str) -> Option<CType> {
         let interface = self.subject.interface;
         let ty = match (word, interface.aliases.get(word)) {
-            ("char", _) => CType::new(word, Shape::Char),
-            ("double" | "float", _) => CType::new(word, Shape::Float { bits: 64 }),
-            ("long" | "int", _) => CType::new(word, Shape::Integer { bits: 32, signed: true }),
-            (_, Some(CType { shape: Shape::Pointer(target), .. })) => target.without_const(),
+            ("char", _) => CType::new(word, TypeShape::Char),
+            ("double" | "float", _) => CType::new(word, TypeShape::Float { bits: 64 }),
+            ("long" | "int", _) => CType::new(word, TypeShape::Integer { bits: 32, signed: true }),
+            (_, Some(CType { shape: TypeShape::Pointer(target), .. })) => target.without_const(),
             (_, Some(alias)) => alias.without_const(),
-            _ => CType::new(word, Shape::Class(Vec::new())),
+            _ => CType::new(word, TypeShape::Class(Vec::new())),
         };
         let record = interface.records.get(&ty.name);
         let is_plain_struct = record.is_some_and(|record| !record.is_abstract && record.template.is_empty());

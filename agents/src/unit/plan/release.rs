@@ -1,6 +1,6 @@
 //! Frees what a test has made or has been handed, with the file's function for that, such as `grid_destroy`.
 
-use vali_model::interface::{CType, Callable, Shape};
+use vali_model::interface::{CType, Callable, TypeShape};
 
 use super::builder::PlanBuilder;
 use super::types::pointee;
@@ -14,8 +14,9 @@ impl PlanBuilder<'_> {
         let Some(class) = pointee(ty).filter(|_| !self.style.frees_nothing) else { return };
         let subject = self.subject;
         let points_to_class = |ty: &CType| {
-            pointee(ty)
-                .is_some_and(|target| matches!(target.shape, Shape::Class(_)) && target.name == class.name)
+            pointee(ty).is_some_and(|target| {
+                matches!(target.shape, TypeShape::Class(_)) && target.name == class.name
+            })
         };
         let is_freeing = |function: &&Callable| {
             FREEING.iter().any(|word| function.name.to_lowercase().contains(word))

@@ -1,6 +1,6 @@
 //! The function that a plan calls, with what planning needs to know of the code around it.
 
-use vali_model::interface::{CType, Callable, Form, Interface, Named, Record, Shape};
+use vali_model::interface::{CType, Callable, Form, Interface, Named, Record, TypeShape};
 
 use crate::unit::infer::Definitions;
 
@@ -28,9 +28,10 @@ impl<'a> Subject<'a> {
     pub(super) fn class_type(self, template_arguments: &[Named]) -> Option<CType> {
         let name = self.callable.owner.as_ref()?;
         let parameters = self.class_record().into_iter().flat_map(|record| &record.template);
-        let arguments = parameters
-            .map(|parameter| CType::new(&parameter.name, Shape::Parameter).substituted(template_arguments));
-        Some(CType::new(name, Shape::Class(arguments.collect())))
+        let arguments = parameters.map(|parameter| {
+            CType::new(&parameter.name, TypeShape::Parameter).substituted(template_arguments)
+        });
+        Some(CType::new(name, TypeShape::Class(arguments.collect())))
     }
 
     /// For a method, the methods of its class that could put the object into another state before the call.
@@ -49,13 +50,13 @@ impl<'a> Subject<'a> {
     pub fn instances(self) -> Vec<Vec<Named>> {
         let of_class = self.class_record().into_iter().flat_map(|record| &record.template);
         let parameters: Vec<&Named> = of_class.chain(&self.callable.template).collect();
-        let double = CType::new("double", Shape::Float { bits: 64 });
+        let double = CType::new("double", TypeShape::Float { bits: 64 });
         let mut types = vec![double.clone()];
-        if parameters.iter().any(|parameter| parameter.ty.shape == Shape::Parameter) {
+        if parameters.iter().any(|parameter| parameter.ty.shape == TypeShape::Parameter) {
             types.extend([
-                CType::new("float", Shape::Float { bits: 32 }),
-                CType::new("std::complex", Shape::Class(vec![double])),
-                CType::new("int", Shape::Integer { bits: 32, signed: true }),
+                CType::new("float", TypeShape::Float { bits: 32 }),
+                CType::new("std::complex", TypeShape::Class(vec![double])),
+                CType::new("int", TypeShape::Integer { bits: 32, signed: true }),
             ]);
         }
         let instance = |ty| parameters.iter().map(|parameter| template_argument(parameter, ty)).collect();
@@ -66,10 +67,10 @@ impl<'a> Subject<'a> {
 /// A parameter that stands for a type gets `number_type`. One that stands for a value gets a fixed one.
 fn template_argument(parameter: &Named, number_type: &CType) -> Named {
     let ty = match &parameter.ty.shape {
-        Shape::Parameter => number_type.clone(),
-        Shape::Bool => CType::new("true", Shape::Other),
-        Shape::Enum(names) => CType::new(names.first().map_or("0", String::as_str), Shape::Other),
-        _ => CType::new("3", Shape::Other),
+        TypeShape::Parameter => number_type.clone(),
+        TypeShape::Bool => CType::new("true", TypeShape::Other),
+        TypeShape::Enum(names) => CType::new(names.first().map_or("0", String::as_str), TypeShape::Other),
+        _ => CType::new("3", TypeShape::Other),
     };
     Named { name: parameter.name.clone(), ty }
 }

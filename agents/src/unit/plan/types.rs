@@ -1,31 +1,35 @@
 //! The questions about C and C++ types that several parts of planning ask.
 
-use vali_model::interface::{CType, Interface, Named, Shape};
+use vali_model::interface::{CType, Interface, Named, TypeShape};
 
 /// Whether it is a number in the widest sense, which includes `bool`, `char` and enumerations.
 pub fn is_number(ty: &CType) -> bool {
     matches!(
         ty.shape,
-        Shape::Bool | Shape::Char | Shape::Integer { .. } | Shape::Float { .. } | Shape::Enum(_)
+        TypeShape::Bool
+            | TypeShape::Char
+            | TypeShape::Integer { .. }
+            | TypeShape::Float { .. }
+            | TypeShape::Enum(_)
     )
 }
 
 /// For a class of the standard library, its name without `std::` and its template's arguments.
 pub fn std_class(ty: &CType) -> Option<(&str, &[CType])> {
-    let Shape::Class(arguments) = &ty.shape else { return None };
+    let TypeShape::Class(arguments) = &ty.shape else { return None };
     Some((ty.name.strip_prefix("std::")?, arguments))
 }
 
 pub fn pointee(ty: &CType) -> Option<&CType> {
-    if let Shape::Pointer(target) = &ty.shape { Some(target) } else { None }
+    if let TypeShape::Pointer(target) = &ty.shape { Some(target) } else { None }
 }
 
 pub fn pointer_to(target: &CType) -> CType {
-    CType::new("", Shape::Pointer(target.clone().into()))
+    CType::new("", TypeShape::Pointer(target.clone().into()))
 }
 
 pub fn reference_to(target: CType) -> CType {
-    CType::new("", Shape::Reference(target.into()))
+    CType::new("", TypeShape::Reference(target.into()))
 }
 
 /// The type of the object that a parameter is, or points or refers to.
@@ -41,7 +45,7 @@ pub fn fields(interface: &Interface, ty: &CType) -> Option<Vec<Named>> {
             ["first", "second"].iter().zip(parts).map(|(name, ty)| named(name, ty.clone())).collect(),
         );
     }
-    let Shape::Class(parts) = &ty.shape else { return None };
+    let TypeShape::Class(parts) = &ty.shape else { return None };
     let record = interface.records.get(&ty.name)?;
     let arguments: Vec<Named> =
         record.template.iter().zip(parts).map(|(parameter, ty)| named(&parameter.name, ty.clone())).collect();

@@ -72,11 +72,9 @@ pub struct Target {
     pub criterion: &'static Criterion,
     pub line: u32,
     /// A sentence that says that the element has never been exercised.
-    // PUBLIC-RENAME uncovered_sentence
-    pub lack: String,
+    pub uncovered_sentence: String,
     /// A sentence that says that it has been.
-    // PUBLIC-RENAME covered_sentence
-    pub gain: String,
+    pub covered_sentence: String,
     /// What must happen inside the function to reach it, in words.
     pub conditions: Option<String>,
 }
@@ -185,9 +183,9 @@ impl<'a> CoverageGoals<'a> {
                         id: names.id(&row.element, iterations),
                         criterion,
                         line: first.line,
-                        lack: sentence(false),
-                        gain: sentence(true),
-                        conditions: names.choices(inside),
+                        uncovered_sentence: sentence(false),
+                        covered_sentence: sentence(true),
+                        conditions: names.decidable_conditions(inside),
                     });
                 }
             }

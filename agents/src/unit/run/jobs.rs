@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use vali_eval::{Ending, Schedule};
 use vali_exec::{
-    Campaign, Executable, Invocation, JobSpec, Launcher, Limits, Mpi, ResultFile, Sandbox, Store, Trial,
+    Campaign, Executable, Invocation, JobSpec, Launcher, Limits, Mpi, ResultFile, Store, Trial, TrialRunner,
 };
 
 use crate::engine::execution::DISK_LIMIT;
@@ -55,7 +55,7 @@ pub struct Job<'a> {
 /// Runs the jobs of one test program.
 pub struct JobRunner<'a> {
     pub executable: Executable,
-    sandbox: Sandbox,
+    trials: TrialRunner,
     rules: &'a Rules,
 }
 
@@ -71,7 +71,7 @@ impl<'a> JobRunner<'a> {
             );
         }
         let launcher = Launcher::named_or_found(rules.launcher.clone(), &executable, 1)?;
-        let sandbox = Sandbox::within(
+        let trials = TrialRunner::new(
             &rules.campaign,
             &executable,
             launcher,
@@ -79,11 +79,11 @@ impl<'a> JobRunner<'a> {
             &Invocation::default(),
             Path::new(""),
         )?;
-        Ok(JobRunner { executable, sandbox, rules })
+        Ok(JobRunner { executable, trials, rules })
     }
 
     pub fn run(&self, job: Job) -> Result<Trial> {
-        let trial = self.sandbox.perform(&self.spec(&job)?, job.record)?;
+        let trial = self.trials.run_spec(&self.spec(&job)?, job.record)?;
         if let Ending::Interrupted(_) = trial.ending {
             bail!("interrupted");
         }
@@ -115,7 +115,7 @@ impl<'a> JobRunner<'a> {
             arguments: job.arguments.clone(),
             stdin: Vec::new(),
         };
-        let mut spec = self.sandbox.order(&invocation, &job.schedule, limits);
+        let mut spec = self.trials.job_spec(&invocation, &job.schedule, limits);
         spec.place_unit_test(&self.executable, job.ranks, is_untrusted)?;
         spec.test_time = Some(timeout);
         spec.result_file = Some(ResultFile { variable: "GTEST_OUTPUT", prefix: "json:" });

@@ -161,7 +161,7 @@ fn possible_elements<'a>(
         };
         let sends = iterations_of(graph, send, message.origin);
         let receives = iterations_of(graph, receive, posted.origin);
-        add(Element::Fill { end: receive }, SiteIterations::ANY, receives);
+        add(Element::ReceiveDef { end: receive }, SiteIterations::ANY, receives);
         add(Element::sync_edge(send, receive), sends, receives);
 
         let [sender, receiver] = [send, receive].map(|end| end.rank.map_or(0, |rank| rank.0 as usize));

@@ -8,7 +8,7 @@
 //! ```
 
 use vali_model::Rank;
-use vali_model::mpi::Flow;
+use vali_model::mpi::Synchronization;
 
 use crate::End;
 use crate::proof::budget::{Attempt, GiveUp};
@@ -85,11 +85,11 @@ pub fn of(
                 // Every rank must model a collective in the same way, or some would wait for ever.
                 let is_world_like =
                     comm.is_some_and(|comm| comm.has_world_ranks && comm.has_all_ranks && comm.has_lineage());
-                let root = if order == Flow::All { Some(0) } else { root.constant() };
+                let root = if order == Synchronization::All { Some(0) } else { root.constant() };
                 let root = root.filter(|_| is_world_like).ok_or(GiveUp::Unsupported)?;
                 let has_message = |from: u32, to: u32| match order {
-                    Flow::FromRoot => i64::from(from) == root,
-                    Flow::ToRoot => i64::from(to) == root,
+                    Synchronization::FromRoot => i64::from(from) == root,
+                    Synchronization::ToRoot => i64::from(to) == root,
                     _ => true,
                 };
                 let others = || (0..size).filter(|other| *other != rank.0);

@@ -1,7 +1,7 @@
 //! What passes between the interpreter of one rank and the proofs that compare ranks: the actions that an
 //! MPI call takes towards other ranks, and what it gets back from them.
 
-use vali_model::mpi::Flow;
+use vali_model::mpi::Synchronization;
 
 use super::memory::Object;
 use crate::Site;
@@ -48,7 +48,7 @@ pub enum MpiAction {
     Probe(Envelope),
     Collective {
         /// Which ranks must have entered the call before this one can return from it.
-        order: Flow,
+        order: Synchronization,
         comm: Option<Communicator>,
         root: Int,
         /// Its counts are sure to be positive. If not, MPI need not keep to `order`.

@@ -1,7 +1,7 @@
 //! How the interpreter enters the user's functions, and leaves them by `return` or by an exception.
 //! A call is either followed into its callee, or skipped. Skipping forgets all that the callee may write.
 
-use vali_model::{Call, Expr, Function, FunctionId, NodeId, Outcome};
+use vali_model::{Call, EdgeOutcome, Expr, Function, FunctionId, NodeId};
 
 use super::memory::{Contents, Object, StoredValue};
 use super::states::{Execution, Frame, Interpreter, Next};
@@ -132,7 +132,7 @@ impl<'a> Interpreter<'a> {
         let node = &function.nodes[frame.node];
         let control = &self.slice.control[&frame.function];
         for edge in node.edges.iter().map(|edge| &function.edges[*edge]) {
-            if edge.outcome == Outcome::Throws && control.leads_on[edge.to] {
+            if edge.outcome == EdgeOutcome::Throws && control.leads_on[edge.to] {
                 let mut thrown = execution.clone();
                 self.pop_frames_to(&mut thrown, depth);
                 if let Some(call) = node.call {

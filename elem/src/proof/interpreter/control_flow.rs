@@ -6,7 +6,7 @@
 //! while (error > limit) ...     // an unknown outcome: it takes both, and widens after some iterations
 //! ```
 
-use vali_model::{Edge, Effect, Expr, NodeId, Outcome};
+use vali_model::{Edge, EdgeOutcome, Effect, Expr, NodeId};
 
 use super::actions::Received;
 use super::states::{Execution, Frame, Interpreter, LoopProgress, Next, StateId};
@@ -79,7 +79,7 @@ impl<'a> Interpreter<'a> {
             node.edges
                 .iter()
                 .map(|edge| &function.edges[*edge])
-                .filter(|edge| edge.outcome != Outcome::Throws)
+                .filter(|edge| edge.outcome != EdgeOutcome::Throws)
         };
         let value = node.test.as_ref().map_or(Int::ANY, |test| self.int(execution, test));
         let is_possible = |edge: &&Edge| {
@@ -121,8 +121,8 @@ impl<'a> Interpreter<'a> {
         must_save: bool,
     ) -> Next {
         if let Some(test) = test
-            && matches!(edge.outcome, Outcome::True | Outcome::False)
-            && !self.assume(execution, test, edge.outcome == Outcome::True)
+            && matches!(edge.outcome, EdgeOutcome::True | EdgeOutcome::False)
+            && !self.assume(execution, test, edge.outcome == EdgeOutcome::True)
         {
             return Next::Stop;
         }

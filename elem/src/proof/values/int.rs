@@ -5,7 +5,7 @@
 //! int tag = input & 7;    // the interval from 0 to 7
 //! ```
 
-use vali_model::{BinaryOp, Expr, Outcome};
+use vali_model::{BinaryOp, EdgeOutcome, Expr};
 
 use super::{Constraints, Form, Truth};
 use crate::ranks::AbstractValue;
@@ -154,7 +154,7 @@ impl Int {
     }
 
     /// Whether a branch on this value can have `outcome`. `all` are the outcomes that the branch has.
-    pub fn allows<'o>(self, outcome: &Outcome, all: impl Iterator<Item = &'o Outcome>) -> bool {
+    pub fn allows<'o>(self, outcome: &EdgeOutcome, all: impl Iterator<Item = &'o EdgeOutcome>) -> bool {
         let (low, high) = self.bounds();
         AbstractValue::between(low, high).allows(outcome, all)
     }

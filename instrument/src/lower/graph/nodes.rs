@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use vali_model::{Call, CallId, Edge, EdgeId, Function, Id, Node, NodeId, Outcome, Place, Table};
+use vali_model::{Call, CallId, Edge, EdgeId, EdgeOutcome, Function, Id, Node, NodeId, Place, Table};
 
 use super::cells::CellAssignment;
 use super::simplify::{Merged, drop_unreachable, find_loops, merge_chains, skip_empty};
@@ -71,7 +71,7 @@ impl GraphFacts {
         target: impl Fn(BlockId) -> NodeId,
     ) -> Vec<EdgeId> {
         let from = NodeId::at(function.nodes.len());
-        let edge = |to: &BlockId, outcome: Outcome, place: Place, cell: Option<u32>| Edge {
+        let edge = |to: &BlockId, outcome: EdgeOutcome, place: Place, cell: Option<u32>| Edge {
             from,
             to: target(*to),
             outcome,
@@ -91,7 +91,8 @@ impl GraphFacts {
             edges.push(function.edges.push(edge(to, outcome.clone(), *place, cell)));
         }
         for (to, reason) in &block.unwatched {
-            let outcome = if *reason == UnwatchedEdge::Throws { Outcome::Throws } else { Outcome::Always };
+            let outcome =
+                if *reason == UnwatchedEdge::Throws { EdgeOutcome::Throws } else { EdgeOutcome::Always };
             let id = function.edges.push(edge(to, outcome, block.anchor, None));
             edges.push(id);
             self.unwatched_edges.push((id, *reason));

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use vali_front::Definition;
 use vali_front::lexer::Span;
 use vali_front::tree::{Tree, Type};
-use vali_model::{Outcome, Place, Table};
+use vali_model::{EdgeOutcome, Place, Table};
 
 use super::jump_targets::JumpTargets;
 use super::pointer_facts::PointerFacts;
@@ -132,7 +132,7 @@ impl<'a> Builder<'a> {
     /// Adds an unconditional edge.
     pub(super) fn link(&mut self, from: BlockId, to: BlockId) {
         let place = self.blocks[from].lines.last().copied().unwrap_or(self.blocks[from].anchor);
-        self.blocks[from].next.push((to, Outcome::Always, place));
+        self.blocks[from].next.push((to, EdgeOutcome::Always, place));
     }
 
     /// Control falls into `block`, and the walk goes on there.

@@ -3,7 +3,7 @@
 
 use anyhow::{Result, bail};
 use vali_front::tree::{Kind, Tree, Type, UnaryOp};
-use vali_model::{BinaryOp, Expr, Outcome, Slot};
+use vali_model::{BinaryOp, EdgeOutcome, Expr, Slot};
 
 use super::builder::Builder;
 use crate::ir::{Access, AccessKind, BlockId, ProbePoint};
@@ -100,7 +100,7 @@ impl Builder<'_> {
         let no = self.probed_block(offset);
         let place = self.add_line(offset);
         self.block().test = Some(test);
-        self.block().next = vec![(yes, Outcome::True, place), (no, Outcome::False, place)];
+        self.block().next = vec![(yes, EdgeOutcome::True, place), (no, EdgeOutcome::False, place)];
         (yes, no)
     }
 

@@ -19,7 +19,7 @@ fn reinterprets(source: &Source, tree: &Tree) -> bool {
     match (&tree.kind, &tree.children[..]) {
         // In a template, its type may not show that it leads to a struct.
         (Kind::Cast, _) if source.token(source.token_from(tree.span.start)) == b"reinterpret_cast" => true,
-        (Kind::Cast, [.., operand]) if tree.same_inside().is_none() => {
+        (Kind::Cast, [.., operand]) if tree.operand_of_trivial_cast().is_none() => {
             let is_allocation = operand.bare().callee().is_some_and(|callee| {
                 callee.foreign && matches!(&*callee.name, "malloc" | "calloc" | "realloc" | "aligned_alloc")
             });
@@ -27,17 +27,17 @@ fn reinterprets(source: &Source, tree: &Tree) -> bool {
             let is_open = tree.ty == Type::Dependent && operand.ty.points();
             // The conversions that C++ makes by itself lead only to bases and to `void *`.
             let is_harmless = source.dialect.cxx > 0 && tree.span == operand.span;
-            (tree.leads_on() || is_object || is_open)
+            (tree.points_to_followed() || is_object || is_open)
                 && !is_harmless
                 && !is_allocation
                 && !operand.is_literal()
         }
         (Kind::Binary(BinaryOp::Add | BinaryOp::Sub) | Kind::Subscript, [base, _]) => {
-            base.ty.points() && !base.leads_on() && base.bare().shape.target != base.shape.target
+            base.ty.points() && !base.points_to_followed() && base.bare().shape.target != base.shape.target
         }
         (Kind::Binary(BinaryOp::Sub) | Kind::Assign(Some(BinaryOp::Sub)), _) => {
             // Only a pointer to bytes may step out of the field that it points to.
-            tree.ty.points() && !tree.leads_on() && !tree.shape.has_reals
+            tree.ty.points() && !tree.points_to_followed() && !tree.shape.has_reals
         }
         // Copying the bytes of a pointer converts it too.
         _ => tree.callee().is_some_and(|callee| callee.name == "bit_cast"),

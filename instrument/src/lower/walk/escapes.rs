@@ -21,11 +21,11 @@ fn is_harmless(source: &Source, parent: &Tree, index: usize) -> bool {
             // parenthesis.
             let is_dropped =
                 parent.ty == Type::Void && source.token(source.token_from(parent.span.start)) == b"(";
-            is_read || is_dropped || parent.ty == Type::Bool || parent.same_inside().is_some()
+            is_read || is_dropped || parent.ty == Type::Bool || parent.operand_of_trivial_cast().is_some()
         }
         Kind::Member { .. } => !parent.shape.fields.is_empty(),
-        Kind::Subscript | Kind::Unary(UnaryOp::Deref) => child.leads_on() || child.ty.is_followed(),
-        Kind::Unary(UnaryOp::Address) => parent.leads_on() && !child.shape.is_array,
+        Kind::Subscript | Kind::Unary(UnaryOp::Deref) => child.points_to_followed() || child.ty.is_followed(),
+        Kind::Unary(UnaryOp::Address) => parent.points_to_followed() && !child.shape.is_array,
         Kind::Binary(BinaryOp::Add | BinaryOp::Sub) => parent.ty != Type::Dependent,
         Kind::Binary(op) => op.compares(),
         Kind::Unary(UnaryOp::Not)

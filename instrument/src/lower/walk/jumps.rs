@@ -3,7 +3,7 @@
 
 use anyhow::{Result, bail};
 use vali_front::tree::Tree;
-use vali_model::{Expr, Outcome};
+use vali_model::{EdgeOutcome, Expr};
 
 use super::builder::Builder;
 use super::jump_targets::BreakTarget;
@@ -52,8 +52,8 @@ impl Builder<'_> {
         self.jumps.breaks.pop();
         self.jumps.switches.pop();
         self.fall_into(exit);
-        if !self.blocks[head].next.iter().any(|(_, outcome, _)| *outcome == Outcome::Default) {
-            self.blocks[head].next.push((unmatched, Outcome::Default, place));
+        if !self.blocks[head].next.iter().any(|(_, outcome, _)| *outcome == EdgeOutcome::Default) {
+            self.blocks[head].next.push((unmatched, EdgeOutcome::Default, place));
         }
         Ok(())
     }
@@ -69,8 +69,8 @@ impl Builder<'_> {
     ) -> Result<()> {
         let Some(&head) = self.jumps.switches.last() else { bail!("it has a label outside any `switch`") };
         let outcome = match values.first().zip(values.last()) {
-            Some((low, high)) => Outcome::Case(constant(low).zip(constant(high))),
-            None => Outcome::Default,
+            Some((low, high)) => EdgeOutcome::Case(constant(low).zip(constant(high))),
+            None => EdgeOutcome::Default,
         };
         let matched = self.probed_block(tree.span.start);
         let join = self.junction(tree.span.start);
@@ -104,7 +104,7 @@ impl Builder<'_> {
             let picked = self.probed_block(offset);
             let label = self.label(&name, offset);
             self.link(picked, label);
-            self.blocks[block].next.push((picked, Outcome::Label(name.clone()), place));
+            self.blocks[block].next.push((picked, EdgeOutcome::Label(name.clone()), place));
             labels.push((name, picked));
         }
         self.probe_points.push(ProbePoint::Dispatch { block, labels });

@@ -25,7 +25,9 @@ impl Builder<'_> {
                 _ if operand.writable && !operand.shape.is_record && !operand.shape.is_array => {
                     *value = self.load(operand)
                 }
-                _ if operand.shape.target != 0 || operand.leads_on() => *value = self.copied_value(operand),
+                _ if operand.shape.target != 0 || operand.points_to_followed() => {
+                    *value = self.copied_value(operand)
+                }
                 // A reference parameter would be bound to a converted copy. Adding 0 hides the variable from
                 // it.
                 _ if self.context.is_cxx()
@@ -95,7 +97,7 @@ impl Builder<'_> {
         for (index, operand) in call.children[1..].iter().enumerate() {
             let pointer = untyped(operand);
             let is_understood = match libc::treatment(name, index) {
-                _ if !pointer.leads_on() || pointer.writable => false,
+                _ if !pointer.points_to_followed() || pointer.writable => false,
                 Treatment::ByType => false,
                 // The function may copy any pointers that it reads, so only plain integers are safe.
                 Treatment::Reads => pointer.shape.has_ints,
@@ -139,7 +141,7 @@ fn is_plain_broadcast_or_reduction(function: &MpiFunction) -> bool {
 /// A pointer before its conversion to `void *` or `char *`.
 fn untyped(tree: &Tree) -> &Tree {
     match (&tree.kind, tree.children.last()) {
-        (Kind::Cast, Some(inner)) if !tree.leads_on() && inner.ty.points() => untyped(inner),
+        (Kind::Cast, Some(inner)) if !tree.points_to_followed() && inner.ty.points() => untyped(inner),
         _ => tree,
     }
 }

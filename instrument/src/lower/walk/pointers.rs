@@ -57,7 +57,9 @@ impl Builder<'_> {
                 let to_pointer = if variable.reference { Expr::Read } else { Expr::Address };
                 self.storage(tree).map_or(Expr::Unknown, to_pointer)
             }
-            (Kind::Cast, _) => tree.same_inside().map_or(Expr::Unknown, |inner| self.address(inner)),
+            (Kind::Cast, _) => {
+                tree.operand_of_trivial_cast().map_or(Expr::Unknown, |inner| self.address(inner))
+            }
             (Kind::Member { .. }, [base]) => match &tree.shape.fields[..] {
                 [(key, _)] => field(self.object_pointer(base), key),
                 _ => Expr::Unknown,
@@ -91,10 +93,10 @@ impl Builder<'_> {
     /// The value of a pointer, or of an array that decays to one.
     pub(super) fn pointer_value(&mut self, tree: &Tree) -> Expr {
         let value = match (&tree.kind, &tree.children[..]) {
-            _ if !tree.leads_on() => Expr::Unknown,
+            _ if !tree.points_to_followed() => Expr::Unknown,
             _ if tree.is_this() => self.storage(tree).map_or(Expr::Unknown, Expr::Read),
             (Kind::Variable(variable), _) if variable.layout.dimensions > 0 => self.address(tree),
-            (Kind::Cast, [.., inner]) => match tree.same_inside() {
+            (Kind::Cast, [.., inner]) => match tree.operand_of_trivial_cast() {
                 Some(inner) => self.pointer_value(inner),
                 None if inner
                     .callee()

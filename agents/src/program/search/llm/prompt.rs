@@ -53,7 +53,7 @@ pub fn sections(
         }
         text += &format!("Not covered yet: {}.", names.sentence(element, *iterations, false, &|_| false));
         let ways = conditions.of(element, *iterations);
-        if let Some(needed) = names.choices(ways.iter().flat_map(|way| &way.conditions)) {
+        if let Some(needed) = names.decidable_conditions(ways.iter().flat_map(|way| &way.conditions)) {
             text += &format!(" It needs that {needed}.");
         }
         let nearest = target.reached_by.map(|input| &inputs[input].invocation);

@@ -8,7 +8,7 @@ use std::thread::Scope;
 
 use anyhow::Result;
 use vali_exec::Invocation;
-use vali_llm::{Client, Question, Reply, Role, json_in};
+use vali_llm::{Client, ModelRole, Question, Reply, json_in};
 
 use super::targets::TargetPicker;
 use super::{prompt, proposal};
@@ -70,7 +70,7 @@ impl<'scope, 'a> Proposer<'scope, 'a> {
             return;
         };
         let mut question = Question {
-            role: Role::Writer,
+            role: ModelRole::Writer,
             system: prompt::SYSTEM.into(),
             sections: prompt::sections(request, analyzer.goals.pcfg, &targets, inputs, attempt.feedback),
             schema: Some(proposal::schema(&request.start, &request.ranks)),
