@@ -56,8 +56,21 @@ fn operators_loop_bounds_and_indices_are_mutated_but_constants_are_not() {
             4d2ddea3 line 2 [loop-bound] the loop's start `0` is one higher
             1e866fb4 line 2 [loop-bound] `<` becomes `<=` in `i < n`
             7961c9da line 3 [relational] `>` becomes `>=` in `n > 2 * 3`
+            a8b51f36 line 3 [logical] `&&` becomes `||` in `n > 2 * 3 && i`
             5d791e04 line 4 [index] the index `i` is one higher
+            0475e7ee line 4 [arithmetic] `+=` becomes `-=` in `a[i] += n`
         "#]],
+    );
+}
+
+#[test]
+fn an_operator_of_two_characters_is_swapped_as_a_whole() {
+    check(
+        "int f(int a, int b) { a <<= b; return (a) << b <= a; }",
+        expect![[r#"
+        96e879f7 line 1 [arithmetic] `<<` becomes `>>` in `(a) << b`
+        6a303c37 line 1 [relational] `<=` becomes `<` in `(a) << b <= a`
+    "#]],
     );
 }
 

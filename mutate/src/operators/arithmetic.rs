@@ -70,12 +70,15 @@ fn swap_operator(source: &Source, expression: &Tree, is_loop_condition: bool) ->
     if left.is_literal() && right.is_literal() {
         return None;
     }
-    let token = source.token_from(right.span.start).checked_sub(1)?;
-    let (from, to, kind) = SWAPS.iter().find(|(from, ..)| from.as_bytes() == source.token(token))?;
+    // The lexer makes a token of each punctuation character, so `<=` is two tokens.
+    let tokens = source.tokens.get(source.tokens_in(&(left.span.end..right.span.start)))?;
+    let span = tokens.first()?.start..tokens.last()?.end;
+    let written = text_of(source, &span);
+    let (from, to, kind) = SWAPS.iter().find(|(from, ..)| *from == written)?;
     let excerpt = vali_model::excerpt(&text_of(source, &expression.span));
     Some(Change {
         operator: if is_loop_condition { "loop-bound" } else { kind },
-        span: source.tokens[token].clone(),
+        span,
         text: to.to_string(),
         description: format!("`{from}` becomes `{to}` in `{excerpt}`"),
     })
