@@ -78,9 +78,9 @@ class Scene {
     Vector point = ray.at(least), normal = nearest->normal(point);
     Ray to_light{point, unit(light_ - point)};
     auto blocks = [&](const std::unique_ptr<Shape> &shape) { return shape->distance(to_light) > 1e-6; };
-    double own = std::any_of(shapes_.begin(), shapes_.end(), blocks) ? 0 : std::max(0.0, dot(normal, to_light.way));
-    if (bounces == 0) return own;
-    return 0.7 * own + 0.3 * brightness({point, ray.way - normal * (2 * dot(ray.way, normal))}, bounces - 1);
+    double mine = std::any_of(shapes_.begin(), shapes_.end(), blocks) ? 0 : std::max(0.0, dot(normal, to_light.way));
+    if (bounces == 0) return mine;
+    return 0.7 * mine + 0.3 * brightness({point, ray.way - normal * (2 * dot(ray.way, normal))}, bounces - 1);
   }
 
  private:

@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use crate::Expr;
 
 /// Lowering accounts for every pointer to an integer, a handle or a struct: it is in an effect, an argument
-/// or a result, or else it is among `leaks`.
+/// or a result, or else it is among `escaped_pointers`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
     /// Pointers whose use lowering doesn't understand. Anything may be written through them, at any time.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub leaks: BTreeSet<Expr>,
+    #[serde(rename = "leaks", skip_serializing_if = "BTreeSet::is_empty")]
+    pub escaped_pointers: BTreeSet<Expr>,
     /// The objects of methods that are called virtually or through a pointer.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub receivers: BTreeSet<Expr>,

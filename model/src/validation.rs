@@ -95,7 +95,7 @@ fn are_values_valid(function: &Function) -> bool {
         |Effect { slot, value }: &Effect| is_valid_slot(slot, *slots) && is_valid_expr(value, *slots);
     let mut values = (nodes.iter().flat_map(|node| node.test.iter().chain(&node.returns)))
         .chain(calls.iter().flat_map(|call| call.arguments.iter().chain(&call.object)))
-        .chain(memory.leaks.iter().chain(&memory.receivers).chain(&memory.interiors));
+        .chain(memory.escaped_pointers.iter().chain(&memory.receivers).chain(&memory.interiors));
     parameters <= slots
         && *slots <= MAX_SLOTS
         && locals.all(|slot| slot < slots)

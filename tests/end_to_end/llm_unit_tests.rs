@@ -9,9 +9,9 @@ use crate::support::*;
 use crate::units::{function, summary};
 
 const SOURCE: &str = "#include <mpi.h>
-int total(int own, int limit) {
+int total(int mine, int limit) {
     int sum;
-    MPI_Allreduce(&own, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(&mine, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     if (sum * 3 - 1 == limit)
         return -1;
     return sum + 1;
@@ -108,8 +108,8 @@ fn the_critic_sends_a_body_back_until_it_passes_and_the_body_is_jailed() {
 fn a_model_whose_bodies_fail_only_chooses_inputs() {
     let project = Project::new(MPICH);
     let inputs = [
-        json!({ "own": 10, "limit": 59, "MPI ranks": 2 }),
-        json!({ "own": "exit(1)", "limit": 0, "MPI ranks": 99 }),
+        json!({ "mine": 10, "limit": 59, "MPI ranks": 2 }),
+        json!({ "mine": "exit(1)", "limit": 0, "MPI ranks": 99 }),
     ];
     let written = [Response::says("#define LIMIT 1\nEXPECT_EQ(total(1, LIMIT), 3);")]
         .into_iter()

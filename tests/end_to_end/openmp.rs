@@ -42,7 +42,7 @@ fn lines_and_data_flow_are_the_same_with_any_number_of_threads() {
             let mut expected = set([
                 "sum-1 sum-read",
                 "chosen-1 chosen-read",
-                "own-1 own-read",
+                "mine-1 mine-read",
                 "scratch-1 scratch-read",
                 "scratch-0 scratch-after",
                 "a-1 a-read",
@@ -50,7 +50,7 @@ fn lines_and_data_flow_are_the_same_with_any_number_of_threads() {
             ]);
             // Only a thread that skips the `single` block reads its private variable with the earlier def.
             if threads > 1 {
-                expected.insert("own-0 own-read".into());
+                expected.insert("mine-0 mine-read".into());
             }
             let found = pairs(&covered(&project.elements("report", "all-c-uses")));
 

@@ -219,10 +219,10 @@ fn a_size_that_must_be_a_cube_tells_faces_from_edges() {
 
 #[test]
 fn pairs_that_constants_or_the_rank_contradict_are_dropped() {
-    let body = "int sum = 0, own = 0; /* @zero */
+    let body = "int sum = 0, mine = 0; /* @zero */
         for (int i = 0; i < 3; i++) sum += n;
-        if (rank == 0) own = n; /* @root */
-        if (rank != 0) x = own; /* @others */
+        if (rank == 0) mine = n; /* @root */
+        if (rank != 0) x = mine; /* @others */
         if (n > 5) x = 1; /* @large */
         if (n < 5) return x; /* @small */
         n = sum; /* @total */";
@@ -237,21 +237,21 @@ fn pairs_that_constants_or_the_rank_contradict_are_dropped() {
 #[test]
 fn nothing_is_proved_of_what_may_change_out_of_sight() {
     let changes = [
-        ("static void set(void *tag) { *(int *)tag = 2; }", "set(&tags.own);"),
-        ("static void set(void) { tags.own = 2; }\nvoid (*volatile call)(void) = set;", "call();"),
-        ("static int *kept;\nstatic void keep(int *tag) { kept = tag; }", "keep(&tags.own); *kept = 2;"),
-        ("", "\n#pragma omp parallel\ntags.own = 2;\n"),
+        ("static void set(void *tag) { *(int *)tag = 2; }", "set(&tags.mine);"),
+        ("static void set(void) { tags.mine = 2; }\nvoid (*volatile call)(void) = set;", "call();"),
+        ("static int *kept;\nstatic void keep(int *tag) { kept = tag; }", "keep(&tags.mine); *kept = 2;"),
+        ("", "\n#pragma omp parallel\ntags.mine = 2;\n"),
         ("", "MPI_Bcast(&tags, 2, MPI_INT, 1, comm);"),
         (
-            "static void end(int *unused) { tags.own = 2; }",
+            "static void end(int *unused) { tags.mine = 2; }",
             "{ int guard __attribute__((cleanup(end))) = 0; }",
         ),
     ];
     let build = |(before, change): (&str, &str)| {
         let body = format!(
-            "tags.own = 1;\n{change}\nif (!rank) SEND(1, tags.own); /* @send */\nelse RECV(0, 2); /* @two */"
+            "tags.mine = 1;\n{change}\nif (!rank) SEND(1, tags.mine); /* @send */\nelse RECV(0, 2); /* @two */"
         );
-        Built::new(MPICH, program(&format!("struct {{ int other, own; }} tags;\n{before}"), &body))
+        Built::new(MPICH, program(&format!("struct {{ int other, mine; }} tags;\n{before}"), &body))
     };
     assert_eq!(build(("", "tags.other = n;")).feasible("-n 2", EDGES), set([]));
     for change in changes {

@@ -31,8 +31,8 @@ CALL(Comm_test_inter, (MPI_Comm comm, int *inter), *inter = 0)
 CALL(Comm_group, (MPI_Comm comm, MPI_Group *group), *group = comm == MPI_COMM_WORLD)
 CALL(Group_size, (MPI_Group is_world, int *size), *size = is_world ? SIZE : 1)
 CALL(Group_free, (MPI_Group *group))
-CALL(Group_translate_ranks, (MPI_Group is_world, int count, const int *own, MPI_Group world, int *ranks),
-     while (count--) ranks[count] = is_world ? own[count] : RANK)
+CALL(Group_translate_ranks, (MPI_Group is_world, int count, const int *mine, MPI_Group world, int *ranks),
+     while (count--) ranks[count] = is_world ? mine[count] : RANK)
 
 CALL(Is_thread_main, (int *is_main), *is_main = 1)
 int PMPI_Comm_create_keyval(MPI_Comm_copy_attr_function *copy, MPI_Comm_delete_attr_function *delete, int *key, void *state) {

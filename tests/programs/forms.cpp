@@ -248,7 +248,7 @@ struct Point {
 
 int newest(Small auto given) {
   Point a{.x = given, .y = at_compile_time(1)}, b{1, 3};
-  for (std::vector<int> own{1, 2}; int item : own) a.x += item;
+  for (std::vector<int> mine{1, 2}; int item : mine) a.x += item;
   if (a != b && a > b) [[likely]] {
     return a.x;
   }

@@ -43,16 +43,16 @@ static int sharing(int n) {
   int scratch = 7; /* @scratch-0 */
 #pragma omp parallel private(scratch) /* @region */
   {
-    int own = 0; /* @own-0 */
+    int mine = 0; /* @mine-0 */
     scratch = 1; /* @scratch-1 */
 #pragma omp single /* @single */
     {
-      own = 1; /* @own-1 */
+      mine = 1; /* @mine-1 */
       if (n > 0)
         chosen = 1; /* @chosen-1 */
     }
     counter = abs(chosen); /* @chosen-read */
-    counter += abs(own); /* @own-read */
+    counter += abs(mine); /* @mine-read */
     orphan(cells, n);
 #pragma omp barrier /* @barrier */
 #pragma omp for ordered lastprivate(last) schedule(static, 1)

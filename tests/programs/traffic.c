@@ -59,19 +59,19 @@ int main(int argc, char **argv) {
   /* plain, tags that count, wildcards, noise, halo, farm */
   char pattern = argv[1][0];
   const char *ending = argc > 3 ? argv[3] : "";
-  long rounds = atol(argv[2]), own = 0, all = 0;
+  long rounds = atol(argv[2]), mine = 0, all = 0;
   unsigned noise = 1;
   for (long round = 0; round < rounds; round++) {
     noise = noise * 1664525u + 1013904223u;
     int tag = pattern == 't' ? (int)round : pattern == 'n' ? (int)(noise >> 17) : 0;
     int count = pattern == 'n' ? 1 + (int)(noise >> 8) % 64 : 1;
     int source = pattern == 'w' ? MPI_ANY_SOURCE : rank ^ 1;
-    own += pattern == 'h' ? halo() : pattern == 'f' ? farm() : bounce(source, tag, count);
+    mine += pattern == 'h' ? halo() : pattern == 'f' ? farm() : bounce(source, tag, count);
   }
   if (!strcmp(ending, "deadlock")) MPI_Recv(&all, 1, MPI_LONG, rank ^ 1, 9, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   if (!strcmp(ending, "crash") && sleep(1) == 0 && rank == 1) raise(SIGSEGV); /* @crash */
-  if (!strcmp(ending, "unreceived") && rank == 0) MPI_Send(&own, 1, MPI_LONG, 1, 9, MPI_COMM_WORLD); /* @unreceived */
-  MPI_Reduce(&own, &all, 1, MPI_LONG, MPI_SUM, 0, MPI_COMM_WORLD);
+  if (!strcmp(ending, "unreceived") && rank == 0) MPI_Send(&mine, 1, MPI_LONG, 1, 9, MPI_COMM_WORLD); /* @unreceived */
+  MPI_Reduce(&mine, &all, 1, MPI_LONG, MPI_SUM, 0, MPI_COMM_WORLD);
   if (rank == 0) printf("%ld\n", all);
   return MPI_Finalize();
 }

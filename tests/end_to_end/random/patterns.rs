@@ -73,7 +73,7 @@ pub fn generate(seed: u64) -> Program {
     writer.add("MPI_Cart_create(MPI_COMM_WORLD, 1, &extent, &period, 0, &line);");
     writer.add_one_of(&[
         "struct job *job = (struct job *)malloc(sizeof *job);",
-        "struct job own, *job = &own;",
+        "struct job mine, *job = &mine;",
     ]);
     writer.add("job->tag = 0;");
     for phase in 0..phases {
@@ -175,7 +175,7 @@ impl Writer {
         let cxx = [
             "turn(tag, 1);",
             "turn(job->tag, input);",
-            "{ int &own = pair[1]; own = 2; }",
+            "{ int &mine = pair[1]; mine = 2; }",
             "[&] { tag = 2; job->tag = 1; }();",
             "{ Turner turner(1); Turner *any = &turner; any->turn(via); }",
             "try { turn_and_throw(via); tag = 1; } catch (int) { tag = 2; }",

@@ -289,11 +289,11 @@ impl Writer {
     }
 
     fn ring(&mut self, times: u32, comm: &str) {
-        self.line(&format!("int own;\nMPI_Comm_rank({comm}, &own);\nfor (i = 0; i < {times}; i++) {{"));
+        self.line(&format!("int place;\nMPI_Comm_rank({comm}, &place);\nfor (i = 0; i < {times}; i++) {{"));
         let line = self.next_line() + 1;
-        let source = self.pick(&["(own + size - 1) % size", "MPI_ANY_SOURCE"]);
+        let source = self.pick(&["(place + size - 1) % size", "MPI_ANY_SOURCE"]);
         self.line(&format!("int mine[3] = {{{line}, rank, i}};"));
-        self.line(&format!("MPI_Sendrecv(mine, 3, MPI_INT, (own + 1) % size, 5, in, 3, MPI_INT, {source}, 5, {comm}, &status);"));
+        self.line(&format!("MPI_Sendrecv(mine, 3, MPI_INT, (place + 1) % size, 5, in, 3, MPI_INT, {source}, 5, {comm}, &status);"));
         self.consume("in", line);
         self.line("}");
     }

@@ -53,10 +53,10 @@ int main(int argc, char **argv) {
 "#;
 const SUMS: &str = r#"#include <mpi.h>
 int larger(int a, int b) { return a > b ? a : b; }
-int total(int own) {
+int total(int mine) {
   int sum = 0;
-  own = 2 * own + 1;
-  MPI_Allreduce(&own, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  mine = 2 * mine + 1;
+  MPI_Allreduce(&mine, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   return sum;
 }
 "#;

@@ -1,16 +1,16 @@
 #include <mpi.h>
 
 /* Rank 0 keeps whichever value comes last. */
-int latest(int own, MPI_Comm comm)
+int latest(int mine, MPI_Comm comm)
 {
     int rank, size;
     MPI_Comm_rank(comm, &rank);
     MPI_Comm_size(comm, &size);
     if (rank > 0)
-        MPI_Send(&own, 1, MPI_INT, 0, 0, comm);
+        MPI_Send(&mine, 1, MPI_INT, 0, 0, comm);
     for (int i = 1; rank == 0 && i < size; i++)
-        MPI_Recv(&own, 1, MPI_INT, MPI_ANY_SOURCE, 0, comm, MPI_STATUS_IGNORE);
-    return own;
+        MPI_Recv(&mine, 1, MPI_INT, MPI_ANY_SOURCE, 0, comm, MPI_STATUS_IGNORE);
+    return mine;
 }
 
 /* Correct, if each rank's second neighbour has it as its first. */

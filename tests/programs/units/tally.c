@@ -18,18 +18,18 @@ static int lifted(int value, void *context)
 }
 
 /* Rank 0 gets the sum, whichever message comes first. */
-int tally(int own, MPI_Comm comm)
+int tally(int mine, MPI_Comm comm)
 {
     int rank, size, other;
     MPI_Comm_rank(comm, &rank);
     MPI_Comm_size(comm, &size);
     if (rank > 0)
-        MPI_Send(&own, 1, MPI_INT, 0, 4, comm);
+        MPI_Send(&mine, 1, MPI_INT, 0, 4, comm);
     for (int i = 1; rank == 0 && i < size; i++) {
         MPI_Recv(&other, 1, MPI_INT, MPI_ANY_SOURCE, 4, comm, MPI_STATUS_IGNORE);
-        own += other;
+        mine += other;
     }
-    return own;
+    return mine;
 }
 
 struct row {

@@ -23,10 +23,10 @@ const EXAMPLES: &str = "For `long count_above(const int *values, int n, int limi
 const int values[4] = {1, 5, 2, 9};
 EXPECT_EQ(count_above(values, 4, 2), 2);
 ```
-For `int largest(int own, MPI_Comm comm)`, a test is:
+For `int largest(int mine, MPI_Comm comm)`, a test is:
 ```cpp
-const int own = 10 * rank;
-EXPECT_EQ(largest(own, MPI_COMM_WORLD), 10 * (size - 1));
+const int mine = 10 * rank;
+EXPECT_EQ(largest(mine, MPI_COMM_WORLD), 10 * (size - 1));
 ```";
 
 /// How many lines of the comment above a function are shown.

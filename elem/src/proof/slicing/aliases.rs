@@ -6,7 +6,7 @@
 //! unmeasured(&n);         // the set of `n` has escaped: its value is never known
 //! ```
 //!
-//! This is sound because the front end lists as a leak every use of a pointer that it doesn't understand.
+//! This is sound because the front end lists as escaped every use of a pointer that it doesn't understand.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -187,7 +187,7 @@ impl<'a> Aliases<'a> {
         if facts.asynchronous.contains(&id) {
             self.written_asynchronously.extend(written);
         }
-        for pointer in &function.memory.leaks {
+        for pointer in &function.memory.escaped_pointers {
             self.escape_target(id, pointer);
         }
         self.add_indirect_calls(facts, id);

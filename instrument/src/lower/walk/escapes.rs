@@ -1,6 +1,6 @@
 //! Escape analysis: finds the pointers that go where the model doesn't show, and lists them in
-//! [`Memory::leaks`]. Proofs know no value behind such a pointer. It runs after the walk, and is
-//! conservative: every use of a pointer leaks it, unless the walk accounted for that use or it is known to be
+//! [`Memory::escaped_pointers`]. Proofs know no value behind such a pointer. It runs after the walk, and is
+//! conservative: every use of a pointer lets it escape, unless the walk accounted for that use or it is known to be
 //! harmless.
 
 use vali_front::lexer::Span;
@@ -44,22 +44,22 @@ fn is_harmless(source: &Source, parent: &Tree, index: usize) -> bool {
 }
 
 impl Builder<'_> {
-    /// Gives the function's [`Memory`], with all its leaks.
+    /// Gives the function's [`Memory`], with all its escaped pointers.
     pub fn finish_memory(&mut self, definition: &Definition, body: &Tree) -> Memory {
         let source = self.context.source;
         for initializer in &definition.initializers {
-            self.leak(initializer, false);
+            self.note_escape_of(initializer, false);
         }
         let mut stack: Vec<_> = definition.initializers.iter().chain([body]).collect();
         while let Some(tree) = stack.pop() {
             if !matches!(tree.kind, Kind::Inert(_)) {
-                self.find_leaks_at(definition, tree);
+                self.find_escapes_at(definition, tree);
                 stack.extend(&tree.children);
             }
         }
         self.note_containers(body);
         for span in type_effects::find(source, &definition.span, body) {
-            self.leak_names(&span);
+            self.escape_names(&span);
         }
         // A function that `__attribute__((cleanup))` names gets a variable's address with no call in the
         // tree.
@@ -70,15 +70,15 @@ impl Builder<'_> {
             for tree in
                 body.all().filter(|tree| matches!(tree.kind, Kind::Variable(_) | Kind::Declaration { .. }))
             {
-                self.leak(tree, true);
+                self.note_escape_of(tree, true);
             }
         }
         let references = (0..).zip(&definition.parameters).filter(|(_, (variable, _))| variable.reference);
         let mut memory = std::mem::take(&mut self.pointers.memory);
         // An integer variable that has not escaped is safe whatever is done with it here.
         let is_safe = |slot: &u32| !self.variables.escaped.contains(slot);
-        memory.leaks.retain(|leak| {
-            *leak != Expr::Unknown && !matches!(leak, Expr::Address(Slot::Local(slot)) if is_safe(slot))
+        memory.escaped_pointers.retain(|pointer| {
+            *pointer != Expr::Unknown && !matches!(pointer, Expr::Address(Slot::Local(slot)) if is_safe(slot))
         });
         memory.receivers.remove(&Expr::Unknown);
         memory.interiors.remove(&Expr::Unknown);
@@ -89,12 +89,12 @@ impl Builder<'_> {
         }
     }
 
-    /// Notes what leaks at the top of `parent`, through the way in which it uses its children.
-    fn find_leaks_at(&mut self, definition: &Definition, parent: &Tree) {
+    /// Notes what escapes at the top of `parent`, through the way in which it uses its children.
+    fn find_escapes_at(&mut self, definition: &Definition, parent: &Tree) {
         let source = self.context.source;
-        self.leak_unseen(parent);
-        self.leak_bindings(parent);
-        self.leak_open_parameter(definition, parent);
+        self.escape_unseen(parent);
+        self.escape_bindings(parent);
+        self.escape_open_parameter(definition, parent);
         if let (Kind::Unary(UnaryOp::Address), [inner]) = (&parent.kind, &parent.children[..])
             && inner.shape.is_record
         {
@@ -110,7 +110,7 @@ impl Builder<'_> {
         if let (Kind::Statements, [block]) = (&parent.kind, &parent.children[..])
             && let Some(value) = block.children.last()
         {
-            self.leak(value, false);
+            self.note_escape_of(value, false);
         }
         for (index, child) in parent.children.iter().enumerate() {
             let is_target = match parent.kind {
@@ -118,17 +118,17 @@ impl Builder<'_> {
                 _ => matches!(parent.kind, Kind::Unary(UnaryOp::Address) | Kind::Assembly),
             };
             if !self.pointers.is_accounted_for(child) && !is_harmless(source, parent, index) {
-                self.leak(child, is_target);
+                self.note_escape_of(child, is_target);
             }
         }
     }
 
-    /// Leaks every variable that is named in `span`, since code without a tree may change or call it.
-    fn leak_names(&mut self, span: &Span) {
+    /// Marks as escaped every variable that is named in `span`, since code without a tree may change or call it.
+    fn escape_names(&mut self, span: &Span) {
         let names = Vec::from_iter(self.context.source.names(span));
         for slot in Vec::from_iter(self.variables.named(&names)) {
             self.variables.escaped.insert(slot);
-            self.pointers.memory.leaks.insert(Expr::Address(Slot::Local(slot)));
+            self.pointers.memory.escaped_pointers.insert(Expr::Address(Slot::Local(slot)));
         }
         self.exposed.extend(names);
     }
@@ -140,34 +140,34 @@ impl Builder<'_> {
         self.pointers.account_for(object);
     }
 
-    /// Leaks what `tree` points to, and `tree` itself if it may be written. `is_target` says that it is used
+    /// Marks as escaped what `tree` points to, and `tree` itself if it may be written. `is_target` says that it is used
     /// as an object, which C's trees don't show.
-    fn leak(&mut self, tree: &Tree, is_target: bool) {
+    fn note_escape_of(&mut self, tree: &Tree, is_target: bool) {
         let is_array_field = tree.shape.is_array && matches!(tree.kind, Kind::Member { .. });
         // What a template leaves open may be integers to its callers.
         let is_open = tree.ty == Type::Dependent || (is_array_field && self.context.is_cxx());
         let is_followed = tree.ty.is_followed() || tree.shape.target != 0 || is_open;
         if is_followed && (is_target || tree.writable) {
             let address = self.address(tree);
-            self.pointers.memory.leaks.insert(address);
+            self.pointers.memory.escaped_pointers.insert(address);
         }
         let pointer = match self.copied_value(tree) {
             Expr::Whole(slot) => slot.address(),
             pointer => pointer,
         };
-        self.pointers.memory.leaks.insert(pointer);
+        self.pointers.memory.escaped_pointers.insert(pointer);
     }
 
     /// Where the tree leaves code out, any variable that its tokens name may be used in any way.
-    fn leak_unseen(&mut self, tree: &Tree) {
+    fn escape_unseen(&mut self, tree: &Tree) {
         let source = self.context.source;
         let is_placement_new = tree.kind == Kind::Operation && tree.ty.points() && !self.allocates(tree);
         if tree.kind == Kind::Hidden || is_placement_new {
             let names = Vec::from_iter(source.names(&tree.span));
             let slots = Vec::from_iter(self.variables.named(&names));
-            let leaks = slots.iter().map(|slot| Expr::Address(Slot::Local(*slot)));
+            let escaped = slots.iter().map(|slot| Expr::Address(Slot::Local(*slot)));
             let this = self.storage(&Tree::this(0));
-            self.pointers.memory.leaks.extend(leaks.chain(this.map(Expr::Read)));
+            self.pointers.memory.escaped_pointers.extend(escaped.chain(this.map(Expr::Read)));
             // `new (&x) int` writes `x`.
             let is_new = |at: &usize| source.token(*at) == b"new" && source.token(at + 1) == b"(";
             if let Some(new) = source.tokens_in(&tree.span).find(is_new) {
@@ -178,27 +178,30 @@ impl Builder<'_> {
         }
     }
 
-    /// Leaks a parameter whose type a template leaves open. Its callers may know that it leads to integers,
+    /// Marks as escaped a parameter whose type a template leaves open. Its callers may know that it leads to integers,
     /// but the template's own model shows none of its writes to them.
-    fn leak_open_parameter(&mut self, definition: &Definition, tree: &Tree) {
+    fn escape_open_parameter(&mut self, definition: &Definition, tree: &Tree) {
         let Kind::Variable(variable) = &tree.kind else { return };
         if !tree.ty.is_followed() && tree.ty != Type::Float && tree.shape.target == 0 {
             let slot = definition
                 .parameters
                 .iter()
                 .position(|(parameter, _)| parameter.declared == variable.declared);
-            self.pointers.memory.leaks.extend(slot.map(|slot| Expr::Address(Slot::Local(slot as u32))));
+            self.pointers
+                .memory
+                .escaped_pointers
+                .extend(slot.map(|slot| Expr::Address(Slot::Local(slot as u32))));
         }
     }
 
-    /// Leaks a declaration with structured bindings. Each is another name for a part of the object, and the
+    /// Marks as escaped a declaration with structured bindings. Each is another name for a part of the object, and the
     /// model doesn't say which.
-    fn leak_bindings(&mut self, tree: &Tree) {
+    fn escape_bindings(&mut self, tree: &Tree) {
         let is_declaration = |tree: &Tree| matches!(tree.kind, Kind::Declaration { .. });
         if is_declaration(tree) && tree.children.iter().any(is_declaration) {
             for part in [tree].into_iter().chain(&tree.children) {
                 self.escape(part);
-                self.leak(part, true);
+                self.note_escape_of(part, true);
             }
         }
     }

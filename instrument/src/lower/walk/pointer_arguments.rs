@@ -80,7 +80,7 @@ impl Builder<'_> {
                 );
             values[index] = if spills { self.enclosing_struct(pointer) } else { self.pointer_value(pointer) };
             if (self.region.is_some() && type_at(index).is_writable()) || is_filled_later {
-                self.pointers.memory.leaks.insert(values[index].clone());
+                self.pointers.memory.escaped_pointers.insert(values[index].clone());
             }
             self.pointers.account_for(pointer);
         }
