@@ -132,11 +132,11 @@ pub const ALL: &[Criterion] = &[
 ];
 
 const fn once(name: &'static str, kinds: &'static [ElementKind]) -> Criterion {
-    Criterion { name, kinds: kinds, by_iteration: false }
+    Criterion { name, kinds, by_iteration: false }
 }
 
 const fn at_each_iteration(name: &'static str, kinds: &'static [ElementKind]) -> Criterion {
-    Criterion { name, kinds: kinds, by_iteration: true }
+    Criterion { name, kinds, by_iteration: true }
 }
 
 /// The criterion that a user has named. Case doesn't matter, so ValiMPI's `All-nodes-S` is found too.

@@ -81,11 +81,7 @@ fn resolve_ids(pcfg: &Pcfg, waivers: &mut Waivers) {
                 continue;
             }
             if waiver.shape.as_ref().is_none_or(|recorded| *recorded == shape(names, &element)) {
-                waivers.named.entry(element).or_default().push(WaivedById {
-                    iterations: iterations,
-                    waiver: index,
-                    id,
-                });
+                waivers.named.entry(element).or_default().push(WaivedById { iterations, waiver: index, id });
             } else {
                 waivers.outdated.insert(index);
             }

@@ -61,8 +61,6 @@ pub fn generate(
 ) -> Result<Generated> {
     // The proofs run first, so that their time does not count against the budget.
     pcfg.prove();
-    let names = Names::relative_to(pcfg.program, &request.folder);
-    let proof_warnings = pcfg.budget_warnings_so_far(&|function, place| names.at(function, place));
     let mut search = Search::new(request, pcfg, layouts)?;
     let mut runs = search.run_existing_cases()?;
     let refusal = search.run_given_invocation()?;
@@ -85,6 +83,9 @@ pub fn generate(
             text::count(corpus.inputs.iter().filter(|input| input.hits_confinement).count(), "input");
         warnings.push(format!("the confinement stopped {inputs}, which got no case; the first {violation}"));
     }
+    // Proofs about def-use pairs run on demand, so it is known only now which of them ran out of budget.
+    let names = Names::relative_to(pcfg.program, &request.folder);
+    let proof_warnings = pcfg.budget_warnings_so_far(&|function, place| names.at(function, place));
     warnings.extend([proof_warnings, model_warnings, suite.warnings].concat());
     Ok(Generated {
         cases: suite.cases,
