@@ -165,7 +165,7 @@ fn confirm<R: Rerun>(input: &mut R, sides: &mut [Side<R::Behaviour>; 2]) -> Resu
 /// What a run shows when it is compared with the earlier runs of its input.
 pub enum Comparison<B> {
     /// No difference between them is due to the schedule.
-    NoRace,
+    Consistent,
     /// They differ, and so do their choices at a wildcard that is already known to race.
     KnownRace,
     /// A race between the new run and an earlier one, which had the behaviour `earlier`.
@@ -199,7 +199,7 @@ impl<B: Behaviour> RaceDetector<B> {
             .iter()
             .filter(|baseline| baseline.behaviour.contrast(&run.behaviour).is_some())
             .collect();
-        let mut comparison = Comparison::NoRace;
+        let mut comparison = Comparison::Consistent;
         for baseline in &differing {
             let differences = baseline.choices.differences(&run.choices);
             if differences.iter().any(|difference| self.racing_calls.contains(&difference.call)) {

@@ -245,7 +245,7 @@ impl Corpus {
     fn look_for_race(&mut self, runner: &Runner, input: usize, execution: &Execution) -> Result<()> {
         let mut reruns = Reruns { runner, invocation: &self.inputs[input].invocation };
         match self.races.compare(input, &mut reruns, execution.into())? {
-            Comparison::NoRace => return Ok(()),
+            Comparison::Consistent => return Ok(()),
             Comparison::KnownRace => {}
             Comparison::NewRace { race, .. } => {
                 let finding = race.finding(runner.reader.layouts.program, &execution.run);
