@@ -12,7 +12,8 @@ use vali_eval::text::printable;
 /// The labels that a terminal shows in colour, each with its ANSI code.
 const LABEL_COLOURS: [(&str, u8); 2] = [("error", 31), ("warning", 33)];
 
-/// Writes a line to standard error. On a terminal, the label of a line such as `vali: error: ...` has a colour.
+/// Writes a line to standard error. On a terminal, the label of a line such as `vali: error: ...` has a
+/// colour.
 pub fn say(line: impl Display) {
     let mut line = line.to_string();
     if has_colour(&std::io::stderr()) {
@@ -41,8 +42,8 @@ pub fn enable_debug_log() {
     let _ = tracing::subscriber::set_global_default(debug_log(say));
 }
 
-/// Passes each event of vali's crates to `write` as one line. The events of other crates are left out, because
-/// those of an HTTP client can hold a request's key.
+/// Passes each event of vali's crates to `write` as one line. The events of other crates are left out,
+/// because those of an HTTP client can hold a request's key.
 fn debug_log(write: impl Fn(String) + Send + Sync + 'static) -> impl Subscriber {
     // A target is a module's path, and it matches by its start: `vali` also selects `vali_exec::job`.
     let vali_only = Targets::new().with_target("vali", LevelFilter::DEBUG);

@@ -1,5 +1,5 @@
-//! The checks of `vali doctor`. It builds and runs a small MPI program as a user would, one step at a time, so
-//! that the first step which fails shows what is missing.
+//! The checks of `vali doctor`. It builds and runs a small MPI program as a user would, one step at a time,
+//! so that the first step which fails shows what is missing.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -86,8 +86,8 @@ fn launch(program: &Path, folder: &Path, can_confine: bool) -> Result<String> {
     let limits = Limits { time: Some(JOB_TIMEOUT), ..Limits::default() };
     let mut campaign = Campaign::default();
     campaign.confinement = Confinement::new(&[], !can_confine)?;
-    let sandbox = TrialRunner::new(&campaign, &executable, launcher, folder, &invocation, folder)?;
-    let trial = sandbox.run(&invocation, &Schedule::default(), limits, None)?;
+    let runner = TrialRunner::new(&campaign, &executable, launcher, folder, &invocation, folder)?;
+    let trial = runner.run(&invocation, &Schedule::default(), limits, None)?;
     let reported = trial.run.ranks_reported();
     ensure!(
         trial.ending == Ending::Exited(0) && reported == 2,

@@ -1,4 +1,5 @@
-//! What some runs of a program cover in one view, and what they found. Every report is made from this.
+//! What some runs of a program cover in one view, and what they found. Coverage reports are made from this. A
+//! *view* is the settings that decide which elements are required, such as `-n` and `-k`.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,7 +11,7 @@ use vali_elem::Pcfg;
 use vali_eval::{Changes, Coverage, Events, Evidence, Layouts, Names, ReportedFinding, Run, Scope};
 use vali_model::Program;
 
-/// How messages and reports name the parts of `program`. Files are named from the working folder.
+/// How warnings and reports name the parts of `program`. Files are named from the working folder.
 pub fn names(program: &Program) -> Names<'_> {
     let here = Path::new(".");
     Names::relative_to(program, &here.canonicalize().unwrap_or(here.into()))
@@ -29,8 +30,8 @@ impl ChangedLines {
     }
 }
 
-/// The required elements of a program, with the coverage and the findings of some runs. It borrows the program
-/// and the runs, from a [`crate::StoredRuns`] or a [`crate::LoadedProgram`].
+/// The required elements of a program, with the coverage and the findings of some runs. It borrows the
+/// program and the runs, from a [`crate::StoredRuns`] or a [`crate::LoadedProgram`].
 pub struct Evaluation<'a> {
     evidence: OwnedEvidence<'a>,
     names: Names<'a>,

@@ -1,7 +1,8 @@
 //! Finds the element that `vali elem --explain ID` asks about, and explains it.
 //!
-//! An id is a hash, which depends on the view. Users often leave out the `-n` with which an id was listed, so
-//! an id that is not in the folded view is also looked for in the views of likely job sizes.
+//! An id is a hash, which depends on the view: the `-n`, `-k` and `--context` with which elements are listed.
+//! Users often leave out the `-n`, so an id that is not in the folded view is also looked for in the views of
+//! likely job sizes.
 
 use std::collections::HashSet;
 
@@ -15,7 +16,8 @@ use crate::evaluation::Evaluation;
 
 /// Job sizes from 2 to this are tried, besides those of the recorded runs.
 const MAX_GUESSED_RANKS: u32 = 8;
-/// No size is guessed if the folded view has more sync edges than this, since each guess would take too long.
+/// If the folded view has more sync edges than this, only the sizes of the recorded runs are tried, since
+/// each guess would take too long.
 const MAX_EDGES_FOR_GUESSING: usize = 100;
 
 pub struct ExplainedElement {
@@ -56,7 +58,8 @@ fn explain_in(scope: &Scope, id: u64) -> Option<ExplainedElement> {
     Some(ExplainedElement { explanation, guessed_ranks: None, warnings })
 }
 
-/// If `scope` has the folded view, a job size whose view has the id. The size of the latest run is tried first.
+/// If `scope` has the folded view, a job size whose view has the id. The size of the latest run is tried
+/// first.
 fn job_size_with(scope: &Scope, id: u64) -> Option<u32> {
     let folded = scope.evidence.pcfg;
     if folded.view.ranks.is_some() {

@@ -18,11 +18,11 @@ pub struct Gates {
     pub thresholds: Vec<Threshold>,
     /// Findings that the user has suppressed do not count.
     pub forbid_findings: bool,
-    /// It has an effect only on a report that was compared with a baseline.
+    /// A comparison with a baseline is needed for this to have any effect.
     pub forbid_regression: bool,
 }
 
-/// A gate that a report has not simply passed.
+/// A gate that has failed, or that had nothing to count. A gate that passes has no result.
 #[derive(Debug, PartialEq)]
 pub enum GateResult {
     HasFindings,
@@ -32,8 +32,8 @@ pub enum GateResult {
         actual: String,
         least: f64,
     },
-    /// The criterion has no percentage, so its threshold neither passes nor fails. With `has_excluded`, it does
-    /// have elements, but all are infeasible or waived.
+    /// The criterion has no percentage, so its threshold neither passes nor fails. With `has_excluded`, it
+    /// does have elements, but all are infeasible or waived.
     NothingToCount {
         criterion: &'static str,
         has_excluded: bool,

@@ -1,4 +1,6 @@
-//! The library under the `vali`, `vali-cc` and `vali-c++` commands, which only parse arguments and print.
+//! The library under the `vali`, `vali-cc` and `vali-c++` commands: it records runs and evaluates them.
+//! Generating, exploring, testing, mutating and static analysis are not here; `src/bin/vali` drives those
+//! through `vali_agents` and `vali_analyze`.
 //!
 //! A [`Project`] records runs and loads them. An [`Evaluation`] says what they cover and what they found, and
 //! [`Gates`] decide from its report whether CI passes.

@@ -13,7 +13,8 @@ use vali_model::Program;
 
 use crate::evaluation::{Evaluation, EvidenceParts, names};
 
-/// A linked [`Program`], with the [`Layouts`] that tell which of its functions each cell of a trace belongs to.
+/// A linked [`Program`], with the [`Layouts`] that tell which of its functions each cell of a trace belongs
+/// to.
 pub struct LoadedProgram(ProgramWithLayouts);
 
 self_cell!(
@@ -35,8 +36,9 @@ impl LoadedProgram {
         })))
     }
 
-    /// An executable's program in which each library also counts by itself, since other programs may call it.
-    /// It is for listing elements, and has no layouts to evaluate runs with.
+    /// An executable's program in which each library also counts by itself, since other programs may call the
+    /// library. The result is for listing elements: its layouts are empty, so it can't evaluate runs.
+    // RENAME for_listing
     pub fn with_libraries(executable: &Executable) -> Result<LoadedProgram> {
         let program = program_and_libraries(executable)?;
         Ok(LoadedProgram(ProgramWithLayouts::new(program, |program| Layouts::new(program, []))))
@@ -61,7 +63,8 @@ impl LoadedProgram {
         self.pcfg_with(view, &HashSet::new(), read_waivers(self.program())?)
     }
 
-    /// `seen` are the MPI calls that runs have made. Those behind an indirect call are known only from runs.
+    /// As [`Self::pcfg`], with the given `waivers`. `seen` are the MPI sites that runs have reached, each on
+    /// its rank. A site behind an indirect call is known only from runs.
     pub(crate) fn pcfg_with(
         &self,
         view: View,
@@ -71,8 +74,8 @@ impl LoadedProgram {
         Ok(with_waivers(Pcfg::new(self.program(), view, seen)?, waivers, &|path| std::fs::read(path).ok()))
     }
 
-    /// The coverage of `runs`, whose traces have been read whole. It has no findings, since a search that makes
-    /// runs collects those itself. With no runs, it lists what the program requires.
+    /// The coverage of `runs`, whose traces must have been read whole. The evaluation has no findings, since
+    /// a search collects the findings of its runs itself. With no runs, it lists what the program requires.
     pub fn evaluate<'a>(&'a self, runs: &'a [Run], view: &View) -> Result<Evaluation<'a>> {
         let layouts = self.layouts();
         let jobs = Events::of_runs(runs, layouts, view);

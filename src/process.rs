@@ -31,7 +31,8 @@ pub fn main_of(name: &'static str, work: fn() -> Result<u8>) -> ExitCode {
     })
 }
 
-/// Cargo can't install a binary named `vali-c++`, so the first binary that runs makes it a link to `vali-cxx`.
+/// Cargo can't install a binary named `vali-c++`, so the first binary that runs makes it a link to
+/// `vali-cxx`.
 fn link_cxx_driver() {
     if let Ok(executable) = std::env::current_exe()
         && executable.with_file_name("vali-cxx").exists()
@@ -41,7 +42,8 @@ fn link_cxx_driver() {
     }
 }
 
-/// All that `vali-cc` and `vali-c++` do: compiles as this process's arguments say, and returns the exit status.
+/// All that `vali-cc` and `vali-c++` do: compiles as this process's arguments say, and returns the exit
+/// status.
 pub fn compile(language: Language) -> Result<u8> {
     if std::env::var_os(VERBOSE_VARIABLE).is_some_and(|value| value == "1") {
         enable_debug_log();

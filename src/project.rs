@@ -23,13 +23,15 @@ impl Project {
     }
 
     /// Runs the user's command, with its output left as it is, and adds what its jobs record to the store.
-    /// `warn` gets the warnings that can't wait for the job's end. The later ones are in the outcome.
+    /// `warn` gets the warnings that can't wait for the job's end. Later warnings are in the outcome. It is
+    /// an error if the command succeeds without running any measured program.
     pub fn record(&self, request: RunRequest, warn: &mut dyn FnMut(String)) -> Result<RunOutcome> {
         record::record(request, &self.store, &self.suppressions, warn)
     }
 
-    /// Reads the store, so that its runs can be evaluated. Only those whose id or name matches one of `patterns`
-    /// will count, or all if there are no patterns.
+    /// Reads the store, so that its runs can be evaluated. Only the runs whose id or name matches one of
+    /// `patterns` will count, or all runs if there are no patterns. A pattern that matches no run is an
+    /// error.
     pub fn load_runs(&self, patterns: &[String]) -> Result<StoredRuns<'_>> {
         StoredRuns::current(&self.store, patterns, &self.suppressions)
     }

@@ -1,7 +1,7 @@
 //! Runs the user's command once and records it, for `vali run` and `vali replay`.
 //!
-//! The command keeps its input, its output and its exit status. A store that can't be written costs a warning,
-//! and never the run. Unlike the jobs of a search, this one is not confined.
+//! The command keeps its input, its output and its exit status. A store that can't be written costs a
+//! warning, and never the run. Unlike the jobs of a search, this one is not confined.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -174,8 +174,8 @@ struct EndedJob {
     node_store: Option<PathBuf>,
 }
 
-/// Starts the command, in `other_folder` if there is one, and waits for its end. Then it brings the traces from
-/// the nodes, and the program's input, into `recording`.
+/// Starts the command, in `other_folder` if there is one, and waits for its end. Then it brings the traces
+/// from the nodes, and the program's input, into `recording`.
 fn run_job(
     request: &mut RunRequest,
     command: &PreparedCommand,
@@ -233,7 +233,8 @@ fn read_runs(recording: &mut Recording, ended: &EndedJob, ranks: Option<u32>) ->
         warnings.push(format!("{error:#}"));
     }
     let runs = recording.read(&mut warnings);
-    // An earlier warning has said why the recording stopped. These only follow from that, and a report lists them.
+    // An earlier warning has said why the recording stopped. These warnings only follow from that stop, and a
+    // report lists them.
     if recording.has_warned() {
         warnings.clear();
     }

@@ -1,6 +1,7 @@
 //! The runs of a store, loaded with their program, and the steps from them to an [`Evaluation`].
 //!
-//! Only the outline of each trace is in memory. The rest comes from the run's summary, which the store caches.
+//! Of each trace, only the *outline* is in memory: its process and its coverage cells. What its MPI calls
+//! show comes from the run's summary, which the store caches.
 
 use anyhow::{Result, bail};
 use globset::{Glob, GlobMatcher};
@@ -28,8 +29,8 @@ pub struct StoredRuns<'a> {
 }
 
 impl<'a> StoredRuns<'a> {
-    /// The project's runs, with its programs as they are built now. Only those that `patterns` name will count,
-    /// or all if there are no patterns.
+    /// The project's runs, with its programs as they are built now. Only the runs that `patterns` name will
+    /// count, or all runs if there are no patterns. It deletes the cached summaries of runs that are gone.
     pub(crate) fn current(
         store: &Store,
         patterns: &[String],
@@ -47,7 +48,8 @@ impl<'a> StoredRuns<'a> {
     pub(crate) fn earlier(store: &Store, suppressions: &'a Suppressions) -> Result<Self> {
         let recordings = Recordings::read_without_mpi_calls(store, false)?;
         let mut stored = StoredRuns::new(recordings, Summaries::of(store, false), suppressions)?;
-        // A waiver in a comment goes by its line, and the code of a file that was edited since was on other lines.
+        // A waiver in a comment goes by its line, and the code of a file that was edited since was on other
+        // lines.
         let edited = &stored.program.program().edited;
         stored.waivers.retain(|waiver| !edited.contains(&*waiver.origin.0.to_string_lossy()));
         Ok(stored)
@@ -67,12 +69,14 @@ impl<'a> StoredRuns<'a> {
         })
     }
 
-    /// The files of the store that could not be read, and what that costs. An evaluation has these warnings too.
+    /// The files of the store that could not be read, and what that costs. An evaluation has these warnings
+    /// too.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
 
-    /// The coverage and the findings of the chosen runs. The required elements are the same whichever are chosen.
+    /// The coverage and the findings of the chosen runs. The required elements are the same whichever are
+    /// chosen.
     pub fn evaluate(&self, view: &View) -> Result<Evaluation<'_>> {
         let layouts = self.program.layouts();
         let summed = self.summaries.evaluate(&self.chosen, layouts, view)?;

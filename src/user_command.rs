@@ -69,7 +69,8 @@ impl UserCommand<'_> {
         which::which_in(word, std::env::var_os("PATH"), self.folder).is_ok()
     }
 
-    /// A name by which vali finds, from its working folder, the file that `word` names in the command's folder.
+    /// A name by which vali finds, from its working folder, the file that `word` names in the command's
+    /// folder.
     fn name_from_here(&self, word: &OsStr) -> OsString {
         let is_on_path = || !word.as_bytes().contains(&b'/') && self.shell_finds(word);
         if self.runs_elsewhere && !is_on_path() { self.folder.join(word).into() } else { word.into() }
@@ -107,7 +108,8 @@ impl UserCommand<'_> {
         Ok(None)
     }
 
-    /// Puts back the runtime of the programs that the command may start, in case vali's cache has been deleted.
+    /// Puts back the runtime of the programs that the command may start, in case vali's cache has been
+    /// deleted.
     fn restore_runtimes(&self) -> Result<()> {
         for path in self.words.iter().filter_map(|word| self.locate(word).ok()) {
             vali_exec::restore_runtime_of(&path)?;

@@ -12,8 +12,9 @@ use crate::translate::Translation;
 
 /// The model that `vali-cc FLAGS -c PATH` would embed in its object, if every function compiled with probes.
 ///
-/// A file whose name ends in `.c` is C, and any other is C++. The compiler that `VALI_CC` or `VALI_CXX`
-/// names preprocesses it. Many threads may call this at once, and none needs a large stack.
+/// A file whose name ends in `.c` is C, and any other is C++. The compiler that `VALI_CC` or `VALI_CXX` names
+/// preprocesses it. `VALI_INCLUDE` and `VALI_EXCLUDE` are ignored, and a file that libclang can't parse is an
+/// error. Many threads may call this at once, and none needs a large stack.
 pub fn model_of_file(path: &Path, flags: &[&str]) -> Result<Unit> {
     with_translation(path, flags, |translation| Ok(translation.unit()))
 }

@@ -1,5 +1,6 @@
 //! vali's wrapper compiler: it takes a compiler command, and gives an object with probes and an embedded
-//! model.
+//! model. The *model* is a [`vali_model::Unit`]: one source file's graphs, defs and uses. A *unit* in this
+//! crate is such a file, never a unit test.
 //!
 //! ```text
 //! driver      runs the user's compiler, and puts the probed objects in the place of the plain ones

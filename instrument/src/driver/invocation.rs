@@ -99,6 +99,7 @@ fn save_standard_input(arguments: &Arguments, scratch: &Path) -> Result<Option<P
 }
 
 /// One command that compiles or links. The *plain* command is the user's own, without probes.
+// RENAME CompilerCommand
 struct Invocation<'a> {
     build: Build<'a>,
     scratch: &'a Path,
@@ -106,7 +107,7 @@ struct Invocation<'a> {
     words: Vec<OsString>,
     /// What links in vali's runtime, if the command links.
     runtime_arguments: Vec<OsString>,
-    /// For each source that can't be measured, an object whose model says so.
+    /// For each source that can't be measured, an object whose model says so; see `placeholders`.
     placeholders: ByInput<Object>,
     /// The plain objects of the sources that came from pipes.
     piped_objects: ByInput<PathBuf>,
@@ -187,8 +188,8 @@ impl Invocation<'_> {
         Ok(None)
     }
 
-    /// A plain link gets the runtime and the placeholders too, since it is the only link if there is no
-    /// source.
+    /// Starts the plain command. If it links, it gets the runtime and the placeholders too, since a command
+    /// without sources is linked only this once.
     fn start_plain(&self) -> Result<Child> {
         let mut command = self.build.compiler.command();
         command.args(&self.runtime_arguments);
@@ -212,8 +213,8 @@ impl Invocation<'_> {
         results
     }
 
-    /// Warns of each source that is not measured, and gives the objects that were built. A source that has
-    /// none gets a placeholder.
+    /// Warns of each source that is not measured, and gives the objects that were built. A source without an
+    /// object gets a placeholder.
     fn warn_of_failures(&mut self, results: ByInput<Result<Object>>) -> ByInput<Object> {
         let mut objects = ByInput::new();
         for (index, result) in results {

@@ -1,9 +1,9 @@
-//! Runs a compiler command so that it gives the same messages and status as without vali, but instrumented
+//! Runs a compiler command so that it gives the same diagnostics and status as without vali, but instrumented
 //! code.
 //!
-//! The user's command runs as it is, for its diagnostics, dependency files and status. Alongside, each C or
-//! C++ file is compiled with probes, and those objects then take the place of the plain ones. `invocation`
-//! has these steps in order, and `object` compiles one file.
+//! The user's command runs for its diagnostics, dependency files and status, unless `single_pass` saves that
+//! step. Alongside, each C or C++ file is compiled with probes, and those objects then take the place of the
+//! plain ones. `invocation` has these steps in order, and `object` compiles one file.
 
 mod cache;
 mod invocation;

@@ -16,7 +16,8 @@ use super::{sanitizer, shim, single_pass};
 use crate::probes::Runtime;
 use crate::translate::Translation;
 
-/// How many failed compiles may each exclude just the functions with errors. Later ones exclude more at once.
+/// How many failed compiles may each exclude just the functions with errors. After that, a failure excludes
+/// all `constexpr` functions, or all functions.
 const MOST_TARGETED_RETRIES: usize = 6;
 
 /// What compiling any file of one command needs.
@@ -78,7 +79,8 @@ impl Build<'_> {
         Ok(object)
     }
 
-    /// Tries the fastest probes, with assembly and fast paths. Says whether they gave a usable object.
+    /// Tries the fastest probes, with assembly and with the copies of `probes::fast_paths`. Says whether they
+    /// gave a usable object.
     fn compile_tuned(&self, translation: &Translation, runtime: &Runtime, object: &Object) -> Result<bool> {
         fs::write(&object.text, translation.instrumented(runtime, true)?)?;
         let output = self.compile(object, &object.path)?;
@@ -109,9 +111,8 @@ impl Build<'_> {
             if output.status.success() {
                 return Ok(());
             }
-            let messages = String::from_utf8_lossy(&output.stderr);
-            let errors: Vec<Diagnostic> =
-                diagnostics::parse(&messages).filter(Diagnostic::is_error).collect();
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            let errors: Vec<Diagnostic> = diagnostics::parse(&stderr).filter(Diagnostic::is_error).collect();
             let has_excluded = if retries < MOST_TARGETED_RETRIES {
                 translation.exclude_failing_functions(&errors)
             } else {
@@ -179,7 +180,7 @@ impl Build<'_> {
 /// Gives `output` the contents of `object`.
 pub(super) fn replace(output: &Path, object: &Path) -> std::io::Result<()> {
     interruption::unless_interrupted(|| {
-        // A compiler cache may have made the plain one a link to its own copy.
+        // A compiler cache may have made the plain object a link to the cache's own copy.
         if output.exists() {
             fs::remove_file(output)?;
         }

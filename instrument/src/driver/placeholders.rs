@@ -14,7 +14,8 @@ use vali_front::{Language, canonical, compiler, interruption};
 use super::object::{Build, Object, is_for_lto, replace};
 use super::process::start;
 
-/// Why vali can't measure an input, if that is source code. Objects, libraries, C and C++ give none.
+/// Why vali can't measure an input, if that is source code. It is `None` for objects and libraries, and for C
+/// and C++ that don't come from a pipe.
 pub fn reason_not_to_measure(argument: &Argument) -> Option<&'static str> {
     if argument.role != Role::Input {
         return None;

@@ -7,7 +7,7 @@ use std::process::{Child, Command, ExitStatus};
 use anyhow::{Context, Result};
 use vali_front::{Compiler, interruption};
 
-/// Starts a `command` of `compiler`, unless a signal has come.
+/// Starts a `command` of `compiler`. After a signal it never returns, since this process is about to die.
 pub fn start(compiler: &Compiler, command: &mut Command) -> Result<Child> {
     let arguments: Vec<_> = command.get_args().map(OsStr::to_string_lossy).collect();
     tracing::debug!("running {} {}", command.get_program().display(), arguments.join(" "));

@@ -1,5 +1,6 @@
 //! Implements `VALI_SANITIZE=thread`: builds with ThreadSanitizer, and with Archer, which tells it how OpenMP
-//! synchronises. The two are trusted only once they tell a racy trial program from a clean one.
+//! synchronises. The two are trusted only once they tell the racy run of `sanitizer/trial.c` from its clean
+//! run.
 
 use std::ffi::OsString;
 use std::fs;
@@ -39,6 +40,7 @@ pub fn is_wanted() -> Result<bool> {
 }
 
 /// Whether the user's own options turn on ThreadSanitizer.
+// RENAME is_in_options
 pub fn is_named(arguments: &Arguments) -> bool {
     let names = |list: &[u8]| list.split(|byte| *byte == b',').any(|name| name == b"thread");
     arguments.has_word(|word| word.strip_prefix(b"-fsanitize=").is_some_and(names))
@@ -70,7 +72,8 @@ fn for_program(libraries: &Path, start: &Path) -> Vec<OsString> {
     words
 }
 
-/// The folder of Archer and libomp: the compiler's own, else the latest on this machine.
+/// The first folder that has both Archer and libomp: the compiler's own, one in `LD_LIBRARY_PATH`, that of
+/// the latest installed LLVM, or the system's.
 fn libraries(compiler: &Compiler) -> Result<PathBuf> {
     let printed = compiler.quietly(|command| command.arg("-print-resource-dir"))?.stdout;
     let resources = PathBuf::from(String::from_utf8_lossy(&printed).trim());
@@ -102,7 +105,8 @@ fn start_source() -> String {
     )
 }
 
-/// Finds the libraries and builds the start object. That is kept in the cache, but only if the trial passes.
+/// Finds the libraries and builds the object of `start.c`. The object is kept in the cache, but only if
+/// [`try_out`] passes.
 fn set_up(compiler: &Compiler) -> Result<SanitizerFiles> {
     let libraries = libraries(compiler)?;
     let cache = cache::folder()?;

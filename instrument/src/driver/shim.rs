@@ -21,8 +21,8 @@ use crate::probes::Runtime;
 const SERIAL_LIBRARY: &str = "libvali-serial.so";
 /// The glue for MPI. A shim's folder has it only if the compiler could build against an MPI.
 const MPI_OBJECT: &str = "mpi.o";
-/// An object that holds a copy of the library. It is linked into programs, so that vali can restore a deleted
-/// cache.
+/// An object that holds a copy of the library. It is linked into all but static programs, so that vali can
+/// restore a deleted cache.
 const SPARE_COPY: &str = "spare-copy.o";
 const OBJECTS: [&str; 3] = ["process.o", MPI_OBJECT, glue::CORE];
 
@@ -52,8 +52,8 @@ pub fn link_arguments(compiler: &Compiler, arguments: &Arguments) -> Result<Vec<
     ])
 }
 
-/// What an object is to record, and what it needs to load the shim by itself. `mpi` is the folder of its
-/// `mpi.h`.
+/// What an object is to record, and what it needs to load the shim by itself. `mpi` is the folder of the
+/// object's `mpi.h`, or `None` if it uses no MPI. It builds the shim if the cache lacks it.
 pub fn runtime(compiler: &Compiler, arguments: &Arguments, mpi: Option<&Path>) -> Result<Runtime> {
     let mut folder = build(compiler, &MpiFlags::default())?;
     // The program has the MPI library by then, so the glue needs only its header.

@@ -12,7 +12,8 @@ use vali_front::arguments::{Argument, Arguments, Role};
 const VARIABLE: &str = "VALI_WARNINGS";
 /// The prefixes of the options that ask for a dependency file.
 const DEPENDENCIES: [&str; 6] = ["-MD", "-MMD", "-MP", "-MF", "-MT", "-MQ"];
-/// The prefixes of the options that change only the compiler's messages.
+/// The prefixes of the options that change only the compiler's diagnostics.
+// RENAME DIAGNOSTIC_OPTIONS
 const MESSAGES: [&str; 8] = [
     "-W",
     "-w",

@@ -117,7 +117,8 @@ pub struct Block {
     pub region: Option<usize>,
     /// Control may not reach its successor, as when it ends in a call of any kind.
     pub ends_in_call: bool,
-    /// No block may be appended to it: its probe can run before other probes that the graph puts ahead of it.
+    /// No block may be appended to it. For example, its probe may run before other probes that the graph puts
+    /// ahead of it, or other threads may run the code after it.
     pub sealed: bool,
     /// It holds an MPI call, which needs a node to itself. So it may not be appended to another block.
     pub is_mpi_call: bool,

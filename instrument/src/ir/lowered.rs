@@ -12,7 +12,7 @@ use super::regions::Region;
 /// What the probe of one block has to record.
 #[derive(Clone, Debug, Default)]
 pub struct Probe {
-    /// The cell to set, counted from the function's first.
+    /// The cell, a byte of the trace, to set. It is counted from the function's first cell.
     pub cell: Option<u32>,
     /// The edge that is known to have been taken here.
     pub edge: Option<EdgeId>,
@@ -38,7 +38,7 @@ pub struct Lowered {
     pub exposed: BTreeSet<String>,
     /// The offset of the callee's name in each call that the model shows.
     pub callee_offsets: Vec<usize>,
-    /// Its OpenMP constructs, outermost first.
+    /// Its OpenMP constructs, each ahead of those inside it.
     pub regions: Vec<Region>,
     /// The innermost of `regions` around each node.
     pub region_of: Table<NodeId, Option<usize>>,
@@ -47,7 +47,8 @@ pub struct Lowered {
     pub form: BodyForm,
     /// Whether each node is nothing but a test that can neither crash nor throw.
     pub bare_tests: Table<NodeId, bool>,
-    /// Its body has no loop and may be written twice, so all of it can have a fast path.
+    /// Its body has no loop and may be written twice, so all of it can have a fast path: a copy with fewer
+    /// probes. See `probes::fast_paths`.
     pub can_duplicate_body: bool,
 }
 

@@ -56,7 +56,7 @@ pub enum ProbePoint {
     /// The end of this region. Its directive gets clauses for the locals that the probes inside it use.
     CloseConstruct(usize),
     /// The points from here to the next [`ProbePoint::FastPathEnd`] are in this span, which is an innermost
-    /// loop or its body, and may be written twice.
+    /// loop or its body. The span may be written twice, the copy with fewer probes; see `probes::fast_paths`.
     FastPathStart(Span),
     FastPathEnd,
     /// A statement that ends its function with a call. The points in its expressions come next.
@@ -155,7 +155,7 @@ pub struct TailCall {
     pub span: Span,
     /// The call with the sums and products around it, which a compiler can work out ahead of the call.
     pub with_arithmetic: Span,
-    /// The key of its function. There is none for a call that is virtual or by pointer.
+    /// The callee's [`vali_model::Function::key`]. There is none for a call that is virtual or by pointer.
     pub callee: Option<String>,
     /// Its scalar arguments that make calls themselves.
     pub calling_arguments: Vec<Span>,

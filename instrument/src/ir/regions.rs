@@ -1,5 +1,5 @@
-//! The OpenMP constructs of one function. They are kept in one list, outermost first, and known by their
-//! index.
+//! The OpenMP constructs of one function. They are kept in one list, each ahead of those inside it, and known
+//! by their index.
 
 use std::collections::BTreeSet;
 
@@ -18,11 +18,11 @@ pub struct Region {
     pub parent: Option<usize>,
     /// The innermost parallel construct around it, or itself if it is one.
     pub team: Option<usize>,
-    /// The loads under which tests are required to run it.
+    /// The ways in which tests are required to run it, such as with fewer iterations than threads.
     pub loads: Vec<Load>,
     /// How many sections it has, if it is a `sections` construct.
     pub sections: usize,
-    /// The first of the cells for its loads.
+    /// The first of the cells for its loads, counted from the function's first cell.
     pub cell: u32,
     /// The variables whose defs in it reach the code after it by way of other threads.
     pub shared: BTreeSet<VarId>,

@@ -1,8 +1,8 @@
 //! Lowers a function's tree to its model, and finds the places in its text where probes can go.
 //!
-//! `walk` visits the tree in evaluation order, and makes a block wherever a basic block might begin.
-//! `graph` merges these into the model's nodes and edges, and adds cells, defs and uses. `syntax` answers
-//! questions about trees for both. `function` runs the steps in order, and is the place to start reading.
+//! `walk` visits the tree in evaluation order, and makes a block wherever a basic block might begin. `graph`
+//! merges these blocks into the model's nodes and edges, and adds cells, defs and uses. `syntax` answers the
+//! walk's questions about trees. `function` runs the steps in order, and is the place to start reading.
 
 mod audit;
 mod context;

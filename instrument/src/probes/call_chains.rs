@@ -1,7 +1,10 @@
 //! Finds the calls that may lead to an MPI call. Reports tell MPI calls apart by their chain of callers, so
-//! each such call must *leave its site*: it pushes a small struct with its id and a hash of the callee's
-//! name. On entry, the callee looks among the pending structs for its own hash. Other calls are spared that
-//! cost.
+//! each such call must *leave its site* for the callee to find: it pushes a small struct with its id and a
+//! hash of the callee's name. On entry, the callee looks among the pending structs for its own hash. Other
+//! calls are spared that cost.
+//!
+//! In `probes`, a *site* is that struct, which is one link of the chain. The glossary's site is an MPI call
+//! with its whole chain.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 /// Knows which calls of a unit must leave their site.
 pub struct CallChains<'a> {
     unit: &'a Unit,
-    /// The keys of the file's functions that can't lead to an MPI site.
+    /// The keys of the file's functions that can't lead to an MPI call whose callers are recorded.
     without_mpi: HashSet<&'a str>,
     /// The keys of the functions that a call in a template may turn out to name.
     candidates: HashSet<&'a str>,

@@ -1,5 +1,5 @@
-//! Writes the tests of masks that set a function's cells, and the guards that choose its fast paths.
-//! Variables whose bits don't overlap share one test; see `def_bits`.
+//! Writes the tests of masks that set a function's cells, and the guards that choose its fast paths; `masks`
+//! and `fast_paths` explain both. Variables whose bits don't overlap share one test; see `def_bits`.
 
 use std::collections::BTreeMap;
 
@@ -73,8 +73,8 @@ impl ProbeCode<'_> {
         Some(bins.place(self.bit_local(prefix, variable)?, self.plan.bits[variable]?.all()))
     }
 
-    /// Sorts `writes` into the masks of `bins`. A pair whose variable has no bits gets a step in `others`
-    /// instead.
+    /// Sorts `writes` into the masks of `bins`. A def-use pair whose variable has no bits gets a step in
+    /// `others` instead.
     fn entries(&mut self, writes: &[CellWrite], bins: &mut Bins, others: &mut Vec<String>) -> EntriesByBin {
         let mut entries = EntriesByBin::new();
         for write in writes {

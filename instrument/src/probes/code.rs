@@ -1,9 +1,10 @@
 //! Gives the C expressions that the probes of one function run, and declares the locals that they need.
 //! `cell_writes` adds the tests that set cells, and `threads` the code for OpenMP.
 //!
-//! Up to three locals track each variable `v`. `__vali_h<v>` holds the bit of its latest def, and
-//! `__vali_d<v>` that def's number where a bit won't do. `__vali_m<v>` is the batch of messages that the def
-//! received, or 0.
+//! Up to three locals track each variable `v`. `__vali_h<v>` holds the bit of its latest def (see
+//! `def_bits`), and `__vali_d<v>` that def's number where a bit won't do. `__vali_m<v>` names the *batch*
+//! that the def received, which is the MPI receives that one call completed, or is 0 if it received none.
+//! [`ProbeCode::prefix`] explains the saved copies of these locals.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -86,7 +87,7 @@ impl<'a> ProbeCode<'a> {
         format!("__vali_u.base + {}u", self.plan.first as usize + id.index())
     }
 
-    /// The declarations that the function starts with.
+    /// The declarations that the function starts with. Call it once all the function's probes are written.
     pub fn preamble(&self) -> String {
         self.locals.values().cloned().collect()
     }
@@ -132,8 +133,8 @@ impl<'a> ProbeCode<'a> {
         Some(self.declare("unsigned", &format!("{prefix}h{variable}"), &format!("{}u", bits.of(bits.first))))
     }
 
-    /// The locals for the number of the latest def of `variable`, for its bit and for its messages, in that
-    /// order.
+    /// The locals for the number of the latest def of `variable`, for its bit and for its batch, in that
+    /// order. Each is `None` if the variable doesn't need it.
     pub(super) fn trackers(&mut self, prefix: &str, variable: VarId) -> [Option<String>; 3] {
         [
             self.has_def_local[variable].then(|| self.local(&format!("{prefix}d"), variable)),
@@ -160,8 +161,8 @@ impl<'a> ProbeCode<'a> {
         steps
     }
 
-    /// Groups the probes of `blocks` so that they need few tests. A probe's cell writes join those before
-    /// them, unless a def in between changes a variable whose latest def they depend on.
+    /// Groups the probes of `blocks` so that they need few tests. A probe's cell writes join the earlier
+    /// writes, unless they depend on the latest def of a variable that is defined in between.
     pub(super) fn write_groups(&mut self, blocks: &[BlockId]) -> Vec<WriteGroup> {
         let plan = self.plan;
         let function = self.function;
@@ -257,8 +258,8 @@ impl<'a> ProbeCode<'a> {
         }
     }
 
-    /// The C condition that the local `batch` holds messages which use `id` has not logged yet, and the local
-    /// with the batch that it logged last.
+    /// The C condition that the local `batch` names a batch which use `id` has not logged yet, and the local
+    /// with the batch that the use logged last.
     pub(super) fn unlogged(&mut self, id: UseId, batch: &str) -> (String, String) {
         let logged = self.local("l", id);
         (format!("{batch} != {logged} && {batch}"), logged)

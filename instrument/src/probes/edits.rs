@@ -56,7 +56,7 @@ impl Edits {
     }
 
     /// Appends `text[from..]` to `out`, edited. `locate` turns the edits' offsets into offsets of `text`.
-    /// `splice` is one more insertion, whose offset is already one of `text`.
+    /// `splice` is one more insertion, whose offset needs no such turning.
     pub fn apply(
         mut self,
         text: &[u8],

@@ -1,5 +1,5 @@
-//! Chooses the *fast paths*: second copies of innermost loops and of functions without loops, which omit the
-//! probes on every path through them. The cells of those probes are soon set. This is loop versioning:
+//! Chooses the *fast paths*: second copies of innermost loops and of functions without loops. A copy omits
+//! the probes that every path through it would run, since their cells are soon set. This is loop versioning:
 //!
 //! ```c
 //! if (/* every cell that the omitted probes could set is set */) { /* copy */ } else { /* original */ }
@@ -28,15 +28,16 @@ const MOST_INLINEE_BYTES: usize = 600;
 #[derive(Default)]
 pub struct FastPath {
     pub omitted: HashSet<CellWrite>,
-    /// The uses on every path. They log no message, so the guard checks that none has one to log.
+    /// The uses that lie on every path. In the copy they don't log the MPI messages that reach them, so the
+    /// guard checks that no use has a message to log.
     pub uses: BTreeSet<UseId>,
     /// The cells that must be set in any case.
     pub cells: Vec<MaskEntry>,
-    /// The cells for the uses of each variable that is defined ahead of the fast path. Only those of its
-    /// latest def must be set.
+    /// The cells for the uses of each variable that is defined ahead of the fast path. Only the cells for the
+    /// variable's latest def must be set.
     pub entering: BTreeMap<VarId, Vec<MaskEntry>>,
-    /// The small functions that it always calls, whose unconditional probes it omits too. It maps the index
-    /// of each to the number of its first cell.
+    /// The small functions that it always calls, whose unconditional probes it omits too. It maps each
+    /// function's index to the number of that function's first cell.
     pub inlinees: BTreeMap<usize, u32>,
     /// How many probes one iteration or call saves.
     saved: usize,
@@ -77,7 +78,7 @@ struct Inlinee {
 struct Candidate {
     /// The blocks whose probe points may omit cell writes.
     blocks: Vec<BlockId>,
-    /// All nodes that can run in it before one of `must_execute`.
+    /// The nodes of the code, without those that lead only out of the loop.
     nodes: BTreeSet<NodeId>,
     must_execute: MustExecute,
     /// The loop that it is. A whole function has none.
@@ -244,8 +245,8 @@ impl Chooser<'_> {
     }
 }
 
-/// Omits the write of a use's cell, if the guard can tell which defs will reach it. That needs every def
-/// inside the candidate to be unconditional. Of the defs outside, the guard looks at the latest.
+/// Omits the write of a use's cell, if the guard can tell which defs will reach the use. That needs every
+/// reaching def inside the candidate to be unconditional. Of the defs outside, the guard looks at the latest.
 fn omit_pair(path: &mut FastPath, plan: &ProbePlan, candidate: &Candidate, id: UseId) {
     let function = plan.function;
     let variable = function.uses[id].variable;

@@ -1,12 +1,13 @@
-//! The masks that make probes cheap. Each probe has a 32-bit mask in the array `__vali_missing`, with a bit
-//! for each def whose cells it has yet to set. It tests the mask against the bits of the latest defs:
+//! The masks that make probes cheap. A probe has a 32-bit mask in the array `__vali_missing`, with a bit for
+//! each def whose cells it has yet to set (see `def_bits`). It tests the mask against the bits of the latest
+//! defs:
 //!
 //! ```c
 //! if (__vali_missing[7] & latest_defs) __vali_miss(7, latest_defs);  /* sets the cells, clears the bits */
 //! ```
 //!
-//! So once nothing new is covered, a probe is one test. A table tells `__vali_miss` which cells each bit
-//! stands for.
+//! So once nothing new is covered, a probe is one test. It needs more masks and tests only where the bits of
+//! its variables overlap. A table tells `__vali_miss` which cells each bit stands for.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -52,8 +53,8 @@ impl Masks {
         self.entries.len() - 1
     }
 
-    /// Adds a guard's mask. Gives the C condition that all cells of `entries` are set whose bits are in
-    /// `value`.
+    /// Adds the mask of a fast path's guard. Gives the C condition that each of `entries` with a bit in
+    /// `value` has its cell set.
     pub fn guard(&mut self, mut entries: Vec<MaskEntry>, value: &str) -> String {
         entries.sort_unstable();
         entries.dedup();

@@ -12,7 +12,8 @@ use super::def_bits::DefBits;
 use super::masks::MaskEntry;
 use crate::ir::{BlockId, Lowered, Probe, ProbePoint};
 
-/// How many tests in a row may leave their probes to the next.
+/// How many conditions in a row may leave their probes to their outcomes. See
+/// [`ProbePlan::defer_bare_tests`].
 const MOST_DEFERRED: usize = 3;
 
 /// A cell that a probe sets.
@@ -71,8 +72,8 @@ impl<'a> ProbePlan<'a> {
         plan
     }
 
-    /// A node that is only a test, and can neither crash nor throw, is sure to reach one of its outcomes. So
-    /// its probe can run with theirs, which saves one test of a mask.
+    /// A node that is only a condition, and can neither crash nor throw, is sure to reach one of its
+    /// outcomes. So its probe can run with the outcomes' probes, which saves one test of a mask.
     fn defer_bare_tests(&mut self) {
         let probes = &self.lowered.probes;
         let block_of: HashMap<NodeId, BlockId> =
@@ -160,8 +161,8 @@ impl<'a> ProbePlan<'a> {
         entries
     }
 
-    /// Whether a node ends in a call of any kind. One that the model doesn't list shows as an edge that needs
-    /// a cell of its own although nothing is tested.
+    /// Whether a node ends in a call of any kind. A call that the model doesn't list shows as an edge that
+    /// needs a cell of its own although nothing is tested.
     pub fn ends_in_call(&self, node: NodeId) -> bool {
         let node = &self.function.nodes[node];
         let has_own_cell = |edge: &EdgeId| self.function.edges[*edge].cell != node.cell;

@@ -17,6 +17,7 @@ use super::masks::ProbeStyle;
 pub const MPI_FOLDER_MARK: &str = "vali: mpi.h is in ";
 
 /// What an object is to record, and where it finds the runtime if it is linked without `vali-cc`.
+// RENAME RuntimeSettings
 pub struct Runtime {
     /// Log every node and branch, as `VALI_TRACE=paths` asks.
     pub logs_paths: bool,

@@ -166,7 +166,7 @@ impl<'a> Rewriter<'a> {
         self.code.declare("const struct __vali_call *", "x", &format!("__vali_entered({key}ul, {name}ul)"))
     }
 
-    /// The arguments with which a call leaves its site, if it has to.
+    /// The arguments with which a call leaves its site, if it has to; see `call_chains`.
     pub(super) fn site(&mut self, id: CallId) -> Option<String> {
         let call = &self.lowered.function.calls[id];
         if !self.chains.needs_site(call) {
@@ -301,8 +301,8 @@ impl<'a> Rewriter<'a> {
         Some(())
     }
 
-    /// Turns `MPI_Send(…)` into `__vali_MPI_Send(callers, site, def, …)`. A call that starts persistent sends
-    /// first tells the runtime the def of each one's buffer.
+    /// Turns `MPI_Send(…)` into `__vali_MPI_Send(callers, call's number, sent def, …)`. A call that starts
+    /// persistent sends first tells the runtime the def of each send's buffer.
     fn write_mpi_call(&mut self, name: &Span, open: usize, id: CallId) {
         let call = &self.lowered.function.calls[id];
         let mut sent_def = "0".into();

@@ -1,8 +1,9 @@
 //! Keeps chains of tail calls from overflowing the stack.
 //!
-//! A probe after a call, or a site on the stack, stops the compiler from turning the call into a jump. So a
-//! statement with such a call gets a copy without them. The copy runs once the statement is reached 16 KB
-//! deeper in the stack than before. Its earlier executions set the cells that the copy skips, as they return.
+//! A probe after a call, or a site on the stack (see `call_chains`), stops the compiler from turning the call
+//! into a jump. So a statement with such a call gets a copy with neither. The copy runs once the statement is
+//! reached 16 KB deeper in the stack than before. As they return, the statement's earlier executions set the
+//! cells that the copy skips.
 //!
 //! ```c
 //! if (__vali_is_deep(0)) { return f(n - 1); } /* the original statement, with all its probes */

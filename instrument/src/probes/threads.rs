@@ -1,8 +1,10 @@
-//! Writes what the threads of an OpenMP construct do for vali. They set the cells of its loads, and they
-//! exchange the latest defs of shared variables, at the points where OpenMP makes them synchronise anyway.
+//! Writes what the threads of an OpenMP construct do for vali. They set the cells of its [`Load`]s, such as
+//! "fewer iterations than threads". They also exchange the latest defs of shared variables, at the points
+//! where OpenMP makes them synchronise anyway.
 //!
 //! A def travels as a *note*: a 64-bit number with the def's number plus 1 in its upper half, and the def's
-//! messages in its lower half. So 0 means no note. [`NoteLocals`] has the locals that hold notes.
+//! batch of MPI receives (see `code`) in its lower half. So 0 means no note. [`NoteLocals`] has the locals
+//! that hold notes.
 
 use std::collections::BTreeSet;
 
@@ -118,8 +120,8 @@ impl<'a> ProbeCode<'a> {
         )
     }
 
-    /// Whether the notes of a `parallel for` can be left to a `max` reduction. No task may touch such a
-    /// variable.
+    /// Whether the notes of a `parallel for` can be left to a `max` reduction. That needs a team without
+    /// tasks, since no task may touch a reduction's variable.
     fn reduces_notes(&self, index: usize) -> bool {
         let has_tasks =
             self.lowered.regions.iter().any(|region| region.team == Some(index) && region.is_task());

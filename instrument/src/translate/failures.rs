@@ -22,8 +22,8 @@ impl Translation {
     /// Takes the probes from the functions that the compiler's `errors` blame. Says whether any were left to
     /// take.
     ///
-    /// The first of these that has a function decides: the functions in which the errors lie; the `constexpr`
-    /// functions, if the first error is about constant evaluation; all functions.
+    /// It blames the functions in which the errors lie. If there are none, and the first error is about
+    /// constant evaluation, it blames the `constexpr` functions. Failing that too, it blames all functions.
     pub fn exclude_failing_functions(&mut self, errors: &[Diagnostic]) -> bool {
         let mut blamed = BTreeMap::new();
         for error in errors {

@@ -1,4 +1,5 @@
-//! The options of the commands that run many jobs, and what is said when one resumes.
+//! The options of the commands that run a *campaign*: many trial jobs, whose progress is kept so that an
+//! interrupted command can resume.
 
 use std::hash::Hash;
 use std::io::IsTerminal;
@@ -33,7 +34,7 @@ pub struct CampaignOptions {
 pub struct Running(Campaign);
 
 impl CampaignOptions {
-    /// Starts or resumes a campaign. `purpose` tells it from the other campaigns that may have been interrupted in this folder.
+    /// Starts or resumes a campaign. An interrupted campaign is resumed only if it had the same `purpose`.
     pub fn begin(&self, store: &Store, purpose: impl Hash) -> Result<Running> {
         let confinement = Confinement::new(&self.writable, self.unconfined)?;
         let (campaign, start) = Campaign::begin(store, purpose, self.jobs.into(), self.fresh, confinement)?;
@@ -75,7 +76,8 @@ impl Drop for Running {
     }
 }
 
-/// Turns the error of work that a signal has ended into the exit status for that signal, as the inner error.
+/// Tells an interruption from a failure. If `result` is an error and a signal has come, it prints
+/// "interrupted" and gives `Ok(Err(status))`, with the exit status for that signal.
 pub fn unless_interrupted<T>(result: Result<T>) -> Result<Result<T, u8>> {
     match (result, interrupted()) {
         (Err(_), Some(signal)) => {

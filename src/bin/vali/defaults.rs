@@ -1,6 +1,7 @@
 //! Turns the settings of `vali.toml` into options of the command line, before clap parses that.
 //!
-//! Each key is an option's name, and that option's parser checks its value. So a new option needs no code here.
+//! Each key is an option's name, and that option's parser checks its value. So a new option needs no code
+//! here.
 //!
 //! ```text
 //! [report]
@@ -45,8 +46,8 @@ struct Setting<'a> {
     words: Vec<OsString>,
 }
 
-/// The key that sets an option: its long name or, if it has only a letter, its field's name (`ranks` for `-n`).
-/// Positional arguments and global options have none.
+/// The key that sets an option: its long name or, if it has only a letter, its field's name (`ranks` for
+/// `-n`). Positional arguments and global options have none.
 fn key_of(option: &Arg) -> Option<&str> {
     let is_setting = !option.is_positional() && !option.is_global_set();
     is_setting.then(|| option.get_long().unwrap_or(option.get_id().as_str()))
@@ -65,7 +66,8 @@ fn commands_with_key<'a>(vali: &'a Command, key: &str) -> impl Iterator<Item = (
 /// Adds to the command line `words` the options that the file has for its command. An option that is on the
 /// command line already is not added.
 pub fn apply(vali: &Command, mut words: Vec<OsString>) -> Result<Vec<OsString>> {
-    // `--help` and a mistake in the command line come before any mistake in the file, so they are left to clap.
+    // `--help` and a mistake in the command line come before any mistake in the file, so they are left to
+    // clap.
     let Ok(matches) = vali.clone().ignore_errors(true).try_get_matches_from(&words) else { return Ok(words) };
     let Some((command, given)) = matches.subcommand() else { return Ok(words) };
     if matches!(matches.try_get_one("no_config"), Ok(Some(&true))) {
@@ -89,8 +91,8 @@ pub fn apply(vali: &Command, mut words: Vec<OsString>) -> Result<Vec<OsString>> 
     Ok(words)
 }
 
-/// Checks the whole file, and returns the settings of all commands. Those from a command's table come before the
-/// shared ones, so that they win.
+/// Checks the whole file, and returns the settings of all commands. The settings from a command's table come
+/// before the shared ones, since [`apply`] takes the first setting of each option.
 fn read<'a>(vali: &'a Command, file: &ConfigFile) -> Result<Vec<Setting<'a>>> {
     let top = DeTable::parse(&file.text).map_err(|error| file.explain(&error))?;
     let mut settings = Vec::new();
@@ -126,7 +128,8 @@ fn read<'a>(vali: &'a Command, file: &ConfigFile) -> Result<Vec<Setting<'a>>> {
     Ok(settings)
 }
 
-/// The message for a key that is not allowed outside a table: the tables that take it, or the likely right key.
+/// The message for a key that is not allowed outside a table: the tables that take it, or the likely right
+/// key.
 fn top_level_mistake(vali: &Command, key: &str) -> String {
     let tables: Vec<String> =
         commands_with_key(vali, key).map(|(command, _)| format!("[{command}]")).collect();
@@ -155,7 +158,8 @@ fn read_table<'a>(command: &'a Command, table: &DeTable, file: &ConfigFile) -> R
     Ok(settings)
 }
 
-/// The message for a key that `command` does not have. For an option's letter, such as `n`, it names that option's key.
+/// The message for a key that `command` does not have. For an option's letter, such as `n`, it names that
+/// option's key.
 fn unknown_key_in(command: &Command, key: &str) -> String {
     let known: Vec<&str> = command.get_arguments().filter_map(key_of).collect();
     let with_letter = command
@@ -177,8 +181,8 @@ fn scalar_text(value: &DeValue) -> Option<String> {
     }
 }
 
-/// The words that give `option` this value. An option that may be repeated takes a list, or a table whose entries
-/// become `NAME=VALUE`.
+/// The words that give `option` this value. An option that may be repeated takes a list, or a table whose
+/// entries become `NAME=VALUE`.
 fn words_of(option: &Arg, key: &str, value: &Spanned<DeValue>, file: &ConfigFile) -> Result<Vec<OsString>> {
     let flag = match option.get_long() {
         Some(long) => format!("--{long}"),
@@ -217,8 +221,8 @@ fn words_of(option: &Arg, key: &str, value: &Spanned<DeValue>, file: &ConfigFile
     }
 }
 
-/// Why the parser of `option` rejects `text`, if it does. clap runs a parser only as part of a command, so this
-/// makes a command that has nothing else.
+/// Why the parser of `option` rejects `text`, if it does. clap runs a parser only as part of a command, so
+/// this makes a command that has nothing else.
 fn why_rejected(option: &Arg, text: &str) -> Option<String> {
     let argument = Arg::new("value").long("value").value_parser(option.get_value_parser().clone());
     let command = Command::new("vali").no_binary_name(true).arg(argument);

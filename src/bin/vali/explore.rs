@@ -1,4 +1,5 @@
-//! `vali explore`.
+//! `vali explore`: runs a program under each schedule of its wildcards, and exits with 1 if there is a
+//! finding.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! `vali gen` for a program. `units` has it for source files.
+//! `vali gen` for a whole program. Given source files, it hands over to `units`, which generates unit tests.
 
 use std::time::Duration;
 

@@ -121,8 +121,8 @@ pub struct UnitOptions {
 }
 
 impl UnitOptions {
-    /// Whether an option is set that makes no sense without source files. The other options for unit tests may
-    /// be defaults from `vali.toml`, so a search of a whole program ignores them.
+    /// Whether an option is set that makes no sense without source files. The other options for unit tests
+    /// may be defaults from `vali.toml`, so a search of a whole program ignores them.
     pub fn need_sources(&self) -> bool {
         !self.functions.is_empty() || self.recipe.is_some() || self.format.is_some()
     }

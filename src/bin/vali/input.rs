@@ -12,8 +12,9 @@ pub fn open(path: &Path) -> Result<File> {
     File::open(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Reads all of the input, so that each run of a search can be given a copy. It comes from `file`, or else from
-/// vali's standard input. It is empty if that is a terminal, or a pipe that stays silent for a second.
+/// Reads all of the input, so that each run of a search can be given a copy. The input comes from `file`, or
+/// else from vali's standard input. It is empty if standard input is a terminal, or a pipe that stays silent
+/// for a second. More than `MAX_INPUT` bytes are an error.
 pub fn whole(file: Option<&Path>) -> Result<Vec<u8>> {
     let stdin = io::stdin();
     let is_ready = || {

@@ -1,7 +1,8 @@
 //! The `vali` command: parses the arguments, and passes them to the module of the subcommand.
 //!
-//! Each subcommand calls the library and prints. Its `run` returns the exit status, and an error becomes status 2.
-//! The doc comments on the subcommands and their fields are the text of `--help`.
+//! A subcommand's module turns its options into calls of the `vali` library or of the other crates, and
+//! prints the results. Its `run` returns the exit status, and an error becomes status 2. The doc comments on
+//! the subcommands and their fields are the text of `--help`.
 
 mod analyze;
 mod campaign;
@@ -111,8 +112,8 @@ fn run(command: Command) -> Result<u8> {
     }
 }
 
-/// Parses the command line, with the defaults from `vali.toml`. An option with a bad value gets one line, like any
-/// other bad input. For other mistakes, clap prints the usage too.
+/// Parses the command line, with the defaults from `vali.toml`. An option with a bad value gets one line,
+/// like any other bad input. For other mistakes, clap prints the usage too.
 fn parse(words: Vec<OsString>) -> Result<Arguments> {
     match Arguments::try_parse_from(defaults::apply(&Arguments::command(), words)?) {
         Ok(arguments) => Ok(arguments),

@@ -12,7 +12,7 @@ use vali_llm::{Client, Settings, Usage};
 
 use crate::options;
 
-/// The folder in the store that keeps the model's replies.
+/// The folder in the store that keeps the language model's replies.
 const CACHE: &str = "replies";
 
 #[derive(Args)]
@@ -54,7 +54,7 @@ fn temperature(text: &str) -> Result<f32, String> {
 }
 
 impl ModelOptions {
-    /// `None` if no model is configured.
+    /// The client for the language model. It is `None` if the user has named no endpoint.
     pub fn client(&self, store: &Store) -> Result<Option<Client>> {
         let (Some(endpoint), Some(model)) = (&self.endpoint, &self.model) else { return Ok(None) };
         let settings = Settings {
@@ -72,7 +72,7 @@ impl ModelOptions {
     }
 }
 
-/// A line on what a model did for a whole-program search.
+/// A line on what the language model did for a whole-program search.
 pub fn proposals(client: &Client, progress: &Progress) -> String {
     format!(
         "The model proposed {} ({} added coverage) for {}.\n",
@@ -82,7 +82,7 @@ pub fn proposals(client: &Client, progress: &Progress) -> String {
     )
 }
 
-/// The questions and tokens that a model has been asked for, as part of a sentence.
+/// The questions and tokens that a language model has been asked for, as part of a sentence.
 pub fn cost(Usage { requests, cached, prompt_tokens, reply_tokens }: Usage) -> String {
     let questions = text::count((requests + cached) as usize, "question");
     format!("{questions} ({cached} cached) and {} tokens", prompt_tokens.saturating_add(reply_tokens))

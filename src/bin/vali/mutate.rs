@@ -1,4 +1,5 @@
-//! `vali mutate`.
+//! `vali mutate`: runs the unit tests on mutants of their functions, and prints the survivors and the score.
+//! Survivors don't change the exit status.
 
 use std::path::PathBuf;
 

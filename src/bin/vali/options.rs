@@ -89,7 +89,8 @@ impl ViewOptions {
             .collect()
     }
 
-    /// The view for jobs of `ranks` ranks, or with ranks folded.
+    /// The view, which decides what elements are required, for jobs of `ranks` ranks. With `None`, ranks are
+    /// folded. A command that takes source files must call [`Self::take_sources`] first.
     pub fn view(&self, ranks: Option<u32>) -> Result<View> {
         let role = |operand: &Operand| match operand {
             Operand::Role(role) => Ok(role.clone()),

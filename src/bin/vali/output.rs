@@ -10,7 +10,8 @@ use vali_eval::text::printable;
 /// A damaged store may have a warning for each of thousands of traces, so only this many are shown at a time.
 const MAX_WARNINGS: usize = 10;
 
-/// Writes `text` to `path`, or else to standard output. A reader that stops early, as `head` does, is no error.
+/// Writes `text` to `path`, or else to standard output. A reader that stops early, as `head` does, is no
+/// error.
 pub fn emit(text: &str, path: Option<&Path>) -> Result<()> {
     match path {
         Some(path) => std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display())),

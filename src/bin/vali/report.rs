@@ -15,7 +15,8 @@ use crate::{options, output};
 
 /// Where the HTML report goes if standard output is a terminal.
 const PAGE: &str = "vali-report.html";
-/// How many uncovered elements a report suggests covering next. The longer list is for the page and for `--criterion`.
+/// How many uncovered elements a report suggests covering next. The longer list is for the page and for
+/// `--criterion`.
 const FEW_SUGGESTIONS: usize = 5;
 const MANY_SUGGESTIONS: usize = 15;
 
@@ -116,7 +117,8 @@ impl Report {
         output::emit(&text, path)?;
 
         output::warn(&report.warnings);
-        // Missing files depend on the machine and not on the store, so this warning stays out of the report itself.
+        // Missing files depend on the machine and not on the store, so this warning stays out of the report
+        // itself.
         let exists = |file: &str| Path::new(file).exists() || vali_exec::read_source(file).is_some();
         output::warn(missing_files_warning(scope.names, exists).as_slice());
         // These formats have no place to say what was not measured.
@@ -154,7 +156,8 @@ impl Report {
         })
     }
 
-    /// The tests that the page shows. A folder that the user has named must exist, but the default one need not.
+    /// The tests that the page shows. A folder that the user has named must exist, but the default one need
+    /// not.
     fn generated_tests(&self, warnings: &mut Vec<String>) -> Result<Vec<html::GeneratedTest>> {
         let folder = self.tests.as_deref().unwrap_or("vali-tests".as_ref());
         if !folder.is_dir() {

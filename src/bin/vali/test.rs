@@ -1,4 +1,4 @@
-//! `vali test`.
+//! `vali test`: runs generated cases and then unit tests, and exits with 1 if any fails.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -88,7 +88,7 @@ impl Test {
         Ok((failed > 0).into())
     }
 
-    /// Runs the cases, each with the path of its file. It prints a line for each, and adds it to `results`.
+    /// Runs the cases, each with the path of its file. For each case, it prints a line and adds to `results`.
     fn check_cases(
         &self,
         cases: &[(Case, PathBuf)],

@@ -1,4 +1,4 @@
-//! `vali gen` for source files, and what `vali test` and `vali mutate` share with it.
+//! Unit tests: `vali gen` for source files, and what `vali test` and `vali mutate` share with it.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -32,7 +32,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The memory limit of one rank.
 const DEFAULT_MEBIBYTES: u32 = 2048;
 
-/// How unit tests are run. A limit that is `None` has its default.
+/// How unit tests are run. A limit that is `None` has its default. With `trusts_model`, code that a language
+/// model wrote runs without bubblewrap.
 pub fn rules(
     campaign: &Campaign,
     launcher: &LauncherOption,
@@ -49,8 +50,9 @@ pub fn rules(
     })
 }
 
-/// Does `work` while a spinner shows the messages that it passes on. The inner error is the exit status
-/// after an interruption.
+/// Does `work`, which gets a function that shows a line of progress beside a spinner. The inner error is the
+/// exit status after an interruption. Call it before any thread starts, since it calls
+/// [`vali::prepare_libclang`].
 pub fn with_spinner<T>(work: impl FnOnce(&(dyn Fn(&str) + Sync)) -> Result<T>) -> Result<Result<T, u8>> {
     vali::prepare_libclang();
     // The first call installs the signal handlers, so that an interrupted compile is cleaned up too.
@@ -193,7 +195,7 @@ fn table(functions: &[FunctionSummary]) -> String {
     text
 }
 
-/// What was written where, and what the model cost.
+/// What was written where, and what the language model cost.
 fn totals(summary: &Summary, usage: Option<Usage>) -> String {
     let list = |paths: &[PathBuf]| {
         let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();

@@ -82,13 +82,15 @@ impl Waive {
         Ok(0)
     }
 
-    /// The criteria and the place that the options name. It fails if they contradict each other, or choose nothing.
+    /// The criteria and the place that the options name. It fails if they contradict each other, or choose
+    /// nothing.
     fn selector(&self) -> Result<Selector> {
         let file_of_line = self.line.as_ref().and_then(|line| line.file.clone());
         ensure!(file_of_line.is_none() || self.file.is_none(), "--line names its file, so leave out --file");
         let selector = Selector {
             criteria: self.selection.view.criteria.clone(),
-            // A path that exists means that very file. Any other path matches each file whose path ends with it.
+            // A path that exists means that very file. Any other path matches each file whose path ends with
+            // it.
             file: file_of_line.or(self.file.clone()).map(|file| file.canonicalize().unwrap_or(file)),
             lines: self.line.as_ref().map(|line| line.lines.clone()),
             function: self.function.clone(),

@@ -1,7 +1,8 @@
-//! Gives each node and edge a cell, and picks the probe that sets it.
+//! Assigns *cells*, the bytes of the trace that show what has run, to nodes and edges, and picks the probe
+//! that sets each cell. Several nodes and edges may share a cell, and some edges get none.
 //!
-//! In C every node has a probe point. In C++ none can follow a call inside an expression. The node after
-//! such a call uses the probes of its two outcomes if it is a test, and otherwise the probes before it.
+//! In C every node has a probe point. In C++ no probe point can follow a call inside an expression. The node
+//! after such a call uses the probes of its two outcomes if it is a test, and otherwise the probes before it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -60,8 +61,8 @@ impl CellAssignment {
         Ok(assignment)
     }
 
-    /// Has the probe of `block` run with those of the `earlier` blocks, which lead to it. If there is only
-    /// one, the two share a cell.
+    /// Has the probe of `block` run with the probes of the `earlier` blocks, which lead to it. If there is
+    /// only one earlier block and it has a cell already, `block` shares that cell.
     fn attach_to_earlier_probes(
         &mut self,
         block: BlockId,

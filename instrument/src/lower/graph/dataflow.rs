@@ -1,5 +1,5 @@
 //! Turns each node's reads and writes into the model's defs and uses, and decides how a run will show which
-//! def reached each use. Only variables that the function reads or sends get any.
+//! def reached each use. Only the variables that the function reads or sends get defs and uses.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -165,8 +165,9 @@ fn add_node(function: &mut Function, node: NodeId, accesses: &[Access], ids: &Va
     defs.into_values().collect()
 }
 
-/// Drops the uses that no def with a value reaches. A use that several defs reach gets a cell for each def
-/// from the first to the last of them, and a spare one. A send needs none, since its record names the def.
+/// Chooses each use's [`Watch`], and drops the uses that no def with a value reaches. A use that several defs
+/// reach gets a cell for each def from the first to the last of them, and a spare cell for any other def. A
+/// send needs no cells, since its record in the trace names the def.
 fn choose_watches(function: &mut Function) {
     let reaching = reaching_defs(function, |_| true);
     let mut cells = u64::from(function.cells);

@@ -48,7 +48,7 @@ pub fn find_joined_tasks(regions: &mut [Region], blocks: &Blocks) {
     }
 }
 
-/// Puts the constructs into the model, and gives them their cells.
+/// Puts the constructs into the model, and gives each the cells for its [`Region::loads`].
 pub fn add_constructs(function: &mut Function, regions: &mut [Region], graph: &GraphFacts) {
     for region in regions.iter_mut() {
         region.cell = function.cells;

@@ -42,7 +42,7 @@ pub fn find_loops(blocks: &Blocks, function: &mut Function) -> Result<Table<Bloc
 
 /// What became of each block in [`merge_chains`].
 pub struct Merged {
-    /// The block that each was appended to, or itself.
+    /// The block that each block was appended to, or the block itself. A head may have been appended in turn.
     pub head_of: Table<BlockId, BlockId>,
     /// For each block that is left, the first of its parts that has a probe point.
     pub probed_part: Table<BlockId, Option<BlockId>>,

@@ -45,8 +45,8 @@ pub fn directive_form(directive: &Directive) -> DirectiveForm {
     }
 }
 
-/// The loads under which `all-omp-constructs` requires the construct to run. `sections` is the number of its
-/// sections, or 0.
+/// The loads under which `all-omp-constructs` requires the construct to run. A [`Load`] is a way to run it,
+/// such as with fewer iterations than threads. `sections` is the number of its sections, or 0.
 pub fn required_loads(directive: &Directive, sections: usize) -> Vec<Load> {
     let synchronises = ["barrier", "flush", "taskwait", "taskyield", "ordered"].contains(&&*directive.name);
     let is_counted = match directive_form(directive) {
@@ -70,7 +70,7 @@ pub fn is_declarative(directive: &Directive) -> bool {
 }
 
 /// Whether one thread alone reaches a loop construct, and may so choose between two copies of it. That does
-/// not hold for a worksharing loop, since all threads of its team must reach the same one.
+/// not hold for a worksharing loop, since all threads of its team must reach the same copy.
 pub fn is_reached_by_one_thread(directive: &Directive) -> bool {
     matches!(&*directive.name, "simd" | "parallel for" | "parallel for simd")
 }

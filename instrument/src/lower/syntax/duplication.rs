@@ -1,5 +1,5 @@
 //! Decides whether code means the same if its text is written twice, in the two arms of an `if`.
-//! Fast paths and tail calls both need such a copy.
+//! `probes::fast_paths` and `probes::tail_calls` both need such a copy.
 
 use vali_front::Source;
 use vali_front::lexer::Span;

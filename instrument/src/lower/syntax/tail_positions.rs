@@ -24,7 +24,8 @@ enum Next<'t> {
     Return(Option<&'t Tree>),
 }
 
-/// The start of each statement in tail position, with the text of the `return` that follows it.
+/// The start of each statement in tail position, with the text of the `return` that follows it. The text is
+/// empty if the statement is a `return` itself.
 pub fn find_tail_positions(source: &Source, definition: &Definition, body: &Tree) -> HashMap<usize, String> {
     let mut search = TailSearch { source, body, found: Vec::new() };
     let end = if definition.result == Type::Void { Next::Return(None) } else { Next::Other };

@@ -175,7 +175,7 @@ impl Builder<'_> {
     }
 
     /// Finds the buffers and requests among the arguments of an MPI call. A blocking receive defines its
-    /// buffer here. When the others are read or defined is decided once the graph is known.
+    /// buffer here. `graph::dataflow` decides later where the other buffers are read or defined.
     pub(super) fn buffers(
         &mut self,
         function: &MpiFunction,

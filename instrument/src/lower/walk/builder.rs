@@ -1,5 +1,5 @@
-//! The state of the walk over one function, and the basic ways to add blocks and edges to it.
-//! The other files of this folder add methods to [`Builder`] for each kind of statement and expression.
+//! The state of the walk over one function, and the basic ways to add blocks and edges to it. Most other
+//! files of this folder add methods to [`Builder`], for each kind of statement and expression.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -1,6 +1,6 @@
-//! Walks calls. Each call ends its block, since it may not return, and an MPI call has a block to itself.
-//! Only direct calls of the user's and of MPI's functions enter the model. A library call or an indirect
-//! one leaves just its reads and writes.
+//! Walks calls. A call ends its block, since it may not return, unless it is a builtin or a harmless library
+//! function such as `v.size()`. An MPI call has a block to itself. Only direct calls of the user's and of
+//! MPI's functions enter the model. A library call or an indirect call leaves just its reads and writes.
 
 use anyhow::{Context, Result};
 use vali_front::Source;
@@ -21,7 +21,7 @@ struct CallParts<'t> {
     operands: &'t [Tree],
     /// A call through a pointer has none.
     callee: Option<&'t Callee>,
-    /// The callee's name, or nothing.
+    /// The callee's name. It is empty for a call through a pointer.
     name: &'t str,
     /// The object of a method.
     object: Option<&'t Tree>,
@@ -230,8 +230,9 @@ impl Builder<'_> {
         }
     }
 
-    /// Decides what a method does with its object, `named`. Either the object is an argument that is read or
-    /// written, or the method only gives a part of it, and then it is the second result.
+    /// Decides what a method does with its object, `named`. If the method reads or writes the object, the
+    /// first result is the object as an argument. If it only gives access to the object or a part of it, the
+    /// second result is what it gives.
     fn object_use(
         &mut self,
         call: &Tree,

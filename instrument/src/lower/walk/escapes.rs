@@ -1,7 +1,7 @@
 //! Escape analysis: finds the pointers that go where the model doesn't show, and lists them in
 //! [`Memory::escaped_pointers`]. Proofs know no value behind such a pointer. It runs after the walk, and is
-//! conservative: every use of a pointer lets it escape, unless the walk accounted for that use or it is known to be
-//! harmless.
+//! conservative: every use of a pointer lets it escape, unless the walk accounted for that use or it is known
+//! to be harmless.
 
 use vali_front::lexer::Span;
 use vali_front::tree::{Dispatch, Kind, Tree, Type, UnaryOp};
@@ -123,7 +123,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Marks as escaped every variable that is named in `span`, since code without a tree may change or call it.
+    /// Marks as escaped every variable that is named in `span`, since code without a tree may change or call
+    /// it.
     fn escape_names(&mut self, span: &Span) {
         let names = Vec::from_iter(self.context.source.names(span));
         for slot in Vec::from_iter(self.variables.named(&names)) {
@@ -140,8 +141,8 @@ impl Builder<'_> {
         self.pointers.account_for(object);
     }
 
-    /// Marks as escaped what `tree` points to, and `tree` itself if it may be written. `is_target` says that it is used
-    /// as an object, which C's trees don't show.
+    /// Marks as escaped what `tree` points to, and `tree` itself if it may be written. `is_target` says that
+    /// it is used as an object, which C's trees don't show.
     fn note_escape_of(&mut self, tree: &Tree, is_target: bool) {
         let is_array_field = tree.shape.is_array && matches!(tree.kind, Kind::Member { .. });
         // What a template leaves open may be integers to its callers.
@@ -178,8 +179,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Marks as escaped a parameter whose type a template leaves open. Its callers may know that it leads to integers,
-    /// but the template's own model shows none of its writes to them.
+    /// Marks as escaped a parameter whose type a template leaves open. Its callers may know that it leads to
+    /// integers, but the template's own model shows none of its writes to them.
     fn escape_open_parameter(&mut self, definition: &Definition, tree: &Tree) {
         let Kind::Variable(variable) = &tree.kind else { return };
         if !tree.ty.is_followed() && tree.ty != Type::Float && tree.shape.target == 0 {
@@ -194,8 +195,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Marks as escaped a declaration with structured bindings. Each is another name for a part of the object, and the
-    /// model doesn't say which.
+    /// Marks as escaped a declaration with structured bindings. Each is another name for a part of the
+    /// object, and the model doesn't say which.
     fn escape_bindings(&mut self, tree: &Tree) {
         let is_declaration = |tree: &Tree| matches!(tree.kind, Kind::Declaration { .. });
         if is_declaration(tree) && tree.children.iter().any(is_declaration) {

@@ -1,5 +1,5 @@
-//! Walks `while`, `for`, `do` and range-`for` loops, and notes which of them may have a fast path.
-//! Loops under an OpenMP directive are in `openmp_loops`.
+//! Walks `while`, `for`, `do` and range-`for` loops, and notes which of them may have a fast path, a copy
+//! with fewer probes (see `probes::fast_paths`). Loops under an OpenMP directive are in `openmp_loops`.
 
 use anyhow::Result;
 use vali_front::lexer::Span;

@@ -1,6 +1,6 @@
 //! Handles code that gets no probes, such as inline assembly, an OpenMP loop's header, or the making of a
-//! lambda. It adds no blocks for such code, and assumes that whatever it names may be read, changed or
-//! called.
+//! lambda. It adds no blocks for such code. Each variable that the code names counts as read, each that it
+//! may change escapes, and each function that it names may be called.
 
 use anyhow::{Result, bail};
 use vali_front::tree::{Kind, Tree, UnaryOp};

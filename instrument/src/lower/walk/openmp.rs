@@ -36,7 +36,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Walks the directives ahead of `tree`, and `tree` too if one applies to it. Says whether one did.
+    /// Walks the directives ahead of `tree`, and `tree` too if a directive applies to it. Says whether it
+    /// walked `tree`.
     pub(super) fn openmp_statement(&mut self, tree: &Tree) -> Result<bool> {
         let directives = self.directives(tree.span.start);
         let is_standalone =
@@ -180,7 +181,7 @@ impl Builder<'_> {
         index
     }
 
-    /// Walks the statement of construct `index`. Each form adds the `Prepare` phase and an
+    /// Walks the statement of construct `index`. For every `form`, it adds the `Prepare` phase and a
     /// [`ProbePoint::OpenConstruct`], which the caller closes.
     fn construct_body(
         &mut self,

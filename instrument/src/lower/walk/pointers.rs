@@ -1,5 +1,7 @@
 //! Turns objects and pointers into expressions of the model: `&p->a[i]` becomes
-//! `Offset(Field(Read(p), "a"), Read(i))`. These methods walk nothing, so they may be asked at any time.
+//! `Offset(Field(Read(p), "a"), Read(i))`. These methods add no blocks, accesses or effects, so they may be
+//! asked about a tree repeatedly. Walk the tree first, since the results of its calls and the values of its
+//! subscripts come from the walk.
 //!
 //! Whatever is not understood here is [`Expr::Unknown`], and `escapes` then gives up on its operands.
 
@@ -26,7 +28,8 @@ pub fn field(pointer: Expr, key: &str) -> Expr {
 }
 
 impl Builder<'_> {
-    /// The slot of a variable of any type. That of a reference holds a pointer.
+    /// The slot of a variable of any type but a floating one. The slot of a reference holds a pointer. A
+    /// local that is no plain integer or handle is marked as escaped here.
     pub(super) fn storage(&mut self, tree: &Tree) -> Option<Slot> {
         let (Kind::Variable(variable) | Kind::Declaration { variable, .. }) = &tree.kind else { return None };
         if tree.ty.is_followed() && !variable.reference {

@@ -15,7 +15,8 @@ use crate::lower::syntax::arithmetic::converted;
 const MAX_ITEMS: u64 = 32;
 
 impl Builder<'_> {
-    /// Notes a store of `value` at `address`. Says whether it did, which needs a known address.
+    /// Notes a store of `value` at `address`, and says whether it did. It does not if the address is unknown,
+    /// or inside an OpenMP construct.
     pub(super) fn store(&mut self, address: Expr, value: Expr) -> bool {
         let Some(slot) = Slot::at(address).filter(|_| self.region.is_none()) else { return false };
         self.block().effects.push(Effect { slot, value });
@@ -74,8 +75,8 @@ impl Builder<'_> {
         self.pointers.constructing = made.map(|made| (made as *const Tree, address));
     }
 
-    /// Notes what the initializer stores in a reference, pointer, struct or array. Call it after walking
-    /// that.
+    /// Notes what the initializer stores in a reference, pointer, struct or array. Call it after walking the
+    /// initializer.
     pub(super) fn initialize(&mut self, declared: &Tree, initializer: &Tree) {
         let Kind::Declaration { variable, .. } = &declared.kind else { return };
         let is_stored = match () {

@@ -98,7 +98,7 @@ impl Builder<'_> {
     /// Notes that the current block assigns `value` to `slot`, if there is one.
     pub(super) fn add_effect(&mut self, slot: Option<Slot>, value: Expr) {
         // Threads assign a variable from outside their construct in any order, or assign private copies of
-        // it.
+        // it, so such a variable escapes.
         let first_inner_slot = self.region.map_or(0, |region| self.regions[region].first_slot);
         if self.region.is_some() && !matches!(slot, Some(Slot::Local(slot)) if slot >= first_inner_slot) {
             self.escape_slot(slot.clone());

@@ -1,5 +1,6 @@
-/* The helpers that every unit's probes need. Like all files here, it is valid C89 and C++98, and it follows the
- * runtime's ABI and the definition of `__vali_u`. `prelude.rs` replaces the names in capitals. */
+/* The helpers that every unit's probes need. Like all files here but the C++ of `call_guard.h`, it compiles
+ * as C89 and as C++98, with GNU extensions. In the prelude it comes after the runtime's ABI and the
+ * definition of `__vali_u`. `prelude.rs` replaces the names in capitals. */
 
 /* The index of a def's cell among the `count` cells of a use. A def outside them gets the spare cell at the end. */
 INLINE unsigned __vali_among(unsigned __def, unsigned __count) { return __def < __count ? __def : __count; }
