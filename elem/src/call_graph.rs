@@ -1,4 +1,5 @@
-//! The direct calls of one image (an executable or a library), and the functions where execution can start.
+//! The direct calls of one image (an executable with its libraries, or a library alone), and the functions
+//! where execution can start.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,7 +21,8 @@ pub struct CallGraph {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EntryKind {
     Main,
-    /// No chain of direct calls leads to it, so only a pointer or unmeasured code can.
+    /// No direct calls lead to it from `main` or from an earlier entry, so only a pointer or unmeasured code
+    /// can enter it first.
     Uncalled,
     /// It is called directly, but a pointer or unmeasured code may enter it too.
     Exposed,

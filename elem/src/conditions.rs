@@ -38,10 +38,12 @@ pub enum Condition {
 /// What one rank must do to reach an element.
 #[derive(Clone, Debug)]
 pub struct Route {
+    /// `None` stands for any rank.
     pub rank: Option<Rank>,
     /// For a message, the end that this route leads to.
     pub side: Option<Side>,
-    /// `main`, or a function that only a pointer or unmeasured code enters.
+    /// The function where the route starts: `main`, or a function that a pointer or unmeasured code may
+    /// enter.
     pub start: FunctionId,
     /// The conditions, in the order of execution.
     pub conditions: Vec<Condition>,
@@ -55,7 +57,8 @@ struct Caller {
     has_others: bool,
 }
 
-/// For each function that a rank enters, the last call of the shortest chain to it. An entry point has none.
+/// For each function that a rank enters, the last call of the shortest chain to it. The function at which a
+/// chain starts has `None`.
 type ShortestChains = HashMap<FunctionId, Option<Caller>>;
 
 /// Finds the routes to elements. It keeps what it has worked out, so that many elements can be asked about.
@@ -80,7 +83,8 @@ impl<'a> Conditions<'a> {
         Conditions { pcfg, guards: RefCell::default(), chains: RefCell::default() }
     }
 
-    /// A message has two routes, that of its sender and that of its receiver. Any other element has one.
+    /// A message has two routes: that of its sender, and then that of its receiver. A line that its rank
+    /// can't reach has no route, and any other element has one.
     pub fn of(&self, element: &Element, iterations: IterationPair) -> Vec<Route> {
         let functions = &self.pcfg.program.functions;
         let builder = match *element {
@@ -193,9 +197,9 @@ impl<'a> Conditions<'a> {
         self.enter_via(site.call.function, rank, &via, via.len() == self.pcfg.view.context)
     }
 
-    /// The route to a function's entry through the calls `via`, innermost first. If `via` `is_truncated` by
-    /// `--context`, any chain may lead to it. If not, the function where it ends is entered from outside, or
-    /// by a call that sites don't record.
+    /// The route to a function's entry through the calls `via`, innermost first. `is_truncated` says that
+    /// `via` may lack outer callers, so the shortest chain of calls is put before it. Otherwise the outermost
+    /// function is entered from outside, or by a call that sites don't record, such as that of a constructor.
     fn enter_via(
         &self,
         function: FunctionId,
@@ -287,7 +291,7 @@ impl<'a> RouteBuilder<'a> {
         if others.is_empty() { self } else { self.add(Condition::Unchanged { function, def, others }) }
     }
 
-    /// Requires that `call` runs, and that it runs so many `times`.
+    /// Requires that `call` runs, and that it runs so many `times` if that is 2 or more.
     fn reach_call(self, call: CallRef, times: Iteration) -> Self {
         let program = self.finder.pcfg.program;
         let builder = self.reach(call.get(program).node);

@@ -100,8 +100,8 @@ pub const ALL_S_P_USES_LOOP: &Criterion = &at_each_iteration("all-s-p-uses-loop"
 pub const ALL_COLLECTIVES: &Criterion = &once("all-collectives", &[Collectives]);
 
 /// An OpenMP construct that a team of two or more threads runs. A loop or `sections` is also required with
-/// fewer and with more pieces of work than threads, so `parallel for` has three elements. A parallel
-/// construct inside another is also required with two or more threads in both teams.
+/// fewer and, where it can have them, with more pieces of work than threads, so `parallel for` has three
+/// elements. A parallel construct inside another is also required with two or more threads in both teams.
 pub const ALL_OMP_CONSTRUCTS: &Criterion = &once("all-omp-constructs", &[Constructs]);
 
 /// Every criterion, in the order of reports.
@@ -148,8 +148,9 @@ pub fn named(name: &str) -> Result<&'static Criterion> {
 }
 
 impl Criterion {
-    /// The last iterations at which this criterion would require `element`. They are 0 if it counts no
-    /// iterations, and `None` if it does but an end of the element is in no loop.
+    /// The last iterations at which this criterion would require `element`. They are 0 if the criterion
+    /// counts no iterations. A loop criterion gives `None` unless the element has ends, and all of them are
+    /// in loops.
     pub fn last_iterations(&self, graph: &Graph, element: &Element) -> Option<IterationPair> {
         if self.by_iteration { graph.last_iterations(element) } else { Some(IterationPair::default()) }
     }
@@ -161,7 +162,8 @@ impl Criterion {
     }
 
     /// Whether a required element is of a kind that this criterion has. `by_iteration` says whether the
-    /// element is meant at single iterations, or as a whole.
+    /// element is meant at single iterations, or as a whole. Unlike [`Criterion::concerns`], this holds for
+    /// defs too, and tells a loop criterion from its plain counterpart.
     pub fn has_kind(&self, graph: &Graph, element: &Element, by_iteration: bool) -> bool {
         match (element, self.kinds) {
             (Element::Def { across, .. }, [Defs]) => !across,

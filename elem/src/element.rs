@@ -45,6 +45,7 @@ pub enum Size {
 impl Size {
     pub const ALL: [Size; 3] = [Size::One, Size::Two, Size::ThreeOrMore];
 
+    /// The size of a communicator of so many ranks. 0 counts as 1.
     pub fn of(ranks: u32) -> Size {
         Size::ALL[ranks.clamp(1, 3) as usize - 1]
     }
@@ -75,7 +76,7 @@ pub enum Element {
         def: Option<DefId>,
         rank: Option<Rank>,
     },
-    /// A def that reaches any use; with `across`, one at the other end of a message.
+    /// A def that must reach some use. With `across`, that use must be at the other end of a message.
     Def {
         function: FunctionId,
         def: DefId,
@@ -87,7 +88,7 @@ pub enum Element {
         side: Side,
         end: End,
     },
-    /// A send or receive that has a peer. The loop criteria require it at each iteration.
+    /// A send or receive whose peer is not `MPI_PROC_NULL`. The loop criteria require it at each iteration.
     Event {
         side: Side,
         end: End,
@@ -108,7 +109,8 @@ pub enum Element {
         site: Site,
         size: Size,
     },
-    /// An OpenMP construct, by its position in its function, under one load.
+    /// An OpenMP construct, by its position in its function, under one [`Load`]: a way of running it, such as
+    /// with fewer iterations than threads.
     Construct {
         function: FunctionId,
         construct: u32,

@@ -23,7 +23,7 @@ pub enum ElementKind {
     Defs,
     /// Each def. One that can reach a use at the other end of a message must be covered by such a use.
     FarthestDefs,
-    /// The sends or receives that have a peer.
+    /// The sends or receives whose peer may be other than `MPI_PROC_NULL`.
     Events(Side),
     /// The receives that can complete with data, and so define their buffer.
     ReceiveDefs,
@@ -35,13 +35,14 @@ pub enum ElementKind {
     /// An s-use, with a branch outcome that its message reaches.
     SPUses,
     Collectives,
-    /// The OpenMP constructs, each under each of its loads.
+    /// The OpenMP constructs, each under each [`Load`] that is required of it.
     Constructs,
 }
 
 impl ElementKind {
-    /// The kind of an element that a run exercised. A def has none, since its coverage follows from that of
-    /// other elements. Nor has a node or edge without a probe.
+    /// The kind of an element that a run exercised. It is `None` for a def, whose coverage follows from that
+    /// of other elements, for a node that is required as its sites, and for a node or edge that no probe can
+    /// observe.
     pub fn of(graph: &Graph, element: &Element) -> Option<ElementKind> {
         let functions = &graph.program.functions;
         let is_computation =
@@ -77,8 +78,8 @@ impl ElementKind {
         })
     }
 
-    /// The required elements of this kind, in the order of the source. They are made as they are needed,
-    /// since there may be millions.
+    /// The required elements of this kind, always in the same order. There may be millions, so most kinds
+    /// make them one at a time.
     pub fn list<'a>(self, graph: &'a Graph) -> Box<dyn Iterator<Item = Element> + 'a> {
         let is_of_kind = move |element: &Element| ElementKind::of(graph, element) == Some(self);
         let with_peer = |side| ends(graph, side).filter_map(|(end, has_peer)| has_peer.then_some(end));

@@ -1,8 +1,9 @@
 //! Replaces the sites of an exported function that lack a caller, once some program calls that function.
 //!
-//! An exported function may be entered from outside its image, so its sends have sites whose chain of
-//! callers stops at that function. No test can cover such a site, since a test's own call makes the chain
-//! longer. The short site is therefore required only until some program has a longer one on the same rank.
+//! An exported function may be entered from outside its executable or library, so its sends and receives have
+//! sites whose chain of callers stops at that function. No test can cover such a short site, since a test's
+//! own call makes the chain longer. The short site is therefore required only until some program has a longer
+//! site for the same call on the same rank.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -17,9 +18,10 @@ fn shortened(end: End) -> impl Iterator<Item = End> {
     })
 }
 
-/// Removes each end for which there is one with a longer chain of callers, unless a run has `seen` the
-/// short one. A sync edge of a removed end moves to the longer end, unless some longer pair of ends already
-/// has that edge.
+/// Removes each end that another end extends by more callers, unless a run has `seen` the short end. The
+/// values of `ends` say whether an end can have a peer, and an end that can is not replaced by an end that
+/// can't. A sync edge of a removed end moves to the longer end, unless some longer pair of ends already has
+/// that edge.
 pub fn prefer_known_callers(
     ends: &mut BTreeMap<(Side, End), bool>,
     sync_edges: &mut BTreeSet<(End, End)>,

@@ -1,5 +1,5 @@
 //! The part of one function that a rank can reach, and the reaching definitions within that part.
-//! The elements of the sequential criteria, and the defs and uses of messages, are listed from it.
+//! Lines, nodes, edges and def-use pairs are listed from it, and so are the defs and uses of messages.
 
 use std::collections::HashMap;
 
@@ -11,13 +11,15 @@ pub struct FunctionFlow {
     pub nodes: Table<NodeId, bool>,
     /// Whether the rank can take each edge.
     pub edges: Table<EdgeId, bool>,
-    /// For each use, the defs with a value that reach it. A use that the rank can't reach has none.
+    /// For each use, the defs that reach it, apart from declarations without an initializer. A use that the
+    /// rank can't reach has none.
     pub reaching: Table<UseId, Vec<DefId>>,
     sent_defs: HashMap<CallId, Vec<DefId>>,
     message_uses: HashMap<CallId, Vec<UseId>>,
 }
 
 impl FunctionFlow {
+    /// `edges` says whether the rank can take each edge.
     pub(crate) fn new(function: &Function, edges: Table<EdgeId, bool>) -> FunctionFlow {
         let mut nodes = function.nodes.filled(false);
         nodes[Function::ENTRY] = true;

@@ -37,10 +37,11 @@ pub struct Graph<'a> {
     pub ends: BTreeMap<(Side, End), bool>,
     /// The sync edges, each from a send to a receive.
     pub sync_edges: BTreeSet<(End, End)>,
-    /// The flows without repeats: ranks that take the same edges of a function share one.
+    /// The [`FunctionFlow`]s without repeats: ranks that take the same edges of a function share a flow.
     pub(crate) distinct_flows: Vec<(FunctionId, FunctionFlow)>,
     flow_ids: BTreeMap<FunctionOnRank, FlowId>,
-    /// Where ranks are folded: for each function, the edges that each group of ranks may take.
+    /// Where ranks are folded: for each function, whether each edge may be taken, once for each group of
+    /// ranks (see `ranks/group.rs`) that differs in that. With `-n` it is empty.
     pub(crate) edges_by_group: HashMap<FunctionId, BTreeSet<Vec<bool>>>,
     calls_with_sites: HashSet<(CallRef, Option<Rank>)>,
     depths: LoopDepths,
@@ -207,7 +208,8 @@ impl<'a> Graph<'a> {
         }
     }
 
-    /// The last iterations at which the loop criteria require `element`, if they require it.
+    /// The last iterations at which the loop criteria require `element`. It is `None` if they don't require
+    /// it.
     pub fn last_iterations(&self, element: &Element) -> Option<IterationPair> {
         let last = |end: &End| Some(self.iterations(&end.site)).filter(|last| *last > 0);
         match element {

@@ -16,7 +16,8 @@ use vali_model::{Edge, EdgeId, EdgeOutcome, Function, Id, NodeId, Table};
 use crate::worklist::predecessors;
 
 pub struct Guards {
-    /// For each node, its immediate dominator, and the outcomes of which one must be taken from there on.
+    /// For each node, its immediate dominator, and the outcomes that lead from there to the node. One of
+    /// those outcomes must be taken, unless the list is empty. The entry and unreachable nodes have `None`.
     steps: Table<NodeId, Option<(NodeId, Vec<EdgeId>)>>,
 }
 
@@ -54,7 +55,8 @@ fn index(node: NodeId) -> NodeIndex {
     NodeIndex::new(node.index())
 }
 
-/// The outcomes between `dominator` and `target` after which control is sure to get to `target`.
+/// The outcomes between `dominator` and `target` after which control is sure to get to `target`. The list is
+/// empty if no branch decides that, or if one of the outcomes is the end of a loop.
 fn deciding_outcomes(
     function: &Function,
     predecessors: &Table<NodeId, Vec<NodeId>>,
@@ -83,8 +85,8 @@ fn deciding_outcomes(
     let edges_of = |node: NodeId| function.nodes[node].edges.iter().map(|id| (*id, &function.edges[*id]));
     let leads_to_target =
         |edge: &Edge| edge.to == target || edge.to != dominator && between.contains(&edge.to);
-    // The edge of an exception is unwatched, and doesn't count: nobody needs to be told that a call must
-    // not throw.
+    // The edge of an exception has no probe (it is `unwatched`), and doesn't count: nobody needs to be told
+    // that a call must not throw.
     let can_turn_away =
         |node: &NodeId| edges_of(*node).any(|(_, edge)| !leads_to_target(edge) && !edge.unwatched);
     let turning = between.iter().copied().filter(can_turn_away).collect();

@@ -5,8 +5,12 @@
 //!                            +-> proof                                        what of that is infeasible
 //! ```
 //!
-//! [`Pcfg`], the parallel control flow graph, is the entry point. Every analysis here may keep something
-//! that can't happen, but never drops something that can.
+//! [`Pcfg`], the parallel control flow graph, is the entry point. The analyses err towards keeping an element
+//! that can't happen. There are two exceptions: the user's roles ([`RankRole`]) are believed, and some sites
+//! that a call through a pointer leads to are required only once a run has shown them ([`Pcfg::new`]).
+//!
+//! Calls and messages are worked out for one *image* at a time. An image ([`vali_model::Image`]) is the
+//! measured code of one executable with its libraries, or of a library alone.
 
 mod automaton;
 mod call_graph;

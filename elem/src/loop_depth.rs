@@ -70,7 +70,8 @@ impl LoopDepths {
         depths
     }
 
-    /// The depth along the site's chain of calls, and along the deepest chain that leads to its start.
+    /// The loops along the site's chain of calls, plus those along the deepest chain that leads to the site's
+    /// outermost function. The sum is not yet capped by `--max-depth`.
     pub fn of(&self, program: &Program, site: &Site) -> u32 {
         let chain: Vec<CallRef> = site.callers().rev().chain([site.call]).collect();
         let mut depth = self.at_entry[self.component[chain[0].function]];

@@ -1,4 +1,5 @@
-//! Decides which sends and receives are joined by a sync edge, from the constants in their envelopes.
+//! Decides which sends and receives are joined by a sync edge, from the constants in their envelopes (peer,
+//! tag and communicator).
 //!
 //! ```c
 //! MPI_Send(..., /* to */ 1, /* tag */ 7, comm);        // on rank 0
@@ -12,13 +13,13 @@ use vali_model::mpi::{MpiFunction, Role};
 use crate::ranks::{AbstractValue, CommKind};
 use crate::{End, Side};
 
-/// One end of a possible message, as one group of ranks executes it.
+/// One end of a possible message, as one group of ranks (see `ranks/group.rs`) executes it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Endpoint {
     pub end: End,
     /// The world ranks that execute it.
     ranks: AbstractValue,
-    /// The destination or source. It is unknown if it may be a wildcard.
+    /// The destination or source. A source that may be `MPI_ANY_SOURCE` is stored as an unknown value.
     peer: AbstractValue,
     /// `None` if the tag is no constant, or is a wildcard.
     tag: Option<i128>,
@@ -26,7 +27,8 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// `None` if its peer is always `MPI_PROC_NULL`.
+    /// `None` if the peer is always `MPI_PROC_NULL`. Without the constants in `mpi`, the source and the tag
+    /// of every receive are taken to be wildcards.
     pub fn new(
         end: End,
         side: Side,
@@ -70,8 +72,8 @@ impl Endpoint {
 }
 
 /// Whether a send and a receive get a sync edge. Constants that differ rule a pair out. A peer that is no
-/// constant rules out only a message from a rank to itself. Its other pairs are left to the proofs, which
-/// give the user a reason.
+/// constant can rule out only a message from a rank to itself. The other pairs of such a peer are left to the
+/// proofs, which give the user a reason.
 pub fn may_match(send: &Endpoint, receive: &Endpoint) -> bool {
     let differ = |a: Option<i128>, b: Option<i128>| a.zip(b).is_some_and(|(a, b)| a != b);
     if differ(send.tag, receive.tag) || !send.comm.may_be(receive.comm) {

@@ -27,7 +27,10 @@ impl<'a> Deref for Pcfg<'a> {
 }
 
 impl<'a> Pcfg<'a> {
-    /// `seen` are the sites in recorded runs. Only a run shows the sites below a call through a pointer.
+    /// `seen` holds the ends that recorded runs have executed. A function that is called directly may also be
+    /// called through a pointer, which gives its MPI calls other chains of callers. Those sites are required
+    /// only if they are in `seen`. It fails if the view is invalid, or asks for too many sync edges or
+    /// iterations.
     pub fn new(program: &'a Program, view: View, seen: &HashSet<End>) -> Result<Self> {
         let graph = Graph::new(program, view, seen)?;
         let proofs = ProofCache::new(&graph);
@@ -38,13 +41,16 @@ impl<'a> Pcfg<'a> {
         Prover { graph: &self.graph, cache: &self.proofs }
     }
 
-    /// Makes the proofs about messages now, rather than when they are first needed.
+    /// Makes the proofs about messages now, rather than when they are first needed. The proofs about def-use
+    /// pairs are still made on demand.
+    // RENAME prove_messages
     pub fn prove(&self) {
         self.prover().prove_messages();
     }
 
-    /// The iterations of a required element that no proof rules out. The answer does not depend on what
-    /// was asked before, since each proof has a budget of its own.
+    /// The iterations of a required element that no proof rules out. The answer does not depend on what was
+    /// asked before, since each program's messages and each function's def-use pairs have a budget of their
+    /// own.
     pub fn feasible_iterations(&self, element: &Element) -> IterationSet {
         self.prover().feasible(element)
     }
@@ -54,8 +60,8 @@ impl<'a> Pcfg<'a> {
         self.prover().why_infeasible(element, iterations, namer)
     }
 
-    /// Warnings about those of the proofs made so far that ran out of budget. Call this after asking for
-    /// the verdicts: it then warns of just the proofs that those verdicts needed, and makes no others.
+    /// One warning that names the proofs which have run out of budget so far, or an empty list if none has.
+    /// It makes no proofs itself, so call it after asking for the verdicts.
     pub fn budget_warnings_so_far(&self, namer: PlaceNamer) -> Vec<String> {
         self.prover().budget_warning(namer).into_iter().collect()
     }

@@ -1,4 +1,5 @@
-//! Names for a call, for an MPI call together with the calls that led to it, and for that on one rank.
+//! Names for a call ([`CallRef`]), for an MPI call together with the calls that led to it ([`Site`]), and for
+//! a site on one rank ([`End`]).
 //!
 //! ```c
 //! void put(int x) { MPI_Send(...); }  // one call, but two sites:
@@ -20,7 +21,7 @@ impl CallRef {
     }
 }
 
-/// The callers of a function, innermost first.
+/// The calls that led to a function, innermost first. A shorter chain is padded with `None` at the end.
 pub(crate) type CallChain = [Option<CallRef>; Site::MAX_CONTEXT];
 
 /// A send, receive or collective, with as many of its callers as `--context` asks for.

@@ -18,6 +18,7 @@ pub struct View {
     pub max_depth: u32,
     /// How many callers tell sites apart.
     pub context: usize,
+    /// The user's statements of which ranks run which functions. They need `ranks`.
     pub roles: Vec<RankRole>,
     /// How many steps the proofs of infeasibility may take. With 0, nothing is proved.
     pub proof_budget: u64,

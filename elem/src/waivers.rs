@@ -16,7 +16,8 @@ pub struct Selector {
     pub criteria: Vec<&'static Criterion>,
     /// The last components of the file's path.
     pub file: Option<PathBuf>,
-    /// The line on which a function starts stands for the whole function.
+    /// A range of just the line on which a function starts stands for the whole function. [`Waivers`] ignores
+    /// the range unless a file or a function is given too.
     pub lines: Option<RangeInclusive<u32>>,
     pub function: Option<String>,
 }
@@ -32,8 +33,8 @@ pub struct Waiver {
     pub ids: BTreeSet<u64>,
     /// The view in which the ids were made.
     pub view: Option<View>,
-    /// The shape that the functions of the ids had when the waiver was written. Once a function's shape
-    /// has changed, the same ids would name other elements.
+    /// A hash of the functions that the ids lie in, from when the waiver was written. Once that hash has
+    /// changed, the same ids would name other elements.
     pub shape: Option<String>,
     /// The selector's file exists, whether or not this program has code from it.
     pub file_exists: bool,
@@ -51,7 +52,7 @@ pub struct WaivedById {
 /// The waivers of one program, indexed by line. A waiver is known by its position in `all`.
 #[derive(Debug, Default)]
 pub struct Waivers {
-    /// The files whose comments are left out, since their code has moved after the build.
+    /// The files whose waiver comments are left out of `all`, since their code has moved after the build.
     pub moved_files: BTreeSet<String>,
     pub all: Vec<Waiver>,
     /// The elements that ids name. `vali-eval` makes the ids, so it fills this in.
@@ -64,12 +65,12 @@ pub struct Waivers {
     anywhere: Vec<usize>,
 }
 
-/// The waivers of one element.
+/// The waivers of one element, by their positions in [`Waivers::all`].
 #[derive(Clone, Debug, Default)]
 pub struct Waived {
-    /// The waiver for all of the element's iterations.
+    /// The first waiver without ids that selects the element. It holds for all iterations.
     pub whole: Option<usize>,
-    /// The waivers for single iterations.
+    /// The waivers that name the element by id, each under the iterations of that id.
     pub single: BTreeMap<IterationPair, usize>,
 }
 
@@ -85,6 +86,7 @@ impl Selector {
         self.file.is_some() || self.function.is_some()
     }
 
+    /// Whether the selector allows this path. Without a `file` it allows every path.
     pub fn has_file(&self, path: &str) -> bool {
         let Some(suffix) = &self.file else { return true };
         Path::new(path).ends_with(suffix.strip_prefix(".").unwrap_or(suffix))
@@ -130,7 +132,8 @@ fn places(function: &Function) -> impl Iterator<Item = Place> {
         .chain(function.constructs.iter().map(|construct| construct.place))
 }
 
-/// The lines of an element's ends, of their callers, and of the blocks that its branch outcomes lead to.
+/// The lines by which a waiver can select an element: those of its nodes, defs, uses and MPI calls, of the
+/// callers in its sites, and of the blocks that its edges lead to.
 fn lines_of(program: &Program, element: &Element) -> Vec<(FileId, u32)> {
     let functions = &program.functions;
     let block_lines = |id: FunctionId, node: NodeId| {
@@ -197,8 +200,8 @@ impl Waivers {
         Waivers { all, ..waivers }
     }
 
-    /// The waivers whose selectors fit `element`, whatever their ids. `by_iteration` says whether the
-    /// element is meant at single iterations, or as a whole.
+    /// The positions of the waivers whose selectors fit `element`, whatever their ids, in ascending order.
+    /// `by_iteration` says whether the element is meant at single iterations, or as a whole.
     pub fn selecting(&self, graph: &Graph, element: &Element, by_iteration: bool) -> Vec<usize> {
         let mut found = self.anywhere.clone();
         if !self.by_line.is_empty() {

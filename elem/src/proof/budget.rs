@@ -1,7 +1,7 @@
 //! Limits the work of the proofs. The unit is an abstract step and not a second, so that verdicts are the
 //! same on every machine.
 
-/// Why a proof was given up. Nothing is concluded from a proof that was.
+/// Why a proof was given up. Such a proof rules nothing out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GiveUp {
     OutOfBudget,
@@ -23,6 +23,7 @@ impl Budget {
         Budget { left: steps, has_run_out: false }
     }
 
+    /// Takes `steps` from the budget. If too few are left, it fails and leaves none.
     pub fn spend(&mut self, steps: usize) -> Attempt<()> {
         let Some(left) = self.left.checked_sub(steps as u64) else {
             self.left = 0;
@@ -33,7 +34,8 @@ impl Budget {
         Ok(())
     }
 
-    /// Divides the steps that are left into `parts`, and lets `work` spend one. The unspent steps come back.
+    /// Divides the steps that are left into `parts`, and lets `work` spend one part. The unspent steps come
+    /// back. If that part runs out, `has_run_out` is set here too.
     pub fn share<T>(&mut self, parts: usize, work: impl FnOnce(&mut Budget) -> T) -> T {
         let mut part = Budget::new(self.left / parts.max(1) as u64);
         self.left -= part.left;

@@ -19,8 +19,9 @@ use super::values::{Int, implied_comparisons};
 use crate::FunctionFlow;
 use crate::worklist::{NodeOrder, Worklist, join_maps};
 
-/// What is known of some integers. One that a pointer may reach is known only until the next call, or the
-/// next write to any such integer.
+/// What is known of some integers, by the [`Slot`] that holds each. The analysis learns only the values of
+/// locals that nothing points to. A caller may supply other values at the start, and those last until the
+/// next call, or the next write to anything but such a local.
 pub type KnownValues<'a> = BTreeMap<&'a Slot, Int>;
 
 pub type DefUsePairs = Set<(DefId, UseId)>;
@@ -31,7 +32,7 @@ pub struct PathAnalysis<'a> {
     /// Whether each edge may be taken. `None` allows all of them.
     allowed_edges: Option<&'a [bool]>,
     order: NodeOrder,
-    /// The slots whose values get into tests. No others are worth following.
+    /// The slots whose values get into the conditions of branches. No others are worth following.
     pub tested: Set<&'a Slot>,
     /// The nodes that are sure to define each variable.
     kills: Set<(VarId, NodeId)>,
@@ -92,7 +93,7 @@ fn join<'a>(old: &mut KnownValues<'a>, new: &KnownValues<'a>, widen: bool) -> bo
 }
 
 impl<'a> PathAnalysis<'a> {
-    /// `None` where threads or `longjmp` make paths that no edges show.
+    /// `None` if the function has OpenMP constructs or calls `setjmp`, which make paths that no edges show.
     pub fn new(function: &'a Function, allowed_edges: Option<&'a [bool]>) -> Option<Self> {
         if !function.constructs.is_empty() || function.returns_twice {
             return None;
@@ -228,7 +229,7 @@ impl<'a> PathAnalysis<'a> {
         self.propagate(start, known, |node| self.kills.contains(&(variable, node)), budget)
     }
 
-    /// Where a def's value can get. It is `None` if control can't get `from_entry` to the def.
+    /// Where a def's value can get. It is `None` if the def's node is not among those reached `from_entry`.
     pub fn starting_at_def(
         &self,
         from_entry: &Reachable<'a>,
@@ -254,7 +255,8 @@ impl<'a> PathAnalysis<'a> {
     }
 }
 
-/// The def-use pairs of `flow` that no rank can cover. Each of `edge_sets` says which edges some ranks take.
+/// The def-use pairs of `flow` that no rank can cover. Each of `edge_sets` says which edges one group of
+/// ranks may take. The result is empty for a function whose paths can't be analysed.
 pub fn infeasible_pairs(
     function: &Function,
     flow: &FunctionFlow,

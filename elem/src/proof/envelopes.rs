@@ -5,7 +5,8 @@
 //! MPI_Recv(..., rank - 1, /* tag */ step % 8, comm, ...); // fits none: its tag is at most 7
 //! ```
 //!
-//! MPI matches only envelopes that fit, and the event graphs hold every envelope that a rank may use.
+//! MPI matches only envelopes that fit, and the event graphs (see `event_graph.rs`) hold every envelope that
+//! a rank may use.
 
 use vali_model::MpiConstants;
 
@@ -17,7 +18,7 @@ use super::rank_classes::PeerRelation;
 use super::values::{Communicator, Int, Truth};
 use crate::Side;
 
-/// A transfer in one of a job's event graphs, by the positions of both.
+/// A [`Transfer`], by the position of its event graph in the job, and its own position in that graph.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct TransferRef {
     pub graph: usize,
@@ -41,7 +42,8 @@ enum TagGroup {
 }
 
 /// Whether a source may be `MPI_ANY_SOURCE`, where `equals` compares values. A source that is computed from
-/// the side of a cube of ranks is assumed not to equal that negative constant by accident.
+/// the side of a cube of ranks (see `Cube` in `rank_classes.rs`) is assumed not to equal that negative
+/// constant by accident.
 pub fn may_be_any_source(source: Int, mpi: MpiConstants, equals: impl Fn(Int, Int) -> Truth) -> bool {
     !source.form().is_some_and(|form| form.uses_cube_side())
         && equals(source, Int::of(mpi.any_source)) != Truth::No
@@ -74,7 +76,8 @@ fn transfers_on(graphs: &[EventGraph], side: Side) -> impl Iterator<Item = Trans
         .filter(move |id| id.get(graphs).side == side && id.get(graphs).has_peer != Truth::No)
 }
 
-/// The pairs of a send and a receive whose envelopes may fit. `graphs` has one for each class of a job.
+/// The pairs of a send and a receive whose envelopes may fit. `graphs` has an event graph for each class of
+/// ranks of a job.
 pub fn fitting_pairs(
     graphs: &[EventGraph],
     mpi: MpiConstants,

@@ -1,5 +1,5 @@
-//! The interpreter's states for one class of ranks as a graph, labelled with sends, receives and collectives,
-//! and a way to count those along its paths.
+//! The interpreter's states for one class of ranks (see `rank_classes.rs`) as a graph, labelled with sends,
+//! receives and collectives, and a way to count those calls along its paths.
 //!
 //! ```c
 //! MPI_Send(header...);                       // the count of sends before the loop's send is 1 at its
@@ -7,6 +7,8 @@
 //! ```
 //!
 //! Every execution is a path of the graph, so a count that holds on all paths holds in every run.
+//!
+//! A *node* here is an [`EventNode`] and not a basic block, and a `site` is one side of an [`End`].
 
 use std::collections::BTreeSet;
 
@@ -43,7 +45,7 @@ pub struct EventNode {
     successors: Vec<usize>,
     /// Its send, its receive or both, by their positions in [`EventGraph::transfers`].
     pub transfers: Vec<usize>,
-    /// It is a collective that no rank leaves before all have entered it.
+    /// Whether it is a collective that no rank of the job leaves before all have entered it.
     pub synchronizes: Truth,
 }
 
@@ -156,7 +158,7 @@ impl EventGraph {
         self.nodes.push(node);
     }
 
-    /// The transfer of `site` that a node has, if any.
+    /// The position in `transfers` of the transfer of `site` that a node has, if any.
     pub fn transfer_at(&self, node: &EventNode, site: (Side, End)) -> Option<usize> {
         node.transfers.iter().copied().find(|id| (self.transfers[*id].side, self.transfers[*id].end) == site)
     }
@@ -166,7 +168,8 @@ impl EventGraph {
         self.transfer_at(node, site).map_or(Truth::No, |transfer| self.transfers[transfer].has_peer)
     }
 
-    /// For each node of `site`, the sum of `weight` over the nodes before it, at each of so many `iterations`.
+    /// For each node of `site`, by its position, the sum of `weight` over the nodes before it, at each of the
+    /// site's first `iterations`.
     ///
     /// It makes one pass over the graph for each iteration. A pass starts where the site's last iteration may
     /// have been, and stops at the next. The last pass does not stop, and so covers all later iterations.

@@ -54,7 +54,7 @@ impl Limit {
     }
 }
 
-/// The sends and receives of an element. Only an element that has some is limited by these proofs.
+/// The sends and receives of an element. The proofs about messages limit only an element that has such ends.
 pub fn ends_of(element: &Element) -> Vec<(Side, End)> {
     match *element {
         Element::Site { side, end } | Element::Event { side, end } if side != Side::Collective => {
@@ -67,7 +67,8 @@ pub fn ends_of(element: &Element) -> Vec<(Side, End)> {
 }
 
 impl MessageProofs {
-    /// The limits on an element, with those first that are simplest to explain.
+    /// The limits on an element, starting with those that are simplest to explain. An empty list rules
+    /// nothing out.
     pub fn limits(&self, element: &Element) -> Vec<Limit> {
         let ends = ends_of(element);
         let mut followed = Vec::new();

@@ -19,8 +19,8 @@ use super::program_facts::ProgramFacts;
 use super::values::{Communicator, Int, StridedInterval, Truth};
 use crate::{End, Graph, Side};
 
-/// Messages between two ranks that stay in order, as one of the two describes them. That rank may know the
-/// peer and the tag only roughly.
+/// Messages between two ranks that stay in order, as one of the two ranks describes them. That rank may know
+/// the peer and the tag only roughly.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Channel {
     peer: Int,
@@ -43,15 +43,15 @@ enum Counted {
     Collectives,
 }
 
-/// Makes both proofs for the pairs of transfers of one job, and keeps the counts that they share.
+/// Makes both proofs for the pairs of [`Transfer`]s of one job, and keeps the counts that the pairs share.
 pub struct MessageCounter<'a> {
     graph: &'a Graph<'a>,
     facts: &'a ProgramFacts<'a>,
     event_graphs: &'a [EventGraph],
     /// For each receive, the one rank whose messages fit it, if there is only one.
     only_senders: Map<TransferRef, Option<i32>>,
-    /// Each says, for every transfer of an event graph, whether it is on some channel. Channels with the same
-    /// members share their counts.
+    /// Each membership says, for every transfer of an event graph, whether that transfer is on one channel.
+    /// Channels with the same members share their counts.
     memberships: Interner<Vec<Truth>>,
     /// By event graph, side and channel.
     membership_ids: Map<(usize, Side, Channel), MembershipId>,
@@ -59,7 +59,8 @@ pub struct MessageCounter<'a> {
     counts: Map<(usize, Side, End, Counted), Map<usize, Counts>>,
 }
 
-/// The bounds of another rank's value. Its form would be in that rank's unknowns, which mean nothing here.
+/// The bounds of another rank's value. An exact value would be a polynomial in that rank's unknowns, which
+/// mean nothing here.
 fn bounds_only(value: Int) -> Int {
     let (low, high) = value.bounds();
     Int::between(low, high)
@@ -202,8 +203,10 @@ impl<'a> MessageCounter<'a> {
         Ok(self.counts[&key].get(&id.transfer).cloned().unwrap_or(vec![None]))
     }
 
-    /// The channels that a message between these two is on, each as its sender and its receiver describe it.
-    /// There is one for its tag and one for all tags, unless transfers that are not followed may be on them.
+    /// The channels that a message from `send` to `receive` is on, each as its sender and then its receiver
+    /// describe it. There is a channel for the tag if either end knows the tag exactly, and a channel for all
+    /// tags if the receive has `MPI_ANY_TAG`. A channel is left out if transfers that are not followed may be
+    /// on it.
     fn channels_of(&self, send: TransferRef, receive: TransferRef) -> Vec<[Channel; 2]> {
         let (sent, wanted) = (self.envelope(send), self.envelope(receive));
         let mpi = self.facts.mpi;

@@ -1,5 +1,6 @@
-//! Which defs a send may carry, and which uses a message may reach, in one state of a rank. It joins what the
-//! interpreter knows at the call to what `def_use_paths.rs` knows of the paths around it.
+//! Which defs a send may carry, and which uses a message may reach, in one state of a rank's interpreter. It
+//! joins what the interpreter knows at the call to what `def_use_paths.rs` knows of the paths around the
+//! call.
 //!
 //! ```c
 //! x = 5;                      // only the 1st send can carry this def
@@ -9,7 +10,7 @@
 //! }
 //! ```
 //!
-//! Whenever the budget runs out, every def and use is kept.
+//! A def or use that the budget does not suffice to examine is kept.
 
 use std::collections::hash_map::Entry;
 
@@ -79,8 +80,9 @@ impl<'a> MessageDataflow<'a> {
         function
     }
 
-    /// The defs that `send` may carry in `state`, each with the iterations that its place in the function
-    /// leaves it. If the send `always_has_peer`, its first execution is sure to be its first iteration.
+    /// The defs that `send` may carry in `state`, each with the iterations at which the paths of the function
+    /// allow that. `always_has_peer` promises that the peer is never `MPI_PROC_NULL`, so that the send's
+    /// first execution is its first iteration. Passing `false` is always sound.
     pub fn sent_defs(
         &mut self,
         interpreter: &mut Interpreter<'a>,

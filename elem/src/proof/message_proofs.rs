@@ -1,5 +1,9 @@
-//! Runs all the proofs about the messages of one image, and shares the budget out among them. A proof that
-//! runs out of steps is tried again with less precision, and is then left out. `limits.rs` reads the results.
+//! Runs all the proofs about the messages of one image (an executable with its libraries), and shares the
+//! budget out among them. `limits.rs` reads the results.
+//!
+//! When steps run out, the interpretation of the ranks and the search of interleavings are tried again with
+//! less precision before they are given up. The other proofs get no second try: a count that runs out rules
+//! nothing out, and if comparing the envelopes runs out, the whole table of sync edges is dropped.
 
 use vali_model::{FunctionId, Image};
 
@@ -22,13 +26,17 @@ use crate::{End, Graph, Side};
 pub struct MessageProofs {
     /// The ends that run only under a function which nothing calls, each with that function.
     pub uncalled: Map<End, FunctionId>,
-    /// The ends whose every execution the interpreter has followed. The tables below hold only for these.
+    /// The ends whose every execution the interpreter has followed. The tables below hold only for these
+    /// ends. It is empty if the interpretation failed.
     pub followed: Set<End>,
     pub sites: SiteTable,
-    /// `None` if comparing the envelopes ran out of budget.
+    /// `None` if no proof was made, if the interpretation failed, or if comparing the envelopes ran out of
+    /// budget. In a table that is present, a followed sync edge without an entry is infeasible.
     pub sync_edges: Option<SyncEdgeTable>,
     /// `None` unless the search of interleavings was made, and came to its end.
     pub interleavings: Option<PossibleElements>,
+    /// Some proof was left out, or made more coarsely, for want of steps.
+    // RENAME ran_out_of_budget
     pub has_run_out: bool,
 }
 
@@ -81,7 +89,8 @@ impl MessageProofs {
         }
         let call_graph = CallGraph::new(graph.program, image);
         let mut budget = Budget::new(steps);
-        // Recursion that communicates gets half of the budget. If that fails, the rest is proved without it.
+        // The first try follows recursive functions that communicate, and gets half of the budget if there
+        // are any. If it fails, the second try leaves those functions out and proves the rest.
         for skips_recursion in [false, true] {
             let context = graph.view.context;
             let Some(facts) = ProgramFacts::new(graph.program, image, &call_graph, context, skips_recursion)
@@ -111,17 +120,22 @@ impl MessageProofs {
     fn prove(&mut self, graph: &Graph, facts: &ProgramFacts, budget: &mut Budget) -> Attempt<()> {
         let aliases = Aliases::new(facts);
         let precisions = precisions(graph);
+        // This slice serves every proof but the search of interleavings, so `for_interleavings` is false.
         let slice = Slice::new(facts, &aliases, false);
         let can_interleave =
             |size: &u32| *size <= interleavings::MAX_RANKS && facts.unfollowed_tags.is_empty();
+        // The search needs a larger slice, which also has the waits and the values in messages.
         let interleaved =
             graph.view.ranks.filter(can_interleave).map(|size| (size, Slice::new(facts, &aliases, true)));
 
         let classes = match graph.view.ranks {
+            // With `-n`, each rank owns its elements, so `are_owners` is true.
             Some(size) => rank_classes::of_size(size, true),
             None => rank_classes::of_any_size(),
         };
         let mut jobs = vec![budget.share(2, |budget| interpret(&slice, &classes, &precisions, budget))?];
+        // Without `-n`, the classes take a check such as `side * side * side == size` to fail. If the program
+        // has that check, the jobs whose size is a cube are interpreted separately.
         if jobs[0].interpreters.iter().any(|interpreter| interpreter.needs_cube_classes) {
             for classes in rank_classes::of_cubes() {
                 jobs.push(budget.share(2, |budget| interpret(&slice, &classes, &precisions, budget))?);
@@ -170,7 +184,8 @@ impl MessageProofs {
     }
 }
 
-/// Makes the event graph of each class. Once a class has needed less precision, those after it start with that.
+/// Makes the event graph of each class. `precisions` go from fine to coarse. Once a class has needed a
+/// coarser precision, the later classes start with that precision.
 fn interpret<'a>(
     slice: &'a Slice<'a>,
     classes: &[RankClass],

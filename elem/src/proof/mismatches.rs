@@ -1,5 +1,5 @@
-//! Explains why no envelope of a send fits any of a receive, by the simplest difference that it can name:
-//! the communicators, then the tags, then the peers.
+//! Explains why no envelope of a send fits any envelope of a receive, by the simplest difference that it can
+//! name: the communicators, then the tags, then the peers.
 //!
 //! ```text
 //! the send at ring.c:9 has tag 100 or 101, and the receive at ring.c:12 wants 0 or 1
@@ -78,8 +78,8 @@ impl DescribedEnd<'_> {
         })
     }
 
-    /// Lists the values that `part` picks from the envelopes, with `any` for the `wildcard`. It is `None` if
-    /// one of them can't be written.
+    /// Lists the values that `part` picks from the envelopes, with the word "any" for the `wildcard`. It is
+    /// `None` if some value can't be put into words.
     fn list_values(&self, part: impl Fn(Envelope) -> Option<Int>, wildcard: i64) -> Option<String> {
         let mut values: Vec<(Int, &UsedEnvelope)> =
             self.facts.envelopes.iter().filter_map(|used| Some((part(used.envelope)?, used))).collect();

@@ -13,8 +13,19 @@
 //! def_use_paths         def-use pairs within one function
 //! ```
 //!
-//! `message_proofs` runs these for one image, and `prover` combines their results into the verdict on an
-//! element. Each proof rules out some iterations, and an iteration is feasible only if none rules it out.
+//! `message_proofs` runs the proofs about messages for one image (an executable with its libraries). `prover`
+//! combines their results with those of `def_use_paths` into the verdict on an element. Each proof rules out
+//! some iterations, and an iteration is feasible only if no proof rules it out.
+//!
+//! These terms are used throughout:
+//!
+//! - A *class* is a set of ranks that are analysed as one, such as the even ranks from 4 on.
+//! - The *slice* is the code that bears on messages. The interpreter skips the rest.
+//! - An *event* is an MPI call at which the interpreter saves a state, such as a send or a barrier.
+//! - An *envelope* is the peer, the tag and the communicator of a send or receive.
+//! - A *transfer* is a send or receive of one class with one envelope.
+//! - A call is *followed* if the interpreter sees all of its executions, in order. A call in an OpenMP
+//!   construct or in a callback is not.
 
 mod budget;
 mod collections;

@@ -44,8 +44,9 @@ pub fn communicates(call: &Call) -> bool {
     })
 }
 
-/// Whether a call is an event, at which the interpreter stops. Counting needs only sends, receives and the
-/// collectives that synchronize all ranks. The interleavings need every call that may block a rank.
+/// Whether a call is an event, at which the interpreter saves a state. Counting needs only sends, receives
+/// and the collectives that synchronize all ranks. The search of interleavings also needs the rooted
+/// collectives, `MPI_Probe`, and the waits that complete all of their requests.
 pub fn is_event(function: &MpiFunction, for_interleavings: bool) -> bool {
     match function.kind {
         Kind::Collective(order) => {

@@ -1,5 +1,6 @@
-//! Which functions of one image run when. The proofs follow `main` one call after another, so they must know
-//! of all the code that can run in any other way, and claim nothing that such code could make false.
+//! Which functions of one image (an executable with its libraries) run when. The proofs follow `main` one
+//! call after another, so they must know of all the code that can run in any other way, and claim nothing
+//! that such code could make false.
 //!
 //! ```c
 //! void on_timer(int n) { MPI_Send(..., /* tag */ 7, comm); }  // asynchronous: its address is taken
@@ -28,9 +29,9 @@ pub struct ProgramFacts<'a> {
     pub main: FunctionId,
     /// How many callers tell sites apart.
     pub context: usize,
-    /// The functions that may run.
+    /// The functions that `main`, a pointer or unmeasured code may lead to.
     pub live: BTreeSet<FunctionId>,
-    /// The exported functions that `main` does not lead to, and all that they call. A new test may call them.
+    /// The exported functions that are not `live`, and all that they call. A new test may call them.
     callable_by_tests: BTreeSet<FunctionId>,
     /// The functions that `main` leads to by calls that the proofs follow.
     pub sequential: BTreeSet<FunctionId>,
@@ -45,7 +46,8 @@ pub struct ProgramFacts<'a> {
     skipped_recursion: BTreeSet<FunctionId>,
     /// The program calls a function of the user's that is not measured, and that may do anything.
     pub calls_unmeasured_code: bool,
-    /// The tags of the sends and receives that the proofs don't follow in order.
+    /// The tags of the sends and receives that the proofs don't follow in order. `Int::ANY` stands for every
+    /// tag, as after `MPI_Cancel` or with another error handler.
     pub unfollowed_tags: Vec<Int>,
     /// Some collective is not followed in order, so counting collectives proves nothing.
     pub has_unfollowed_collectives: bool,
@@ -54,9 +56,10 @@ pub struct ProgramFacts<'a> {
 }
 
 impl<'a> ProgramFacts<'a> {
-    /// `None` if nothing can be proved about the image's messages: it must have exactly one `main`, and all
-    /// of its code must be known. With `skips_recursion`, recursive functions that communicate count as
-    /// asynchronous.
+    /// `None` if nothing can be proved about the image's messages. The image must have exactly one `main` and
+    /// known MPI constants. It must not lack a function that has changed since its build, load code, share a
+    /// job with another executable, or call `setjmp` in a sequential function. With `skips_recursion`,
+    /// recursive functions that communicate count as asynchronous.
     pub fn new(
         program: &'a Program,
         image: &'a Image,
@@ -121,7 +124,7 @@ impl<'a> ProgramFacts<'a> {
             }
         }
 
-        // A function is entered once if its only call is outside any loop, in a function that is.
+        // A function is entered once if its only call is outside any loop, in a caller that is entered once.
         if !calls_to.contains_key(&self.main) {
             stack.push(self.main);
         }
@@ -200,7 +203,8 @@ impl<'a> ProgramFacts<'a> {
     }
 
     /// Whether the proofs follow a call. It must happen once each time that control passes it, and in that
-    /// order, which a call in an OpenMP construct need not.
+    /// order, which a call in an OpenMP construct need not. A call into skipped recursion is not followed
+    /// either.
     pub fn follows(&self, call: CallRef) -> bool {
         let Call { in_construct, in_parallel, .. } = call.get(self.program);
         !in_construct

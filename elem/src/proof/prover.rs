@@ -1,6 +1,6 @@
 //! Gives the verdict on one element, by combining the proofs about def-use pairs and about messages.
-//! Proofs are made when they are first needed: those about messages for a whole image at once, and those
-//! about def-use pairs for one function at a time.
+//! Proofs are made when they are first needed: those about messages for a whole image (an executable with its
+//! libraries) at once, and those about def-use pairs for one function at a time.
 
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
@@ -17,14 +17,15 @@ use crate::{Element, End, Graph, Site};
 
 /// The programs of one report share the budget, but each gets at least one of so many parts.
 const MAX_PROGRAM_PARTS: u64 = 10;
-/// The def-use pairs of each function get one of so many parts of the budget, in addition.
+/// The def-use pairs of each function get one of so many parts of the budget, on top of what messages get.
+/// With `-n`, ranks that take different edges of the function each get such a part.
 const FUNCTION_PARTS: u64 = 50;
 
 /// The proofs that have been made so far.
 pub struct ProofCache {
     /// The proofs about messages, by the position of the image in the program.
     messages: Vec<OnceLock<MessageProofs>>,
-    /// The infeasible def-use pairs, by the id of the flow.
+    /// The infeasible def-use pairs, by the position in `Graph::distinct_flows`.
     pairs: Vec<OnceLock<Attempt<DefUsePairs>>>,
 }
 
@@ -114,7 +115,8 @@ impl<'a> Prover<'a> {
         let id = self.graph.flow_id(function, rank)?;
         let prove = || {
             let (_, flow) = &self.graph.distinct_flows[id];
-            // A folded flow has every edge. Going by each group of ranks proves more.
+            // Where ranks are folded, the flow has every edge. Taking the edges of one group of ranks at a
+            // time proves more.
             let edge_sets = match self.graph.edges_by_group.get(&function) {
                 Some(by_group) => by_group.iter().map(Vec::as_slice).collect(),
                 None => vec![&*flow.edges],
@@ -134,7 +136,8 @@ impl<'a> Prover<'a> {
         self.infeasible_pairs(function, rank).is_some_and(|pairs| pairs.contains(&(def, used)))
     }
 
-    /// The def or the use of a message, if no path within its function joins it to the send or the receive.
+    /// The def of a message if no path within its function joins it to the send, or else the use if no path
+    /// joins the receive to it.
     pub(super) fn message_path_cause(self, element: &Element) -> Option<Cause> {
         let Element::Message { send, receive, def, used } = *element else { return None };
         let functions = &self.graph.program.functions;

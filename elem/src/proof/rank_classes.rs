@@ -1,5 +1,6 @@
 //! Classes of ranks that the proofs analyse as one. With `-n`, each rank is a class. Without it, a dozen
-//! classes hold every rank of every size of job, with the rank and the size as [`Form`]s.
+//! classes hold every rank of every size of job. The rank and the size are then [`Form`]s: polynomials in the
+//! unknowns `r`, `g` and `t`, which `values/form.rs` defines.
 //!
 //! ```c
 //! MPI_Send(..., rank + 1, ...); // from the class 4 + 2r, this names rank 5 + 2r of the odd class
@@ -34,7 +35,8 @@ pub enum Cube {
     AnalysedSeparately,
 }
 
-/// A class for each rank of a job of one size. With `are_owners`, each rank has elements of its own.
+/// A class for each rank of a job of one size. With `are_owners`, as under `-n`, each rank has elements of
+/// its own. Without it, the classes contribute to the folded elements.
 pub fn of_size(size: u32, are_owners: bool) -> Vec<RankClass> {
     let side =
         (1..=size).take_while(|side| side * side * side <= size).last().filter(|side| side.pow(3) == size);
@@ -48,8 +50,8 @@ pub fn of_size(size: u32, are_owners: bool) -> Vec<RankClass> {
     (0..size).map(class).collect()
 }
 
-/// The classes of a job of any size: each of the first few ranks, the later even ones, and the later odd
-/// ones. Each comes once as the job's last rank, and once with `1 + g` ranks after it.
+/// The classes of a job of any size: each of the first few ranks, the later even ranks, and the later odd
+/// ranks. Each of these comes once as the job's last rank, and once with `1 + g` ranks after it.
 pub fn of_any_size() -> Vec<RankClass> {
     let mut classes = Vec::new();
     for first in 0..SEPARATE_RANKS + 2 {
@@ -61,7 +63,8 @@ pub fn of_any_size() -> Vec<RankClass> {
     classes
 }
 
-/// The classes of a job of 1 rank, of a job of 8, and of any larger cube, which has `(3 + t)³` ranks.
+/// The classes of three jobs whose size is a cube: that of 1 rank, that of 8, and any larger job, which has
+/// `(3 + t)³` ranks.
 pub fn of_cubes() -> Vec<Vec<RankClass>> {
     let larger = RankClass {
         owner: None,

@@ -1,5 +1,5 @@
-//! What the event graphs say of each send and receive by itself: whether a rank reaches it, at which
-//! iterations, and with which envelopes, defs and uses.
+//! What the event graphs (see `event_graph.rs`) say of each send and receive by itself: whether a rank
+//! reaches it, at which iterations, and with which envelopes, defs and uses.
 //!
 //! ```c
 //! if (me.rank == 1)                        // no path of rank 0 has the send, so it gets no entry there
@@ -34,16 +34,18 @@ pub struct UsedEnvelope {
 pub struct SiteFacts {
     pub envelopes: BTreeSet<UsedEnvelope>,
     pub iterations: SiteIterations,
-    /// For a send, the iterations at which it may carry each def.
+    /// For a send, the iterations at which it may carry each def. A def without an entry is never carried.
     pub by_def: Map<DefId, IterationBits>,
-    /// For a receive, the iterations at which its message may reach each use.
+    /// For a receive, the iterations at which its message may reach each use. A use without an entry is never
+    /// reached.
     pub by_use: Map<UseId, IterationBits>,
 }
 
 /// It has an entry for each send and receive that some event graph reaches.
 pub type SiteTable = Map<(Side, End), SiteFacts>;
 
-/// Adds the sites of one event graph, which `interpreter` has made. Gives the iterations of each transfer.
+/// Adds the sites of one event graph, which `interpreter` has made. Gives the iterations of each transfer, in
+/// the order of [`EventGraph::transfers`].
 pub fn add<'a>(
     table: &mut SiteTable,
     event_graph: &EventGraph,

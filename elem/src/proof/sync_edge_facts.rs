@@ -1,8 +1,9 @@
 //! The iterations at which each sync edge may carry a message, by three proofs that build on each other:
 //! `envelopes.rs`, and then the two of `message_counting.rs`.
 //!
-//! An edge may be made of several pairs of transfers, one for each class of ranks and each envelope. It keeps
-//! every iteration that any of those pairs keeps. An edge with no fitting pair gets no entry.
+//! An edge may be made of several pairs of transfers (see `event_graph.rs`), one pair for each class of ranks
+//! and each envelope. The edge keeps every iteration that any of those pairs keeps. An edge with no fitting
+//! pair gets no entry.
 
 use super::budget::{Attempt, Budget};
 use super::collections::Map;
@@ -16,16 +17,18 @@ use crate::{End, Graph};
 /// What each proof leaves of one sync edge. All three are kept, so that a reason can name the first proof
 /// that rules an iteration out.
 pub struct SyncEdgeFacts {
+    /// The iterations at which the two ends may have envelopes that fit.
     pub by_envelopes: IterationSet,
-    /// What remains of that, given that messages don't overtake each other.
+    /// What remains of `by_envelopes`, given that messages don't overtake each other.
     pub by_message_order: IterationSet,
-    /// What remains of that, given that collectives synchronize the ranks.
+    /// What remains of `by_message_order`, given that collectives synchronize the ranks.
     pub by_collectives: IterationSet,
 }
 
 pub type SyncEdgeTable = Map<(End, End), SyncEdgeFacts>;
 
-/// Adds the messages of one job. `iterations` has those of each transfer of each of the `event_graphs`.
+/// Adds the messages of one job. `iterations[g][t]` are the iterations of transfer `t` of event graph `g`. If
+/// this fails, the table lacks the job's edges, and the caller must drop it.
 pub fn add(
     table: &mut SyncEdgeTable,
     graph: &Graph,

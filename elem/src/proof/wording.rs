@@ -22,7 +22,7 @@ pub fn nth(number: u32) -> String {
     format!("{number}{ending}")
 }
 
-/// `a, b or c`, without repeats.
+/// `a, b or c`, without repeats. After [`MAX_LISTED`] items, the list ends in "and others".
 pub fn alternatives(items: impl IntoIterator<Item = String>) -> String {
     let mut seen = BTreeSet::new();
     let items: Vec<String> =

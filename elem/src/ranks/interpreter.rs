@@ -1,7 +1,8 @@
 //! The abstract interpreter of the rank inference. It analyses a function once for each distinct set of
 //! known arguments and globals, so `put(rank + 1)` and `put(0)` give the send in `put` different peers.
 //!
-//! Past the limits below it forgets values. That keeps every node that may be reached, and some more.
+//! One such analysis is a *context*, which has nothing to do with `--context`. Past the limits below, the
+//! interpreter forgets values. That keeps every node that may be reached, and some more.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -149,7 +150,7 @@ impl<'a> Fixpoint<'a, '_> {
     }
 }
 
-/// Analyses one image for one group of ranks.
+/// Analyses one image (an executable with its libraries) for one group of ranks.
 pub struct IntervalInterpreter<'a> {
     program: &'a Program,
     image: &'a Image,
@@ -242,8 +243,8 @@ impl<'a> IntervalInterpreter<'a> {
         self.call_stack.pop();
     }
 
-    /// Runs one function to its fixpoint. It gives `None` if that takes too much work, which can't happen
-    /// if it `ignores_values`.
+    /// Runs one function to its fixpoint, and gives its context and its exit, if it can return. The whole
+    /// result is `None` if that takes too much work, which can't happen with `ignores_values`.
     fn solve(
         &mut self,
         id: FunctionId,

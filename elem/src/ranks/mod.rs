@@ -1,5 +1,6 @@
 //! Infers which ranks reach each node and site, and the peers, tags and communicators that they use there.
-//! It is an abstract interpretation over intervals, once for each rank. Its result is what is required.
+//! It is an abstract interpretation over intervals, once for each group of ranks (see `group.rs`). With `-n`,
+//! a rank is required to cover only what it reaches. The proofs have a finer interpreter of their own.
 //!
 //! ```c
 //! if (rank == 0) master(); // required only of rank 0
@@ -27,7 +28,7 @@ use globals::Globals;
 use group::RankGroup;
 use interpreter::{CallContext, ContextId, IntervalInterpreter};
 
-/// What one group of ranks reaches in one image.
+/// What one group of ranks reaches in one image (an executable with its libraries).
 pub struct Reached {
     pub group: RankGroup,
     /// The functions that the ranks enter, each with the edges that they may take.
@@ -36,8 +37,8 @@ pub struct Reached {
     pub sites: BTreeSet<(Site, Vec<AbstractValue>)>,
 }
 
-/// What each group of ranks reaches. A function that is called directly may also be called through a
-/// pointer. The sites that only such a call leads to count once they are among `seen`.
+/// What each group of ranks reaches. A function that is called directly may also be called through a pointer.
+/// The sites that only such a call leads to are left out, unless a run has `seen` them.
 pub fn infer(
     program: &Program,
     image: &Image,
@@ -89,7 +90,7 @@ fn role_verdict(view: &View, function: &Function, rank: Option<Rank>) -> Option<
 struct Collector<'a> {
     program: &'a Program,
     view: &'a View,
-    /// The functions that lead to an MPI call. Only their callers are worth telling apart.
+    /// The functions that lead to an MPI call. The chains of callers of other functions are not told apart.
     calls_mpi: &'a BTreeSet<FunctionId>,
     visited: HashSet<(ContextId, CallChain)>,
     reached: Reached,

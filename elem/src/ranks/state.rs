@@ -16,7 +16,8 @@ pub type GlobalValues<'a> = BTreeMap<&'a str, AbstractValue>;
 pub struct AbstractState<'a> {
     pub locals: BTreeMap<u32, AbstractValue>,
     pub globals: GlobalValues<'a>,
-    /// On the way here, a branch went one way because of the rank. So what is assigned may depend on it.
+    /// On the way here, a branch went one way because of the rank. So what is assigned may depend on the
+    /// rank.
     pub has_diverged: bool,
 }
 

@@ -5,7 +5,7 @@ use vali_model::{BinaryOp, EdgeOutcome, Expr};
 /// A bound that is beyond every C integer, and so is no bound.
 const FAR: i128 = 1 << 66;
 
-/// Where a communicator comes from. Communicators of different kinds are different, but see `may_be`.
+/// Where a communicator comes from. [`CommKind::may_be`] says which kinds may be the same communicator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum CommKind {
     Unknown,
@@ -37,8 +37,8 @@ impl CommKind {
 pub struct AbstractValue {
     pub low: i128,
     pub high: i128,
-    /// The value is computed from constants, the rank and the size alone. One that a test has narrowed to a
-    /// single number is not.
+    /// The value is one number that is computed from constants, the rank and the size alone. This is false
+    /// for a range that a test has narrowed to one number.
     is_constant: bool,
     /// The value depends on the rank or the size. Only such values decide which ranks reach a node.
     pub depends_on_rank: bool,
@@ -105,8 +105,8 @@ impl AbstractValue {
         AbstractValue { depends_on_rank: false, ..*self } == AbstractValue::UNKNOWN
     }
 
-    /// A value that covers both. With `widen`, a bound that moves goes at once as far as it can, so that the
-    /// analysis of a loop ends.
+    /// A value that covers both. With `widen`, an upper bound that rises is dropped, and a lower bound that
+    /// falls goes to 0, or is dropped if it falls below 0. So the analysis of a loop ends.
     pub fn join(&self, new: &AbstractValue, widen: bool) -> AbstractValue {
         let floor = if new.low >= 0 { 0 } else { -FAR };
         AbstractValue {

@@ -1,6 +1,7 @@
-//! The ranks of one job together: the states that they can be in at once, and the moves between those.
-//! A move is one step of one rank, or one match of a wildcard receive. A match that is certain is made at
-//! once, and is no move. Each rank's interpreter says which event comes next, given what was received.
+//! The ranks of one job together: the states that they can be in at once, and the moves between those states.
+//! A move is one step of one rank (see `steps.rs`), or one match that could have gone otherwise, as that of a
+//! wildcard receive could. A match that is certain is made at once, and is no move. Each rank's interpreter
+//! says which event (an MPI call that involves other ranks) comes next, given what was received.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -29,7 +30,7 @@ struct Position {
 struct RankState {
     /// `None` once the rank has ended.
     position: Option<Position>,
-    /// How often each site in a loop has run.
+    /// How often each site in a loop has run, capped at its [`counted_iterations`].
     iterations: BTreeMap<(Side, End), usize>,
     mailbox: Mailbox,
 }
@@ -47,7 +48,9 @@ struct StepResult {
 /// What a search keeps track of. Leaving either out is sound, and proves less.
 #[derive(Clone, Copy)]
 pub struct Detail {
+    /// The iterations of each send and receive are told apart.
     pub counts_iterations: bool,
+    /// A collective makes ranks wait for each other. Otherwise it is skipped.
     pub orders_by_collectives: bool,
 }
 
@@ -174,8 +177,8 @@ impl<'a> JobModel<'a> {
         Ok(Rc::clone(self.next_events.entry(key).or_insert(events.into())))
     }
 
-    /// The ranks that are not blocked. Those with the fewest open messages and receives come first, which
-    /// keeps the mailboxes short.
+    /// The ranks that have not ended and are not blocked. Those with the fewest open messages and receives
+    /// come first, which keeps the mailboxes short.
     pub fn ready_ranks(&mut self, job: &JobState, budget: &mut Budget) -> Attempt<Vec<usize>> {
         let mut untaken_messages = vec![0; job.len()];
         let mut has_untaken_synchronous = vec![false; job.len()];
@@ -298,7 +301,8 @@ impl<'a> JobModel<'a> {
         Ok(results)
     }
 
-    /// The results of posting a receive: one if its source may be `MPI_PROC_NULL`, and one if it may be another.
+    /// The results of posting a receive: one result if its source may be `MPI_PROC_NULL`, and one if its
+    /// source may be anything else.
     fn post(
         &mut self,
         mut result: StepResult,

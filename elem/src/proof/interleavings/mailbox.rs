@@ -6,7 +6,7 @@
 //! matches: the second message, or the third
 //! ```
 //!
-//! Where abstract envelopes only may fit, both the match and its absence are allowed.
+//! Where it is not known whether two envelopes fit, both the match and its absence are allowed.
 
 use std::collections::BTreeSet;
 
@@ -204,7 +204,8 @@ impl Mailbox {
         matches
     }
 
-    /// Makes a match, and gives its receive and its message.
+    /// Makes a match, and gives its receive and its message. The message stays if it is from `overflow`, or
+    /// if the receive is a probe.
     pub fn make_match(&mut self, chosen: Match) -> (PostedReceive, MessageId) {
         let receive = self.posted.remove(chosen.receive);
         if let Some(position) = chosen.inbox_position
@@ -223,7 +224,7 @@ impl Mailbox {
         self.posted.iter().any(|receive| completions.contains(&receive.completion))
     }
 
-    /// Ends a wait. Gives its message, if it was for exactly one.
+    /// Ends a wait. Gives the message that the wait completed, unless it completed none or several.
     pub fn finish_wait(&mut self, completions: &[Completion]) -> Option<MessageId> {
         let completed: Vec<_> =
             self.taken.extract_if(.., |(taken_for, _)| completions.contains(taken_for)).collect();

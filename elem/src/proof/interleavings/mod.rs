@@ -8,7 +8,8 @@
 //! MPI_Recv(ANY_SOURCE);
 //! ```
 //!
-//! Sends are taken to be buffered, which allows every order that blocking sends would.
+//! Sends are taken to be buffered, which allows every order that blocking sends would. Only a blocking
+//! synchronous send, such as `MPI_Ssend`, waits for its receive.
 
 mod job;
 mod mailbox;
@@ -32,11 +33,12 @@ use steps::Purpose;
 /// A larger job is not searched.
 pub const MAX_RANKS: u32 = 64;
 
-/// The iterations of the events and messages that some interleaving has. An element that is missing has none.
+/// For each send, receive and message, the iterations at which some interleaving has it. An element that is
+/// missing happens in no interleaving.
 pub type PossibleElements = Map<Element, IterationSet>;
 
 /// Searches a job of `size` ranks, with less detail each time that the budget runs out. It gives `None` if no
-/// search came to its end.
+/// search came to its end, for want of steps or because of a call that the search can't model.
 pub fn search<'a>(
     slice: &'a Slice<'a>,
     dataflow: &mut MessageDataflow<'a>,
@@ -76,6 +78,7 @@ fn explore(job: &mut JobModel, budget: &mut Budget) -> Attempt<()> {
     let mut states = Interner::<JobState>::from_iter([job.start()]);
     // A node has the number of its state. Its weight says whether all moves from there have been made.
     let mut moves = DiGraph::<bool, ()>::new();
+    // Each pending node comes with whether it needs all of its moves.
     let mut pending = vec![(moves.add_node(false), false)];
     while !pending.is_empty() {
         while let Some((node, needs_all_moves)) = pending.pop() {
@@ -103,7 +106,8 @@ fn explore(job: &mut JobModel, budget: &mut Budget) -> Attempt<()> {
     Ok(())
 }
 
-/// One node of each strongly connected component that has no way out, and no node with all of its moves.
+/// One node from each strongly connected component that has no way out, and in which no node has had all of
+/// its moves made.
 fn starving_cycles(moves: &DiGraph<bool, ()>) -> Vec<NodeIndex> {
     let mut component_of = vec![usize::MAX; moves.node_count()];
     let mut starving = Vec::new();

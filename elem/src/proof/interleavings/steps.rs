@@ -48,8 +48,9 @@ fn add_receive(
     }
 }
 
-/// The steps of one event on `rank`. There is always at least one. Unless it `orders_by_collectives`,
-/// collectives are left out, which allows more orders.
+/// The steps of one MPI call on `rank`, given its `actions`. There is always at least one step. Without
+/// `orders_by_collectives`, collectives are left out, which allows more orders. With it, this fails on a
+/// collective whose root is not known, or whose communicator is not known to be the whole world in order.
 pub fn of(
     actions: Vec<MpiAction>,
     rank: Rank,

@@ -31,7 +31,7 @@ pub enum Completion {
     Untracked,
 }
 
-/// What an event asks of other ranks. `MPI_Sendrecv` makes two actions.
+/// What one MPI call asks of other ranks. `MPI_Sendrecv` makes two actions.
 pub enum MpiAction {
     Send {
         site: Site,

@@ -1,5 +1,6 @@
 //! How the interpreter enters the user's functions, and leaves them by `return` or by an exception.
-//! A call is either followed into its callee, or skipped. Skipping forgets all that the callee may write.
+//! A call is either followed into its callee, or skipped. A call outside the slice writes nothing that is
+//! needed, and skipping any other call forgets all that the callee may write.
 
 use vali_model::{Call, EdgeOutcome, Expr, Function, FunctionId, NodeId};
 
@@ -9,6 +10,7 @@ use crate::CallRef;
 use crate::proof::budget::{Attempt, GiveUp};
 use crate::proof::slicing::{Need, ObjectRoot};
 
+/// A deeper call is skipped. If it communicates, the proof is given up.
 const MAX_FRAMES: usize = 64;
 
 impl<'a> Interpreter<'a> {
@@ -124,8 +126,8 @@ impl<'a> Interpreter<'a> {
         });
     }
 
-    /// Saves a state at each handler of the frame at `depth`. An exception may leave the call that this frame
-    /// makes at any point, so all that the call may write is forgotten.
+    /// Saves a state at each handler of the frame at `depth`, where `main` is at 1. An exception may leave
+    /// the call that this frame makes at any point, so all that the call may write is forgotten.
     pub(super) fn throw(&mut self, execution: &Execution, depth: usize) {
         let frame = execution.frames[depth - 1];
         let function = self.slice.facts.function(frame.function);
@@ -143,8 +145,8 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    /// Adds the exceptions that may follow an event. Those that were added when each call began are not
-    /// enough, since their paths lack the event.
+    /// Adds the exceptions that may follow an event. The exceptions that were added when each call began are
+    /// not enough, since their paths lack the event.
     pub(super) fn throw_in_every_frame(&mut self, execution: &Execution) {
         for depth in 1..=execution.frames.len() {
             self.throw(execution, depth);

@@ -25,7 +25,8 @@ fn int_outputs(objects: Vec<Object>, values: impl IntoIterator<Item = Int>) -> O
 }
 
 impl<'a> Interpreter<'a> {
-    /// Notes that the world has no children yet, unless code that is not followed may make some.
+    /// Notes that no communicator has been made from the world yet, unless code that is not followed may make
+    /// some. Such counts of children give each new communicator its [`Communicator::lineage`].
     pub(super) fn start_counting_communicators(&mut self, execution: &mut Execution) {
         if !self.slice.facts.has_unfollowed_communicators {
             self.set_child_count(execution, Communicator::WORLD.lineage, Some(0));
@@ -71,7 +72,7 @@ impl<'a> Interpreter<'a> {
         result.map(|result| (result, value)).into_iter().collect()
     }
 
-    /// Counts one more child of `parent`, and gives that child's lineage.
+    /// Counts one more child of `parent`, and gives that child's lineage if it is known.
     fn next_lineage(&mut self, execution: &mut Execution, parent: Option<Communicator>) -> Option<u64> {
         let Some(parent) = parent.filter(|parent| parent.has_lineage()) else {
             // The parent may be any communicator, so every count of children is lost.

@@ -53,7 +53,7 @@ impl<'a> Interpreter<'a> {
         let call = node.call.map(|call| CallRef { function: frame.function, call });
         if self.slice.needs(Need::Node(frame.function, frame.node)) {
             for Effect { slot, value } in &node.effects {
-                // The model makes a variable unknown before an MPI call that is given its address. The
+                // The front end makes a variable unknown before an MPI call that is given its address. The
                 // interpreter knows better what such a call does: the root of a broadcast keeps its value.
                 let is_left_to_call =
                     *value == Expr::Unknown && call.is_some_and(|call| self.mpi_writes(call, slot));
@@ -112,7 +112,8 @@ impl<'a> Interpreter<'a> {
         Next::Stop
     }
 
-    /// Follows an edge, with the values narrowed by what its outcome says of `test`.
+    /// Follows an edge, with the values narrowed by what its outcome says of `test`. `must_save` is as for
+    /// [`Self::go_to`].
     fn take_edge(
         &mut self,
         execution: &mut Execution,
@@ -158,7 +159,8 @@ impl<'a> Interpreter<'a> {
     }
 
     /// Counts an iteration of the loop whose top the execution has come back to. Once enough iterations are
-    /// unrolled, its values are widened against those of the last one, so that a state soon repeats.
+    /// unrolled, the values are widened against those of the previous iteration, so that a state soon
+    /// repeats.
     fn start_next_iteration(&mut self, execution: &mut Execution, progress: Option<LoopProgress>) {
         let Frame { function, node: header } = execution.frame();
         let innermost = self.function(execution).nodes[header].inside;

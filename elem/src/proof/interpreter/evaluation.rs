@@ -101,7 +101,7 @@ impl<'a> Interpreter<'a> {
     }
 
     /// Narrows the variables that `test` compares, given that it came out as `holds`. Returns whether it can
-    /// come out so.
+    /// come out so. A check that the job's size is a cube can pass only in a class of [`Cube::Of`].
     pub(super) fn assume(&mut self, execution: &mut Execution, test: &'a Expr, holds: bool) -> bool {
         for (op, subject, other) in implied_comparisons(test, holds) {
             let other = self.int(execution, other);

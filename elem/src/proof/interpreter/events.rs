@@ -38,7 +38,8 @@ impl<'a> Interpreter<'a> {
         facts.follows(call) && written_arguments(call.get(facts.program)).any(is_slot)
     }
 
-    /// Saves a state if the call is an event. Any other MPI call is completed at once.
+    /// Saves a state if the call is followed and is an event (see [`is_event`]). Any other MPI call is
+    /// completed at once.
     pub(super) fn call_mpi(
         &mut self,
         execution: &mut Execution,
@@ -92,7 +93,8 @@ impl<'a> Interpreter<'a> {
             .filter(|elements| !elements.is_empty())
     }
 
-    /// The values that a call sends from its buffer with one of `roles`.
+    /// The values that a call sends from its buffer with one of `roles`. Only the search of interleavings
+    /// follows them, so the payload is empty otherwise.
     fn payload(
         &mut self,
         execution: &Execution,
@@ -110,7 +112,8 @@ impl<'a> Interpreter<'a> {
         payload
     }
 
-    /// The objects that hold the requests which a call is given. It is `None` if their number is not known.
+    /// The objects that hold the requests which a call is given. It is `None` if their number is not known,
+    /// or is above [`MAX_REQUESTS`].
     fn requests(&mut self, execution: &Execution, call: &'a Call, mpi: &MpiFunction) -> Option<Vec<Object>> {
         let count = match mpi.position(Role::RequestCount) {
             Some(_) => self.int(execution, argument(call, mpi, Role::RequestCount)).constant()?,
@@ -216,7 +219,8 @@ impl<'a> Interpreter<'a> {
             && self.int(execution, argument(call, mpi, Role::Root)) == Int::Exact(self.class.rank)
     }
 
-    /// Ends the values of all that a call may write, then stores the `outputs` that are known.
+    /// Ends the values of all that a call may write, then stores the `outputs` that are known. The root of a
+    /// blocking broadcast keeps its values.
     fn write_outputs(
         &mut self,
         execution: &mut Execution,

@@ -1,5 +1,5 @@
-//! The interpreter's model of one rank's memory. The [`ObjectTable`] numbers the objects, and a [`Store`]
-//! holds the values that are known in one state.
+//! One rank's memory, as the interpreter sees it. The [`ObjectTable`] numbers the objects, and a [`Store`]
+//! holds the values that are known in one state. `slicing/aliases.rs` explains alias sets.
 //!
 //! ```c
 //! peers[1].rank = 3;  // an exact object: the write replaces its value
@@ -13,7 +13,7 @@ use crate::proof::collections::{Interner, Map};
 use crate::proof::slicing::{AliasSet, Need, ObjectRoot, Slice};
 use crate::proof::values::{Communicator, Int};
 
-/// Elements of an array beyond this index are not told apart.
+/// The elements of an array from this index on are not told apart.
 const MAX_INDEX: i64 = 256;
 /// The slot under which a temporary is kept in its frame. No local has it, so it is always live.
 const TEMPORARY_SLOT: u32 = u32::MAX;
@@ -40,7 +40,8 @@ enum Base<'a> {
     Field(Object, &'a str),
     /// What this reference parameter is bound to, if that is no variable.
     Temporary(Object),
-    /// No object of the program: it counts the communicators that were made from the one of this lineage.
+    /// No object of the program: it counts the communicators that were made from the communicator with this
+    /// [`Communicator::lineage`].
     ChildCount(u64),
 }
 
@@ -53,6 +54,7 @@ struct Address<'a> {
 
 #[derive(Clone, Copy)]
 struct ObjectInfo {
+    /// `None` for a count of communicators, and for an object that the pointer analysis has not come across.
     set: Option<AliasSet>,
     /// Every index on the way to it is known, so it is one object and not any of several.
     is_exact: bool,

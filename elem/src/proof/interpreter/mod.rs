@@ -1,13 +1,15 @@
-//! The abstract interpreter of the proofs. It runs the slice from `main` for one class of ranks, and keeps
-//! paths apart. Its result is a graph of states, and every real execution is a path through that graph.
+//! The abstract interpreter of the proofs. It runs the slice (the code that bears on messages) from `main`
+//! for one class of ranks (see `rank_classes.rs`), and keeps paths apart. Its result is a graph of states,
+//! and every real execution is a path through that graph.
 //!
 //! ```c
 //! for (int i = 0; i < 2; i++)                   // two states at the send, with tag 0 and with tag 1,
 //!     MPI_Send(..., rank + 1, /* tag */ i, comm); // and no path with a third send
 //! ```
 //!
-//! A state is saved at each event, after each branch that may go several ways, and at the top of each loop.
-//! Where states would multiply without end they are widened, which adds paths but never removes one.
+//! A state is saved at each *event* (an MPI call for which `mpi_calls::is_event` holds), after each branch of
+//! the slice that may go several ways, and on each return to the top of a loop. Where states would multiply
+//! without end they are widened, which adds paths but never removes one.
 //! `states.rs` defines the [`Interpreter`], and the other files add the methods for one topic each.
 
 mod actions;

@@ -97,8 +97,8 @@ pub(super) enum Next {
 pub struct Interpreter<'a> {
     pub slice: &'a Slice<'a>,
     pub class: RankClass,
-    /// The program checks that the size is a cube, and this class has taken it not to be. So the classes of
-    /// cubes must be analysed too.
+    /// The program checks that the job's size is a cube, and this class has taken it not to be. So the jobs
+    /// of `rank_classes::of_cubes` must be analysed too.
     pub needs_cube_classes: bool,
     pub(super) precision: Precision,
     pub(super) objects: ObjectTable<'a>,
@@ -180,7 +180,8 @@ impl<'a> Interpreter<'a> {
         self.slice.facts.function(execution.frame().function)
     }
 
-    /// Makes a state of an execution, without its dead locals, and adds that to `saved`.
+    /// Makes a state of an execution, without its dead locals, and adds that state to `saved`. With
+    /// `is_event`, the state is at its node's MPI call, and otherwise at the node's start.
     pub(super) fn save_state(&mut self, Execution { frames, mut store, loops }: Execution, is_event: bool) {
         self.objects.retain_locals(&mut store, |depth, slot| {
             let Frame { function, node } = frames[depth - 1];

@@ -39,8 +39,8 @@ pub enum ObjectRoot<'a> {
 /// The key in `parts` for what a set's pointers point to. The other keys are those of fields.
 const POINTEE: &str = "*";
 
-/// The alias sets of one image. A `make_` method adds the set if it is missing. Its twin without that prefix
-/// only looks it up.
+/// The alias sets of one image (an executable with its libraries). A `make_` method adds the set if it is
+/// missing. The method of the same name without that prefix only looks the set up.
 #[derive(Default)]
 pub struct Aliases<'a> {
     sets: UnionFind<AliasSet>,
@@ -49,7 +49,8 @@ pub struct Aliases<'a> {
     roots: Map<ObjectRoot<'a>, AliasSet>,
     /// The sets that may change out of sight, at any time.
     escaped: BTreeSet<AliasSet>,
-    /// The sets that asynchronous code can get at: globals, and what is passed to it.
+    /// The sets that asynchronous code (see [`ProgramFacts::asynchronous`]) can get at: globals, and what is
+    /// passed to it.
     shared: BTreeSet<AliasSet>,
     /// The sets that asynchronous code writes.
     written_asynchronously: BTreeSet<AliasSet>,
@@ -57,7 +58,7 @@ pub struct Aliases<'a> {
     united: BTreeSet<AliasSet>,
 }
 
-/// The local that `pointer` points into, if that is plain to see, as for `&point.x`.
+/// The slot of the local that `pointer` points into, if that is plain to see, as for `&point.x`.
 pub fn local_under(pointer: &Expr) -> Option<u32> {
     match pointer {
         Expr::Address(Slot::Local(slot)) => Some(*slot),
@@ -96,8 +97,8 @@ impl<'a> Aliases<'a> {
         written.filter(|set| shared.contains(set)).flat_map(|set| self.with_fields(set)).collect()
     }
 
-    /// Corrects `escaped` by what the front end knows of integer variables. Nothing points to one that it
-    /// found not to escape, whatever that variable is passed to.
+    /// Corrects `escaped` by what the front end knows of integer variables. If the front end found that a
+    /// variable does not escape, nothing points to it, whatever it is passed to.
     fn apply_variable_escapes(&mut self, facts: &ProgramFacts<'a>) {
         for (root, set) in &self.roots {
             let set = self.sets.find(*set);
@@ -305,7 +306,8 @@ impl<'a> Aliases<'a> {
                 declared.insert(key.as_str());
                 let (name, file) = key.split_once('@').unwrap_or((key, ""));
                 let is_static = file.contains('/');
-                // The model holds a function from a header once, though each unit has a `static` of its own.
+                // The program lists a function from a header once, though each source file has a `static` of
+                // its own.
                 let has_unseen_users =
                     if is_static { !file.ends_with(&function.files[0]) } else { facts.calls_unmeasured_code };
                 if has_unseen_users || facts.image.exposed.contains(name) {

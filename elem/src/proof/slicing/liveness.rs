@@ -1,5 +1,5 @@
 //! Where a function's locals may still be read. The interpreter drops the values of dead locals, so that
-//! states which differ only in those become one. Dropping a value can only prove less.
+//! states which differ only in those values become one state. Dropping a value can only prove less.
 //!
 //! ```c
 //! for (i = 0; i < n; i++) if (found(i)) break; // leaves one state for each value of `i`
@@ -116,6 +116,8 @@ impl Liveness {
         Liveness(slots.map(|slot| (slot, live_points(slot))).collect())
     }
 
+    /// Whether a local may still be read, from the node's start or from `after_effects`, its assignments. A
+    /// local whose liveness was not worked out counts as live.
     pub fn is_live(&self, slot: u32, node: NodeId, after_effects: bool) -> bool {
         let position = if after_effects { Position::AfterEffects } else { Position::Start };
         self.0.get(&slot).is_none_or(|live| live[node][position as usize])

@@ -56,7 +56,7 @@ struct Rule {
     consequences: Vec<Need>,
 }
 
-/// The part of one image that the interpreter follows.
+/// The part of one image (an executable with its libraries) that the interpreter follows.
 pub struct Slice<'a> {
     pub facts: &'a ProgramFacts<'a>,
     pub aliases: &'a Aliases<'a>,
@@ -206,8 +206,9 @@ impl<'a> Slice<'a> {
         }
     }
 
-    /// Adds that a node writes `set`. If that write matters, so do the node and its `inputs`. A write that
-    /// `is_local` to the node's frame matters only if the function is entered for another reason.
+    /// Adds that a node writes `set`. If that write matters, so do the node and its `inputs`. `is_local` says
+    /// that the write stays within the node's frame. It then matters only if the function is entered for
+    /// another reason.
     fn add_write(
         &mut self,
         (id, node): (FunctionId, NodeId),

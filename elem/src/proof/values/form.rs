@@ -8,7 +8,8 @@
 
 use std::ops::{Add, Sub};
 
-/// No unknown is above this, so proofs hold for jobs of up to this many ranks.
+/// No unknown, and no power of `t`, is taken to be above this. So proofs hold for jobs of up to this many
+/// ranks.
 const LARGEST: i128 = 1 << 24;
 
 /// The factors of 1, `r`, `g`, `t`, `t²` and `t³`. Each unknown is 0 or more.

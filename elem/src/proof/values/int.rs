@@ -10,7 +10,7 @@ use vali_model::{BinaryOp, EdgeOutcome, Expr};
 use super::{Constraints, Form, Truth};
 use crate::ranks::AbstractValue;
 
-/// What is known of an integer on every rank of one class.
+/// What is known of an integer on every rank of one class (see `rank_classes.rs`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Int {
     Exact(Form),
@@ -29,6 +29,7 @@ impl Int {
         Int::between(value, value)
     }
 
+    /// The numbers from `low` to `high`. A bound beyond the range of `i64` is clamped to that range.
     pub fn between(low: i128, high: i128) -> Int {
         let (least, most) = (i128::from(i64::MIN), i128::from(i64::MAX));
         match i32::try_from(low) {
@@ -62,8 +63,8 @@ impl Int {
         if self == other { self } else { Int::between(a.0.min(b.0), a.1.max(b.1)) }
     }
 
-    /// A hull in which a bound that has moved goes to 0, or else all the way, so that the analysis of a loop
-    /// ends.
+    /// A hull in which an upper bound that has risen is dropped, and a lower bound that has fallen goes to 0,
+    /// or is dropped if it has fallen below 0. So the analysis of a loop ends.
     pub fn widened(self, new: Int) -> Int {
         if self == new {
             return self;

@@ -43,7 +43,8 @@ impl StridedInterval {
         Self { low: self.low.min(other.low), high: self.high.max(other.high), stride }
     }
 
-    /// A hull that drops a bound which has moved, so that the analysis of a loop ends.
+    /// A hull that drops an upper bound which has risen, and a lower bound which has fallen below 0, so that
+    /// the analysis of a loop ends.
     pub fn widened(self, new: Self) -> Self {
         let hull = self.hull(new);
         let high = if hull.high > self.high { Self::UNBOUNDED } else { hull.high };
