@@ -55,7 +55,8 @@ fn whole_statements(changes: &[Range<u32>], text: &[u8]) -> Vec<Range<u32>> {
 }
 
 impl Changes {
-    /// `lines` has absolute paths, and an empty range for each deletion. `read` gives a file as it is now.
+    /// `lines` maps absolute paths to their changed lines, as sorted ranges with an empty one for each
+    /// deletion. `read` gives a file as it is now.
     pub fn new(
         since: &str,
         lines: BTreeMap<String, Vec<Range<u32>>>,

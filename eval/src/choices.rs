@@ -17,14 +17,14 @@ use crate::matching::causality::{self, Clock};
 use crate::matching::unmatched::{Unmatched, fits};
 use crate::{Covered, Event, Events, Job, OperationRef};
 
-/// Only so many of each rank's first wildcards get alternatives.
+/// Only so many of each rank's first wildcards get alternatives. See [`Choices::is_partial`].
 const MAX_CHOICES: usize = 2_000;
 /// For each wildcard, only so many of one sender's messages are looked through for one with its tag.
 const MAX_LOOKAHEAD: usize = 1_000;
 
 type Clocks = HashMap<OperationRef, Clock>;
 
-/// A wildcard receive or probe, and the sender that it took.
+/// A wildcard receive or `MPI_Probe`, and the sender that it took.
 #[derive(Clone)]
 struct Choice {
     rank: Rank,
@@ -34,7 +34,8 @@ struct Choice {
     receive: OperationRef,
     call: Option<CallRef>,
     event: Option<Event>,
-    /// Unknown if its message is, or if it lies beyond the part of a long job that has clocks.
+    /// `None` if the message's send is unknown, or if the wildcard lies beyond the part of a long job that
+    /// has vector clocks.
     clocks: Option<ChoiceClocks>,
 }
 
@@ -61,14 +62,14 @@ pub struct Alternative {
     pub send: Option<Event>,
     /// The wildcard's receive, if it is in measured code.
     pub receive: Option<Event>,
-    /// The send whose message the wildcard did take.
+    /// The send whose message the wildcard did take, if it is in measured code.
     pub displaced: Option<Event>,
     /// The two messages differ in their tags or contents. Contents are known only if the job logged digests.
     pub differs: bool,
 }
 
 impl Alternative {
-    /// The sync edge that it would cover, at its iterations.
+    /// The sync edge that it would cover, at its iterations. `None` unless both calls are in measured code.
     pub fn covers(&self) -> Option<Covered> {
         Some(self.send?.taken_by(self.receive?))
     }
@@ -100,7 +101,8 @@ pub struct Choices {
     choices: Vec<Choice>,
     pub alternatives: Vec<Alternative>,
     open: Vec<OpenChoice>,
-    /// Some wildcards may have alternatives that are not listed.
+    /// Some wildcards were not searched for alternatives: they are too many, have no vector clocks, or can't
+    /// be forced. A search that gives up at `MAX_LOOKAHEAD` does not set this.
     pub is_partial: bool,
 }
 
@@ -111,7 +113,7 @@ impl Choice {
         let operation = receive.get(events.job);
         let (index, source) = operation.receive()?.chosen()?;
         let send = events.pairing.partner(receive);
-        // A probe is no event. It chooses for the receive that goes on to take its message.
+        // An `MPI_Probe` has no event. It chooses for the receive that goes on to take its message.
         let event = events.of(receive).or_else(|| events.of(events.pairing.partner(send?)?));
         let call = events.layouts.call(trace, operation.chain[0]);
         let clocks = send.and_then(|send| {
@@ -196,8 +198,9 @@ fn contents(job: &Job, send: OperationRef) -> (u32, Option<i32>) {
 
 /// Visits each alternative of `choices`, with its send and its wildcard.
 ///
-/// From each other rank, a wildcard could take only the first message that fits it and that no earlier receive
-/// took, and that only if its send did not have to wait for the wildcard.
+/// From each other rank, a wildcard could take only the first message that fits it and that no earlier
+/// receive took. Even that message is ruled out if it was sent only after the wildcard had completed.
+/// `choices` must be in posting order on each rank.
 fn find_alternatives(
     events: &Events,
     choices: &[Choice],
@@ -264,8 +267,8 @@ impl Choices {
         Choices { choices, alternatives, open: open_choices(events), is_partial }
     }
 
-    /// Visits the alternatives that [`Choices::new`] would list, each with its send and its wildcard, in memory that
-    /// doesn't grow with the job.
+    /// Visits the alternatives that [`Choices::new`] would list, each with its send and its wildcard. It
+    /// keeps at most [`MAX_CHOICES`] wildcards of each rank in memory.
     pub(crate) fn each_alternative(events: &Events, visit: impl FnMut(Alternative, [OperationRef; 2])) {
         let clocks = &clocks_if_needed(events);
         let choices: Vec<Choice> = wildcards(events.job, MAX_CHOICES)
@@ -275,7 +278,8 @@ impl Choices {
         find_alternatives(events, &choices, clocks, visit);
     }
 
-    /// For each wildcard that the job left open, a schedule for each sender that it may have taken.
+    /// For each wildcard that had not completed when the job ended, a schedule for each sender that it may
+    /// have taken.
     pub fn open_schedules(&self) -> impl Iterator<Item = Schedule> {
         self.open.iter().map(|&OpenChoice { rank, index, source }| {
             let mut schedule =
@@ -290,7 +294,9 @@ impl Choices {
         schedule_of(self.choices.iter())
     }
 
-    /// The schedule that takes `alternative`. It keeps the choices that don't depend on the changed one.
+    /// The schedule that takes `alternative`, which must be one of [`Choices::alternatives`]. The other
+    /// wildcards keep their senders if they are known not to depend on the changed one, and are left free
+    /// otherwise.
     pub fn schedule_for(&self, alternative: &Alternative) -> Schedule {
         let changed = &self.choices[alternative.choice];
         let receiver = changed.receive.trace as usize;

@@ -1,6 +1,9 @@
 //! All that coverage needs to know of a job's MPI calls, in a size that doesn't grow with the length of its loops.
 //!
-//! It says what happened, and nothing of what is required, so it outlives changes to the rest of the program.
+//! It says what happened, so it outlives changes to the rest of the program. But it holds only for views that
+//! agree on three things: whether ranks are folded, how many callers a site has (`--context`), and the *cap*
+//! on iterations, which is [`max_required_iteration`](crate::events::max_required_iteration).
+//!
 //! `condense.rs` makes it from a job's events, and a [`crate::Summary`] keeps it between reports.
 
 use std::collections::BTreeSet;
@@ -16,20 +19,22 @@ pub struct Communication<E = End> {
     pub(crate) receives: Vec<SiteExecutions<E>>,
     /// The sites of the collectives that ran, each with the size of its communicator.
     pub(crate) collectives: Vec<(E, u32)>,
+    /// The paired messages whose send and receive are both in measured code.
     pub(crate) messages: Vec<MessageGroup<E>>,
-    /// A sender, a receiver, and how many messages were paired between them.
+    /// A sender, a receiver, and how many messages were paired between them, in measured code or not.
     pub traffic: Vec<(Rank, Rank, u64)>,
     /// How many completed receives have no certain send.
     pub unpaired: usize,
 }
 
-/// The executions of one site. All iterations past the last that the view requires count as the one after it.
+/// The executions of one site on one rank, or on all if ranks are folded. Every iteration past the cap counts
+/// as iteration `cap + 1`.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct SiteExecutions<E> {
     pub end: E,
-    /// The last iteration that ran.
+    /// The last iteration that ran, but at most `cap + 1`. It is 0 if every call had `MPI_PROC_NULL`.
     pub last: u32,
-    /// The iterations at which a receive got data.
+    /// The iterations at which a receive got data, in order. A send has none.
     pub with_data: Vec<u32>,
 }
 
@@ -38,11 +43,12 @@ pub(crate) struct SiteExecutions<E> {
 pub(crate) struct MessageGroup<E> {
     pub send: E,
     pub receive: E,
-    /// The def whose value was in the send buffer.
+    /// The def whose value was in the send buffer, if the probes logged one.
     pub def: Option<DefId>,
-    /// The uses in the receive's function that were reached by the messages which the same call completed.
+    /// The uses that the receive's batch reached, within the receiving function. A *batch* is the receives
+    /// that one call, such as `MPI_Waitall`, completed together.
     pub uses: BTreeSet<UseId>,
-    /// The iterations of the send and the receive of each message, as far as the view requires them.
+    /// The iterations of each message's send and receive. A message with either past the cap is left out.
     pub iterations: Vec<(u32, u32)>,
 }
 

@@ -42,7 +42,8 @@ pub struct Baseline {
 struct CriterionBaseline {
     tally: Tally,
     covered: HashMap<ElementKey, BTreeSet<IterationPair>>,
-    /// How many elements were covered in each file that is still here unchanged, by today's path.
+    /// How many elements were covered in each file that is still there unchanged, by its path in the current
+    /// checkout.
     covered_by_file: BTreeMap<String, u64>,
 }
 
@@ -84,7 +85,8 @@ pub fn serialize_by_criterion<S: Serializer>(
     serializer.collect_map(criteria.iter().map(|(criterion, value)| (criterion.name, value)))
 }
 
-/// A hash of all that ids count positions in. The ids in a function name the same elements only while it stays.
+/// A hash of a function's lines, edges, defs and uses, in which element ids count positions. Ids are taken to
+/// name the same elements only while this hash stays the same.
 fn graph_hash(function: &Function) -> u64 {
     let mut hasher = Xxh3::new();
     for node in function.nodes.iter() {
@@ -135,8 +137,8 @@ impl<'a> Keys<'a> {
     }
 }
 
-/// The unsuppressed `findings` that have no counterpart in `others`. Each of `others` cancels one finding with its
-/// key, and prefers one on the same lines.
+/// The unsuppressed `findings` that have no counterpart in `others`. Each finding of `others` cancels one
+/// finding with the same key, and prefers a finding on the same lines.
 fn without(
     findings: &[(FindingKey, ReportedFinding)],
     others: &[(FindingKey, ReportedFinding)],

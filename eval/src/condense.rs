@@ -1,6 +1,7 @@
 //! Condenses a job's events, of which there may be hundreds of millions, into the little that reports need:
 //! its [`Communication`], and the sync edges that other arrival orders would cover.
-//! Both are worked out on first use, and cached in the [`Events`].
+//! Both are worked out on first use, and cached in the [`Events`]. `communication.rs` explains the *cap* on
+//! iterations, and [`vali_runtime_shim::trace::Operations`] explains *forms*.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -15,15 +16,16 @@ use crate::{Choices, Covered, Events, OperationRef};
 
 impl Events<'_> {
     pub fn communication(&self) -> &Communication {
-        // While this thread waits for rayon, it may take up another task that asks too. So no lock is held meanwhile.
+        // While this thread waits for rayon, it may take up another task that calls this method. Condensing
+        // inside `get_or_init` would then deadlock.
         self.communication.get().unwrap_or_else(|| {
             let communication = condense(self);
             self.communication.get_or_init(|| communication)
         })
     }
 
-    /// The sync edges that other arrival orders would cover, at their iterations, in order. Of the iterations past
-    /// the last that the view requires, each edge has only its earliest.
+    /// The sync edges that other arrival orders would cover, at their iterations, in order. Of an edge's
+    /// pairs of iterations past the cap, only the earliest is listed.
     pub fn alternative_edges(&self) -> &[Covered] {
         self.alternative_edges.get_or_init(|| {
             let mut found = HashMap::<_, IterationPair>::default();
@@ -54,6 +56,7 @@ struct AlikeMessages {
     /// The send and the receive of the first of them, which stands for all.
     first: (OperationRef, OperationRef),
     count: u64,
+    /// Unlike `count`, this leaves out the messages with an iteration past the cap.
     iterations: Vec<(u32, u32)>,
 }
 
@@ -112,7 +115,7 @@ fn distinct<T: Ord>(mut values: Vec<T>) -> Vec<T> {
     values
 }
 
-/// The send and receive sites that one trace ran.
+/// The send and receive sites that one trace ran, with their iterations clamped to one past the cap.
 fn site_executions(events: &Events, trace: usize) -> Vec<(Side, SiteExecutions<End>)> {
     let operations = &events.job.traces[trace].operations;
     let rank = &events.ranks[trace];
@@ -168,7 +171,7 @@ fn received_messages(events: &Events, trace: usize) -> Vec<AlikeMessages> {
     groups
 }
 
-/// The uses that the probes logged for a receive, as far as they are in the function of its site.
+/// The uses that a receive's batch reached, within the receiving function. See [`MessageGroup::uses`].
 fn reached_uses(events: &Events, receive: OperationRef, end: End) -> BTreeSet<UseId> {
     let trace = &events.job.traces[receive.trace as usize];
     let numbers = trace.operations.uses(trace.operations.use_list(receive.operation as usize));

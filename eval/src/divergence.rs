@@ -1,7 +1,7 @@
 //! Finds where a replay first differs from the run that it repeats, for `vali replay`.
 //!
 //! The program may have been rebuilt in between, so only what MPI sees is compared: the peers and tags of
-//! operations, the collectives, and the outcomes of tests and probes.
+//! operations, the collectives, and the outcomes of calls such as `MPI_Test` and `MPI_Iprobe`.
 
 use vali_runtime_shim::trace::{Operation, Peer, Trace};
 

@@ -35,7 +35,8 @@ impl Event {
 /// One job, read in the terms of one program and view.
 ///
 /// A value that comes from a [`crate::Summary`] has only its [communication](Events::communication) and its
-/// [alternative edges](Events::alternative_edges). It has no single operations or pairs, since its traces are outlines.
+/// [alternative edges](Events::alternative_edges), since its traces are outlines without MPI calls. Its
+/// `pairing` is empty, and [`Events::of`] and [`Pairing::partner`] panic on it.
 pub struct Events<'a> {
     pub job: &'a Job,
     pub layouts: &'a Layouts<'a>,
@@ -58,18 +59,20 @@ pub(crate) struct RankEvents {
     pub ends: Vec<(Side, End)>,
     /// The last iteration of each of `ends`.
     pub last_iterations: Vec<u32>,
-    /// For each form of operation, the position of its site in `ends`.
+    /// For each [form](vali_runtime_shim::trace::Operations) of operation, the position of its site in
+    /// `ends`. It is `None` if the form has no site, or no operation has the form.
     pub end_of_form: Vec<Option<u32>>,
-    /// The iteration of each operation.
+    /// The iteration of each operation, or 0 if it has no site or its peer is `MPI_PROC_NULL`.
     pub iterations: Vec<u32>,
 }
 
-/// The last iteration at which `view` requires any site.
+/// The cap on iterations: no site is required past it in `view`, however deep its loops.
 pub(crate) fn max_required_iteration(view: &View) -> u32 {
     view.k.saturating_pow(view.max_depth).min(View::MAX_ITERATIONS)
 }
 
-/// The site and rank of a call, if the call is in current, measured code and has this side. A probe has none.
+/// The site and rank of a call, if the call is in current, measured code and has this side. An `MPI_Probe`
+/// has no side.
 fn end_of(trace: &Trace, chain: &Chain, side: Side, layouts: &Layouts, view: &View) -> Option<End> {
     let site = layouts.site(trace, chain, view.context)?;
     let mut sides = Side::of(site.call.get(layouts.program).mpi_function()?);
@@ -164,7 +167,8 @@ impl<'a> Events<'a> {
         runs.iter().map(move |run| jobs.split_off(..run.jobs.len()).unwrap_or_default())
     }
 
-    /// The event of an operation. It is `None` for a probe, and in code that is unmeasured or has changed.
+    /// The event of an operation. It is `None` for an `MPI_Probe`, and in code that is unmeasured or has
+    /// changed.
     pub fn of(&self, operation: OperationRef) -> Option<Event> {
         let (trace, index) = (operation.trace as usize, operation.operation as usize);
         let rank = &self.ranks[trace];
@@ -181,7 +185,8 @@ impl<'a> Events<'a> {
         operations.filter_map(|operation| Some((operation, self.of(operation)?)))
     }
 
-    /// Whether the job ran the very build of one of the program's executables. The analysis predicts only those jobs.
+    /// Whether one of the program's executables, as it is built now, has every unit that the job loaded. The
+    /// analysis predicts only such jobs.
     pub fn is_current(&self) -> bool {
         let units = self.job.units();
         self.layouts.program.images.iter().any(|image| !image.is_partial && image.units.is_superset(&units))

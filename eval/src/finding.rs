@@ -1,5 +1,8 @@
 //! A finding is a fault of the user's program that a run has shown, such as a deadlock.
 //! This file has the data, which the store keeps and reports print. The checks are in `findings/`.
+//!
+//! A finding's *site* is a line on one rank. It is not a [`vali_elem::Site`]: it has no callers, and need not
+//! be an MPI call.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -73,8 +73,8 @@ impl<'a> Layouts<'a> {
         })
     }
 
-    /// A hash of what a unit's numbers stand for: which functions, and calls on which lines.
-    /// A run's stored summary is valid only while this stays the same.
+    /// A hash of what a unit's numbers stand for: which functions, and calls on which lines. A run's stored
+    /// summary is valid only while this stays the same. `None` if the unit's model is unknown.
     pub(crate) fn digest(&self, unit: UnitHash) -> Option<u64> {
         let digest = |(hash, layout): (&UnitHash, &Layout)| {
             let mut hasher = DefaultHasher::new();
@@ -90,12 +90,14 @@ impl<'a> Layouts<'a> {
         self.digests.get_or_init(|| self.layouts.iter().map(digest).collect()).get(&unit).copied()
     }
 
-    /// Whether a trace is of a build that has changed since.
+    /// Whether a trace is of a build in which any function has changed since, even one that the trace never
+    /// entered.
     pub fn is_stale(&self, trace: &Trace) -> bool {
         trace.units.iter().any(|unit| self.changed.contains_key(&unit.hash))
     }
 
-    /// The function that `number` lies in, and how far into it.
+    /// The function that `number` lies in, and how far into it. `None` if the function is unknown or has
+    /// changed.
     pub(crate) fn resolve(&self, trace: &Trace, number: u32) -> Option<(FunctionId, u32)> {
         let unit = &trace.units[trace.units.partition_point(|unit| unit.base <= number).checked_sub(1)?];
         let (layout, offset) = (self.layouts.get(&unit.hash)?, number - unit.base);
@@ -110,8 +112,9 @@ impl<'a> Layouts<'a> {
             .then_some(CallRef { function, call: CallId(call) })
     }
 
-    /// The site of a call chain, with at most `context` of its callers. It is `None` in unmeasured code, and if one
-    /// of those functions has changed.
+    /// The site of an MPI call, with at most `context` of its callers. `chain` has the numbers of the call
+    /// and of its callers, or 0 for no caller. It is `None` in unmeasured code, and if one of those functions
+    /// has changed.
     pub(crate) fn site(&self, trace: &Trace, chain: &Chain, context: usize) -> Option<Site> {
         let mut site = Site { call: self.call(trace, chain[0])?, via: Default::default() };
         for (caller, number) in

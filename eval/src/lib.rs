@@ -1,11 +1,16 @@
 //! Evaluates recorded runs: which messages were paired, what is covered, and what went wrong.
-//! The crate is pure. Callers hand it traces and models, and it reads and writes no file.
+//! The crate opens no file itself. Callers hand it traces and models, or functions that read them.
 //!
 //! ```text
 //! Run -> matching -> Events -> Coverage -> Scope -> a report, a comparison or new waivers
 //!           |           '----> Choices: what else each wildcard could have taken
 //!           '---> findings
 //! ```
+//!
+//! Three terms of [`vali_runtime_shim::trace`] recur. An *operation* is a send, a receive or a probe, and a
+//! *probe* among operations is `MPI_Probe` or one of its kin. A *form* is what the repeats of an operation or
+//! of a collective call have in common. A *view* is a [`vali_elem::View`]: the options, such as `-n`, `-k`
+//! and `--context`, that decide which elements are required.
 
 mod changes;
 mod choices;

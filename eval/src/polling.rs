@@ -1,4 +1,5 @@
-//! Tells whether the outcomes of a run's tests and probes can change what the program does.
+//! Tells whether the outcomes of a run's *polls*, such as `MPI_Test` and `MPI_Iprobe`, can change what the
+//! program does.
 //!
 //! `vali explore` leaves those outcomes to MPI, so it is exhaustive only where they can't.
 
@@ -30,7 +31,8 @@ pub fn poll_outcomes_may_matter(run: &Run, layouts: &Layouts) -> bool {
     if run.traces().all(|trace| trace.header.choices == 0) {
         return false;
     }
-    // An outcome is its ordinal, its kind, and then the requests that a wait or test for any has picked.
+    // An outcome is a list: its ordinal, its kind, and then the requests that a call such as `MPI_Waitany`
+    // picked.
     let has_picked_requests =
         run.traces().any(|trace| trace.outcomes.iter().any(|outcome| outcome.len() > 2));
     let functions = run.traces().flat_map(|trace| &trace.units).flat_map(|unit| layouts.cells(unit));

@@ -60,7 +60,9 @@ impl Job {
         self.traces.binary_search_by_key(&rank, |trace| trace.rank).ok()
     }
 
-    /// Whether its traces show every MPI call that vali knows, or all since a point that its ranks have in common.
+    /// Whether every rank recorded all of its MPI calls that vali knows, or all since a point that the ranks
+    /// have in common. This says nothing of whether the traces are outlines.
+    // RENAME is_fully_traced
     pub fn is_whole(&self) -> bool {
         self.traces.len() == self.size as usize
             && !self.traces.iter().any(|trace| trace.header.partial() || trace.header.has_unseen_calls())
@@ -88,7 +90,7 @@ impl Job {
     }
 
     /// Reads the whole traces of a job of outlines. A trace that can't be read is left out, with a warning.
-    /// Gives `None` if the traces are whole already, or too long.
+    /// Gives `None` if any trace is whole already, or if the traces are too long.
     pub fn read_whole(&self, warnings: &mut Vec<String>) -> Option<Job> {
         if self.unread_records() > MAX_RECORDS {
             return None;
@@ -137,6 +139,7 @@ pub struct Run {
 
 impl Run {
     /// The run's main job, which is the one with the most traces.
+    // RENAME main_job
     pub fn job(&self) -> Option<&Job> {
         self.jobs.iter().max_by_key(|job| job.traces.len())
     }
@@ -156,7 +159,9 @@ impl Run {
         })
     }
 
-    /// Whether its traces are so long that only one such run should be in memory at a time.
+    /// Whether its traces are so long that only one such run should be read whole at a time. Like
+    /// [`Run::is_too_long`], it counts only what outlines leave out, so it is false once the traces are
+    /// whole.
     pub fn is_long(&self) -> bool {
         self.unread_records() > LONG_RUN_RECORDS
     }

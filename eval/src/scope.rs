@@ -11,12 +11,13 @@ use crate::{Changes, ElementStatuses, Evidence, Names, Status, Tally};
 pub struct Scope<'a> {
     pub evidence: &'a Evidence<'a>,
     pub names: &'a Names<'a>,
-    /// If there are any, only the elements on these lines are in scope.
+    /// With `Some`, only the elements on the changed lines are in scope, even if no line has changed.
     pub changes: Option<&'a Changes>,
 }
 
 impl Scope<'_> {
-    /// With changes, an element is in scope if any of its ends, or any caller of one, is on a changed line.
+    /// With changes, an element is in scope if any of its [`crate::Ends`], or a caller of an end, is on a
+    /// changed line. For a node, any of its lines will do.
     pub(crate) fn has(&self, element: &Element) -> bool {
         let Some(changes) = self.changes else { return true };
         if let Element::Node { function, node, .. } = *element {

@@ -9,7 +9,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use vali_elem::{Element, IterationPair, IterationSet, Waived};
 
-/// An element at the iterations at which a criterion counts it. Iterations of 0 mean the element as a whole.
+/// An element at the iterations at which a criterion counts it, whatever its status. Iterations of 0 mean the
+/// element as a whole.
+// RENAME ElementAt
 pub type Covered = (Element, IterationPair);
 
 /// How an element stands. Where several statuses apply, covered comes before infeasible, and that before waived.

@@ -59,6 +59,7 @@ fn reachable_by_other_orders(scope: &Scope) -> Vec<Covered> {
 }
 
 /// One criterion's uncovered elements: up to `limit` of those in `reachable`, and then up to `limit` others.
+/// `is_chosen` says that the user asked for the criterion.
 fn candidates(
     scope: &Scope,
     criterion: &Criterion,
@@ -82,8 +83,9 @@ fn candidates(
     let mut others = Vec::new();
     scope.for_each_element(criterion, |statuses| {
         let room = limit.saturating_sub(others.len());
-        // Many pairs of iterations that no proof rules out can't happen either, so they wait until their criterion
-        // is chosen. Until then, any other element is named only at its first uncovered iteration.
+        // Many pairs of iterations that no proof rules out can't happen either, so they are suggested only if
+        // their criterion is chosen. If it is not, any other element is named only at its first uncovered
+        // iteration.
         let is_pair = matches!(statuses.element, Element::Message { .. }) && criterion.by_iteration;
         let wanted = if is_chosen { room } else { room.min(usize::from(!is_pair)) };
         let uncovered = statuses.uncovered().map(|iterations| (statuses.element, iterations));

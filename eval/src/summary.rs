@@ -1,7 +1,11 @@
 //! What a report needs of one run's MPI calls, in a form that can be cached until the next report.
 //!
 //! Reading and pairing a long run's traces is slow, so `vali_exec` stores a summary beside them under
-//! [`Summary::key`]. Ids change with the program, so a summary names functions by their fingerprints.
+//! [`Summary::key`]. A function's id changes with the rest of the program, so a summary names functions by
+//! their [fingerprints](vali_model::Function::fingerprint).
+//!
+//! Like the [`Communication`] in it, a summary depends on the view: on whether ranks are folded, on
+//! `--context` and on the cap on iterations. A report that differs in one of these has another key.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -39,7 +43,8 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// A hash of all that a run's summary depends on. `None` unless its traces are outlines.
+    /// A hash of all that a run's summary depends on, but for the version of vali. `None` unless the traces
+    /// are *outlines*, which leave out the MPI calls until [`Run::read_whole`] reads them.
     pub fn key(run: &Run, layouts: &Layouts, view: &View) -> Option<u64> {
         let mut hasher = DefaultHasher::new();
         (&run.id, run.ranks, run.ending).hash(&mut hasher);
@@ -103,7 +108,7 @@ impl Summary {
     }
 
     /// The events of each of the run's jobs, and its findings. `None` if the summary doesn't fit the run or
-    /// the program.
+    /// the program. The view is not checked here, so the caller must have compared [`Summary::key`].
     pub fn recall<'a>(
         self,
         run: &'a Run,

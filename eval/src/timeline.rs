@@ -1,6 +1,6 @@
 //! A job's sends, receives and collectives in an order in which they could have happened, for the HTML report.
 //!
-//! Traces have no clock, so time is logical: a step comes after its rank's step before, and a receive
+//! Traces have no clock, so time is logical: a step comes after the previous step of its rank, and a receive
 //! after its send. The ranks of a collective share a time if they could all have been in it at once.
 
 use foldhash::HashMap;
@@ -39,7 +39,7 @@ pub struct Step {
     pub call: Option<CallRef>,
     /// Counted as [`FindingSite::iteration`] is.
     pub iteration: u32,
-    /// For a receive, the send that it took.
+    /// For a receive, the send that it took, if that is known and on the timeline.
     pub from: Option<StepRef>,
     /// For a collective, the number that it shares with the matching calls of the other ranks.
     pub group: Option<usize>,
@@ -64,8 +64,9 @@ pub struct Timeline<'a> {
     step_of_operation: HashMap<OperationRef, StepRef>,
 }
 
-/// Numbers the executions of each site from 1. `calls` gives the form of each call in turn. `forms` gives the chain
-/// of each form and whether it receives, or `None` for a form whose calls don't count and get 0.
+/// Numbers the executions of each site from 1. `calls` gives the id of each call's
+/// [form](vali_runtime_shim::trace::Operations) in turn. For each form, `forms` gives its call and callers
+/// and whether it receives, or `None` if its calls don't count and get 0.
 fn iterations(
     forms: impl Iterator<Item = Option<(Chain, bool)>>,
     calls: impl Iterator<Item = usize>,
@@ -103,7 +104,8 @@ fn records(trace: &Trace) -> impl Iterator<Item = (StepKind, Pending)> {
         .chain(operations.indices(is_waiting).map(|index| (StepKind::Unanswered, Pending::Operation(index))))
 }
 
-/// A trace's first and last `kept` steps and those around `sites`, without times. Also gives how many steps it has.
+/// A trace's first and last `kept` steps and the steps around the findings' `sites`, without times. Also
+/// gives how many steps the whole trace has.
 fn steps_of(events: &Events, trace: &Trace, kept: usize, sites: &[&FindingSite]) -> (Vec<Step>, usize) {
     let Trace { operations, collectives, .. } = trace;
     let counted =
@@ -165,7 +167,8 @@ enum WaitsFor {
 }
 
 impl<'a> Timeline<'a> {
-    /// The timeline of a job. Of a long job, it has only each rank's start and end, and what is around `sites`.
+    /// The timeline of a job, whose `events` must not come from a [`crate::Summary`]. Of a long job, it has
+    /// only each rank's start and end, and what is around the findings' `sites`.
     pub fn new(events: &'a Events<'a>, sites: &[&FindingSite]) -> Self {
         let traces = &events.job.traces;
         let length: usize = traces.iter().map(|trace| trace.operations.len() + trace.collectives.len()).sum();

@@ -1,4 +1,5 @@
-//! A report's findings as SARIF, for `vali report --format sarif`. Notes and warnings go in as notifications.
+//! A report's findings as SARIF, for `vali report --format sarif`. The warnings, and the notes on what is not
+//! measured, go in as notifications.
 
 use vali_eval::text::printable;
 use vali_eval::{FindingKind, FindingSite, ReportedFinding};

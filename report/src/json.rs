@@ -1,4 +1,4 @@
-//! The layout of all JSON that vali prints.
+//! The layout of the JSON that `--format json` prints.
 
 use anyhow::Result;
 use serde::Serialize;

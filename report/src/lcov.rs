@@ -23,7 +23,7 @@ fn records(file: &FileCoverage) -> Vec<String> {
 
     for (number, line) in &file.lines {
         for (block, outcomes) in line.tests.values().enumerate() {
-            // A dash says that the test itself never ran.
+            // A dash says that the branch's condition was never evaluated.
             let not_taken = if line.covered || outcomes.contains(&true) { "0" } else { "-" };
             for (branch, is_taken) in outcomes.iter().enumerate() {
                 records.push(format!(

@@ -1,7 +1,20 @@
 //! Formats the results of `vali_eval` and `vali_analyze` for people and for CI: text, JSON, HTML, Markdown, LCOV,
-//! Cobertura, SARIF, JUnit and Graphviz. It decides no status and does no I/O, and the same store gives the same bytes.
+//! Cobertura, SARIF, JUnit and Graphviz. It decides no status and opens no file itself, and the same store
+//! gives the same bytes.
 //!
-//! Most formats start from a [`Report`]. Those that need every element also take the [`Scope`] that it was made from.
+//! A [`Report`] holds the counts, findings and warnings. The formats that need every element take the
+//! [`Scope`](vali_eval::Scope) that a report is made from.
+//!
+//! | Modules | Their job |
+//! |---|---|
+//! | `report` | The [`Report`], which is also the JSON format |
+//! | `counts`, `not_measured`, `stale`, `warnings` | The parts of a report |
+//! | `text`, `markdown`, `html`, `findings_sarif` | A report for a terminal, a pull request, a browser, a code host |
+//! | `lcov`, `cobertura` | Lines and branches for other coverage tools, as `line_coverage` gathers them |
+//! | `dot` | Drawings of the PCFG and of the criteria's automata |
+//! | `explanation`, `loops` | `vali elem --explain` and `vali elem --loops` |
+//! | `runs`, `analysis`, `junit` | The results of `vali runs`, `vali analyze` and `vali test` |
+//! | `json`, `sarif`, `xml`, `finding_help` | The writers and the texts that several formats share |
 
 pub mod analysis;
 pub mod cobertura;

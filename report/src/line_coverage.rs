@@ -26,6 +26,7 @@ pub(crate) struct FileCoverage {
 pub(crate) struct LineCoverage {
     pub covered: bool,
     /// For each node on the line that branches, whether each of its outcomes was taken.
+    // RENAME outcomes_by_node
     pub tests: BTreeMap<(FunctionId, NodeId), Vec<bool>>,
 }
 

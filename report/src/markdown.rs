@@ -1,5 +1,6 @@
 //! A summary for a pull request, in GitHub's Markdown. It fits a comment, whatever the size of the program.
-//! Names and messages come from the user's program, so anything that could be markup goes into a code span.
+//! Names and the texts of findings come from the user's program, so anything that could be markup goes into a
+//! code span.
 
 use std::cmp::Reverse;
 
@@ -109,7 +110,7 @@ fn file_row(([lines, branches], file): &([Counts; 2], FileCoverage)) -> String {
     format!("| {name} | {} | {} | {} |\n", fraction(lines), fraction(branches), ranges.join(", "))
 }
 
-/// A folded table of the files with uncovered lines or branches, those with the most first.
+/// A collapsed table of the files with uncovered lines or branches. The files with the most come first.
 fn files_table(scope: &Scope) -> String {
     let mut files: Vec<_> =
         line_coverage::by_file(scope).into_iter().map(|file| (totals(file.lines.values()), file)).collect();

@@ -165,7 +165,8 @@ impl Report {
         Report::of(&Scope { evidence, names, changes: None }, chosen, lists_elements, max_suggestions)
     }
 
-    /// Counts every criterion. The `chosen` ones give the suggestions and, with `lists_elements`, list their elements.
+    /// Counts every criterion. The `chosen` ones give the suggestions and, with `lists_elements`, list their
+    /// elements, which fails if they are too many. [`Report::baseline`] is left for the caller to set.
     pub fn of(
         scope: &Scope,
         chosen: &[&Criterion],

@@ -51,7 +51,7 @@ pub struct SarifResult {
     pub suppressed: Option<String>,
 }
 
-/// The results of one run of vali.
+/// The results of one vali command, which SARIF calls a *run*.
 #[derive(Default)]
 pub struct Log {
     rules: BTreeMap<String, Rule>,

@@ -1,4 +1,5 @@
-//! Reports for a terminal. They fit a screen, whatever the size of the program.
+//! Reports for a terminal. `vali report` cuts its lists short to fit a screen, whatever the size of the
+//! program.
 //! The Markdown and HTML formats take their figures and their heading from here too.
 
 use vali_elem::Criterion;
@@ -9,7 +10,7 @@ use crate::counts::{Counts, ListedElement};
 use crate::not_measured::not_measured_lines;
 use crate::report::Report;
 
-/// How many items each list below the table shows.
+/// How many findings, and how many notes on what is not measured, a list shows.
 const MAX_SHOWN: usize = 3;
 const SHOW_ALL: usize = usize::MAX;
 
@@ -48,7 +49,8 @@ pub(crate) fn left_out(counts: &Counts) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-/// All criteria in two columns, or the chosen ones in one. Each has two `figures`, and notes say what those leave out.
+/// All criteria in two columns, or the chosen ones in one. Each criterion has two `figures`, and the text
+/// also says how many infeasible and waived elements the figures leave out.
 fn columns(report: &Report, chosen: &[&Criterion], figures: impl Fn(&Counts) -> [String; 2]) -> String {
     let cells: Vec<_> =
         report.shown(chosen).map(|(criterion, counts)| (criterion.name, figures(counts))).collect();

@@ -12,7 +12,8 @@ use crate::{Covered, ElementStatuses, Status, Tally};
 struct Hit {
     /// The required iterations at which it was covered, each with whether that was in the current build.
     iterations: BTreeMap<IterationPair, bool>,
-    /// It was covered in the current build, so the analysis should have predicted it.
+    /// It was covered in the [current build](crate::Events::is_current), so the analysis should have
+    /// predicted it.
     in_current_build: bool,
 }
 
@@ -40,7 +41,8 @@ fn statuses(pcfg: &Pcfg, element: Element, last: IterationPair, hit: Option<&Hit
 }
 
 impl Coverage {
-    /// Marks `element` as covered at these iterations. A def-use pair or a message also covers its def.
+    /// Marks `element` as covered as a whole, and at those of `iterations` that are required. A def-use pair
+    /// or a message also covers its def.
     pub(crate) fn insert(
         &mut self,
         pcfg: &Pcfg,
@@ -80,7 +82,8 @@ impl Coverage {
         }
     }
 
-    /// Visits the statuses of the criterion's required elements in order, and then those of any unexpected elements.
+    /// Visits the statuses of the criterion's required elements in order. Then it visits the *unexpected*
+    /// elements, which a run of the current build covered although the analysis had not listed them.
     pub fn for_each_element(
         &self,
         pcfg: &Pcfg,

@@ -32,7 +32,8 @@ struct Collector<'a> {
     coverage: Coverage,
 }
 
-/// The cells of all entered functions, without repeats. So ranks and runs that went alike cost no more than one.
+/// The cells of all entered functions, without repeats. So ranks and runs that set the same cells are read
+/// once.
 fn distinct_function_cells<'a>(pcfg: &Pcfg, jobs: &'a [Events]) -> HashSet<FunctionCells<'a>> {
     let mut seen_units = HashSet::default();
     let mut distinct = HashSet::default();
@@ -59,7 +60,8 @@ fn distinct_function_cells<'a>(pcfg: &Pcfg, jobs: &'a [Events]) -> HashSet<Funct
 }
 
 impl Coverage {
-    /// What any of `jobs` covered.
+    /// What any of `jobs` covered. In a view of one job size, a job of another size covers only the sizes of
+    /// collectives.
     pub fn of_all(pcfg: &Pcfg, jobs: &[Events]) -> Coverage {
         let mut collector = Collector { pcfg, in_current_build: false, coverage: Coverage::default() };
         for FunctionCells { function, rank, cells, in_current_build } in distinct_function_cells(pcfg, jobs) {

@@ -2,7 +2,8 @@
 //!
 //! It spells the full path of a job as a word for each element, and runs the element's automaton over that.
 //! It needs a build with `VALI_TRACE=paths` and one thread a rank. It reads neither the cells nor the
-//! defs and uses that probes logged, so it is an independent check of them.
+//! defs and uses that probes logged, so it is an independent check of them. It never covers an OpenMP
+//! construct.
 
 use std::collections::HashMap;
 
@@ -22,7 +23,7 @@ struct Step {
     node: NodeId,
     /// The branch outcome by which control left the node.
     branch: Option<EdgeId>,
-    /// The calls that posted the receives which it completed.
+    /// The calls that posted the receives which this step completed.
     completed: Vec<CallId>,
 }
 

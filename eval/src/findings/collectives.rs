@@ -1,5 +1,7 @@
-//! `collective-mismatch`: ranks disagree on a collective, its root, operation or amount of data, or one
+//! `collective-mismatch`: ranks disagree on a collective, its root, operation or amount of data, or a rank
 //! never calls it. Where they disagree on the data's types, it is a `type-mismatch`.
+//!
+//! A *group* is the calls, one on each rank, that MPI matches. See `matching/collective_matching.rs`.
 
 use std::collections::HashSet;
 
@@ -10,7 +12,8 @@ use super::describe;
 use crate::matching::collective_matching::{CollectiveCall, Disagreement, collective_name};
 use crate::{Finding, FindingKind, FindingSite};
 
-/// The calls of a group, each as the position of its trace and its form in that trace.
+/// The calls of a group, each as the position of its trace and the id of its form there. Calls with one form
+/// have the same place and arguments.
 type Forms = Vec<(usize, usize)>;
 
 pub fn find(context: &JobContext) -> Vec<Finding> {
@@ -19,7 +22,8 @@ pub fn find(context: &JobContext) -> Vec<Finding> {
     if !job.is_whole() {
         return found;
     }
-    // Once a communicator's calls are out of step, its later ones say nothing.
+    // Once a communicator's calls are out of step, its later calls are matched wrongly, so they are not
+    // checked.
     let mut out_of_step = HashSet::new();
     let mut reported_calls = HashSet::new();
     // A loop repeats the same calls, which need no second look. This holds the latest group that agreed, by the

@@ -70,8 +70,8 @@ fn fills_task(program: &Program, Access { site, is_write }: &Access) -> bool {
     *is_write && program.functions.iter().any(has_task_there)
 }
 
-/// The program's file that a frame means: the one with its path, or else one with its name, unless the frame is in
-/// a system file.
+/// The program's file that a stack frame's `file` stands for. That is the file with the same path or, unless
+/// `file` is below `/usr`, any file with the same name.
 fn measured_file(program: &Program, file: &str) -> Option<String> {
     let with_same_name = || {
         program.files.iter().filter(|measured| Path::new(measured).file_name() == Path::new(file).file_name())

@@ -19,7 +19,8 @@ pub fn is_stuck(run: &Run) -> bool {
     run.ending == Some(Ending::Stalled) && run.ranks_reported() == run.ranks && run.traces().all(waits)
 }
 
-/// Whether the run was stopped with a forced receive still waiting. That is the schedule's fault.
+/// Whether the run was stopped because a wildcard still waited for the sender that a schedule had forced on
+/// it. That is the schedule's fault, and not the program's.
 pub fn is_impossible_schedule(run: &Run) -> bool {
     if !matches!(run.ending, Some(Ending::Stalled | Ending::TimedOut)) {
         return false;
@@ -50,8 +51,8 @@ pub fn find(run: &Run, layouts: &Layouts) -> Option<Finding> {
     Some(Finding::new(FindingKind::Deadlock, message, &run.id, sites))
 }
 
-/// A phrase for one stuck rank, and its sites: the call that waits, and the call that posted the request if
-/// that is another.
+/// A phrase for one stuck rank, and its sites: the call that waits and, if a different call posted the
+/// request, that call too.
 fn explain(job: &Job, stuck: &StuckRank, layouts: &Layouts) -> (String, Vec<FindingSite>) {
     let trace = &job.traces[stuck.trace];
     let Some(on) = stuck.on else { return (format!("rank {} is in MPI_Finalize", trace.rank), Vec::new()) };

@@ -1,5 +1,6 @@
-//! Turns the calls in a trace into the sites and the phrases of findings.
-//! A trace knows a call by its number, which [`Layouts`] translates. In unmeasured code a call has no site.
+//! Turns the calls in a trace into the phrases of findings, and into their sites, which are [`FindingSite`]s.
+//! A trace knows a call by its number, which [`Layouts`] translates. A call has no site if its code is
+//! unmeasured or has changed.
 
 use vali_elem::CallRef;
 use vali_model::{Program, Rank};
@@ -85,7 +86,8 @@ pub fn ranks(ranks: &[Rank]) -> String {
     format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, list(ranks.iter().map(Rank::to_string)))
 }
 
-/// What the ranks were doing when the run was stopped, with the blocked ones first, and the sites of those.
+/// What the ranks that had not exited were doing when the run was stopped. The ranks that were blocked in a
+/// call other than `MPI_Finalize` come first, and only they get sites.
 pub fn activities<'t>(
     traces: impl Iterator<Item = &'t Trace>,
     layouts: &Layouts,

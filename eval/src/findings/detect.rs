@@ -1,4 +1,4 @@
-//! Runs every check on a run, and leaves out the findings that are only the effects of others.
+//! Runs every check that needs only one run, and leaves out the findings that are only the effects of others.
 //! For example, a crash inside MPI is not reported beside the invalid argument that caused it.
 
 use rayon::prelude::*;
@@ -14,10 +14,10 @@ pub fn fatal(run: &Run, layouts: &Layouts) -> Option<Finding> {
 }
 
 /// All that a run's traces show, causes first. `known` may hold the events of its jobs, which spares pairing
-/// them again.
+/// them again. Those events must not come from a [`crate::Summary`], which keeps no pairing.
 pub fn all(run: &Run, layouts: &Layouts, known: &[Events]) -> Vec<Finding> {
     if run.is_too_long() {
-        // Only these two checks need nothing of the run's MPI calls.
+        // The run's MPI calls are not read, and these two checks need none. Data races go unreported too.
         return crash::find(run, layouts).or_else(|| timeout::find(run, layouts)).into_iter().collect();
     }
     let mut found = Vec::new();

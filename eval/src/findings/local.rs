@@ -19,7 +19,7 @@ pub fn find(context: &JobContext) -> Vec<Finding> {
     context.job.traces.iter().flat_map(|trace| of_rank(context, trace)).collect()
 }
 
-/// The faults that the shim logged and that are certain, each with its kind.
+/// The faults that vali's runtime (the *shim*) logged and that are certain, each with its kind.
 fn certain_faults(trace: &Trace) -> impl Iterator<Item = (FindingKind, &Fault)> {
     let is_certain = |kind: FindingKind| match kind {
         // Things may have been completed and freed out of the shim's sight.

@@ -49,11 +49,12 @@ fn messages_of_unfinished_receives(context: &JobContext) -> Vec<Message> {
     messages
 }
 
-/// The faulty messages that one trace sent: the first of each pair of forms for each way of going wrong.
+/// The faulty messages that one trace sent. Of the messages that go wrong in the same way, and whose sends
+/// and receives have the same [forms](vali_runtime_shim::trace::Operations), only the first is listed.
 fn faulty_messages(context: &JobContext, trace: usize) -> Vec<Message> {
     let job = context.job;
     let sends = &job.traces[trace].operations;
-    // A loop mostly sends the same as its last message of that form, which needs no second look.
+    // In a loop, a message is mostly like the last one of its send's form, and then needs no second look.
     let mut latest_of_form = vec![None; sends.forms().len()];
     let mut seen = HashSet::new();
     let mut faulty = Vec::new();

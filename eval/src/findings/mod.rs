@@ -1,5 +1,6 @@
 //! The checks that turn a run into [findings](crate::Finding). There is one file for each kind of finding, or for
-//! kinds that are found together. `detect` runs them all, and `reported` prepares the results for the user.
+//! kinds that are found together. `detect` runs them all but `message_race`, which takes two runs. `reported`
+//! prepares the results for the user.
 
 mod collectives;
 mod context;

@@ -1,7 +1,7 @@
 //! Vector clocks for a job's sends and receives, which tell whether a send had to wait for a receive to complete.
 //!
 //! A wildcard receive could not have taken a message that was sent only because that receive had completed.
-//! With the receive on trace `t`, that is so unless `clock_of_send[t] < clock_of_receive[t]`.
+//! With the receive on trace `t`, a send is independent of it if `clock_of_send[t] < clock_of_receive[t]`.
 
 use foldhash::HashMap;
 use vali_model::mpi::Synchronization;
@@ -32,7 +32,7 @@ struct Arrivals {
 struct RankState<'a> {
     remaining: EventIter<'a>,
     clock: Clock,
-    /// For each communicator, how many collectives the rank has left.
+    /// For each communicator, how many collectives the rank has finished.
     finished_collectives: HashMap<u64, usize>,
     /// The rank has entered its next collective, and waits there.
     is_in_collective: bool,
@@ -50,7 +50,8 @@ struct ClockReplay<'a> {
     clocks: HashMap<OperationRef, Clock>,
 }
 
-/// The clock of each send as it was posted, and of each receive as it completed.
+/// The clock of each send as it was posted, and of each receive as it completed. Of a long job, only the
+/// first operations get one; see [`MAX_CLOCKS`].
 pub fn clocks(job: &Job, pairing: &Pairing) -> HashMap<OperationRef, Clock> {
     let rank_count = job.traces.len();
     let mut replay = ClockReplay::new(job, pairing);
@@ -151,7 +152,8 @@ impl<'a> ClockReplay<'a> {
         true
     }
 
-    /// Enters a collective, and leaves it if the ranks that its result depends on have entered it too.
+    /// Enters a collective, and leaves it if the ranks that its result depends on have entered it too, or
+    /// with `force`. Gives whether the rank left it.
     fn pass_collective(&mut self, trace: usize, collective: &Collective, force: bool) -> bool {
         let rank = &mut self.ranks[trace];
         let finished = rank.finished_collectives.entry(collective.comm).or_default();

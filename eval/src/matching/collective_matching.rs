@@ -20,7 +20,7 @@ pub struct CollectiveCall {
     pub index: usize,
 }
 
-/// The groups of one job. They are numbered in the order of their first rank's calls.
+/// The groups of one job. They are numbered as they first appear in the traces, from the lowest rank up.
 pub struct CollectiveMatching<'a> {
     job: &'a Job,
     /// The trace and the index of the calls of all groups, one group after the other.
@@ -72,7 +72,7 @@ impl<'a> CollectiveMatching<'a> {
             let mut ordinals = HashMap::<u64, usize>::default();
             let group_of = |call: &Collective| {
                 let ordinal = *ordinals.entry(call.comm).and_modify(|ordinal| *ordinal += 1).or_default();
-                // A communicator that was made out of the shim's sight has the id 0, and joins no ranks.
+                // A communicator whose creation vali did not record has the id 0, and joins no ranks.
                 let key = (call.comm, if call.comm == 0 { position } else { 0 });
                 let known = groups_by_comm.entry(key).or_default();
                 if ordinal == known.len() {
@@ -251,8 +251,8 @@ impl<'a> GroupData<'a> {
         Some(self.between(sender_first(one, other).map(|data| (data, data.signature.to_string())), false))
     }
 
-    /// In `MPI_Alltoallv`, types match pair by pair (MPI 3.1, 5.8). A call's data must fit all of `opposite` only if
-    /// it has a count for every rank. Otherwise it must fit one of them.
+    /// In `MPI_Alltoallv`, types match pair by pair (MPI 3.1, 5.8). A call of `side` that has data for every
+    /// rank must fit every call of `opposite`. Any other must fit at least one call of `opposite`.
     fn pairwise_type_clash(&self, side: &[CallData<'a>], opposite: &[CallData<'a>]) -> Option<Disagreement> {
         if opposite.len() != self.collective.size as usize {
             return None;
@@ -291,7 +291,7 @@ impl<'a> GroupData<'a> {
     }
 }
 
-/// Messages name the sending side first.
+/// The text of a finding names the sending side first.
 fn sender_first<'a>(one: CallData<'a>, other: CallData<'a>) -> [CallData<'a>; 2] {
     if other.direction < one.direction { [other, one] } else { [one, other] }
 }

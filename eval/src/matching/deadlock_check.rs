@@ -1,7 +1,8 @@
 //! Proves that the blocked ranks of a job wait for each other, so that a slow job is never called deadlocked.
 //!
-//! `vali_exec` asks once no rank has moved for a while, and stops the job only if this check succeeds. A rank is
-//! stuck if nothing that the others have posted can complete what it waits for. In any doubt, it is not stuck.
+//! `vali_exec` asks once no rank has moved for a while, and stops the job if this check succeeds. (Where it
+//! counts polling as waiting, it stops a job with a polling rank without asking.) A rank is stuck if nothing
+//! that the others have posted can complete what it waits for. In any doubt, it is not stuck.
 
 use vali_model::Rank;
 use vali_runtime_shim::trace::{Peer, Pending, Trace};
@@ -43,7 +44,8 @@ struct Checker<'a> {
 }
 
 impl DeadlockCheck {
-    /// Checks the traces of ranks that have not moved for a while. Gives `None` if one of them could go on.
+    /// Checks the traces of ranks that have not moved for a while. Gives `None` if a rank could go on, if all
+    /// have reached `MPI_Finalize`, or if the traces may lack calls.
     pub fn of(job: &Job) -> Option<DeadlockCheck> {
         let is_done = |trace: &Trace| trace.header.finalized() || trace.header.finalizing();
         if !job.is_whole() || job.traces.iter().all(is_done) {
@@ -87,7 +89,8 @@ impl Checker<'_> {
         let job = self.job;
         let Trace { header, wait, operations, .. } = &job.traces[position];
         let is_wait_known = header.awaits || header.threaded();
-        // A request that the shim doesn't know may complete at any time, and end a wait for any.
+        // A *foreign* request is one that vali did not record. It may complete at any time, and so end a wait
+        // for any one request.
         if !header.blocked || !is_wait_known || (wait.has_foreign && !wait.needs_all) {
             return None;
         }

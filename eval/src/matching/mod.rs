@@ -1,7 +1,11 @@
 //! MPI's matching rules, applied to the traces of one job. Nothing here needs the program's model.
 //!
-//! `pairing` joins sends with receives, and `collective_matching` joins the ranks' collective calls. The rest
-//! builds on those two: what is left over, whether blocked ranks can go on, and what happened before what.
+//! `pairing` joins sends with receives, and `collective_matching` joins the ranks' collective calls.
+//! `signatures` compares the types of their data. The other files build on these: what is left over
+//! (`unmatched`), whether blocked ranks can go on (`deadlock_check`), whether they could without buffering
+//! (`unbuffered`), and what happened before what (`causality`).
+//!
+//! A *probe* here is `MPI_Probe` or one of its kin, which traces hold as a receive that only peeks.
 
 pub(crate) mod causality;
 pub(crate) mod collective_matching;

@@ -230,7 +230,8 @@ impl Pairing {
         unpaired
     }
 
-    /// For a send, the receive that took it. For a receive or a probe, the send that it got.
+    /// For a send, the receive that took it. For a receive or a probe, the send that it got. `None` if there
+    /// is no partner, or if it is not certain.
     #[inline]
     pub fn partner(&self, of: OperationRef) -> Option<OperationRef> {
         let number = self.starts[of.trace as usize] + of.operation;

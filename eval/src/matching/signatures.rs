@@ -23,7 +23,8 @@ fn type_name(basic: u32) -> &'static str {
 }
 
 impl<'a> Signature<'a> {
-    /// `None` if the trace doesn't say, or the count or the type is too large for it.
+    /// `None` if the trace doesn't have the datatype, or if the count or the type's size was too large to
+    /// record.
     pub fn of(trace: &'a Trace, data: Data) -> Option<Self> {
         Some(Signature {
             datatype: trace.datatype(data).filter(|datatype| data.count.max(datatype.bytes) != u32::MAX)?,
@@ -45,7 +46,8 @@ impl<'a> Signature<'a> {
             .flat_map(move |_| runs.iter().map(move |(basic, count)| (*basic, u128::from(*count) * factor)))
     }
 
-    /// The first basic types at which the two signatures differ, as far as the shorter one goes.
+    /// The first basic types at which the two signatures differ, as far as the shorter one goes. From an
+    /// `MPI_BYTE` or `MPI_PACKED` on, nothing clashes.
     pub fn clash(self, other: Signature) -> Option<[&'static str; 2]> {
         let mut left_runs = self.runs();
         let mut right_runs = other.runs();

@@ -20,7 +20,7 @@ use crate::Job;
 /// After so many cycles, later ones are likely more of the same.
 const MAX_CYCLES: usize = 500;
 
-/// Ranks that would wait for each other: the position of each one's trace, and what it waits on.
+/// Ranks that would wait for each other, each as the position of its trace and what it waits on.
 pub type Cycle = Vec<(usize, Pending)>;
 
 /// What must happen before a blocked rank can go on.
@@ -46,7 +46,8 @@ struct RankState<'a> {
     posted_operations: usize,
     posted_collectives: usize,
     blocked: Option<Blocked>,
-    /// Each operation of this trace that another waits for, with that other trace. The earliest is on top.
+    /// Each operation of this trace that another trace waits for, with the position of the waiting trace. The
+    /// earliest operation is on top.
     waiters: BinaryHeap<Reverse<(u32, u32)>>,
 }
 
@@ -225,8 +226,8 @@ impl<'a> StrictReplay<'a> {
         Vec::new()
     }
 
-    /// Whether the ranks could not have gone on in another way than the traces show either: none of them was only
-    /// testing, and no waiting wildcard could take another send that is posted.
+    /// Whether the blocked ranks would be stuck however the program had gone: no rank was only testing, and
+    /// no waiting wildcard could take another send that is posted.
     fn has_no_way_out(&self) -> bool {
         let job = self.job;
         let (receives, sends): (Vec<OperationRef>, Vec<_>) =

@@ -30,7 +30,7 @@ pub fn fits(receive: Operation, send: Operation, source: Rank) -> bool {
     has_source && receive.comm == send.comm && receive.tag.is_none_or(|tag| send.tag == Some(tag))
 }
 
-/// The first operations of each list, by rank and then in posting order.
+/// The first [`MAX_COMPARED`] operations of each list, by rank and then in posting order.
 fn sorted(lists: &ByReceiver) -> Vec<OperationRef> {
     let mut operations: Vec<_> =
         lists.values().flat_map(|list| list.iter().take(MAX_COMPARED)).copied().collect();
@@ -61,10 +61,12 @@ impl<'a> Unmatched<'a> {
         unmatched
     }
 
+    /// The unmatched sends, but at most [`MAX_COMPARED`] to each rank on each communicator.
     pub fn sends(&self) -> Vec<OperationRef> {
         sorted(&self.sends)
     }
 
+    /// The unmatched receives and probes, with the same limit as [`Unmatched::sends`].
     pub fn receives(&self) -> Vec<OperationRef> {
         sorted(&self.receives)
     }
@@ -101,13 +103,15 @@ impl<'a> Unmatched<'a> {
             .count()
     }
 
-    /// Whether a message is left for `receive`, whichever the earlier receives take.
+    /// Whether a message is left for `receive`, whichever messages the earlier receives take. With
+    /// [`MAX_COMPARED`] candidates or more, the answer is yes.
     pub fn has_message_for(&self, receive: OperationRef) -> bool {
         let sends: Vec<_> = self.candidate_sends(receive).take(MAX_COMPARED).collect();
         sends.len() == MAX_COMPARED || sends.len() > self.competitors(receive, &sends)
     }
 
-    /// Whether a receive is left for `send` once the earlier messages of its rank have theirs.
+    /// Whether a receive is left for `send`, once each earlier message of its rank has taken a receive. With
+    /// [`MAX_COMPARED`] candidates or more, the answer is yes.
     pub fn has_receive_for(&self, send: OperationRef) -> bool {
         let form = send.form(self.job);
         let Peer::Rank(destination) = form.peer else { return false };

@@ -93,7 +93,8 @@ impl Names<'_> {
         }
     }
 
-    /// Those of `conditions` that an input or a schedule decides, in words on one line.
+    /// The last [`MAX_NAMED_PLACES`] of the `conditions` that an input or a schedule decides, in words on one
+    /// line. `None` if there are none.
     pub fn decidable_conditions<'c>(
         &self,
         conditions: impl Iterator<Item = &'c Condition>,

@@ -1,6 +1,8 @@
 //! An element as the places in the source that it joins. This is how JSON reports describe an element.
 //!
 //! A line has only a `node`. A message that carries a def to a use has a `def`, a `send`, a `recv` and a `use`.
+//! Each of these places is an *end* of the element. That is wider than a [`vali_elem::End`], which is always
+//! an MPI call.
 
 use schemars::JsonSchema;
 use serde::Serialize;

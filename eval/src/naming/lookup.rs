@@ -15,7 +15,7 @@ use crate::Covered;
 /// The most elements of one criterion that a report lists one by one. A lookup tries about as many.
 pub const MAX_LISTED: u64 = 2_000_000;
 
-/// The required element with this id.
+/// The required element with this id. `None` if there is none within the limits of `Lookup::run`.
 pub fn find_element(pcfg: &Pcfg, names: &Names, id: u64) -> Option<Covered> {
     let lookup =
         Lookup { pcfg, names, wanted: &HashSet::from([id]), is_candidate: &|_, _| true, unfolds: false };
@@ -26,7 +26,8 @@ pub(crate) struct Lookup<'a> {
     pub pcfg: &'a Pcfg<'a>,
     pub names: &'a Names<'a>,
     pub wanted: &'a HashSet<u64>,
-    /// Whether an element is worth trying. The flag tells its single iterations from the element as a whole.
+    /// Whether an element is worth trying. The flag is true for its single iterations, and false for the
+    /// element as a whole.
     pub is_candidate: &'a dyn Fn(&Element, bool) -> bool,
     /// An id of the view with folded ranks also finds that element on each rank.
     pub unfolds: bool,
@@ -82,8 +83,8 @@ fn added_by(
 }
 
 impl Lookup<'_> {
-    /// Finds every wanted element that a listing under this or a lower `k` can hold. Beyond those, it tries
-    /// as many feasible iterations again.
+    /// Finds every wanted element that a report can list under the view's `k` or a lower one. Where a
+    /// criterion is too large to list, up to [`MAX_LISTED`] of its feasible iterations are tried as well.
     pub fn run(&self) -> BTreeSet<FoundElement> {
         let mut results = Results::default();
         let without_iterations = criteria::ALL.iter().filter(|criterion| !criterion.by_iteration);

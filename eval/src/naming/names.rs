@@ -13,7 +13,8 @@ pub struct Names<'a> {
     pub program: &'a Program,
     /// Files below this folder are named relative to it.
     base: PathBuf,
-    /// Each function's key. It stays the same when other functions are edited, or the checkout moves.
+    /// Each function's key. It stays the same when other functions are edited or the checkout moves, but its
+    /// number may change when a function of the same name is added or removed.
     function_keys: Table<FunctionId, String>,
     /// The functions by the file and the line at which they start.
     function_starts: BTreeMap<(FileId, u32), FunctionId>,

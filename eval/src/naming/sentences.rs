@@ -33,7 +33,7 @@ fn variable(point: &Point) -> String {
     format!("`{}`", point.variable.as_deref().unwrap_or_default())
 }
 
-/// "the 1st send at gcd.c:67 on rank 2". Callers are named only where the call has several sites.
+/// Such as "the 1st send at gcd.c:67 on rank 2". With `names_callers`, "(via main.c:9)" follows the line.
 fn event(noun: &str, point: &Point, names_callers: bool) -> String {
     let nth = point.iteration.map(|iteration| ordinal(iteration.0) + " ").unwrap_or_default();
     let callers: Vec<String> = point.via.iter().filter(|_| names_callers).map(at).collect();

@@ -1,7 +1,8 @@
 //! Applies waivers to a PCFG, and finds the elements that their ids name.
 //!
-//! A waiver must never come to waive something that its author did not mean. So a comment waives nothing once its
-//! file's code has moved, and an id waives nothing once its functions have another [`shape`].
+//! A waiver must never come to waive something that its author did not mean. So a waiver in a source comment
+//! waives nothing once its file's code has moved. A waiver by id that records a [`shape`] waives nothing once
+//! its functions have another.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
@@ -55,7 +56,8 @@ pub fn with_waivers<'a>(mut pcfg: Pcfg<'a>, mut all: Vec<Waiver>, read: ReadFile
     pcfg
 }
 
-/// The waivers with ids whose selectors have an element.
+/// The positions of the waivers that have ids, and whose selectors fit `element`. `by_iteration` says whether
+/// the element is meant at single iterations, or as a whole.
 fn selecting_with_ids(pcfg: &Pcfg, waivers: &Waivers, element: &Element, by_iteration: bool) -> Vec<usize> {
     let mut selecting = waivers.selecting(pcfg, element, by_iteration);
     selecting.retain(|index| !waivers.all[*index].ids.is_empty());

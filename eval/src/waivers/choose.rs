@@ -17,11 +17,13 @@ const MAX_IDS: u64 = 10_000;
 pub struct ElementsToWaive {
     /// How many there are. An element of several criteria counts once.
     pub count: u64,
-    /// The first [`MAX_IDS`] of them, each with a criterion that has it.
+    /// The elements, each with a criterion that has it. The list may be cut short if `count` exceeds
+    /// [`MAX_IDS`].
     elements: Vec<(Covered, &'static Criterion)>,
 }
 
-/// For each element that one of `ids` names, the iterations that they name. An unknown or covered id is an error.
+/// The elements that `ids` name, each with the iterations that are named. An id that is unknown, or whose
+/// element is covered, is an error.
 fn elements_with_ids(
     scope: &Scope,
     ids: &[u64],
@@ -91,7 +93,8 @@ impl ElementsToWaive {
         Ok(chosen)
     }
 
-    /// Waivers by id, one for each file and shape. Also gives each id's element in words, for a comment beside it.
+    /// Waivers by id, one for each file and `shape`. Also gives each id's element in words, for a comment
+    /// beside the id. It is an error if more than `MAX_IDS` elements are chosen.
     pub fn waivers(&self, scope: &Scope, reason: &str) -> Result<(Vec<Waiver>, HashMap<u64, String>)> {
         ensure!(
             self.count <= MAX_IDS,

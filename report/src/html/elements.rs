@@ -1,5 +1,5 @@
 //! The required elements as the page holds them: one *row* for all of an element's ranks and criteria,
-//! with one *case* for each rank or pair of ranks.
+//! with one *case* for each rank or pair of ranks. `stops.rs` explains the *stops* of a row.
 //!
 //! A large program has too many uncovered messages to give each a row. So the page also gets each file's totals,
 //! which count every element.
@@ -23,14 +23,14 @@ const MAX_EXCLUDED_MESSAGES: [usize; 3] = [20_000, 4_000, 4_000];
 /// The rank of an element or of its send, and that of its receive.
 pub type Ranks = [Option<Rank>; 2];
 
-/// An element on one rank or pair of ranks. Sets of runs are the numbers of an [`Attribution`].
+/// An element on one rank or pair of ranks. Each set of runs is given as the number of its [`RunSet`].
 struct RankCase {
     ranks: Ranks,
     /// The runs that covered the element at all.
     runs: u32,
     /// A send's iteration, a receive's iteration, and the runs that covered the element there.
     iterations: Vec<[u32; 3]>,
-    /// The numbers of its [`Exclusions`]: as a whole, and by iteration.
+    /// The numbers of its [`Exclusions`]: as a whole, and by iteration. 0 means that nothing is excluded.
     exclusions: [u32; 2],
 }
 
@@ -41,7 +41,7 @@ impl Serialize for RankCase {
 }
 
 struct ElementRow {
-    /// A bit for each criterion that has the element.
+    /// A bit for each criterion that has the element, at the criterion's position in [`criteria::ALL`].
     criteria: u32,
     stops: Vec<Stop>,
     /// The last required iterations, or 0.
@@ -65,7 +65,8 @@ pub struct PackedRows<'a> {
 struct FileElements {
     /// The positions of the rows with any stop in the file.
     rows: Vec<usize>,
-    /// How many elements count: by criterion, ranks and the runs that covered them.
+    /// How many elements are covered or uncovered: by criterion, ranks and the runs that covered them. The
+    /// uncovered elements are under [`RunSet::EMPTY`].
     tallies: BTreeMap<(usize, Ranks, RunSet), u64>,
     /// How many are infeasible and how many waived: by criterion and ranks.
     excluded: BTreeMap<(usize, Ranks), [u64; 2]>,

@@ -7,14 +7,15 @@ use std::hash::Hash;
 use vali_elem::IterationPair;
 use vali_eval::{ElementStatuses, Scope, Status, Tally};
 
-/// How many iterations the page draws along each side of a grid. `page/parts.js` has the same number.
+/// The page draws an element's iterations as a *grid* of the send's by the receive's, with at most so many
+/// along each side. `page/parts.js` has the same number.
 const GRID: u32 = 32;
 /// How many proofs are put in words for each criterion.
 const MAX_REASONS: usize = 2_000;
 const NO_ROOM: &str = "the page has no room for the reason; `vali elem --criterion` lists it";
 
-/// How many iterations are infeasible and how many waived. Then, for each cell of the grid, row by row, the
-/// number of its reason, or 0. A single reason stands for all cells.
+/// How many iterations are infeasible and how many waived. Then, for each square of the grid, row by row, the
+/// number of its reason, or 0 if it is not excluded. A single number stands for all squares.
 type Exclusion = ([u64; 2], Vec<u32>);
 
 #[derive(Default)]

@@ -22,7 +22,7 @@ pub struct PageFiles {
 }
 
 impl PageFiles {
-    /// The files with measured code, and those in which only a finding or a note lies.
+    /// The files with measured code, and those with only a finding or a note on what is not measured.
     pub fn new(scope: &Scope, report: &Report) -> PageFiles {
         let names = scope.names;
         let mut paths_by_name = BTreeMap::new();
@@ -42,7 +42,7 @@ impl PageFiles {
         self.measured[scope.names.program.file_of(function, place)]
     }
 
-    /// The position of the file with this name in reports.
+    /// The position of the file with this name in reports. The file must be in the list: that is not checked.
     pub fn position(&self, name: &str) -> usize {
         self.all.partition_point(|file| file.name.as_str() < name)
     }

@@ -9,8 +9,9 @@ use vali_model::{FunctionId, NodeId, Place, Rank};
 
 use super::files::PageFiles;
 
-/// Each rank that can get to a node or an edge, with the set of runs in which it did. A rank is left out if that is
-/// infeasible or waived, and all are if no probe can tell.
+/// Each rank that can get to a node or an edge, with the number of the set of runs in which it did. A rank is
+/// left out if the node or edge is infeasible or waived on it. The list is empty if no probe watches the
+/// place.
 type Reached = Vec<(Option<Rank>, u32)>;
 
 /// The node's id, its file, its line, the MPI function that it calls, and who reached it.

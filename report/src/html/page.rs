@@ -53,7 +53,8 @@ struct FileBlock<'a> {
     rows: PackedRows<'a>,
 }
 
-/// The whole page. `read` gives a source file's contents, if it is there.
+/// The whole page. Of the `chosen` criteria, only the first is passed on to it. `read` gives a source file's
+/// contents, if it is there.
 pub fn page(
     scope: &Scope,
     report: &Report,

@@ -67,7 +67,8 @@ pub fn traffic(scope: &Scope) -> Vec<Vec<(Rank, Rank, u64)>> {
     Events::by_run(scope.evidence.runs, scope.evidence.jobs).map(of_run).collect()
 }
 
-/// The timelines by the positions of their runs. The runs with findings get one first, and then the latest runs.
+/// At most [`MAX_RUNS`] timelines, by the positions of their runs. The runs with findings are chosen first,
+/// and then the latest runs.
 pub fn by_run(scope: &Scope, files: &PageFiles, report: &Report) -> BTreeMap<usize, DrawnTimeline> {
     let runs = scope.evidence.runs;
     let mut chosen: Vec<_> = Events::by_run(runs, scope.evidence.jobs).enumerate().collect();
@@ -142,8 +143,8 @@ impl Drawing<'_> {
         Some((self.files.of_place(self.scope, call.function, place), place.line))
     }
 
-    /// The step at which a finding's site is marked. For most kinds that is the one step that fits the site,
-    /// if just one does.
+    /// The step at which a finding's site is marked. For most kinds of finding that is the step that fits the
+    /// site, and `None` if no step or several fit.
     fn locate(&self, finding: &Finding, site: &FindingSite, stuck: &[StepRef]) -> Option<StepRef> {
         let trace = self.events.job.position(site.rank)?;
         let place = (self.files.position(&site.file), site.line);
@@ -169,7 +170,8 @@ impl Drawing<'_> {
         }
     }
 
-    /// The traces that get a lane, and the times that get a column. Those of the `marked` steps come first.
+    /// The traces that get a lane, and the times that get a column, both sorted. Where not all fit, the
+    /// traces and times of the `marked` steps are preferred.
     fn lanes_and_columns(&self, marked: &[StepRef]) -> (Vec<usize>, Vec<u32>) {
         let mut lanes = BTreeSet::new();
         for trace in marked.iter().map(|(trace, _)| *trace).chain(0..self.timeline.steps.len()) {

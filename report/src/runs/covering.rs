@@ -76,8 +76,9 @@ impl<'a> Query<'a> {
                 if !self.may_match(scope, &element) {
                     return;
                 }
-                // An element may have a million million pairs of iterations, so only the first of each status
-                // are tried.
+                // An element may have a million million pairs of iterations. So besides the covered pairs,
+                // only the first `MAX_ELEMENTS` uncovered ones are tried, and the infeasible and waived ones
+                // among the first `MAX_ELEMENTS` of all.
                 let covered = statuses.covered.iter().copied();
                 let uncovered = statuses.uncovered().take(MAX_ELEMENTS);
                 let left_out = statuses
@@ -101,8 +102,8 @@ impl<'a> Query<'a> {
 }
 
 impl Covering {
-    /// `wanted` is an element's id or `FILE:LINE`. Of a line, only the criterion `lines` is asked unless
-    /// others are chosen.
+    /// `wanted` is an element's id or `FILE:LINE`. With no `chosen` criteria, an id is sought in all
+    /// criteria, and a line only in `lines`.
     pub fn new(
         scope: &Scope,
         attribution: &Attribution,
