@@ -101,8 +101,8 @@ pub struct Choices {
     choices: Vec<Choice>,
     pub alternatives: Vec<Alternative>,
     open: Vec<OpenChoice>,
-    /// Some wildcards were not searched for alternatives: they are too many, have no vector clocks, or can't
-    /// be forced. A search that gives up at `MAX_LOOKAHEAD` does not set this.
+    /// Some wildcards were not searched for alternatives: they are too many, have no vector clocks, can't be
+    /// forced, or have too many messages with other tags ahead of them.
     pub is_partial: bool,
 }
 
@@ -200,14 +200,15 @@ fn contents(job: &Job, send: OperationRef) -> (u32, Option<i32>) {
 ///
 /// From each other rank, a wildcard could take only the first message that fits it and that no earlier
 /// receive took. Even that message is ruled out if it was sent only after the wildcard had completed.
-/// `choices` must be in posting order on each rank.
+/// `choices` must be in posting order on each rank. Returns false if some search gave up at [`MAX_LOOKAHEAD`].
 fn find_alternatives(
     events: &Events,
     choices: &[Choice],
     clocks: &Clocks,
     mut visit: impl FnMut(Alternative, [OperationRef; 2]),
-) {
+) -> bool {
     let job = events.job;
+    let mut is_complete = true;
     let mut queues = send_queues(job, clocks);
     for (position, choice) in choices.iter().enumerate().filter(|(_, choice)| choice.index < MAX_CHOICES) {
         let Some(ChoiceClocks { completed, .. }) = &choice.clocks else { continue };
@@ -222,8 +223,11 @@ fn find_alternatives(
         for (&source, queue) in queues.get_mut(&(wildcard.comm, choice.rank)).into_iter().flatten() {
             queue.first_untaken +=
                 queue.sends[queue.first_untaken..].iter().take_while(|send| is_taken_earlier(send)).count();
-            let mut candidates = queue.sends[queue.first_untaken..].iter().take(MAX_LOOKAHEAD);
-            let Some(&send) = candidates.find(is_available) else { continue };
+            let untaken = &queue.sends[queue.first_untaken..];
+            let Some(&send) = untaken.iter().take(MAX_LOOKAHEAD).find(is_available) else {
+                is_complete &= untaken.len() <= MAX_LOOKAHEAD || source == choice.source;
+                continue;
+            };
             if source != choice.source
                 && clocks.get(&send).is_some_and(|sent| sent[receiver] < completed[receiver])
             {
@@ -242,6 +246,7 @@ fn find_alternatives(
             }
         }
     }
+    is_complete
 }
 
 /// The schedule that makes each of `choices` take its sender again.
@@ -261,9 +266,12 @@ impl Choices {
             wildcards(job, usize::MAX).filter_map(|receive| Choice::new(events, receive, clocks)).collect();
         let lacks_clocks =
             |choice: &Choice| choice.clocks.is_none() && choice.receive.form(job).arrival().is_some();
-        let is_partial = job.traces.iter().any(has_unexplored_wildcards) || choices.iter().any(lacks_clocks);
         let mut alternatives = Vec::new();
-        find_alternatives(events, &choices, clocks, |alternative, _| alternatives.push(alternative));
+        let is_complete =
+            find_alternatives(events, &choices, clocks, |alternative, _| alternatives.push(alternative));
+        let is_partial = !is_complete
+            || job.traces.iter().any(has_unexplored_wildcards)
+            || choices.iter().any(lacks_clocks);
         Choices { choices, alternatives, open: open_choices(events), is_partial }
     }
 

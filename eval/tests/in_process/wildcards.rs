@@ -71,3 +71,13 @@ fn two_runs_first_differ_at_the_earliest_wildcard_with_another_sender() {
     let difference = run(2, 3).first_difference(&run(3, 2)).unwrap();
     assert_eq!((difference.index, difference.sources.map(|source| source.0)), (1, [2, 3]));
 }
+
+#[test]
+fn a_message_behind_many_with_another_tag_is_an_alternative_or_the_search_is_partial() {
+    let behind = |count: usize| {
+        let sender = (0..count).fold(rank(2), |process, _| process.isend(0, 8)).send(0, 7);
+        let choices = choices(&job([takes(takes(rank(0), 1), 2), rank(1).send(0, 7), sender]));
+        (choices.alternatives.len(), choices.is_partial)
+    };
+    assert_eq!([behind(999), behind(1_000)], [(1, false), (0, true)]);
+}
