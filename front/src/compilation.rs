@@ -17,7 +17,8 @@ use crate::tree::{Kind, Tree};
 /// The options whose value is a path, in the order in which they are tried.
 pub const PATH_OPTIONS: [&str; 7] = ["-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-I", "-L"];
 
-/// How one file is compiled. Its paths are absolute.
+/// How one file is compiled. The paths of inputs are absolute, and so are those of [`PATH_OPTIONS`] that
+/// exist.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Compilation {
     pub file: PathBuf,
@@ -36,17 +37,20 @@ pub struct Parsed {
     /// The functions that the file and the user's headers define.
     pub functions: Vec<Definition>,
     pub interface: Interface,
-    /// The declarations of integer globals.
+    /// The declarations of the globals that hold an integer or a handle.
     pub globals: Vec<Tree>,
-    /// MPI's constants, each with its number or the variable whose address it is.
+    /// MPI's constants, each with its value or the variable whose address it is.
     pub constants: Vec<(&'static str, Kind)>,
-    /// The offset and the message of each error that clang found.
+    /// The offset and the message of each error that clang found in the user's code.
     pub errors: Vec<(usize, String)>,
 }
 
 impl Compilation {
     /// The compilation of `file` by a compiler that gets the arguments `words` in `folder`. Other source
     /// files among them are left out.
+    ///
+    /// The last `-x` decides the language. Without a `-x`, a `.c` or `.h` file is C unless `is_cxx` is set,
+    /// and any other file is C++.
     pub fn new(file: &Path, is_cxx: bool, words: &[OsString], folder: &Path) -> Compilation {
         let file = canonical(&folder.join(file));
         let arguments = Arguments::parse(words, is_cxx);

@@ -1,5 +1,6 @@
 //! Finds how a source file is compiled: from `compile_commands.json` where there is one, from the flags that
-//! the user adds, and otherwise by guessing from the file. The result is a [`Compilation`].
+//! the user adds, and otherwise by guessing from the file. It also chooses the MPI wrapper, such as `mpicc`,
+//! to compile with. The result is a [`Compilation`].
 
 use std::cmp::Reverse;
 use std::ffi::{OsStr, OsString};
@@ -26,8 +27,9 @@ struct Entry {
     command: Option<String>,
 }
 
-/// The user's build, as far as it is known.
+/// What is known of the user's build: its compilation database, if any, and the flags that the user adds.
 #[derive(Default)]
+// RENAME BuildSettings
 pub struct Sources {
     /// The folder of the compilation database.
     pub build: Option<PathBuf>,
@@ -40,7 +42,7 @@ pub fn is_header(path: &Path) -> bool {
     has_extension(path, &HEADERS)
 }
 
-/// Whether it is named like a C or C++ file.
+/// Whether it is named like a C or C++ file, which may be a header.
 pub fn is_source(path: &Path) -> bool {
     has_extension(path, &SOURCES) || is_header(path)
 }
@@ -74,8 +76,8 @@ impl Sources {
         Ok(Sources { build: Some(folder), entries, flags: flags.into() })
     }
 
-    /// How `file` is compiled. One that the database lacks, such as a header, is compiled like its nearest
-    /// neighbour there.
+    /// How `file` is compiled. A file that the database lacks, such as a header, is compiled like its nearest
+    /// neighbour there. Libraries come only from the user's flags.
     pub fn compilation(&self, file: &Path) -> Result<Compilation> {
         ensure!(file.is_file(), "cannot find the source file {}", file.display());
         ensure!(is_source(file), "{} is not named like a C or C++ file", file.display());
@@ -83,7 +85,8 @@ impl Sources {
         let here = std::env::current_dir().context("cannot find the working folder")?;
         let entry = self.nearest_entry(&file);
         let (compiler, words) = entry.map(Entry::command).transpose()?.unwrap_or_default();
-        // A `.h` file may be in either language. For other files, the extension decides later.
+        // A `.h` file may be in either language, and a `.c` file is C++ to a C++ compiler. Any other file is
+        // C++, which `Compilation::new` decides from its extension.
         let is_plain_header = has_extension(&file, &["h"]);
         let is_cxx = match entry {
             Some(entry) if entry.file == file || is_plain_header => {
@@ -114,7 +117,9 @@ impl Sources {
         Ok(compilation)
     }
 
-    /// The file's entry. Failing that, one in the same language, in the nearest folder, and with the same stem.
+    /// The entry that fits `file` best, or `None` if there are no entries. Entries are ranked: the file's own
+    /// comes first, then those in the same language. Ties go to the nearest folder, and then to the same
+    /// stem.
     fn nearest_entry(&self, file: &Path) -> Option<&Entry> {
         self.entries.iter().rev().max_by_key(|entry| {
             (
@@ -126,8 +131,9 @@ impl Sources {
         })
     }
 
-    /// The files that may define what `file` uses, nearest first: those of the database, or without one those
-    /// in the same folder.
+    /// The source files, other than headers, that may define what `file` uses, nearest first. They come from
+    /// the database, or from the folder of `file` if the database is missing or empty.
+    // RENAME other_sources
     pub fn others(&self, file: &Path) -> Vec<PathBuf> {
         let mut others: Vec<_> = if self.entries.is_empty() {
             let listing = file.parent().into_iter().flat_map(std::fs::read_dir).flatten().flatten();
@@ -193,8 +199,10 @@ fn looks_like_cxx(header: &Path) -> bool {
     squeezed_lines(header).iter().any(is_cxx)
 }
 
-/// The compiler of the same family for `language`: for C++, `mpicc.mpich` gives `mpicxx.mpich`. A compiler that
-/// the user has set for that language comes first.
+/// The compiler of the same family for `language`: for C++, `mpicc.mpich` gives `mpicxx.mpich`. The
+/// environment decides instead if the user has set `VALI_CC` or `VALI_CXX` for that language, or if the
+/// family is unknown.
+// RENAME compiler_for_language
 pub fn sibling(compiler: &Compiler, language: Language) -> Compiler {
     const PAIRS: [(&str, &str); 7] = [
         ("mpicc", "mpicxx"),
@@ -244,8 +252,9 @@ fn wrapper_with_headers(include_folder: &Path) -> Option<PathBuf> {
     })
 }
 
-/// The MPI wrapper to compile with: the user's choice, else the build's compiler if that is a wrapper, else the
-/// one whose headers the build names. A wrapper adds MPI's headers itself, so those are removed from `options`.
+/// The MPI wrapper to compile with: the user's choice, else the build's compiler if that is a wrapper, else
+/// the wrapper whose headers the build names, else `mpicc`, or `cc` where there is no `mpicc`. A wrapper adds
+/// MPI's headers itself, so their folder is removed from `options`.
 fn choose_wrapper(language: Language, build_compiler: &OsStr, options: &mut Vec<Vec<OsString>>) -> Compiler {
     let include_folder = options.iter().find_map(|option| mpi_include_folder(option));
     let chosen = if std::env::var_os("VALI_CC").is_some() {
@@ -261,8 +270,9 @@ fn choose_wrapper(language: Language, build_compiler: &OsStr, options: &mut Vec<
     };
     let is_wrapper = name_of(&chosen.words()[0]).starts_with("mpi");
     // A folder that MPI shares with other libraries, such as `/usr/local/include`, has to stay.
-    let only_mpis = include_folder.filter(|folder| is_wrapper && folder.to_string_lossy().contains("mpi"));
-    if let Some(folder) = only_mpis {
+    let mpi_only_folder =
+        include_folder.filter(|folder| is_wrapper && folder.to_string_lossy().contains("mpi"));
+    if let Some(folder) = mpi_only_folder {
         options.retain(|option| !option.get(1).is_some_and(|value| Path::new(value).starts_with(&folder)));
     }
     sibling(&chosen, language)

@@ -5,7 +5,8 @@ use vali_model::{Clause, Directive};
 
 use crate::lexer::{self, Span, is_word_byte};
 
-/// A pragma in the user's code. In clang's copy, its span holds only spaces.
+/// A pragma in the user's code. In [`crate::Source::analysis`], the copy that clang parses, its span holds
+/// only spaces, unless it is `#pragma pack`.
 pub struct Pragma {
     pub span: Span,
     /// The text after `#pragma`.

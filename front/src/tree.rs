@@ -14,7 +14,7 @@ use crate::lexer::Span;
 pub struct Tree {
     pub kind: Kind,
     pub ty: Type,
-    /// Its text in clang's copy of the source.
+    /// Its text in [`crate::Source::analysis`], the copy of the source that clang parses.
     pub span: Span,
     pub children: Vec<Tree>,
     /// In C++, whether it is an object that could be changed through a reference bound to it.
@@ -25,8 +25,9 @@ pub struct Tree {
 /// What the analysis of pointers needs to know of an expression's type.
 #[derive(Clone, Debug, Default)]
 pub struct MemoryShape {
-    /// For a pointer or an array, a hash of the type of its elements. For a struct, a hash of its type. It is 0
-    /// where that type leads only to characters and floating-point numbers, whose values are never followed.
+    /// For a pointer or an array, a hash of the type of its elements. For a struct, a hash of its type. It is
+    /// 0 where that type holds no value that the proofs follow, as with `char`, `double` or anything
+    /// `volatile`.
     pub target: u64,
     pub is_record: bool,
     pub is_array: bool,
@@ -64,7 +65,7 @@ pub enum Kind {
     Return,
     /// A statement whose children are each a [`Kind::Declaration`].
     Declarations,
-    /// Its children are the expressions in its type, then the initializer if it has one.
+    /// Its children are any structured bindings, the expressions in its type, and then any initializer.
     Declaration {
         variable: Variable,
         initialized: bool,
@@ -85,8 +86,8 @@ pub enum Kind {
     Catch,
     Throw,
     /// Code that libclang never shows, so that only its tokens tell what it touches.
-    /// An `asm` statement.
     Hidden,
+    /// An `asm` statement.
     Assembly,
     /// The empty statement, `;`.
     Null,
@@ -159,7 +160,8 @@ pub enum UnaryOp {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Variable {
     pub name: String,
-    /// The offset of its first declaration, which tells apart variables of one name. It is 0 for a foreign one.
+    /// The offset of its first declaration, which tells apart variables of one name. It is 0 for
+    /// [`Storage::Foreign`].
     pub declared: usize,
     pub storage: Storage,
     pub volatile: bool,
@@ -312,7 +314,8 @@ impl Tree {
         Tree::new(Kind::Variable(Variable::this()), Type::Pointer { writable: true }, at..at, Vec::new())
     }
 
-    /// Whether an expression has branches or calls.
+    /// Whether an expression may have branches or calls. Any kind that is not known to be free of them
+    /// counts.
     pub fn needs_probes(&self) -> bool {
         self.all().any(|tree| {
             !matches!(
@@ -416,7 +419,7 @@ impl Tree {
         }
     }
 
-    /// Whether it is a pointer or an array that may lead to values which are followed.
+    /// Whether it is a pointer or an array that may lead to values which are [followed](Type::is_followed).
     pub fn points_to_followed(&self) -> bool {
         self.ty.points() && (self.shape.target != 0 || self.is_this())
     }

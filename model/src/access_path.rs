@@ -55,8 +55,8 @@ pub enum Step {
     Length,
 }
 
-/// Paths are ordered by their printed text, so all that lie within one object follow that object.
-/// Where the generator has several paths to choose from it takes the first, so the order shapes its tests.
+/// Paths are ordered by their printed text, so the paths within an object sort after that object. Where the
+/// generator has several paths to choose from it takes the first, so the order shapes its tests.
 #[derive(Clone)]
 pub struct AccessPath {
     root: Root,
@@ -119,8 +119,9 @@ impl AccessPath {
         self.steps.strip_prefix(&*outer.steps).filter(|_| self.root == outer.root)
     }
 
-    /// Whether its text starts with that of `other`. In a sorted collection, the paths within `other` are
-    /// all in the run of such paths that starts at `other`.
+    /// Whether this path's text starts with the text of `other`. That holds for every path within `other`,
+    /// but also for `::grid2` and `::grid`. So it only bounds a scan of sorted paths; [`Self::steps_from`] is
+    /// the exact test.
     pub fn sorts_under(&self, other: &AccessPath) -> bool {
         self.text.starts_with(&*other.text)
     }

@@ -44,7 +44,7 @@ pub fn trailer(blob: &[u8]) -> Vec<u8> {
     [&header[..], &padded, &length.to_le_bytes(), TRAILER_MARK].concat()
 }
 
-/// The length of the blob that precedes the last 12 bytes of an object, if it has a [`trailer`].
+/// If an object ends in a [`trailer`], the length of the padded blob that precedes its last 12 bytes.
 pub fn trailer_length(last_bytes: &[u8; 12]) -> Option<u64> {
     let length = last_bytes.strip_suffix(TRAILER_MARK)?.first_chunk()?;
     Some(u32::from_le_bytes(*length).into())

@@ -1,5 +1,6 @@
-//! A small language for the integers, communicators and pointers of a function. Lowering writes it, and
-//! rank inference and the proofs interpret it. Whatever it can't express is [`Expr::Unknown`].
+//! A small language for the integers, communicators and pointers of a function. Lowering, the step of
+//! `vali-cc` that turns a syntax tree into a [`crate::Function`], writes it. Rank inference and the proofs
+//! interpret it. Whatever it can't express is [`Expr::Unknown`].
 //!
 //! ```text
 //! next = rank + 1   is   Effect { slot: Local(1), value: Binary(Add, Read(Local(0)), Const(1)) }
@@ -43,7 +44,7 @@ impl BinaryOp {
         matches!(self, Self::Lt | Self::Le | Self::Gt | Self::Ge | Self::Eq | Self::Ne)
     }
 
-    /// The comparison that holds when this one doesn't.
+    /// The comparison that holds when this one doesn't. The result means nothing unless [`Self::compares`].
     pub fn negated(self) -> BinaryOp {
         match self {
             Self::Lt => Self::Ge,
@@ -66,7 +67,8 @@ impl BinaryOp {
         }
     }
 
-    /// C's result on exact operands, or `None` where C leaves it undefined.
+    /// The result on operands that don't wrap. It is `None` for a division by zero, a shift outside `0..64`,
+    /// or a result that doesn't fit in an `i128`.
     pub fn apply(self, a: i128, b: i128) -> Option<i128> {
         let shift = || u32::try_from(b).ok().filter(|bits| *bits < 64);
         match self {
@@ -120,7 +122,7 @@ pub enum Expr {
 }
 
 impl Slot {
-    /// What `pointer` points to.
+    /// What `pointer` points to, or `None` if the pointer is unknown.
     pub fn at(pointer: Expr) -> Option<Slot> {
         match pointer {
             Expr::Unknown => None,

@@ -31,7 +31,7 @@ pub struct Function {
     pub parameters: u32,
     /// How many local slots there are, parameters included.
     pub slots: u32,
-    /// Local slots that something out of sight may change, so that their values are never known.
+    /// Local slots that code which the analyses can't see may change, so that their values are never known.
     pub escaped: Vec<u32>,
     pub nodes: Table<NodeId, Node>,
     pub edges: Table<EdgeId, Edge>,
@@ -83,7 +83,7 @@ pub struct Node {
     /// The function's result, if the node ends it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub returns: Option<Expr>,
-    /// No probe can tell it from the node before, as in the middle of a C++ expression, so no criterion
+    /// No probe can tell this node from the one before, as in the middle of a C++ expression, so no criterion
     /// requires it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unwatched: bool,
@@ -136,7 +136,7 @@ pub struct Loop {
 pub struct Call {
     pub node: NodeId,
     pub place: Place,
-    /// A function's [`Function::key`], or in a template one of [`crate::Unit::candidates`].
+    /// A function's [`Function::key`], or in a template a key of the map [`crate::Unit::candidates`].
     pub callee: String,
     /// Whether the callee is a function of the MPI library.
     pub mpi: bool,
@@ -241,8 +241,8 @@ impl Function {
         self.name.rsplit("::").next().unwrap_or_default()
     }
 
-    /// How many numbers the function takes up in a trace. A trace names a cell, node, edge, call or use by
-    /// its id plus the function's first number, so the span is the largest of those five counts.
+    /// How many numbers the function takes up in a trace. A trace names a cell, node, edge, call or use by a
+    /// *number*: its id plus the function's first number. So the span is the largest of those five counts.
     pub fn span(&self) -> u32 {
         let longest = self.nodes.len().max(self.edges.len()).max(self.calls.len()).max(self.uses.len());
         self.cells.max(longest as u32)

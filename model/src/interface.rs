@@ -78,7 +78,7 @@ pub struct Callable {
     pub form: Form,
     pub parameters: Vec<Named>,
     pub result: CType,
-    /// Its template's parameters that have no default. One that stands for a type has [`Shape::Parameter`].
+    /// Its template's parameters that have no default. A type parameter has [`TypeShape::Parameter`].
     pub template: Vec<Named>,
     /// Whether it or its class is private or protected, so that a test can't call it.
     pub is_hidden: bool,

@@ -74,7 +74,8 @@ pub struct Extent {
 /// One row of the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LibraryFunction {
-    /// One for each argument, of which the last stands for all later ones too.
+    /// A treatment for each argument. The last stands for all later arguments too, and an empty list means
+    /// [`Treatment::ByType`].
     treatments: &'static [Treatment],
     pub operation: Operation,
     pub extents: &'static [Extent],
@@ -180,8 +181,8 @@ pub fn plain_name(name: &str) -> &str {
         .unwrap_or(name)
 }
 
-/// Whether a library function takes its pointers as strings. C reserves the prefix `str` for such
-/// functions, so this also holds for those that the table lacks.
+/// Whether a library function takes its pointers as strings. This goes by the name (`str…`, `ato…` or
+/// `…printf`), so it also holds for functions that the table lacks.
 pub fn takes_text(name: &str) -> bool {
     name.starts_with("str") || name.starts_with("ato") || name.ends_with("printf")
 }

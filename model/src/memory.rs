@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Expr;
 
-/// Lowering accounts for every pointer to an integer, a handle or a struct: it is in an effect, an argument
-/// or a result, or else it is among `escaped_pointers`.
+/// Lowering, which makes a [`crate::Function`] from a syntax tree, accounts for every pointer to an integer,
+/// a handle or a struct. The pointer is in an effect, an argument or a result, or else in `escaped_pointers`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {

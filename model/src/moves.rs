@@ -1,8 +1,8 @@
 //! Makes units that were compiled in another checkout the same as those of this one, for `vali merge`.
 //!
-//! A unit holds paths in two ways. Those that are spelled out are rewritten. Those that are hashed, into
-//! fingerprints and into the keys of C++ functions, can't be. So a moved function takes both from its
-//! *twin*: a function with the same file contents and the same graph.
+//! A unit holds paths in two ways. Paths that are spelled out are rewritten. Paths that are hashed, into
+//! fingerprints and into the keys of C++ functions, can't be. So a moved function takes its fingerprint and
+//! key from its *twin*: a function with the same file contents and the same graph.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -41,7 +41,7 @@ impl Moves {
         self.path(path.as_ref()).to_string_lossy().into()
     }
 
-    /// Moves each path in `text` that follows a space, a bracket, a quote or the scope of a global's key.
+    /// Moves each path in `text` that follows a space, `(`, `"`, or the `@` or `:` in a global's key.
     pub fn text(&self, text: &str) -> String {
         self.0.iter().fold(text.into(), |text, step| step.apply_to_text(&text))
     }
@@ -119,8 +119,8 @@ fn twin_hashes(unit: &Unit) -> Vec<u64> {
     hashes
 }
 
-/// Gives each function of the `moved` units the fingerprint and key of its first twin. Units that were
-/// compiled here come first, and stay as they are.
+/// Gives each function of the `moved` units the fingerprint and key of its first twin. A twin in a unit that
+/// was compiled here is preferred, and such units stay as they are.
 pub fn join_twins(units: &mut BTreeMap<UnitHash, Unit>, moved: &BTreeSet<UnitHash>) {
     if moved.is_empty() {
         return;

@@ -12,14 +12,15 @@ use crate::{
 pub struct Image {
     pub units: BTreeSet<UnitHash>,
     pub functions: BTreeSet<FunctionId>,
-    /// Functions and globals that may be reached by pointer or from unmeasured code.
+    /// Functions and globals that may be reached by pointer or from unmeasured code. See [`Unit::exposed`].
     pub exposed: HashSet<String>,
     /// See [`Unit::pointed_to`].
     pub pointed_to: HashSet<String>,
-    /// The initial value of each global that nothing out of sight can change, by key.
+    /// The initial value of each global that only measured code can change, by [`crate::Global::key`].
     pub globals: BTreeMap<String, Expr>,
     pub mpi: Option<MpiConstants>,
-    /// Whether it holds a function that has changed since. That function is left out.
+    /// Whether one of its units has a function from an outdated version of a file, which is left out. See
+    /// [`Program::link_for`].
     pub is_partial: bool,
     /// Without a measured `main` it is a library, whose exported names any code may use.
     pub has_main: bool,
@@ -90,7 +91,7 @@ pub struct Program {
     pub files: Table<FileId, String>,
     pub images: Vec<Image>,
     pub skipped: BTreeSet<Skipped>,
-    /// The files that have changed since any of it was compiled.
+    /// The files whose version on disk is none of those that the units were compiled from.
     pub edited: BTreeSet<String>,
     /// See [`Unit::layouts`].
     pub layouts: BTreeMap<String, u64>,
@@ -100,16 +101,17 @@ pub struct Program {
 }
 
 impl Program {
-    /// Links each list of units into an image. Give the newest lists first.
+    /// Links each list of units into an image. Give the newest lists first: where units were compiled from
+    /// different versions of a file, the first version counts.
     pub fn link(images: &[Vec<(UnitHash, &Unit)>]) -> Program {
         Program::link_for(images, &BTreeMap::new())
     }
 
     /// As [`Program::link`], where `sources` has the version of each file that is on disk now.
     ///
-    /// Units may have been compiled from different versions of a file. Only one version counts: that in
-    /// `sources` if a unit has it, and otherwise the first. A function that was compiled from another
-    /// version still counts if it is the same in both.
+    /// Units may have been compiled from different versions of a file. Only one version counts: the one in
+    /// `sources` if some unit has it, and otherwise the first in `images`. A function that was compiled from
+    /// another version still counts if it is the same in both.
     pub fn link_for(images: &[Vec<(UnitHash, &Unit)>], sources: &BTreeMap<String, u64>) -> Program {
         let units = || images.iter().flatten().map(|(_, unit)| *unit);
         let mut chosen_versions = HashMap::<&str, u64>::new();
@@ -181,6 +183,7 @@ impl Program {
         self.with_fingerprint(function.fingerprint)
     }
 
+    // RENAME id_of_fingerprint
     pub fn with_fingerprint(&self, fingerprint: u64) -> Option<FunctionId> {
         self.by_fingerprint.get(&fingerprint).copied()
     }

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use crate::{DefId, Edge, EdgeId, Function, NodeId, Table, UseId};
 
 /// For each use, the defs that reach it along edges that are `open`, in ascending order. A def reaches a use
-/// if some path between them has no other certain def of the variable.
+/// if some path between them has no other [certain](crate::Def::certain) def of the variable.
 ///
 /// For each variable, a backward search first finds the nodes at which it is live, and the forward search
 /// from each def stays among those. So the work depends on the live ranges, not on the whole graph.

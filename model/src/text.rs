@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-/// Drops a byte order mark, and replaces bytes that are not valid in the encoding with U+FFFD.
+/// Decodes UTF-8, or UTF-16 where a byte order mark says so. The mark is dropped, and invalid bytes become
+/// U+FFFD.
 pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }

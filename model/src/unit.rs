@@ -40,7 +40,7 @@ pub struct Unit {
     /// it. See [`crate::Call::open_name`].
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub candidates: BTreeMap<String, Vec<String>>,
-    /// The [`crate::source_text::layout`] of each file that has a version.
+    /// The [`crate::source_text::layout`] of each file in `versions`: a hash of which code is on which line.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub layouts: BTreeMap<String, u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -96,7 +96,8 @@ impl Unit {
         self.candidates.get(callee).map_or(std::slice::from_ref(callee), Vec::as_slice)
     }
 
-    /// Each function with its first number in a trace, counted from the unit's first number.
+    /// Each function with its first number in a trace, counted from the unit's first number. See
+    /// [`Function::span`].
     pub fn numbered_functions(&self) -> impl Iterator<Item = (u32, &Function)> {
         self.functions.iter().scan(0, |next, function| {
             let first = *next;

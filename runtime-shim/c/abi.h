@@ -2,8 +2,8 @@
  * them, `core/abi.rs` mirrors the structs, and `tests/abi.rs` checks that both sides agree. */
 #include "unit.h"
 
-/* An MPI call and the calls that led to it. `id` is 0 in unmeasured code.
- * `def` is one more than the def that reached the send buffer, or 0. */
+/* An MPI call and the calls that led to it. `id` is the call's number (see `core/format.rs`), and 0 in
+ * unmeasured code. `def` is one more than the def that reached the send buffer, or 0. */
 struct __vali_site {
   const struct __vali_call *caller;
   unsigned id;
@@ -22,8 +22,9 @@ struct __vali_envelope {
   unsigned count;
 };
 
-/* A collective call. `flow` and `shape` are those of `vali_model::mpi`. `types` and `counts` are for sending
- * and for receiving. Where each rank has a count, `counts` holds their sum. A side that is unused has type 0. */
+/* A collective call. `flow` is a `Synchronization` and `shape` a `TracedShape` of `vali_model::mpi`, and
+ * `operation` is a position in its `OPERATIONS`. `types` and `counts` are for sending and for receiving.
+ * Where each rank has a count, `counts` holds their sum. A side that is unused has type 0. */
 struct __vali_collective_call {
   unsigned long comm;
   int size;
@@ -103,7 +104,7 @@ void __vali_set_signal(int __signal);
 /* The start and the end of the MPI call with the number `id`. */
 void __vali_enter(unsigned __id, int __blocks);
 void __vali_leave(int __blocked);
-/* A test or probe has found nothing. */
+/* A call such as MPI_Test or MPI_Iprobe has found nothing. */
 void __vali_idle(void);
 
 /* Adds a communicator. `local` and `remote` are the world ranks of its groups. `inherits` says that all ranks
@@ -137,7 +138,7 @@ unsigned __vali_claim_message(const struct __vali_site *__site, unsigned long __
 /* Persistent requests: one is made, started, and at last released. */
 void __vali_persist(unsigned long __handle, const struct __vali_site *__site,
                     const struct __vali_envelope *__envelope, int __receives);
-/* Logs one start. Gives the operation, or -1 if the request is active already. */
+/* Logs one start. Gives the operation, 0 for an unknown request, or -1 if the request is active already. */
 unsigned __vali_start(unsigned long __handle, const void *__place);
 /* The call has started all of its requests, so the defs that `restart` announced are used up. */
 void __vali_started(void);

@@ -4,6 +4,8 @@
  * a call that the shim doesn't see or by the network itself. So a change between two calls is the
  * program's only if the message had arrived before it, or if the message then overwrote it. */
 
+/* Buffers and bytes past these limits go unwatched. A receive's buffer is copied anew at most MAX_COPIES
+ * times. */
 enum { MAX_WATCHES = 64, MAX_WATCHED_BYTES = 1 << 20, MAX_COPIES = 16 };
 
 /* The buffer of a pending request, with a copy to compare it with. */

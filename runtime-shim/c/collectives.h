@@ -32,7 +32,8 @@ static int takes_part(unsigned shape, int receives, int is_root) {
   return shape != SHAPE_NODATA && (!receives || is_root || (shape != SHAPE_GATHER && shape != SHAPE_REDUCE));
 }
 
-/* Gives the sum of the counts for each rank, and narrows `data` to the block that starts lowest. */
+/* Gives the sum of the counts for each rank, or the first negative count. Narrows `data` to the block that
+ * starts lowest. */
 static MPI_Count add_up(part *data, int size) {
   MPI_Count total = 0;
   MPI_Aint low, extent;

@@ -1,6 +1,6 @@
 /* The MPI glue: wrappers of MPI's functions that log each call to the core and then call PMPI. They turn one
  * library's handles and constants into the core's terms. The headers below are parts of this one translation
- * unit, so that the wrappers share static state. Every wrapper has this form:
+ * unit, so that the wrappers share static state. Most wrappers have this form:
  *
  *   site here = enter(blocks);   check and log;   error = PMPI_X(...);   log the outcome;   leave(blocks, error)
  */

@@ -34,7 +34,8 @@ HOT envelope with_buffer(const site *here, envelope message, const void *buffer,
   return message;
 }
 
-/* A hash of the payload, by which a search tells whether competing messages differ. */
+/* A hash of the payload's first MiB, by which a search tells whether competing messages differ. It is 0 if
+ * there is no payload to hash. */
 static unsigned digest(const void *buffer, MPI_Count count, MPI_Datatype type, int dest) {
   int size, room, used = 0;
   if (!buffer || count <= 0 || dest < 0 || type == MPI_DATATYPE_NULL) return 0;
@@ -137,7 +138,8 @@ static int log_posted(const site *here, unsigned operation, int error, const MPI
   return error;
 }
 
-/* The envelope of a persistent request. No schedule can force its wildcard, so that is not counted as a choice. */
+/* The envelope of a persistent request. No schedule can force its wildcard, so that wildcard takes no place
+ * in the schedule. */
 static envelope persistent_envelope(const site *here, unsigned flags, const void *buffer, MPI_Count count, MPI_Datatype type,
                            int peer, int tag, MPI_Comm comm, int receives) {
   return with_buffer(here, envelope_for(here, comm, peer, tag, receives, flags | __vali_uncounted), buffer, count, type, receives);

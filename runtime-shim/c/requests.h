@@ -20,8 +20,9 @@ typedef struct {
 
 enum { NO_POLL = -1 };
 
-/* Enters the call, takes its operations from the core, and logs what it waits for. `wanted` is how many statuses
- * the call may fill in, and `poll` is its `__vali_poll`, or NO_POLL if its outcome is no choice. */
+/* Enters the call, takes its operations from the core, and logs what it waits for. `wanted` is how many
+ * statuses the call may fill in, and `poll` is its `__vali_poll`, or NO_POLL if its outcome doesn't depend on
+ * timing. */
 static void begin(completion *call, const char *name, int blocks, int poll, int count, MPI_Request *requests,
                   MPI_Status *statuses, int wanted) {
   call->count = requests && count > 0 ? count : 0;
@@ -87,7 +88,8 @@ static int end_call(completion *call, int error) {
   return leave(call->blocks, error);
 }
 
-/* Whether a replay has this test fail. If the replay has it succeed, this first waits until it will. */
+/* Whether a replay has this MPI_Test or the like find nothing. If the replay has it succeed, this first waits
+ * until it will. */
 static int is_made_to_fail(completion *call, int *done) {
   for (int i = 0; call->plan >= 0 && i < call->count; i++)
     for (int ready; POLL(PMPI_Request_get_status(call->requests[i], &ready, MPI_STATUS_IGNORE)) == MPI_SUCCESS && !ready;)

@@ -99,7 +99,8 @@ int SIZED(MPI_Sendrecv)(const void *out, COUNT out_count, MPI_Datatype out_type,
   return leave(1, log_received(receive, error, status));
 }
 
-/* It has no two-step form, so under threads the message goes out from a packed copy. */
+/* MPI 3 has no nonblocking form of this call, so under threads it becomes an MPI_Sendrecv from a packed
+ * copy. */
 int SIZED(MPI_Sendrecv_replace)(void *buffer, COUNT count, MPI_Datatype type, int dest, int out_tag, int source,
                                 int tag, MPI_Comm comm, MPI_Status *status) {
   COUNT room = 0, used = 0;

@@ -23,8 +23,8 @@ static void back_off(void) {
     nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
 }
 
-/* Logs the outcome of a test or probe that the program made. The program may have work to get back to, so
- * this yields but never sleeps. */
+/* Logs the outcome of a call that `enum __vali_poll` lists, such as MPI_Test. The program may have work to
+ * get back to, so this yields but never sleeps. */
 static void log_poll(unsigned poll, int found, const int *indices, int count) {
   if (found) return __vali_succeeded(poll, indices, count);
   __vali_idle();
@@ -37,7 +37,7 @@ static __thread int polling;
 
 #define POLL(call) ({ polling++; int result_ = (call); polling--; result_; })
 
-/* Calls `wait` where every rank has a core. Otherwise it repeats `test` until `ready`. */
+/* Calls `wait`, unless the rank is `yielding`. Then it repeats `test` until `ready`. */
 #define WAIT(wait, test, ready)                                             \
   ({                                                                        \
     int waited_;                                                            \

@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 
 use crate::{copying, format};
 
-/// File systems on which a mapping is the page cache of a local disk, and room for it can be reserved: ext4, XFS,
-/// tmpfs, overlayfs, F2FS and ramfs. On a shared one, other hosts don't see what is stored in a mapping. There, and on
-/// one that copies on write such as Btrfs, a full disk or a lost server is a SIGBUS in the user's program.
+/// File systems on which a mapping is the page cache of a local disk, and room for it can be reserved: ext4,
+/// XFS, tmpfs, overlayfs, F2FS and ramfs. On a network file system, other hosts don't see what is stored in a
+/// mapping. There, and on a file system that copies on write such as Btrfs, a full disk or a lost server is a
+/// SIGBUS in the user's program.
 const LOCAL: [u32; 6] = [0xef53, 0x5846_5342, 0x0102_1994, 0x794c_7630, 0xf2f5_2010, 0x8584_58f6];
 const DEFAULT_LIMIT: usize = 1 << 30;
 /// The header counts bytes in 32 bits.
@@ -56,7 +57,7 @@ fn is_safe_to_map(path: &CString) -> bool {
     }
 }
 
-/// The user's limit: bytes, or a number with K, M or G.
+/// The user's limit on a trace's size: bytes, or a number with K, M or G. It is clamped to [`HIGHEST_LIMIT`].
 fn limit() -> io::Result<usize> {
     let Some(text) = std::env::var_os(format::env::LIMIT).filter(|text| !text.is_empty()) else {
         return Ok(DEFAULT_LIMIT);

@@ -2,8 +2,8 @@
 //! it alike, so only a wrong prediction has to be written.
 //!
 //! A record is cut into *pieces* of up to [`WIDTH`] words. A *slot* holds the latest piece of one kind from
-//! one MPI call, and a new piece is taken as a [`Change`] to its slot. Counters change alike in every
-//! iteration of a loop, so there are few distinct changes, and the last two changes predict the next.
+//! one MPI call in the source, and a new piece is taken as a [`Change`] to its slot. Counters change alike in
+//! every iteration of a loop, so there are few distinct changes, and the last two changes predict the next.
 //!
 //! ```text
 //! tags sent by one call:  7   8   9   10  11
@@ -136,7 +136,8 @@ pub fn take_varint(bytes: &mut &[u8]) -> Option<u32> {
     None
 }
 
-/// The header's commit field: the bytes of tokens, the predicted pieces after them, and the checksum of both.
+/// The header's commit field. Its high half counts the bytes of tokens. Its low half has `run`, the count of
+/// the predicted pieces after those tokens, below a checksum of the tokens and of `run`.
 #[inline(always)]
 pub fn commit(bytes: usize, run: u32, checksum: u32) -> u64 {
     (bytes as u64) << 32 | u64::from((checksum ^ run << token::RUN_BITS) & !token::MAX_RUN | run)

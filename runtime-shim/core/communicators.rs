@@ -9,7 +9,7 @@ use crate::process::hash;
 
 #[derive(Clone, Default)]
 pub struct Communicator {
-    /// 0 if it was made out of the shim's sight, or reaches into another job.
+    /// 0 if it was made without passing through the wrappers, or reaches into another job.
     pub id: u64,
     /// The world rank of each rank that a send or receive can name.
     peers: Rc<[i32]>,
@@ -72,7 +72,7 @@ impl Communicators {
     /// Adds a new communicator. `parent` is the one whose ranks all made this call, if there is one.
     pub fn add(&mut self, handle: u64, parent: Option<u64>, local: &[i32], remote: &[i32]) {
         let hash_of = |ranks: &[i32]| hash(ranks.iter().map(|rank| *rank as u64));
-        // The two sides hash_of an intercommunicator see the same two groups the other way round.
+        // The two sides of an intercommunicator see the same two groups the other way round.
         let members = hash_of(local).wrapping_add(hash_of(remote));
         let origin = parent.map_or(members, |parent| self.get(parent).id);
         let id = self.next_id(origin, members);

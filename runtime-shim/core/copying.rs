@@ -1,8 +1,8 @@
 //! Takes a trace from memory to its file with plain writes, where mapping the file is unsafe.
 //!
-//! A thread does so while the program runs, and the program itself as it ends or crashes. Tokens go before
-//! the header that commits them, and the file is closed after each, which is when NFS reports errors and
-//! shows data to other hosts. So the file is a valid trace at every moment.
+//! A thread does so while the program runs, and the program itself as it ends or crashes. The tokens (see
+//! `codec`) are written before the header that commits them. The file is closed after either write, which is
+//! when NFS reports errors and shows data to other hosts. So the file is a valid trace at every moment.
 
 use std::ffi::{CString, c_char, c_void};
 use std::fs::File;

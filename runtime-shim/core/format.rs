@@ -13,15 +13,15 @@ pub const EXTENSION: &str = "trace";
 pub const RACES: &str = "races";
 /// A file beside rank 0's trace that holds nothing but the name of its test.
 pub const NAME: &str = "name";
-/// A note from which `vali run` finds the name of a ctest test, and which it then removes. Each part follows
+/// A file from which `vali run` finds the name of a ctest test, and which it then removes. Each part follows
 /// its length (u32): ctest's executable and command line, then its child's folder, command line and a
-/// [`digest`] of each variable.
+/// [`digest`] of each environment variable.
 pub const CTEST: &str = "ctest";
 /// An empty file: one process has warned that its job's recording stopped, so the others need not.
 pub const WARNED: &str = "warned";
 /// An empty file that stands for a process whose trace could not be started.
 pub const LOST: &str = "lost";
-/// A note beside rank 0's trace that lasts until its run has ended. It holds two numbers: the bytes left in
+/// A file beside rank 0's trace that lasts until its run has ended. It holds two numbers: the bytes left in
 /// the buffer of `stdin`, and those left in its pipe, or -1 if more may come.
 pub const UNREAD: &str = "unread";
 
@@ -48,9 +48,10 @@ pub mod header {
     pub const CALL: usize = 48;
     /// Counts blocking calls that returned.
     pub const RETURNS: usize = 52;
-    /// Counts tests and probes that found nothing.
+    /// Counts the calls such as `MPI_Test` and `MPI_Iprobe` that found nothing.
     pub const POLLS: usize = 56;
-    /// Counts the calls whose outcome is a choice: tests, probes that don't block, and waits for any or some.
+    /// Counts the *choices*: the calls whose outcome depends on timing, which are MPI's tests, its probes
+    /// that don't block, and waits for any or some. Wildcards don't count here.
     pub const CHOICES: usize = 60;
     /// u64: the hash of a finished file, taken with zero here; 0 if there is none.
     pub const SEAL: usize = 64;
@@ -86,14 +87,15 @@ pub mod kind {
     pub const SEND: u32 = 6;
     /// A receive or probe: chain of calls (4), communicator (2), peer, tag, flags, datatype, count, forced source
     pub const POST: u32 = 7;
-    /// An operation has ended: operation, source, tag, result, batch
+    /// An operation, which is a send or a posted receive, has ended: operation, source, tag, result, batch. A
+    /// *batch* is the receives that one call completed, and is named by the operation of the first.
     pub const DONE: u32 = 8;
     /// A receive takes the message of a matched probe: operation, chain of calls (4)
     pub const CLAIM: u32 = 9;
     /// Received data have reached a use: batch, use
     pub const USE: u32 = 10;
-    /// chain of calls (4), communicator (2), size, flow, root, function, flags, shape, operation,
-    /// datatypes (2), counts (2)
+    /// chain of calls (4), communicator (2), size, `Synchronization`, root, function, flags, `TracedShape`,
+    /// reduction's `MPI_Op`, datatypes for sending and receiving, counts for sending and receiving
     pub const COLLECTIVE: u32 = 11;
     /// With `VALI_TRACE=paths`: frame, whether it is a node or an edge, number
     pub const STEP: u32 = 12;
@@ -109,9 +111,11 @@ pub mod kind {
     pub const TYPE: u32 = 17;
     /// communicator (2), then its world ranks as triples of first, step and count
     pub const MEMBERS: u32 = 18;
-    /// A choice that succeeded: its ordinal, its kind, then the indices of the requests that it completed
+    /// A [choice](super::header::CHOICES) that succeeded: its ordinal, its kind, then the indices of the
+    /// requests that it completed
     pub const OUTCOME: u32 = 19;
-    /// On rank 0: the working folder, `OMP_NUM_THREADS` and the arguments, each ended by a zero byte
+    /// On rank 0: the working folder, `OMP_NUM_THREADS` and the arguments, each ended by a zero byte, then a
+    /// full stop
     pub const START: u32 = 20;
 }
 
@@ -127,11 +131,11 @@ pub const MAX_RECORD_WORDS: usize = (1 << 24) - 1;
 pub const COLLECTIVE: u32 = 1 << 31;
 
 // Flags of records.
-/// A probe, which leaves its message.
+/// An `MPI_Probe` or `MPI_Iprobe`, which leaves its message.
 pub const PEEKS: u32 = 1;
 /// A schedule replaced its wildcard.
 pub const FORCED: u32 = 2;
-/// A wildcard that no schedule can force, and that is not counted among the choices.
+/// A wildcard that no schedule can force, and that takes no place in its rank's schedule.
 pub const UNCOUNTED: u32 = 4;
 /// The call returns only once the operation is complete.
 pub const BLOCKS: u32 = 8;
@@ -151,7 +155,7 @@ pub const BRIDGED: u32 = 512;
 /// In a collective with a count for each rank, none of the counts for sending is 0. The next bit is for receiving.
 pub const SENDS_TO_ALL: u32 = 1024;
 
-// The rest are the enumerations of `c/abi.h`.
+// The constants below, like the flags above, mirror the enumerations of `c/abi.h` and `c/unit.h`.
 
 // Peers and tags that are no plain numbers: a wildcard, `MPI_PROC_NULL`, and a rank outside the job.
 pub const ANY: i32 = -1;
@@ -197,7 +201,7 @@ pub const NODE: u32 = 0;
 pub const REQUEST_LEAK: u32 = 4;
 pub const RESOURCE_LEAK: u32 = 5;
 
-// What a replay has a test do, if not succeed: find nothing, or whatever MPI says.
+// What a replay has a choice do, if not succeed: find nothing, or whatever MPI says.
 pub const FAILS: i32 = -1;
 pub const FREE: i32 = -2;
 

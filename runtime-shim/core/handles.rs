@@ -1,5 +1,6 @@
-//! The handles that the program holds: the operation behind each active request, and the call that made each
-//! communicator, datatype, group and operation. What is left at `MPI_Finalize` is a leak.
+//! The handles that the program holds: the operation (a send, receive or collective) behind each active
+//! request, and the call that made each communicator, datatype, group and `MPI_Op`. What is left at
+//! `MPI_Finalize` is a leak.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
@@ -35,8 +36,9 @@ impl Requests {
         self.by_handle.contains_key(&handle)
     }
 
-    /// Forgets a request. Gives its operation, and the flags that a wait for it gets. If no request is at this
-    /// place, the program has copied the handle, and the oldest request is taken.
+    /// Forgets a request. Gives its operation, or 0 for an unknown handle, and the flags that a wait for it
+    /// gets. If no request is at this place, the program has copied the handle, and the oldest request is
+    /// taken.
     pub fn take(&mut self, handle: u64, place: usize) -> (u32, u32) {
         let Some(requests) = self.by_handle.get_mut(&handle) else { return (0, FOREIGN) };
         let latest = requests.iter().enumerate().rev().take(SEARCHED);
@@ -59,7 +61,7 @@ impl Requests {
     }
 }
 
-/// The communicators, datatypes, groups and operations that the program has to free.
+/// The communicators, datatypes, groups and `MPI_Op`s that the program has to free.
 #[derive(Default)]
 pub struct Resources {
     /// By kind and handle, the calls that made it. MPI may hand out one group several times.
@@ -94,7 +96,7 @@ impl Resources {
         self.uncommitted.remove(&datatype);
     }
 
-    /// See `__vali_type`.
+    /// The datatype's number in the trace: 0 if it has none yet, and `u32::MAX` if it is not committed.
     pub fn number(&self, datatype: u64) -> u32 {
         if self.uncommitted.contains(&datatype) {
             u32::MAX

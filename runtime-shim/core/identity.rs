@@ -8,8 +8,9 @@ use std::{env, fs};
 use crate::format;
 use crate::process::{hash, host, unique};
 
-/// Each of these has one value for all ranks of a job, and another in the next job. They are those of PMIx
-/// (and so of Open MPI), Intel MPI, Cray PALS, Flux and Slurm. An earlier launcher may run inside a later one.
+/// Each row of variables has one value for all ranks of a job, and another in the next job. The rows are
+/// those of PMIx (and so of Open MPI), Intel MPI, Cray PALS, Flux and Slurm. The first row whose first
+/// variable is set counts, so a launcher must come before any that it may run inside.
 const JOB_VARIABLES: [&[&str]; 5] = [
     &["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "SLURM_JOB_ID"],
     &["I_MPI_HYDRA_UUID"],

@@ -80,8 +80,9 @@ impl<T: Guarded> Lock<T> {
         self.owner.store(0, Relaxed);
     }
 
-    /// Runs `action` under the lock. It is skipped, and the result is the default, if the lock is closed or if
-    /// this is a signal handler that has interrupted the owner inside the lock.
+    /// Runs `action` under the lock. The action is skipped, and the result is the default, if the lock is
+    /// closed or if this is a signal handler that has interrupted the owner inside the lock. Once the mutex
+    /// is in use, a thread that is inside and enters again deadlocks.
     #[inline(always)]
     pub fn with<R: Default>(&self, action: impl FnOnce(&mut T) -> R) -> R {
         let Some(guard) = self.enter() else { return R::default() };

@@ -1,5 +1,6 @@
 //! Names a job after the test that started it. Rank 0 writes the name beside its trace, or under ctest a
-//! note from which `vali run` can find the name. A job that gets neither is still recorded, without a name.
+//! [`format::CTEST`] file from which `vali run` can find the name. A job that gets neither is still recorded,
+//! without a name.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;

@@ -22,18 +22,19 @@ pub fn host() -> u64 {
     hash(fs::read("/proc/sys/kernel/hostname").unwrap_or_default().into_iter().map(u64::from))
 }
 
-/// A number that no other process, on any host, comes up with.
+/// A hash of the host, the process's id and the time, which tells this process from those on any host. Each
+/// call gives another value.
 pub fn unique() -> u64 {
     hash([host(), std::process::id().into(), now()])
 }
 
-/// This rank's line of the file that `variable` names.
+/// This rank's line of the file that `variable` names. It is empty if there is no such file or line.
 pub fn line_of_rank(variable: &str, rank: u32) -> String {
     let text = env::var_os(variable).and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
     text.lines().nth(rank as usize).unwrap_or_default().into()
 }
 
-/// The world rank that each of this rank's wildcards must take, in posting order.
+/// The world rank that each of this rank's wildcards must take, in posting order. `None` leaves it to MPI.
 pub fn schedule(rank: u32) -> Vec<Option<i32>> {
     line_of_rank(crate::format::env::SCHEDULE, rank)
         .split_whitespace()
@@ -41,7 +42,7 @@ pub fn schedule(rank: u32) -> Vec<Option<i32>> {
         .collect()
 }
 
-/// The words of a START record.
+/// The bytes of a START record.
 pub fn start() -> Vec<u8> {
     let folder = env::current_dir().unwrap_or_default();
     let threads = env::var_os("OMP_NUM_THREADS").unwrap_or_default();

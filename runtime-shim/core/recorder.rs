@@ -55,13 +55,13 @@ pub struct Transfer {
 
 #[derive(Default)]
 pub struct Recorder {
-    /// `None` once the recording has stopped.
+    /// `None` if the recording has stopped or could not start.
     writer: Option<Writer>,
     store: PathBuf,
     trace: Option<PathBuf>,
     rank: u32,
     started: u64,
-    /// The highest number that a unit has been given.
+    /// The highest number (see `format.rs`) that the units so far take up.
     numbered: u32,
     /// The path of the library that holds the latest unit; empty for the program itself.
     module: Option<Vec<u8>>,
@@ -73,7 +73,7 @@ pub struct Recorder {
     latest: Option<(u32, Receiving)>,
     /// The batch of `thread`.
     pub batch: Batch,
-    /// The thread that holds the lock.
+    /// The thread that holds the lock, or held it last.
     thread: usize,
     /// The batches of the other threads.
     batches: Map<usize, Batch>,
@@ -266,7 +266,8 @@ impl Recorder {
         }
     }
 
-    /// What follows the record of the operation or collective with this number.
+    /// Call this after logging the operation or collective with this number. It marks a blocking call in the
+    /// header, and stops the recording once the numbers run out.
     #[inline(always)]
     fn posted(&mut self, number: u32, flags: u32) {
         Self::mark_awaiting(flags);
@@ -286,7 +287,8 @@ impl Recorder {
         self.replay.load(rank);
     }
 
-    /// Registers a unit. Gives its first number, and the place in the trace to which its cells have moved.
+    /// Registers a unit. Gives its first number, and the place in the trace to which its cells have moved. It
+    /// gives `None` if the recording has stopped.
     pub fn add_unit(&mut self, model: &[u8], cells: &[u8]) -> Option<(u32, *mut u8)> {
         self.writer.as_ref()?;
         // A model's header ends with its hash.
@@ -395,7 +397,8 @@ impl Recorder {
         }
     }
 
-    /// The rank of `comm` that the schedule gives the next wildcard.
+    /// The rank of `comm` that the schedule gives the next wildcard. It is `None` if the schedule leaves that
+    /// wildcard free, or names a process outside `comm`.
     pub fn forced(&mut self, comm: u64) -> Option<i32> {
         let source = (*self.schedule.get(self.wildcards)?)?;
         self.communicators.get(comm).local_rank(source)

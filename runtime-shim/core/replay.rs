@@ -1,5 +1,6 @@
-//! Makes the calls whose outcome depends on timing come out as they did in an earlier run: tests, probes that
-//! don't block, and waits for any or some. Each such call is a *choice*, and is known by its ordinal.
+//! Makes the calls whose outcome depends on timing come out as they did in an earlier run: MPI's tests, its
+//! probes that don't block, and waits for any or some. Each such call is a *choice*, and is known by its
+//! ordinal, which counts from 1. Wildcards are forced by the schedule instead.
 
 use std::collections::VecDeque;
 

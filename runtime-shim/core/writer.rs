@@ -54,7 +54,8 @@ impl Writer {
         if self.backing.is_mapped { Ok(()) } else { copying::start() }
     }
 
-    /// Appends a record through the encoder. `call` is the MPI call that made it, or 0. It has at least one word.
+    /// Appends a record through the encoder. `call` is the number of the MPI call that made the record, or 0.
+    /// `words` must not be empty.
     #[inline(always)]
     pub fn record(&mut self, kind: u32, call: u32, words: &[u32]) -> io::Result<()> {
         let mut rest = words;
@@ -70,8 +71,9 @@ impl Writer {
         Ok(())
     }
 
-    /// For a rank that is about to wait for a message. If the records of its reply would fill the present run,
-    /// this writes that run's token now, while the rank is idle, so that the reply goes out sooner.
+    /// For a rank that is about to wait for a message. If the records of its reply would fill the present run
+    /// of predicted pieces, this writes that run's token now, while the rank is idle, so that the reply goes
+    /// out sooner.
     #[inline(always)]
     pub fn flush_before_waiting(&mut self) -> io::Result<()> {
         /// The records of a reply: a completion, a use and a send.

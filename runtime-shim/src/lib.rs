@@ -1,7 +1,8 @@
 //! What runs inside the user's program, and the traces that it leaves.
 //!
 //! `core/` is the Rust core, which writes the trace, and `c/` is the glue, which wraps MPI's functions and
-//! calls the core. This library embeds both ([`glue`]), and reads the traces back ([`trace`]).
+//! calls the core. Together they are the *runtime*, or *shim*. This library embeds both ([`glue`]), and reads
+//! the traces back ([`trace`]).
 //!
 //! ```text
 //! probes and MPI calls -> c/ (compiled for each MPI) -> core/ -> trace file -> trace::parse

@@ -1,5 +1,6 @@
-//! What vali makes a run do where MPI would leave it open: which sender each wildcard receive takes, and
-//! how each test comes out. Both reach the runtime as text files, with a line for each rank.
+//! What vali makes a run do where MPI would leave it open: which sender each wildcard receive takes, and how
+//! each call such as `MPI_Test` or `MPI_Waitany` comes out. Both reach the runtime as text files, with a line
+//! for each rank.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +29,7 @@ impl Schedule {
         self.0.iter().map(|(rank, choices)| (*rank, choices.as_slice()))
     }
 
-    /// Whether `other` makes every choice that this one does.
+    /// Whether `other` forces every wildcard that this schedule does, and to the same sender.
     pub fn is_part_of(&self, other: &Schedule) -> bool {
         self.0.iter().all(|(rank, choices)| {
             let others = other.0.get(rank).map_or(&[][..], Vec::as_slice);
@@ -49,7 +50,8 @@ impl Schedule {
     }
 }
 
-/// The contents of the file that [`crate::format::env::OUTCOMES`] names, to repeat those of `traces`.
+/// The contents of the file that [`crate::format::env::OUTCOMES`] names, with which a run repeats the
+/// [`Trace::outcomes`] of `traces`.
 pub fn outcomes_for_shim(traces: &[Trace]) -> String {
     let mut lines = Vec::new();
     for trace in traces {

@@ -1,5 +1,6 @@
-//! Generates the PMPI wrappers of collectives and of local calls from the table of MPI functions. Those of
-//! point-to-point calls, requests and MPI's start and end are written out in `c/`.
+//! Generates PMPI wrappers from the table of MPI functions: those of collectives, of calls that make
+//! communicators, and of local calls. Those of point-to-point calls, requests and MPI's start and end are
+//! written out in `c/`.
 //!
 //! ```c
 //! int MPI_Type_commit(MPI_Datatype * __a0) {
@@ -66,7 +67,8 @@ fn bookkeeping(function: &MpiFunction) -> Statements {
             _ => {}
         }
     }
-    // Only a copy starts out committed, if its original is.
+    // A duplicate is committed if its original is. It is taken to be committed either way, which may miss a
+    // fault but reports no false one.
     if function.name == "MPI_Type_dup" {
         after += "__vali_commit(HANDLE(*__a1));";
     }

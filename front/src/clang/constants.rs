@@ -8,7 +8,8 @@ use super::entities::{classify, is_variable};
 use super::libclang::Cursor;
 use crate::tree::Type;
 
-/// After looking at this many cursors, [`may_be_constant`] says yes, which only costs some probes.
+/// After this many cursors, [`may_be_constant`] takes a `const` integer to be constant, which only costs some
+/// probes.
 const EFFORT: usize = 2_000;
 
 /// Whether a declaration is inside a template, or inside a generic lambda.

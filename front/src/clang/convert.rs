@@ -1,5 +1,6 @@
-//! Turns clang's cursors into a [`Tree`]. This file has the forms that C and C++ share; `cxx.rs` and
-//! `cxx_calls.rs` add the rest. A form that vali doesn't know is an error, which leaves its function unmeasured.
+//! Turns clang's cursors into a [`Tree`]. This file has the syntax that C and C++ share; `cxx.rs` and
+//! `cxx_calls.rs` add the rest. Syntax that vali doesn't know is an error, which leaves its function
+//! unmeasured.
 #![allow(non_upper_case_globals, reason = "libclang's names")]
 
 use anyhow::{Context, Result, bail, ensure};
@@ -24,7 +25,8 @@ pub struct Converter<'a> {
     depth: usize,
 }
 
-/// The children of a cursor that are code or declare a variable, which leaves out types and attributes.
+/// The children of a cursor that are code or declare a variable. Types, attributes and parameters are left
+/// out.
 pub fn parts(cursor: Cursor) -> Vec<Cursor> {
     let declares = |child: &Cursor| is_variable(*child) && child.kind() != CXCursor_ParmDecl;
     cursor.children().into_iter().filter(|child| child.is_code() || declares(child)).collect()
@@ -59,7 +61,7 @@ impl<'a> Converter<'a> {
         cursors.iter().map(|cursor| self.tree(*cursor)).collect()
     }
 
-    /// The forms that C and C++ share.
+    /// Converts the syntax that C and C++ share.
     fn common(self, cursor: Cursor, span: &Span) -> Result<(Kind, Vec<Tree>)> {
         let mut parts = parts(cursor);
         // For GNU's `a ?: b`, clang lists `a` three times.

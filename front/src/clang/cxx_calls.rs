@@ -43,7 +43,8 @@ fn object_use(method: Cursor, name: &str, arguments: usize) -> ObjectUse {
     }
 }
 
-/// For each position, whether one of `overloads` takes it by a reference or pointer that isn't `const`.
+/// For each position of an argument, whether one of `overloads` takes that argument by a reference or pointer
+/// that isn't `const`.
 fn changes(overloads: &[Cursor]) -> Vec<bool> {
     let mut changes = Vec::new();
     for function in overloads {
@@ -124,7 +125,8 @@ impl Converter<'_> {
         call(target(Kind::Method(callee), Some(self.tree(arguments[0])?)), &arguments[1..])
     }
 
-    /// The first child of a call that is written with parentheses. `written` is the expression before those.
+    /// The first child of a call that is written with parentheses. `written` is the expression before the
+    /// `(`.
     fn target(self, call: Cursor, written: Cursor, arguments: &[Cursor]) -> Result<Tree> {
         let named = bare(written);
         let function = named.referenced();

@@ -65,9 +65,10 @@ pub struct Declarations {
     pub globals: Vec<Tree>,
     /// The code outside function bodies, such as default arguments. It may take the address of anything.
     pub initializers: Vec<Span>,
-    /// For each statement of [`CONSTANTS_FUNCTION`], its number or the variable whose address it is.
+    /// For each of [`crate::mpi_constants`] in order, its value or the variable whose address it is. The list
+    /// is empty if the file includes no MPI.
     pub constants: Vec<Kind>,
-    /// The offset and the message of each error that clang found.
+    /// The offset and the message of each error that clang found in the user's code.
     pub errors: Vec<(usize, String)>,
 }
 
@@ -155,7 +156,8 @@ impl Finder<'_> {
         }
     }
 
-    /// Notes a declaration of a function. If it is a definition, gives its position among those.
+    /// Notes a declaration of a function. If that adds a definition, gives its position in
+    /// [`Declarations::functions`].
     fn function(&mut self, cursor: Cursor, offset: usize, span: Span) -> Option<usize> {
         let source = self.converter.source;
         let name = cursor.name();

@@ -91,8 +91,9 @@ fn layout(variable: Cursor) -> Layout {
     Layout { dimensions, length, number, thread_local: variable.is_thread_local() }
 }
 
-/// The value of a `const` integer. Large values are left out: MPICH's handles are such numbers, and a variable
-/// that holds one must stay a variable, as it does with Open MPI, so that both MPIs give the same elements.
+/// The value of a `const` integer. Magnitudes from 2^30 on are left out: MPICH's handles are such numbers,
+/// and a variable that holds a handle must stay a variable, as it does with Open MPI, so that both MPIs give
+/// the same elements.
 pub fn constant_value(variable: Cursor) -> Option<i64> {
     let ty = variable.ty();
     let is_integer = matches!(classify(ty), Type::Bool | Type::Integer { .. });
@@ -107,7 +108,7 @@ pub fn scope(cursor: Cursor) -> String {
     let mut parent = cursor.parent();
     while parent.is_declaration() {
         let name = if parent.is_function() { parent.name() } else { parent.display_name() };
-        // An unnamed class is spelled with the path of clang's copy.
+        // An unnamed class is spelled with the temporary path of the file that clang parses.
         if !name.is_empty() && !name.starts_with('(') {
             scope = format!("{name}::{scope}");
         }
@@ -132,7 +133,7 @@ pub fn key(source: &Source, function: Cursor) -> String {
         (Some(offset), _) => key_at(source, "lambda", offset),
         // `main` and `extern "C"` functions have their plain name, by which C files call them.
         _ if usr.ends_with(&format!("@F@{name}")) || usr.starts_with("c:@F@main#") => name,
-        // The USR of a local function holds the temporary name of clang's copy, and offsets into it.
+        // The USR of a local function holds the temporary name of the parsed file, and offsets into it.
         (_, Some(offset)) if !usr.starts_with("c:@") || pattern.linkage() != CXLinkage_External => {
             key_at(source, &name, offset)
         }

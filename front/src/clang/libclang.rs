@@ -161,7 +161,8 @@ impl TranslationUnit {
         })
     }
 
-    /// The offset of a location in the parsed file; `None` in a header.
+    /// The offset of a location in the parsed file, which holds the text of the user's headers too. `None`
+    /// means that it is in a system or MPI header.
     fn offset(&self, location: CXSourceLocation) -> Option<usize> {
         let mut file = null_mut();
         let mut offset = 0;
@@ -400,6 +401,7 @@ impl<'unit> Cursor<'unit> {
             .filter(|definition| definition.is_declaration())
     }
 
+    /// False only for a private or protected member.
     pub fn is_public(self) -> bool {
         !matches!(call!(clang_getCXXAccessSpecifier(self.raw)), CX_CXXPrivate | CX_CXXProtected)
     }
@@ -449,6 +451,7 @@ impl Type<'_> {
         string(call!(clang_getTypeSpelling(self.0)))
     }
 
+    /// The size, which is negative for a type that has none, such as an incomplete one.
     pub fn bytes(self) -> i64 {
         call!(clang_Type_getSizeOf(self.0))
     }

@@ -1,5 +1,5 @@
-//! Works out each tree's [`Shape`]: as much of the types of pointers and structs as it takes to tell when two
-//! expressions name the same memory.
+//! Works out each tree's [`MemoryShape`]: as much of the types of pointers and structs as it takes to tell
+//! when two expressions name the same memory.
 #![allow(non_upper_case_globals, reason = "libclang's names")]
 
 use clang_sys::*;
@@ -38,8 +38,8 @@ pub(super) fn of(cursor: Cursor, tree: &Tree, is_cxx: bool) -> MemoryShape {
     shape
 }
 
-/// A hash of a type that ignores `const`. It is 0 for a type that holds nothing whose value is followed, such as
-/// `char`, `double` or anything `volatile`.
+/// A hash of a type that ignores `const`. It is 0 for a type that holds nothing whose value the proofs
+/// follow, such as `char`, `double` or anything `volatile`.
 fn identity(ty: libclang::Type) -> u64 {
     let within = |inner: u64, mark: u64| {
         if inner == 0 { 0 } else { inner.wrapping_mul(1_000_003).wrapping_add(mark) | 1 }
@@ -82,8 +82,8 @@ fn field(field: Cursor, is_cxx: bool) -> Option<(String, Type)> {
     {
         return None;
     }
-    // Only in C++ does the key need the class. An unnamed class is spelled with the path of clang's copy, which
-    // must not get into a key.
+    // Only in C++ does the key need the class. An unnamed class is spelled with the temporary path of the
+    // file that clang parses, which must not get into a key.
     let class = Some(field.parent()).filter(|_| is_cxx && field.offset().is_some()).map(Cursor::name);
     let key = class.map(|class| field_key(if class.contains(' ') { "" } else { &class }, &name));
     Some((key.unwrap_or(name), classify(ty)))

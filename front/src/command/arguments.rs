@@ -235,7 +235,7 @@ impl Arguments {
             || inputs.any(|path| is_marked(path) || path.file_stem().is_some_and(|stem| stem == "conftest"))
     }
 
-    /// Whether the first word of some argument is wanted.
+    /// Whether `wanted` holds for the first word of some argument. An option's separate value is not tested.
     pub fn has_word(&self, wanted: impl Fn(&[u8]) -> bool) -> bool {
         self.0.iter().any(|argument| wanted(argument.words[0].as_bytes()))
     }

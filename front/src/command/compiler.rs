@@ -11,8 +11,8 @@ use super::diagnostics::{self, Diagnostic};
 use super::interruption::unless_interrupted;
 use crate::paths::{canonical, has_extension};
 
-/// A variable that is set for the real compiler. If that turns out to be `vali-cc` again, it sees this and uses
-/// the plain `cc`, so that it doesn't call itself forever.
+/// An environment variable that is set for the real compiler. If that compiler turns out to be `vali-cc`
+/// again, it sees the variable and uses the plain `cc`, so that it doesn't call itself forever.
 const NESTED: &str = "VALI_CC_NESTED";
 
 /// The extensions of a compiler's inputs. Such a file is never taken for a compiler, even if it is executable.
@@ -27,14 +27,15 @@ pub enum Language {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Compiler {
-    /// The environment variable by which the user chooses it, for messages.
+    /// The environment variable by which the user chooses the compiler. Error messages name it.
     variable: &'static str,
     /// The program, and any arguments that belong to it.
     words: Vec<OsString>,
 }
 
 impl Compiler {
-    /// The compiler that `VALI_CC` or `VALI_CXX` names, or else MPI's wrapper.
+    /// The compiler that `VALI_CC` or `VALI_CXX` names, or else MPI's wrapper. Where [`Self::is_nested`]
+    /// holds, it is always the plain `cc` or `c++`.
     pub fn from_environment(language: Language) -> Compiler {
         let (variable, default, plain) = match language {
             Language::C => ("VALI_CC", "mpicc", "cc"),
@@ -109,8 +110,9 @@ impl Compiler {
         )
     }
 
-    /// Runs the compiler with its output captured, and its messages in English. `arguments` completes the
-    /// command. Such a run has new files each time, which would only fill ccache, so that is turned off.
+    /// Runs the compiler with its output captured, and its diagnostics in English. `arguments` completes the
+    /// command. Such a command has new files each time, which would only fill ccache, so ccache is turned
+    /// off. A compiler that starts and then fails gives `Ok`.
     pub fn quietly(&self, arguments: impl FnOnce(&mut Command) -> &mut Command) -> Result<Output> {
         let mut command = self.command();
         command.env("LC_ALL", "C").env("CCACHE_DISABLE", "1").env_remove("DEPENDENCIES_OUTPUT");
@@ -129,7 +131,7 @@ impl Compiler {
     }
 }
 
-/// As [`Command::output`], but it starts nothing once a signal has come.
+/// As [`Command::output`], but once a signal has come it starts nothing and never returns.
 pub fn output_of(command: &mut Command) -> std::io::Result<Output> {
     let arguments: Vec<_> = command.get_args().map(OsStr::to_string_lossy).collect();
     tracing::debug!("running {} {}", command.get_program().to_string_lossy(), arguments.join(" "));
@@ -137,10 +139,10 @@ pub fn output_of(command: &mut Command) -> std::io::Result<Output> {
     unless_interrupted(|| command.spawn())?.wait_with_output()
 }
 
-/// The errors in a compiler's messages: absolute file, line (0 if it names none) and text.
-pub fn errors(messages: &[u8]) -> Vec<(String, u32, String)> {
-    let messages = String::from_utf8_lossy(messages);
-    let errors = diagnostics::parse(&messages).filter(Diagnostic::is_error);
+/// The errors in a compiler's standard error: absolute file, line (0 if it names none) and text.
+pub fn errors(stderr: &[u8]) -> Vec<(String, u32, String)> {
+    let stderr = String::from_utf8_lossy(stderr);
+    let errors = diagnostics::parse(&stderr).filter(Diagnostic::is_error);
     errors
         .map(|error| {
             let file = canonical(error.file.as_ref()).to_string_lossy().into_owned();
@@ -149,12 +151,12 @@ pub fn errors(messages: &[u8]) -> Vec<(String, u32, String)> {
         .collect()
 }
 
-/// The line of a failed command's messages that best says why it failed. The command may be any tool, so this
-/// looks for words rather than for a [`Diagnostic`].
+/// The line of a failed command's standard error that best says why it failed. The command may be any tool,
+/// so this looks for words rather than for a [`Diagnostic`].
 pub fn failure_line(output: &Output) -> String {
-    let messages = String::from_utf8_lossy(&output.stderr);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     // Under `-v`, gcc first prints how it was configured, with `--disable-werror`.
-    let mut lines = messages.lines().filter(|line| !line.starts_with("Configured with:"));
+    let mut lines = stderr.lines().filter(|line| !line.starts_with("Configured with:"));
     let telling = lines.find(|line| line.contains("error") || line.contains("undefined"));
-    telling.or(messages.lines().last()).map_or_else(|| output.status.to_string(), String::from)
+    telling.or(stderr.lines().last()).map_or_else(|| output.status.to_string(), String::from)
 }

@@ -19,7 +19,8 @@ use tempfile::TempDir;
 /// How long compilers get to remove their own temporary files, before they are killed.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// A file's inode and the time of its last change, which tell whether something has written it.
+/// A file's inode and the time of its last change, which tell whether something has written it. It is `None`
+/// if there is no such regular file.
 type Stamp = Option<(u64, i64, i64)>;
 
 /// What a signal has to remove: scratch folders, and outputs with their stamps from before the compiler ran.
@@ -35,7 +36,8 @@ fn lock() -> MutexGuard<'static, Leftovers> {
     LEFTOVERS.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
-/// Starts watching for signals. From now on, one removes those of `outputs` that have been written since.
+/// Starts watching for SIGINT, SIGTERM and SIGHUP. When such a signal comes, each file in `outputs` that has
+/// been written since this call is removed.
 pub fn watch(outputs: Vec<PathBuf>) -> io::Result<()> {
     lock().outputs = outputs.into_iter().map(|path| (path.clone(), stamp(&path))).collect();
     // A signal that is ignored, as under `nohup`, stays so.
@@ -49,8 +51,11 @@ pub fn watch(outputs: Vec<PathBuf>) -> io::Result<()> {
     Ok(())
 }
 
-/// Runs `step`, which starts a process or writes a file, so that it can't overlap with the clean-up.
-/// After a signal this never returns, since the process is about to die of it.
+/// Runs `step`, which starts a process or writes a file, so that it can't overlap with the clean-up. After a
+/// signal this never returns, since the process is about to die. With a `step` that does nothing, it is a
+/// checkpoint that an interrupted process doesn't pass.
+///
+/// `step` runs under the lock, so it must call neither this function nor [`scratch_folder`].
 pub fn unless_interrupted<T>(step: impl FnOnce() -> T) -> T {
     let leftovers = lock();
     if IS_INTERRUPTED.load(Ordering::SeqCst) {

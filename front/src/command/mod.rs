@@ -1,5 +1,5 @@
 //! The real compiler as a command: what its arguments mean, how to run it and stop it, and how to read its
-//! messages.
+//! diagnostics.
 
 pub mod arguments;
 pub mod compiler;

@@ -1,5 +1,5 @@
-//! Replaces each `@FILE` among a compiler's arguments by the words in that file. One that can't be read, or that
-//! is past the limits below, stays as it is, for the compiler to read or to refuse.
+//! Replaces each `@FILE` among a compiler's arguments by the words in that file. If the file can't be read,
+//! or is past the limits below, the argument stays as it is, for the compiler to read or to refuse.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;

@@ -17,6 +17,7 @@ pub struct Dialect {
     pub is_clang: bool,
     is_x86_64: bool,
     /// Something rules out probes in assembly: another compiler, 32-bit pointers, extra registers or an option.
+    // RENAME forbids_assembly
     pub is_unusual: bool,
 }
 

@@ -47,7 +47,8 @@ impl LineDirectives {
         LineDirectives { sections, current: None }
     }
 
-    /// Follows a line marker in the preprocessor's output, and gives the real number of the line that it names.
+    /// Follows a line marker in the preprocessor's output, and gives the real number of the line that it
+    /// names. Markers must come in order. It gives `None` for a marker that no directive explains.
     ///
     /// A marker stands either for a directive, or for skipped lines after the current one.
     pub fn follow(&mut self, name: &[u8], number: u32) -> Option<u32> {

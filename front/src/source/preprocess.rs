@@ -29,7 +29,8 @@ pub struct Preprocessor<'a> {
 }
 
 impl Preprocessor<'_> {
-    /// Preprocesses `path` into `folder`. Gives the source, and the arguments with which clang parses its copy.
+    /// Preprocesses `path` into `folder`. Gives the source, and the arguments with which clang parses
+    /// [`Source::analysis`].
     pub fn run(&self, path: &Path, language: Language, folder: &Path) -> Result<(Source, Vec<OsString>)> {
         let arguments = self.arguments;
         let preprocessed = folder.join("plain.i");
@@ -61,7 +62,8 @@ impl Preprocessor<'_> {
         Ok((source, clang))
     }
 
-    /// The folders of the search list that hold system headers: all but those that the user names with `-I`.
+    /// The folders of the search list that hold system headers. One that the user names with `-I` usually
+    /// doesn't.
     fn system_folders(&self, search_list: &[PathBuf]) -> Vec<PathBuf> {
         let named_by = |option| -> Vec<PathBuf> {
             let options = self.arguments.0.iter().filter(|argument| argument.role == Role::Preprocessor);
@@ -105,8 +107,8 @@ fn rules_out_assembly(verbose: &[u8]) -> bool {
     words.is_empty() || words.iter().any(|word| options.iter().any(|option| word.starts_with(option)))
 }
 
-/// The prefixes of the options that change what the code means or which macros are defined. clang gets these,
-/// and none of the user's other options, which it may not know.
+/// The prefixes of the options that change what the code means or which macros are defined. clang gets these
+/// and `-std=`, but none of the user's other options, which it may not know.
 const LANGUAGE_OPTIONS: [&str; 15] = [
     "-ansi",
     "-O",

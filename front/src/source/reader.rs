@@ -22,7 +22,7 @@ use crate::lexer::{self, Span};
 use crate::paths::canonical;
 use crate::pragma::Pragma;
 
-/// A part of clang's copy.
+/// A part of clang's copy, which is [`Source::analysis`].
 enum Piece<'a> {
     Code { text: &'a [u8], line: Line, tokens: Vec<Span> },
     Macro(&'a [u8]),

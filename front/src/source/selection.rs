@@ -16,8 +16,8 @@ pub struct Selection {
     system: GlobSet,
 }
 
-/// Patterns are separated by `:`. One that names a folder takes in all below it. One that is relative may
-/// start in any folder, since a build changes its working folder as it goes.
+/// Patterns are separated by `:`. A pattern that names a folder takes in everything below that folder. A
+/// relative pattern may start in any folder, since a build changes its working folder as it goes.
 fn patterns(list: &str) -> Result<GlobSet> {
     let mut set = GlobSetBuilder::new();
     for pattern in list.split(':').filter(|pattern| !pattern.is_empty()) {
@@ -53,8 +53,9 @@ impl Selection {
         (self.include.is_empty() || self.include.is_match(file)) && !self.exclude.is_match(file)
     }
 
-    /// Whether a header that the compiler calls a system header is to be treated as one. The compiler also calls
-    /// so whatever a system header includes, such as the user's headers in a precompiled header.
+    /// Whether a header that the compiler calls a system header is to be treated as one. The compiler also
+    /// gives that name to whatever a system header includes, such as the user's headers in a precompiled
+    /// header.
     pub fn is_foreign(&self, header: &Path, system_folders: &[PathBuf]) -> bool {
         system_folders.iter().any(|folder| header.starts_with(folder)) && !self.system.is_match(header)
     }

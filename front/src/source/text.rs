@@ -27,13 +27,14 @@ pub struct Source {
     pub foreign_words: HashSet<Box<[u8]>>,
     /// Whether a real MPI's header is included, rather than none or a serial stub.
     pub has_mpi: bool,
-    /// Where that header is.
+    /// The folder of the included `mpi.h`, even if that is a stub.
     pub mpi_folder: Option<PathBuf>,
-    /// Where declarations that need it can go in `compilable`.
+    /// Where declarations that need MPI's header can go in `compilable`.
     pub after_mpi: Option<usize>,
     /// The `#include`, `#define` and `#undef` lines of the file itself that took effect.
     pub directives: Vec<String>,
-    /// Each `#include` by which the user's code, in any file, takes in a system or MPI header.
+    /// Each `#include <…>` by which the user's code, in any file, takes in a system or MPI header. Those with
+    /// quotes are left out.
     pub system_includes: Vec<String>,
     /// The absolute path of each file that holds a line.
     pub(super) files: Vec<String>,
@@ -87,7 +88,8 @@ impl Source {
         self.token_from(offset).checked_sub(1).map_or(offset, |token| self.tokens[token].end)
     }
 
-    /// The file, as an absolute path, and the line that reports show for an offset.
+    /// The file, as an absolute path, and the line that reports show for an offset. Before the first line of
+    /// the user's code, it is `("", 0)`.
     pub fn place(&self, offset: usize) -> (&str, u32) {
         self.line_at(offset).map_or(("", 0), |line| (&self.files[line.file], line.number))
     }

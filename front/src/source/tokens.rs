@@ -1,5 +1,6 @@
-//! Answers from the tokens what libclang's cursors don't tell: where a bracket closes, which parts a header
-//! has, where a statement ends. An `index` is that of a token, and an `offset` is a byte of clang's copy.
+//! Answers from the tokens what libclang's cursors don't tell: where a bracket closes, which parts stand in
+//! the parentheses of a `for` or an `if`, where a statement ends. An `index` is that of a token, and an
+//! `offset` is a byte of [`Source::analysis`].
 
 use super::text::Source;
 use crate::lexer::{Span, is_word_byte};
@@ -15,7 +16,8 @@ impl Source {
         }
     }
 
-    /// The token that closes the bracket at `open`.
+    /// The index of the token that closes the bracket at the index `open`, or the count of tokens if none
+    /// does.
     pub fn closing(&self, open: usize) -> usize {
         let mut depth = 0;
         let closes = |index: &usize| {
@@ -67,7 +69,8 @@ impl Source {
         })
     }
 
-    /// The last name in `span` that is no template argument: `f` in `a.b::f<c>`.
+    /// The last name in `span` that is no template argument: `f` in `a.b::f<c>`. It is empty if there is
+    /// none.
     pub fn last_name(&self, span: &Span) -> Span {
         let mut brackets = 0;
         let mut angles = 0;

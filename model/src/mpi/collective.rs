@@ -21,7 +21,7 @@ pub enum CollectiveShape {
 }
 
 impl CollectiveShape {
-    /// Whether each rank gets a reduction over the ranks before it, so that results differ between ranks.
+    /// Whether each rank gets a reduction over the ranks up to its own, so that results differ between ranks.
     pub fn is_scan(self) -> bool {
         matches!(self, Self::Scan | Self::Exscan)
     }
@@ -98,8 +98,8 @@ pub enum Synchronization {
     ToRoot = 3,
 }
 
-/// The rule by which the counts and datatypes of a collective's ranks must agree. The glue logs it with
-/// each call, and the evaluation checks it. Traces store these numbers, so they must not change.
+/// The rule by which the counts and datatypes of a collective's ranks must agree. The runtime's MPI wrappers
+/// log it with each call, and `vali_eval` checks it. Traces store these numbers, so they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TracedShape {
     /// The collective moves no data, or its data are not logged.

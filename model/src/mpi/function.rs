@@ -59,7 +59,8 @@ pub enum SendMode {
     Ready,
 }
 
-/// What tells a function from others of its [`Kind`]. The methods of [`MpiFunction`] explain each.
+/// What tells a function from others of its [`Kind`]. The method of [`MpiFunction`] that tests for a variant
+/// says what it means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Detail {
     None,
@@ -178,7 +179,7 @@ impl MpiFunction {
         self.buffers().any(|buffer| buffer.has_count_array)
     }
 
-    /// The shape under which the glue logs a call.
+    /// The shape under which the runtime logs a call.
     pub fn traced_shape(&self) -> TracedShape {
         use CollectiveShape as Shape;
         // A trace holds one datatype for each side of a call.
@@ -241,7 +242,8 @@ impl MpiFunction {
         self.name.strip_suffix("_c").unwrap_or(self.name)
     }
 
-    /// The number that names it in traces. It is a hash of the name, so it stays the same as the table grows.
+    /// The number that names it in traces. This is a hash of [`Self::plain_name`], so it stays the same as
+    /// the table grows.
     pub fn code(&self) -> u32 {
         xxhash_rust::xxh3::xxh3_64(self.plain_name().as_bytes()) as u32
     }
@@ -251,7 +253,7 @@ impl MpiFunction {
         self.sends() || self.receives() || self.is_collective()
     }
 
-    /// Whether the shim wraps it, so that calls to it carry their site.
+    /// Whether the runtime wraps it, so that calls to it carry their site.
     pub fn is_wrapped(&self) -> bool {
         self.kind != Kind::Unwrapped
     }

@@ -1,4 +1,4 @@
-//! The one table of MPI's functions and what they mean. The instrumenter, the glue, the proofs, the
+//! The one table of MPI's functions and what they mean. The instrumenter, the runtime, the proofs, the
 //! analyzer and the test generator all ask it, so none of them has to guess a fact from a name.
 //!
 //! ```

@@ -1,4 +1,6 @@
-//! Reads `functions.txt`, whose header explains its columns, and looks functions up by name.
+//! Reads `functions.txt`, and looks functions up by name. That file's header names its columns. This file
+//! maps each word to a [`Kind`], a [`Detail`], or a [`Role`] and a [`ParamType`], whose comments say what it
+//! means.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -7,7 +9,7 @@ use super::collective::{CollectiveShape, Synchronization};
 use super::function::{Detail, Kind, MpiFunction, SendMode};
 use super::parameter::{ParamType, Parameter, Role};
 
-/// A test makes sure that every row parses.
+/// A malformed row is silently skipped, which is why a test checks that every row parses.
 static TABLE: LazyLock<BTreeMap<&'static str, MpiFunction>> =
     LazyLock::new(|| rows().filter_map(parse_row).map(|function| (function.name, function)).collect());
 
@@ -97,6 +99,7 @@ fn parse_parameter(word: &str) -> Option<Parameter> {
         "recvbuf" => (Role::ReceiveBuffer, ParamType::Buffer),
         "replacebuf" => (Role::ReplaceBuffer, ParamType::Buffer),
         "recvcount" => (Role::ReceiveCount, ParamType::Int),
+        // `large` is the `MPI_Count` that a `_c` function has for an `int`. `larges` is an array of them.
         "largerecvcount" => (Role::ReceiveCount, ParamType::Count),
         "large" => (Role::In, ParamType::Count),
         "larges" => (Role::In, ParamType::ConstCounts),
@@ -145,6 +148,8 @@ fn parse_parameter(word: &str) -> Option<Parameter> {
         "peercomm" => (Role::In, ParamType::Comm),
         "status" => (Role::Out, ParamType::StatusPointer),
         "instatus" => (Role::In, ParamType::ConstStatus),
+        // Both stand for one request that the call only reads. `MPI_Cancel` takes it by pointer, and
+        // `MPI_Request_get_status` by value.
         "inrequest" => (Role::In, ParamType::RequestPointer),
         "onerequest" => (Role::In, ParamType::Request),
         "newmessage" => (Role::Out, ParamType::MessagePointer),

@@ -29,13 +29,13 @@ impl Load {
 pub struct Construct {
     pub directive: Directive,
     pub place: Place,
-    /// The position, among the function's constructs, of the one around it.
+    /// The position in [`crate::Function::constructs`] of the construct around this one.
     pub parent: Option<u32>,
     /// The node from which a thread encounters it; none in dead code.
     pub node: Option<NodeId>,
-    /// The loads that it can have. A run with one sets the cell `cell + load`.
+    /// The loads that it can have. A run under the load `load` sets the cell `cell + load`.
     pub loads: Vec<Load>,
-    /// The first of its cells.
+    /// The first of its [`Load::COUNT`] cells. It has no cells if `loads` is empty.
     pub cell: u32,
 }
 

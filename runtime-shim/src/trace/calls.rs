@@ -3,7 +3,7 @@
 use vali_model::mpi::Synchronization;
 use vali_model::{DefId, Rank};
 
-/// The numbers of an MPI call and of its three innermost callers.
+/// The [numbers](super) of an MPI call and of its three innermost callers, with 0 where there is no caller.
 pub type Chain = [u32; 4];
 
 /// Something that a rank can wait for, by its index among the trace's operations or collectives.
@@ -36,7 +36,8 @@ pub enum Peer {
 #[derive(Clone, Copy, Debug)]
 pub struct Operation {
     pub chain: Chain,
-    /// The communicator's id, which all of its ranks share; 0 if it was made out of the shim's sight.
+    /// The communicator's id, which all of its ranks share. It is 0 if the communicator was made without
+    /// passing through the wrappers, or reaches into another job.
     pub comm: u64,
     pub peer: Peer,
     /// `None` is `MPI_ANY_TAG`.
@@ -64,13 +65,14 @@ pub enum Action {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Receive {
-    /// A probe, which leaves the message for a later receive.
+    /// An `MPI_Probe` or `MPI_Iprobe`, which leaves the message for a later receive.
     pub peeks: bool,
     /// A schedule replaced its wildcard.
     pub forced: bool,
     /// The rank that the wildcard was replaced with.
     pub forced_to: Option<Rank>,
-    /// Its place among the rank's wildcards that a schedule can force.
+    /// If it is a *choice*, which is a wildcard that a schedule can force, its position among the rank's
+    /// choices, from 0.
     pub choice: Option<usize>,
     /// `None` until it has completed.
     pub arrival: Option<Arrival>,
@@ -83,7 +85,8 @@ pub struct Arrival {
     pub tag: i32,
     /// False for an empty message, which defines no variable.
     pub has_data: bool,
-    /// The receives that one call completed are a *batch*. This is the number, from 1, of the first of them.
+    /// The receives that one call completed are a *batch*. This is one more than the index, among the trace's
+    /// operations, of the first of them.
     pub batch: u32,
 }
 
@@ -123,7 +126,7 @@ pub struct Collective {
     pub is_on_intercommunicator: bool,
     /// The number of a [`vali_model::mpi::TracedShape`].
     pub shape: u32,
-    /// A position in [`vali_model::mpi::OPERATIONS`].
+    /// For a reduction, the position of its `MPI_Op` in [`vali_model::mpi::OPERATIONS`].
     pub operation: u32,
     /// What the rank sends and receives.
     pub data: [Data; 2],

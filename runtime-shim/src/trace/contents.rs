@@ -38,8 +38,8 @@ pub struct Trace {
     pub leaks: Vec<Pending>,
     /// Datatype `n` is at `n - 1`.
     pub types: Vec<Datatype>,
-    /// The world ranks of each communicator, as triples of first, step and count. For an intercommunicator,
-    /// these are the ranks of the remote group.
+    /// By the id of each communicator, its world ranks as triples of first, step and count. For an
+    /// intercommunicator, these are the ranks of the remote group.
     pub members: HashMap<u64, Vec<[u32; 3]>>,
     pub outcomes: Outcomes,
     pub start: Option<Start>,
@@ -51,7 +51,7 @@ pub struct Trace {
     pub unread: Option<Unread>,
 }
 
-/// What an outline leaves out.
+/// What an [`outline`](super::outline) leaves out: the records of MPI calls.
 pub struct Unread {
     /// A hash of the whole trace.
     pub fingerprint: u64,
@@ -91,7 +91,7 @@ pub struct Wait {
 pub struct Fault {
     /// A value of `enum __vali_fault_kind` in `c/abi.h`.
     pub kind: u32,
-    /// The numbers of the call, and of another that it involves.
+    /// The [numbers](super) of the call, and of another that it involves or 0.
     pub calls: [u32; 2],
     pub text: String,
 }
@@ -123,7 +123,7 @@ impl Trace {
         self.types.get(data.datatype.checked_sub(1)? as usize)
     }
 
-    /// The ranks of an intracommunicator.
+    /// The world ranks of the intracommunicator with this id. An unknown id has none.
     pub fn members(&self, comm: u64) -> impl Iterator<Item = Rank> {
         let run = |&[first, step, count]: &[u32; 3]| {
             (0..count.min(self.size)).map(move |index| Rank(first.wrapping_add(index.wrapping_mul(step))))

@@ -13,13 +13,14 @@ pub struct Header {
     pub pid: u32,
     /// Whether a thread is inside a blocking MPI call.
     pub blocked: bool,
-    /// The number of the latest MPI call.
+    /// The [number](super) of the latest MPI call.
     pub call: u32,
     /// Changes whenever a record is written or a blocking call returns.
     pub progress: (u64, u32),
-    /// Counts tests and probes that found nothing.
+    /// Counts the calls such as `MPI_Test` and `MPI_Iprobe` that found nothing.
     pub polls: u32,
-    /// Counts tests, probes that don't block, and waits for any or some.
+    /// Counts the calls whose outcome depends on timing: MPI's tests, its probes that don't block, and waits
+    /// for any or some. The wildcards of [`super::Operations::choices`] don't count here.
     pub choices: u32,
     /// Whether [`super::Trace::wait`] is what the process is blocked on.
     pub awaits: bool,
@@ -106,7 +107,8 @@ impl Header {
         self.flags & format::ENDED != 0
     }
 
-    /// Whether the thread with this id is blocked in MPI, or is a helper thread of the MPI library.
+    /// Whether the thread with this id is blocked in MPI, or is a helper thread of the MPI library. The
+    /// header lists the program's threads only where [`Self::threaded`] holds.
     pub fn is_in_mpi(&self, thread: u32) -> bool {
         self.threads.contains(&thread) || (self.helpers.0..=self.helpers.1).contains(&thread)
     }
@@ -122,7 +124,7 @@ impl Header {
         if self.flags & format::COPIED == 0 || has_ended { Duration::ZERO } else { format::COPY_INTERVAL }
     }
 
-    /// MPI calls were kept from the shim, as by a profiling layer of the program's own.
+    /// Some MPI calls did not pass through the wrappers, as with a profiling layer of the program's own.
     pub fn bypassed(&self) -> bool {
         self.flags & format::BYPASSED != 0
     }

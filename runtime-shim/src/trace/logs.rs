@@ -1,5 +1,6 @@
-//! Two compact lists in a trace that is in memory: the rank's events in order, and the outcomes of its
-//! tests. Each entry takes a byte or two, so they can only be read from the start.
+//! Two compact lists in a trace that is in memory: the rank's events in order, and the outcomes of its calls
+//! such as `MPI_Test`. Entries take a few bytes and vary in length, so a list can only be read from the
+//! start.
 
 use super::calls::{Event, Pending};
 use crate::codec::{put_varint, take_varint};

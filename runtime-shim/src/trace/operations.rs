@@ -10,18 +10,22 @@ use super::column::Column;
 ///
 /// A loop makes the same few operations again and again, so each operation holds only the index of its
 /// *form*, its tag and its count. A form is an [`Operation`] with 0 for its tags, its count and its choice,
-/// and with its batch as a distance back from itself. What is worked out for a form holds for all of its
-/// operations.
+/// and with its batch as a distance back from itself. What is worked out from a form's other fields holds for
+/// all of its operations.
+///
+/// A *choice* is a wildcard that a schedule can force. A *batch* is the receives that one call completed.
 #[derive(Debug, Default)]
 pub struct Operations {
     pub(super) forms: Vec<Operation>,
     pub(super) form_ids: Column,
     pub(super) tags: Column,
     pub(super) counts: Column,
-    /// For the first receive of a batch, the list of the uses that the batch's data reached; otherwise 0.
+    /// For the first receive of a batch, the id of the list of uses that the batch's data reached; otherwise
+    /// 0.
     pub(super) use_lists: Column,
-    /// The lists of uses, as linked lists that share their tails. List `n` is at `n - 1`, as an earlier list
-    /// and the number of one more use. List 0 is empty.
+    /// The links of the lists of uses, which share their tails. List `n` is at `n - 1`, as the id of an
+    /// earlier list and the number of one more use (see [`Operations::uses`]). List 0 is empty.
+    // RENAME use_links
     pub(super) uses: Vec<(u32, u32)>,
     /// The indices of the wildcards that a schedule can force.
     pub(super) choices: Vec<u32>,
@@ -68,12 +72,14 @@ impl Operations {
         self.form_ids.get(index) as usize
     }
 
+    /// The operation's form, whose tags, count, choice and batch are not the real values. [`Operations::at`]
+    /// gives those.
     #[inline]
     pub fn form(&self, index: usize) -> &Operation {
         &self.forms[self.form_id(index)]
     }
 
-    /// The indices of the operations whose form is wanted.
+    /// The indices of the operations whose form is wanted. `is_wanted` gets forms, not whole operations.
     pub fn indices(&self, is_wanted: impl Fn(&Operation) -> bool) -> impl Iterator<Item = usize> {
         let wanted = Vec::from_iter(self.forms.iter().map(is_wanted));
         let end = if wanted.contains(&true) { self.len() } else { 0 };
@@ -96,7 +102,8 @@ impl Operations {
         self.choices.iter().map(|index| *index as usize)
     }
 
-    /// The id of the list of uses that a receive's batch reached. [`Operations::uses`] gives the uses.
+    /// The id of the list of uses that a receive's batch reached, or 0, the empty list, for any other
+    /// operation. [`Operations::uses`] gives the uses.
     #[inline]
     pub fn use_list(&self, index: usize) -> u32 {
         let first =
@@ -104,7 +111,8 @@ impl Operations {
         first.filter(|first| *first < self.len()).map_or(0, |first| self.use_lists.get(first))
     }
 
-    /// The numbers of a list's uses, latest first.
+    /// The numbers of a list's uses, latest first. A use may occur more than once. Its *number* is its id in
+    /// its function, plus the first number that the trace gives that function. See [`crate::format`].
     pub fn uses(&self, list: u32) -> impl Iterator<Item = u32> {
         let link = |list: u32| self.uses.get((list as usize).checked_sub(1)?);
         std::iter::successors(link(list), move |(rest, _)| link(*rest)).map(|(_, number)| *number)

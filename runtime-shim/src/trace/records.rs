@@ -21,7 +21,7 @@ pub struct RecordReader {
     unit: Option<(UnitHash, u32, u32)>,
     /// The program or library that holds the units which come next.
     module: Option<PathBuf>,
-    /// The form of each distinct record of a send or receive.
+    /// The id of the form (see [`super::Operations`]) of each distinct record of a send or receive.
     posted: HashMap<[u32; 12], u32>,
     /// The form that an earlier form takes on once it is complete, or once a receive claims its message.
     completed: HashMap<u128, u32>,
@@ -326,7 +326,7 @@ impl RecordReader {
         Some(())
     }
 
-    /// Notes that the data of a batch reached the use with this number.
+    /// Notes that the data of a [batch](Arrival::batch) reached the use with this number.
     #[inline(always)]
     fn used(&mut self, batch: u32, number: u32) -> Option<()> {
         let Some(first) = self.operation(batch) else { return Some(()) };
