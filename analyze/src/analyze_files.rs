@@ -38,8 +38,8 @@ pub struct Analysis {
     pub errors: Vec<String>,
 }
 
-/// Analyzes each of `paths` once. A file that fails goes into [`Analysis::errors`], and doesn't stop the
-/// others.
+/// Analyzes each of `paths` once. A file that can't be parsed goes into [`Analysis::errors`], and doesn't
+/// stop the others. But the whole call fails if a path is missing, or is not named like a C or C++ file.
 pub fn analyze(
     paths: &[PathBuf],
     sources: &Sources,

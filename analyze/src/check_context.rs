@@ -1,4 +1,5 @@
-//! What every check reads: a file's outlines, and the results of the analyses that several checks share.
+//! What every check reads: the [outlines](crate::outline) of a file's functions, and the results of the
+//! analyses that several checks share.
 
 use crate::file_outlines::{FileOutlines, StepSite};
 use crate::linear_sum::SumCache;
@@ -34,7 +35,7 @@ impl<'a> CheckContext<'a> {
         Region { file, rank_taint, sums, outline, site, scope }
     }
 
-    /// The constructs with one of these words in their names, unless they have only one thread.
+    /// The OpenMP directives with one of these words in their names, unless a clause leaves them one thread.
     pub fn regions(&self, words: &[&str]) -> impl Iterator<Item = Region<'a, '_>> {
         self.file
             .directives()

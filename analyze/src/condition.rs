@@ -1,5 +1,5 @@
 //! The entries of a pattern's `when` and `unless` lists, such as `in-loop` or `clause schedule dynamic`:
-//! how one is parsed, and whether it holds for a construct.
+//! how such a condition is parsed, and whether it holds for a [construct](crate::construct).
 
 use anyhow::{Error, Result, anyhow, ensure};
 use serde::de::IntoDeserializer;
@@ -27,7 +27,8 @@ enum Test {
     Clause(String, Option<String>),
     /// `inside omp WORDS`: such a directive is around the construct, in the same function.
     Inside(Selector),
-    /// `argument TEXT`: one of the call's arguments is that text.
+    /// `argument TEXT`: one of the call's arguments is written as that text, or has it as its only value, as
+    /// `n` has `4` after `int n = 4;`. An MPI constant goes by its name.
     Argument(String),
 }
 
@@ -66,6 +67,9 @@ impl From<Condition> for String {
 }
 
 impl Condition {
+    /// The fact that this condition asks for, if it asks for one. The first fact in a pattern's `when`
+    /// decides the matches: there is one for each observation of that fact, and it points where the
+    /// observation does.
     pub(super) fn fact(&self) -> Option<Fact> {
         if let Test::Fact(fact) = self.test { Some(fact) } else { None }
     }

@@ -83,7 +83,8 @@ impl<'a> Constants<'a> {
         lines.iter().skip(line.saturating_sub(1) as usize).take(line_count).any(|line| line.contains(text))
     }
 
-    /// Whether the user wrote this negative number itself, rather than a macro for it.
+    /// Whether a negative `value` is just a number: either no MPI constant has that value, or the user wrote
+    /// the number itself on that line.
     pub fn is_plain_number(&self, tree: &Tree, value: i64) -> bool {
         !NEGATIVE_CONSTANTS.iter().any(|name| self.has_value(name, value))
             || self.is_written(tree, &value.to_string(), 1)

@@ -1,5 +1,6 @@
-//! The outlines of all functions in one file and its headers, with the calls between them. It also answers
-//! what an expression's value is, where a constant or a variable with only one value decides that.
+//! The [outlines](crate::outline) of all functions in one file and its headers, with the calls between them.
+//! It also answers what an expression's value is, where a constant or a variable with only one value decides
+//! that.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,8 +16,10 @@ use crate::place::variable_of;
 /// How many variables a value is followed through, as in `int a = 4, b = a;`.
 const MAX_COPIES: usize = 4;
 
-/// A step of one of the file's functions, each by its index.
+/// One step of one of the file's functions, by the index of each. Variables and fields of this type are
+/// called `site` in this crate. That is not the glossary's site, which is an MPI call with its callers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+// RENAME StepRef
 pub struct StepSite {
     pub function: usize,
     pub step: usize,
@@ -44,7 +47,7 @@ pub struct FileOutlines<'a> {
     threadprivate: HashSet<String>,
     /// The initializers of integer globals, by the offset of their declaration.
     initializers: HashMap<usize, &'a Tree>,
-    /// The function that each callee's key leads to.
+    /// The function that each [`Callee::key`](vali_front::tree::Callee::key) leads to.
     functions_by_key: HashMap<&'a str, usize>,
 }
 
@@ -157,10 +160,12 @@ impl<'a> FileOutlines<'a> {
     }
 
     /// The steps of one function.
+    // RENAME step_refs
     pub fn sites(&self, function: usize) -> impl Iterator<Item = StepSite> + use<> {
         self.outlines[function].all_steps().map(move |step| StepSite { function, step })
     }
 
+    // RENAME all_step_refs
     pub fn all_sites(&self) -> impl Iterator<Item = StepSite> {
         (0..self.outlines.len()).flat_map(|function| self.sites(function))
     }

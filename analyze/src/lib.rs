@@ -4,11 +4,11 @@
 //! tree -> outline -> rank_taint, simulate -> checks -> facts -> pattern_match
 //! ```
 //!
-//! Each function becomes an `outline` of its reads, writes and calls. `rank_taint` finds the values that
-//! differ between ranks, and `simulate` matches the messages of a few ranks. From these, the `checks`
-//! record `facts` about calls and directives. A `pattern` is a TOML file that names a kind of construct
-//! and the facts that make it a bug. Users know the patterns as the bug knowledge graph, and their
-//! matches as testing areas.
+//! Each function's syntax tree becomes an `outline` of its reads, writes and calls. `rank_taint` finds the
+//! values that differ between ranks, and `simulate` matches the messages of a few ranks. From these, the
+//! `checks` record `facts` about *constructs*, which are calls and directives. A `pattern` is a TOML file
+//! that names a kind of construct and the facts that make it a bug. Users know the patterns as the bug
+//! knowledge graph, and their matches as testing areas.
 
 mod analyze_files;
 mod check_context;

@@ -26,6 +26,7 @@ impl Variation {
     pub const THREAD: Variation = Variation(4);
     /// A table, a quotient or a remainder, which may give the same value for different inputs.
     pub const MANY_TO_ONE: Variation = Variation(8);
+    /// Anything that is not followed, such as a call's result or a variable that the region changes.
     pub const UNKNOWN: Variation = Variation(16);
 
     /// Whether it has any of these flags.

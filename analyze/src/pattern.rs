@@ -43,7 +43,8 @@ pub struct Pattern {
     #[serde(default)]
     pub topic: String,
     pub(super) constructs: Vec<Selector>,
-    /// The conditions that must all hold. The first fact among them decides which line a match points at.
+    /// The conditions that must all hold. The first fact among them decides how many matches a construct has,
+    /// and which lines they point at. Without a fact, there is one match, at the construct.
     #[serde(default)]
     pub(super) when: Vec<Condition>,
     /// The conditions of which none may hold.

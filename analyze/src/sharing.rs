@@ -34,7 +34,7 @@ pub fn in_construct(
 }
 
 /// The kind of copy that `step` gets when it names a variable, by the construct of `scope` or one inside it.
-/// It is `None` if the step reaches the variable from outside that construct.
+/// It is `None` if no such construct makes a copy, so that the step reaches the original.
 pub fn privatized(
     file: &FileOutlines,
     outline: &Outline,

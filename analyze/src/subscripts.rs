@@ -27,7 +27,8 @@ struct IndexRange {
 }
 
 impl IndexRange {
-    /// Whether the lower range reaches the first value of the upper one. An unknown end is taken to be far.
+    /// Whether the range that starts lower reaches the first value of the other range. An unknown end is
+    /// taken to be far.
     fn overlaps(&self, other: &IndexRange) -> bool {
         let Some(distance) = other.first.distance_from(&self.first) else { return false };
         let (lower, upper) = if distance >= 0 { (self, other) } else { (other, self) };

@@ -51,7 +51,8 @@ pub enum RunBy {
     Task(usize),
 }
 
-/// A construct whose body several threads, tasks or SIMD lanes run at once.
+/// A scope, seen as code that several threads, tasks or SIMD lanes run at once. It is usually an OpenMP
+/// construct. Scope 0 stands for a whole function, as when a caller's team runs it.
 #[derive(Clone, Copy)]
 pub struct Region<'a, 'f> {
     pub file: &'f FileOutlines<'a>,

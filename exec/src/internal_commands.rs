@@ -1,6 +1,6 @@
-//! vali starts its own executable for two internal purposes: as the parent of each rank of a trial, and as
-//! the process that cleans up after it. A first argument such as `__rank` selects one, and `main` asks here
-//! before it parses the user's options.
+//! vali starts its own executable for two internal purposes: as the wrapper around each rank of a trial
+//! (`rank_process`), and as the process that cleans up after vali (`cleanup_process`). A first argument such
+//! as `__rank` selects the purpose, and `main` asks here before it parses the user's options.
 
 use std::ffi::OsString;
 

@@ -1,5 +1,7 @@
-//! Starts, confines, watches and stops jobs, and owns the store. No other crate knows launchers or MPI
-//! implementations. Each folder uses only those that are listed above it:
+//! Starts, confines, watches and stops jobs, and owns the store. Only this crate starts launchers such as
+//! `mpiexec`, though the runtime reads their variables and the CMake files that vali generates call them.
+//!
+//! Each folder uses only those that are listed above it:
 //!
 //! | Folder | Its job |
 //! |---|---|

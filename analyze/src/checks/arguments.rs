@@ -18,8 +18,8 @@ use crate::place::{PathPart, Place, variable_of};
 /// The largest tag that every MPI accepts, which is the least that `MPI_TAG_UB` may be.
 const MAX_PORTABLE_TAG: i64 = 32_767;
 
-/// The C number type that a predefined datatype stands for, on 64-bit Linux. Datatypes of one byte give
-/// `None`, since programs use them to send anything.
+/// The C number type that a predefined datatype stands for, on 64-bit Linux. It is `None` for a datatype that
+/// is no plain number, and for those of one byte, since programs use them to send anything.
 pub fn number_type(datatype: &str) -> Option<Number> {
     let (is_float, bytes) = match datatype {
         "MPI_SHORT" | "MPI_UNSIGNED_SHORT" | "MPI_INT16_T" | "MPI_UINT16_T" => (false, 2),

@@ -15,7 +15,8 @@ use crate::mpi_call::MpiCall;
 use crate::outline::{Access, AccessMode};
 use crate::place::Place;
 
-/// How many calls after the read of a handle are searched for the one that it is an argument of.
+/// A handle that is passed by value is read ahead of its call. This many calls after the read are searched
+/// for the call that takes it.
 const MAX_CALLS_AHEAD: usize = 4;
 
 /// What a step does with a handle.

@@ -24,7 +24,7 @@ struct LockCall<'a> {
     text: String,
 }
 
-/// A call that sets one lock while another is held. Each lock is known by its key.
+/// A call that sets one lock while another is held. Each lock is known by its [`Place::key`].
 struct NestedLock {
     outer: String,
     inner: String,
@@ -73,8 +73,9 @@ fn is_uninitialized(file: &FileOutlines, set: &LockCall) -> bool {
         })
 }
 
-/// Looks at the steps between a call that sets a lock and the one in the same block that unsets it. It
-/// records the exits among them, and adds the locks that they set to `nestings`.
+/// Looks at the steps between a call that sets a lock and the call in the same block that unsets it. It
+/// records the exits that leave the lock set, and adds the locks that are set meanwhile to `nestings`.
+/// Without such an unsetting call, it records a local lock that nothing later may release.
 fn check_while_held(file: &FileOutlines, set: &LockCall, facts: &mut Facts, nestings: &mut Vec<NestedLock>) {
     let site = set.site;
     let outline = &file.outlines[site.function];

@@ -1,7 +1,8 @@
 //! The checks. Each file looks at one subject, and records [facts](crate::facts) about calls and directives.
 //! A check doesn't say what is a bug: the patterns do, in terms of those facts.
 //!
-//! Checks err towards silence: what depends on code in another file, or on data, is no fact.
+//! Checks err towards silence: what depends on data, or on code in another file, is no fact. The exception is
+//! a value whose [name](crate::names) says what it is, such as `rank`.
 
 mod arguments;
 mod collectives;

@@ -1,5 +1,6 @@
 //! Finds writes that race with the same code on other threads or in other iterations of a parallel loop.
-//! Races between the separate parts of a region are in `phases`.
+//! Races between the separate parts of a region are in `phases`. A *divided* loop is one whose iterations a
+//! directive shares out among threads, tasks or SIMD lanes.
 //!
 //! ```c
 //! #pragma omp parallel for

@@ -44,7 +44,7 @@ pub fn check(context: &CheckContext, facts: &mut Facts) {
 }
 
 impl<'a> RequestCall<'a> {
-    /// Whether a place ends with the function.
+    /// Whether a place's memory is gone once the function returns.
     fn is_local(&self, place: &Place) -> bool {
         self.outline.is_local(place.root) && place.is_in_variable()
     }
@@ -90,7 +90,7 @@ impl<'a> RequestCall<'a> {
         }
     }
 
-    /// The step that puts another request in the same place while this one is pending.
+    /// The step that puts another request in the same place while this request is pending.
     fn overwriting_step(&self) -> Option<usize> {
         let outline = self.outline;
         let start = self.site.step;

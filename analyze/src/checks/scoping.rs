@@ -184,7 +184,8 @@ impl<'a, 'f> ScopedVariable<'a, 'f> {
             && self.reduction_operator().is_some_and(|operator| ["+", "-", "*"].contains(&operator))
     }
 
-    /// Whether its latest value was given outside any team, so that only one thread has it.
+    /// Whether the variable's latest value was given outside any team, so that only one thread has that
+    /// value.
     fn is_set_by_one_thread(&self) -> bool {
         let latest = self.accesses_before().filter(|(_, access)| access.may_write()).last();
         latest.is_some_and(|(step, access)| {

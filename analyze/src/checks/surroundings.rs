@@ -50,7 +50,7 @@ fn check_function(context: &CheckContext, function: usize, facts: &mut Facts) {
 }
 
 /// Whether only one thread at a time runs a step. `team` is the scope that makes the team, or `None` if the
-/// team is a caller's. A section doesn't count, since other sections run beside it.
+/// team is a caller's. An `omp section` doesn't count, since other sections run beside it.
 fn runs_on_one_thread(context: &CheckContext, site: StepSite, team: Option<usize>) -> bool {
     let region = context.region(site.function, team.unwrap_or(0));
     let is_for_one = match region.run_by(site.step) {

@@ -1,5 +1,6 @@
-//! A function's outline: its reads, writes, calls and exits as a flat list of steps in the order in which
-//! they run, inside nested scopes. Steps and scopes are known by their indices. Every check reads this form.
+//! A function's *outline*: its reads, writes, calls and exits as a flat list of *steps* in the order in which
+//! they run, inside nested *scopes*. Steps and scopes are known by their indices. Every check reads outlines.
+//! A scope is a branch, an arm, a loop or a directive, and not every pair of braces.
 //!
 //! ```text
 //! if (n) total += n;      step 1  read n          scope 0, the body
@@ -322,8 +323,8 @@ impl<'a> Outline<'a> {
         })
     }
 
-    /// The scopes that contain a step, from the innermost. For an [`Action::Enter`], the first is the scope
-    /// that it enters.
+    /// The scopes that contain a step, from the innermost, up to [`MAX_SCOPE_DEPTH`] of them. For an
+    /// [`Action::Enter`], the first is the scope that it enters.
     pub fn scopes_around(&self, step: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(self.steps[step].scope), |scope| self.scopes[*scope].parent)
             .take(MAX_SCOPE_DEPTH)

@@ -1,5 +1,6 @@
 //! Finds the values that differ between ranks, or between threads, because they come from the rank or the
-//! thread's number. `propagation` follows values through one function, and this file between functions.
+//! thread's number. A value's [`Taint`] is the set of reasons why it may differ. `propagation` follows values
+//! through one function, and this file between functions.
 //!
 //! ```c
 //! if (rank == 0) flag = 1;                // `flag` now differs between ranks
@@ -56,8 +57,8 @@ impl RankTaint {
         }
     }
 
-    /// What any function stores in each global and field, by [`lasting_key`]. One that a collective makes
-    /// the same on all ranks is left out, wherever that happens.
+    /// What any function stores in each global and field, by [`lasting_key`]. A global or field that a
+    /// collective makes the same on all ranks is left out, wherever that happens.
     fn stored_taints(&self, file: &FileOutlines) -> HashMap<String, Taint> {
         let mut stored = HashMap::<String, Taint>::new();
         let mut uniform = HashSet::new();

@@ -75,8 +75,9 @@ struct Propagation<'a, 'f> {
     conditions: Vec<Taint>,
 }
 
-/// The key under which a value outlives its function, if it does. A field is known by its name alone, since
-/// another function reaches the same object through another variable.
+/// The key under which a value outlives its function. It is `None` for a plain local or parameter, and for
+/// any element of an array. A field is known by its name alone, since another function reaches the same
+/// object through another variable.
 pub fn lasting_key(place: &Place) -> Option<String> {
     match place.fields().last() {
         _ if place.is_indexed() => None,

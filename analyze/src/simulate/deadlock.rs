@@ -114,7 +114,8 @@ impl<'m> EndState<'m> {
     /// The fault of a send or receive that a stuck rank waits for, unless the cause lies elsewhere.
     fn blame_wait(&self, id: OperationId) -> Option<Fault> {
         let matcher = self.matcher;
-        // The run without buffering counts only if the run with it had no fault, so a send is the cause.
+        // The matching without buffering counts only if that with buffering had no fault, so a send is the
+        // cause.
         if !matcher.buffers_sends && self.is_receive(id) {
             return None;
         }

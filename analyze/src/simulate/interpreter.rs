@@ -1,8 +1,9 @@
 //! Interprets a function's outline for one rank of a job of a given size, and lists its MPI operations.
 //!
-//! It follows integers that come from the rank, the size and constants. Branches and loops that don't
-//! communicate are skipped, and what they write is forgotten. Where an unknown value would decide the
-//! communication, it gives up: its methods then return `Err` with the reason why the trace ends.
+//! It follows integers that come from the rank, the size and constants. Loops that don't communicate,
+//! branches with an unknown condition and OpenMP constructs are skipped, and what they write is forgotten. It
+//! gives up where skipped code communicates, or where an unknown value would decide the communication. Its
+//! methods then return `Err` with the reason why the [trace](super::trace) ends.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};

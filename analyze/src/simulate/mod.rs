@@ -1,8 +1,9 @@
 //! Simulates a function's communication on a few ranks, as far as the code alone decides it.
 //!
 //! `interpreter` runs the function once for each rank, which gives a `trace` of its operations, and
-//! `match_messages` matches the traces. A fault of a message is reported only if that call works with none
-//! of the rank counts, since many programs are written for one count.
+//! `match_messages` matches the traces. A send or a receive is at fault only if it works with none of the
+//! rank counts, since many programs are written for one count. A collective is at fault if it fails with any
+//! count.
 
 mod context;
 mod deadlock;

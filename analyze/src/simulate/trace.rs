@@ -1,5 +1,6 @@
-//! The operations that one simulated rank performs, in order. The interpreter writes a trace for each rank,
-//! and the matcher reads them. A blocking call is split as MPI defines it:
+//! A *trace* here is the list of operations that one simulated rank performs, and not the file that a real
+//! process records. The interpreter writes a trace for each rank, and the matcher reads them. A blocking call
+//! is split as MPI defines it:
 //!
 //! ```text
 //! MPI_Sendrecv(...)   is   0: Send, 1: Receive, 2: Wait([0, 1])

@@ -28,8 +28,8 @@ use crate::trials::result::TrialResult;
 /// The size of a worker thread's stack, which is that of the main thread.
 const STACK_BYTES: usize = 8 << 20;
 
-/// A campaign. Its clones share all their state. The default runs one confined trial at a time, and keeps
-/// nothing.
+/// A campaign. Its clones share their scheduler and their folder. The default runs one confined trial at a
+/// time, and keeps nothing.
 #[derive(Clone)]
 pub struct Campaign {
     pub(crate) scheduler: Arc<Scheduler>,
@@ -39,7 +39,7 @@ pub struct Campaign {
     has_several_askers: Arc<AtomicBool>,
 }
 
-/// How a campaign starts, which depends on whether one like it was interrupted.
+/// How a campaign starts, which depends on whether an earlier campaign with the same purpose was interrupted.
 pub enum CampaignStart {
     New,
     /// It takes over this many finished trials.
@@ -76,9 +76,9 @@ fn folder_name(purpose: impl Hash, confinement: &Confinement) -> u64 {
 }
 
 impl Campaign {
-    /// Begins a campaign that runs up to `jobs` trials at a time. Unless it is to be `fresh`, it takes over
-    /// from an interrupted one with the same `purpose`. Call [`Campaign::end`] after its last trial runner
-    /// has gone.
+    /// Begins a campaign that runs up to `jobs` trials at a time, where 0 counts as 1. Unless it is to be
+    /// `fresh`, it takes over from an interrupted campaign with the same `purpose`. Call [`Campaign::end`]
+    /// after its last trial runner has gone.
     pub fn begin(
         store: &Store,
         purpose: impl Hash,
@@ -127,7 +127,8 @@ impl Campaign {
         is_kept
     }
 
-    /// Whether a confined rank has run without vali learning what it was refused.
+    /// Whether a confined rank has run without the [monitor](crate::confinement::monitor), so that vali can't
+    /// know what the kernel refused it.
     pub fn has_unmonitored_ranks(&self) -> bool {
         self.folder.as_ref().is_some_and(|folder| folder.has_unmonitored_ranks.load(Relaxed))
     }
@@ -154,13 +155,14 @@ impl Campaign {
         made.context("cannot create a scratch folder")
     }
 
-    /// Whether `path` is in the campaign's folder, as the programs are that it builds.
+    /// Whether `path` is in the campaign's folder, like the programs that the campaign builds.
     pub(crate) fn holds(&self, path: &Path) -> bool {
         self.folder.as_ref().is_some_and(|folder| path.starts_with(&folder.path))
     }
 
-    /// Says which trials are likely to be asked for next, in that order, so that they can start now. Only the
-    /// first few are taken. With one job at a time, `specs` is not called.
+    /// Says which trials are likely to be asked for next, in that order, so that they can start now. The list
+    /// replaces the previous one, and is cut to twice [`Campaign::jobs`]. If only one trial runs at a time,
+    /// `specs` is not called.
     pub fn prefetch<I: IntoIterator<Item = JobSpec>>(&self, specs: impl FnOnce() -> I) {
         if self.jobs() > 1 {
             self.scheduler.prefetch(specs().into_iter().take(2 * self.jobs()));

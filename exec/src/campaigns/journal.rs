@@ -27,7 +27,8 @@ use crate::trials::result::{TrialFacts, TrialResult};
 const FORMAT: u32 = 1;
 const EXTENSION: &str = "trial";
 const INPUTS: &str = "inputs.json";
-/// Once the used trials take this much room, each further one is kept only until it has been used.
+/// Once the files of the trials that a search has used take this much room, each further trial is kept only
+/// until it has been used.
 const MAX_BYTES: u64 = 1 << 30;
 
 /// Names one trial of a campaign. A search may run the same trial several times, to see whether its result
@@ -70,7 +71,7 @@ struct State {
     inputs: Inputs,
     /// The files of the trials from before an interruption that have not been used yet.
     inherited: HashSet<PathBuf>,
-    /// The cost of the inherited trials that have been used.
+    /// The time that the inherited trials had taken, for those that have been used.
     time_saved: Duration,
     /// When a trial was last added.
     last_addition: Instant,
@@ -102,8 +103,8 @@ impl Inputs {
 }
 
 impl Journal {
-    /// Opens the journal in `folder`. The trials there are kept, unless it is to be `fresh` or a file that
-    /// they depend on has changed. That file is returned too.
+    /// Opens the journal in `folder`. The trials there are deleted if it is to be `fresh`, or if a file that
+    /// they depend on has changed. In the second case, that file's path is returned too.
     pub fn open(folder: &Path, fresh: bool) -> (Journal, Option<String>) {
         let inputs_path = folder.join(INPUTS);
         let known = if fresh || !inputs_path.exists() {
@@ -140,8 +141,9 @@ impl Journal {
         locked(&self.state).time_saved
     }
 
-    /// Notes files that trials depend on. A file that vali's own output goes to is skipped, and so is an
-    /// empty one, which is likely to be filled meanwhile.
+    /// Records files that trials depend on. A file that vali's own output goes to is skipped, and so is an
+    /// empty file, which is likely to be filled meanwhile. A file that is listed already keeps its first
+    /// stamp.
     pub fn depend_on<'a>(&self, paths: impl Iterator<Item = &'a Path>) -> io::Result<()> {
         let identity = |file: &fs::Metadata| (file.dev(), file.ino());
         let logs = ["/dev/stdout", "/dev/stderr"].map(|log| fs::metadata(log).ok().as_ref().map(identity));
@@ -173,8 +175,8 @@ impl Journal {
     pub fn add(&self, key: TrialKey, result: &TrialResult) -> io::Result<()> {
         let TrialResult { facts, outputs, result_file, files, models } = result;
         copy_models(models, &self.folder.join(store::MODELS))?;
-        // Trials overlap, so one costs at most the time since the one before. It also costs no more than it
-        // ran, since the search's own time between trials is spent again on resuming.
+        // Trials overlap, so a trial costs at most the time since the previous trial was added. It also costs
+        // no more than it ran, since the search's own time between trials is spent again on resuming.
         let since = std::mem::replace(&mut locked(&self.state).last_addition, Instant::now());
         let header = TrialHeader {
             format: FORMAT,

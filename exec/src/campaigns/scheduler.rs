@@ -1,8 +1,8 @@
 //! Runs up to `--jobs` trials at a time, by starting some before they are asked for.
 //!
-//! A search stays one sequence of requests, and only says which it expects to make next. Worker threads run
-//! those and put their results in the journal. So the number of jobs changes how soon a search has its
-//! results, and nothing else.
+//! A search stays one sequence of requests, and only says which trials it expects to ask for next. Worker
+//! threads run those trials and put their results in the [journal](super::journal). So `--jobs` changes how
+//! soon a search has its results, and not their order.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
@@ -96,7 +96,7 @@ impl Scheduler {
     }
 
     /// Has worker threads run these trials. They take the place of those that were prefetched before and have
-    /// not started.
+    /// not started. Without a journal to hold the results, this does nothing.
     pub fn prefetch(self: &Arc<Self>, specs: impl Iterator<Item = JobSpec>) {
         let Some(journal) = &self.journal else { return };
         let hashed = Vec::from_iter(specs.map(|spec| (spec.hash(), spec)));
@@ -153,7 +153,9 @@ impl Scheduler {
         Ok(result)
     }
 
-    /// The trial's result: from the journal, from the worker that is running it, or by running it now.
+    /// The trial's result: from the journal, from the worker that is running it, or by running it now. Each
+    /// call with an equal `spec` is a further repetition, and not a cached result. `has_several_askers` says
+    /// that other threads may call this meanwhile, so the trial's time limits allow for a shared machine.
     pub fn obtain(&self, spec: &JobSpec, has_several_askers: bool) -> Result<TrialResult> {
         let hash = spec.hash();
         let mut state = locked(&self.state);

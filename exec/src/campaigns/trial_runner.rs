@@ -1,6 +1,6 @@
-//! Runs one program again and again, each time confined to a mirror of the working folder. This is how
-//! searches, tests and mutation run all their jobs. A trial's run enters the user's store only if the caller
-//! asks for that.
+//! Runs one program again and again, each time confined to a [mirror](crate::confinement::mirror) of the
+//! working folder. This is how searches, tests and mutation run their jobs. A trial's run enters the user's
+//! store only if the caller asks for that.
 
 use std::fs;
 use std::hash::Hash;
@@ -45,10 +45,12 @@ pub struct Trial {
     pub result: Option<Vec<u8>>,
     /// Text in the output that belongs to this trial or machine: the program's path, the folder, the host.
     pub volatile_strings: Vec<String>,
-    /// The standard error of all ranks, and the launcher's messages.
+    /// The standard error of all ranks, and whatever the launcher itself prints.
+    // RENAME stderr
     pub messages: String,
     pub elapsed: Duration,
-    /// The most resident bytes that its ranks on this host were seen to use together.
+    /// The most resident bytes that its ranks on this host were seen to use together. It is 0 unless the
+    /// trial had a limit on memory or disk space.
     pub peak_memory: u64,
     /// What the confinement refused it. Such a trial says nothing about the program, and is in no store.
     pub violation: Option<Violation>,
@@ -59,14 +61,15 @@ pub struct Trial {
 /// Runs the trials of one program in one working folder. Dropping it stops those that are still running.
 pub struct TrialRunner {
     pub campaign: Campaign,
-    /// It is a part of each trial's hash, so that the journal tells these trials from equal ones of another
-    /// runner.
+    /// The label is a part of each trial's hash, so that the campaign's journal tells this runner's trials
+    /// from equal trials of another runner. It starts out empty.
     pub label: String,
     pub launcher: Launcher,
     context: Arc<TrialContext>,
 }
 
-/// What confines the ranks on this host. It is `None` if nothing is to, or if they may run on other hosts.
+/// What confines the ranks on this host. It is `None` under `--unconfined`, and if ranks may run on other
+/// hosts.
 fn choose_mechanism(confinement: &Confinement, launcher: &Launcher) -> Result<Option<Mechanism>> {
     if confinement.is_off {
         debug!("jobs are not confined, because of --unconfined");
@@ -107,8 +110,9 @@ fn plan_mirror(
 }
 
 impl TrialRunner {
-    /// The trials belong to `campaign`, and run in a mirror of `folder`. `invocation` is a typical one, which
-    /// shows the files that they use. The folder `skip` holds none of their inputs.
+    /// The trials belong to `campaign`, and run in a mirror of `folder`. `invocation` is a typical
+    /// invocation, whose arguments and input show which files the trials use. The folder `skip` holds none of
+    /// their inputs, and is not copied.
     pub fn new(
         campaign: &Campaign,
         executable: &Executable,
@@ -212,7 +216,8 @@ impl TrialRunner {
         run.findings.clear();
         if name.is_some() && !self.context.has_updated_inventory.swap(true, Relaxed) {
             let mut recordings = Recordings::with_units(store, vec![run], Vec::new());
-            // A report looks through the build tree again, so it misses the list only on another machine.
+            // A report looks through the build tree again, so only a report on another machine needs the
+            // list.
             log_failure(
                 recordings.update_inventory(store),
                 "the store's list of what was built is not brought up to date",

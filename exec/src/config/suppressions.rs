@@ -23,7 +23,7 @@ const COMMENT_MARK: &str = "vali: ignore ";
 #[serde(deny_unknown_fields)]
 struct SuppressTable {
     kind: FindingKind,
-    /// The end of a path. Without it, the entry is for every finding of its kind.
+    /// The end of a path. An entry with neither this nor `line` is for every finding of its kind.
     file: Option<PathBuf>,
     line: Option<u32>,
     reason: toml::Spanned<String>,
@@ -68,8 +68,8 @@ impl Suppressions {
     }
 }
 
-/// The reason in `vali: ignore KIND: REASON`, which is on the site's line, or alone in a comment on the line
-/// above.
+/// The reason in `vali: ignore KIND: REASON`, which is on the line that the finding points at, or alone in a
+/// comment on the line above.
 fn reason_in_comment(kind: FindingKind, site: &FindingSite) -> Option<String> {
     let bytes = log_failure(fs::read(&site.file), format_args!("no suppression is read from {}", site.file))?;
     let text = decode_text(&bytes);

@@ -69,14 +69,16 @@ fn split_line<'a>(mut rest: &'a str, closing: &mut Option<String>) -> SourceLine
     }
 }
 
-/// What a comment says: `waive`, `waive-begin` or `waive-end`.
+/// What a comment says: `waive`, `waive-begin` or `waive-end`. It has nothing to do with OpenMP's directives.
+// RENAME WaiverComment
 enum Directive {
     One(Waiver),
     Begin(Waiver),
     End,
 }
 
-/// Parses the directive in a comment, if it has one.
+/// Parses the `vali: waive` in a comment, if it has one.
+// RENAME parse_waiver_comment
 fn parse_directive(comment: &str, path: &Path, line: u32) -> Result<Option<Directive>> {
     let Some(rest) = comment.split("vali:").skip(1).find_map(|rest| rest.trim_start().strip_prefix("waive"))
     else {

@@ -41,10 +41,12 @@ struct WaiverTable {
     function: Option<String>,
     id: Option<Value>,
     view: Option<ViewTable>,
+    /// See [`Waiver::shape`].
     shape: Option<String>,
 }
 
-/// The view in which a waiver's ids were made. A key that is left out has its default.
+/// The [`View`] in which a waiver's ids were made, which is the options that decide what elements there are.
+/// A key that is left out has its default.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct ViewTable {

@@ -1,5 +1,5 @@
 //! Has the kernel refuse a rank's writes: by Landlock, or else by bubblewrap's read-only mounts. This is what
-//! keeps the user's files safe. It runs in a rank's process too, so nothing here logs.
+//! keeps the user's files safe. It also runs in each rank's wrapper process, so nothing here logs.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -123,7 +123,9 @@ pub(crate) fn is_usable_device(path: &Path) -> bool {
     name.is_some_and(|name| DEVICES.iter().any(|prefix| name.starts_with(prefix)))
 }
 
-/// From now on, this thread and the processes that it starts can change only what is below `writable`.
+/// From now on, this thread and the processes that it starts can create and remove entries only below
+/// `writable`. Elsewhere they can write only to `/proc` and to the devices in [`DEVICES`]. Where the kernel
+/// supports it, they also can't signal other processes.
 pub(crate) fn restrict_this_thread(writable: &[&Path]) -> Result<()> {
     let devices = unsorted_entries("/dev".as_ref()).map(|entry| entry.path());
     let written_in_place = devices.filter(|path| is_usable_device(path)).chain([PathBuf::from("/proc")]);

@@ -2,8 +2,8 @@
 //!
 //! The mirror holds the working folder at its own absolute path, so `../data` is found too. The entries that
 //! the [`MirrorPlan`] lists are real folders and copies. Every other entry is a link to the original, which
-//! the monitor replaces by a copy when a job is about to change it. After a job, only what it changed is put
-//! back, so the next job uses the same mirror.
+//! the [monitor](super::monitor) replaces by a copy when a job is about to change it. After a job, only what
+//! it changed is put back, so the next job uses the same mirror.
 //!
 //! ```text
 //! root/etc -> /./etc
@@ -51,7 +51,7 @@ pub(crate) fn linked_original(entry: &Path) -> Option<PathBuf> {
     original.starts_with(b"/").then(|| OsStr::from_bytes(original).into())
 }
 
-/// The names in a folder. One that can't be listed has none.
+/// The names in a folder. A folder that can't be listed has none.
 fn entry_names(folder: &Path) -> impl Iterator<Item = OsString> {
     unsorted_entries(folder).map(|entry| entry.file_name())
 }
@@ -68,7 +68,7 @@ fn is_unchanged_copy(copy: &Metadata, original: &Metadata) -> bool {
 }
 
 /// Replaces the link `entry` by a folder of links or by a copy of the file `real`. The copy is empty unless
-/// it `keeps_contents`. Several ranks may ask at once.
+/// it `keeps_contents`. Several ranks may ask at once, so this locks the file `root.lock` beside `root`.
 pub(crate) fn replace_link(root: &Path, entry: &Path, real: &Path, keeps_contents: bool) -> io::Result<()> {
     let staging = tempfile::tempdir_in(root.parent().unwrap_or(root))?;
     let lock = File::create(root.with_extension("lock"))?;

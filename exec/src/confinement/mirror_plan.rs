@@ -2,8 +2,8 @@
 //! copies. A program can tell a link from a file, as when it lists a folder, so the small files nearby are
 //! copies.
 //!
-//! The same look at the folder finds the files that jobs are likely to read. A campaign starts afresh if one
-//! changes.
+//! The same look at the folder finds the files that jobs are likely to read. An interrupted campaign starts
+//! afresh if one of those files has changed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;

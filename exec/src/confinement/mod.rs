@@ -6,7 +6,8 @@
 //! on one host also gets a `network` of its own. Code that a language model wrote is isolated further
 //! (`untrusted`).
 //!
-//! Much of this runs in a rank's process, whose standard error is the job's, or between fork and exec. That
+//! Much of this runs between fork and exec, or in a rank's *wrapper*: the vali process that the launcher
+//! starts in the program's place (`trials::rank_process`). The wrapper's standard error is the job's, so such
 //! code must not log.
 
 pub(crate) mod enforcement;

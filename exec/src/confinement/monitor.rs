@@ -1,10 +1,11 @@
-//! Sees each system call by which a rank would change a file, through seccomp's user notifications. It is a
-//! thread in the rank's parent process, so it must not log.
+//! The *monitor* sees each system call by which a rank would change a file or connect a socket, through
+//! seccomp's user notifications. It is a thread in the rank's wrapper process, so it must not log.
 //!
 //! The monitor lets the call go on, or fails it and notes the path. It is not what keeps files safe: a
 //! call that it lets through still has to pass Landlock or the read-only mounts.
 //!
-//! It also answers the calls that would show a rank that an entry of the mirror is a link to its original.
+//! It also answers the calls that would show a rank that an entry of the [mirror](super::mirror) is a link to
+//! its original.
 
 use std::ffi::{CString, OsString};
 use std::fs::{self, File};

@@ -15,7 +15,7 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    /// It fails unless each of `writable` is an existing folder.
+    /// It fails unless each of `writable` is an existing folder. `is_off` is `--unconfined`.
     pub fn new(writable: &[PathBuf], is_off: bool) -> Result<Confinement> {
         let canonical = |folder: &PathBuf| {
             let path = folder

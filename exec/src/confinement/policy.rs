@@ -1,8 +1,8 @@
-//! Decides whether a rank may change a path. The monitor asks before each such system call.
+//! Decides whether a rank may change a path. The [monitor](super::monitor) asks before each such system call.
 //!
-//! The path is resolved as the kernel will resolve it. Where it meets one of the mirror's links to a file
-//! that the job may change, the link is first replaced by a copy. So `fopen("out/log", "a")` appends to a
-//! copy of the user's log.
+//! The path is resolved as the kernel will resolve it. Where it meets a link of the [mirror](super::mirror)
+//! to a file that the job may change, the link is first replaced by a copy. So `fopen("out/log", "a")`
+//! appends to a copy of the user's log.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -21,14 +21,16 @@ const MAX_LINKS: usize = 40;
 /// MPI and OpenMP libraries make files here, beside those of other programs.
 pub(crate) const SHARED_FOLDERS: [&str; 3] = ["/dev/shm", "/dev/hugepages", "/dev/mqueue"];
 
-/// What the ranks of one trial may change. vali hands it to them as JSON. All paths are canonical.
+/// What the ranks of one trial may change. vali hands it to their wrapper processes as JSON. All paths are
+/// canonical.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Policy {
     /// Under `--unconfined` this is false. Nothing is refused then, and the policy only serves the mirror.
     pub is_enforced: bool,
     /// The job has a network of its own.
     pub is_offline: bool,
-    /// The job's own folders, one of which is the mirror. The first takes temporary files.
+    /// The job's own folders, one of which holds the mirror. The first takes temporary files, so it must
+    /// exist.
     #[serde(with = "paths_as_bytes")]
     pub scratch: Vec<PathBuf>,
     /// The folders that the user has allowed with `--writable`.

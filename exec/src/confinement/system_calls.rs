@@ -1,6 +1,6 @@
-//! The table of the system calls that change files or look at links, and the seccomp filter that reports them
-//! to the monitor. A number in the table is the position of an argument, from 0. So `Opens(at(0), 2)`
-//! describes `openat(folder, path, flags)`.
+//! The table of the system calls that change files, look at links or connect, and the seccomp filter that
+//! reports them to the [monitor](super::monitor). A number in the table is the position of an argument, from
+//! 0. So `Opens(at(0), 2)` describes `openat(folder, path, flags)`.
 
 use libc::{c_long, sock_filter};
 
@@ -151,8 +151,8 @@ pub(crate) fn effect_of(number: c_long) -> Option<Effect> {
     all_calls().find(|(known, _)| *known == number).map(|(_, effect)| *effect)
 }
 
-/// The BPF program that hands these calls to the monitor. One that only reads and follows links goes straight
-/// through.
+/// The BPF program that hands these calls to the monitor. A call that only reads, and that follows links,
+/// goes straight through.
 pub(crate) fn filter() -> Vec<sock_filter> {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, seccomp_data};
     use std::mem::offset_of;

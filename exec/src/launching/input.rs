@@ -38,8 +38,8 @@ enum Route {
     Device { is_terminal: bool },
     /// The program has the file itself, from this position on.
     SharedFile(File, u64),
-    /// vali copies it into a pipe that rank 0 reads directly. If there is a launcher, `launcher_input` keeps
-    /// its own empty input open.
+    /// vali copies the input into a pipe that rank 0 reads directly. If there is a launcher, it gets an empty
+    /// pipe as its input, which `launcher_input` keeps open.
     Pipe { reader: PipeReader, written: Arc<Mutex<Written>>, launcher_input: Option<PipeWriter> },
     /// vali copies it to the launcher, which takes all of it whatever the program reads.
     Forwarded(Arc<Mutex<Written>>),
@@ -107,7 +107,8 @@ impl JobInput {
         }
     }
 
-    /// Stores the part that the program has read with its run. Call it once the job has ended.
+    /// Stores the part that the program has read with its run. Call it once the job has ended, and before
+    /// [`Recording::finish`], which deletes the runtime's [`UnreadNote`].
     pub fn keep_in(self, recording: &Recording) -> io::Result<()> {
         let note = UnreadNote::find(&recording.folder);
         let keep_all_but = |written: &Written, unread: u64| {
@@ -135,7 +136,7 @@ impl JobInput {
                 let written = locked(&written);
                 keep_all_but(&written, ioctl_fionread(&reader)? + note.map_or(0, |note| note.buffered));
             }
-            // Without a note, nothing shows that the program has read any of it.
+            // Without an `UnreadNote`, nothing shows that the program has read any of its input.
             Route::Forwarded(written) => {
                 keep_all_but(&locked(&written), note.map_or(u64::MAX, |note| note.buffered + note.waiting));
             }
@@ -173,8 +174,8 @@ struct UnreadNote {
 }
 
 impl UnreadNote {
-    /// Reads the note in a run's folder. Where a script has run several programs, it takes that of the one
-    /// which left least.
+    /// Reads the runtime's notes in a run's folder. Where a script has run several programs, it takes the
+    /// note of the program that left least unread.
     fn find(folder: &Path) -> Option<UnreadNote> {
         let read = |path: std::path::PathBuf| {
             let text = fs::read_to_string(path).ok()?;

@@ -29,7 +29,7 @@ use crate::system::signals::interrupted;
 const EXIT_POLL: Duration = Duration::from_millis(3);
 /// How often a trial is checked against its limits.
 const TRIAL_CHECK: Duration = Duration::from_millis(20);
-/// How often that happens for the user's own job, which may be long, and shares the cores with vali.
+/// How often the user's own job is checked. It may be long, and shares the cores with vali.
 const USER_JOB_CHECK: Duration = Duration::from_millis(100);
 
 /// How a trial is tied to its launch.
@@ -45,7 +45,7 @@ pub(crate) struct TrialControl<'a> {
 /// How a command ended, and what it took.
 pub(crate) struct LaunchOutcome {
     pub ending: Ending,
-    /// The most resident bytes that its ranks on this host were seen to use together.
+    /// See [`Watch::peak_memory`].
     pub peak_memory: u64,
     /// How long it ran. A trial's time in Slurm's queue doesn't count.
     pub elapsed: Duration,
@@ -56,8 +56,8 @@ pub struct Launch<'a> {
     pub command: Command,
     pub limits: Limits,
     recording: &'a Recording,
-    /// Whether vali starts the job itself. Otherwise the command starts its own jobs, and one that is
-    /// deadlocked is ended alone.
+    /// Whether vali starts the job itself. Otherwise the command starts its own jobs, and a deadlocked job is
+    /// ended while the command goes on.
     is_one_job: bool,
     /// The trial that this is the job of. It is `None` for the user's own job.
     pub(crate) trial: Option<TrialControl<'a>>,
@@ -69,6 +69,7 @@ pub struct Launch<'a> {
 
 impl<'a> Launch<'a> {
     /// `words` are the program and its arguments. With `job`, they go to that launcher, for that many ranks.
+    /// Without it, they run as they are. Without `threads`, `OMP_NUM_THREADS` stays as the user has it.
     pub fn new(
         words: &[OsString],
         job: Option<(&Launcher, u32)>,
@@ -115,7 +116,8 @@ impl<'a> Launch<'a> {
         self.command.env(env::CHECK_BUFFERS, "1");
     }
 
-    /// Has the job make the MPI choices that `job` made.
+    /// Has the new job repeat what MPI left open in the recorded `job`: its schedule, and the outcomes of
+    /// calls such as tests and probes.
     pub fn repeat(&mut self, job: &Job) -> Result<()> {
         for (variable, text) in
             [(env::SCHEDULE, job.schedule().for_shim()), (env::OUTCOMES, outcomes_for_shim(&job.traces))]
@@ -127,7 +129,8 @@ impl<'a> Launch<'a> {
         Ok(())
     }
 
-    /// Runs the command, and returns how it ended and the most memory that it was seen to use.
+    /// Runs the command, and returns how it ended and the most resident bytes that it was seen to use. Memory
+    /// is measured only under a limit on memory or disk space, and is 0 otherwise.
     pub fn run(self) -> Result<(Ending, u64)> {
         self.run_measured().map(|outcome| (outcome.ending, outcome.peak_memory))
     }

@@ -121,7 +121,7 @@ impl Launcher {
         self
     }
 
-    /// The first word of the launcher's command, for messages. It is empty for [`Launcher::none`].
+    /// The first word of the launcher's command, for errors and the log. It is empty for [`Launcher::none`].
     pub fn program_name(&self) -> String {
         self.words.first().map(|word| word.to_string_lossy().into_owned()).unwrap_or_default()
     }
@@ -177,7 +177,8 @@ impl Launcher {
         !is_local
     }
 
-    /// Whether standard input has to go through it: to another host, or to ranks that the user has chosen.
+    /// Whether standard input has to go through the launcher: to another host, or to ranks that the user has
+    /// chosen.
     pub(crate) fn must_forward_input(&self) -> bool {
         let chooses_ranks = |word: &OsString| ["-s", "-stdin", "--stdin"].iter().any(|option| word == option);
         self.is_remote() || self.words.iter().any(chooses_ranks)

@@ -60,8 +60,8 @@ pub(crate) fn keep_local(command: &mut Command, temporary: &Path) {
     set_defaults(command, &[("OMPI_MCA_pml", "ob1")]);
 }
 
-/// In a rank's process: whether all ranks are on one host, as MPICH's launcher, Open MPI's, or else Slurm
-/// tells it.
+/// In a rank's wrapper process: whether all ranks are on one host, as MPICH's launcher, Open MPI's, or else
+/// Slurm tells it.
 fn is_job_on_one_host() -> bool {
     let value = |name: &str| std::env::var_os(name);
     let counts = [("MPI_LOCALNRANKS", "PMI_SIZE"), ("OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE")];

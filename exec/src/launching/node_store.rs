@@ -48,7 +48,7 @@ pub struct NodeStore<'a> {
 }
 
 impl<'a> NodeStore<'a> {
-    /// `folder` is where each node has a disk of its own.
+    /// `folder` is where each node has a disk of its own. `job` is the launcher and the rank count.
     pub fn new(folder: &Path, job: (&'a Launcher, u32), recording: &'a Recording) -> Result<Self> {
         let path = std::path::absolute(folder)?.join(format!("vali-{}", recording.id));
         let staging = fs::create_dir_all(recording.store.join(store::MODELS))

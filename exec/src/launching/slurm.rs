@@ -1,5 +1,5 @@
-//! Makes Slurm's `srun` start and end jobs as `mpiexec` does. What the user or the site has chosen stays.
-//! To Slurm, each job that `srun` starts is a *step* in an *allocation* of nodes.
+//! Makes Slurm's `srun` start and end jobs as `mpiexec` does. What the user or the cluster's administrators
+//! have chosen stays. To Slurm, each job that `srun` starts is a *step* in an *allocation* of nodes.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -54,13 +54,14 @@ fn has_default_plugin(config: &str) -> bool {
     setting(config, "MpiDefault").is_some()
 }
 
-/// The folders in which Slurm's PMIx plugin may make one for a step. `%n` and `%h` stand for a node's names.
+/// The folders in which Slurm's PMIx plugin may make a temporary folder for a step. `%n` and `%h` stand for a
+/// node's names.
 pub fn temporary_folders(srun: &OsStr) -> Vec<String> {
     let configured = ["PMIxCliTmpDirBase", "TmpFS"].map(|name| setting(config(srun), name));
     configured.into_iter().flatten().map(String::from).chain(env::var("SLURM_PMIX_TMPDIR")).collect()
 }
 
-/// In a rank's process: the paths that the PMIx plugin may have given its step's folder, in
+/// In a rank's wrapper process: the paths that the PMIx plugin may have given its step's folder, in
 /// `temporary_folders`.
 pub fn step_folders(temporary_folders: &[String]) -> Vec<PathBuf> {
     let variable = |name: &str| env::var(name).unwrap_or_default();
@@ -82,8 +83,8 @@ fn best_plugin(mpi: Mpi, list: &str) -> Option<&'static str> {
     fitting.iter().copied().find(|name| list.split_whitespace().any(|word| word == *name))
 }
 
-/// The plugin that `srun` should be told to use for `mpi`, unless the site has a default. With no plugin,
-/// `srun` starts each rank as a job of its own.
+/// The plugin that `srun` should be told to use for `mpi`. It is `None` if the cluster has a default, or no
+/// plugin that fits. With no plugin, `srun` starts each rank as a job of its own.
 pub fn plugin_for(srun: &OsStr, mpi: Mpi) -> Option<&'static str> {
     static LIST: OnceLock<String> = OnceLock::new();
     let list = LIST.get_or_init(|| {
@@ -119,7 +120,8 @@ pub fn share_allocation(command: &mut Command) {
     set_defaults(command, &[("SLURM_EXACT", "1")]);
 }
 
-/// The line in which Slurm says that it ended a step for reasons of its own, such as a failed node.
+/// The line of a job's standard error in which Slurm says that it ended a step for reasons of its own, such
+/// as a failed node.
 pub fn cancellation(messages: &str) -> Option<&str> {
     messages.lines().find(|line| line.contains(" CANCELLED AT ") && line.contains(" DUE TO ")).filter(
         |line| {

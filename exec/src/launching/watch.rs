@@ -26,7 +26,8 @@ pub struct Limits {
     pub time: Option<Duration>,
     /// How long all ranks may wait inside MPI with nothing moving, if they are shown to wait for each other.
     pub stall: Option<Duration>,
-    /// Whether a rank that keeps testing or probing in vain counts as waiting.
+    /// Whether a rank that keeps calling `MPI_Test` or `MPI_Iprobe` in vain counts as waiting. Such a job is
+    /// stopped after `stall` without proof that its ranks wait for each other.
     pub polling_waits: bool,
     /// The most resident bytes, over all ranks on this host.
     pub memory: Option<u64>,
@@ -52,7 +53,7 @@ struct WatchedProcess {
 
 /// What the traces have shown about a job whose ranks make no progress.
 struct StallVerdict {
-    /// Since when they have made none. The verdict holds until that changes.
+    /// Since when the ranks have made no progress. The verdict holds until that changes.
     since: Instant,
     /// How long this may last before the job is stopped. `None` is for ever: it is no deadlock, or has been
     /// reported.
@@ -69,12 +70,14 @@ pub struct Watch<'a> {
     processes: BTreeMap<PathBuf, WatchedProcess>,
     /// The latest verdict for each job, by its short id.
     verdicts: HashMap<u32, StallVerdict>,
+    /// The most resident bytes that the ranks on this host were seen to use together. It stays 0 unless there
+    /// is a limit on memory or disk space.
     pub peak_memory: u64,
 }
 
 /// A job that can't go on.
 pub struct StalledJob {
-    /// Its short id, as the headers of its traces have it.
+    /// Its *short id*: the low half of the job's id, which the headers of its traces hold.
     pub id: u32,
     /// Its processes that have not finalized MPI.
     pub pids: Vec<u32>,

@@ -46,7 +46,8 @@ impl Binary {
         (!binary.models.is_empty()).then_some(binary)
     }
 
-    /// The hash and the still packed model of each unit. A file whose models are damaged has none.
+    /// The hash and the still encoded model of each translation unit. A file whose models are damaged has
+    /// none.
     pub fn packed_units(&self) -> Vec<(vali_model::UnitHash, &[u8])> {
         let units = blob::split(&self.models);
         log_failure(units, format_args!("the models in {} are skipped", self.path.display()))

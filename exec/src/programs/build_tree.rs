@@ -64,8 +64,8 @@ fn may_be_compiled(entry: &DirEntry) -> bool {
         || entry.metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0)
 }
 
-/// The binaries with models below `tops`, in order. Other projects that lie there are left out, and so are
-/// other build trees unless `enters_builds`.
+/// The binaries with models below `tops`, sorted by path. Other projects that lie there are left out, and so
+/// are other build trees unless `enters_builds`.
 pub(crate) fn binaries_in(tops: &BTreeSet<PathBuf>, enters_builds: bool) -> Vec<Binary> {
     let mut paths = BTreeSet::new();
     for top in tops {

@@ -1,5 +1,5 @@
 //! A program on disk: the models that `vali-cc` has embedded in it and in its libraries, and the MPI that it
-//! loads. A Python script counts too, if it can load a measured library.
+//! loads. A Python script counts too, if it can load a *measured* library, which is one built with `vali-cc`.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -106,7 +106,7 @@ impl Executable {
     }
 
     /// What goes before an interpreter in its command, so that the runtime sees its MPI calls from the first
-    /// on.
+    /// on. It is empty for a compiled program.
     pub fn prefix(&self) -> Vec<OsString> {
         let Some((folder, name)) = self.preload.as_ref().and_then(|path| path.parent().zip(path.file_name()))
         else {

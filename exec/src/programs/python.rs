@@ -1,4 +1,4 @@
-//! Finds the measured libraries that a Python driver may load, and the MPI that it will use.
+//! Finds the libraries built with `vali-cc` that a Python driver may load, and the MPI that it will use.
 //!
 //! An interpreter has no probes and links no MPI, so its executable tells neither.
 

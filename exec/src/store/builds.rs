@@ -37,8 +37,8 @@ impl Builds {
         Builds(builds)
     }
 
-    /// For each set of programs that ran as a job, its units and those of every library that it has loaded.
-    /// The one that ran last comes first.
+    /// The [images](crate::programs::linking) that have run: for each set of programs that ran as a job,
+    /// their units and those of every library that they have loaded. The image that ran last comes first.
     pub fn images(&self, runs: &[Run]) -> Vec<Units> {
         let mut units_in_latest_run = HashMap::<&Path, Units>::new();
         let mut image_of_programs = HashMap::new();

@@ -1,5 +1,5 @@
-//! The folder in which one campaign keeps its journal and the scratch files that every node must see. It is
-//! `campaigns/HASH` in the store, and it is locked while the campaign runs.
+//! The folder in which one campaign keeps its *journal* of finished trials, and the scratch files that every
+//! node must see. It is `campaigns/HASH` in the store, and it is locked while the campaign runs.
 
 use std::fs::{self, File};
 use std::io;
@@ -34,8 +34,8 @@ pub(crate) struct CampaignFolder {
     shared_executable: Mutex<Option<PathBuf>>,
 }
 
-/// Locks the folder. It is `None` while another vali has it. On a shared file system without locks it always
-/// succeeds.
+/// Locks the folder for as long as the returned file is open. It is `None` while another vali has the lock.
+/// On a shared file system without locks it always succeeds.
 fn claim(folder: &Path) -> io::Result<Option<File>> {
     fs::create_dir_all(folder)?;
     let lock = File::create(folder.join(LOCK))?;

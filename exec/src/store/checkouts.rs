@@ -10,7 +10,8 @@ use std::path::Path;
 
 use vali_model::{Move, Moves, Unit};
 
-/// Source files, each with its [`Unit::version`].
+/// Source files, each with its [`Unit::version`], which is a hash of its contents.
+// RENAME SourceVersions
 pub(crate) type Sources = BTreeSet<(String, u64)>;
 
 /// The move that turns the path `old` into `new`. What both have in common at their ends is no part of it.

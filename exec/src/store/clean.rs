@@ -1,6 +1,6 @@
-//! Empties a store, for `vali clean`. Only files that vali wrote there are removed, each known by its name.
-//! So generated tests are safe even inside the store, and so is everything else if `VALI_DIR` names the wrong
-//! folder.
+//! Empties a store, for `vali clean`. Only what vali wrote there is removed: files that are known by their
+//! names, and the whole folders of stopped campaigns and of unfinished gathering from nodes. So generated
+//! tests are safe even inside the store, and so is everything else if `VALI_DIR` names the wrong folder.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -152,8 +152,8 @@ impl CtestChild {
     }
 }
 
-/// Replaces each of the runtime's notes in a run's folder by a file with the test's name. If the run
-/// `has_name`, the notes are only removed.
+/// Replaces each [`CtestChild`] file in a run's folder by a file with the test's name. If the run `has_name`,
+/// those files are only removed, and ctest is not started.
 pub(crate) fn name_jobs(folder: &Path, has_name: bool) {
     let mut tests_by_build = HashMap::new();
     for trace in trace_files(folder) {

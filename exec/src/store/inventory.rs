@@ -49,7 +49,7 @@ pub(crate) struct BuildSurvey {
     /// The folders that were looked through.
     tops: BTreeSet<PathBuf>,
     binaries: BTreeMap<String, ListedBinary>,
-    /// The units that no run has.
+    /// The units that were built, and that no run has loaded.
     pub new_units: BTreeMap<UnitHash, NewUnit>,
 }
 
@@ -180,6 +180,7 @@ impl Inventory {
     }
 
     /// Brings the store's list up to date, if `runs`, whose models are `units`, have code that it lacks.
+    /// Unlike [`Inventory::update`], this drops the binaries that have gone from the surveyed folders.
     pub fn refresh(store: &Store, runs: &[Run], units: &BTreeMap<UnitHash, Unit>) -> Result<()> {
         let mut inventory = log_failure(Inventory::read(store), "the list is made anew").unwrap_or_default();
         let listed = inventory.units();
@@ -205,9 +206,9 @@ impl Inventory {
         inventory.write(store)
     }
 
-    /// The images (sets of units that are linked together) to add to the `recorded` ones, which are those of
-    /// the jobs. Each library is an image by itself, since any program may call it. A program or an object is
-    /// one if it has a source file that no earlier image has.
+    /// The images (sets of units that are linked together) to add to the `recorded` images, which are those
+    /// of the jobs. Each library is an image by itself, since any program may call it. A program or an object
+    /// is an image if it has a source file that no earlier image has.
     ///
     /// A file that was compiled in several ways counts in those ways that have run, or else in the first.
     pub fn images(

@@ -67,7 +67,7 @@ impl Store {
         self.models().join(store::model_name(hash.0))
     }
 
-    /// Removes a run that turned out not to be worth keeping.
+    /// Removes the run with this id, which turned out not to be worth keeping. An empty id removes nothing.
     pub fn remove(&self, run: &str) {
         if !run.is_empty() {
             let folder = self.runs().join(run);
@@ -104,7 +104,8 @@ pub(crate) fn job_name(trace: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(trace.with_extension(format::NAME)).ok()?).into())
 }
 
-/// The short ids of the jobs in a run's folder that have a [`STALLED`] file.
+/// The [short ids](crate::launching::watch::StalledJob::id) of the jobs in a run's folder that have a
+/// [`STALLED`] file.
 pub(crate) fn stalled_jobs(folder: &Path) -> Vec<u32> {
     let names = unsorted_entries(folder).map(|entry| entry.file_name());
     names.filter_map(|name| name.to_str()?.strip_suffix(STALLED)?.strip_suffix('.')?.parse().ok()).collect()

@@ -30,7 +30,7 @@ pub struct MergeOutcome {
     pub known: usize,
     /// How many traces joined a run that the store had.
     pub joined: usize,
-    /// The moves that were applied to the other store's paths.
+    /// The moves, each from one folder to another, that were applied to the other store's paths.
     pub moves: Moves,
     pub warnings: Vec<String>,
 }
@@ -66,8 +66,9 @@ impl Store {
         Ok(sources.into_iter().filter_map(unchanged).collect())
     }
 
-    /// Copies the runs and models of `other` into this store. Without `moves`, those are worked out from the
-    /// sources in and around the working folder.
+    /// Copies the runs and models of `other` into this store. `moves` say where its folders are now. Without
+    /// them, [`checkouts`] works that out from the sources in and around the working folder. `other` must
+    /// have a canonical path, as [`Store::open`] gives it.
     pub fn merge(&self, other: &Store, moves: Option<&Moves>) -> Result<MergeOutcome> {
         ensure!(
             self.path.canonicalize().ok().as_ref() != Some(&other.path),

@@ -1,6 +1,6 @@
 //! The *store* is the folder, usually `.vali`, that holds recorded runs and the models of their programs. A
-//! *run* is one job with the traces of its ranks. `layout` names the files, and `docs/formats.md` describes
-//! them.
+//! *run's folder* holds the traces of one recorded command. It is read as one run if vali started the job,
+//! and as one run for each job otherwise. `layout` names the files, and `docs/formats.md` describes them.
 
 mod builds;
 pub(crate) mod campaign_folder;

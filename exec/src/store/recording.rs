@@ -1,5 +1,5 @@
 //! The life of a run's folder while its job runs. vali makes the folder and its manifest, the ranks write
-//! their traces there, and vali seals those once the job has ended.
+//! their traces there, and vali *seals* each trace with a checksum once the job has ended.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -101,7 +101,8 @@ impl Recording {
         log_failure(kept, format_args!("the input of run {} is not kept", self.id));
     }
 
-    /// Notes that vali has ended the job with this short id for a deadlock.
+    /// Records that vali has ended the job with this [short id](crate::launching::watch::StalledJob::id) for
+    /// a deadlock.
     pub(crate) fn mark_stalled(&self, job: u32) {
         let mark = File::create(self.folder.join(format!("{job}.{STALLED}")));
         log_failure(mark, format_args!("run {} won't show that a job was ended for a deadlock", self.id));

@@ -47,8 +47,8 @@ impl Recordings {
         Ok(Recordings::read_runs(store, Detail::Outline)?.with_unrun_code(store, as_built))
     }
 
-    /// Adds the code that was built and has not run: what the store's inventory lists and, if `as_built`,
-    /// what is in the build trees now.
+    /// Adds the code that was built and has not run: what the store's [`Inventory`] lists and, if `as_built`,
+    /// what is in the build trees now. With `as_built`, the inventory on disk is brought up to date too.
     fn with_unrun_code(mut self, store: &Store, as_built: bool) -> Recordings {
         self.inventory = Inventory::read(store).unwrap_or_else(|error| {
             self.warnings.push(format!("{error:#}; files that no test links may be missing"));
@@ -97,7 +97,8 @@ impl Recordings {
         Ok(Recordings::with_units(store, runs, warnings))
     }
 
-    /// Sorts `runs`, and reads the models that they need.
+    /// Sorts `runs`, and reads the models that they need. Code that has not run is not added.
+    // RENAME of_runs
     pub fn with_units(store: &Store, mut runs: Vec<Run>, warnings: Vec<String>) -> Recordings {
         runs.sort_by(|left, right| (left.started, &left.id).cmp(&(right.started, &right.id)));
         let hashes = runs.iter().flat_map(|run| &run.jobs).flat_map(Job::units).collect();
@@ -160,7 +161,7 @@ impl Recordings {
     }
 
     /// Links the units. Each program counts as it is built now, or else as its latest run had it. Code that
-    /// was built and is in none of them counts too.
+    /// was built and is in none of those programs counts too.
     pub fn program(&self) -> Program {
         let known = |hashes: BTreeSet<UnitHash>| {
             hashes.into_iter().filter_map(|hash| Some((hash, self.units.get(&hash)?))).collect()

@@ -1,4 +1,5 @@
-//! Keeps each run's summary in the store, so that a report evaluates only the runs that are new.
+//! Keeps each run's [`Summary`], which is what evaluating the run has found, in the store. So a report
+//! evaluates only the runs that are new.
 //!
 //! A file holds a checksum of eight bytes, and then JSON. The checksum also covers all that the summary
 //! depends on, so a file that is out of date looks like a damaged one, and both are made again. Nothing is
@@ -64,7 +65,8 @@ impl Summaries {
         Summaries { folder: store.path.join(SUMMARIES), writes, build }
     }
 
-    /// Evaluates those of `runs` that have no summary for `view`, and keeps theirs.
+    /// The evaluation of all `runs`. Only those without an up-to-date summary for `view` are evaluated anew,
+    /// and their summaries are stored if the cache `writes`.
     pub fn evaluate<'a>(
         &self,
         runs: &'a [Run],

@@ -43,7 +43,8 @@ struct Cleanup {
     process: Option<Child>,
 }
 
-/// While it exists, jobs and scratch folders are handed to the cleanup process. Dropping it waits for that.
+/// While it exists, jobs and scratch folders are handed to the cleanup process. Dropping it has that process
+/// end those jobs and remove those folders, and waits until it is done. Only one guard may exist at a time.
 pub struct CleanupGuard(());
 
 impl Default for CleanupGuard {

@@ -1,5 +1,5 @@
-//! Lists, writes and removes files. Only [`log_failure`] and [`log_failed_removal`] log, so a rank's process
-//! and the cleanup process may use the rest.
+//! Lists, writes and removes files. Only [`log_failure`] and [`log_failed_removal`] log, so a rank's wrapper
+//! process and the cleanup process, which must not log, may use the rest.
 
 use std::fmt::Display;
 use std::fs::{self, File, Permissions};
@@ -15,7 +15,7 @@ const PARTIAL_EXTENSION: &str = "partial";
 /// Who may use a file that [`write_atomically`] makes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FileAccess {
-    /// Only the user. This suits a program's output and a model's replies.
+    /// Only the user. This suits a program's output and a language model's replies.
     Private,
     /// Whoever the user's umask allows.
     Usual,

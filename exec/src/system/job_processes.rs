@@ -61,7 +61,8 @@ impl JobProcesses {
         Ok((JobProcesses { leader, has_separate_group, earlier_children }, child))
     }
 
-    /// Whether this child of vali's belongs to the job. An orphan that shows no sign of another job does.
+    /// Whether this child of vali's belongs to the job. An orphan that shows no sign of another job counts as
+    /// this job's.
     fn owns(&self, pid: Pid) -> bool {
         let jobs = locked(&JOBS);
         let Ok(group) = process::getpgid(Some(pid)) else { return false };

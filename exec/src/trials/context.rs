@@ -1,5 +1,5 @@
-//! What all trials of one program in one working folder share: its mirrors, its scratch folder and its
-//! confinement.
+//! What all trials of one program in one working folder share: their [mirrors](crate::confinement::mirror),
+//! their scratch folder and their confinement.
 
 use std::ffi::OsString;
 use std::io;
@@ -23,15 +23,16 @@ pub(crate) struct TrialContext {
     /// The words that go before the program.
     pub prefix: Vec<OsString>,
     pub mirror_plan: MirrorPlan,
-    /// A hash of the program and the paths that it is given. It is a part of each trial's hash.
+    /// A hash of the program, the paths that it is given, and the environment variables that it may read. It
+    /// is a part of each trial's hash.
     pub hash: u128,
     /// The folder that holds the trials' files and the mirrors. Every host that runs a rank sees it.
     pub scratch: TempDir,
     /// The mirrors that no trial is using, each with the folder that holds it.
     pub idle_mirrors: Mutex<Vec<(TempDir, Mirror)>>,
     pub confinement: Confinement,
-    /// What confines the ranks. It is `None` if nothing does, or if they may run on other hosts, which choose
-    /// their own.
+    /// What confines the ranks. It is `None` under `--unconfined`, and if ranks may run on other hosts, each
+    /// of which chooses its own mechanism.
     pub mechanism: Option<Mechanism>,
     pub campaign_folder: Option<Arc<CampaignFolder>>,
     /// It is set once nobody waits for these trials any more, which stops those that are running.

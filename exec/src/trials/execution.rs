@@ -39,8 +39,8 @@ use crate::system::host;
 use crate::system::locks::locked;
 use crate::system::signals::interrupted;
 
-/// A scheduler signals a job's steps a moment before the script that vali runs in. So when a signal has ended
-/// a remote job, vali waits this long for its own.
+/// A cluster's scheduler signals a job's steps a moment before the script that vali runs in. So when a signal
+/// has ended a remote job, vali waits this long to see whether it gets a signal too.
 const SIGNAL_DELAY: Duration = Duration::from_millis(300);
 
 /// The folders of one trial.
@@ -125,8 +125,8 @@ impl JobSpec {
             threads: *threads,
             launcher: self.launcher.named.clone(),
         };
-        // The run gets a name here. Without one, vali would start the ctest that a file in the run's folder
-        // gives, and untrusted code can write there.
+        // The run needs a name. Without one, `Recording::finish` would start the ctest that a file in the
+        // run's folder names, and untrusted code can write that file.
         self.context.scratch_store("store").begin(
             Some("trial".into()),
             shown.collect(),
@@ -136,7 +136,7 @@ impl JobSpec {
     }
 
     /// Whether the job gets a network of its own here. An untrusted job has one already, and Slurm is reached
-    /// over the real one.
+    /// over the host's network.
     fn is_offline(&self) -> bool {
         self.context.mechanism.is_some()
             && !self.is_untrusted
@@ -144,7 +144,7 @@ impl JobSpec {
             && network::can_isolate()
     }
 
-    /// Writes what the ranks need, and opens the file for their messages.
+    /// Writes what the ranks' wrappers need, and opens the file for the job's standard error.
     fn write_rank_files(&self, folders: &TrialFolders, recording: &Recording) -> io::Result<File> {
         let TrialFolders { files, temporary, .. } = folders;
         for folder in [&files.hosts(), &files.shared_entries(), temporary] {
@@ -328,7 +328,7 @@ impl JobSpec {
     }
 
     /// Fails if a scheduler refused the job or took it away, since such a job says nothing about the program.
-    /// `hosts` are those on which a rank has started.
+    /// `hosts` are those on which a rank has started, and `messages` is the job's standard error.
     fn check_launcher(&self, ending: Ending, hosts: &[String], messages: &str) -> Result<()> {
         if !self.launcher.is_remote() || !matches!(ending, Ending::Exited(_)) {
             return Ok(());

@@ -18,6 +18,7 @@ use crate::programs::executable::Executable;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Invocation {
     pub ranks: u32,
+    /// `None` leaves `OMP_NUM_THREADS` as the user has it.
     pub threads: Option<u32>,
     /// The arguments, without the program's own name.
     pub arguments: Vec<String>,

@@ -1,5 +1,8 @@
-//! The files through which vali and the ranks of a trial communicate. They are in a scratch folder that every
-//! host sees, so this needs no connection. The ranks' processes use it too, so nothing here logs.
+//! The files through which vali communicates with the ranks of a trial. At the other end is each rank's
+//! *wrapper* ([`super::rank_process`]): the vali process that confines and starts the user's program.
+//!
+//! The files are in a scratch folder that every host sees, so this needs no connection. The wrappers use this
+//! module too, so nothing here logs.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,20 +15,20 @@ use crate::confinement::policy::Policy;
 use crate::confinement::violation::Violation;
 use crate::system::files::{FileAccess, write_atomically};
 
-/// What every rank of a trial needs to know.
+/// What every rank's wrapper needs to know.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RankSetup {
-    /// Each rank adds to it the folders that its launcher has made on its host.
+    /// Each wrapper adds to the policy the folders that the launcher has made on its host.
     pub policy: Policy,
     /// What enforces the policy. `None` leaves the choice to each host.
     pub mechanism: Option<Mechanism>,
-    /// The folders in which Slurm may make one for the job.
+    /// The folders in which Slurm may make a temporary folder for the job.
     pub slurm_folders: Vec<String>,
-    /// The most bytes that the rank can allocate.
+    /// The most bytes that the program can allocate on one rank.
     pub data_limit: Option<u64>,
 }
 
-/// The paths in the folder through which a trial and its ranks exchange files.
+/// The paths in the folder through which vali and a trial's ranks exchange files.
 #[derive(Clone)]
 pub(crate) struct RankFiles {
     pub folder: PathBuf,
@@ -54,7 +57,8 @@ impl RankFiles {
         self.folder.join("stdin")
     }
 
-    /// Holds rank 0's position in its input at its end, unless the launcher killed it.
+    /// Holds how many bytes of its input rank 0 had read when the program ended. It is missing if the input
+    /// is empty, or if the launcher killed the wrapper.
     pub fn input_position(&self) -> PathBuf {
         self.folder.join("stdin-position")
     }
@@ -64,7 +68,8 @@ impl RankFiles {
         self.folder.join(format!("{rank}.out"))
     }
 
-    /// The standard error of all ranks, and the launcher's own messages.
+    /// The standard error of all ranks, and whatever the launcher itself prints.
+    // RENAME stderr
     pub fn messages(&self) -> PathBuf {
         self.folder.join("messages")
     }
@@ -88,7 +93,8 @@ impl RankFiles {
         self.folder.join("failure")
     }
 
-    /// Exists if a rank has run without the monitor.
+    /// Exists if a rank has run without the [monitor](crate::confinement::monitor), the wrapper's thread that
+    /// learns which system calls are refused. Such a rank's violations go unreported.
     pub fn unmonitored(&self) -> PathBuf {
         self.folder.join("unmonitored")
     }

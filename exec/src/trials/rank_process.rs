@@ -1,8 +1,9 @@
 //! Starts one rank of a trial: confined, under limits, and with files for its input and output.
 //!
 //! The launcher runs vali's own executable in the place of the program, so this works on any host and under
-//! any launcher. That process stays as the rank's parent, monitors it, and ends as it does.
-//! Its standard error is the job's, so nothing here may log.
+//! any launcher. That process is the rank's *wrapper*. It stays as the program's parent, runs the
+//! [monitor](crate::confinement::monitor), and ends as the program does. Its standard error is the job's, so
+//! nothing here may log.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -46,8 +47,8 @@ fn launcher_folders(slurm_folders: &[String]) -> impl Iterator<Item = PathBuf> {
     folders.filter(|folder| folder.metadata().is_ok_and(|folder| folder.mode() & libc::S_ISVTX == 0))
 }
 
-/// The main function of a rank's parent process. `arguments` follow [`COMMAND`]. It returns the rank's exit
-/// status, or dies of the signal that ended the rank.
+/// The main function of a rank's wrapper. `arguments` follow [`COMMAND`], or [`INNER_COMMAND`] if the wrapper
+/// `is_in_bubblewrap`. It returns the program's exit status, or dies of the signal that ended the program.
 pub(crate) fn run(arguments: &[OsString], is_in_bubblewrap: bool) -> Result<u8> {
     let (folder, command) = arguments.split_first().context("a rank needs its trial's folder")?;
     let files = RankFiles { folder: folder.into() };
@@ -59,7 +60,7 @@ pub(crate) fn run(arguments: &[OsString], is_in_bubblewrap: bool) -> Result<u8> 
         .extend(launcher_folders(&slurm_folders).filter(|folder| !policy.working_folder.starts_with(folder)));
     let policy = Arc::new(policy);
     File::create(files.hosts().join(host::name()))?;
-    // If even this file can't be written, the error still reaches the job's messages.
+    // If even this file can't be written, the error still reaches the job's standard error.
     let note_failure = |error: &anyhow::Error| _ = fs::write(files.failure(), format!("{error:#}"));
 
     let shared = SHARED_FOLDERS.iter().map(Path::new).filter(|folder| folder.is_dir());
@@ -91,7 +92,7 @@ pub(crate) fn run(arguments: &[OsString], is_in_bubblewrap: bool) -> Result<u8> 
 
     let status =
         program.status().with_context(|| format!("cannot run {}", program.get_program().display()))?;
-    // The rank shares the file's position with this process. Without the position, vali keeps the whole
+    // The program shares the file's position with this process. Without the position, vali keeps the whole
     // input.
     if let Some(mut input) = input {
         let _ =

@@ -17,6 +17,8 @@ pub(crate) struct TrialFacts {
     pub ending: Ending,
     #[serde(rename = "accidents")]
     pub volatile_strings: Vec<String>,
+    #[serde(rename = "messages")]
+    // RENAME stderr
     pub messages: String,
     pub elapsed: Duration,
     pub peak_memory: u64,
