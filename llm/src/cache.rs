@@ -1,5 +1,6 @@
-//! Keeps replies on disk, so that no question is paid for twice. A reply's *key* is all that decides it, as
-//! JSON. Its file is named after the key's hash, and does not hold the prompt.
+//! Keeps replies on disk, so that no question is paid for twice. A reply's *key* is JSON with all that
+//! decides the reply, and has nothing to do with the API key. The reply's file is named after the key's hash,
+//! and does not hold the prompt.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};

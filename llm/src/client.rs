@@ -1,6 +1,6 @@
 //! Answers a question from the cache or the server, within the model's context and the user's budget. While
-//! the server refuses the request itself, the client shortens the prompt or changes the request's form, and
-//! asks again.
+//! the server refuses the request itself, the client shortens the prompt or changes the request's
+//! [`Dialect`], and asks again.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -34,12 +34,13 @@ pub struct Usage {
     pub reply_tokens: u64,
 }
 
-/// The client of one endpoint. Several threads may ask at once.
+/// The client of one endpoint. Several threads may ask at once. Tokens are counted when a reply arrives, so
+/// requests that overlap may together go over the budget.
 pub struct Client {
     settings: Settings,
     transport: Transport,
     cache: Cache,
-    /// The form of request that each model has accepted, by the model's name.
+    /// The dialect in which each model last accepted a request, by the model's name.
     dialects: Mutex<HashMap<String, Dialect>>,
     usage: Mutex<Usage>,
 }
@@ -53,7 +54,7 @@ fn estimate_tokens(text: &str) -> u64 {
 }
 
 impl Client {
-    /// Makes a client. It reads the key from the environment, and sends nothing yet.
+    /// Makes a client. It reads the API key from the environment, and sends nothing yet.
     pub fn new(settings: Settings) -> Result<Client> {
         Ok(Client {
             transport: Transport::new(&settings.endpoint, settings.timeout)?,
@@ -115,8 +116,8 @@ impl Client {
                         completion.prompt_tokens.unwrap_or(prompt_tokens),
                         completion.reply_tokens.unwrap_or_else(|| estimate_tokens(&completion.text)),
                     );
-                    // The budget has cut this reply short, so a run with a larger one must not find it in the
-                    // cache.
+                    // The budget has cut this reply short, so a run with a larger budget must not find the
+                    // reply in the cache.
                     if completion.is_cut_off && allowed < cap {
                         return Ok(Reply::OutOfBudget);
                     }

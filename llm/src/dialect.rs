@@ -16,13 +16,13 @@ pub struct Dialect {
     refuses_temperature: bool,
     refuses_seed: bool,
     refuses_system: bool,
-    /// The schemas that go in the prompt, and not in `response_format`. A server may refuse one and enforce
-    /// the next.
+    /// The schemas that go in the prompt, and not in `response_format`. A server may refuse one schema and
+    /// enforce the next.
     refused_schemas: HashSet<Value>,
 }
 
 impl Dialect {
-    /// The JSON of a request. `sections` are those of the question's that have not been dropped.
+    /// The JSON of a request. `sections` are the question's sections that have not been dropped.
     pub fn body(
         &self,
         model: &str,

@@ -95,7 +95,8 @@ fn longest_value(mut text: &str) -> Option<Value> {
     longest
 }
 
-/// The longest block of C or C++, closed or not. Without fences, it is the reply less the prose around it.
+/// The longest block of C or C++, closed or not, or failing that the longest block in any language. Without
+/// fences, it is the reply less the prose around the code.
 pub fn code_in(reply: &str) -> String {
     let answer = after_thinking(reply);
     let merit =

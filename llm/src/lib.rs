@@ -1,8 +1,8 @@
 //! A client for language models behind any OpenAI-compatible endpoint. No other crate speaks HTTP.
 //!
-//! A caller gives a [`Question`] to the [`Client`]. That answers from its `cache`, or writes a request in the
-//! server's `dialect`, sends it through `transport`, and has `response` say what came back. `extract` then
-//! finds the code or the JSON in the model's text. Neither the key nor a prompt is ever logged.
+//! A caller gives a [`Question`] to the [`Client`]. The client answers from its `cache`, or writes a request
+//! in the server's `dialect`, sends it through `transport`, and has `response` say what came back. `extract`
+//! then finds the code or the JSON in the model's text. Neither the API key nor a prompt is ever logged.
 
 mod address;
 mod cache;

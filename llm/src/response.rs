@@ -43,7 +43,7 @@ pub struct Completion {
 pub enum RefusalCause {
     /// The prompt does not fit. With `counts_reply`, a lower cap on the reply may make it fit.
     TooLong { counts_reply: bool },
-    /// The request may be accepted in another form.
+    /// The request may be accepted in another dialect, such as without a `seed`.
     Form,
     /// The same request may be accepted later, as after a rate limit.
     Temporary,

@@ -1,5 +1,6 @@
-//! Holds the key, and keeps it out of everything that is shown or stored. A server's error or a model's reply
-//! may repeat a credential, so all such text passes through here and has each secret replaced by `[hidden]`.
+//! Holds the API key, and keeps it out of what is shown or stored. A server's error or a model's reply may
+//! repeat a credential, so such text passes through here to have secrets replaced by `[hidden]`. An error
+//! loses every secret. A model's reply loses only those that are too long to be ordinary words.
 
 use anyhow::{Context, Result};
 use percent_encoding::percent_decode_str;
@@ -13,7 +14,8 @@ const DISTINCTIVE_LENGTH: usize = 8;
 
 pub struct Secrets {
     key: Option<String>,
-    /// The key and whatever in the URL may be one. The longest come first, since one may hold another.
+    /// The key, and whatever in the URL may be a credential. The longest come first, since one secret may
+    /// hold another.
     all: Vec<String>,
 }
 
@@ -48,7 +50,7 @@ impl Secrets {
         self.key.is_some()
     }
 
-    /// Masks every secret, for text that goes into a message.
+    /// Masks every secret, for text that goes into an error or the log.
     pub fn hide(&self, text: &str) -> String {
         self.all.iter().fold(text.into(), |text, secret| text.replace(secret, MASK))
     }

@@ -13,11 +13,11 @@ pub struct Settings {
     pub recipe_model: Option<String>,
     pub critic_model: Option<String>,
     pub temperature: f32,
-    /// The most tokens for all prompts and replies together. Cached replies are free.
+    /// The most tokens for all prompts and replies together, or `None` for no limit. Cached replies are free.
     pub token_budget: Option<u64>,
     /// The most tokens that one reply may have.
     pub reply_tokens: u32,
-    /// How long one request may take.
+    /// How long each attempt at a request may take.
     pub timeout: Duration,
     /// The folder in which replies are kept.
     pub cache: PathBuf,

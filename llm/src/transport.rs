@@ -1,5 +1,6 @@
 //! Gets one request answered over HTTP, with a time-out, retries, and errors that fit on a line. Redirects
-//! are not followed, so the user's source and key go to the endpoint that was named and nowhere else.
+//! are not followed, so a server can't send the user's source and API key on to another. A proxy that the
+//! environment names is used, unless the endpoint is on this machine.
 
 use std::io::Read;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -26,7 +27,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_BODY_BYTES: usize = 8 << 20;
 /// How often a wait checks for an interruption.
 const POLL: Duration = Duration::from_millis(20);
-/// The most characters of a server's words that a message repeats.
+/// The most characters of a server's words that an error repeats.
 const LONGEST_QUOTE: usize = 300;
 
 /// Says whether the reply is still worth waiting for.
@@ -84,8 +85,9 @@ impl Transport {
         Ok(Transport { http, url, headers, secrets, timeout, name })
     }
 
-    /// Sends a request, and sends it again while the trouble is temporary. A refusal that is returned is one
-    /// of the request itself, which the caller may be able to mend. The outer error is final.
+    /// Sends a request, and sends it again while the trouble is temporary, up to [`MAX_ATTEMPTS`] times. Any
+    /// other refusal is the inner error, whose cause says whether the caller can mend the request. The outer
+    /// error is final.
     pub fn complete(&self, body: &Value, is_wanted: IsWanted) -> Result<Result<Completion, Refusal>> {
         let name = &self.name;
         let mut attempt = 1;
@@ -134,8 +136,8 @@ impl Transport {
         }
     }
 
-    /// Makes one attempt. A blocking request can't be stopped, so it has a thread, which ends at the time-out
-    /// if it is left behind.
+    /// Makes one attempt. A blocking request can't be stopped, so it runs on a thread of its own. If the
+    /// caller stops waiting, that thread ends by the time-out at the latest.
     fn post(&self, body: &Value, is_wanted: IsWanted) -> Result<Result<Response, Failure>> {
         ensure_wanted(is_wanted)?;
         let request = self.http.post(self.url.clone()).headers(self.headers.clone());

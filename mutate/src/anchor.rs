@@ -28,7 +28,8 @@ impl Anchor {
         Anchor { file: file.into(), line, braces_before }
     }
 
-    /// Where the body is in `source.compilable`, or `None` if `source` doesn't hold it.
+    /// The bytes of the body, braces included, in the preprocessed text `source.compilable`. It is `None` if
+    /// `source` doesn't hold the body.
     pub fn find(&self, source: &Source) -> Option<Range<usize>> {
         let open = (0..source.tokens.len())
             .filter(|token| source.token(*token) == b"{")

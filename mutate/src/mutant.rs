@@ -1,5 +1,5 @@
-//! Makes a function's mutants from the changes that the operators propose: gives each a stable id, keeps a
-//! limited number, and writes out the function's body with the fault in it.
+//! Makes a function's mutants from the changes that the mutation operators propose: gives each mutant a
+//! stable id, keeps a limited number, and writes out the function's body with the fault in it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -26,8 +26,8 @@ pub struct Mutant {
     /// The kind of fault, such as `relational` or `dropped-barrier`.
     pub operator: &'static str,
     pub description: String,
-    /// Whether it is among the half of all mutants, chosen by hash, that the test generator never sees.
-    /// These give a score that the generator can't have aimed at.
+    /// Whether the test generator never sees it. About half of all mutants are held out, chosen by hash. They
+    /// give a score that the generator can't have aimed at.
     pub is_held_out: bool,
     #[serde(skip)]
     pub(crate) anchor: Anchor,
@@ -102,9 +102,9 @@ fn distinct_changes(source: &Source, body: &Tree) -> Vec<Change> {
     changes
 }
 
-/// Hashes each change by its function, its operator, its line within the function, and how many changes
-/// of that operator come earlier on the line. No code goes into the hash, because MPI's constants expand
-/// differently in each MPI. Ids are stored, so the hashed text must not change.
+/// Hashes each change by its function, its mutation operator, its line within the function, and how many
+/// changes of that operator come earlier on the line. No code goes into the hash, because MPI's constants
+/// expand differently in each MPI. Ids are stored, so the hashed text must not change.
 fn stable_hashes(source: &Source, function: &Definition, changes: &[Change]) -> Vec<u64> {
     let (_, first_line) = source.place(function.offset);
     let mut counts = HashMap::new();

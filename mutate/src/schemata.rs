@@ -26,7 +26,7 @@ pub(crate) struct Insertion {
 /// The compilable text of `source` with the mutants in it, numbered from 1.
 ///
 /// `stillborn` holds the numbers of the mutants that are known not to compile, which are left out.
-/// Mutants whose function is not in `source` are added to it.
+/// The numbers of mutants whose function is not in `source` are added to `stillborn`.
 pub fn insert(source: &Source, mutants: &[Mutant], stillborn: &mut BTreeSet<usize>) -> Vec<u8> {
     let mut numbers_by_function = BTreeMap::<&Anchor, Vec<usize>>::new();
     for (number, mutant) in (1..).zip(mutants).filter(|(number, _)| !stillborn.contains(number)) {
@@ -61,7 +61,7 @@ pub(crate) fn block(mutant: &Mutant, is_cxx: bool) -> Vec<u8> {
         // Every copy defines the same labels, so each declares them local to its block.
         head += &format!("__label__ {}; ", mutant.labels.join(", "));
     }
-    // C++ allows `extern "C"` only outside functions, so there `declarations` declares this.
+    // C++ allows `extern "C"` only outside functions, so for C++ `declarations` declares `vali_other_op`.
     if mutant.operator == messages::OTHER_REDUCTION && !is_cxx {
         head += "MPI_Op vali_other_op(MPI_Op); ";
     }

@@ -24,7 +24,7 @@ pub enum TestEnding {
     Failed,
     /// A rank was ended by a signal, aborted, or left before the test was over.
     Crashed,
-    /// The test ran past its [`hang_limit`].
+    /// The test ran past its [`hang_limit`]. A caller that can't tell a hang from a crash gives `Crashed`.
     Hung,
     /// A check at run time reported a bug, such as a request that is left open.
     ReportedFinding,

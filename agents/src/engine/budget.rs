@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-/// The limits of one search. It ends at the first one that it reaches.
+/// The limits of one search, which ends at the first limit that it reaches. `None` means no limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget {
     pub time: Option<Duration>,

@@ -1,4 +1,4 @@
-//! What the critic says against a test or an input, in the form that users and models are shown.
+//! What the critic says against a test or an input, as it is shown to users and to language models.
 
 use serde::Serialize;
 
@@ -24,7 +24,7 @@ pub enum CritiqueCode {
     ErrTargetMissed,
     /// The test kills no further mutant, and adds no coverage with an assertion.
     ErrNoValue,
-    /// The test for a bug passed when it was run plainly, so only `vali test` shows the bug.
+    /// The test for a bug passed when it was run without probes, so only `vali test` is sure to show the bug.
     WarnBugNotShown,
     /// The test passes, but the critic's model has doubts about it.
     WarnModelReview,
@@ -48,13 +48,13 @@ pub struct Critique {
     /// The round of revision in which it was made, from 1.
     pub round: u32,
     pub code: CritiqueCode,
-    /// How sure the critic is, from 0 to 1. What a run has shown has 1.
+    /// How sure the critic is, from 0 to 1. It is 1 for an objection that a build or a run has shown.
     pub confidence: f32,
     pub message: String,
-    /// The lines of the test that it is about.
+    /// The text of the test's lines that the objection is about.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<String>,
-    /// What was changed in the recipe or the test in answer to it.
+    /// What was changed in the recipe or the test in answer to the objection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
 }

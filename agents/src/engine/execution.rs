@@ -25,7 +25,7 @@ pub struct Observations {
 }
 
 impl<'a> RunReader<'a> {
-    /// The paired messages of the run's main job. A run that left no trace has none.
+    /// The sends and receives of the run's main job, paired up. It is `None` if the run left no trace.
     pub fn events<'run>(&self, run: &'run Run) -> Option<Events<'run>>
     where
         'a: 'run,

@@ -1,4 +1,5 @@
-//! The required elements that a search aims at, and which of them its passing runs have covered.
+//! A search's *goals* are the required elements that it aims at. This tracks which of them its passing runs
+//! have covered.
 
 use std::collections::HashSet;
 
@@ -10,7 +11,7 @@ pub struct Goals<'a> {
     pub criteria: &'a [&'static Criterion],
     /// The coverage of the runs that passed. Other runs don't count, since they can't become tests.
     pub covered: Coverage,
-    /// The only elements that are goals, such as those inside one function. `None` means all.
+    /// The only elements that may be goals, such as those inside one function. `None` means all.
     scope: Option<HashSet<Element>>,
 }
 
@@ -37,7 +38,8 @@ impl<'a> Goals<'a> {
             .map(|(element, last)| self.covered.statuses(self.pcfg, element, last))
     }
 
-    /// The uncovered goals of `criterion`, each at its earliest uncovered iterations.
+    /// The uncovered goals of `criterion`, each with its earliest uncovered iterations. [`Covered`] is just
+    /// an element with iterations, whether or not a run has covered it.
     pub fn uncovered(&self, criterion: &'static Criterion) -> impl Iterator<Item = Covered> {
         self.rows(criterion).filter_map(|row| Some((row.element, row.uncovered().next()?)))
     }

@@ -5,7 +5,8 @@ use std::hash::Hash;
 
 use anyhow::Result;
 
-/// The positions of the fewest tests that together have every merit of any test.
+/// The positions of the fewest tests that together have every merit of any test. If the search for them runs
+/// out of budget, a smaller set may exist, but no test of this set can be spared.
 ///
 /// A merit is whatever must not be lost, such as a covered element or a killed mutant. Each item of
 /// `tests` is a test's position with its merits.

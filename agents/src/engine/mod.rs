@@ -11,7 +11,7 @@
 //! | [`schedules`] | Which arrival order is worth forcing next? |
 //! | [`races`] | Does a result depend on the arrival order? |
 //! | [`minimize`] | Which tests, and which parts of an input, are needed? |
-//! | [`revision`], [`critique`] | What is wrong with a draft, and may it be written again? |
+//! | [`revision`], [`critique`] | What is wrong with a draft of a test, and may it be written again? |
 //!
 //! The verdict on a mutant is in the crate `vali-mutate`.
 

@@ -2,7 +2,7 @@
 //!
 //! Two runs of one input may differ for other reasons, such as a printed time. So both schedules are run
 //! again several times, and what varies under one schedule is ignored. If a difference remains, a bisection
-//! over the wildcards at which the schedules differ finds the one that decides it.
+//! over the wildcards at which the schedules differ looks for the wildcard that decides the result.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -25,7 +25,7 @@ pub trait Behaviour: Clone {
     /// Takes in another run under the same schedule, and forgets whatever differs in it.
     fn merge(&mut self, again: Self);
 
-    /// If the two differ, what each does in words, such as `rank 0 prints "3"`.
+    /// If the two behaviours differ, what `self` and `other` each do in words, such as `rank 0 prints "3"`.
     fn contrast(&self, other: &Self) -> Option<[String; 2]>;
 
     /// Whether the run ended by itself, so that it can be compared.
@@ -43,7 +43,7 @@ pub trait Rerun {
     fn prefetch(&self, schedules: &[&Schedule]);
 }
 
-/// A run that has happened.
+/// A run that has happened: what its wildcards took, and how it behaved.
 #[derive(Clone)]
 pub struct Observed<B> {
     pub choices: Rc<Choices>,
@@ -58,7 +58,8 @@ pub struct Side<B> {
 }
 
 pub struct Race<B> {
-    /// The wildcard that decides the result, with the sender that it takes on each side.
+    /// The wildcard that decides the result, with the sender that it takes on each side. If the bisection
+    /// could not single one out, this is the earliest wildcard that may be to blame.
     pub difference: Difference,
     pub sides: [Side<B>; 2],
     /// What happens on each side, in words.
@@ -127,9 +128,9 @@ fn establish_between<R: Rerun>(
 
 /// The positions in `differences` at which one schedule may give way to the other.
 ///
-/// The choices of one call stay together, since it is the call that is blamed. Where both schedules take
-/// the same messages in another order, a mix of them can run only if they have also taken the same
-/// messages up to that position.
+/// The wildcards of one MPI call in the source stay together, since it is the call that is blamed. Where both
+/// schedules take the same messages in another order, a mix of the schedules can run only if they have also
+/// taken the same messages up to that position.
 fn split_points(differences: &[Difference]) -> Vec<usize> {
     // For each receiver and sender, how many more messages the first schedule has taken than the second.
     let mut surplus = HashMap::<_, i64>::new();
@@ -166,7 +167,7 @@ fn confirm<R: Rerun>(input: &mut R, sides: &mut [Side<R::Behaviour>; 2]) -> Resu
 pub enum Comparison<B> {
     /// No difference between them is due to the schedule.
     Consistent,
-    /// They differ, and so do their choices at a wildcard that is already known to race.
+    /// The runs differ, and took different senders at a wildcard that is already known to race.
     KnownRace,
     /// A race between the new run and an earlier one, which had the behaviour `earlier`.
     NewRace { race: Box<Race<B>>, earlier: B },
@@ -174,7 +175,7 @@ pub enum Comparison<B> {
 
 /// Compares each run of a search with the earlier runs of the same input.
 pub struct RaceDetector<B> {
-    /// For each input, the first run of each different behaviour.
+    /// For each input's number, the first run of each different behaviour, up to [`MAX_BASELINES`] runs.
     baselines: HashMap<usize, Vec<Observed<B>>>,
     /// The calls at which a race has been established, whether or not the user has suppressed it.
     racing_calls: HashSet<Option<CallRef>>,
@@ -187,7 +188,8 @@ impl<B> Default for RaceDetector<B> {
 }
 
 impl<B: Behaviour> RaceDetector<B> {
-    /// `number` tells `input` from the search's other inputs.
+    /// Compares `run` with the earlier runs of `input`, which may run `input` many more times. `number` tells
+    /// `input` from the search's other inputs.
     pub fn compare(
         &mut self,
         number: usize,

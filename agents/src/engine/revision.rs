@@ -29,13 +29,15 @@ pub struct Attempt {
     /// Counted from 1.
     pub round: u32,
     /// Which of the round's drafts it is, counted from 0.
+    // RENAME draft_in_round
     pub candidate: u32,
-    /// The last rejection of the round before. All drafts of one round get the same.
+    /// The last rejection of the round before. All drafts of one round get the same feedback.
     pub feedback: Option<Feedback>,
 }
 
 pub struct RevisionLoop {
     max_rounds: u32,
+    // RENAME drafts_per_round
     candidates: u32,
     /// How many attempts have been handed out.
     attempts: u32,
@@ -50,7 +52,7 @@ pub struct RevisionLoop {
 }
 
 impl RevisionLoop {
-    /// A loop of at most `max_rounds` rounds, with `candidates` drafts in each.
+    /// A loop of at most `max_rounds` rounds, with `candidates` drafts in each. `candidates` must not be 0.
     pub fn new(max_rounds: u32, candidates: u32) -> RevisionLoop {
         RevisionLoop {
             max_rounds,
@@ -103,7 +105,8 @@ impl RevisionLoop {
         self.latest_rejection = Some(Feedback { draft, critique });
     }
 
-    /// Notes that a draft was kept while more are wanted. After this round, the count of rounds starts again.
+    /// Notes that a draft was kept while more are wanted. After this round, the loop starts again from round
+    /// 1, with no feedback and an empty history.
     pub fn accept(&mut self) {
         self.has_progressed = true;
     }

@@ -16,7 +16,7 @@ use crate::engine::races::{Behaviour, Observed, Rerun};
 pub struct ProgramBehaviour {
     /// It is `None` if some runs passed and others did not, or if a run did not end by itself.
     end: Option<End>,
-    /// For each rank, a pattern that the output of every run fits.
+    /// For each rank, a pattern that the output of every run fits. [`expected_output`] describes patterns.
     pub patterns: Vec<String>,
     /// Each rank's output in the latest run.
     latest_outputs: Vec<String>,

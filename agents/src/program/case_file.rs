@@ -14,7 +14,8 @@ use vali_model::Rank;
 
 const FORMAT: u32 = 1;
 const EXTENSION: &str = "toml";
-/// A longer input, like one that is not plain UTF-8, goes into a file beside the case.
+/// The most bytes of standard input that a case file holds. A longer input, or one that is not UTF-8, goes
+/// into a file beside the case.
 const MAX_INLINE_INPUT: usize = 16 << 10;
 /// How many wildcards of one rank a schedule may force.
 const MAX_CHOICES: usize = 10_000_000;
@@ -24,7 +25,7 @@ pub struct Case {
     /// Why the case was kept.
     pub purpose: String,
     pub program: PathBuf,
-    /// The folder whose files it may read.
+    /// The folder whose files the program may read.
     pub folder: PathBuf,
     pub invocation: Invocation,
     pub schedule: Schedule,
@@ -32,7 +33,8 @@ pub struct Case {
     pub other_schedule: Option<Schedule>,
     /// The expected exit status. Without one, the case only has to end, and not crash.
     pub exit: Option<u8>,
-    /// The pattern that each rank's output must fit. A rank that has none must print nothing.
+    /// The pattern that each rank's output must fit, as `expected_output` describes. A rank that has no
+    /// pattern must print nothing. With `None`, the output is not checked.
     pub stdout: Option<BTreeMap<Rank, String>>,
     /// The kinds of finding that don't fail the case. Without this list, only a crash or a deadlock does.
     pub tolerates: Option<BTreeSet<FindingKind>>,
@@ -81,7 +83,7 @@ struct CaseFile {
     stdout: Option<ByRank>,
 }
 
-/// The case files in `folder`, in order.
+/// The paths of all `.toml` files in `folder`, sorted.
 pub fn cases_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
     let paths = entries.flatten().map(|entry| entry.path());
@@ -164,7 +166,7 @@ impl Case {
             .unwrap_or_default()
     }
 
-    /// Writes it at [`Case::free_path`]. No file is ever replaced.
+    /// Writes the case at [`Case::free_path`], and returns that path. No file is ever replaced.
     pub fn write(&self, folder: &Path, stem: &str) -> Result<PathBuf> {
         let base = folder.canonicalize()?;
         let relative = |path: &Path| {

@@ -204,7 +204,8 @@ pub fn widen(pattern: &str, output: &str) -> String {
     if matches(pattern, output) {
         return pattern.into();
     }
-    // Holes would sort elsewhere than the text that they stand for, so a pattern has either those or any order.
+    // Holes would sort elsewhere than the text that they stand for, so a pattern has either holes or
+    // `[any order]`, and not both.
     if pattern.starts_with(ANY_ORDER) {
         return format!("{ANY_LINES}\n");
     }

@@ -15,7 +15,8 @@ use crate::engine::execution::RunReader;
 use crate::engine::races::{Comparison, RaceDetector};
 use crate::engine::schedules::ExhaustiveQueue;
 
-/// For each job that may run at a time, how many waiting schedules are looked at for one to start early.
+/// For each job that may run at a time, how many waiting schedules are searched for a schedule to start
+/// early.
 const FORECAST_DEPTH: usize = 16;
 
 /// What the user has asked to explore.
@@ -42,7 +43,7 @@ pub struct Explored {
     pub runs: usize,
     /// How many of those runs did not exit with 0.
     pub failed: usize,
-    /// How many forced choices turned out not to be possible.
+    /// How many schedules turned out not to be possible. Their runs are neither recorded nor among `runs`.
     pub impossible: usize,
     /// At most this many schedules are waiting.
     pub waiting: usize,
@@ -61,7 +62,7 @@ struct Explorer<'a> {
     explored: Explored,
 }
 
-/// `report` is called after each run.
+/// Runs the invocation under its schedules, up to `max_runs` of them. `report` is called after each run.
 pub fn explore(
     request: &Exploration,
     layouts: &Layouts,

@@ -63,7 +63,7 @@ impl Checker {
             executions.push(execution);
         }
         let [first, second] = &executions[..] else { return Ok(Outcome::Passed) };
-        // If both runs made the same choices, the wildcard is gone from the program, and the race with it.
+        // If every wildcard took the same sender in both runs, the racing wildcard is gone from the program.
         let mut reruns = Reruns { runner: &runner, invocation };
         let Some(race) = races::establish(&mut reruns, [&first.into(), &second.into()])? else {
             return Ok(Outcome::Passed);

@@ -20,7 +20,8 @@ pub enum Verdict {
     Faulty(Finding),
     /// A wildcard was forced to wait for a message that never came.
     Impossible,
-    /// It reached a limit while a rank still computed, or left no traces to judge it by. This is the reason.
+    /// It says nothing about the program, for the reason given: it reached a limit while a rank still
+    /// computed, some rank left no trace, or it ended in a fault that the user has suppressed.
     Discarded(String),
     /// It hit the confinement, so whatever followed says nothing about the program.
     Confined(Violation),
@@ -32,12 +33,15 @@ pub struct Execution {
     pub verdict: Verdict,
     /// The findings that the user has not suppressed.
     pub findings: Vec<Finding>,
+    /// What each wildcard took, and what else it could have taken.
     pub choices: Rc<Choices>,
     /// Each rank's standard output, with holes for the host's name and the like.
     pub outputs: Vec<String>,
     /// The standard error of all ranks and of the launcher.
+    // RENAME stderr
     pub messages: String,
     pub elapsed: Duration,
+    /// In bytes.
     pub peak_memory: u64,
     /// How many bytes of its standard input the program read.
     pub input_read: usize,
@@ -62,8 +66,8 @@ impl Runner<'_> {
         self.trials.job_spec(invocation, schedule, self.limits)
     }
 
-    /// The job for a schedule that may be impossible. A forced probe that can't succeed is polled for ever,
-    /// so polling counts as waiting.
+    /// The job for a schedule that may be impossible. A forced `MPI_Iprobe` that can't succeed is polled for
+    /// ever, so polling counts as waiting.
     pub fn job_for_guess(&self, invocation: &Invocation, schedule: &Schedule) -> JobSpec {
         self.trials.job_spec(invocation, schedule, Limits { polling_waits: true, ..self.limits })
     }
@@ -130,7 +134,7 @@ impl Execution {
         self.choices.alternatives.iter().any(|alternative| alternative.differs)
     }
 
-    /// Whether it was stopped while a rank kept testing or probing.
+    /// Whether the run was stopped while a rank kept polling, as with `MPI_Test` or `MPI_Iprobe`.
     pub fn has_polled_in_vain(&self) -> bool {
         self.run.ending == Some(Ending::Stalled) && !findings::is_stuck(&self.run)
     }

@@ -107,7 +107,7 @@ fn requested_functions<'a>(request: &Request, parsed: &'a Parsed) -> Vec<Functio
     parsed.functions_in_file().filter(is_requested).filter_map(with_signature).collect()
 }
 
-/// The outcome of each function, before the critic has seen its tests.
+/// The outcome of each function, before the critic has examined the file's tests together.
 fn generate_candidates(
     request: &Request,
     tested_file: &mut FileUnderTest,

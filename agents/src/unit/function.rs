@@ -1,4 +1,4 @@
-//! Takes one function from its source to candidate tests, which the critic then runs for the whole file.
+//! Takes one function from its source to tests, which the critic then examines with the rest of the file's.
 //!
 //! It compiles the function's plans into a driver, and lists the function's targets. The tests then come from
 //! the user's recipes if there are any, and otherwise from a model and from the search.
@@ -17,7 +17,7 @@ use super::run::coverage_goals::Models;
 use super::search::Found;
 use super::{llm, recipe_tests, searched_tests};
 
-/// `pattern_matches` are the likely bugs that the analyzer sees in this function.
+/// `pattern_matches` are the likely bugs that `vali analyze` sees in this function.
 pub fn generate(
     request: &Request,
     tested_file: &mut FileUnderTest,

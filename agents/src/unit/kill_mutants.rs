@@ -20,14 +20,16 @@ use crate::engine::budget::Budget;
 
 /// How many cases are tried on each mutant that survives.
 const POOL_SIZE: usize = 160;
-/// How many of those may end their job on the original, at each rank count, before the rest are given up.
+/// How many jobs the pool's cases of one rank count may take on the original code. A case that crashes or
+/// hangs ends its job, and the cases that are left after the last job are given up.
 const MAX_RESTARTS: usize = 10;
 /// How many cases that seem to kill a mutant may turn out not to, before the mutant is given up.
 const MAX_FALSE_LEADS: usize = 3;
 /// On how many mutants a test is run just to see whether one of its assertions can fail.
 const MAX_ASSERTION_CHECKS: usize = 4;
 
-/// A batch on one mutant, for calls that take at most so many `microseconds` on the original.
+/// A [`Batch`] on the mutant with this number, for calls that take at most so many `microseconds` on the
+/// original code.
 fn on_mutant(cases: impl IntoIterator<Item = Case>, mutant: usize, microseconds: u64) -> Batch {
     Batch { mutant, timeout: Some(hang_limit(Duration::from_micros(microseconds))), ..Batch::of(cases, 0) }
 }
@@ -89,7 +91,8 @@ fn group_batch(tests: &[SelectedCase], group: &[usize], mutant: usize) -> Batch 
     on_mutant(members.flat_map(RecordedCase::calls), mutant, slowest)
 }
 
-/// Runs `tests` on a mutant. Returns the position of the first that kills it.
+/// Runs `tests` on a mutant, job by job. Returns the position of the first test that is seen to kill it, and
+/// sets `has_killing_assertion` on each test whose assertion fails.
 fn first_killer(runner: &mut CaseRunner, tests: &mut [SelectedCase], mutant: usize) -> Result<Option<usize>> {
     for group in job_groups(tests) {
         let mut readings = runner.run_batch(&group_batch(tests, &group, mutant))?.into_iter();
@@ -237,7 +240,8 @@ fn confirmed_killer(runner: &mut CaseRunner, case: &Case, mutant: usize) -> Resu
 }
 
 /// Credits each mutant that is not `already_killed` to the first of `tests` that kills it. If the search's runs
-/// are given in `found`, it adds tests for the mutants that survive.
+/// are given in `found`, it adds tests for the mutants that survive. Once `budget` is used up, the remaining
+/// mutants are not tried.
 pub fn kill_mutants(
     runner: &mut CaseRunner,
     tests: &mut Vec<SelectedCase>,

@@ -8,7 +8,7 @@ use super::run::jobs::Rules;
 /// What the model is asked to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WriterMode {
-    /// Test bodies, and only inputs if none of its bodies satisfies the critic.
+    /// Test bodies. If none of them satisfies the critic, the inputs of a call, as with `Schema`.
     Auto,
     /// Test bodies.
     Body,
@@ -16,7 +16,7 @@ pub enum WriterMode {
     Schema,
 }
 
-/// What the writer is told.
+/// What the model that writes a test is told. The *analysis* is the uncovered elements and the likely bugs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Prompting {
     /// The code, the analysis, and a recipe that a model has completed.
@@ -33,11 +33,13 @@ pub enum Prompting {
     Alone,
 }
 
+/// A language model, and how it is to be used.
 pub struct Model<'a> {
     pub client: &'a Client,
     pub mode: WriterMode,
     pub prompting: Prompting,
     /// How many replies the model gives to each question.
+    // RENAME replies_per_question
     pub candidates: u32,
     /// Whether only the model's tests are wanted, with no search after them.
     pub is_alone: bool,

@@ -4,6 +4,16 @@
 //! calls it, `build` compiles that, `run` runs cases, `oracle` decides what they assert, and `emit` writes the tests.
 //! The loops are on top: `search`, `bugs`, `kill_mutants`, `llm` and `critic`, which `function` and `file` put
 //! together. `replay` and `mutation_score` run the tests that were delivered earlier.
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | Input | A value that a plan leaves open, such as a length |
+//! | Candidate | One of the values worth trying for an input, as a C++ expression |
+//! | Typical case | The call in which every input has its first candidate |
+//! | Observation | A C++ expression for the call's result, or for something that the call may change |
+//! | Driver | A program that runs any case of a function's plans, so that the search needs no compiler |
+//! | Target | A required element of the function. The targets that a run covers are its *hits*. |
+//! | Delivered | Written to the user's folder of tests |
 
 mod bugs;
 mod build;

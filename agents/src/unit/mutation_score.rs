@@ -23,11 +23,12 @@ use super::run::jobs::{Job, JobRunner, Rules};
 
 pub struct MutationRequest<'a> {
     pub suite: &'a Suite,
-    /// The names of the functions to mutate. With none, they are those that the tests were written for.
+    /// The names of the functions to mutate. If it is empty, the functions that the tests were written for
+    /// are mutated.
     pub functions: &'a [String],
     pub only_held_out: bool,
     pub rules: &'a Rules,
-    /// It is told what is being worked on.
+    /// It is called with a few words on what is being worked on.
     pub progress: &'a (dyn Fn(&str) + Sync),
 }
 
@@ -36,6 +37,7 @@ pub struct JudgedMutant {
     #[serde(flatten)]
     pub mutant: Mutant,
     pub fate: Fate,
+    /// The test that killed it, as `program.Suite.Name`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub killed_by: Option<String>,
 }
@@ -186,8 +188,9 @@ fn run_on_mutants(
     })
 }
 
-/// Tests that run together in one job.
+/// GoogleTest tests that run together in one job.
 struct Batch {
+    /// It is 0 for tests without MPI.
     ranks: u32,
     tests: Vec<String>,
     /// The time limit of each test.

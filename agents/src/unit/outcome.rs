@@ -9,7 +9,7 @@ use super::run::coverage_goals::Target;
 #[derive(Default)]
 pub struct Outcome {
     pub tests: Vec<Test>,
-    /// The candidates that a person should look at.
+    /// The tests, delivered or not, that a person should look at.
     pub reviews: Vec<Review>,
     pub targets: Vec<Target>,
     pub compile_stats: CompileStats,
@@ -20,5 +20,6 @@ pub struct Outcome {
     pub shown_mutants: usize,
     /// How many mutants it was not shown, so that `vali mutate --held-out` can score its tests fairly.
     pub held_out_mutants: usize,
+    /// How many jobs ran the function's driver, apart from those under ThreadSanitizer.
     pub runs: usize,
 }

@@ -15,20 +15,24 @@ use super::run::options::RunOptions;
 use crate::engine::budget::Budget;
 
 pub struct Request<'a> {
+    /// The user's build, which says how each file is compiled.
     pub sources: &'a Sources,
     pub files: Vec<PathBuf>,
-    /// The names of the functions to test. With none, they are all that have no tests yet.
+    /// The names of the functions to test. With no names and no recipes, all functions that have no tests yet
+    /// are tested, apart from `main`.
     pub functions: Vec<String>,
     /// If there are recipes, only the tests that they describe are written.
     pub recipes: Vec<Recipe>,
+    /// The rank counts that a test may have.
     pub ranks: RangeInclusive<u32>,
+    /// The thread count, if the user has fixed one.
     pub threads: Option<u32>,
     pub aim: Aim,
     /// The limits for each function. Its search for coverage gets the runs and half of the time, and the
     /// search for inputs that kill mutants gets the other half.
     pub budget: Budget,
     pub seed: u64,
-    /// How many rounds the critic has for each test.
+    /// How many times the critic may examine one test, which is revised after each objection but the last.
     pub rounds: u32,
     /// The folder for the tests.
     pub out: PathBuf,
@@ -37,12 +41,12 @@ pub struct Request<'a> {
     pub patterns: &'a PatternSet,
     pub store: &'a Store,
     pub suppressions: &'a Suppressions,
-    /// It is told what is being worked on.
+    /// It is called with a few words on what is being worked on.
     pub progress: &'a (dyn Fn(&str) + Sync),
 }
 
 impl Request<'_> {
-    /// The sample number of the first question to a model, so that another seed gets other replies.
+    /// The first [`vali_llm::Question::sample`] to ask a model with, so that another seed gets other replies.
     pub(super) fn first_sample(&self) -> u32 {
         u32::from(self.seed as u16)
     }

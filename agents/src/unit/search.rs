@@ -1,7 +1,8 @@
 //! Searches a function's inputs, ranks, threads and arrival orders for cases that cover its targets.
 //!
-//! The typical case of each plan runs first. Each later case is a neighbour of one that gained coverage,
-//! preferably in an input that decides a condition with an untaken outcome.
+//! The typical case of each plan, in which every input has its first value, runs first. Most later cases are
+//! *neighbours* of a case that gained coverage: they differ from it in one respect, preferably in an input
+//! that decides a condition with an untaken outcome.
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 
@@ -20,7 +21,7 @@ use crate::engine::schedules::{self, AimedQueue};
 
 /// How many runs in a row may gain nothing while lines or branches are uncovered.
 const PATIENCE_FOR_CODE: usize = 70;
-/// How many runs in a row may gain nothing once only messages and threads are uncovered.
+/// How many runs in a row may gain nothing once only targets about MPI and OpenMP are uncovered.
 const PATIENCE_FOR_REST: usize = 14;
 /// How many other arrival orders are tried right after a case has gained coverage.
 const ORDERS_PER_GAIN: usize = 3;
@@ -30,9 +31,10 @@ const MAX_WALKS: usize = 50;
 /// The runs of one function's cases so far.
 #[derive(Default)]
 pub struct Found {
-    /// Every run, in order.
+    /// The runs, in order. Of the runs that simplify a case, only the simplest that works is here.
     pub results: Vec<CaseResult>,
-    /// The positions in `results` of the runs that passed and covered something new.
+    /// The positions in `results` of the runs that are worth a test. They passed, and covered something new
+    /// or were the first to call the function, or a template with their type.
     pub gains: Vec<usize>,
     /// The targets that those runs cover, or that tests by a model cover already.
     pub hits: Hits,
@@ -72,7 +74,8 @@ struct Search<'a, 'r> {
     near_misses: Vec<usize>,
 }
 
-/// Searches until the budget is used up or coverage stops growing. It goes on from what `found` holds.
+/// Searches until the budget is used up or coverage stops growing. It goes on from what `found` holds. If
+/// that is nothing, one case runs whatever the budget.
 pub fn search(runner: &mut CaseRunner, found: &mut Found, seed: u64, budget: Budget) -> Result<()> {
     let start = runner.spent();
     let mut queue: VecDeque<Case> = (0..runner.plans.len()).map(|plan| first_case(runner, plan)).collect();
@@ -299,7 +302,7 @@ impl Search<'_, '_> {
         if !open_lines.is_empty() {
             return !input.decided_lines.is_disjoint(open_lines);
         }
-        // What is left are messages and iterations.
+        // What is left is mostly MPI messages, and their iterations.
         match input.purpose {
             Purpose::Length | Purpose::Peer => true,
             Purpose::Other => !input.decided_lines.is_empty(),

@@ -1,5 +1,5 @@
-//! Writes a function's tests with no model: searches for cases, looks for bugs, records the results, adds cases
-//! that kill mutants, and keeps the fewest tests that lose nothing.
+//! Writes a function's tests without asking a model: searches for cases, looks for bugs, records the results,
+//! adds cases that kill mutants, and keeps the fewest tests that lose nothing.
 
 use std::collections::BTreeSet;
 

@@ -40,7 +40,8 @@ pub struct TestSummary {
     pub writer: Writer,
     pub oracles: Vec<Oracle>,
     pub reveals_bug: bool,
-    /// 2 if it exercised a parallel construct with several ranks or threads, 1 if it only set some up.
+    /// 2 if it exercised a parallel construct with several ranks or threads, 1 if it only sets up ranks or
+    /// threads, and otherwise 0.
     pub parallel_relevance: u8,
     /// 2 if one of its assertions has failed on a mutant or a bug, 1 if it only passes.
     pub assertion_correctness: u8,
@@ -60,12 +61,13 @@ pub struct FunctionSummary {
     pub coverage: BTreeMap<&'static str, Share>,
     /// A sentence for each line and branch that is still uncovered.
     pub uncovered: Vec<String>,
-    /// How many of its lines have a directive or an MPI call, and how many of those a test with both top
-    /// scores exercises.
+    /// How many of its lines have an OpenMP construct, a send, a receive or a collective. Such a line counts
+    /// as covered if a test exercises it whose `parallel_relevance` and `assertion_correctness` are both 2.
     pub constructs: Share,
     pub mutants_shown: usize,
     pub mutants_killed: usize,
     pub mutants_held_out: usize,
+    /// How many first attempts at a call there were: vali's plans, or a model's drafts of the first round.
     pub first_candidates: usize,
     pub first_candidates_compiled: usize,
     pub compile_errors: Vec<String>,

@@ -9,7 +9,8 @@ use vali_front::tree::{Kind, Tree, Type};
 
 use super::change::{Change, text_of};
 
-/// Each operator, what it becomes, and the kind of fault.
+/// Each operator of C, what it becomes, and the kind of fault. In the condition of a `for`, the kind is
+/// `loop-bound` instead.
 const SWAPS: [(&str, &str, &str); 19] = [
     ("+", "-", "arithmetic"),
     ("-", "+", "arithmetic"),

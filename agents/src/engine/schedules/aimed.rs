@@ -23,7 +23,8 @@ const MAX_WAITING: usize = 4_000;
 /// Why a schedule is worth a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// The other match is itself an uncovered goal.
+    /// The alternative's message would cover a goal. Once another run has covered that goal, the purpose
+    /// becomes [`Purpose::Race`].
     Cover,
     /// It changes a match at a required iteration, so uncovered goals may lie behind it.
     Explore,
@@ -35,7 +36,7 @@ pub enum Purpose {
 
 /// A schedule to force on an input that has run before.
 pub struct ForcedRun {
-    /// The number under which the caller added the input's run.
+    /// The number that the caller passed to [`AimedQueue::add`] for this input.
     pub input: usize,
     pub schedule: Schedule,
     /// Whether the messages that compete at the changed wildcard have different contents.
@@ -54,7 +55,7 @@ struct Waiting {
 pub struct AimedQueue {
     random: Rng,
     waiting: Vec<Waiting>,
-    /// By input.
+    /// The schedules that each input has had, by the input's number.
     logs: HashMap<usize, ScheduleLog>,
     /// The sends that some schedule already holds back.
     starved: HashSet<Event>,
@@ -79,7 +80,8 @@ impl AimedQueue {
         }
     }
 
-    /// Takes in the alternatives of a run of `input`. Only a run that `has_gained` coverage is explored further.
+    /// Takes in the alternatives of a run of the input that the caller numbers `input`. Only a run that
+    /// `has_gained` coverage gives schedules for [`Purpose::Explore`].
     pub fn add(&mut self, input: usize, choices: &Rc<Choices>, has_gained: bool, goals: &Goals) {
         self.logs.entry(input).or_default().note_observed(choices.schedule());
         let (covering, others): (Vec<&Alternative>, Vec<&Alternative>) =
@@ -134,7 +136,8 @@ impl AimedQueue {
         alternatives
     }
 
-    /// An untried schedule with one of the `purposes`.
+    /// An untried schedule with one of the `purposes`. With `needs_different_messages`, the messages that
+    /// compete at its changed wildcard must have different contents.
     ///
     /// Starving comes first, then messages with different contents, then the input that has had the fewest
     /// schedules. A tie goes to the input with the highest `priority`.
@@ -155,7 +158,7 @@ impl AimedQueue {
                 purposes.contains(&waiting.purpose)
                     && (waiting.alternative.differs || !needs_different_messages)
             };
-            let rank = |(_, waiting): &(usize, &Waiting)| {
+            let precedence = |(_, waiting): &(usize, &Waiting)| {
                 (
                     waiting.purpose != Purpose::Starve,
                     !waiting.alternative.differs,
@@ -163,7 +166,7 @@ impl AimedQueue {
                     Reverse(priority(waiting.input)),
                 )
             };
-            let (position, _) = self.waiting.iter().enumerate().filter(is_eligible).min_by_key(rank)?;
+            let (position, _) = self.waiting.iter().enumerate().filter(is_eligible).min_by_key(precedence)?;
             let Waiting { input, choices, alternative, purpose } = self.waiting.remove(position);
             let schedule = match purpose {
                 Purpose::Starve => choices.schedule_favouring(&alternative),

@@ -1,4 +1,5 @@
-//! Gives every schedule of one input, first those that match a send and a receive for the first time.
+//! Gives every schedule of one input, unless too many are waiting. The *promising* schedules come first:
+//! those that would match a send and a receive for the first time.
 
 use std::collections::{HashSet, VecDeque};
 use std::rc::Rc;
@@ -27,7 +28,7 @@ impl Waiting {
 }
 
 pub struct ExhaustiveQueue {
-    /// The schedules that would have made a new match when they were found.
+    /// The schedules that were promising when they were found.
     promising: VecDeque<Waiting>,
     others: VecDeque<Waiting>,
     /// The pairs of a send and a receive that some run has matched, at their iterations.
@@ -54,7 +55,8 @@ impl ExhaustiveQueue {
         self.promising.len() + self.others.len()
     }
 
-    /// Takes in a run: the choices of its wildcards, and the pairs that its messages `matched`.
+    /// Takes in a run: what its wildcards took and could have taken, and the pairs of a send and a receive
+    /// that it `matched`.
     pub fn add(&mut self, choices: &Rc<Choices>, matched: impl IntoIterator<Item = Covered>) {
         self.log.note_observed(choices.schedule());
         self.matched.extend(matched);
@@ -98,8 +100,8 @@ impl ExhaustiveQueue {
         }
     }
 
-    /// The schedules that [`Self::pop`] will give if no run changes the order. Only the first `depth` of the
-    /// promising ones, and of the others, are looked at.
+    /// The schedules that [`Self::pop`] will give if no run changes the order. Only the first `depth`
+    /// promising schedules and the first `depth` others are looked at.
     pub fn forecast(&self, depth: usize) -> impl Iterator<Item = Schedule> {
         let promising = self.promising.iter().take(depth).filter(|waiting| self.is_promising(waiting));
         let mut seen = HashSet::new();

@@ -19,7 +19,7 @@ pub struct Analyzer<'a> {
     /// The branch outcomes that any run has taken, passing or not. So a branch that refuses the input is
     /// not aimed at again.
     taken: HashSet<(FunctionId, EdgeId)>,
-    /// For each node, the first input whose passing run went through it.
+    /// For each node, the corpus position of the first input whose passing run went through the node.
     reached_by: HashMap<(FunctionId, NodeId), usize>,
 }
 
@@ -46,7 +46,8 @@ impl<'a> Analyzer<'a> {
         Analyzer { goals, taken: HashSet::new(), reached_by: HashMap::new() }
     }
 
-    /// Takes in a run's coverage, with the run's input if it passed. Returns whether it took a new branch.
+    /// Takes in a run's coverage. `passing_input` is the corpus position of the run's input, or `None` if the
+    /// run did not pass. Returns whether the run took a new branch.
     pub fn observe(&mut self, coverage: Coverage, passing_input: Option<usize>) -> bool {
         let taken_before = self.taken.len();
         for element in coverage.elements() {
@@ -66,7 +67,8 @@ impl<'a> Analyzer<'a> {
         self.taken.len() > taken_before
     }
 
-    /// The edges that no run has taken from nodes that passing runs reach, each with an input that reaches it.
+    /// The edges that no run has taken from nodes that passing runs reach. Each edge comes with the corpus
+    /// position of an input that reaches its node.
     pub fn frontier(&self) -> HashMap<(FunctionId, EdgeId), usize> {
         let mut frontier = HashMap::new();
         for (&(function, node), &input) in &self.reached_by {

@@ -13,7 +13,7 @@ const MAX_NUMBERS: usize = 256;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Position {
     Argument(usize),
-    /// The number with this index among those of standard input.
+    /// The number with this index among the numbers in standard input.
     Input(usize),
 }
 
@@ -61,15 +61,17 @@ impl std::fmt::Display for Number {
     }
 }
 
+/// One edit of an invocation. The lines are those of standard input, counted from 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Change {
     Set(Position, Number),
     RepeatLine(usize),
     DeleteLine(usize),
+    /// Sets the rank count.
     Ranks(u32),
 }
 
-/// The numbers of `text`, each with its place. A byte order mark is no part of the first one.
+/// The numbers in `text`, each with its range of bytes. A byte order mark is no part of the first number.
 fn numbers_in(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Number)> {
     let mut next = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
     let words = text[next..].split(|byte| byte.is_ascii_whitespace() || b",;=:()[]{}".contains(byte));
@@ -114,7 +116,8 @@ pub fn line_count(invocation: &Invocation) -> usize {
     invocation.stdin.split_inclusive(|byte| *byte == b'\n').count()
 }
 
-/// The number on the first line that says how many lines follow, if there is one.
+/// The number on the first line that says how many lines follow, with its position, if there is such a
+/// number.
 fn announced_lines(stdin: &[u8]) -> Option<(Position, i64)> {
     let mut lines = stdin.split_inclusive(|byte| *byte == b'\n');
     let first = lines.next()?;

@@ -26,7 +26,8 @@ pub struct Input {
     pub hits_confinement: bool,
     /// Its first passing run, by position in [`Corpus::candidates`].
     pub first_candidate: Option<usize>,
-    /// A passing run in which a wildcard took a message with other contents than in the first one.
+    /// The position in [`Corpus::candidates`] of a passing run in which a wildcard took a message with other
+    /// contents than in the first passing run.
     pub other_order: Option<usize>,
     /// How many elements its first passing run covered.
     pub covered_count: usize,
@@ -49,12 +50,12 @@ impl Input {
     }
 }
 
-/// A run that passed, and so may become a case.
+/// A *candidate* for a case: a run that passed, and was worth keeping.
 pub struct Candidate {
     /// A position in [`Corpus::inputs`].
     pub input: usize,
     pub schedule: Schedule,
-    /// The numbers of the elements that it covers.
+    /// The elements that it covers, by their numbers in [`Corpus::element_numbers`].
     pub covered: Vec<usize>,
     pub behaviour: ProgramBehaviour,
     pub finished_at: Instant,
@@ -69,7 +70,7 @@ pub struct Fault {
     /// A position in [`Corpus::inputs`].
     pub input: usize,
     pub schedule: Schedule,
-    /// For a message race, the schedule under which the result is another.
+    /// For a message race, the schedule under which the result is different.
     pub other_schedule: Option<Schedule>,
 }
 
@@ -183,7 +184,7 @@ impl Corpus {
     }
 
     /// Makes a passing run a candidate if it has gained coverage, or is the first of its input in either
-    /// arrival order. Returns whether it is likely to become a case.
+    /// arrival order. `position` is that of its input. Returns whether the run is likely to become a case.
     fn keep_if_useful(
         &mut self,
         position: usize,

@@ -1,8 +1,8 @@
 //! Makes the next input by changing a known one, as a fuzzer does.
 //!
-//! A few plain changes to the user's input come first: each rank count, each line twice, each number
-//! doubled. After those the changes are random, and favour the analyzer's hints and the numbers whose
-//! changes have gained coverage before.
+//! A few plain changes to the user's input come first: other rank counts, each of the first lines repeated,
+//! and each of the first numbers doubled. After that the changes are random, and favour the analyzer's hints
+//! and the numbers whose changes have gained coverage before.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::RangeInclusive;
@@ -15,7 +15,8 @@ use super::changes::{self, Change, Number, Position};
 
 /// How often the mutator tries to make an input that has not been run, before it says that it has none.
 const MAX_ATTEMPTS: usize = 200;
-/// How many rank counts, lines and numbers the plain changes at the start touch.
+/// How many rank counts, lines and numbers the plain changes at the start touch. They also try the highest
+/// rank count.
 const FIRST_CHANGES: usize = 6;
 /// By how many bytes standard input may grow.
 const MAX_INPUT_GROWTH: usize = 1 << 20;
@@ -83,8 +84,8 @@ impl InputMutator {
         }
     }
 
-    /// An input that has not been run. `inputs` are those that have, and `parents` are the positions of the
-    /// ones that are worth changing, the oldest first.
+    /// An input that has not been run, or `None` if none was found. `inputs` are the corpus's inputs, in
+    /// order. `parents` are the positions in `inputs` of those that are worth changing, the oldest first.
     pub fn next_input(
         &mut self,
         inputs: &[&Invocation],
@@ -128,7 +129,7 @@ impl InputMutator {
         input
     }
 
-    /// Sets some number of `parent` to the hinted one or to a neighbour of it.
+    /// Sets some number of `parent` to the hint's number, or to one more or one less.
     fn follow_hint(&mut self, hint: Hint, parent: &Invocation) -> Invocation {
         let value = hint.number.saturating_add([0, 0, 0, 1, 1, -1][self.random.usize(..6)]);
         match self.pick_number(parent) {

@@ -19,12 +19,13 @@ pub struct Request<'a> {
     pub folder: PathBuf,
     /// The user's invocation, at the lowest rank count.
     pub start: Invocation,
+    /// The rank counts that a case may have.
     pub ranks: RangeInclusive<u32>,
     pub criteria: &'a [&'static Criterion],
     pub budget: Budget,
     /// The time limit of each run. By default it follows from how long the user's invocation takes.
     pub timeout: Option<Duration>,
-    /// The memory limit of each run, in bytes.
+    /// The memory limit of each run, in bytes. By default it follows from what the user's invocation needs.
     pub memory: Option<u64>,
     pub seed: u64,
     /// The folder for the cases.
@@ -36,6 +37,7 @@ pub struct Request<'a> {
     /// The model that proposes inputs when coverage stops growing.
     pub model: Option<&'a Client>,
     /// How many replies the model gives to each question.
+    // RENAME replies_per_question
     pub candidates: u32,
 }
 
@@ -48,7 +50,8 @@ pub struct Progress {
     pub gains: usize,
     /// How many runs ended with the program refusing its input.
     pub rejected: usize,
-    /// How many runs reached a limit, hit the confinement or had an impossible schedule.
+    /// How many runs say nothing about the program, such as those that reached a limit, hit the confinement
+    /// or had an impossible schedule.
     pub discarded: usize,
     pub findings: usize,
     /// How many runs had an input that a model proposed.

@@ -138,7 +138,8 @@ impl<'a> Search<'a> {
         self.request.budget.is_used_up(Spent { time: spent.time + self.reserve, ..spent })
     }
 
-    /// The passing cases of this program that are in the output folder.
+    /// The cases in the output folder that expect this program to exit with 0, on a rank count that is
+    /// allowed.
     fn existing_cases(&self) -> Vec<Case> {
         let program = self.request.executable.path.canonicalize().ok();
         let mut cases = Vec::new();
@@ -298,7 +299,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Takes in a run of the corpus's `input`. Returns whether it gained coverage.
+    /// Takes in a run of the input at position `input` in the corpus. Returns whether it gained coverage.
     fn judge(&mut self, input: usize, execution: &Execution, origin: Origin) -> Result<bool> {
         let Worth { has_passed, has_gained, took_new_branch, is_kept } =
             self.corpus.judge(&self.runner, &mut self.analyzer, input, execution, origin)?;

@@ -1,4 +1,4 @@
-//! Chooses which of the passing runs become cases.
+//! Chooses which *candidates*, the passing runs that the corpus has kept, become cases.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
@@ -9,7 +9,7 @@ use crate::engine::minimize::fewest_tests;
 /// How many inputs are kept in two arrival orders for the sake of the orders alone.
 const INPUTS_IN_TWO_ORDERS: usize = 3;
 
-/// A candidate that is worth a file.
+/// A candidate that is worth a case file.
 pub struct Choice {
     /// A position in [`Corpus::candidates`].
     pub candidate: usize,
@@ -22,7 +22,7 @@ pub struct Choice {
 pub struct Attempted {
     /// The candidates that have been written as cases.
     pub written: HashSet<usize>,
-    /// The inputs that did not pass when they were run again.
+    /// The inputs that did not pass when they were run again, by position in [`Corpus::inputs`].
     pub unstable_inputs: HashSet<usize>,
 }
 

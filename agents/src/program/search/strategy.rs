@@ -10,7 +10,8 @@ use crate::engine::schedules::{AimedQueue, ForcedRun, Purpose};
 
 /// After this many runs in a row that gained nothing, coverage is taken to have stopped growing.
 pub const PLATEAU: usize = 12;
-/// After this many such runs, the search ends if the program has no competing messages.
+/// After more than this many such runs, the search ends if no wildcard has had several messages to choose
+/// from.
 const MAX_RUNS_WITHOUT_GAIN: usize = 200;
 /// With nothing left uncovered, this many more runs look for a race. Messages with equal contents can
 /// cover every arrival order without showing one.

@@ -20,7 +20,8 @@ use crate::program::case_file::{Case, cases_in};
 use crate::program::expected_output;
 use crate::program::runner::{Execution, Runner, Verdict, generous_limits};
 
-/// The first and last run of a case are this far apart, so that a printed clock is seen to vary.
+/// The first and last run of a passing case are at least this far apart, so that a printed clock is seen to
+/// vary.
 const CLOCK_TICK: Duration = Duration::from_millis(1100);
 /// How many runs may go to simplifying the input of one fault.
 const MAX_SIMPLIFYING_RUNS: usize = 8;
@@ -81,7 +82,8 @@ impl SuiteWriter<'_> {
         self.runner.trials.job_spec(invocation, schedule, generous_limits(Duration::from_secs(self.timeout)))
     }
 
-    /// Lets the runs that check the chosen candidates start early, if the clock has moved on since their first.
+    /// Lets the runs that check the chosen candidates start early. A candidate is left out until
+    /// [`CLOCK_TICK`] has passed since its first run.
     fn prefetch(&self, chosen: &[Choice]) {
         let candidates = chosen.iter().map(|choice| &self.corpus.candidates[choice.candidate]);
         let due = candidates.filter(|candidate| candidate.finished_at.elapsed() >= CLOCK_TICK);
@@ -124,7 +126,8 @@ impl SuiteWriter<'_> {
         self.runner.perform(&self.job(&case.invocation, schedule), Some((self.request.store, &name)))
     }
 
-    /// Returns false, and writes nothing, if the candidate doesn't pass every time.
+    /// Runs a candidate (a passing run from the corpus) again, and writes it as a case. Returns false, and
+    /// writes nothing, if it doesn't pass every time.
     fn write_passing(&self, choice: &Choice, suite: &mut Suite) -> Result<bool> {
         let candidate = &self.corpus.candidates[choice.candidate];
         let mut case = self.case(candidate.input, &candidate.schedule, choice.purpose.into());

@@ -1,7 +1,7 @@
 //! Looks for a message race in a function: a result that depends on which message a wildcard receive takes.
 //!
 //! Only the results on the rank of the wildcard count. Workers rightly get other tasks when their requests
-//! arrive in another order, but the rank that collects the results should end with the same ones.
+//! arrive in another order, but the rank that collects the results should end with the same results.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,8 @@ use crate::unit::run::driver_output::Value;
 /// What a call leaves on one rank.
 #[derive(Clone, Default)]
 struct RankResults {
-    /// By the position of each steady observation, its C++ expression and its value. A call that failed has none.
+    /// By the position of each observation that has not varied between runs, its C++ expression and its
+    /// value. It is empty for a call that failed.
     values: BTreeMap<usize, (String, Value)>,
 }
 

@@ -14,10 +14,12 @@ use crate::unit::run::case_space::neighbours;
 use crate::unit::run::coverage_goals::Target;
 use crate::unit::search::Found;
 
-/// How many neighbours of a failing case are tried before the failure is believed.
+/// How many neighbours of a failing case, which differ from it in one respect, are tried before the failure
+/// is believed.
 const MAX_NEIGHBOURS: usize = 40;
 
-/// At most one bug of each kind, from among the runs that had a finding.
+/// At most one bug of each kind, from among the runs that had a finding. The further runs that this takes are
+/// added to `found`.
 pub fn in_messages(
     runner: &mut CaseRunner,
     found: &mut Found,
@@ -39,7 +41,8 @@ pub fn in_messages(
     Ok(bugs)
 }
 
-/// Runs the cases that differ from a failing one in a count, in a peer, or in an input that decides a condition.
+/// Runs the cases that differ from a failing case in the rank or thread count, in a peer, or in an input that
+/// decides a condition.
 fn run_neighbours(runner: &mut CaseRunner, found: &mut Found, case: &Case) -> Result<()> {
     let inputs = &runner.plans[case.plan].inputs;
     let steers =
@@ -82,6 +85,8 @@ fn works_on_some_input(runner: &CaseRunner, found: &Found, plan: &Plan, finding:
     found.passing().any(reaches_the_lines)
 }
 
+/// Whether the function is to blame for `finding`, rather than the arguments of `case`. The case is *typical*
+/// if every input has its first value.
 fn is_bug(
     runner: &CaseRunner,
     found: &Found,

@@ -16,8 +16,9 @@ pub enum DataRaces {
     Unknown,
 }
 
-/// Looks at the first few of `results`, of which the very first is the most typical. It removes those that may
-/// race only because an index occurs twice in an array that vali made up.
+/// Looks at the first few of `results`, of which the very first is the most typical. A later case may race
+/// only because an index occurs twice in an array that vali made up. If no bug is found, such cases are
+/// removed from `results`.
 pub fn in_threads(runner: &mut CaseRunner, results: &mut Vec<CaseResult>) -> Result<DataRaces> {
     let mut doubtful = Vec::new();
     for (position, result) in results.iter().enumerate().take(MAX_SANITIZED) {

@@ -52,9 +52,11 @@ pub struct CompiledPlans {
     pub file: PathBuf,
 }
 
-/// How a function's first candidates fared with the compiler, before any was repaired.
+/// How a function's first attempts at a call fared with the compiler, before any was repaired. They are
+/// vali's plans or, if a model writes test bodies, its drafts of the first round.
 #[derive(Default)]
 pub struct CompileStats {
+    /// How many attempts there were.
     pub candidates: usize,
     /// How many of them compiled as they were.
     pub compiled: usize,
@@ -80,7 +82,8 @@ pub fn plan_and_compile(
     }
 }
 
-/// One plan for each instance and style, without duplicates. If there is none, the error is the first one's.
+/// One plan for each template instance and style, without duplicates. If no plan can be made, the error says
+/// why the first attempt failed.
 fn make_plans(tested_file: &FileUnderTest, callable: &Callable) -> Result<Vec<Plan>, SkipReason> {
     check_declaration(callable)?;
     let interface = &tested_file.parsed().interface;

@@ -1,5 +1,6 @@
 //! Runs the compiler and the linker in a scratch folder, to build a test program in one of its [`Variant`]s.
 //! Every result is remembered under its command, so the many programs for one file share most of their objects.
+//! The *subject* is the file under test.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
@@ -81,7 +82,8 @@ struct Object {
     stillborn: BTreeSet<usize>,
 }
 
-/// The result of one command. It is locked while the command runs, so that a second thread waits for it.
+/// The result of one command, or `None` until it has run. The slot is locked while the command runs, so that
+/// a second thread waits for the result.
 type Slot = Mutex<Option<Built<PathBuf>>>;
 
 pub struct BuildCache {
@@ -234,7 +236,7 @@ impl BuildCache {
         source: &SourceFile,
         text: &[u8],
     ) -> Result<Built<PathBuf>> {
-        // Another thread may have the same text, and must not remove it under this one's compiler.
+        // Another thread may have the same text, and must not remove its file while this thread compiles it.
         let slot = self.slot(xxh3_64(text));
         let _lock = slot.lock().unwrap_or_else(PoisonError::into_inner);
         let file = self.write_file(if source.is_cxx { "mutated.ii" } else { "mutated.i" }, text)?;

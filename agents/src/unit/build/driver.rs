@@ -1,5 +1,6 @@
 //! Writes the driver: one program that can run any case of a function's plans, so that the search needs no
-//! compiler between its runs. Each plan becomes a function, in which each input picks among its candidates:
+//! compiler between its runs. Each plan becomes a function, in which each input picks among its candidate
+//! values:
 //!
 //! ```c
 //! const int n = (vali::choice[0] == 0 ? static_cast<int>(6) : static_cast<int>(3));
@@ -20,14 +21,14 @@ pub fn text(preamble: Preamble, plans: &[Plan]) -> String {
 }
 
 fn plan_function(number: usize, plan: &Plan) -> String {
-    let with_inputs =
+    let fill_inputs =
         |text: &str| Plan::with_inputs(text, &|position| selection(position, &plan.inputs[position]));
     let mut text = format!("#line 1 \"{LABEL}{number}\"\nstatic void vali_plan_{number}() {{\n");
     text += "const int rank = vali::rank(), size = vali::size();\n";
-    text.extend(plan.setup.iter().map(|statement| with_inputs(statement) + "\n"));
-    text += &format!("vali::call_starts();\n{}\nvali::call_ended();\n", with_inputs(&plan.call_statement()));
+    text.extend(plan.setup.iter().map(|statement| fill_inputs(statement) + "\n"));
+    text += &format!("vali::call_starts();\n{}\nvali::call_ended();\n", fill_inputs(&plan.call_statement()));
     for (index, observation) in plan.observations.iter().enumerate() {
-        let expression = with_inputs(&observation.expression);
+        let expression = fill_inputs(&observation.expression);
         text += &format!("#line 1 \"{LABEL}{number}-{index}\"\n");
         text += &format!("if (vali::begin_observation({index})) ");
         text += &match observation.kind {
@@ -39,7 +40,7 @@ fn plan_function(number: usize, plan: &Plan) -> String {
     text + &format!("}}\nstatic vali::Plan vali_entry_{number}({number}, vali_plan_{number});\n")
 }
 
-/// The expression for the candidate that the running case has chosen for the input at `position`.
+/// The expression for the value that the running case has chosen for the input at `position`.
 fn selection(position: usize, input: &InputParameter) -> String {
     let mut text = String::new();
     for (choice, candidate) in input.candidates.iter().enumerate() {

@@ -1,5 +1,5 @@
 //! A failed compilation or link. It is no failure of vali: plans and mutants that don't compile are expected,
-//! and the messages say which to drop.
+//! and the compiler's errors say which to drop.
 
 use std::collections::BTreeSet;
 
@@ -10,8 +10,10 @@ pub type Built<T> = Result<T, BuildError>;
 
 #[derive(Clone, Debug)]
 pub struct BuildError {
-    /// All that the compiler or the linker printed.
+    /// The standard error of the compiler or the linker.
+    // RENAME stderr
     pub messages: String,
+    /// Whether linking failed, rather than compiling.
     pub is_link: bool,
 }
 

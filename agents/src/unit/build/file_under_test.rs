@@ -1,5 +1,6 @@
 //! One file under test, with all that is known about building tests for it: how a test gets to see its
-//! declarations, and which other files the link needs. The latter grows as its functions are worked through.
+//! declarations, and which other files the link needs. Those files are its *dependencies*, and more are found
+//! as its functions are worked through.
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -73,7 +74,8 @@ impl<'a> FileUnderTest<'a> {
         let all_names =
             callables.iter().map(|callable| identifier(&callable.name)).collect::<Vec<_>>().join(" ");
         let mut last_error = String::new();
-        // The second round declares no function, since one that doesn't compile must not keep the rest from their tests.
+        // The second pass declares no function, since one declaration that doesn't compile must not keep the
+        // other functions from their tests.
         for names in [&*all_names, ""] {
             for preamble in Preamble::candidates(parsed, &callables) {
                 let link_inputs = link_inputs_for(preamble, plain.clone(), build_cache)?;
@@ -136,7 +138,8 @@ impl<'a> FileUnderTest<'a> {
         self.build_cache.build(&self.link_inputs, file, main, variant)
     }
 
-    /// Builds `file` plainly, with whichever other files that takes. They become dependencies only if it links.
+    /// Builds `file` without probes, with whichever other files the link needs. They become dependencies only
+    /// if the link succeeds.
     pub(super) fn link_with_dependencies(&mut self, file: &Path, main: Main) -> Result<Built<TestProgram>> {
         let mut link_inputs = self.link_inputs.clone();
         loop {
@@ -177,7 +180,7 @@ impl<'a> FileUnderTest<'a> {
     }
 }
 
-/// Changes `link_inputs`, which has the subject as its only source, to suit `preamble`.
+/// Changes `link_inputs`, which has the file under test as its only source, to suit `preamble`.
 fn link_inputs_for(
     preamble: Preamble,
     mut link_inputs: LinkInputs,

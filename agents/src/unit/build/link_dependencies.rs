@@ -38,9 +38,10 @@ struct Symbols {
 
 pub struct DependencyFinder<'a> {
     sources: &'a Sources,
-    /// The user's files other than the subject.
+    /// The user's files other than the file under test.
+    // RENAME other_files
     candidates: Vec<PathBuf>,
-    /// The texts of the candidates that have been read.
+    /// The texts of the files that have been read.
     texts: HashMap<PathBuf, String>,
 }
 

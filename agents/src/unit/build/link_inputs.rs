@@ -1,5 +1,6 @@
 //! What a test program is built from, besides its file of tests and the harness: the user's files, each with its
-//! options, and the libraries. `vali-units.json` stores this for each delivered file of tests.
+//! options, and the libraries. `vali-units.json` stores this for each delivered file of tests. The *subject*
+//! is the file under test.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -165,6 +166,7 @@ impl LinkInputs {
     }
 
     /// Has the subject compiled as a part of the file of tests, which gets the subject's level of optimization.
+    /// The subject must still be the first of `sources`, so call this at most once.
     pub fn include_subject(&mut self) {
         self.sources.remove(0);
         self.options
@@ -187,7 +189,8 @@ impl LinkInputs {
         self.options.iter().filter(chooses_runtime).chain(&self.libraries).cloned().collect()
     }
 
-    /// A command of several words has no sibling that can be worked out, so the environment then names the compiler.
+    /// The compiler for `language`. A command of several words has no sibling that can be worked out, so the
+    /// environment then names the compiler.
     pub fn compiler(&self, language: Language) -> Compiler {
         match &self.compiler[..] {
             [program] => sibling(&Compiler::named(Language::Cxx, program.as_ref()), language),
@@ -210,7 +213,7 @@ impl LinkInputs {
         }
     }
 
-    /// Whether it has all that the other methods rely on, which one from an edited manifest may not.
+    /// Whether it has all that the other methods rely on. Inputs from an edited manifest may not.
     pub fn is_well_formed(&self) -> bool {
         let of_files = self.sources.iter().chain([&self.subject]).flat_map(|source| &source.options);
         let mut options = of_files.chain(&self.options).chain(&self.libraries);

@@ -4,7 +4,7 @@
 //! ```c
 //! extern "C" {
 //! #include "halo.h"
-//! int clamp(int x) __asm__("halo_clamp_for_tests");   // static in halo.c; the access file exports it
+//! int clamp(int x) __asm__("halo_clamp_for_tests");   // static in halo.c; see `Preamble::access_file`
 //! }
 //! ```
 
@@ -38,7 +38,7 @@ pub enum Inclusion {
 
 #[derive(Clone, Copy)]
 pub struct Preamble<'a> {
-    /// The subject.
+    /// The *subject*, which is the file under test.
     pub parsed: &'a Parsed,
     pub inclusion: Inclusion,
 }
@@ -194,8 +194,9 @@ impl<'a> Preamble<'a> {
         }
     }
 
-    /// The `#include` lines of the subject's system headers. For C, those of its headers are among them:
-    /// a system header may hold C++, so it must have been read before the `extern "C"` around the user's headers.
+    /// The `#include` lines of the subject's system headers. For C, this also has the system headers that the
+    /// user's headers include: a system header may hold C++, so it must have been read before the
+    /// `extern "C"` around the user's headers.
     fn system_includes(&self) -> impl Iterator<Item = &String> {
         let source = &self.parsed.source;
         let is_direct =
@@ -204,7 +205,8 @@ impl<'a> Preamble<'a> {
         wanted.filter(|line| !C_ONLY_HEADERS.iter().any(|header| line.ends_with(header)))
     }
 
-    /// The subject's includes of the user's headers, with the directives before them, which may configure them.
+    /// The subject's includes of the user's headers, with the earlier directives, which may configure those
+    /// headers.
     fn user_directives(&self) -> String {
         let source = &self.parsed.source;
         let is_system =

@@ -10,9 +10,9 @@ pub enum SkipReason {
     NotPublic,
     Variadic,
     Destructor,
-    /// The function calls this one, which starts or ends MPI.
+    /// The function calls the named function, which starts or ends MPI.
     StartsOrEndsMpi(String),
-    /// The function calls this one, which could do harm outside the scratch folder.
+    /// The function calls the named function, which could do harm outside the scratch folder.
     CallsHarmful(String),
     Parameter(UnmakeableParameter),
     /// None of the user's files defines this symbol.

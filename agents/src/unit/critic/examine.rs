@@ -1,5 +1,6 @@
-//! Finds what is wrong with tests, in three stages: they must compile, pass plainly three times, and pass with
-//! probes while covering their targets. The test of a bug is expected to fail instead.
+//! Finds what is wrong with tests, in three stages: they must compile, pass three times without probes at
+//! each rank count, and pass with probes while covering their [`Target`]s. The test of a bug is expected to
+//! fail instead.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -23,13 +24,13 @@ use crate::unit::run::options::RunOptions;
 /// The test of a bug is expected to hang, so it is not given long.
 const BUG_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The job that runs one test on so many ranks.
+/// The job that runs one test on so many ranks, or without MPI if `ranks` is 0.
 pub fn job(test: &Test, ranks: u32) -> Job<'static> {
     gtest::job(&[&test.recipe.test_id], ranks, test.writer == Writer::Body)
 }
 
-/// What is wrong with each test, if anything. This also sets what each test covers. With a `store`, the tests
-/// are about to be delivered, and their measured runs are recorded there.
+/// What is wrong with each test, if anything, in the order of `tests`. This also sets what each test covers.
+/// With a `store`, the tests are about to be delivered, and their runs with probes are recorded there.
 pub fn examine(
     tested_file: &FileUnderTest,
     options: RunOptions,
@@ -107,9 +108,9 @@ fn compile(
         };
         let causes = diagnostics::parse(&error.messages)
             .filter(|diagnostic| !matches!(diagnostic.severity, Severity::Warning | Severity::Note));
-        let messages = causes.map(|diagnostic| diagnostic.text).collect::<Vec<_>>().join("\n");
+        let errors = causes.map(|diagnostic| diagnostic.text).collect::<Vec<_>>().join("\n");
         let objections: Vec<Critique> = (0..positions.len())
-            .map(|in_file| file.critique(CritiqueCode::ErrCompile, in_file, &messages))
+            .map(|in_file| file.critique(CritiqueCode::ErrCompile, in_file, &errors))
             .collect();
         // An error that names no test's lines is held against all of them.
         let blames_all = objections.iter().all(|critique| critique.lines.is_empty());

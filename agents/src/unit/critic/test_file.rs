@@ -1,4 +1,5 @@
-//! Candidate tests as a file in the scratch folder, and the way from a message about that file back to a test.
+//! Tests under examination as a file in the scratch folder, and the way from an error in that file back to a
+//! test.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ const FILE_NAME: &str = "candidate_test.cpp";
 pub struct TestFile {
     pub path: PathBuf,
     pub text: String,
-    /// The line at which each test starts.
+    /// The line at which each test starts, counted from 1.
     starts: Vec<usize>,
 }
 
@@ -24,18 +25,19 @@ impl TestFile {
         Ok(TestFile { path: tested_file.write_source(FILE_NAME, &text)?, text, starts })
     }
 
-    /// A critique of the test at `position`, which quotes those of its lines that `messages` name.
-    pub(super) fn critique(&self, code: CritiqueCode, position: usize, messages: &str) -> Critique {
+    /// A critique of the test at `position`, which quotes the test's lines that `errors` name. `errors` is
+    /// what the compiler or GoogleTest printed.
+    pub(super) fn critique(&self, code: CritiqueCode, position: usize, errors: &str) -> Critique {
         let test_lines = self.starts[position]..self.starts.get(position + 1).copied().unwrap_or(usize::MAX);
         let leading_number = |rest: &str| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
         let named: BTreeSet<usize> =
-            messages.split(&format!("{FILE_NAME}:")).skip(1).filter_map(leading_number).collect();
+            errors.split(&format!("{FILE_NAME}:")).skip(1).filter_map(leading_number).collect();
         let lines = named.range(test_lines).filter_map(|line| self.text.lines().nth(line - 1));
         // The scratch folder's name means nothing to a user or to a model.
         let folder = format!("{}/", self.path.parent().unwrap_or(Path::new("")).display());
         Critique {
             lines: lines.map(|line| line.trim().into()).collect(),
-            ..Critique::new(code, messages.replace(&folder, ""))
+            ..Critique::new(code, errors.replace(&folder, ""))
         }
     }
 }

@@ -10,21 +10,22 @@ use crate::unit::oracle::{Expected, RecordedCase};
 use crate::unit::plan::{Plan, ValueKind};
 use crate::unit::run::driver_output::{Ending, Value};
 
-/// The statement of the call, and the assertions after it. `with_inputs` puts the case's values into the plan's text.
+/// The statement of the call, and the assertions after it. `fill_inputs` puts the case's values into the
+/// plan's text.
 pub fn of(
     plan: &Plan,
     recorded: &RecordedCase,
-    with_inputs: &dyn Fn(&str) -> String,
+    fill_inputs: &dyn Fn(&str) -> String,
 ) -> (String, Vec<String>) {
     let Expected { ending, values, sent } = &recorded.expected;
-    let call = with_inputs(&plan.call);
+    let call = fill_inputs(&plan.call);
     if let Some(assertion) = abnormal_ending(&call, ending) {
         return (assertion, Vec::new());
     }
     let mut checks = Vec::new();
     for (index, by_rank) in values {
         let observation = &plan.observations[*index];
-        let expression = with_inputs(&observation.expression);
+        let expression = fill_inputs(&observation.expression);
         let check = |values: &[&Value]| {
             if recorded.rounds > 1 {
                 format!("ASSERT_AGREES(agreement, {expression});")
@@ -49,7 +50,7 @@ pub fn of(
         }
     }
     let uses_result = checks.iter().chain(&plan.teardown).any(|line| mentions(line, "result"));
-    (if uses_result { with_inputs(&plan.call_statement()) } else { call + ";" }, checks)
+    (if uses_result { fill_inputs(&plan.call_statement()) } else { call + ";" }, checks)
 }
 
 /// The assertion that `call` throws or exits, if that is how it ends.
@@ -68,7 +69,7 @@ fn abnormal_ending(call: &str, ending: &Ending) -> Option<String> {
     }
 }
 
-/// The assertion that `expression` has `values`: one for each rank, or one alone.
+/// The assertion that `expression` has `values`: a value for each rank, or a single value.
 fn assertion(expression: &str, kind: ValueKind, values: &[&Value]) -> String {
     let as_checksum = values.iter().any(|value| has_only_checksum(value));
     let literals: Vec<String> = values.iter().map(|value| literal(value, kind, as_checksum)).collect();
@@ -139,7 +140,7 @@ fn number_literal(number: &str) -> String {
     if is_huge { format!("{number}.0L") } else { number.into() }
 }
 
-/// A short description of a value, for a message.
+/// A short description of a value, for the text of a finding.
 pub fn brief(value: &Value) -> String {
     match value {
         Value::Numbers { checksum, .. } if has_only_checksum(value) => {

@@ -44,7 +44,8 @@ pub struct Test {
     pub writer: Writer,
     /// The first and the last line of the function that it tests.
     pub function_lines: (u32, u32),
-    /// They make the arguments, and end with the call. Those that a model wrote hold its assertions too.
+    /// The statements that make the arguments, and then the call. If a model wrote them, they hold the
+    /// assertions too.
     pub statements: Vec<String>,
     /// The assertions after the call.
     pub checks: Vec<String>,
@@ -175,7 +176,8 @@ impl Test {
         }
     }
 
-    /// Adds the loops over thread counts, arrival orders and rounds, and the lines that put each into effect.
+    /// Adds the loops over thread counts, arrival orders and repeats of the call, and the lines that put each
+    /// into effect.
     fn apply_conditions(&self, prologue: &mut Prologue) {
         let conditions = &self.recipe.conditions;
         match &conditions.num_threads[..] {
@@ -237,7 +239,8 @@ pub fn file_text(preamble: Preamble, tests: &[&Test]) -> (String, Vec<usize>) {
     (file, starts)
 }
 
-/// The name and the rank counts of each test in a file's text. `vali_tests.cmake` finds them by the same rule.
+/// The name and the rank counts of each test in a file's text. A test without MPI has the one count 0.
+/// `vali_tests.cmake` finds the tests by the same rule.
 pub fn listed_tests(text: &str) -> Vec<(String, Vec<u32>)> {
     let parse = |after_keyword: &str| {
         let after_macro = after_keyword.strip_prefix("_F").unwrap_or(after_keyword);

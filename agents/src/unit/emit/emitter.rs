@@ -14,7 +14,7 @@ use crate::unit::run::coverage_goals::{Hits, Target};
 
 /// How many targets a recipe lists.
 const MAX_TARGETS: usize = 12;
-/// How many of the analyzer's likely bugs a recipe lists.
+/// How many of the likely bugs that `vali analyze` sees a recipe lists.
 const MAX_PATTERN_MATCHES: usize = 3;
 
 /// Writes one function's tests, and remembers what they cover.
@@ -77,7 +77,8 @@ impl<'a> TestEmitter<'a> {
         }
     }
 
-    /// The targets that a test is there for: messages and threads first, then branches, then lines.
+    /// The targets that a test is there for: MPI calls and OpenMP constructs first, then branches, then
+    /// lines.
     fn targets_of(&self, recorded: &RecordedCase) -> Vec<&'a Target> {
         let is_purpose = |target: &&Target| {
             if recorded.is_agreement() {
@@ -96,7 +97,8 @@ impl<'a> TestEmitter<'a> {
         targets
     }
 
-    /// The test for a case. With a `finding`, it is the test that fails while that bug is there.
+    /// The test for a case, whose targets count as covered from now on. With a `finding`, it is instead the
+    /// test that fails while that bug is there, and `covered` stays as it is.
     pub fn test(
         &mut self,
         plans: &[Plan],

@@ -1,4 +1,5 @@
-//! Names a test after what sets its case apart from the typical one, as in `RingShift.WhenCountIs0OnThreeRanks`.
+//! Names a test after what sets its case apart from the typical case, in which every input has its first
+//! value. An example is `RingShift.WhenCountIs0OnThreeRanks`.
 
 use crate::unit::oracle::RecordedCase;
 use crate::unit::plan::{InputParameter, Plan, Purpose};
@@ -61,8 +62,8 @@ fn input_word(input: &InputParameter) -> String {
     camel_case(last.split('[').next().unwrap_or_default())
 }
 
-/// A phrase for a candidate. It goes by the expression's text, since that may come from a user's recipe.
-/// The forms that it knows are those of `plan/candidates.rs`.
+/// A phrase for one of an input's candidate values. It goes by the C++ expression's text, since that may come
+/// from a user's recipe. The expressions that it knows are those of `plan/candidates.rs`.
 fn describe(candidate: &str) -> String {
     let is_literal_or_name = candidate.chars().all(|c| c.is_ascii_alphanumeric() || "_:.-".contains(c));
     match candidate {

@@ -25,6 +25,7 @@ use crate::unit::run::coverage_goals::Target;
 pub const FORMAT: u32 = 1;
 const MAX_RANKS: u32 = 256;
 const MAX_THREADS: u32 = 256;
+/// The most repeats of a call that a recipe may ask for. These are not the critic's rounds.
 const MAX_ROUNDS: u32 = 1_000;
 
 /// A file of recipes.
@@ -178,8 +179,8 @@ impl Conditions {
         }
     }
 
-    /// The case that the conditions describe. A value that is not yet among an input's candidates is added, and
-    /// the runner's driver is then built again. The inner error says why there is no such case.
+    /// The case that the conditions describe. A value that is not yet among an input's candidate values is
+    /// added, and the runner's driver is then built again. The inner error says why there is no such case.
     pub fn case(&self, runner: &mut CaseRunner) -> Result<Result<Case, String>> {
         let Some(position) = self.nearest_plan(&runner.plans) else {
             return Ok(Err("the function can't be called with that template argument".into()));
@@ -209,7 +210,8 @@ impl Conditions {
         Ok(runner.replace(plans)?.map(|()| case))
     }
 
-    /// The position of the first plan that has the template argument, and if possible the style too.
+    /// The position of the first plan that has the template argument, and if possible the style too. Without
+    /// a template argument, any plan fits.
     fn nearest_plan(&self, plans: &[Plan]) -> Option<usize> {
         let has_type = |plan: &Plan| {
             self.template_argument.is_none() || plan.template_argument == self.template_argument
@@ -220,8 +222,8 @@ impl Conditions {
 }
 
 impl Recipe {
-    /// The start of a recipe that aims at `targets`. `matches` are what the analyzer has found on their lines,
-    /// the most severe first.
+    /// The start of a recipe that aims at `targets`. `matches` are the likely bugs that `vali analyze` sees
+    /// on the targets' lines, the most severe first.
     pub fn for_targets(function: &str, targets: &[&Target], matches: &[&PatternMatch]) -> Recipe {
         let mut notes = Vec::new();
         if let Some(target) = targets.first() {

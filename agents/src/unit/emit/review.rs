@@ -10,7 +10,7 @@ use crate::engine::critique::Critique;
 #[derive(Clone, Serialize)]
 pub struct Review {
     pub recipe: Recipe,
-    /// It is among the delivered tests, in spite of its history.
+    /// Whether the test was delivered in spite of the critiques in its history.
     pub is_delivered: bool,
     /// Its latest text, which is empty if it never got any statements.
     pub code: String,

@@ -1,5 +1,6 @@
 //! The folder of unit tests, and its manifest `vali-units.json`, which says how to build each file of tests.
-//! The user owns the folder and may edit it, so vali only adds files to it, and lines to its `CMakeLists.txt`.
+//! The user owns the folder and may edit it, so vali rewrites only the manifest. Otherwise it adds files to
+//! the folder, and lines to its `CMakeLists.txt`.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -29,7 +30,7 @@ const SYSTEM_FOLDERS: [&str; 5] = ["/usr", "/opt", "/lib", "/lib64", "/nix"];
 pub struct DeliveredProgram {
     /// The file's name, without `.cpp`.
     pub name: String,
-    /// The keys of the functions that it tests.
+    /// The functions that it tests, each by its [`vali_model::Function::key`].
     pub functions: Vec<String>,
     /// A language model wrote some of its statements.
     pub has_model_code: bool,
@@ -62,8 +63,9 @@ impl Suite {
         Ok(Suite { folder: folder.into(), programs })
     }
 
-    /// The suite in the folder `path`, or the part of one that is in the file of tests `path`.
-    /// Any other file gives an empty suite.
+    /// The suite in the folder `path`, or the part of a suite that is in the file of tests `path`. A `.cpp`
+    /// file that the manifest doesn't list is an error, and a file with any other extension gives an empty
+    /// suite.
     pub fn at(path: &Path) -> Result<Suite> {
         if !path.is_file() {
             return Suite::open(path);
@@ -142,7 +144,8 @@ impl Suite {
         let folder = canonical(&self.folder);
         let mut link_inputs = tested_file.link_inputs.clone();
         if !link_inputs.includes_subject {
-            // The search's access file exports every static name. The delivered one has only those that the tests use.
+            // The search's access file (see `Preamble::access_file`) exports every static name. The delivered
+            // file exports only the names that the tests use.
             match tested_file.preamble.access_file(&|name| mentions(text, name)) {
                 Some(access_file) => {
                     link_inputs.sources[0].file = folder.join(format!("{name}_access.c"));

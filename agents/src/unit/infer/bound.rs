@@ -15,7 +15,7 @@ const MAX_TERMS: usize = 12;
 const MAX_DEGREE: usize = 4;
 
 /// Maps each product of symbols, in sorted order, to its coefficient, which is never 0.
-/// The symbols are access paths during inference, and C++ expressions in a plan.
+/// The symbols are [`AccessPath`]s during inference, and C++ expressions in a plan.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Polynomial<S>(BTreeMap<Vec<S>, i64>);
 
@@ -104,7 +104,7 @@ impl<S: Clone + Ord> Polynomial<S> {
         self.termwise(other, i64::max)
     }
 
-    /// A polynomial that is at most as large as both.
+    /// A polynomial that is no larger than either.
     pub fn lower_bound(&self, other: &Self) -> Self {
         self.termwise(other, i64::min)
     }

@@ -17,7 +17,8 @@ const MAX_STEPS: usize = 300_000;
 
 impl<'a> Walker<'a> {
     /// Walks the function `key`, and returns its result. The argument for a reference is a pointer to its object.
-    /// It is `None` if the function has no known body, or a limit is reached. Recursion is not followed.
+    /// It is `None` if the function has no known body, or a limit is reached. A recursive call is not walked,
+    /// and gives a value of which nothing is known.
     pub fn call(
         &mut self,
         key: &str,
@@ -59,8 +60,8 @@ impl<'a> Walker<'a> {
     fn member_initializers(&mut self, constructor: &'a Definition) {
         let source = self.source();
         for initializer in &constructor.initializers {
-            // The tree doesn't name the member. For one of class type, the initializer's span starts at the name.
-            // For any other it starts at the `{` after the name, or just inside the `(`.
+            // The tree doesn't name the member. For a member of class type, the initializer's span starts at
+            // the name. For any other member it starts at the `{` after the name, or just inside the `(`.
             let first = source.token_from(initializer.span.start);
             let tokens_back = match (source.token(first.saturating_sub(1)), source.token(first)) {
                 (b":" | b",", _) => 0,

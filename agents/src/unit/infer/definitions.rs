@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use vali_front::{Definition, Parsed};
 
-/// The functions that some files define, each with its file, by key.
+/// The functions that some files define, each with its file, by [`vali_model::Function::key`].
 pub struct Definitions<'a>(HashMap<&'a str, (&'a Parsed, &'a Definition)>);
 
 impl<'a> Definitions<'a> {

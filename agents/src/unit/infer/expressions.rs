@@ -1,4 +1,5 @@
-//! Walks expressions: finds the object that one names or the value that it has, and notes each read and write.
+//! Walks expressions: finds the object that an expression names or the value that it has, and notes each read
+//! and write.
 
 use vali_front::tree::{Kind, Tree, Type, UnaryOp};
 use vali_model::BinaryOp;

@@ -12,7 +12,7 @@ use super::usage::{InputRole, Release};
 use super::value::SymbolicValue;
 use super::walker::Walker;
 
-/// The most threads that a generated test asks for.
+/// The most threads that a test is taken to have. The user can ask for more, with `--threads` or in a recipe.
 const MAX_THREADS: i64 = 4;
 
 impl<'a> Walker<'a> {
@@ -209,7 +209,7 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// Notes that a library reads `count` elements from `buffer` on, and perhaps writes them.
+    /// Notes that a library reads `count` elements from `buffer` on. With `is_written`, it writes them too.
     pub(super) fn use_buffer(&mut self, buffer: &SymbolicValue, count: &Bounds, is_written: bool) {
         let Some(elements) = &buffer.target else { return };
         self.add_role(count.high_symbols(), InputRole::Bound);

@@ -54,7 +54,7 @@ pub struct Fact {
     pub is_written: bool,
     /// A function whose definition is not known gets a pointer or a reference to it.
     pub escapes: bool,
-    /// For elements: how many there must be, as far as that is known.
+    /// For the path of an array's elements: how many there must be, as far as that is known.
     pub extent: Option<Polynomial<AccessPath>>,
     /// For elements: some index into them has no known bound.
     pub is_unbounded: bool,
@@ -113,6 +113,7 @@ pub struct Usage {
     /// The names of the called functions whose definitions are not known, such as MPI's.
     pub calls: BTreeSet<String>,
     /// Pairs of inputs that one value may stand for, as in `p = odd ? a : b`. The walk follows only the first.
+    /// These have nothing to do with the alternatives of a wildcard.
     pub(super) alternatives: BTreeSet<(AccessPath, AccessPath)>,
     pub has_openmp: bool,
     pub throws: bool,
@@ -157,7 +158,7 @@ impl Usage {
         self.pointers.get(path).is_some_and(AccessPath::is_internal)
     }
 
-    /// One of `names` that the code calls.
+    /// One of `names` that the code calls, if any. Only the functions in [`Usage::calls`] count.
     pub fn calls_any(&self, names: &[&str]) -> Option<&str> {
         self.calls.iter().map(String::as_str).find(|name| names.contains(name))
     }

@@ -75,7 +75,8 @@ impl SymbolicValue {
         }
     }
 
-    /// Turns a number of bytes into a number of elements, if it says how large those are.
+    /// Turns a number of bytes into a number of elements, if it is a multiple of a `sizeof`. Any other value
+    /// is returned as it is.
     pub(super) fn in_elements(&self) -> SymbolicValue {
         let mut count = self.clone();
         if let Some(size) = self.element_size.filter(|size| *size > 0) {

@@ -1,7 +1,8 @@
 //! The state of a walk through a function: its call stack, what each object holds, and the facts found so far.
 //! The neighbouring files add the methods that walk statements, loops, expressions and calls.
 //!
-//! Each statement is walked once, in source order. Both arms of a condition are walked, and their values joined.
+//! Each statement is walked once for each call of its function, in source order. Both arms of a condition are
+//! walked, and their values joined.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -37,7 +38,7 @@ pub struct Walker<'a> {
     pub(super) usage: Usage,
     /// What each object holds that the code has set.
     pub(super) values: HashMap<AccessPath, SymbolicValue>,
-    /// The objects that the code has surely set, so that reading one is not reading an input.
+    /// The objects that the code has surely set, so that reading such an object is not reading an input.
     pub(super) overwritten: BTreeSet<AccessPath>,
     pub(super) frames: Vec<Frame<'a>>,
     /// How many conditions and loops enclose the code that is being walked. At 0, it surely runs.
@@ -160,7 +161,7 @@ impl<'a> Walker<'a> {
         self.fact(path).is_read |= !self.overwritten.contains(path);
         match self.values.get(path) {
             Some(value) => value.clone(),
-            // A test can't set the code's own objects, so no bound may be stated in terms of one.
+            // A test can't set the code's own objects, so no bound may be stated in terms of such an object.
             None if path.is_internal() => {
                 SymbolicValue { input: Some(path.clone()), ..SymbolicValue::default() }
             }
@@ -181,15 +182,15 @@ impl<'a> Walker<'a> {
         let value = match self.values.get(path).cloned() {
             _ if replaces => value,
             Some(old) => self.either(&old, &value),
-            // The input may still hold its initial value, and that is the one that a test chooses.
+            // The input may still hold its initial value, which is the value that a test chooses.
             None if !path.is_internal() && value.target.is_none() => return,
             None => value,
         };
         self.values.insert(path.clone(), value);
     }
 
-    /// A value that is one of the two. Only the first one's input is followed from here on, so the second
-    /// one's is noted as its alternative.
+    /// A value that is either `first` or `second`. Only the input of `first` is followed from here on, so the
+    /// input of `second` is noted in [`Usage::alternatives`].
     pub(super) fn either(&mut self, first: &SymbolicValue, second: &SymbolicValue) -> SymbolicValue {
         let targets = first.target.as_ref().zip(second.target.as_ref());
         if let Some((followed, other)) = targets.or(first.input.as_ref().zip(second.input.as_ref()))

@@ -7,7 +7,7 @@ use vali_elem::criteria;
 use crate::unit::emit::emitter::TestEmitter;
 use crate::unit::run::coverage_goals::Target;
 
-/// How many tests of one function a model is asked for.
+/// The most tests of one function that a model is asked for.
 pub const MAX_TESTS: usize = 4;
 /// How many uncovered elements one test is aimed at.
 const MAX_AIMED: usize = 4;
@@ -21,8 +21,8 @@ pub struct Scale {
 
 /// A few uncovered targets, on different lines.
 ///
-/// The first test is aimed at messages and threads, and later ones at the branches that are left. Lines come
-/// last, since a branch brings its lines with it.
+/// The first test is aimed at MPI calls and OpenMP constructs, and later tests at the branches that are left.
+/// Lines come last, since a branch brings its lines with it.
 pub fn aim<'a>(emitter: &TestEmitter<'a>) -> Vec<&'a Target> {
     let mut open: Vec<&Target> = emitter.open_targets().collect();
     let is_first_test = emitter.covered.is_empty();

@@ -40,7 +40,8 @@ pub struct BodyWriter<'a> {
 }
 
 impl BodyWriter<'_> {
-    /// Asks for one more test, and adds it to `outcome` if it satisfies the critic. Returns whether it did.
+    /// Asks for one more test, and adds it to `outcome` if some draft passed its runs. Returns whether it
+    /// did.
     pub fn write(&self, emitter: &mut TestEmitter, outcome: &mut Outcome) -> Result<bool> {
         let BodyWriter { request, model, tested_file, scale, .. } = *self;
         let targets = aim(emitter);
@@ -105,7 +106,8 @@ impl BodyWriter<'_> {
         Ok(settle(latest_passing, latest, revision.history, emitter, outcome))
     }
 
-    /// What running a test says against it. `kept` are the function's tests so far.
+    /// What running a test says against it, if anything. This also sets what the test covers and kills.
+    /// `kept` are the function's tests so far.
     fn judge(&self, emitter: &TestEmitter, test: &mut Test, kept: &[Test]) -> Result<Option<Critique>> {
         let critique =
             critic::examine(self.tested_file, self.request.run_options(), &mut [test], None)?.pop().flatten();
@@ -160,7 +162,8 @@ impl BodyWriter<'_> {
     }
 }
 
-/// Counts a candidate for the summary's rate of first candidates that compile, and keeps the error if it doesn't.
+/// Counts a draft of the first round towards the summary's share of attempts that compile. In any round, it
+/// keeps the error of a draft that doesn't compile.
 fn count_candidate(stats: &mut CompileStats, round: u32, critique: Option<&Critique>) {
     let failure = critique.filter(|critique| {
         matches!(
@@ -178,7 +181,8 @@ fn count_candidate(stats: &mut CompileStats, round: u32, critique: Option<&Criti
     }
 }
 
-/// Keeps the latest draft that passed, if there is one, and lists for review what the critic was not content with.
+/// Keeps the latest draft that passed, if there is one, and lists for review what the critic was not content
+/// with. Returns whether a draft was kept.
 fn settle(
     passing: Option<Test>,
     latest: Test,

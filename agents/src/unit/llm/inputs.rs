@@ -58,7 +58,8 @@ fn open_inputs(plan: &Plan) -> impl Iterator<Item = &InputParameter> {
     plan.inputs.iter().filter(is_open).take(MAX_INPUTS)
 }
 
-/// The JSON Schema of each field of a reply. `ranks` are the rank counts to choose from.
+/// The JSON Schema of each field of a reply. `ranks` are the rank counts to choose from, or `[0]` without
+/// MPI.
 fn properties(plan: &Plan, ranks: &[u32]) -> Map<String, Value> {
     let property = |input: &InputParameter| match number_range(input) {
         Some(NumberRange { max_magnitude, is_integer: true }) => {
@@ -95,7 +96,8 @@ fn conditions(plan: &Plan, ranks: &[u32], reply: &Value) -> Conditions {
     }
 }
 
-/// Runs the call with these conditions. The inner error says why it is not worth a test.
+/// Runs the call with these conditions, which are `None` if the reply held no JSON object. The inner error
+/// says why the call is not worth a test.
 fn judge(
     runner: &mut CaseRunner,
     conditions: Option<Conditions>,
@@ -137,7 +139,8 @@ pub fn choose(
     let task = format!(
         "Choose valid inputs for one call that covers what is uncovered, as JSON with this schema:\n{properties}"
     );
-    // This copy counts the model's cases as covering. The caller's emitter will when their tests are written.
+    // This copy counts the model's cases as covering. The caller's emitter counts them when their tests are
+    // written.
     let mut emitter = emitter.clone();
     let mut revision = RevisionLoop::new(request.rounds, model.candidates);
     let mut sections = Vec::new();

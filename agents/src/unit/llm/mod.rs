@@ -1,7 +1,8 @@
 //! A language model as the writer of unit tests.
 //!
-//! It is first asked for whole test bodies (`body`), which run isolated and must satisfy the critic. If none
-//! does, it is asked only for the `inputs` of a call that vali has planned.
+//! By default it is first asked for whole test bodies (`body`), which must satisfy the critic, and which run
+//! isolated unless the user trusts the model. If no body does, the model is asked only for the `inputs` of a
+//! call that vali has planned.
 
 mod aim;
 mod body;

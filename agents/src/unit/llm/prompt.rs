@@ -33,7 +33,7 @@ EXPECT_EQ(largest(mine, MPI_COMM_WORLD), 10 * (size - 1));
 const MAX_COMMENT_LINES: usize = 12;
 /// How deeply the types that a signature's types mention are followed.
 const MAX_TYPE_DEPTH: usize = 3;
-/// How many of the analyzer's likely bugs are shown.
+/// How many of the likely bugs that `vali analyze` sees are shown.
 const MAX_RISKS: usize = 2;
 
 /// `code` in a fence that nothing in it can close.
@@ -41,7 +41,8 @@ fn fenced(title: &str, code: &str) -> String {
     format!("{title}\n```\n{}\n```", code.trim_end().replace("```", "` ` `"))
 }
 
-/// The function as the user wrote it, with the comment above it.
+/// The function as the user wrote it, with the comment above it. With `is_numbered`, each line has its
+/// number.
 fn source(tested_file: &FileUnderTest, emitter: &TestEmitter, is_numbered: bool) -> String {
     let bytes = std::fs::read(tested_file.file()).unwrap_or_else(|error| {
         tracing::debug!("the model is not shown {}: {error}", tested_file.file().display());

@@ -1,5 +1,5 @@
-//! The recipe for a test that a model is to write. The analyzer drafts it, and a model may complete it with
-//! ranks, threads and a scenario.
+//! The recipe for a test that a model is to write. vali drafts it from the test's targets, and a model may
+//! complete it with a rank count, a thread count and a scenario.
 
 use anyhow::Result;
 use serde_json::json;
@@ -47,7 +47,7 @@ pub fn plan_test(
         None
     };
     if let Some(reply) = reply {
-        // Whatever is missing from the reply, or is not allowed, stays as the analyzer has it.
+        // Whatever is missing from the reply, or is not allowed, stays as vali drafted it.
         let count = |name: &str| reply[name].as_u64().and_then(|count| u32::try_from(count).ok());
         if let Some(ranks) =
             count("num_processes").filter(|ranks| scale.ranks > 0 && request.ranks.contains(ranks))

@@ -4,7 +4,7 @@ use crate::engine::critique::{Critique, CritiqueCode};
 use crate::unit::cxx::words;
 
 const MAX_LINES: usize = 300;
-/// With these words, the compiler would read other files, and its messages would carry them to the model.
+/// With these words, the compiler could read other files, and its errors would carry their text to the model.
 const FORBIDDEN: [&str; 6] = ["asm", "__asm", "__asm__", "_Pragma", "__has_include", "__has_embed"];
 
 /// The offset of the brace that closes a block which is open at the start of `text`.

@@ -76,7 +76,7 @@ impl<'a> ModelWriter<'a> {
         Ok(())
     }
 
-    /// Asks for one test after another, until one fails to satisfy the critic or no line or branch is left.
+    /// Asks for up to [`MAX_TESTS`] tests, until one is not kept or no line or branch is left uncovered.
     fn write_bodies(&self, emitter: &mut TestEmitter, scale: Scale, outcome: &mut Outcome) -> Result<()> {
         let ModelWriter { request, model, tested_file, mutants } = *self;
         if model.mode == WriterMode::Schema {
@@ -88,7 +88,7 @@ impl<'a> ModelWriter<'a> {
             outcome.warnings.push(format!("{error}; the model only chose inputs"));
             return Ok(());
         }
-        // From here on the summary counts the model's candidates, and not vali's plans.
+        // From here on the summary counts the model's drafts, and not vali's plans.
         outcome.compile_stats = Default::default();
         let writer = BodyWriter { request, model, tested_file, mutants, scale };
         for _ in 0..MAX_TESTS {

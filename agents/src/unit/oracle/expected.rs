@@ -24,7 +24,8 @@ const TIMING_FUNCTIONS: [&str; 7] =
 #[derive(Clone, Debug, Default)]
 pub struct Expected {
     pub ending: Ending,
-    /// For each observation's position, its value on each rank. A value that has varied is `None`.
+    /// For each observation's position in the plan, its value on each rank. A value that has varied, or that
+    /// a test can't expect, is `None`.
     pub values: BTreeMap<usize, Vec<Option<Value>>>,
     /// How many messages and bytes each rank sends. They are expected only of a call that has no buffer to observe.
     pub sent: Option<Vec<[u64; 2]>>,
@@ -66,7 +67,7 @@ impl Expected {
     }
 
     /// Each observation's position and rank at which `readings` differ from what is expected. Readings of
-    /// another rank count are all compared with the values of rank 0.
+    /// another rank count are all compared with the expected values of rank 0.
     fn differences(&self, readings: &[Reading]) -> Vec<(usize, usize)> {
         let mut differences = Vec::new();
         for (position, values) in &self.values {

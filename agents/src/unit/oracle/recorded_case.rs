@@ -16,8 +16,8 @@ const OTHER_THREADS: [u32; 2] = [1, 4];
 /// makes such a double too large for a checksum to hide.
 pub const FILLERS: [u8; 2] = [0xa5, 0xc3];
 
-/// All that a test consists of, before it is written as C++. The first of its ranks, threads and orders
-/// are those of its case.
+/// All that a test consists of, before it is written as C++. The first of its rank counts, thread counts and
+/// arrival orders are those of its case. As in [`Case`], a count of 0 means no MPI, or no OpenMP.
 #[derive(Clone)]
 pub struct RecordedCase {
     pub case: Case,
@@ -29,7 +29,7 @@ pub struct RecordedCase {
     pub rounds: u32,
     pub expected: Expected,
     pub hits: Hits,
-    /// The processor time of one call.
+    /// The processor time of one run of the case, with the making of its arguments.
     pub microseconds: u64,
 }
 

@@ -34,6 +34,7 @@ const ORDINARY: Effort = Effort { max_rounds: 20, microseconds: 150_000 };
 const FOR_KNOWN_RACE: Effort = Effort { max_rounds: 200, microseconds: 1_500_000 };
 
 /// `case` with every length at `LARGE_LENGTHS[size]`, or with only the input at `only_input` changed to that.
+/// Buffers of unknown length grow to match.
 fn enlarged(runner: &CaseRunner, case: &Case, size: usize, only_input: Option<usize>) -> Case {
     let mut large = case.without_order();
     for (position, input) in runner.plans[case.plan].inputs.iter().enumerate() {
@@ -98,8 +99,9 @@ fn large_input(runner: &mut CaseRunner, base: &CaseResult) -> Result<(CaseResult
     Ok((best, timing.microseconds))
 }
 
-/// The stress test that grows from `base`. Unless the function is known to have a race, the test expects only
-/// the values that have agreed in all trial rounds, and there is no test if none has.
+/// The stress test that grows from `base`. `has_race` says that the function is known to have a data race.
+/// Otherwise, the test expects only the values that have agreed in a few rounds, and there is no test if no
+/// value has.
 pub fn record(runner: &mut CaseRunner, base: &CaseResult, has_race: bool) -> Result<Option<RecordedCase>> {
     let (result, microseconds) = large_input(runner, base)?;
     if !has_race && !has_team(runner, &result) {

@@ -12,7 +12,8 @@ use super::unmakeable::{Obstacle, UnmakeableParameter};
 use crate::unit::cxx::function_name;
 
 impl PlanBuilder<'_> {
-    /// Makes `arguments`, and returns them as they stand between a call's parentheses.
+    /// Makes `arguments`, and returns them as they stand between a call's parentheses. `is_observed` is false
+    /// for the calls that come before the call under test.
     pub fn argument_list(
         &mut self,
         arguments: &[Argument],
@@ -136,7 +137,8 @@ impl PlanBuilder<'_> {
         Some(nullable.unwrap_or_else(|| pointer.to_string()))
     }
 
-    /// An argument whose object is made by a call of `maker`, into the variable `name`.
+    /// An argument whose object is made by a call of `maker` (see [`Argument::maker`]), into the variable
+    /// `name`.
     fn made_argument(
         &mut self,
         name: &str,

@@ -48,7 +48,8 @@ impl Plan {
         builder.resolve_lengths();
         if calls.usage.calls_any(&PRINTERS).is_some() {
             builder.late(CAPTURE.into());
-            // Reading the output ends the capture. That comes first, so that the messages of failed assertions get out.
+            // Reading the output ends the capture. That comes first, so that failed assertions can be
+            // printed.
             builder.observations.insert(0, Observation::new(PRINTED, ValueKind::Text));
         }
 

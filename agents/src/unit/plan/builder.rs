@@ -150,6 +150,7 @@ impl<'a> PlanBuilder<'a> {
     }
 
     /// Adds an input parameter for the value at `path`, and returns the placeholder that stands for it.
+    /// `candidates` are the values to try, and the first is the typical value.
     pub fn add_input(
         &mut self,
         name: &str,

@@ -1,5 +1,6 @@
-//! A finished plan. `build::driver` compiles it with all candidates of its inputs, for the search to run,
-//! and `emit` writes it as a test with the candidates that one case has chosen.
+//! A finished plan. Each of its inputs has *candidates*: the values worth trying, as C++ expressions.
+//! `build::driver` compiles the plan with all candidates, for the search to run, and `emit` writes it as a
+//! test with the candidates that one case has chosen.
 
 use std::sync::Arc;
 
@@ -27,7 +28,8 @@ pub enum ValueKind {
     Text,
 }
 
-/// A C++ expression for something that the call may change.
+/// A C++ expression that a test can check after the call: a part of the return value, of what the call
+/// printed, or of something that the call may change.
 #[derive(Clone, Debug)]
 pub struct Observation {
     pub expression: String,
@@ -40,18 +42,20 @@ impl Observation {
     }
 }
 
-/// One way to call a function. Its C++ holds placeholders for its inputs, which [`Plan::with_inputs`] fills in.
+/// One way to call a function. Its C++ holds placeholders for its inputs, which [`Plan::fill_inputs`] fills
+/// in.
 #[derive(Clone)]
 pub struct Plan {
     /// The type that a template is instantiated with.
     pub template_argument: Option<String>,
+    /// How the arguments are made, such as field by field or through the file's own functions.
     pub style: Style,
     pub inputs: Vec<InputParameter>,
     /// The statements that make the arguments.
     pub setup: Vec<String>,
     /// The call, as an expression.
     pub call: String,
-    /// The declaration that takes the call's result, such as `const int result`.
+    /// The declaration that takes the call's result, such as `const int result`. It is `None` for `void`.
     pub result: Option<String>,
     pub observations: Vec<Observation>,
     /// The statements that free objects, after the assertions.
@@ -60,16 +64,18 @@ pub struct Plan {
     pub shares_handles: bool,
     /// An argument, a field or a global is set to the number of the calling rank.
     pub is_given_rank: bool,
+    /// What inference has found about the call, and about the calls that make its arguments.
     pub usage: Arc<Usage>,
 }
 
 impl Plan {
     /// `text` with each input's placeholder replaced by the `value` for that input's position.
+    // RENAME fill_inputs
     pub fn with_inputs(text: &str, value: &dyn Fn(usize) -> String) -> String {
         Placeholder::Input.replace(text, value)
     }
 
-    /// The call as a statement, which keeps its result in the variable `result`.
+    /// The call as a statement, which keeps its result, if any, in the variable `result`.
     pub fn call_statement(&self) -> String {
         match &self.result {
             Some(declaration) => format!("{declaration} = {};", self.call),
@@ -89,7 +95,8 @@ impl Plan {
         })
     }
 
-    /// The position of `expression` among the candidates of an input. It is added if it is new.
+    /// The position of `expression` among the candidates of the input at position `input`. It is added if it
+    /// is new, but the search does not try it.
     pub fn add_candidate(&mut self, input: usize, expression: &str) -> usize {
         let candidates = &mut self.inputs[input].candidates;
         candidates.iter().position(|candidate| candidate == expression).unwrap_or_else(|| {

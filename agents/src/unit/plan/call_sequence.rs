@@ -1,6 +1,7 @@
-//! Decides which calls a test makes, and infers what they need. They are the calls that make its objects, perhaps
-//! one that prepares the object, and the call of the function under test. All are walked in that order with one
-//! [`Walker`], so a length that is given to a constructor is known to bound a loop in the method under test.
+//! Decides which calls a test makes, and infers what they need. They are the calls that make its objects,
+//! perhaps a call that prepares the object, and the call of the function under test. All are walked in that
+//! order with one [`Walker`], so a length that is given to a constructor is known to bound a loop in the
+//! method under test.
 
 use std::sync::Arc;
 
@@ -94,7 +95,8 @@ struct Sequencer<'a, 't> {
 }
 
 impl<'a> Sequencer<'a, '_> {
-    /// The arguments of a call, and the values that the callee gets for them. `root` names each by its position.
+    /// The arguments of a call, and the values that the callee gets for them. `root` gives the start of each
+    /// argument's access path from its position.
     fn arguments(
         &mut self,
         parameters: &[Named],

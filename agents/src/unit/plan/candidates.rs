@@ -1,6 +1,7 @@
-//! The values worth trying for a number, a string or a handle. They follow from what the code does with it and,
-//! failing that, from its name. The lists and their order are tuned on `benchmarks/units`: the first of each
-//! makes the typical call, and the search tries earlier ones sooner.
+//! The *candidates* of an input: the values worth trying for a number, a string or a handle, as C++
+//! expressions. They follow from what the code does with the input and, failing that, from its name. The
+//! lists and their order are tuned on `benchmarks/units`: the first candidate of each list makes the typical
+//! call, and the search tries earlier candidates sooner.
 
 use vali_model::access_path::{AccessPath, Step};
 use vali_model::interface::{CType, TypeShape};
@@ -51,7 +52,7 @@ const RANK_COUNT_NAMES: [&str; 17] = [
 /// Words in the name of the peer that comes before a rank.
 const BACKWARD_WORDS: [&str; 12] =
     ["left", "prev", "src", "source", "from", "up", "north", "west", "lower", "below", "pred", "recv"];
-/// A length or an index that the code compares with a larger number is not made that large.
+/// A length or an index is not tried at a number that the code compares it with, if that is larger than this.
 const MAX_LENGTH: i64 = 20_000;
 
 /// Ranks 0 and 1 are partners, then 2 and 3, and so on.
@@ -100,8 +101,9 @@ impl PlanBuilder<'_> {
         let fact = self.usage.fact(path);
         let names_rank =
             RANK_NAMES.contains(&&*name) || matches!(&*name, "id" | "pid") && fact.has(InputRole::InPeer);
-        // These names as often mean a length. They count ranks if they size no message, and either
-        // go into a peer, or follow a rank and index nothing.
+        // These names as often mean a length. Such a variable counts ranks if it is the count of no message,
+        // and either a peer is computed from it, or an earlier variable holds the rank and this one is no
+        // index.
         let may_count_ranks = matches!(&*name, "size" | "p" | "np")
             && !fact.has(InputRole::Count)
             && (fact.has(InputRole::InPeer) || self.is_given_rank && !fact.has(InputRole::Index));
@@ -271,8 +273,9 @@ impl PlanBuilder<'_> {
         candidates
     }
 
-    /// The candidates for a destination or a source. The search moves all of a plan's peers to the same position
-    /// at once, so the forward list and the backward list describe the same topology at each position.
+    /// The candidates for a destination or a source. The search gives all peers that have as many candidates
+    /// the same position in their lists, so the forward list and the backward list describe the same topology
+    /// at each position.
     fn peers(&self, name: &str, fact: &Fact) -> Vec<Candidate> {
         let is_both = fact.has(InputRole::Destination) && fact.has(InputRole::Source);
         let peer_count =
@@ -426,7 +429,7 @@ impl PlanBuilder<'_> {
         candidates.extend(shared(
             literals.filter(|literal| literal.starts_with('"') && literal.is_ascii()).take(12),
         ));
-        // The last holds every character that the code looks for.
+        // The last candidate holds every character that the code looks for.
         let sought = compared_characters(of_characters).filter(|code| *code != 0);
         let sought: String = sought.map(|code| format!("{}x", code.escape_ascii())).collect();
         candidates.push(Candidate::shared(format!("\"x{sought}\"")));

@@ -1,8 +1,10 @@
-//! The values that a plan leaves open. Each has a list of candidates, and a case picks one by its position.
+//! The values that a plan leaves open. Each has a list of *candidates*, which are C++ expressions, and a case
+//! picks one candidate by its position.
 
 use std::collections::{BTreeSet, HashSet};
 
-/// The lengths for tests in which threads must overlap. They follow the searched candidates of every length.
+/// The lengths for tests in which threads must overlap, the largest first. In the candidates of every length,
+/// they come after those that the search tries.
 pub const LARGE_LENGTHS: [&str; 3] = ["100000", "400", "40"];
 
 /// For each input parameter of a plan, the position of the chosen candidate.
@@ -32,12 +34,12 @@ pub(super) struct Candidate {
 }
 
 impl Candidate {
-    /// One that is the same on all ranks.
+    /// A candidate that is the same on all ranks.
     pub fn shared(expression: impl ToString) -> Candidate {
         Candidate { expression: expression.to_string(), differs_by_rank: false }
     }
 
-    /// One that is computed from `rank`.
+    /// A candidate that is computed from `rank`.
     pub fn per_rank(expression: impl ToString) -> Candidate {
         Candidate { expression: expression.to_string(), differs_by_rank: true }
     }

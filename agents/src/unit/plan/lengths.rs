@@ -1,5 +1,6 @@
 //! Works out how long each buffer must be, once every value that a length may depend on has its name.
-//! Inference gives a length in terms of access paths, such as `p0:[].n + 1`, and this spells it in C++: `m.n + 1`.
+//! Inference gives a length in terms of access paths, such as `p0:[].n + 1` for the member `n` of what
+//! parameter 0 points to. This file spells that in C++: `m.n + 1`.
 
 use vali_model::access_path::{AccessPath, Root};
 
@@ -25,7 +26,8 @@ fn variable(name: &str) -> Length {
     Polynomial::symbol(name.into())
 }
 
-/// The path of the length of the container that holds `elements`. Nested containers go by the outermost one's.
+/// The path of the length of the container that holds `elements`. Nested containers all take the length of
+/// the outermost container.
 fn container_length(elements: &AccessPath) -> AccessPath {
     match elements.parent() {
         Some(container) if elements.is_elements() => container_length(&container),
@@ -130,8 +132,9 @@ impl PlanBuilder<'_> {
         }
     }
 
-    /// How many things the index at `index` picks from. That is the length of a fixed array that it indexes.
-    /// Otherwise it is guessed to be a length that bounds what it indexes, or the array that holds it, or any loop.
+    /// How many things the index at `index` picks from. If it indexes an array of fixed length, that is the
+    /// answer. Otherwise the guess is a length that bounds the indexed buffer, or else the array of indices,
+    /// or else any loop.
     fn index_range(&self, index: &AccessPath, depth: usize) -> Length {
         let indexed = &self.usage.fact(index).indexes;
         if let Some(fixed) = indexed.iter().filter_map(|elements| *self.buffers.get(elements)?).min() {

@@ -1,5 +1,6 @@
-//! Makes objects whose struct belongs to a library, and which a test therefore can't fill in. They come from the
-//! library's function that the user's code makes them with, which is found by its name and its types.
+//! Makes objects whose struct belongs to a library, and which a test therefore can't fill in. They come from
+//! their *maker*: the library's function that the user's code makes them with, which is found by its name and
+//! its types.
 //!
 //! ```c
 //! auto *u = N_VNew_Serial(entries, context);
@@ -36,7 +37,7 @@ fn hands_back(parameter: &Named, class: &CType) -> bool {
     pointee(&parameter.ty).is_some_and(|target| points_to(target, class))
 }
 
-/// Among the functions with one of `words` in their name, the one with the shortest, which is the plainest.
+/// Among the functions with one of `words` in their name, the function with the shortest name.
 fn plainest<'a>(functions: impl Iterator<Item = &'a Callable>, words: &[&str]) -> Option<&'a Callable> {
     let named =
         functions.filter(|function| words.iter().any(|word| function.name.to_lowercase().contains(word)));
@@ -45,7 +46,8 @@ fn plainest<'a>(functions: impl Iterator<Item = &'a Callable>, words: &[&str]) -
 
 impl PlanBuilder<'_> {
     /// Makes a `class`, and returns the variable `name`, which points to it. If the library gives a pointer to
-    /// the object's numbers, they are filled in and observed.
+    /// the object's numbers, they are filled in and, with `is_observed`, observed. It is `None` if the object
+    /// has no maker that a test can call.
     pub fn library_object(&mut self, name: &str, class: &CType, is_observed: bool) -> Option<String> {
         let name = self.make_library_object(name, class, 0)?;
         let exposes_numbers = |function: &&Callable| {

@@ -80,8 +80,9 @@ impl PlanBuilder<'_> {
         self.observations.extend(found);
     }
 
-    /// Observes an object that a maker has made, which the variable `name` holds or points to.
-    /// All of it is observed, but for the plain fields that the function under test leaves alone.
+    /// Observes an object that a constructor or a function has made for the call. The variable `name` points
+    /// to the object if `is_pointer`, and otherwise holds it. All of it is observed, but for the plain fields
+    /// that the function under test leaves alone.
     pub fn observe_made_object(&mut self, name: &str, is_pointer: bool, class: &CType, path: &AccessPath) {
         let object = if is_pointer { format!("(*{name})") } else { name.into() };
         for mut observation in self.parts(&object, class, path, Descent { depth: 0, is_whole: true }) {
@@ -192,7 +193,7 @@ impl PlanBuilder<'_> {
         found
     }
 
-    /// Whether a function is known to hold no directive and no MPI. A fault in a parallel getter
+    /// Whether a function is known to hold no `#pragma` and no MPI. A fault in a parallel getter
     /// should fail that getter's tests, and not those of every other method.
     fn is_serial(&self, key: &str) -> bool {
         self.subject.definitions.get(key).is_some_and(|(file, function)| {

@@ -51,6 +51,7 @@ struct Pointee<'p> {
     contents: Contents,
     /// The expression that allocates it, unless a local variable can hold it.
     allocation: Option<String>,
+    /// See the module `fill`.
     unseen_depth: usize,
 }
 

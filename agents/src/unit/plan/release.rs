@@ -9,7 +9,9 @@ use super::types::pointee;
 const FREEING: [&str; 5] = ["free", "destroy", "delete", "release", "dealloc"];
 
 impl PlanBuilder<'_> {
-    /// Frees the struct that the variable `pointer`, of type `ty`, points to. Objects are freed last made first.
+    /// Adds to the teardown a call that frees the struct which the variable `pointer`, of type `ty`, points
+    /// to. It adds nothing if the file has no function for that. The object that was made last is freed
+    /// first.
     pub fn release(&mut self, pointer: &str, ty: &CType) {
         let Some(class) = pointee(ty).filter(|_| !self.style.frees_nothing) else { return };
         let subject = self.subject;

@@ -1,4 +1,5 @@
-//! The function that a plan calls, with what planning needs to know of the code around it.
+//! The function that a plan calls, with what planning needs to know of the code around it. In `plan`, this
+//! function is the *subject*. In `build`, that word means the whole file under test.
 
 use vali_model::interface::{CType, Callable, Form, Interface, Named, Record, TypeShape};
 
@@ -64,7 +65,8 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// A parameter that stands for a type gets `number_type`. One that stands for a value gets a fixed one.
+/// A template parameter that stands for a type gets `number_type`. A parameter that stands for a value gets a
+/// fixed value.
 fn template_argument(parameter: &Named, number_type: &CType) -> Named {
     let ty = match &parameter.ty.shape {
         TypeShape::Parameter => number_type.clone(),

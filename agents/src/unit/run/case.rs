@@ -9,11 +9,11 @@ use crate::unit::plan::ChoiceVector;
 pub struct Case {
     /// Which of the function's plans builds the arguments.
     pub plan: usize,
-    /// For each input of that plan, which of its candidate values it has.
+    /// For each input of that plan, the position of its value among the input's candidate values.
     pub choices: ChoiceVector,
-    /// It is 0 without MPI.
+    /// The rank count, which is 0 without MPI.
     pub ranks: u32,
-    /// It is 0 without OpenMP.
+    /// The thread count, which is 0 without OpenMP.
     pub threads: u32,
     /// The arrival order to force, as [`super::arrival_order`] spells it. An empty one leaves the order to MPI.
     pub order: String,
@@ -21,7 +21,8 @@ pub struct Case {
 
 impl Case {
     /// The argument that makes the driver run this case. `skipped` has a bit for each observation that is not
-    /// to be made. `with_order` has the driver force the arrival order, where no runtime of vali's does.
+    /// to be made. With `with_order`, the driver itself forces the arrival order, which a build without
+    /// probes needs.
     pub fn driver_argument(&self, skipped: u64, with_order: bool) -> String {
         let choices: String = self.choices.iter().map(|choice| format!(" {choice}")).collect();
         let order = if with_order { &self.order } else { "" };

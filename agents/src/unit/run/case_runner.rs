@@ -24,7 +24,8 @@ use crate::unit::build::file_under_test::FileUnderTest;
 use crate::unit::build::harness::Main;
 use crate::unit::plan::Plan;
 
-/// A call that is fit for a test ends well within this, so a slower one is not waited for.
+/// A call that is fit for a test ends well within this, so a slower call is not waited for. The limit grows
+/// by this much for every four ranks.
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A run of one case with probes.
@@ -38,7 +39,9 @@ pub struct CaseResult {
     /// The function's targets that are part of that coverage.
     pub hits: Hits,
     pub findings: Vec<Finding>,
+    /// What each wildcard took, and what else it could have taken. [`Case::choices`] is about inputs instead.
     pub choices: Rc<Choices>,
+    /// Why the call can't become a passing test. It is `None` if the call passed.
     pub fault: Option<CallFault>,
 }
 
@@ -91,15 +94,16 @@ pub struct CaseRunner<'a> {
     /// All the mutants that the generator may see.
     shown_mutants: &'a [Mutant],
     drivers: Drivers<'a>,
-    /// For each plan.
+    /// One entry for each plan.
     observing: Vec<Observing>,
     started: Instant,
+    /// How many jobs have run, apart from those under ThreadSanitizer.
     pub runs: usize,
     /// What the user should be told about the builds.
     pub warnings: Vec<String>,
 }
 
-/// For each case that a job began, each rank's reading.
+/// For each case that a job began, each rank's reading. `ranks` is 0 for a job without MPI.
 fn readings_by_case(trial: &Trial, ranks: u32) -> Vec<Vec<Reading>> {
     // Under a launcher, the job's status need not be the one that the function passed to `exit`.
     let status = (ranks == 0).then(|| trial.ending.status());
@@ -146,7 +150,7 @@ impl<'a> PlainDriver<'a> {
 }
 
 impl<'a> CaseRunner<'a> {
-    /// `measured` runs the driver with probes, whose models `goals` and `targets` come from.
+    /// `measured` runs the driver with probes. `goals` and `targets` must come from that same build.
     pub fn new(
         tested_file: &'a FileUnderTest<'a>,
         options: RunOptions<'a>,
@@ -173,7 +177,9 @@ impl<'a> CaseRunner<'a> {
         })
     }
 
-    /// Builds the drivers again for plans whose inputs have gained values. The inner error is the compiler's.
+    /// Builds the drivers again for the same plans, after their inputs have gained candidate values. The
+    /// inner error is the compiler's, and the old plans then stay.
+    // RENAME replace_plans
     pub fn replace(&mut self, plans: Vec<Plan>) -> Result<Result<(), String>> {
         let source = self.tested_file.write_driver(&plans)?;
         if source == self.drivers.source {

@@ -15,7 +15,7 @@ pub struct Neighbour {
     pub changed_input: Option<usize>,
 }
 
-/// The rank counts to try for a plan, the best first.
+/// The rank counts to try for a plan, the best first. Without MPI, the only count is 0.
 pub fn rank_counts(runner: &CaseRunner, plan: &Plan) -> Vec<u32> {
     if !plan.has_mpi() || !runner.tested_file.links_mpi() {
         return vec![0];
@@ -30,7 +30,7 @@ pub fn rank_counts(runner: &CaseRunner, plan: &Plan) -> Vec<u32> {
     counts
 }
 
-/// The thread counts to try for a plan, the best first.
+/// The thread counts to try for a plan, the best first. Without OpenMP, the only count is 0.
 fn thread_counts(runner: &CaseRunner, plan: &Plan) -> Vec<u32> {
     if !plan.usage.has_openmp || !runner.tested_file.links_openmp() {
         return vec![0];

@@ -1,7 +1,7 @@
 //! The required elements of a function, and which of them a measured run covers.
 //!
-//! The driver and the finished tests are different programs, whose models number elements differently. So a
-//! function's elements are held as [`Target`]s, under ids that are the same in every build.
+//! The driver and the finished tests are different programs, in which `vali-cc` numbers elements differently.
+//! So a function's elements are held as [`Target`]s, under ids that are the same in every build.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::RangeInclusive;
@@ -51,7 +51,8 @@ impl Aim {
     }
 }
 
-/// The models that `vali-cc` has put into a measured test program.
+/// The models of the source that `vali-cc` has put into a measured test program. These are no language
+/// models.
 pub struct Models {
     units: Vec<(UnitHash, Unit)>,
     program: Program,
@@ -156,7 +157,8 @@ impl<'a> CoverageGoals<'a> {
             .restricted_to(targets.iter().map(|target| target.element.0))
     }
 
-    /// The required elements that have all their ends in these lines of `file`.
+    /// The required elements that lie wholly in these lines of `file`. For a message, both its send and its
+    /// receive must be there.
     pub fn targets(&self, file: &Path, lines: &RangeInclusive<u32>) -> Vec<Target> {
         let names = Names::relative_to(self.pcfg.program, file.parent().unwrap_or(file));
         let file_name = names.path(&file.to_string_lossy());

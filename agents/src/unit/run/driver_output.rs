@@ -143,7 +143,8 @@ fn parse_value(kind: &str, rest: &str) -> Option<(usize, Value)> {
     ))
 }
 
-/// A reading for each case that the rank began. `status` is the exit status, if the job is this one process.
+/// A reading for each case that the rank began. `status` is the job's exit status if the job is this one
+/// process, and otherwise `None`.
 pub fn readings(output: &[u8], status: Option<u8>) -> Vec<Reading> {
     let mut readings = Vec::<Reading>::new();
     let mut thrown = None;

@@ -55,9 +55,10 @@ impl CallFault {
         })
     }
 
-    /// The error that AddressSanitizer or UndefinedBehaviorSanitizer has printed among a job's messages.
-    pub fn in_messages(messages: &str) -> Option<CallFault> {
-        let after = |mark: &str| messages.split_once(mark).map(|(_, rest)| rest);
+    /// The error that AddressSanitizer or UndefinedBehaviorSanitizer has printed to a job's standard error.
+    // RENAME in_stderr
+    pub fn in_messages(stderr: &str) -> Option<CallFault> {
+        let after = |mark: &str| stderr.split_once(mark).map(|(_, rest)| rest);
         let memory_error = after("AddressSanitizer: ").and_then(|rest| rest.split_whitespace().next());
         let undefined_behaviour = after("runtime error: ").and_then(|rest| rest.split([':', '\n']).next());
         memory_error.or(undefined_behaviour).map(|kind| CallFault::Sanitizer(kind.into()))

@@ -14,7 +14,9 @@ use super::jobs::Job;
 /// How many lines of a failure's account are shown.
 const MAX_LINES: usize = 12;
 
-/// A job that runs the named tests, up to the first that fails.
+/// A job that runs the named tests, up to the first that fails. `ranks` is 0 for tests without MPI.
+/// `has_model_code` says that a language model wrote some of the program, which then runs isolated unless the
+/// user trusts the model.
 pub fn job(tests: &[impl AsRef<str>], ranks: u32, has_model_code: bool) -> Job<'static> {
     let names: Vec<&str> = tests.iter().map(AsRef::as_ref).collect();
     Job {
@@ -74,6 +76,7 @@ pub struct Results {
     /// The standard output of rank 0.
     console: String,
     /// The standard error of all ranks, where the harness reports hangs and the other ranks' failures.
+    // RENAME stderr
     messages: String,
 }
 
@@ -83,7 +86,7 @@ impl Results {
         Results::new(trial.ending, trial.result.as_deref(), console, &trial.messages)
     }
 
-    fn new(ending: Ending, report: Option<&[u8]>, console: &[u8], messages: &str) -> Results {
+    fn new(ending: Ending, report: Option<&[u8]>, console: &[u8], stderr: &str) -> Results {
         let report = report.and_then(|bytes| {
             serde_json::from_str::<Report>(&decode_text(bytes))
                 .inspect_err(|error| tracing::debug!("GoogleTest's report can't be read: {error}"))
@@ -94,7 +97,7 @@ impl Results {
             has_exited_normally: ending == Ending::Exited(0),
             tests: report.map(|report| report.suites.into_iter().flat_map(|suite| suite.tests).collect()),
             console: decode_text(console).into(),
-            messages: messages.into(),
+            messages: stderr.into(),
         }
     }
 

@@ -33,12 +33,12 @@ pub struct Rules {
 /// One run of a test program, which may go through several cases or tests.
 #[derive(Clone, Default)]
 pub struct Job<'a> {
-    /// With 0, MPI is not started.
+    /// The rank count. With 0, one process runs, and MPI is not started.
     pub ranks: u32,
     pub arguments: Vec<String>,
     /// The time limit of each case or test, if it is not that of the [`Rules`].
     pub timeout: Option<Duration>,
-    /// How many times that limit the whole job may take.
+    /// How many times that limit the whole job may take, besides the time to launch it. 0 counts as 1.
     pub steps: u32,
     /// The number of the mutant that is switched on. With 0, the original code runs.
     pub mutant: usize,

@@ -58,7 +58,8 @@ impl<'a> RunOptions<'a> {
         })?)
     }
 
-    /// The required elements of functions that no driver calls. There are none if they can't be measured.
+    /// The required elements of each of `functions`, which no driver calls. If the file can't be built with
+    /// probes, the outer list is empty.
     pub fn targets(
         self,
         tested_file: &FileUnderTest,

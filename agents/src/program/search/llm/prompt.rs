@@ -97,7 +97,8 @@ fn source_around(folder: &Path, file: &str, line: usize, quoted: &mut BTreeSet<(
     if text.is_empty() { text } else { format!("From {file}:\n```\n{text}```\n") }
 }
 
-/// The numbers, counted from 1, of the neighbours of `line` and of the lines that define its macros and globals.
+/// The line numbers, counted from 1, of the neighbours of `line` and of the lines that define its macros and
+/// globals.
 fn wanted_lines(lines: &[&str], line: usize) -> BTreeSet<usize> {
     let Some(text) = line.checked_sub(1).and_then(|index| lines.get(index)) else { return BTreeSet::new() };
     let is_named = |name: &str| words(text).any(|word| word == name);

@@ -1,4 +1,5 @@
-//! The form in which a model proposes inputs, and how much of a proposal is taken.
+//! The JSON in which a model proposes inputs, and how much of a proposal is taken. Throughout, `start` is the
+//! user's invocation, and `ranks` are the rank counts that the user allows.
 
 use std::ops::RangeInclusive;
 use std::path::Path;

@@ -59,7 +59,8 @@ impl<'scope, 'a> Proposer<'scope, 'a> {
         self.replies.is_some() || !self.proposals.is_empty()
     }
 
-    /// Starts a round of questions, unless one is under way or the rounds are used up.
+    /// Starts a round of questions. It does nothing if there is no model, a round is under way, proposals are
+    /// waiting, or the rounds are used up.
     pub fn ask(&mut self, analyzer: &Analyzer, inputs: &[Input]) {
         let Some(client) = self.client.filter(|_| !self.is_busy()) else { return };
         let Some(attempt) = self.revision.next_attempt() else { return };
@@ -138,7 +139,7 @@ impl<'scope, 'a> Proposer<'scope, 'a> {
         if has_gained {
             return self.revision.accept();
         }
-        // The program's own messages are left out, since they may quote data that is not for the endpoint.
+        // What the program printed is left out, since it may quote data that is not for the endpoint.
         let critique = match execution.map(|execution| &execution.verdict) {
             None | Some(Verdict::Ended(0)) => {
                 Critique::new(CritiqueCode::ErrTargetMissed, "it covers nothing new")

@@ -26,8 +26,9 @@ pub struct TargetPicker {
 }
 
 impl TargetPicker {
-    /// The elements that have been asked about least. Untaken outcomes of conditions that runs reach go
-    /// first, and in a question by themselves, since most other elements lie behind one or can't happen.
+    /// A few of the elements that have been asked about least. Untaken outcomes of conditions that runs reach
+    /// go first, in a question by themselves, since most other elements lie behind such an outcome or can't
+    /// happen.
     pub fn next(&mut self, analyzer: &Analyzer) -> Vec<Target> {
         let goals = &analyzer.goals;
         let frontier = analyzer.frontier();
