@@ -122,16 +122,13 @@ impl<'a> Place<'a> {
     }
 
     /// Identifies the place, with all elements of an array alike: `cells[i].mass` and `cells[0].mass` both
-    /// give `120[].mass` if the id of `cells` is 120.
+    /// give `120/[]/mass/` if the id of `cells` is 120. Every part ends in a slash, so a key starts with another
+    /// only if its place lies inside the other's: `s.next` is not inside `s.n`.
     pub fn key(&self) -> String {
-        let mut key = self.id().to_string();
+        let mut key = format!("{}/", self.id());
         for part in &self.path {
-            if let PathPart::Field(name) = part {
-                key.push('.');
-                key += name;
-            } else {
-                key += "[]";
-            }
+            key += if let PathPart::Field(name) = part { name } else { "[]" };
+            key.push('/');
         }
         key
     }

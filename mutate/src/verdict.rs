@@ -26,8 +26,6 @@ pub enum TestEnding {
     Crashed,
     /// The test ran past its [`hang_limit`]. A caller that can't tell a hang from a crash gives `Crashed`.
     Hung,
-    /// A check at run time reported a bug, such as a request that is left open.
-    ReportedFinding,
     /// The test was never started, as when an earlier test has ended their shared job.
     NotRun,
 }
@@ -36,7 +34,7 @@ impl TestEnding {
     /// Whether the test noticed the mutant's fault.
     pub fn kills(self) -> bool {
         match self {
-            TestEnding::Failed | TestEnding::Crashed | TestEnding::Hung | TestEnding::ReportedFinding => true,
+            TestEnding::Failed | TestEnding::Crashed | TestEnding::Hung => true,
             TestEnding::Passed | TestEnding::NotRun => false,
         }
     }
@@ -55,14 +53,6 @@ pub enum Fate {
     Equivalent,
     /// The mutant doesn't compile.
     Stillborn,
-}
-
-impl Fate {
-    /// The fate of a mutant that compiles, from how each test ended on it. It reads no ending past the
-    /// first kill, so a lazy iterator runs no more tests than it must.
-    pub fn after(endings: impl IntoIterator<Item = TestEnding>) -> Fate {
-        if endings.into_iter().any(TestEnding::kills) { Fate::Killed } else { Fate::Survived }
-    }
 }
 
 /// How many mutants have each fate. Collect one from an iterator of [`Fate`]s.
@@ -104,7 +94,7 @@ impl FromIterator<Fate> for MutationScore {
 
 #[cfg(test)]
 mod tests {
-    use super::TestEnding::{Crashed, Failed, Hung, NotRun, Passed, ReportedFinding};
+    use super::TestEnding::{Crashed, Failed, Hung, NotRun, Passed};
     use super::*;
 
     #[test]
@@ -116,11 +106,8 @@ mod tests {
 
     #[test]
     fn one_test_that_runs_and_does_not_pass_kills_the_mutant() {
-        for ending in [Failed, Crashed, Hung, ReportedFinding] {
-            assert_eq!(Fate::after([Passed, ending, NotRun]), Fate::Killed, "{ending:?}");
-        }
-        assert_eq!(Fate::after([Passed, NotRun]), Fate::Survived);
-        assert_eq!(Fate::after([]), Fate::Survived);
+        let kills = [Failed, Crashed, Hung, Passed, NotRun].map(TestEnding::kills);
+        assert_eq!(kills, [true, true, true, false, false]);
     }
 
     #[test]

@@ -25,7 +25,7 @@ fn check_function(context: &CheckContext, function: usize, facts: &mut Facts) {
     let is_called_in_team = !threaded_calls.is_empty();
     let is_called_by_one =
         is_called_in_team && threaded_calls.iter().all(|call| facts.holds(*call, Fact::OneThreadAtATime));
-    let mut latest_barrier = None;
+    let mut earlier_barriers = Vec::new();
     for site in file.sites(function).filter(|site| Construct::at(file, *site).is_some()) {
         if outline.is_in_loop(site.step) {
             facts.record(site, Fact::InLoop);
@@ -40,11 +40,11 @@ fn check_function(context: &CheckContext, function: usize, facts: &mut Facts) {
                 facts.record(site, Fact::OneThreadAtATime);
             }
         }
-        if latest_barrier.is_some_and(|barrier| outline.dominates(barrier, site.step)) {
+        if earlier_barriers.iter().any(|barrier| outline.dominates(*barrier, site.step)) {
             facts.record(site, Fact::AfterBarrier);
         }
         if file.calls(site, &["MPI_Barrier"]) {
-            latest_barrier = Some(site.step);
+            earlier_barriers.push(site.step);
         }
     }
 }

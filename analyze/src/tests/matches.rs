@@ -99,3 +99,16 @@ fn a_request_guards_its_buffer_until_it_is_completed() {
         "#]],
     );
 }
+
+#[test]
+fn a_conditional_barrier_does_not_hide_an_earlier_one_from_a_ready_send() {
+    check(
+        "#include <mpi.h>
+        void send_when_posted(int *data, int peer, int is_timed, MPI_Comm comm) {
+            MPI_Barrier(comm);
+            if (is_timed) MPI_Barrier(comm);
+            MPI_Rsend(data, 1, MPI_INT, peer, 0, comm);
+        }",
+        expect![""],
+    );
+}

@@ -120,3 +120,17 @@ fn nothing_is_blamed_after_a_peer_that_depends_on_the_input() {
         "#]],
     );
 }
+
+#[test]
+fn a_write_to_one_field_keeps_the_value_of_a_field_whose_name_starts_alike() {
+    check(
+        "struct { int n, next; } ring;
+        ring.next = 1 - rank;
+        MPI_Bcast(&ring.n, 1, MPI_INT, 0, W);
+        if (rank == 0) MPI_Send(x, 1, MPI_INT, ring.next, 0, W);
+        if (rank == 1) MPI_Recv(y, 1, MPI_INT, ring.next, 0, W, MPI_STATUS_IGNORE);",
+        expect![[r#"
+            matched: {4, 5}
+        "#]],
+    );
+}

@@ -107,7 +107,7 @@ impl Converter<'_> {
                 untyped(Kind::Hidden, statement.clone(), vec![])
             });
         }
-        let (test, rest) = parts.split_first().context("clang shows a condition in untyped")?;
+        let (test, rest) = parts.split_first().context("clang shows a condition in part")?;
         let whole = header.last().cloned().unwrap_or_default();
         let test = match declared {
             _ if second_token == b"constexpr" => {
@@ -121,7 +121,7 @@ impl Converter<'_> {
 
     fn range_for(self, cursor: Cursor, span: &Span) -> Result<Converted> {
         let [.., declared, range, body] = parts(cursor)[..] else {
-            bail!("clang shows a `for` header in untyped")
+            bail!("clang shows a `for` header in part")
         };
         let header = self.source.header(span.start);
         let init = (header.len() > 1).then(|| untyped(Kind::Hidden, header[0].clone(), Vec::new()));
