@@ -92,7 +92,7 @@ fn launch(program: &Path, folder: &Path, can_confine: bool) -> Result<String> {
     ensure!(
         trial.ending == Ending::Exited(0) && reported == 2,
         "with {launcher_name}, {reported} of 2 ranks reported. {}",
-        trial.messages.trim()
+        trial.stderr.trim()
     );
     Ok(format!("started by {launcher_name}"))
 }

@@ -38,8 +38,7 @@ impl LoadedProgram {
 
     /// An executable's program in which each library also counts by itself, since other programs may call the
     /// library. The result is for listing elements: its layouts are empty, so it can't evaluate runs.
-    // RENAME for_listing
-    pub fn with_libraries(executable: &Executable) -> Result<LoadedProgram> {
+    pub fn for_listing(executable: &Executable) -> Result<LoadedProgram> {
         let program = program_and_libraries(executable)?;
         Ok(LoadedProgram(ProgramWithLayouts::new(program, |program| Layouts::new(program, []))))
     }

@@ -131,7 +131,7 @@ pub(crate) fn record(
         return Ok(RunOutcome { ending, recorded: WhatWasRecorded::NothingRan, warnings });
     }
 
-    let recordings = Recordings::with_units(store, runs, Vec::new());
+    let recordings = Recordings::of_runs(store, runs, Vec::new());
     let builds_noted = recordings.update_inventory(store);
     if !is_partial {
         warnings.extend(recordings.runs.iter().flat_map(vali_report::run_warnings));
@@ -265,7 +265,7 @@ fn unsuppressed_findings(
 
 /// Compares the `runs` of a replay with the `original` job. It is `None` if the replay left no traces.
 fn replay_verdict(original: &Job, runs: &[Run], layouts: &Layouts) -> Option<ReplayVerdict> {
-    let replayed = runs.first()?.job()?;
+    let replayed = runs.first()?.main_job()?;
     Some(match vali_eval::divergence(original, replayed, layouts) {
         Some(difference) => ReplayVerdict::Diverged(difference),
         None if runs.iter().any(vali_eval::findings::is_impossible_schedule) => {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 use serde::Serialize;
-use vali_front::compile_db::Sources;
+use vali_front::compile_db::BuildSettings;
 use vali_front::{Compilation, Parsed, canonical, on_large_stack};
 
 use crate::check_context::CheckContext;
@@ -42,7 +42,7 @@ pub struct Analysis {
 /// stop the others. But the whole call fails if a path is missing, or is not named like a C or C++ file.
 pub fn analyze(
     paths: &[PathBuf],
-    sources: &Sources,
+    sources: &BuildSettings,
     patterns: &PatternSet,
     tidy: Option<&Tidy>,
 ) -> Result<Analysis> {

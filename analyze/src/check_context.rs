@@ -1,7 +1,7 @@
 //! What every check reads: the [outlines](crate::outline) of a file's functions, and the results of the
 //! analyses that several checks share.
 
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::linear_sum::SumCache;
 use crate::rank_taint::RankTaint;
 use crate::simulate::Simulation;
@@ -23,7 +23,7 @@ impl<'a> CheckContext<'a> {
     }
 
     /// Whether a step is inside a branch or loop that ranks may take differently.
-    pub fn is_under_rank_condition(&self, site: StepSite) -> bool {
+    pub fn is_under_rank_condition(&self, site: StepRef) -> bool {
         self.rank_taint.rank_condition(self.file, site).is_some()
     }
 
@@ -31,7 +31,7 @@ impl<'a> CheckContext<'a> {
     pub fn region(&self, function: usize, scope: usize) -> Region<'a, '_> {
         let CheckContext { file, rank_taint, sums, .. } = self;
         let outline = &file.outlines[function];
-        let site = StepSite { function, step: outline.start(scope) };
+        let site = StepRef { function, step: outline.start(scope) };
         Region { file, rank_taint, sums, outline, site, scope }
     }
 

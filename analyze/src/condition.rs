@@ -9,7 +9,7 @@ use vali_front::pragma;
 
 use crate::construct::{Construct, Selector};
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -74,7 +74,7 @@ impl Condition {
         if let Test::Fact(fact) = self.test { Some(fact) } else { None }
     }
 
-    pub(super) fn holds<'a>(&self, file: &'a FileOutlines<'a>, facts: &Facts, site: StepSite) -> bool {
+    pub(super) fn holds<'a>(&self, file: &'a FileOutlines<'a>, facts: &Facts, site: StepRef) -> bool {
         let outline = &file.outlines[site.function];
         match (&self.test, Construct::at(file, site)) {
             (Test::Fact(fact), _) => facts.holds(site, *fact),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use vali_model::Directive;
 use vali_model::mpi::Role;
 
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::mpi_call::MpiCall;
 use crate::outline::{Action, Call};
 
@@ -18,7 +18,7 @@ pub enum Construct<'a> {
 
 impl<'a> Construct<'a> {
     /// The construct at a step, if the step is a call or the start of a directive.
-    pub fn at(file: &'a FileOutlines<'a>, site: StepSite) -> Option<Construct<'a>> {
+    pub fn at(file: &'a FileOutlines<'a>, site: StepRef) -> Option<Construct<'a>> {
         let outline = &file.outlines[site.function];
         match &outline.steps[site.step].action {
             Action::Call(call) => Some(Construct::Call(*call)),
@@ -27,8 +27,8 @@ impl<'a> Construct<'a> {
         }
     }
 
-    pub fn all(file: &'a FileOutlines<'a>) -> impl Iterator<Item = (StepSite, Construct<'a>)> {
-        file.all_sites().filter_map(|site| Some((site, Construct::at(file, site)?)))
+    pub fn all(file: &'a FileOutlines<'a>) -> impl Iterator<Item = (StepRef, Construct<'a>)> {
+        file.all_step_refs().filter_map(|site| Some((site, Construct::at(file, site)?)))
     }
 
     pub fn name(self) -> String {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::file_outlines::StepSite;
+use crate::file_outlines::StepRef;
 
 /// Something that holds of a construct. The built-in pattern that uses a fact explains it with a faulty and
 /// a correct example: search `patterns/` for its name.
@@ -125,20 +125,20 @@ pub enum Fact {
 pub struct Observation {
     pub fact: Fact,
     /// The step to point at: the construct, or code in or around it.
-    pub at: StepSite,
+    pub at: StepRef,
     /// The variable or expression concerned.
     pub subject: Option<String>,
     /// A second step that is involved, such as the other access of a race.
-    pub other: Option<StepSite>,
+    pub other: Option<StepRef>,
 }
 
 /// The observations of one file, by the construct that each is about.
 #[derive(Default)]
-pub struct Facts(BTreeMap<StepSite, Vec<Observation>>);
+pub struct Facts(BTreeMap<StepRef, Vec<Observation>>);
 
 /// Setters, to chain after [`Facts::record`].
 impl Observation {
-    pub fn at(&mut self, at: StepSite) -> &mut Self {
+    pub fn at(&mut self, at: StepRef) -> &mut Self {
         self.at = at;
         self
     }
@@ -148,7 +148,7 @@ impl Observation {
         self
     }
 
-    pub fn related_to(&mut self, other: impl Into<Option<StepSite>>) -> &mut Self {
+    pub fn related_to(&mut self, other: impl Into<Option<StepRef>>) -> &mut Self {
         self.other = other.into();
         self
     }
@@ -157,18 +157,18 @@ impl Observation {
 impl Facts {
     /// Records that a fact holds of a construct. The observation points at the construct, unless the caller
     /// moves it with [`Observation::at`].
-    pub fn record(&mut self, construct: StepSite, fact: Fact) -> &mut Observation {
+    pub fn record(&mut self, construct: StepRef, fact: Fact) -> &mut Observation {
         let observations = self.0.entry(construct).or_default();
         let position = observations.len();
         observations.push(Observation { fact, at: construct, subject: None, other: None });
         &mut observations[position]
     }
 
-    pub fn of(&self, construct: StepSite) -> &[Observation] {
+    pub fn of(&self, construct: StepRef) -> &[Observation] {
         self.0.get(&construct).map_or(&[], Vec::as_slice)
     }
 
-    pub fn holds(&self, construct: StepSite, fact: Fact) -> bool {
+    pub fn holds(&self, construct: StepRef, fact: Fact) -> bool {
         self.of(construct).iter().any(|observation| observation.fact == fact)
     }
 }

@@ -19,16 +19,15 @@ const MAX_COPIES: usize = 4;
 /// One step of one of the file's functions, by the index of each. Variables and fields of this type are
 /// called `site` in this crate. That is not the glossary's site, which is an MPI call with its callers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-// RENAME StepRef
-pub struct StepSite {
+pub struct StepRef {
     pub function: usize,
     pub step: usize,
 }
 
-impl StepSite {
+impl StepRef {
     /// Another step of the same function.
-    pub fn at_step(self, step: usize) -> StepSite {
-        StepSite { step, ..self }
+    pub fn at_step(self, step: usize) -> StepRef {
+        StepRef { step, ..self }
     }
 }
 
@@ -40,7 +39,7 @@ pub struct FileOutlines<'a> {
     /// The functions, each after those that it calls, as far as recursion allows.
     pub callees_first: Vec<usize>,
     /// For each function, the steps that call it.
-    pub callers: Vec<Vec<StepSite>>,
+    pub callers: Vec<Vec<StepRef>>,
     /// How many steps may write each global, by the offset of its declaration.
     pub global_writes: HashMap<usize, usize>,
     /// The names in `threadprivate` directives.
@@ -146,7 +145,7 @@ impl<'a> FileOutlines<'a> {
             return;
         }
         is_visited[function] = true;
-        for site in self.sites(function) {
+        for site in self.step_refs(function) {
             if let Some(callee) = self.callee(site) {
                 self.callers[callee].push(site);
                 self.visit(callee, is_visited);
@@ -160,27 +159,25 @@ impl<'a> FileOutlines<'a> {
     }
 
     /// The steps of one function.
-    // RENAME step_refs
-    pub fn sites(&self, function: usize) -> impl Iterator<Item = StepSite> + use<> {
-        self.outlines[function].all_steps().map(move |step| StepSite { function, step })
+    pub fn step_refs(&self, function: usize) -> impl Iterator<Item = StepRef> + use<> {
+        self.outlines[function].all_steps().map(move |step| StepRef { function, step })
     }
 
-    // RENAME all_step_refs
-    pub fn all_sites(&self) -> impl Iterator<Item = StepSite> {
-        (0..self.outlines.len()).flat_map(|function| self.sites(function))
+    pub fn all_step_refs(&self) -> impl Iterator<Item = StepRef> {
+        (0..self.outlines.len()).flat_map(|function| self.step_refs(function))
     }
 
     /// A step's offset in the source.
-    pub fn offset(&self, site: StepSite) -> usize {
+    pub fn offset(&self, site: StepRef) -> usize {
         self.outlines[site.function].steps[site.step].offset
     }
 
-    pub fn call(&self, site: StepSite) -> Option<Call<'a>> {
+    pub fn call(&self, site: StepRef) -> Option<Call<'a>> {
         self.outlines[site.function].call(site.step)
     }
 
     /// Whether a step calls a function with one of these names.
-    pub fn calls(&self, site: StepSite, names: &[&str]) -> bool {
+    pub fn calls(&self, site: StepRef, names: &[&str]) -> bool {
         self.call(site).is_some_and(|call| names.contains(&&*call.callee.name))
     }
 
@@ -193,13 +190,13 @@ impl<'a> FileOutlines<'a> {
     }
 
     /// The function of this file that a step calls.
-    pub fn callee(&self, site: StepSite) -> Option<usize> {
+    pub fn callee(&self, site: StepRef) -> Option<usize> {
         self.target(self.call(site)?)
     }
 
     /// Whether a step calls code of the user's that can't be followed: through a pointer, virtually, or in
     /// another file. Such code may do anything, so checks keep silent about what it could put right.
-    pub fn calls_unknown_code(&self, site: StepSite) -> bool {
+    pub fn calls_unknown_code(&self, site: StepRef) -> bool {
         match self.outlines[site.function].steps[site.step].action {
             Action::IndirectCall => true,
             Action::Call(call) => {
@@ -209,29 +206,29 @@ impl<'a> FileOutlines<'a> {
         }
     }
 
-    pub fn mpi_call(&self, site: StepSite) -> Option<MpiCall<'a>> {
+    pub fn mpi_call(&self, site: StepRef) -> Option<MpiCall<'a>> {
         MpiCall::of(self.call(site)?)
     }
 
-    pub fn mpi_calls(&self) -> impl Iterator<Item = (StepSite, MpiCall<'a>)> {
-        self.all_sites().filter_map(|site| Some((site, self.mpi_call(site)?)))
+    pub fn mpi_calls(&self) -> impl Iterator<Item = (StepRef, MpiCall<'a>)> {
+        self.all_step_refs().filter_map(|site| Some((site, self.mpi_call(site)?)))
     }
 
     /// Every directive, with the step that enters it and its scope.
-    pub fn directives(&self) -> impl Iterator<Item = (StepSite, usize, &Directive)> {
+    pub fn directives(&self) -> impl Iterator<Item = (StepRef, usize, &Directive)> {
         self.outlines.iter().enumerate().flat_map(|(function, outline)| {
             outline.directives().map(move |(scope, directive)| {
-                (StepSite { function, step: outline.start(scope) }, scope, directive)
+                (StepRef { function, step: outline.start(scope) }, scope, directive)
             })
         })
     }
 
     /// For each function, the first step that passes `test`, in the function itself or in those that it calls.
-    pub fn first_where(&self, test: impl Fn(StepSite) -> bool) -> Vec<Option<StepSite>> {
+    pub fn first_where(&self, test: impl Fn(StepRef) -> bool) -> Vec<Option<StepRef>> {
         let mut first = vec![None; self.outlines.len()];
         for &function in &self.callees_first {
-            let reached = |site: StepSite| if test(site) { Some(site) } else { first[self.callee(site)?] };
-            first[function] = self.sites(function).find_map(reached);
+            let reached = |site: StepRef| if test(site) { Some(site) } else { first[self.callee(site)?] };
+            first[function] = self.step_refs(function).find_map(reached);
         }
         first
     }
@@ -264,7 +261,7 @@ impl<'a> FileOutlines<'a> {
     }
 
     /// If `tree` is a local that was last set to one constant on every path to `site`: that constant.
-    pub fn reaching_constant(&self, site: StepSite, tree: &'a Tree) -> Option<&'a Tree> {
+    pub fn reaching_constant(&self, site: StepRef, tree: &'a Tree) -> Option<&'a Tree> {
         let outline = &self.outlines[site.function];
         let id = variable_of(tree).filter(|variable| outline.is_local(variable))?.declared;
         let (set_at, last) =

@@ -10,7 +10,7 @@ use crate::checks;
 use crate::condition::Condition;
 use crate::construct::Construct;
 use crate::facts::Observation;
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::pattern::{Pattern, Severity};
 use crate::pattern_set::PatternSet;
 
@@ -96,7 +96,7 @@ impl PatternMatch {
     fn new(
         file: &FileOutlines,
         pattern: &Pattern,
-        site: StepSite,
+        site: StepRef,
         construct: Construct,
         observation: Option<&Observation>,
     ) -> PatternMatch {

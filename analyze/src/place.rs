@@ -133,6 +133,12 @@ impl<'a> Place<'a> {
         key
     }
 
+    /// The keys of the structs that the place with this [key](Self::key) is a field of, at any depth.
+    pub fn struct_keys(key: &str) -> impl Iterator<Item = &str> {
+        let prefixes = key.match_indices('/').map(|(slash, _)| key.split_at(slash + 1));
+        prefixes.filter(|(_, rest)| !rest.is_empty() && !rest.starts_with("[]")).map(|(prefix, _)| prefix)
+    }
+
     /// The variable and its fields, for messages.
     pub fn name(&self) -> String {
         let root = (self.root.name != "this" || self.path.is_empty()).then_some(&*self.root.name);

@@ -9,7 +9,7 @@ use vali_model::mpi::{self, ParamType, Role};
 use vali_model::openmp::sharing::Sharing;
 
 use crate::check_context::CheckContext;
-use crate::file_outlines::StepSite;
+use crate::file_outlines::StepRef;
 use crate::mpi_call::MpiCall;
 use crate::outline::{AccessMode, Exit, Outline, ScopeKind};
 use crate::rank_taint::Taint;
@@ -148,12 +148,12 @@ pub(super) fn summarize<'a>(context: &'a CheckContext<'a>, function: usize) -> A
             .filter(|callee| !callee.foreign && !callee.token.is_empty())
             .map(|callee| callee.name.clone())
             .collect(),
-        mpi_calls: file.sites(function).filter_map(|site| summarizer.mpi_call(site)).collect(),
+        mpi_calls: file.step_refs(function).filter_map(|site| summarizer.mpi_call(site)).collect(),
         directives: outline
             .directives()
             .map(|(scope, directive)| summarizer.directive(scope, directive))
             .collect(),
-        control_flow: file.sites(function).filter_map(|site| summarizer.control_point(site)).collect(),
+        control_flow: file.step_refs(function).filter_map(|site| summarizer.control_point(site)).collect(),
         data_flow: summarizer.data_flow(),
     }
 }
@@ -168,7 +168,7 @@ impl Summarizer<'_> {
         line.max(self.line(self.outline.start(scope)))
     }
 
-    fn mpi_call(&self, site: StepSite) -> Option<MpiUse> {
+    fn mpi_call(&self, site: StepRef) -> Option<MpiUse> {
         let CheckContext { file, rank_taint, .. } = self.context;
         let call = file.call(site).filter(|call| {
             let name = &call.callee.name;
@@ -214,7 +214,7 @@ impl Summarizer<'_> {
         }
     }
 
-    fn control_point(&self, site: StepSite) -> Option<ControlPoint> {
+    fn control_point(&self, site: StepRef) -> Option<ControlPoint> {
         let outline = self.outline;
         let line = self.line(site.step);
         // Only the step that enters a scope stands for it.
@@ -247,7 +247,7 @@ impl Summarizer<'_> {
         let outline = self.outline;
         let mut flows = BTreeMap::new();
         for (step, access) in outline.accesses(outline.all_steps()) {
-            let site = StepSite { function: self.function, step };
+            let site = StepRef { function: self.function, step };
             let line = self.line(step);
             let root = access.place.root;
             let storage = match outline.parameter(root) {

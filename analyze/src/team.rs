@@ -6,7 +6,7 @@ use std::ops::Range;
 use vali_model::Directive;
 use vali_model::openmp::sharing::Sharing;
 
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::linear_sum::SumCache;
 use crate::outline::{Access, AccessAt, Outline, SEARCH_WINDOW};
 use crate::rank_taint::{RankTaint, Taint};
@@ -61,7 +61,7 @@ pub struct Region<'a, 'f> {
     /// The outline of the function that holds the construct.
     pub outline: &'f Outline<'a>,
     /// The step that enters the construct.
-    pub site: StepSite,
+    pub site: StepRef,
     pub scope: usize,
 }
 

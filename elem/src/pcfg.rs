@@ -43,8 +43,7 @@ impl<'a> Pcfg<'a> {
 
     /// Makes the proofs about messages now, rather than when they are first needed. The proofs about def-use
     /// pairs are still made on demand.
-    // RENAME prove_messages
-    pub fn prove(&self) {
+    pub fn prove_messages(&self) {
         self.prover().prove_messages();
     }
 

@@ -15,7 +15,7 @@ use vali_runtime_shim::trace::{Action, Operation, Peer, Trace};
 
 use crate::matching::causality::{self, Clock};
 use crate::matching::unmatched::{Unmatched, fits};
-use crate::{Covered, Event, Events, Job, OperationRef};
+use crate::{ElementAt, Event, Events, Job, OperationRef};
 
 /// Only so many of each rank's first wildcards get alternatives. See [`Choices::is_partial`].
 const MAX_CHOICES: usize = 2_000;
@@ -70,7 +70,7 @@ pub struct Alternative {
 
 impl Alternative {
     /// The sync edge that it would cover, at its iterations. `None` unless both calls are in measured code.
-    pub fn covers(&self) -> Option<Covered> {
+    pub fn covers(&self) -> Option<ElementAt> {
         Some(self.send?.taken_by(self.receive?))
     }
 }

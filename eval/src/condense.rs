@@ -12,7 +12,7 @@ use vali_model::UseId;
 use vali_runtime_shim::trace::{Action, Operation};
 
 use crate::communication::{Communication, MessageGroup, SiteExecutions};
-use crate::{Choices, Covered, Events, OperationRef};
+use crate::{Choices, ElementAt, Events, OperationRef};
 
 impl Events<'_> {
     pub fn communication(&self) -> &Communication {
@@ -26,7 +26,7 @@ impl Events<'_> {
 
     /// The sync edges that other arrival orders would cover, at their iterations, in order. Of an edge's
     /// pairs of iterations past the cap, only the earliest is listed.
-    pub fn alternative_edges(&self) -> &[Covered] {
+    pub fn alternative_edges(&self) -> &[ElementAt] {
         self.alternative_edges.get_or_init(|| {
             let mut found = HashMap::<_, IterationPair>::default();
             Choices::each_alternative(self, |alternative, _| {
@@ -37,7 +37,7 @@ impl Events<'_> {
                     (iterations.receive, iterations.send)
                 });
             });
-            let mut edges: Vec<Covered> =
+            let mut edges: Vec<ElementAt> =
                 found.into_iter().map(|((edge, _), iterations)| (edge, iterations)).collect();
             edges.sort_unstable();
             edges

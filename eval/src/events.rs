@@ -13,7 +13,7 @@ use vali_elem::{Element, End, IterationPair, Side, View};
 use vali_model::Iteration;
 use vali_runtime_shim::trace::{Chain, Peer, Trace};
 
-use crate::{Communication, Covered, Job, Layouts, OperationRef, Pairing, Run};
+use crate::{Communication, ElementAt, Job, Layouts, OperationRef, Pairing, Run};
 
 /// One execution of a send or receive site on one rank. ValiMPI calls this a node-process-iteration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,7 +26,7 @@ pub struct Event {
 
 impl Event {
     /// For a send, the sync edge that its message covers, at its iterations.
-    pub fn taken_by(self, receive: Event) -> Covered {
+    pub fn taken_by(self, receive: Event) -> ElementAt {
         let element = Element::Message { send: self.end, receive: receive.end, def: None, used: None };
         (element, IterationPair { send: self.iteration, receive: receive.iteration })
     }
@@ -49,7 +49,7 @@ pub struct Events<'a> {
     pub(crate) max_iteration: u32,
     /// The caches of the methods with these names, which are in `condense.rs`.
     pub(crate) communication: OnceLock<Communication>,
-    pub(crate) alternative_edges: OnceLock<Vec<Covered>>,
+    pub(crate) alternative_edges: OnceLock<Vec<ElementAt>>,
 }
 
 /// The events of one trace.
@@ -143,7 +143,7 @@ impl<'a> Events<'a> {
         job: &'a Job,
         layouts: &'a Layouts<'a>,
         communication: Communication,
-        alternative_edges: Vec<Covered>,
+        alternative_edges: Vec<ElementAt>,
     ) -> Self {
         Events {
             job,

@@ -54,7 +54,7 @@ pub use naming::{Ends, MAX_LISTED, MAX_NAMED_PLACES, Names, Point, find_element}
 pub use polling::poll_outcomes_may_matter;
 pub use run::{Ending, Job, Run};
 pub use scope::Scope;
-pub use status::{Covered, ElementStatuses, Status, Tally};
+pub use status::{ElementAt, ElementStatuses, Status, Tally};
 pub use summary::Summary;
 pub use vali_runtime_shim::Schedule;
 pub use waivers::{ElementsToWaive, with_waivers};

@@ -62,8 +62,7 @@ impl Job {
 
     /// Whether every rank recorded all of its MPI calls that vali knows, or all since a point that the ranks
     /// have in common. This says nothing of whether the traces are outlines.
-    // RENAME is_fully_traced
-    pub fn is_whole(&self) -> bool {
+    pub fn is_fully_traced(&self) -> bool {
         self.traces.len() == self.size as usize
             && !self.traces.iter().any(|trace| trace.header.partial() || trace.header.has_unseen_calls())
             && late_start::is_in_step(&self.traces)
@@ -139,8 +138,7 @@ pub struct Run {
 
 impl Run {
     /// The run's main job, which is the one with the most traces.
-    // RENAME main_job
-    pub fn job(&self) -> Option<&Job> {
+    pub fn main_job(&self) -> Option<&Job> {
         self.jobs.iter().max_by_key(|job| job.traces.len())
     }
 
@@ -177,7 +175,7 @@ impl Run {
 
     /// How many ranks of the main job left a trace.
     pub fn ranks_reported(&self) -> u32 {
-        self.job().map_or(0, |job| job.traces.len() as u32)
+        self.main_job().map_or(0, |job| job.traces.len() as u32)
     }
 
     pub fn traces(&self) -> impl Iterator<Item = &Trace> {

@@ -11,8 +11,7 @@ use vali_elem::{Element, IterationPair, IterationSet, Waived};
 
 /// An element at the iterations at which a criterion counts it, whatever its status. Iterations of 0 mean the
 /// element as a whole.
-// RENAME ElementAt
-pub type Covered = (Element, IterationPair);
+pub type ElementAt = (Element, IterationPair);
 
 /// How an element stands. Where several statuses apply, covered comes before infeasible, and that before waived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use vali_elem::{Criterion, Element, IterationPair, criteria};
 
-use crate::{Covered, Evidence, Scope, Status};
+use crate::{ElementAt, Evidence, Scope, Status};
 
 /// If the user has chosen no criteria, suggestions come from these.
 const DEFAULT_CRITERIA: [&Criterion; 7] = [
@@ -23,7 +23,7 @@ const DEFAULT_CRITERIA: [&Criterion; 7] = [
 const RECENT_JOBS: usize = 8;
 
 /// At most `limit` uncovered elements of the `chosen` criteria, the most promising first.
-pub fn next(scope: &Scope, chosen: &[&Criterion], limit: usize) -> Vec<Covered> {
+pub fn next(scope: &Scope, chosen: &[&Criterion], limit: usize) -> Vec<ElementAt> {
     let reachable = reachable_by_other_orders(scope);
     let is_chosen = !chosen.is_empty();
     let mut lists: Vec<_> = (if is_chosen { chosen } else { &DEFAULT_CRITERIA }.iter())
@@ -49,10 +49,10 @@ pub fn next(scope: &Scope, chosen: &[&Criterion], limit: usize) -> Vec<Covered> 
 }
 
 /// The sync edges that other arrival orders of the latest jobs would cover, with the earliest receives first.
-fn reachable_by_other_orders(scope: &Scope) -> Vec<Covered> {
+fn reachable_by_other_orders(scope: &Scope) -> Vec<ElementAt> {
     let Evidence { pcfg, jobs, .. } = *scope.evidence;
     let recent = jobs.iter().rev().filter(|events| pcfg.view.counts(events.job.size)).take(RECENT_JOBS);
-    let mut edges: Vec<Covered> = recent.flat_map(|events| events.alternative_edges()).copied().collect();
+    let mut edges: Vec<ElementAt> = recent.flat_map(|events| events.alternative_edges()).copied().collect();
     edges.retain(|(element, _)| scope.has(element));
     edges.sort_unstable_by_key(|(element, iterations)| (iterations.receive, *element, *iterations));
     edges
@@ -63,17 +63,17 @@ fn reachable_by_other_orders(scope: &Scope) -> Vec<Covered> {
 fn candidates(
     scope: &Scope,
     criterion: &Criterion,
-    reachable: &[Covered],
+    reachable: &[ElementAt],
     is_chosen: bool,
     limit: usize,
-) -> Vec<Covered> {
+) -> Vec<ElementAt> {
     let Evidence { pcfg, coverage, .. } = *scope.evidence;
-    let as_required = |&(element, iterations): &Covered| {
+    let as_required = |&(element, iterations): &ElementAt| {
         let iterations = if criterion.by_iteration { iterations } else { IterationPair::default() };
         iterations.is_within(criterion.last_iterations(pcfg, &element)?).then_some((element, iterations))
     };
     let mut seen = HashSet::new();
-    let certain: Vec<Covered> = (reachable.iter())
+    let certain: Vec<ElementAt> = (reachable.iter())
         .filter(|(element, _)| criterion.concerns(pcfg, element))
         .filter_map(as_required)
         .filter(|candidate| coverage.status(pcfg, candidate) == Status::Uncovered && seen.insert(*candidate))

@@ -144,7 +144,7 @@ fn store_site(program: &Program, site: Site) -> StoredSite {
 /// `None` if the program no longer has one of the site's calls.
 fn restore_site(program: &Program, stored: &StoredSite) -> Option<Site> {
     let resolve = |(fingerprint, call): &(u64, CallId)| {
-        let function = program.with_fingerprint(*fingerprint)?;
+        let function = program.id_of_fingerprint(*fingerprint)?;
         ((call.0 as usize) < program.functions[function].calls.len())
             .then_some(CallRef { function, call: *call })
     };

@@ -29,8 +29,7 @@ struct Entry {
 
 /// What is known of the user's build: its compilation database, if any, and the flags that the user adds.
 #[derive(Default)]
-// RENAME BuildSettings
-pub struct Sources {
+pub struct BuildSettings {
     /// The folder of the compilation database.
     pub build: Option<PathBuf>,
     entries: Vec<Entry>,
@@ -47,9 +46,9 @@ pub fn is_source(path: &Path) -> bool {
     has_extension(path, &SOURCES) || is_header(path)
 }
 
-impl Sources {
+impl BuildSettings {
     /// `build` is the database or its folder. Without it, a database in `.` or `./build` is used if there is one.
-    pub fn new(build: Option<&Path>, flags: &[OsString]) -> Result<Sources> {
+    pub fn new(build: Option<&Path>, flags: &[OsString]) -> Result<BuildSettings> {
         let found = || {
             [Path::new(DATABASE).into(), Path::new("build").join(DATABASE)]
                 .into_iter()
@@ -57,7 +56,7 @@ impl Sources {
         };
         let named = build.map(|build| if build.is_file() { build.into() } else { build.join(DATABASE) });
         let Some(path) = named.or_else(found) else {
-            return Ok(Sources { flags: flags.into(), ..Sources::default() });
+            return Ok(BuildSettings { flags: flags.into(), ..BuildSettings::default() });
         };
         let bytes = std::fs::read(&path).with_context(|| {
             format!(
@@ -73,7 +72,7 @@ impl Sources {
             entry.file = canonical(&entry.directory.join(&entry.file));
         }
         entries.retain(|entry| is_source(&entry.file));
-        Ok(Sources { build: Some(folder), entries, flags: flags.into() })
+        Ok(BuildSettings { build: Some(folder), entries, flags: flags.into() })
     }
 
     /// How `file` is compiled. A file that the database lacks, such as a header, is compiled like its nearest
@@ -133,8 +132,7 @@ impl Sources {
 
     /// The source files, other than headers, that may define what `file` uses, nearest first. They come from
     /// the database, or from the folder of `file` if the database is missing or empty.
-    // RENAME other_sources
-    pub fn others(&self, file: &Path) -> Vec<PathBuf> {
+    pub fn other_sources(&self, file: &Path) -> Vec<PathBuf> {
         let mut others: Vec<_> = if self.entries.is_empty() {
             let listing = file.parent().into_iter().flat_map(std::fs::read_dir).flatten().flatten();
             listing.map(|neighbour| neighbour.path()).collect()
@@ -202,8 +200,7 @@ fn looks_like_cxx(header: &Path) -> bool {
 /// The compiler of the same family for `language`: for C++, `mpicc.mpich` gives `mpicxx.mpich`. The
 /// environment decides instead if the user has set `VALI_CC` or `VALI_CXX` for that language, or if the
 /// family is unknown.
-// RENAME compiler_for_language
-pub fn sibling(compiler: &Compiler, language: Language) -> Compiler {
+pub fn compiler_for_language(compiler: &Compiler, language: Language) -> Compiler {
     const PAIRS: [(&str, &str); 7] = [
         ("mpicc", "mpicxx"),
         ("mpicc", "mpic++"),
@@ -275,7 +272,7 @@ fn choose_wrapper(language: Language, build_compiler: &OsStr, options: &mut Vec<
     if let Some(folder) = mpi_only_folder {
         options.retain(|option| !option.get(1).is_some_and(|value| Path::new(value).starts_with(&folder)));
     }
-    sibling(&chosen, language)
+    compiler_for_language(&chosen, language)
 }
 
 #[cfg(test)]
@@ -283,7 +280,7 @@ mod tests {
     use super::*;
 
     /// A project whose database has `lib/grid.c` and `app/main.cpp`, and which also holds two headers.
-    fn project() -> (tempfile::TempDir, Sources) {
+    fn project() -> (tempfile::TempDir, BuildSettings) {
         let folder = tempfile::tempdir().unwrap();
         for file in ["lib/grid.c", "lib/grid.h", "app/main.cpp", "app/main.hpp"] {
             let path = folder.path().join(file);
@@ -295,7 +292,7 @@ mod tests {
             {"directory": "app", "file": "main.cpp", "arguments": ["mpicxx", "-DAPP", "-c", "main.cpp"]}
         ]"#;
         std::fs::write(folder.path().join(DATABASE), format!("\u{feff}{database}")).unwrap();
-        let sources = Sources::new(Some(folder.path()), &["-DUSER".into()]).unwrap();
+        let sources = BuildSettings::new(Some(folder.path()), &["-DUSER".into()]).unwrap();
         (folder, sources)
     }
 
@@ -314,7 +311,7 @@ mod tests {
     fn the_other_sources_are_those_of_the_database() {
         let (folder, sources) = project();
         let file = |name: &str| canonical(&folder.path().join(name));
-        assert_eq!(sources.others(&file("app/main.cpp")), [file("lib/grid.c")]);
-        assert_eq!(sources.others(&file("lib/grid.h")), [file("lib/grid.c"), file("app/main.cpp")]);
+        assert_eq!(sources.other_sources(&file("app/main.cpp")), [file("lib/grid.c")]);
+        assert_eq!(sources.other_sources(&file("lib/grid.h")), [file("lib/grid.c"), file("app/main.cpp")]);
     }
 }

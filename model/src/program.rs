@@ -180,11 +180,10 @@ impl Program {
 
     /// The id of a function with this very code, if the program still has it.
     pub fn id_of(&self, function: &Function) -> Option<FunctionId> {
-        self.with_fingerprint(function.fingerprint)
+        self.id_of_fingerprint(function.fingerprint)
     }
 
-    // RENAME id_of_fingerprint
-    pub fn with_fingerprint(&self, fingerprint: u64) -> Option<FunctionId> {
+    pub fn id_of_fingerprint(&self, fingerprint: u64) -> Option<FunctionId> {
         self.by_fingerprint.get(&fingerprint).copied()
     }
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use vali_elem::{Condition, Conditions, Criterion, Element, IterationPair, Route, Side, Size, criteria};
 use vali_eval::text::{count, printable};
-use vali_eval::{Covered, MAX_NAMED_PLACES, Names, ReadFile, Scope, Status};
+use vali_eval::{ElementAt, MAX_NAMED_PLACES, Names, ReadFile, Scope, Status};
 use vali_model::{FunctionId, Place, Rank, decode_text};
 
 use crate::counts::ListedElement;
@@ -182,7 +182,7 @@ impl ExplainedRoute {
 }
 
 impl Explanation {
-    pub fn new(scope: &Scope, (element, iterations): Covered, read: ReadFile) -> Explanation {
+    pub fn new(scope: &Scope, (element, iterations): ElementAt, read: ReadFile) -> Explanation {
         let pcfg = scope.evidence.pcfg;
         let statuses = scope.evidence.coverage.statuses(pcfg, element, iterations);
         let status = statuses.status(iterations);

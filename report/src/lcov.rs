@@ -22,7 +22,7 @@ fn records(file: &FileCoverage) -> Vec<String> {
     records.push(format!("FNF:{}\nFNH:{}", entered.total(), entered.covered));
 
     for (number, line) in &file.lines {
-        for (block, outcomes) in line.tests.values().enumerate() {
+        for (block, outcomes) in line.outcomes_by_node.values().enumerate() {
             // A dash says that the branch's condition was never evaluated.
             let not_taken = if line.covered || outcomes.contains(&true) { "0" } else { "-" };
             for (branch, is_taken) in outcomes.iter().enumerate() {

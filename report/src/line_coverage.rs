@@ -26,8 +26,7 @@ pub(crate) struct FileCoverage {
 pub(crate) struct LineCoverage {
     pub covered: bool,
     /// For each node on the line that branches, whether each of its outcomes was taken.
-    // RENAME outcomes_by_node
-    pub tests: BTreeMap<(FunctionId, NodeId), Vec<bool>>,
+    pub outcomes_by_node: BTreeMap<(FunctionId, NodeId), Vec<bool>>,
 }
 
 pub(crate) struct FunctionCoverage {
@@ -43,7 +42,7 @@ type Files = BTreeMap<FileId, FileCoverage>;
 
 impl LineCoverage {
     pub fn branches(&self) -> Counts {
-        self.tests.values().flatten().copied().collect()
+        self.outcomes_by_node.values().flatten().copied().collect()
     }
 }
 
@@ -66,7 +65,7 @@ impl FileCoverage {
 
 /// The counts of `lines`, and those of their branches.
 pub(crate) fn totals<'a>(lines: impl Iterator<Item = &'a LineCoverage> + Clone) -> [Counts; 2] {
-    let outcomes = lines.clone().flat_map(|line| line.tests.values().flatten().copied());
+    let outcomes = lines.clone().flat_map(|line| line.outcomes_by_node.values().flatten().copied());
     [lines.map(|line| line.covered).collect(), outcomes.collect()]
 }
 
@@ -113,7 +112,7 @@ fn add_branches(scope: &Scope, files: &mut Files) {
         let anywhere = function.nodes.iter().flat_map(|node| node.lines.iter().copied());
         let Some(place) = nearby.chain(anywhere).find(has_code) else { continue };
         let line = files.entry(program.file_of(id, place)).or_default().lines.entry(place.line).or_default();
-        line.tests.entry((id, edge.from)).or_default().push(is_taken);
+        line.outcomes_by_node.entry((id, edge.from)).or_default().push(is_taken);
     }
 }
 

@@ -9,7 +9,7 @@ pub const ORDERS: &str = include_str!("../programs/orders.c");
 /// For each recorded run, the senders of the messages that rank 0 received, in order.
 pub fn orders(project: &Project) -> Vec<String> {
     let order = |run: &vali_eval::Run| {
-        let operations = run.job().unwrap().traces[0].operations.iter();
+        let operations = run.main_job().unwrap().traces[0].operations.iter();
         let receives =
             operations.filter(|operation| operation.receive().is_some_and(|receive| !receive.peeks));
         receives.map(|operation| format!("{:?}", operation.arrival().unwrap().source)).collect()

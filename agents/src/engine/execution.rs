@@ -30,7 +30,7 @@ impl<'a> RunReader<'a> {
     where
         'a: 'run,
     {
-        run.job().map(|job| Events::new(job, self.layouts, self.view))
+        run.main_job().map(|job| Events::new(job, self.layouts, self.view))
     }
 
     pub fn observe(&self, run: &Run) -> Observations {

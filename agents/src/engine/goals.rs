@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use vali_elem::{Criterion, Element, IterationPair, Pcfg};
-use vali_eval::{Coverage, Covered, ElementStatuses, Status};
+use vali_eval::{Coverage, ElementAt, ElementStatuses, Status};
 
 pub struct Goals<'a> {
     pub pcfg: &'a Pcfg<'a>,
@@ -40,12 +40,12 @@ impl<'a> Goals<'a> {
 
     /// The uncovered goals of `criterion`, each with its earliest uncovered iterations. [`Covered`] is just
     /// an element with iterations, whether or not a run has covered it.
-    pub fn uncovered(&self, criterion: &'static Criterion) -> impl Iterator<Item = Covered> {
+    pub fn uncovered(&self, criterion: &'static Criterion) -> impl Iterator<Item = ElementAt> {
         self.rows(criterion).filter_map(|row| Some((row.element, row.uncovered().next()?)))
     }
 
     /// Whether a message from this send to this receive, at these iterations, would reach a new goal.
-    pub fn wants_message(&self, &(edge, iterations): &Covered) -> bool {
+    pub fn wants_message(&self, &(edge, iterations): &ElementAt) -> bool {
         let Element::Message { send, receive, .. } = edge else { return false };
         let are_required = self.pcfg.last_iterations(&edge).is_some_and(|last| iterations.is_within(last));
         let has_open_goal = |criterion: &&Criterion| {

@@ -29,16 +29,14 @@ pub struct Attempt {
     /// Counted from 1.
     pub round: u32,
     /// Which of the round's drafts it is, counted from 0.
-    // RENAME draft_in_round
-    pub candidate: u32,
+    pub draft_in_round: u32,
     /// The last rejection of the round before. All drafts of one round get the same feedback.
     pub feedback: Option<Feedback>,
 }
 
 pub struct RevisionLoop {
     max_rounds: u32,
-    // RENAME drafts_per_round
-    candidates: u32,
+    drafts_per_round: u32,
     /// How many attempts have been handed out.
     attempts: u32,
     /// Whether a draft of the current round has been accepted.
@@ -56,7 +54,7 @@ impl RevisionLoop {
     pub fn new(max_rounds: u32, candidates: u32) -> RevisionLoop {
         RevisionLoop {
             max_rounds,
-            candidates,
+            drafts_per_round: candidates,
             attempts: 0,
             has_progressed: false,
             earlier_rounds: 0,
@@ -74,7 +72,7 @@ impl RevisionLoop {
 
     /// The round of the latest attempt.
     fn round(&self) -> u32 {
-        self.attempts.div_ceil(self.candidates)
+        self.attempts.div_ceil(self.drafts_per_round)
     }
 
     /// Whether another round would follow the current one.
@@ -84,10 +82,10 @@ impl RevisionLoop {
 
     /// The next try, or `None` when the rounds are used up.
     pub fn next_attempt(&mut self) -> Option<Attempt> {
-        let candidate = self.attempts % self.candidates;
+        let candidate = self.attempts % self.drafts_per_round;
         if candidate == 0 {
             if self.has_progressed {
-                *self = RevisionLoop::new(self.max_rounds, self.candidates);
+                *self = RevisionLoop::new(self.max_rounds, self.drafts_per_round);
             }
             if !self.has_rounds_left() {
                 return None;
@@ -95,7 +93,7 @@ impl RevisionLoop {
             self.feedback = self.latest_rejection.take();
         }
         self.attempts += 1;
-        Some(Attempt { round: self.round(), candidate, feedback: self.feedback.clone() })
+        Some(Attempt { round: self.round(), draft_in_round: candidate, feedback: self.feedback.clone() })
     }
 
     /// Notes what is wrong with the latest attempt's draft.
@@ -121,7 +119,9 @@ mod tests {
     fn attempts(mut revision: RevisionLoop, accepted: &str) -> String {
         let mut seen = Vec::new();
         for draft in 'a'..='z' {
-            let Some(Attempt { round, candidate, feedback }) = revision.next_attempt() else { break };
+            let Some(Attempt { round, draft_in_round: candidate, feedback }) = revision.next_attempt() else {
+                break;
+            };
             seen.push(format!(
                 "{round}.{candidate}<{}",
                 feedback.map(|feedback| feedback.draft).unwrap_or_default()

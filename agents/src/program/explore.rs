@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use vali_elem::View;
-use vali_eval::{Covered, Finding, Layouts, Schedule};
+use vali_eval::{ElementAt, Finding, Layouts, Schedule};
 use vali_exec::{Campaign, Executable, Invocation, JobSpec, Launcher, Store, Suppressions, TrialRunner};
 
 use super::behaviour::{ProgramBehaviour, Reruns};
@@ -146,7 +146,7 @@ impl Explorer<'_> {
     }
 
     /// The pairs of a send and a receive that the run's messages matched, at their iterations.
-    fn matched_pairs(&self, execution: &Execution) -> Vec<Covered> {
+    fn matched_pairs(&self, execution: &Execution) -> Vec<ElementAt> {
         let Some(events) = self.runner.reader.events(&execution.run) else { return Vec::new() };
         let messages = events.pairing.messages(events.job);
         messages.filter_map(|(send, receive)| Some(events.of(send)?.taken_by(events.of(receive)?))).collect()
@@ -182,7 +182,8 @@ fn caveats(execution: &Execution, forced: &Schedule, layouts: &Layouts) -> Vec<&
     if run.traces().any(|trace| trace.header.joined_late()) {
         caveats.push("MPI was started before vali's runtime was loaded");
     }
-    let has_rank_without_mpi = run.job().is_some_and(|job| job.traces.iter().any(|trace| !trace.initialized));
+    let has_rank_without_mpi =
+        run.main_job().is_some_and(|job| job.traces.iter().any(|trace| !trace.initialized));
     if execution.has_passed() && run.ranks > 1 && has_rank_without_mpi {
         caveats.push("vali did not see every rank start MPI");
     }

@@ -38,8 +38,7 @@ pub struct Execution {
     /// Each rank's standard output, with holes for the host's name and the like.
     pub outputs: Vec<String>,
     /// The standard error of all ranks and of the launcher.
-    // RENAME stderr
-    pub messages: String,
+    pub stderr: String,
     pub elapsed: Duration,
     /// In bytes.
     pub peak_memory: u64,
@@ -92,7 +91,7 @@ impl Runner<'_> {
             choices: choices.into(),
             outputs: trial.outputs.iter().map(text).collect(),
             run: trial.run,
-            messages: trial.messages,
+            stderr: trial.stderr,
             elapsed: trial.elapsed,
             peak_memory: trial.peak_memory,
             input_read: trial.input_read,
@@ -141,7 +140,7 @@ impl Execution {
 
     /// A colon and the first line of its standard error, to end a sentence with. It is empty if there is none.
     pub fn first_error(&self) -> String {
-        let line = self.messages.lines().map(str::trim).find(|line| line.contains(char::is_alphabetic));
+        let line = self.stderr.lines().map(str::trim).find(|line| line.contains(char::is_alphabetic));
         line.map(|line| format!(": {}", excerpt(line))).unwrap_or_default()
     }
 }

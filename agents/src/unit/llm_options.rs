@@ -39,8 +39,7 @@ pub struct Model<'a> {
     pub mode: WriterMode,
     pub prompting: Prompting,
     /// How many replies the model gives to each question.
-    // RENAME replies_per_question
-    pub candidates: u32,
+    pub replies_per_question: u32,
     /// Whether only the model's tests are wanted, with no search after them.
     pub is_alone: bool,
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use vali_analyze::PatternSet;
 use vali_exec::{Store, Suppressions};
-use vali_front::compile_db::Sources;
+use vali_front::compile_db::BuildSettings;
 
 use super::emit::recipe::Recipe;
 use super::llm_options::Model;
@@ -16,7 +16,7 @@ use crate::engine::budget::Budget;
 
 pub struct Request<'a> {
     /// The user's build, which says how each file is compiled.
-    pub sources: &'a Sources,
+    pub sources: &'a BuildSettings,
     pub files: Vec<PathBuf>,
     /// The names of the functions to test. With no names and no recipes, all functions that have no tests yet
     /// are tested, apart from `main`.

@@ -11,7 +11,7 @@ use vali_model::mpi::Role;
 
 use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::mpi_call::{BufferArguments, MpiCall, expected_constants};
 use crate::place::{PathPart, Place, variable_of};
 
@@ -80,7 +80,7 @@ fn is_same_memory(file: &FileOutlines, a: &Tree, b: &Tree) -> bool {
 
 /// Whether MPI may ignore one of a call's counts and datatypes, so that any value is allowed there. It does
 /// for `MPI_IN_PLACE`, and outside the root for one side of a gather or scatter.
-fn may_ignore_a_buffer<'a>(file: &FileOutlines<'a>, site: StepSite, call: MpiCall<'a>) -> bool {
+fn may_ignore_a_buffer<'a>(file: &FileOutlines<'a>, site: StepRef, call: MpiCall<'a>) -> bool {
     let has_root_only_side = call.has(Role::Root) && call.buffers().count() == 2 && call.operator().is_none();
     has_root_only_side
         || call
@@ -91,7 +91,7 @@ fn may_ignore_a_buffer<'a>(file: &FileOutlines<'a>, site: StepSite, call: MpiCal
 /// What is wrong with the value of one argument, if it is a constant.
 fn check_value<'a>(
     file: &FileOutlines<'a>,
-    site: StepSite,
+    site: StepRef,
     call: MpiCall<'a>,
     position: usize,
 ) -> Option<Fact> {
@@ -121,7 +121,7 @@ fn check_value<'a>(
 }
 
 /// Compares a buffer's datatype and count with the declaration of the variable that it lies in.
-fn check_buffer<'a>(file: &FileOutlines<'a>, site: StepSite, buffer: BufferArguments<'a>) -> Option<Fact> {
+fn check_buffer<'a>(file: &FileOutlines<'a>, site: StepRef, buffer: BufferArguments<'a>) -> Option<Fact> {
     let claimed_type = number_type(file.mpi_constant(site.function, buffer.datatype?, &[])?)?;
     let count = buffer.count.and_then(|count| file.constant(site.function, count));
     let place = Place::pointee(buffer.address).filter(|place| !place.has_fields() && count != Some(0))?;

@@ -13,7 +13,7 @@ use vali_model::mpi::Role;
 
 use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::StepSite;
+use crate::file_outlines::StepRef;
 use crate::outline::{Exit, Outline, SEARCH_WINDOW};
 use crate::place::Place;
 use crate::rank_taint::Taint;
@@ -28,7 +28,7 @@ pub fn check(context: &CheckContext, facts: &mut Facts) {
             first_collective[file.callee(site)?]
         }
     };
-    for site in file.all_sites() {
+    for site in file.all_step_refs() {
         let Some(collective) = collective_reached(site) else { continue };
         let is_blamed =
             simulation.faults.iter().any(|fault| fault.site == collective || fault.other == Some(collective));
@@ -47,7 +47,7 @@ pub fn check(context: &CheckContext, facts: &mut Facts) {
 }
 
 /// Whether a step is a collective, and nothing suggests that its communicator leaves some ranks out.
-fn is_collective_of_all_ranks(context: &CheckContext, site: StepSite) -> bool {
+fn is_collective_of_all_ranks(context: &CheckContext, site: StepRef) -> bool {
     let Some(call) = context.file.mpi_call(site).filter(|call| call.needs_all_ranks()) else { return false };
     let Some(communicator) = call.get(Role::Communicator) else { return false };
     let taint = context.rank_taint.of_role(site, call, Role::Communicator);
@@ -59,7 +59,7 @@ fn is_collective_of_all_ranks(context: &CheckContext, site: StepSite) -> bool {
 
 /// Whether a call's root is a plain variable that comes from the rank. An expression, such as
 /// `rank - rank % n`, may give the same root on all ranks of the communicator.
-fn root_is_rank(context: &CheckContext, site: StepSite) -> bool {
+fn root_is_rank(context: &CheckContext, site: StepRef) -> bool {
     context.file.mpi_call(site).is_some_and(|call| {
         call.get(Role::Root).is_some_and(|root| root.bare().children.is_empty())
             && context.rank_taint.of_role(site, call, Role::Root).has(Taint::RANK)
@@ -70,9 +70,9 @@ fn root_is_rank(context: &CheckContext, site: StepSite) -> bool {
 struct Divergence<'c> {
     context: &'c CheckContext<'c>,
     outline: &'c Outline<'c>,
-    site: StepSite,
+    site: StepRef,
     /// Gives the collective that a step is, or that it calls.
-    collective_reached: &'c dyn Fn(StepSite) -> Option<StepSite>,
+    collective_reached: &'c dyn Fn(StepRef) -> Option<StepRef>,
 }
 
 impl Divergence<'_> {

@@ -10,7 +10,7 @@ use vali_model::mpi::Role;
 
 use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::StepSite;
+use crate::file_outlines::StepRef;
 use crate::mpi_call::MpiCall;
 use crate::names;
 use crate::outline::SEARCH_WINDOW;
@@ -33,9 +33,9 @@ pub fn check(context: &CheckContext, facts: &mut Facts) {
 /// If all ranks make the blocking call `first` before the call that would match it: the fact, and that call.
 fn symmetric_exchange<'a>(
     context: &CheckContext<'a>,
-    site: StepSite,
+    site: StepRef,
     first: MpiCall<'a>,
-) -> Option<(Fact, StepSite)> {
+) -> Option<(Fact, StepRef)> {
     let file = context.file;
     let outline = &file.outlines[site.function];
     let (side, opposite) = if first.is_blocking_send() {
@@ -81,7 +81,7 @@ fn symmetric_exchange<'a>(
 }
 
 /// Whether the peer in the argument with this role seems to run the same code as this rank.
-fn has_symmetric_peer(context: &CheckContext, site: StepSite, call: MpiCall, role: Role) -> bool {
+fn has_symmetric_peer(context: &CheckContext, site: StepRef, call: MpiCall, role: Role) -> bool {
     let name = call.get(role).and_then(Place::of).map_or("", |place| place.last_name());
     !names::is_asymmetric_peer(name)
         && (names::is_symmetric_peer(name) || context.rank_taint.of_role(site, call, role).differs_by_rank())

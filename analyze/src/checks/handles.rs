@@ -10,7 +10,7 @@ use vali_model::mpi::{ParamType, Parameter, Role};
 
 use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::mpi_call::MpiCall;
 use crate::outline::{Access, AccessMode};
 use crate::place::Place;
@@ -77,7 +77,7 @@ fn is_new_handle(parameter: &Parameter) -> bool {
 }
 
 /// The steps that use a handle after the call at `site` has made it.
-fn later_uses(file: &FileOutlines, site: StepSite, handle: &Place) -> Vec<(usize, HandleUse)> {
+fn later_uses(file: &FileOutlines, site: StepRef, handle: &Place) -> Vec<(usize, HandleUse)> {
     let outline = &file.outlines[site.function];
     outline
         .accesses_of(handle.id(), site.step..usize::MAX)
@@ -90,7 +90,7 @@ fn later_uses(file: &FileOutlines, site: StepSite, handle: &Place) -> Vec<(usize
         .collect()
 }
 
-fn classify(file: &FileOutlines, site: StepSite, access: &Access) -> HandleUse {
+fn classify(file: &FileOutlines, site: StepRef, access: &Access) -> HandleUse {
     let role = access.by_call.and_then(|argument| {
         Some(file.mpi_call(site.at_step(argument.step))?.function.parameters.get(argument.position)?.role)
     });

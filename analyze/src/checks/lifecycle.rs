@@ -5,7 +5,7 @@ use vali_model::mpi::{Kind, SendMode};
 
 use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::outline::Exit;
 
 pub fn check(context: &CheckContext, facts: &mut Facts) {
@@ -19,7 +19,7 @@ pub fn check(context: &CheckContext, facts: &mut Facts) {
         |site| if needs_mpi(site) { Some(site) } else { first_mpi_call[file.callee(site)?] };
     for (site, call) in file.mpi_calls().filter(|(_, call)| call.function.kind == Kind::Lifecycle) {
         let outline = &file.outlines[site.function];
-        for other in file.sites(site.function) {
+        for other in file.step_refs(site.function) {
             let follows = outline.dominates(site.step, other.step);
             if let Some(reached) = mpi_call_reached(other) {
                 if call.function.initializes() && outline.dominates(other.step, site.step) {
@@ -53,7 +53,7 @@ fn check_buffered_sends(file: &FileOutlines, facts: &mut Facts) {
 }
 
 /// Checks that `main` finalizes MPI on every path from `init`, the call that initializes it.
-fn check_finalization(context: &CheckContext, init: StepSite, facts: &mut Facts) {
+fn check_finalization(context: &CheckContext, init: StepRef, facts: &mut Facts) {
     let file = context.file;
     let outline = &file.outlines[init.function];
     let finalizes = |site| file.mpi_call(site).is_some_and(|call| call.function.finalizes());
@@ -61,9 +61,9 @@ fn check_finalization(context: &CheckContext, init: StepSite, facts: &mut Facts)
         |site| finalizes(site) || file.calls(site, &["atexit"]) || file.calls_unknown_code(site);
     let first_in_callee = file.first_where(may_finalize);
     // The calls of `MPI_Finalize` in the whole file, and the steps of `main` that may lead to one.
-    let finalize_calls: Vec<StepSite> = file.all_sites().filter(|site| finalizes(*site)).collect();
-    let candidates: Vec<StepSite> = file
-        .sites(init.function)
+    let finalize_calls: Vec<StepRef> = file.all_step_refs().filter(|site| finalizes(*site)).collect();
+    let candidates: Vec<StepRef> = file
+        .step_refs(init.function)
         .skip(init.step)
         .filter(|site| {
             may_finalize(*site) || file.callee(*site).is_some_and(|callee| first_in_callee[callee].is_some())
@@ -85,9 +85,9 @@ fn check_finalization(context: &CheckContext, init: StepSite, facts: &mut Facts)
     if finalize_calls.iter().all(|site| site.function != init.function) {
         return;
     }
-    for site in file.sites(init.function) {
+    for site in file.step_refs(init.function) {
         // A call that only may finalize counts if it is in the same block as the `return`.
-        let is_finalized_by = |candidate: &StepSite| {
+        let is_finalized_by = |candidate: &StepRef| {
             outline.leads_to(candidate.step, site.step)
                 && (finalize_calls.contains(candidate)
                     || outline.steps[candidate.step].scope == outline.steps[site.step].scope)

@@ -9,7 +9,7 @@
 
 use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::outline::{AccessMode, Exit, Outline};
 use crate::place::Place;
 
@@ -18,7 +18,7 @@ const UNSETTING: [&str; 2] = ["omp_unset_lock", "omp_unset_nest_lock"];
 
 /// A call that sets or unsets a lock.
 struct LockCall<'a> {
-    site: StepSite,
+    site: StepRef,
     lock: Place<'a>,
     /// The argument as it is written. Unlike a place's key, this tells `locks[i]` from `locks[j]`.
     text: String,
@@ -28,13 +28,13 @@ struct LockCall<'a> {
 struct NestedLock {
     outer: String,
     inner: String,
-    site: StepSite,
+    site: StepRef,
 }
 
 pub fn check(context: &CheckContext, facts: &mut Facts) {
     let file = context.file;
     let mut nestings = Vec::new();
-    for set in file.all_sites().filter_map(|site| lock_call(file, site, &SETTING)) {
+    for set in file.all_step_refs().filter_map(|site| lock_call(file, site, &SETTING)) {
         if is_uninitialized(file, &set) {
             facts.record(set.site, Fact::LockNotInitialized).about(set.lock.name());
         }
@@ -52,7 +52,7 @@ pub fn check(context: &CheckContext, facts: &mut Facts) {
 }
 
 /// The call at a step, if it hands a lock to one of these functions.
-fn lock_call<'a>(file: &FileOutlines<'a>, site: StepSite, names: &[&str]) -> Option<LockCall<'a>> {
+fn lock_call<'a>(file: &FileOutlines<'a>, site: StepRef, names: &[&str]) -> Option<LockCall<'a>> {
     let argument = file.call(site).filter(|_| file.calls(site, names))?.arguments.first()?;
     Some(LockCall { site, lock: Place::pointee(argument)?, text: file.constants.spell(argument.bare()) })
 }

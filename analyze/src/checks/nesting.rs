@@ -11,7 +11,7 @@ use vali_model::Directive;
 use crate::check_context::CheckContext;
 use crate::construct::Construct;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::rank_taint::Taint;
 use crate::team;
 
@@ -51,8 +51,8 @@ pub fn check(context: &CheckContext, facts: &mut Facts) {
 /// `needs_team` says whether a step leads to a construct that all threads must reach.
 fn why_threads_miss(
     context: &CheckContext,
-    site: StepSite,
-    needs_team: &dyn Fn(StepSite) -> bool,
+    site: StepRef,
+    needs_team: &dyn Fn(StepRef) -> bool,
 ) -> Option<(Fact, usize)> {
     let outline = &context.file.outlines[site.function];
     let team = team::team_around(outline, site.step).unwrap_or(0);
@@ -72,7 +72,7 @@ fn why_threads_miss(
     Some((Fact::SkippedBySomeThreads, scope))
 }
 
-fn directive_at<'a>(file: &'a FileOutlines<'a>, site: StepSite) -> Option<&'a Directive> {
+fn directive_at<'a>(file: &'a FileOutlines<'a>, site: StepRef) -> Option<&'a Directive> {
     if let Construct::Directive(directive) = Construct::at(file, site)? { Some(directive) } else { None }
 }
 
@@ -94,19 +94,19 @@ fn is_for_some_threads(directive: &Directive) -> bool {
 
 /// For each function, the first construct in it or its callees that needs the whole team of its caller.
 /// OpenMP calls such a construct orphaned.
-fn first_orphans(file: &FileOutlines) -> Vec<Option<StepSite>> {
+fn first_orphans(file: &FileOutlines) -> Vec<Option<StepRef>> {
     let mut first = vec![None; file.outlines.len()];
     for &function in &file.callees_first {
         let is_outside_teams =
-            |site: &StepSite| team::team_around(&file.outlines[function], site.step).is_none();
-        let orphan_reached = |site: StepSite| {
+            |site: &StepRef| team::team_around(&file.outlines[function], site.step).is_none();
+        let orphan_reached = |site: StepRef| {
             if directive_at(file, site).is_some_and(needs_whole_team) {
                 Some(site)
             } else {
                 first[file.callee(site)?]
             }
         };
-        first[function] = file.sites(function).filter(is_outside_teams).find_map(orphan_reached);
+        first[function] = file.step_refs(function).filter(is_outside_teams).find_map(orphan_reached);
     }
     first
 }

@@ -10,7 +10,7 @@
 use super::races::{is_concurrent, race_with_itself};
 use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::StepSite;
+use crate::file_outlines::StepRef;
 use crate::linear_sum::{LinearSum, Variation};
 use crate::outline::{AccessAt, Outline};
 use crate::team::{self, Exclusion, Region, RunBy};
@@ -79,7 +79,7 @@ fn may_synchronize(outline: &Outline, scope: usize) -> bool {
 
 /// The region's first step, each step before which threads may have waited for each other, and its end, in
 /// order. `first_barrier` says for each function whether a call of it may make threads wait.
-fn phase_boundaries(region: &Region, first_barrier: &[Option<StepSite>]) -> Vec<usize> {
+fn phase_boundaries(region: &Region, first_barrier: &[Option<StepRef>]) -> Vec<usize> {
     let Region { file, outline, .. } = *region;
     let steps = region.steps();
     let mut boundaries = vec![steps.start, steps.end];

@@ -15,7 +15,7 @@ use vali_model::BinaryOp;
 
 use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::linear_sum::{LinearSum, Variation};
 use crate::outline::{Access, Counter, METHOD_OBJECT};
 use crate::team::{self, Region, RunBy};
@@ -58,7 +58,7 @@ fn check_writes(region: &Region, is_simd: bool, facts: &mut Facts) {
 
 /// Records the calls whose callee itself always writes a global. A write further down is left out, since
 /// a function in between may guard it.
-fn check_callees(region: &Region, first_global_write: &[Option<StepSite>], facts: &mut Facts) {
+fn check_callees(region: &Region, first_global_write: &[Option<StepRef>], facts: &mut Facts) {
     let file = region.file;
     for (step, _) in region.outline.calls(region.steps()) {
         let site = region.site.at_step(step);
@@ -78,7 +78,7 @@ fn check_callees(region: &Region, first_global_write: &[Option<StepSite>], facts
 }
 
 /// Whether a step writes a whole global that all threads share, under no condition and with no protection.
-fn always_writes_global(file: &FileOutlines, site: StepSite) -> bool {
+fn always_writes_global(file: &FileOutlines, site: StepRef) -> bool {
     let outline = &file.outlines[site.function];
     outline.access(site.step).is_some_and(|access| {
         let root = access.place.root;

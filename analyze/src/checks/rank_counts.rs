@@ -13,14 +13,14 @@ use vali_model::mpi::{self, CollectiveShape, Role};
 use crate::check_context::CheckContext;
 use crate::constants::literal;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::mpi_call::MpiCall;
 use crate::outline::Outline;
 use crate::place::{Place, variable_of};
 
 /// A call of `MPI_Comm_rank` or `MPI_Comm_size`.
 struct Query<'a> {
-    site: StepSite,
+    site: StepRef,
     call: MpiCall<'a>,
     /// The id of the variable that gets the answer.
     variable: usize,
@@ -51,7 +51,8 @@ pub fn check(context: &CheckContext, facts: &mut Facts) {
 
 fn check_function<'a>(file: &FileOutlines<'a>, function: usize, facts: &mut Facts) {
     let outline = &file.outlines[function];
-    let calls: Vec<_> = file.sites(function).filter_map(|site| Some((site, file.mpi_call(site)?))).collect();
+    let calls: Vec<_> =
+        file.step_refs(function).filter_map(|site| Some((site, file.mpi_call(site)?))).collect();
     let sizes = queries(&calls, mpi::Kind::Size);
     let ranks = queries(&calls, mpi::Kind::Rank);
     // Any test of the size is taken to rule out the rank counts that don't work.
@@ -85,8 +86,8 @@ fn check_function<'a>(file: &FileOutlines<'a>, function: usize, facts: &mut Fact
 }
 
 /// The calls of this kind whose answer goes into a plain variable.
-fn queries<'a>(calls: &[(StepSite, MpiCall<'a>)], kind: mpi::Kind) -> Vec<Query<'a>> {
-    let query = |&(site, call): &(StepSite, MpiCall<'a>)| {
+fn queries<'a>(calls: &[(StepRef, MpiCall<'a>)], kind: mpi::Kind) -> Vec<Query<'a>> {
+    let query = |&(site, call): &(StepRef, MpiCall<'a>)| {
         let answer = Place::pointee(call.get(Role::Result)?).filter(Place::is_whole)?;
         Some(Query { site, call, variable: answer.id() })
     };
@@ -136,7 +137,7 @@ fn gathers_into_fixed_array(call: MpiCall<'_>) -> Option<Place<'_>> {
 /// A collective's count of the form `total / size`, in a function that never computes `% size`.
 fn count_without_remainder<'a>(
     file: &FileOutlines<'a>,
-    site: StepSite,
+    site: StepRef,
     call: MpiCall<'a>,
     size: &Query,
 ) -> Option<&'a Tree> {
@@ -153,7 +154,7 @@ fn count_without_remainder<'a>(
 /// Whether `call` is on a communicator that was split from the one that `rank` asked.
 fn is_split_from<'a>(
     file: &FileOutlines<'a>,
-    calls: &[(StepSite, MpiCall<'a>)],
+    calls: &[(StepRef, MpiCall<'a>)],
     call: MpiCall<'a>,
     rank: &Query<'a>,
 ) -> bool {

@@ -12,7 +12,7 @@ use vali_model::mpi::{self, Role};
 use super::arguments::number_type;
 use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::mpi_call::{BufferArguments, MpiCall};
 use crate::outline::{Access, AccessAt, AccessMode, Outline};
 use crate::place::{PathPart, Place, variable_of};
@@ -21,7 +21,7 @@ use crate::place::{PathPart, Place, variable_of};
 struct RequestCall<'a> {
     file: &'a FileOutlines<'a>,
     outline: &'a Outline<'a>,
-    site: StepSite,
+    site: StepRef,
     call: MpiCall<'a>,
     /// Where the call puts the request.
     request: Place<'a>,

@@ -4,7 +4,7 @@
 use crate::check_context::CheckContext;
 use crate::construct::Construct;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::StepSite;
+use crate::file_outlines::StepRef;
 use crate::team::{self, RunBy};
 
 pub fn check(context: &CheckContext, facts: &mut Facts) {
@@ -17,7 +17,7 @@ pub fn check(context: &CheckContext, facts: &mut Facts) {
 fn check_function(context: &CheckContext, function: usize, facts: &mut Facts) {
     let file = context.file;
     let outline = &file.outlines[function];
-    let threaded_calls: Vec<StepSite> = file.callers[function]
+    let threaded_calls: Vec<StepRef> = file.callers[function]
         .iter()
         .copied()
         .filter(|call| facts.holds(*call, Fact::InParallelRegion))
@@ -26,7 +26,7 @@ fn check_function(context: &CheckContext, function: usize, facts: &mut Facts) {
     let is_called_by_one =
         is_called_in_team && threaded_calls.iter().all(|call| facts.holds(*call, Fact::OneThreadAtATime));
     let mut earlier_barriers = Vec::new();
-    for site in file.sites(function).filter(|site| Construct::at(file, *site).is_some()) {
+    for site in file.step_refs(function).filter(|site| Construct::at(file, *site).is_some()) {
         if outline.is_in_loop(site.step) {
             facts.record(site, Fact::InLoop);
         }
@@ -51,7 +51,7 @@ fn check_function(context: &CheckContext, function: usize, facts: &mut Facts) {
 
 /// Whether only one thread at a time runs a step. `team` is the scope that makes the team, or `None` if the
 /// team is a caller's. An `omp section` doesn't count, since other sections run beside it.
-fn runs_on_one_thread(context: &CheckContext, site: StepSite, team: Option<usize>) -> bool {
+fn runs_on_one_thread(context: &CheckContext, site: StepRef, team: Option<usize>) -> bool {
     let region = context.region(site.function, team.unwrap_or(0));
     let is_for_one = match region.run_by(site.step) {
         RunBy::ChosenThread(_) => true,

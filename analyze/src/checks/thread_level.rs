@@ -11,7 +11,7 @@ use vali_model::mpi::Role;
 
 use crate::check_context::CheckContext;
 use crate::facts::{Fact, Facts};
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::mpi_call::MpiCall;
 use crate::outline::AccessMode;
 use crate::place::Place;
@@ -58,7 +58,7 @@ pub fn check(context: &CheckContext, facts: &mut Facts) {
 
 /// Records the calls of `MPI_Init_thread` whose `provided` level is never read. Returns the highest level that
 /// the file asks for, with the call that asks, unless there is no such call or some level is not a constant.
-fn check_initialization(file: &FileOutlines, facts: &mut Facts) -> Option<(i64, StepSite)> {
+fn check_initialization(file: &FileOutlines, facts: &mut Facts) -> Option<(i64, StepRef)> {
     let mut highest = None;
     let mut are_all_known = true;
     for (site, call) in file.mpi_calls().filter(|(_, call)| call.function.initializes()) {
@@ -83,7 +83,7 @@ fn check_initialization(file: &FileOutlines, facts: &mut Facts) -> Option<(i64, 
 }
 
 /// Whether every thread surely names the same communicator: `MPI_COMM_WORLD`, or the function's parameter.
-fn threads_share_communicator<'a>(context: &CheckContext<'a>, site: StepSite, call: MpiCall<'a>) -> bool {
+fn threads_share_communicator<'a>(context: &CheckContext<'a>, site: StepRef, call: MpiCall<'a>) -> bool {
     let file = context.file;
     let Some(communicator) = call.get(Role::Communicator) else { return false };
     let is_parameter = Place::of(communicator).is_some_and(|place| {

@@ -17,7 +17,7 @@ use std::collections::{HashMap, HashSet};
 
 use vali_model::mpi::Role;
 
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::mpi_call::MpiCall;
 use crate::outline::AccessMode;
 use propagation::{FunctionTaint, lasting_key, propagate};
@@ -67,7 +67,7 @@ impl RankTaint {
                 outline.accesses(outline.all_steps()).filter(|(_, access)| access.may_write())
             {
                 let Some(key) = lasting_key(&access.place) else { continue };
-                let site = StepSite { function, step };
+                let site = StepRef { function, step };
                 let mpi_call = access.by_call.and_then(|argument| file.mpi_call(site.at_step(argument.step)));
                 if mpi_call.is_some_and(MpiCall::has_uniform_result) {
                     uniform.insert(key);
@@ -81,30 +81,30 @@ impl RankTaint {
     }
 
     /// The taint of the value that a step reads or writes, or of the condition of the scope that it enters.
-    pub fn at(&self, site: StepSite) -> Taint {
+    pub fn at(&self, site: StepRef) -> Taint {
         let taint = self.functions[site.function].steps.get(site.step);
         taint.map_or(Taint::NONE, |taint| taint.with_arguments(&self.passed[site.function]))
     }
 
     /// The taint of an argument of the call at `site`.
-    pub fn argument(&self, site: StepSite, position: usize) -> Taint {
+    pub fn argument(&self, site: StepRef, position: usize) -> Taint {
         let arguments = self.functions[site.function].arguments.get(&site.step);
         let taint = arguments.and_then(|arguments| arguments.get(position));
         taint.map_or(Taint::NONE, |taint| taint.with_arguments(&self.passed[site.function]))
     }
 
     /// The taint of the argument that has this role in the MPI call at `site`.
-    pub fn of_role(&self, site: StepSite, call: MpiCall, role: Role) -> Taint {
+    pub fn of_role(&self, site: StepRef, call: MpiCall, role: Role) -> Taint {
         call.function.position(role).map_or(Taint::NONE, |position| self.argument(site, position))
     }
 
     /// The taint of the condition of a branch or loop.
     pub fn of_scope(&self, file: &FileOutlines, function: usize, scope: usize) -> Taint {
-        self.at(StepSite { function, step: file.outlines[function].start(scope) })
+        self.at(StepRef { function, step: file.outlines[function].start(scope) })
     }
 
     /// The innermost branch or loop around a step that ranks may take differently.
-    pub fn rank_condition(&self, file: &FileOutlines, site: StepSite) -> Option<usize> {
+    pub fn rank_condition(&self, file: &FileOutlines, site: StepRef) -> Option<usize> {
         let mut scopes = file.outlines[site.function].scopes_around(site.step);
         scopes.find(|scope| self.of_scope(file, site.function, *scope).differs_by_rank())
     }

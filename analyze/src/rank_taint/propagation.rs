@@ -269,7 +269,7 @@ impl<'a> Propagation<'a, '_> {
     fn read(&self, place: &Place<'a>, step: usize) -> Taint {
         let key = place.key();
         // A call that replaces a struct, such as a broadcast, ends the earlier writes of its fields.
-        let struct_keys = key.match_indices('.').map(|(dot, _)| &key[..dot]);
+        let struct_keys = Place::struct_keys(&key);
         let struct_replaced_at = struct_keys.filter_map(|key| self.replaced_by_call.get(key).copied()).max();
 
         let mut taint = Taint::NONE;

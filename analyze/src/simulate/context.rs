@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use vali_model::mpi::{self, Kind};
 
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::rank_taint::RankTaint;
 
 pub struct SimContext<'a, 'f> {
@@ -19,7 +19,7 @@ pub struct SimContext<'a, 'f> {
 
 /// Whether a step is an MPI call that involves a communicator's ranks. That includes asking for the rank,
 /// and calls that the table lacks, such as one-sided ones.
-fn is_communication(file: &FileOutlines, site: StepSite) -> bool {
+fn is_communication(file: &FileOutlines, site: StepRef) -> bool {
     match file.mpi_call(site) {
         Some(call) => !matches!(call.function.kind, Kind::Local | Kind::Lifecycle | Kind::Unwrapped),
         None => file.call(site).is_some_and(|call| mpi::unmeasured_kind(&call.callee.name).is_some()),
@@ -32,7 +32,7 @@ impl<'a, 'f> SimContext<'a, 'f> {
         let running_counts = |function| {
             let mut count = 0;
             let mut counts = vec![count];
-            for site in file.sites(function) {
+            for site in file.step_refs(function) {
                 let callee_communicates =
                     file.callee(site).is_some_and(|callee| first_communication[callee].is_some());
                 count += usize::from(callee_communicates || is_communication(file, site));

@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::matcher::{Fault, Matcher, OperationId};
 use super::trace::{SimOperation, TraceEnd};
 use crate::facts::Fact;
-use crate::file_outlines::StepSite;
+use crate::file_outlines::StepRef;
 
 pub fn find_faults(matcher: &Matcher) -> Vec<Fault> {
     let end = EndState::new(matcher);
@@ -79,7 +79,7 @@ impl<'m> EndState<'m> {
         0..self.matcher.traces.len()
     }
 
-    fn site(&self, id: OperationId) -> StepSite {
+    fn site(&self, id: OperationId) -> StepRef {
         self.matcher.operation(id).0
     }
 

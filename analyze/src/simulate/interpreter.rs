@@ -16,7 +16,7 @@ use super::context::SimContext;
 use super::trace::{RankTrace, RequestSlot, SimOperation, StartedCollective, TraceEnd};
 use super::value::SimValue;
 use crate::constants::number;
-use crate::file_outlines::StepSite;
+use crate::file_outlines::StepRef;
 use crate::names;
 use crate::outline::{Access, AccessMode, Action, Call, Exit, Loop, Outline, ScopeKind};
 use crate::place::Place;
@@ -59,7 +59,7 @@ pub struct RankInterpreter<'a, 'f> {
     pub rank: i64,
     pub size: i64,
     pub frame: Frame,
-    pub operations: Vec<(StepSite, SimOperation)>,
+    pub operations: Vec<(StepRef, SimOperation)>,
     /// The requests of nonblocking sends and receives, each with its operation's position in `operations`.
     pub pending_requests: Vec<(RequestSlot, usize)>,
     pub started_collective: Option<StartedCollective>,
@@ -113,8 +113,8 @@ impl<'a, 'f> RankInterpreter<'a, 'f> {
         &self.context.file.outlines[self.frame.function]
     }
 
-    fn site(&self, step: usize) -> StepSite {
-        StepSite { function: self.frame.function, step }
+    fn site(&self, step: usize) -> StepRef {
+        StepRef { function: self.frame.function, step }
     }
 
     fn communicates(&self, steps: Range<usize>) -> bool {

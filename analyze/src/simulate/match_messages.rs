@@ -6,19 +6,19 @@ use std::collections::BTreeSet;
 use super::deadlock;
 use super::matcher::{Fault, Matcher};
 use super::trace::{RankTrace, SimOperation, TraceEnd};
-use crate::file_outlines::StepSite;
+use crate::file_outlines::StepRef;
 
 #[derive(Default)]
 pub struct MatchResult {
     pub faults: Vec<Fault>,
     /// The calls whose peer is the rank before the first or after the last.
-    pub peer_off_by_one: BTreeSet<StepSite>,
+    pub peer_off_by_one: BTreeSet<StepRef>,
     /// The sends and receives that found their match on every rank that made them, without a fault.
-    pub matched: BTreeSet<StepSite>,
+    pub matched: BTreeSet<StepRef>,
     /// The collectives that all ranks went through.
-    pub completed_collectives: BTreeSet<StepSite>,
+    pub completed_collectives: BTreeSet<StepRef>,
     /// The collectives in which some rank was left waiting.
-    pub blocked_collectives: BTreeSet<StepSite>,
+    pub blocked_collectives: BTreeSet<StepRef>,
 }
 
 /// `traces` has one trace for each rank. `is_whole_program` says that they are those of `main`.
@@ -59,7 +59,7 @@ pub fn match_messages(traces: &[RankTrace], is_whole_program: bool) -> MatchResu
 fn match_once(traces: &[RankTrace], buffers_sends: bool) -> MatchResult {
     let matcher = Matcher::run(traces, buffers_sends);
     let faults = [matcher.faults.clone(), deadlock::find_faults(&matcher)].concat();
-    let mut failed: BTreeSet<StepSite> = faults.iter().map(|fault| fault.site).collect();
+    let mut failed: BTreeSet<StepRef> = faults.iter().map(|fault| fault.site).collect();
     let mut result = MatchResult { faults, ..MatchResult::default() };
     for (rank, trace) in traces.iter().enumerate() {
         let stopped_at = matcher.next[rank];

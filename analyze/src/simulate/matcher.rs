@@ -7,15 +7,15 @@ use vali_model::mpi::{BASIC_TYPES, CollectiveShape, SendMode};
 use super::trace::{Payload, RankTrace, SimCollective, SimMessage, SimOperation};
 use super::value::SimValue;
 use crate::facts::Fact;
-use crate::file_outlines::StepSite;
+use crate::file_outlines::StepRef;
 
 /// What goes wrong with a call.
 #[derive(Clone, Copy)]
 pub struct Fault {
-    pub site: StepSite,
+    pub site: StepRef,
     pub fact: Fact,
     /// The call on the other side, if there is one.
-    pub other: Option<StepSite>,
+    pub other: Option<StepRef>,
 }
 
 /// An operation, by its rank and its position in that rank's trace.
@@ -68,16 +68,16 @@ impl<'t> Matcher<'t> {
         }
     }
 
-    pub fn operation(&self, id: OperationId) -> &'t (StepSite, SimOperation) {
+    pub fn operation(&self, id: OperationId) -> &'t (StepRef, SimOperation) {
         &self.traces[id.rank].operations[id.position]
     }
 
     /// The operation that a rank has come to. It is `None` at the end of the rank's trace.
-    pub fn current(&self, rank: usize) -> Option<&'t (StepSite, SimOperation)> {
+    pub fn current(&self, rank: usize) -> Option<&'t (StepRef, SimOperation)> {
         self.traces[rank].operations.get(self.next[rank])
     }
 
-    pub fn current_collective(&self, rank: usize) -> Option<(StepSite, &'t SimCollective)> {
+    pub fn current_collective(&self, rank: usize) -> Option<(StepRef, &'t SimCollective)> {
         match self.current(rank)? {
             (site, SimOperation::Collective(collective)) => Some((*site, collective)),
             _ => None,

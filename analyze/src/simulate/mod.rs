@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, HashSet};
 use vali_model::mpi::{self, Role};
 
 use crate::facts::Fact;
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 use crate::mpi_call::MpiCall;
 use crate::rank_taint::RankTaint;
 use context::SimContext;
@@ -34,9 +34,9 @@ const RANK_COUNTS: [i64; 4] = [2, 3, 4, 8];
 pub struct Simulation {
     pub faults: Vec<Fault>,
     /// The sends and receives that worked with some number of ranks.
-    pub matched: HashSet<StepSite>,
+    pub matched: HashSet<StepRef>,
     /// Pairs of a simulated function and a collective, in it or in a callee, that never left a rank waiting.
-    pub completed_collectives: HashSet<(usize, StepSite)>,
+    pub completed_collectives: HashSet<(usize, StepRef)>,
 }
 
 impl Simulation {

@@ -10,7 +10,7 @@ use super::trace::{
     Payload, RequestSlot, SimCollective, SimMessage, SimOperation, StartedCollective, TraceEnd,
 };
 use super::value::SimValue;
-use crate::file_outlines::StepSite;
+use crate::file_outlines::StepRef;
 use crate::mpi_call::{BufferArguments, MpiCall, expected_constants};
 use crate::place::{PathPart, Place};
 
@@ -18,7 +18,7 @@ use crate::place::{PathPart, Place};
 const MAX_OPERATIONS: usize = 120;
 
 impl<'a> RankInterpreter<'a, '_> {
-    pub fn call_mpi(&mut self, site: StepSite, call: MpiCall<'a>) -> Result<(), TraceEnd> {
+    pub fn call_mpi(&mut self, site: StepRef, call: MpiCall<'a>) -> Result<(), TraceEnd> {
         if self.operations.len() > MAX_OPERATIONS {
             return Err(TraceEnd::Unknown);
         }
@@ -50,7 +50,7 @@ impl<'a> RankInterpreter<'a, '_> {
     }
 
     /// Adds an operation to the trace, and returns its position.
-    fn push(&mut self, site: StepSite, operation: SimOperation) -> usize {
+    fn push(&mut self, site: StepRef, operation: SimOperation) -> usize {
         self.operations.push((site, operation));
         self.operations.len() - 1
     }
@@ -64,7 +64,7 @@ impl<'a> RankInterpreter<'a, '_> {
     }
 
     /// Posts the send and the receive of a point-to-point call, and waits for them if the call blocks.
-    fn transfer(&mut self, site: StepSite, call: MpiCall<'a>) -> Result<(), TraceEnd> {
+    fn transfer(&mut self, site: StepRef, call: MpiCall<'a>) -> Result<(), TraceEnd> {
         let mut posted = Vec::new();
         if let Some(mode) = call.function.send_mode()
             && let Some(message) = self.message(call, Role::Destination, Role::SendTag, Role::SendBuffer)?
@@ -105,7 +105,7 @@ impl<'a> RankInterpreter<'a, '_> {
     }
 
     /// Waits for the pending requests that an `MPI_Wait` or `MPI_Waitall` is seen to name.
-    fn wait(&mut self, site: StepSite, call: MpiCall<'a>) {
+    fn wait(&mut self, site: StepRef, call: MpiCall<'a>) {
         let slot = call.get(Role::Requests).and_then(|requests| self.request_slot(requests));
         let Some(RequestSlot { variable, index: SimValue::Number(first) }) = slot else { return };
         let count = call.get(Role::RequestCount).map_or(Some(1), |count| self.value(count).number());
@@ -118,7 +118,7 @@ impl<'a> RankInterpreter<'a, '_> {
         self.push(site, SimOperation::Wait(operations));
     }
 
-    fn collective(&mut self, site: StepSite, call: MpiCall<'a>) -> Result<(), TraceEnd> {
+    fn collective(&mut self, site: StepRef, call: MpiCall<'a>) -> Result<(), TraceEnd> {
         let payload = |role| {
             let buffer = call.buffer(&[role, Role::InOut])?;
             let is_in_place =

@@ -9,11 +9,11 @@
 use vali_model::mpi::{MpiFunction, SendMode};
 
 use super::value::SimValue;
-use crate::file_outlines::StepSite;
+use crate::file_outlines::StepRef;
 
 pub struct RankTrace {
     /// Each operation, with the call that performs it.
-    pub operations: Vec<(StepSite, SimOperation)>,
+    pub operations: Vec<(StepRef, SimOperation)>,
     pub end: TraceEnd,
 }
 
@@ -76,6 +76,6 @@ pub struct RequestSlot {
 /// communication, and then counts as a blocking one.
 pub struct StartedCollective {
     pub request: RequestSlot,
-    pub site: StepSite,
+    pub site: StepRef,
     pub collective: SimCollective,
 }

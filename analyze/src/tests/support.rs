@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use vali_front::{Compilation, Compiler, Language, Parsed, on_large_stack};
 
-use crate::file_outlines::{FileOutlines, StepSite};
+use crate::file_outlines::{FileOutlines, StepRef};
 
 /// The headers that tests and the patterns' examples leave out. Each is included if its word is used.
 const HEADERS: [(&str, &str); 8] = [
@@ -51,6 +51,6 @@ pub fn with_parsed<T: Send>(mpi: Mpi, source: &str, inspect: impl FnOnce(&Parsed
 }
 
 /// The source line of a step.
-pub fn line_of(file: &FileOutlines, site: StepSite) -> u32 {
+pub fn line_of(file: &FileOutlines, site: StepRef) -> u32 {
     file.parsed.source.place(file.offset(site)).1
 }

@@ -36,8 +36,7 @@ pub struct MessageProofs {
     /// `None` unless the search of interleavings was made, and came to its end.
     pub interleavings: Option<PossibleElements>,
     /// Some proof was left out, or made more coarsely, for want of steps.
-    // RENAME ran_out_of_budget
-    pub has_run_out: bool,
+    pub ran_out_of_budget: bool,
 }
 
 /// The event graph of each class of ranks of a job, and the interpreter that made it.
@@ -113,7 +112,7 @@ impl MessageProofs {
                 break;
             }
         }
-        MessageProofs { has_run_out: budget.has_run_out, ..proofs }
+        MessageProofs { ran_out_of_budget: budget.has_run_out, ..proofs }
     }
 
     /// Fills in the tables. It fails, and leaves them alone, unless every class of ranks can be interpreted.

@@ -200,7 +200,7 @@ impl<'a> Prover<'a> {
     /// A warning if any of the proofs that have been made so far ran out of budget.
     pub fn budget_warning(self, namer: PlaceNamer) -> Option<String> {
         let mut subjects = Vec::new();
-        if self.cache.messages.iter().filter_map(OnceLock::get).any(|proofs| proofs.has_run_out) {
+        if self.cache.messages.iter().filter_map(OnceLock::get).any(|proofs| proofs.ran_out_of_budget) {
             subjects.push("messages".to_string());
         }
         let given_up: BTreeSet<FunctionId> = (self.graph.distinct_flows.iter().zip(&self.cache.pairs))

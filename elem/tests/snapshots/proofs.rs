@@ -379,7 +379,7 @@ fn a_warning_names_only_the_proofs_that_were_needed_so_far() {
     let warnings = || pcfg.budget_warnings_so_far(&|_, _| "here".into()).concat();
     assert_eq!(warnings(), "");
 
-    pcfg.prove();
+    pcfg.prove_messages();
     assert!(warnings().starts_with("proofs about messages ran out of budget"), "{}", warnings());
 
     let (pair, _) = ALL_P_USES.required(&pcfg).next().unwrap();

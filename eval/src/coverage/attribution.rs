@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use vali_elem::Pcfg;
 
 use super::covered_set::Coverage;
-use crate::{Covered, Events, Run};
+use crate::{ElementAt, Events, Run};
 
 /// How many runs' coverage is in memory at once.
 const RUNS_AT_ONCE: usize = 16;
@@ -24,7 +24,7 @@ impl RunSet {
 
 /// For each covered element, the set of runs that covered it.
 pub struct Attribution {
-    covered_by: HashMap<Covered, RunSet>,
+    covered_by: HashMap<ElementAt, RunSet>,
     /// Set `n` is at `n - 1`, as an earlier set and the position of one more run.
     pub sets: Vec<(RunSet, usize)>,
 }
@@ -59,7 +59,7 @@ impl Attribution {
     }
 
     /// The runs that covered an element at these iterations, or at all if they are 0.
-    pub fn set(&self, covered: &Covered) -> RunSet {
+    pub fn set(&self, covered: &ElementAt) -> RunSet {
         self.covered_by.get(covered).copied().unwrap_or_default()
     }
 

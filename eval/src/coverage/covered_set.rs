@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use vali_elem::{Criterion, Element, IterationPair, Pcfg};
 
-use crate::{Covered, ElementStatuses, Status, Tally};
+use crate::{ElementAt, ElementStatuses, Status, Tally};
 
 /// What is known of one covered element.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -114,7 +114,7 @@ impl Coverage {
     }
 
     /// The status of a required element at these iterations, or as a whole if they are 0.
-    pub fn status(&self, pcfg: &Pcfg, covered @ (element, iterations): &Covered) -> Status {
+    pub fn status(&self, pcfg: &Pcfg, covered @ (element, iterations): &ElementAt) -> Status {
         if self.has(covered) {
             Status::Covered
         } else {
@@ -130,7 +130,7 @@ impl Coverage {
 
     /// The covered elements that count for one of `criteria`. Unlike [`Coverage::for_each_element`], this takes no
     /// longer when many elements are uncovered.
-    pub fn covered(&self, pcfg: &Pcfg, criteria: &[&Criterion]) -> HashSet<Covered> {
+    pub fn covered(&self, pcfg: &Pcfg, criteria: &[&Criterion]) -> HashSet<ElementAt> {
         use vali_elem::ElementKind::{Defs, FarthestDefs};
         let mut covered = HashSet::new();
         for (element, hit) in &self.hits {
@@ -151,7 +151,7 @@ impl Coverage {
     }
 
     /// Each covered element as a whole, and again at each of its covered iterations.
-    pub(crate) fn all(&self) -> impl Iterator<Item = Covered> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = ElementAt> {
         self.hits.iter().flat_map(|(element, hit)| {
             let iterations = hit.iterations.keys().copied();
             [IterationPair::default()].into_iter().chain(iterations).map(|pair| (*element, pair))
@@ -163,7 +163,7 @@ impl Coverage {
     }
 
     /// Whether the element is covered at these iterations, or at all if they are 0.
-    pub fn has(&self, (element, iterations): &Covered) -> bool {
+    pub fn has(&self, (element, iterations): &ElementAt) -> bool {
         self.hits.get(element).is_some_and(|hit| {
             *iterations == IterationPair::default() || hit.iterations.contains_key(iterations)
         })

@@ -19,7 +19,7 @@ type Forms = Vec<(usize, usize)>;
 pub fn find(context: &JobContext) -> Vec<Finding> {
     let JobContext { job, collectives, .. } = context;
     let mut found = Vec::new();
-    if !job.is_whole() {
+    if !job.is_fully_traced() {
         return found;
     }
     // Once a communicator's calls are out of step, its later calls are matched wrongly, so they are not

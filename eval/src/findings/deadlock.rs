@@ -9,7 +9,7 @@ use crate::{DeadlockCheck, Ending, Finding, FindingKind, FindingSite, Job, Layou
 
 /// The main job of a stalled run, if its traces prove a deadlock.
 fn proved_deadlock(run: &Run) -> Option<(&Job, DeadlockCheck)> {
-    let job = run.job().filter(|_| run.ending == Some(Ending::Stalled))?;
+    let job = run.main_job().filter(|_| run.ending == Some(Ending::Stalled))?;
     Some((job, DeadlockCheck::of(job)?))
 }
 

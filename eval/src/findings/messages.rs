@@ -15,7 +15,7 @@ use crate::{Ending, Finding, FindingKind, FindingSite, Job, OperationRef};
 type Message = (OperationRef, OperationRef);
 
 pub fn find(context: &JobContext) -> Vec<Finding> {
-    if !context.job.is_whole() {
+    if !context.job.is_fully_traced() {
         return Vec::new();
     }
     [mismatches(context), unreceived(context)].concat()

@@ -15,7 +15,7 @@ pub fn find(context: &JobContext) -> Vec<Finding> {
     let job = context.job;
     // Threads of one rank wait side by side, which one trace doesn't show.
     let can_be_replayed = |trace: &Trace| trace.header.finalized() && !trace.header.has_mpi_threads();
-    if !job.is_whole() || !job.traces.iter().all(can_be_replayed) {
+    if !job.is_fully_traced() || !job.traces.iter().all(can_be_replayed) {
         return Vec::new();
     }
     let mut found = Vec::new();

@@ -48,7 +48,7 @@ impl DeadlockCheck {
     /// have reached `MPI_Finalize`, or if the traces may lack calls.
     pub fn of(job: &Job) -> Option<DeadlockCheck> {
         let is_done = |trace: &Trace| trace.header.finalized() || trace.header.finalizing();
-        if !job.is_whole() || job.traces.iter().all(is_done) {
+        if !job.is_fully_traced() || job.traces.iter().all(is_done) {
             return None;
         }
         let pairing = &Pairing::new(job);

@@ -10,13 +10,13 @@ use vali_elem::{Criterion, Element, End, IterationPair, Pcfg, criteria};
 
 use super::ids::IdKey;
 use super::names::Names;
-use crate::Covered;
+use crate::ElementAt;
 
 /// The most elements of one criterion that a report lists one by one. A lookup tries about as many.
 pub const MAX_LISTED: u64 = 2_000_000;
 
 /// The required element with this id. `None` if there is none within the limits of `Lookup::run`.
-pub fn find_element(pcfg: &Pcfg, names: &Names, id: u64) -> Option<Covered> {
+pub fn find_element(pcfg: &Pcfg, names: &Names, id: u64) -> Option<ElementAt> {
     let lookup =
         Lookup { pcfg, names, wanted: &HashSet::from([id]), is_candidate: &|_, _| true, unfolds: false };
     lookup.run().first().map(|found| (found.element, found.iterations))

@@ -8,7 +8,7 @@ use vali_elem::{Criterion, Element, IterationPair, Selector, Waiver, Waivers, cr
 use super::apply::shape;
 use crate::naming::lookup::{FoundElement, Lookup};
 use crate::text::printable;
-use crate::{Covered, Scope, Status};
+use crate::{ElementAt, Scope, Status};
 
 /// The most elements that are waived by id at once.
 const MAX_IDS: u64 = 10_000;
@@ -19,7 +19,7 @@ pub struct ElementsToWaive {
     pub count: u64,
     /// The elements, each with a criterion that has it. The list may be cut short if `count` exceeds
     /// [`MAX_IDS`].
-    elements: Vec<(Covered, &'static Criterion)>,
+    elements: Vec<(ElementAt, &'static Criterion)>,
 }
 
 /// The elements that `ids` name, each with the iterations that are named. An id that is unknown, or whose

@@ -267,7 +267,7 @@ mod tests {
             run: "6b2e61f3a90c41".into(),
             ending: Ending::Exited(3),
             volatile_strings: Vec::new(),
-            messages: "two\nlines".into(),
+            stderr: "two\nlines".into(),
             elapsed: Duration::from_secs(1),
             peak_memory: 0,
             violation: None,
@@ -290,7 +290,7 @@ mod tests {
         let (journal, _) = Journal::open(folder.path(), false);
         let TrialResult { facts, outputs, result_file, files, .. } = journal.get(KEY).unwrap();
         assert_eq!(result_file.unwrap(), b"{}");
-        assert_eq!((facts.ending, &*facts.messages), (Ending::Exited(3), "two\nlines"));
+        assert_eq!((facts.ending, &*facts.stderr), (Ending::Exited(3), "two\nlines"));
         assert_eq!((outputs, &*files[0].1), (vec![b"\xff\n".into(), Vec::new()], &b"8 3"[..]));
         let whole = fs::read(journal.path(KEY)).unwrap();
         for length in 0..whole.len() {

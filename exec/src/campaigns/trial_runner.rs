@@ -46,8 +46,7 @@ pub struct Trial {
     /// Text in the output that belongs to this trial or machine: the program's path, the folder, the host.
     pub volatile_strings: Vec<String>,
     /// The standard error of all ranks, and whatever the launcher itself prints.
-    // RENAME stderr
-    pub messages: String,
+    pub stderr: String,
     pub elapsed: Duration,
     /// The most resident bytes that its ranks on this host were seen to use together. It is 0 unless the
     /// trial had a limit on memory or disk space.
@@ -204,7 +203,7 @@ impl TrialRunner {
             run: id,
             ending,
             volatile_strings,
-            messages,
+            stderr: messages,
             elapsed,
             peak_memory,
             violation,
@@ -215,7 +214,7 @@ impl TrialRunner {
         // itself.
         run.findings.clear();
         if name.is_some() && !self.context.has_updated_inventory.swap(true, Relaxed) {
-            let mut recordings = Recordings::with_units(store, vec![run], Vec::new());
+            let mut recordings = Recordings::of_runs(store, vec![run], Vec::new());
             // A report looks through the build tree again, so only a report on another machine needs the
             // list.
             log_failure(
@@ -231,7 +230,7 @@ impl TrialRunner {
             outputs: result.outputs,
             result: result.result_file,
             volatile_strings,
-            messages,
+            stderr: messages,
             elapsed,
             peak_memory,
             violation,

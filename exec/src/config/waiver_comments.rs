@@ -70,16 +70,14 @@ fn split_line<'a>(mut rest: &'a str, closing: &mut Option<String>) -> SourceLine
 }
 
 /// What a comment says: `waive`, `waive-begin` or `waive-end`. It has nothing to do with OpenMP's directives.
-// RENAME WaiverComment
-enum Directive {
+enum WaiverComment {
     One(Waiver),
     Begin(Waiver),
     End,
 }
 
 /// Parses the `vali: waive` in a comment, if it has one.
-// RENAME parse_waiver_comment
-fn parse_directive(comment: &str, path: &Path, line: u32) -> Result<Option<Directive>> {
+fn parse_waiver_comment(comment: &str, path: &Path, line: u32) -> Result<Option<WaiverComment>> {
     let Some(rest) = comment.split("vali:").skip(1).find_map(|rest| rest.trim_start().strip_prefix("waive"))
     else {
         return Ok(None);
@@ -87,9 +85,9 @@ fn parse_directive(comment: &str, path: &Path, line: u32) -> Result<Option<Direc
     let (suffix, rest) =
         rest.split_at(rest.find(|c: char| !c.is_alphanumeric() && c != '-').unwrap_or(rest.len()));
     let kind = match suffix {
-        "" => Directive::One,
-        "-begin" => Directive::Begin,
-        "-end" => return Ok(Some(Directive::End)),
+        "" => WaiverComment::One,
+        "-begin" => WaiverComment::Begin,
+        "-end" => return Ok(Some(WaiverComment::End)),
         _ => bail!("`waive{suffix}` is unknown; the words are `waive`, `waive-begin` and `waive-end`"),
     };
     let (names, reason) = rest.split_once(':').unwrap_or_default();
@@ -120,10 +118,10 @@ pub(crate) fn read(path: &Path, text: &str) -> Result<Vec<Waiver>> {
     for (number, text) in (1..).zip(text.lines()) {
         let line = split_line(text, &mut closing);
         for comment in line.comments {
-            match parse_directive(comment, path, number).map_err(|cause| error(number, &cause))? {
-                Some(Directive::One(waiver)) => awaiting_code.push(waiver),
-                Some(Directive::Begin(waiver)) => awaiting_end.push(waiver),
-                Some(Directive::End) => {
+            match parse_waiver_comment(comment, path, number).map_err(|cause| error(number, &cause))? {
+                Some(WaiverComment::One(waiver)) => awaiting_code.push(waiver),
+                Some(WaiverComment::Begin(waiver)) => awaiting_end.push(waiver),
+                Some(WaiverComment::End) => {
                     let waiver = awaiting_end
                         .pop()
                         .ok_or_else(|| error(number, &"this `waive-end` has no `waive-begin`"))?;

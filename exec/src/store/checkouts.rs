@@ -11,8 +11,7 @@ use std::path::Path;
 use vali_model::{Move, Moves, Unit};
 
 /// Source files, each with its [`Unit::version`], which is a hash of its contents.
-// RENAME SourceVersions
-pub(crate) type Sources = BTreeSet<(String, u64)>;
+pub(crate) type SourceVersions = BTreeSet<(String, u64)>;
 
 /// The move that turns the path `old` into `new`. What both have in common at their ends is no part of it.
 fn move_between(mut old: &Path, mut new: &Path) -> Option<Move> {
@@ -38,7 +37,7 @@ fn move_below(folder: &Path, (file, version): &(String, u64)) -> Option<Move> {
 
 /// Where one file seems to have gone: below the working folder `here`, to a file that the store has `known`,
 /// or below a folder above the working one. It is `None` if the file is nowhere.
-fn guess_move(source: &(String, u64), here: &Path, known: &Sources) -> Option<Move> {
+fn guess_move(source: &(String, u64), here: &Path, known: &SourceVersions) -> Option<Move> {
     let file = Path::new(&source.0);
     let in_store = || {
         let same_files = known.iter().filter(|(path, version)| {
@@ -56,7 +55,7 @@ fn guess_move(source: &(String, u64), here: &Path, known: &Sources) -> Option<Mo
 }
 
 /// The moves that most files agree on. Generated files in a build folder may need one of their own.
-pub(crate) fn moves(sources: &Sources, here: &Path, known: &Sources) -> Moves {
+pub(crate) fn moves(sources: &SourceVersions, here: &Path, known: &SourceVersions) -> Moves {
     let mut undecided: Vec<_> =
         sources.iter().filter_map(|source| Some((&source.0, guess_move(source, here, known)?))).collect();
     let mut moves = Moves::default();
@@ -90,7 +89,7 @@ mod tests {
     #[test]
     fn without_a_checkout_a_shard_is_aligned_with_those_before_it() {
         let sources = |top: &str, build: &str| {
-            Sources::from([
+            SourceVersions::from([
                 (format!("{top}/src/a.c"), 1),
                 (format!("{top}/b.h"), 2),
                 (format!("{build}/made.c"), 3),
@@ -101,7 +100,7 @@ mod tests {
         let second = sources("/runner/work", "/tmp/b");
         let found = moves(&second, here.path(), &first);
         assert_eq!(
-            Sources::from_iter(second.iter().map(|(file, version)| (found.name(file), *version))),
+            SourceVersions::from_iter(second.iter().map(|(file, version)| (found.name(file), *version))),
             first
         );
         assert_eq!(moves(&first, here.path(), &first), Moves::default());

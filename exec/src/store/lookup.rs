@@ -65,7 +65,7 @@ fn replay_command(run: &Run, folder: &Path) -> Result<Option<ReplayCommand>> {
         return Ok(Some(ReplayCommand { command, setting: manifest.setting, input }));
     }
     // Of a command that starts its own jobs, only this one job is repeated, as its first trace describes it.
-    let Some(trace) = run.job().and_then(|job| job.traces.first()) else { return Ok(None) };
+    let Some(trace) = run.main_job().and_then(|job| job.traces.first()) else { return Ok(None) };
     let Some(start) = trace.start.clone() else { return Ok(None) };
     let mut command = vec![trace.executable.clone().into()];
     command.extend(start.arguments.into_iter().skip(1));

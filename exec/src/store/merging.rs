@@ -13,7 +13,7 @@ use tracing::debug;
 use vali_model::{Moves, Unit, blob};
 use vali_runtime_shim::format::store;
 
-use super::checkouts::{self, Sources};
+use super::checkouts::{self, SourceVersions};
 use super::inventory::Inventory;
 use super::layout::{INVENTORY, MANIFEST, MODEL_EXTENSION, Store, trace_files};
 use super::manifest::Manifest;
@@ -42,7 +42,7 @@ impl Store {
 
     /// The source files that the store's models name. A model that can't be read is skipped, and reports warn
     /// of it.
-    fn sources(&self) -> Sources {
+    fn sources(&self) -> SourceVersions {
         let sources_of = |model: &Path| {
             let (_, unit) = blob::decode(&fs::read(model)?)?.pop().context("it is empty")?;
             let moves = moved::read(&moved::of_model(model))?;
@@ -58,7 +58,7 @@ impl Store {
     pub fn unchanged_sources(&self) -> Result<BTreeMap<String, String>> {
         let here = std::env::current_dir().context("cannot find the working folder")?;
         let sources = self.sources();
-        let moves = checkouts::moves(&sources, &here, &Sources::new());
+        let moves = checkouts::moves(&sources, &here, &SourceVersions::new());
         let unchanged = |(file, version): (String, u64)| {
             let path = moves.name(&file);
             (Unit::version(&fs::read(&path).ok()?) == version).then_some((file, path))
@@ -79,8 +79,9 @@ impl Store {
         let ours = self.sources();
         let moves = moves.cloned().unwrap_or_else(|| checkouts::moves(&theirs, &here, &ours));
         let mut merged = MergeOutcome { moves, ..MergeOutcome::default() };
-        let theirs_after_moves =
-            Sources::from_iter(theirs.iter().map(|(file, version)| (merged.moves.name(file), *version)));
+        let theirs_after_moves = SourceVersions::from_iter(
+            theirs.iter().map(|(file, version)| (merged.moves.name(file), *version)),
+        );
         let is_lost = |(file, _): &(String, u64)| !Path::new(file).exists();
         if let Some((file, _)) = theirs_after_moves
             .first()

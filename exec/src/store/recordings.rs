@@ -94,12 +94,11 @@ impl Recordings {
                 ),
             }
         }
-        Ok(Recordings::with_units(store, runs, warnings))
+        Ok(Recordings::of_runs(store, runs, warnings))
     }
 
     /// Sorts `runs`, and reads the models that they need. Code that has not run is not added.
-    // RENAME of_runs
-    pub fn with_units(store: &Store, mut runs: Vec<Run>, warnings: Vec<String>) -> Recordings {
+    pub fn of_runs(store: &Store, mut runs: Vec<Run>, warnings: Vec<String>) -> Recordings {
         runs.sort_by(|left, right| (left.started, &left.id).cmp(&(right.started, &right.id)));
         let hashes = runs.iter().flat_map(|run| &run.jobs).flat_map(Job::units).collect();
         let mut recordings = Recordings { runs, warnings, ..Recordings::default() };

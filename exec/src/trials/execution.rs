@@ -85,7 +85,7 @@ impl JobSpec {
 
         // The files of a job that passed a limit may be huge, and are not read.
         let read = |path: &Path| if ending == Ending::OverLimit { None } else { read_job_file(path) };
-        let messages = String::from_utf8_lossy(&read(&files.messages()).unwrap_or_default()).into_owned();
+        let messages = String::from_utf8_lossy(&read(&files.stderr()).unwrap_or_default()).into_owned();
         let hosts = entries(&files.hosts());
         let hosts = Vec::from_iter(hosts.iter().filter_map(|path| Some(path.file_name()?.to_str()?.into())));
         self.check_launcher(ending, &hosts, &messages)?;
@@ -98,7 +98,7 @@ impl JobSpec {
                 run: recording.id.clone(),
                 ending,
                 volatile_strings,
-                messages,
+                stderr: messages,
                 elapsed: outcome.elapsed,
                 peak_memory: outcome.peak_memory,
                 violation,
@@ -171,7 +171,7 @@ impl JobSpec {
         fs::write(files.setup(), serde_json::to_vec(&setup)?)?;
         fs::write(files.input(), &self.invocation.stdin)?;
         fs::write(files.schedule(), self.schedule.for_shim())?;
-        File::options().append(true).create(true).open(files.messages())
+        File::options().append(true).create(true).open(files.stderr())
     }
 
     /// Starts to watch whether the program reads its input. That can be seen only on this host.

@@ -69,8 +69,7 @@ impl RankFiles {
     }
 
     /// The standard error of all ranks, and whatever the launcher itself prints.
-    // RENAME stderr
-    pub fn messages(&self) -> PathBuf {
+    pub fn stderr(&self) -> PathBuf {
         self.folder.join("messages")
     }
 

@@ -18,8 +18,7 @@ pub(crate) struct TrialFacts {
     #[serde(rename = "accidents")]
     pub volatile_strings: Vec<String>,
     #[serde(rename = "messages")]
-    // RENAME stderr
-    pub messages: String,
+    pub stderr: String,
     pub elapsed: Duration,
     pub peak_memory: u64,
     #[serde(default)]

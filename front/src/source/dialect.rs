@@ -17,8 +17,7 @@ pub struct Dialect {
     pub is_clang: bool,
     is_x86_64: bool,
     /// Something rules out probes in assembly: another compiler, 32-bit pointers, extra registers or an option.
-    // RENAME forbids_assembly
-    pub is_unusual: bool,
+    pub forbids_assembly: bool,
 }
 
 impl Dialect {
@@ -37,11 +36,11 @@ impl Dialect {
         self.is_clang |= definition.starts_with(b"#define __clang__ ");
         let marks = [&b"__INTEL_COMPILER "[..], b"__NVCOMPILER ", b"__ILP32__ ", b"__APX_F__ "];
         let name = definition.strip_prefix(b"#define ").unwrap_or_default();
-        self.is_unusual |= marks.iter().any(|mark| name.starts_with(mark));
+        self.forbids_assembly |= marks.iter().any(|mark| name.starts_with(mark));
     }
 
     /// Whether probes can be assembly. Before version 10, gcc allows none in a `constexpr` function.
     pub fn takes_assembly(self) -> bool {
-        self.is_x86_64 && (self.is_clang || self.gnu >= 10) && !self.is_unusual
+        self.is_x86_64 && (self.is_clang || self.gnu >= 10) && !self.forbids_assembly
     }
 }

@@ -52,7 +52,7 @@ impl Preprocessor<'_> {
         let system = self.system_folders(&folders);
         let mut source =
             Source::new(&fs::read(&preprocessed)?, &|header| self.selection.is_foreign(header, &system));
-        source.dialect.is_unusual |= self.is_sanitized
+        source.dialect.forbids_assembly |= self.is_sanitized
             || arguments.has_word(|word| word.starts_with(b"-flto"))
             || rules_out_assembly(&output.stderr);
         let reordering = [&b"-fassociative-math"[..], b"-funsafe-math-optimizations", b"-ffp-model=fast"];

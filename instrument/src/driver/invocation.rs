@@ -63,7 +63,7 @@ fn run(
         is_sanitized,
         is_single_pass: single_pass::applies(arguments)?,
     };
-    let invocation = Invocation {
+    let invocation = CompilerCommand {
         build,
         scratch: scratch.path(),
         words,
@@ -99,8 +99,7 @@ fn save_standard_input(arguments: &Arguments, scratch: &Path) -> Result<Option<P
 }
 
 /// One command that compiles or links. The *plain* command is the user's own, without probes.
-// RENAME CompilerCommand
-struct Invocation<'a> {
+struct CompilerCommand<'a> {
     build: Build<'a>,
     scratch: &'a Path,
     /// The arguments of the plain command.
@@ -114,7 +113,7 @@ struct Invocation<'a> {
     warn: &'a mut dyn FnMut(String),
 }
 
-impl Invocation<'_> {
+impl CompilerCommand<'_> {
     fn run(mut self) -> Result<u8> {
         let arguments = self.build.arguments;
         for (index, argument) in arguments.0.iter().enumerate() {

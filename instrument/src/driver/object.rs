@@ -13,7 +13,7 @@ use vali_front::{Preprocessor, Selection, interruption};
 use vali_model::blob;
 
 use super::{sanitizer, shim, single_pass};
-use crate::probes::Runtime;
+use crate::probes::RuntimeSettings;
 use crate::translate::Translation;
 
 /// How many failed compiles may each exclude just the functions with errors. After that, a failure excludes
@@ -81,7 +81,12 @@ impl Build<'_> {
 
     /// Tries the fastest probes, with assembly and with the copies of `probes::fast_paths`. Says whether they
     /// gave a usable object.
-    fn compile_tuned(&self, translation: &Translation, runtime: &Runtime, object: &Object) -> Result<bool> {
+    fn compile_tuned(
+        &self,
+        translation: &Translation,
+        runtime: &RuntimeSettings,
+        object: &Object,
+    ) -> Result<bool> {
         fs::write(&object.text, translation.instrumented(runtime, true)?)?;
         let output = self.compile(object, &object.path)?;
         if !output.status.success() {
@@ -101,7 +106,7 @@ impl Build<'_> {
     fn compile_portable(
         &self,
         translation: &mut Translation,
-        runtime: &Runtime,
+        runtime: &RuntimeSettings,
         object: &Object,
     ) -> Result<()> {
         let mut retries = 0;

@@ -40,8 +40,7 @@ pub fn is_wanted() -> Result<bool> {
 }
 
 /// Whether the user's own options turn on ThreadSanitizer.
-// RENAME is_in_options
-pub fn is_named(arguments: &Arguments) -> bool {
+pub fn is_in_options(arguments: &Arguments) -> bool {
     let names = |list: &[u8]| list.split(|byte| *byte == b',').any(|name| name == b"thread");
     arguments.has_word(|word| word.strip_prefix(b"-fsanitize=").is_some_and(names))
 }

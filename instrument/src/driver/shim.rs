@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::mpi_flags::MpiFlags;
 use super::{cache, sanitizer};
-use crate::probes::Runtime;
+use crate::probes::RuntimeSettings;
 
 /// The shim without MPI, which any process can load.
 const SERIAL_LIBRARY: &str = "libvali-serial.so";
@@ -54,15 +54,15 @@ pub fn link_arguments(compiler: &Compiler, arguments: &Arguments) -> Result<Vec<
 
 /// What an object is to record, and what it needs to load the shim by itself. `mpi` is the folder of the
 /// object's `mpi.h`, or `None` if it uses no MPI. It builds the shim if the cache lacks it.
-pub fn runtime(compiler: &Compiler, arguments: &Arguments, mpi: Option<&Path>) -> Result<Runtime> {
+pub fn runtime(compiler: &Compiler, arguments: &Arguments, mpi: Option<&Path>) -> Result<RuntimeSettings> {
     let mut folder = build(compiler, &MpiFlags::default())?;
     // The program has the MPI library by then, so the glue needs only its header.
     if let Some(mpi) = mpi.filter(|_| !folder.join(MPI_OBJECT).exists()) {
         folder = build(compiler, &MpiFlags { compile: vec!["-I".into(), mpi.into()], link: Vec::new() })?;
     }
     let keeps_races = sanitizer::is_wanted()?;
-    Ok(Runtime {
-        has_thread_sanitizer: keeps_races || sanitizer::is_named(arguments),
+    Ok(RuntimeSettings {
+        has_thread_sanitizer: keeps_races || sanitizer::is_in_options(arguments),
         keeps_races,
         logs_paths: std::env::var_os("VALI_TRACE").is_some_and(|value| value == "paths"),
         library: folder.join(SERIAL_LIBRARY),

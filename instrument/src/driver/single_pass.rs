@@ -13,8 +13,7 @@ const VARIABLE: &str = "VALI_WARNINGS";
 /// The prefixes of the options that ask for a dependency file.
 const DEPENDENCIES: [&str; 6] = ["-MD", "-MMD", "-MP", "-MF", "-MT", "-MQ"];
 /// The prefixes of the options that change only the compiler's diagnostics.
-// RENAME DIAGNOSTIC_OPTIONS
-const MESSAGES: [&str; 8] = [
+const DIAGNOSTIC_OPTIONS: [&str; 8] = [
     "-W",
     "-w",
     "-pedantic",
@@ -45,7 +44,7 @@ pub fn applies(arguments: &Arguments) -> Result<bool> {
         // gcc and clang name the target of such a dependency file differently.
         Role::Report if is_among(argument, &["-Wp,-M"]) => false,
         Role::Report if is_among(argument, &DEPENDENCIES) => only_compiles,
-        Role::Report => is_among(argument, &MESSAGES),
+        Role::Report => is_among(argument, &DIAGNOSTIC_OPTIONS),
         Role::Input => !only_compiles,
         Role::Source(_) => argument.path() != Path::new("-"),
         _ => true,

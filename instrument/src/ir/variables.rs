@@ -107,8 +107,7 @@ impl Variables {
 
     /// The slot of a parameter or local. A lambda's capture has none, since it may change between the
     /// lambda's statements.
-    // RENAME local_slot
-    pub fn own_slot(&mut self, variable: &Variable) -> Option<u32> {
+    pub fn local_slot(&mut self, variable: &Variable) -> Option<u32> {
         let known = self.slot_of.get(&variable.declared).map(|(slot, _)| *slot);
         if known.is_some() || !self.body.contains(&variable.declared) {
             return known;
@@ -119,8 +118,7 @@ impl Variables {
     }
 
     /// The slots of the variables that have one of these names.
-    // RENAME slots_named
-    pub fn named(&self, names: &[String]) -> impl Iterator<Item = u32> {
+    pub fn slots_named(&self, names: &[String]) -> impl Iterator<Item = u32> {
         self.slot_of.values().filter(|(_, name)| names.contains(name)).map(|(slot, _)| *slot)
     }
 

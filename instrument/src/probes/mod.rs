@@ -21,5 +21,5 @@ mod tail_calls;
 mod threads;
 mod unit_text;
 
-pub use prelude::{MPI_FOLDER_MARK, Runtime};
+pub use prelude::{MPI_FOLDER_MARK, RuntimeSettings};
 pub use unit_text::instrumented;

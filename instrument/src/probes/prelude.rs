@@ -17,8 +17,7 @@ use super::masks::ProbeStyle;
 pub const MPI_FOLDER_MARK: &str = "vali: mpi.h is in ";
 
 /// What an object is to record, and where it finds the runtime if it is linked without `vali-cc`.
-// RENAME RuntimeSettings
-pub struct Runtime {
+pub struct RuntimeSettings {
     /// Log every node and branch, as `VALI_TRACE=paths` asks.
     pub logs_paths: bool,
     /// The code is compiled with ThreadSanitizer, which must not see the probes.
@@ -45,13 +44,13 @@ fn path_literal(path: &Path) -> String {
 }
 
 /// The whole prelude. Call it once all probes are written, since their masks are in it.
-pub fn text(source: &Source, unit: &Unit, runtime: &Runtime, shared: &UnitState) -> Result<String> {
+pub fn text(source: &Source, unit: &Unit, runtime: &RuntimeSettings, shared: &UnitState) -> Result<String> {
     let definition = unit_definition(source, unit, runtime)?;
     Ok([glue::ABI, &definition, &shared.masks.tables(), &helpers(source, unit, runtime, shared)].concat())
 }
 
 /// Defines `__vali_u`, which the runtime is handed, with the model and the cells that it points to.
-fn unit_definition(source: &Source, unit: &Unit, runtime: &Runtime) -> Result<String> {
+fn unit_definition(source: &Source, unit: &Unit, runtime: &RuntimeSettings) -> Result<String> {
     let (_, model) = blob::encode(unit)?;
     let section = blob::SECTION;
     let size = model.len();
@@ -74,7 +73,7 @@ fn unit_definition(source: &Source, unit: &Unit, runtime: &Runtime) -> Result<St
 }
 
 /// The helpers that this unit needs.
-fn helpers(source: &Source, unit: &Unit, runtime: &Runtime, shared: &UnitState) -> String {
+fn helpers(source: &Source, unit: &Unit, runtime: &RuntimeSettings, shared: &UnitState) -> String {
     let is_cxx = shared.is_cxx;
     let is_assembly = shared.style == ProbeStyle::Assembly;
     let has_threads = unit.functions.iter().any(|function| !function.constructs.is_empty());

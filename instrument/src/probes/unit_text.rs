@@ -15,7 +15,7 @@ use super::endless_calls::EndlessCalls;
 use super::fast_paths::FastPaths;
 use super::masks::{Masks, ProbeStyle};
 use super::plan::ProbePlan;
-use super::prelude::Runtime;
+use super::prelude::RuntimeSettings;
 use super::rewriter::Rewriter;
 use super::{fast_paths, prelude};
 use crate::ir::Lowered;
@@ -28,7 +28,7 @@ pub fn instrumented(
     unit: &Unit,
     lowered: &[&Lowered],
     unmeasured: &[&str],
-    runtime: &Runtime,
+    runtime: &RuntimeSettings,
     is_tuned: bool,
 ) -> Result<Vec<u8>> {
     let dialect = source.dialect;

@@ -4,7 +4,7 @@
 use expect_test::{Expect, expect};
 
 use super::source_file::dump_of;
-use crate::probes::Runtime;
+use crate::probes::RuntimeSettings;
 use crate::translate::Translation;
 
 /// Options that ask for fast paths and tail calls. `-flto` rules out probes in assembly, which are long.
@@ -20,7 +20,7 @@ fn check_with(name: &str, flags: &[&str], source: &str, expected: Expect) {
 }
 
 fn probed_text(translation: &Translation) -> String {
-    let runtime = Runtime {
+    let runtime = RuntimeSettings {
         logs_paths: false,
         has_thread_sanitizer: false,
         keeps_races: false,

@@ -12,12 +12,12 @@ use super::linkage;
 use super::translation::Translation;
 use crate::ir::{Lowered, global_key};
 use crate::lower;
-use crate::probes::{self, Runtime};
+use crate::probes::{self, RuntimeSettings};
 
 impl Translation {
     /// The text to compile. With `is_tuned` it runs faster, but asks more of the compiler; see
     /// [`probes::instrumented`].
-    pub fn instrumented(&self, runtime: &Runtime, is_tuned: bool) -> Result<Vec<u8>> {
+    pub fn instrumented(&self, runtime: &RuntimeSettings, is_tuned: bool) -> Result<Vec<u8>> {
         let unmeasured: Vec<&str> = self.unmeasured().map(|definition| &*definition.key).collect();
         probes::instrumented(&self.source, &self.unit(), &self.lowered(), &unmeasured, runtime, is_tuned)
     }

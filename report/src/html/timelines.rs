@@ -93,7 +93,7 @@ fn draw_run(
     run: &Run,
     jobs: &[Events],
 ) -> Option<DrawnTimeline> {
-    let main_job = run.job().filter(|_| !run.is_too_long())?;
+    let main_job = run.main_job().filter(|_| !run.is_too_long())?;
     let events = jobs.iter().find(|events| std::ptr::eq(main_job, events.job))?;
     // Events from a summary have no single operations, so the traces are read again.
     let mut warnings = Vec::new();

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use vali_elem::{Criterion, Element, IterationPair, criteria};
 use vali_eval::text::{omitted, printable};
-use vali_eval::{Attribution, Covered, Scope, Status};
+use vali_eval::{Attribution, ElementAt, Scope, Status};
 
 use super::contributions::{FORMAT, chosen_or_all, label};
 use crate::report::RunSummary;
@@ -68,7 +68,7 @@ impl<'a> Query<'a> {
 
     /// The matching elements of `criteria`, each with its status and reason. It stops at one more than
     /// [`MAX_ELEMENTS`].
-    fn find(&self, scope: &Scope, criteria: &[&Criterion]) -> BTreeMap<Covered, (Status, Option<String>)> {
+    fn find(&self, scope: &Scope, criteria: &[&Criterion]) -> BTreeMap<ElementAt, (Status, Option<String>)> {
         let mut found = BTreeMap::new();
         for criterion in criteria {
             scope.for_each_element(criterion, |statuses| {

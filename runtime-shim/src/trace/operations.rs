@@ -25,8 +25,7 @@ pub struct Operations {
     pub(super) use_lists: Column,
     /// The links of the lists of uses, which share their tails. List `n` is at `n - 1`, as the id of an
     /// earlier list and the number of one more use (see [`Operations::uses`]). List 0 is empty.
-    // RENAME use_links
-    pub(super) uses: Vec<(u32, u32)>,
+    pub(super) use_links: Vec<(u32, u32)>,
     /// The indices of the wildcards that a schedule can force.
     pub(super) choices: Vec<u32>,
 }
@@ -114,7 +113,7 @@ impl Operations {
     /// The numbers of a list's uses, latest first. A use may occur more than once. Its *number* is its id in
     /// its function, plus the first number that the trace gives that function. See [`crate::format`].
     pub fn uses(&self, list: u32) -> impl Iterator<Item = u32> {
-        let link = |list: u32| self.uses.get((list as usize).checked_sub(1)?);
+        let link = |list: u32| self.use_links.get((list as usize).checked_sub(1)?);
         std::iter::successors(link(list), move |(rest, _)| link(*rest)).map(|(_, number)| *number)
     }
 }

@@ -333,9 +333,10 @@ impl RecordReader {
         let operations = &mut self.trace.operations;
         let old = operations.use_lists.get(first);
         if operations.uses(old).next() != Some(number) {
-            let list = intern(&mut self.use_lists, join_halves(old, number), &mut operations.uses, |_| {
-                Some((old, number))
-            })?;
+            let list =
+                intern(&mut self.use_lists, join_halves(old, number), &mut operations.use_links, |_| {
+                    Some((old, number))
+                })?;
             operations.use_lists.set(first, list + 1);
         }
         Some(())

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, ValueEnum};
 use vali_analyze::{PatternSet, Severity, Tidy};
-use vali_front::compile_db::Sources;
+use vali_front::compile_db::BuildSettings;
 
 use crate::output;
 
@@ -80,7 +80,7 @@ impl Analyze {
     }
 
     fn analyze(&self, patterns: &PatternSet) -> Result<u8> {
-        let sources = Sources::new(self.build.as_deref(), &self.flags)?;
+        let sources = BuildSettings::new(self.build.as_deref(), &self.flags)?;
         let tidy = if self.no_tidy { None } else { Tidy::find()? };
         let mut analysis = vali_analyze::analyze(&self.files, &sources, patterns, tidy.as_ref())?;
         output::warn(&analysis.warnings);

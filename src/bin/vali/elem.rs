@@ -51,7 +51,7 @@ enum Format {
 }
 
 fn load(program: &OsStr) -> Result<LoadedProgram> {
-    LoadedProgram::with_libraries(&Executable::open(program)?)
+    LoadedProgram::for_listing(&Executable::open(program)?)
 }
 
 impl Elem {

@@ -79,7 +79,7 @@ impl Generate {
             store,
             suppressions,
             model: model.as_ref(),
-            candidates: self.model.candidates,
+            replies_per_question: self.model.candidates,
         };
 
         let style = ProgressStyle::with_template("{bar:30} {elapsed} {wide_msg}")?;

@@ -35,7 +35,7 @@ impl Replay {
     pub fn run(self) -> Result<u8> {
         let project = Project::open()?;
         let (run, origin) = project.store.find(&self.run)?;
-        let original = run.job().with_context(|| format!("the run `{}` has no traces", self.run))?;
+        let original = run.main_job().with_context(|| format!("the run `{}` has no traces", self.run))?;
         let (command, folder) = if self.command.is_empty() {
             (origin.command, origin.setting.folder.map(PathBuf::from))
         } else {

@@ -15,7 +15,7 @@ use vali_analyze::PatternSet;
 use vali_elem::criteria;
 use vali_eval::text::{count, printable};
 use vali_exec::Campaign;
-use vali_front::compile_db::Sources;
+use vali_front::compile_db::BuildSettings;
 use vali_llm::{Client, Usage};
 use vali_model::Program;
 
@@ -91,7 +91,7 @@ fn model<'a>(command: &Generate, client: &'a Client) -> Model<'a> {
             PromptChoice::FewShot => Prompting::FewShot,
             PromptChoice::Alone => Prompting::Alone,
         },
-        candidates: command.model.candidates,
+        replies_per_question: command.model.candidates,
         is_alone: command.units.no_search,
     }
 }
@@ -105,7 +105,7 @@ pub fn generate(command: &Generate, files: Vec<PathBuf>) -> Result<u8> {
     let result = with_spinner(|progress| {
         let client = command.model.client(store)?;
         let summary = unit::generate(&Request {
-            sources: &Sources::new(options.build.as_deref(), &flags)?,
+            sources: &BuildSettings::new(options.build.as_deref(), &flags)?,
             files,
             functions: options.functions.clone(),
             recipes: options.recipe.as_deref().map(Recipes::read).transpose()?.unwrap_or_default(),

@@ -71,7 +71,7 @@ impl Waive {
         let view = self.selection.view()?;
         match &self.program {
             Some(program) => {
-                let program = LoadedProgram::with_libraries(&Executable::open(program)?)?;
+                let program = LoadedProgram::for_listing(&Executable::open(program)?)?;
                 self.write(&program.evaluate(&[], &view)?.scope(), selector)?;
             }
             None => {

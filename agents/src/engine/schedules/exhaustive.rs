@@ -4,7 +4,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::rc::Rc;
 
-use vali_eval::{Alternative, Choices, Covered, Schedule};
+use vali_eval::{Alternative, Choices, ElementAt, Schedule};
 
 use super::log::ScheduleLog;
 
@@ -32,7 +32,7 @@ pub struct ExhaustiveQueue {
     promising: VecDeque<Waiting>,
     others: VecDeque<Waiting>,
     /// The pairs of a send and a receive that some run has matched, at their iterations.
-    matched: HashSet<Covered>,
+    matched: HashSet<ElementAt>,
     log: ScheduleLog,
     /// Whether a schedule was dropped because too many were waiting.
     pub has_overflowed: bool,
@@ -57,7 +57,7 @@ impl ExhaustiveQueue {
 
     /// Takes in a run: what its wildcards took and could have taken, and the pairs of a send and a receive
     /// that it `matched`.
-    pub fn add(&mut self, choices: &Rc<Choices>, matched: impl IntoIterator<Item = Covered>) {
+    pub fn add(&mut self, choices: &Rc<Choices>, matched: impl IntoIterator<Item = ElementAt>) {
         self.log.note_observed(choices.schedule());
         self.matched.extend(matched);
         let alternatives = choices.alternatives.iter();

@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use vali_elem::{Condition, Conditions, Element, ElementKind, IterationPair, Side};
-use vali_eval::{Coverage, Covered};
+use vali_eval::{Coverage, ElementAt};
 use vali_model::{EdgeId, EdgeOutcome, Expr, Function, FunctionId, NodeId, Rank};
 
 use crate::engine::goals::Goals;
@@ -92,7 +92,7 @@ impl<'a> Analyzer<'a> {
 
     pub fn needs(&self) -> Needs {
         let goals = &self.goals;
-        let uncovered: Vec<Covered> = goals
+        let uncovered: Vec<ElementAt> = goals
             .criteria
             .iter()
             .flat_map(|criterion| goals.uncovered(criterion).take(MAX_STUDIED))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use vali_eval::{Covered, Finding, FindingKind, Schedule};
+use vali_eval::{ElementAt, Finding, FindingKind, Schedule};
 use vali_exec::{Invocation, Violation};
 
 use super::analyzer::Analyzer;
@@ -109,7 +109,7 @@ pub struct Corpus {
     /// How many runs say nothing about the program.
     pub discarded: usize,
     /// A number for each element that a passing run has covered.
-    element_numbers: HashMap<Covered, usize>,
+    element_numbers: HashMap<ElementAt, usize>,
     races: RaceDetector<ProgramBehaviour>,
 }
 
@@ -173,7 +173,7 @@ impl Corpus {
         Ok(worth)
     }
 
-    fn number_elements(&mut self, elements: impl IntoIterator<Item = Covered>) -> Vec<usize> {
+    fn number_elements(&mut self, elements: impl IntoIterator<Item = ElementAt>) -> Vec<usize> {
         let mut elements = Vec::from_iter(elements);
         elements.sort_unstable();
         let number = |element| {

@@ -37,8 +37,7 @@ pub struct Request<'a> {
     /// The model that proposes inputs when coverage stops growing.
     pub model: Option<&'a Client>,
     /// How many replies the model gives to each question.
-    // RENAME replies_per_question
-    pub candidates: u32,
+    pub replies_per_question: u32,
 }
 
 /// The counts of a search, so far or in the end.

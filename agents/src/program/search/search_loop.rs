@@ -60,7 +60,7 @@ pub fn generate(
     report: &mut dyn FnMut(Progress),
 ) -> Result<Generated> {
     // The proofs run first, so that their time does not count against the budget.
-    pcfg.prove();
+    pcfg.prove_messages();
     let mut search = Search::new(request, pcfg, layouts)?;
     let mut runs = search.run_existing_cases()?;
     let refusal = search.run_given_invocation()?;

@@ -151,7 +151,7 @@ impl BuildCache {
         let compile = |name: &&str| self.harness_object(link_inputs, &self.harness_source(link_inputs, name));
         let objects = names.par_iter().map(compile).collect::<Result<Vec<_>>>()?;
         match objects.into_iter().find_map(Built::err) {
-            Some(error) if error.messages.contains("gtest/gtest.h") => {
+            Some(error) if error.stderr.contains("gtest/gtest.h") => {
                 bail!("unit tests need GoogleTest; install it (Debian: libgtest-dev)")
             }
             Some(error) => {
@@ -262,7 +262,7 @@ impl BuildCache {
     ) -> Result<Built<Object>> {
         let preprocessed = match link_inputs.compilation(subject).preprocess() {
             Ok(preprocessed) => preprocessed,
-            Err(error) => return Ok(Err(BuildError { messages: format!("{error:#}"), is_link: false })),
+            Err(error) => return Ok(Err(BuildError { stderr: format!("{error:#}"), is_link: false })),
         };
         let mut stillborn = BTreeSet::new();
         loop {
@@ -412,7 +412,7 @@ fn run_compiler(mut command: Command, path: &Path, product: Product) -> Result<B
         return Ok(Ok(()));
     }
     let messages = String::from_utf8_lossy(&output.stderr).into();
-    let error = BuildError { messages, is_link: product == Product::Program };
+    let error = BuildError { stderr: messages, is_link: product == Product::Program };
     tracing::debug!("that failed: {}", error.summary_with_location());
     Ok(Err(error))
 }

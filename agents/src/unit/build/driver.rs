@@ -22,7 +22,7 @@ pub fn text(preamble: Preamble, plans: &[Plan]) -> String {
 
 fn plan_function(number: usize, plan: &Plan) -> String {
     let fill_inputs =
-        |text: &str| Plan::with_inputs(text, &|position| selection(position, &plan.inputs[position]));
+        |text: &str| Plan::fill_inputs(text, &|position| selection(position, &plan.inputs[position]));
     let mut text = format!("#line 1 \"{LABEL}{number}\"\nstatic void vali_plan_{number}() {{\n");
     text += "const int rank = vali::rank(), size = vali::size();\n";
     text.extend(plan.setup.iter().map(|statement| fill_inputs(statement) + "\n"));

@@ -11,15 +11,14 @@ pub type Built<T> = Result<T, BuildError>;
 #[derive(Clone, Debug)]
 pub struct BuildError {
     /// The standard error of the compiler or the linker.
-    // RENAME stderr
-    pub messages: String,
+    pub stderr: String,
     /// Whether linking failed, rather than compiling.
     pub is_link: bool,
 }
 
 impl BuildError {
     fn diagnostics(&self) -> impl Iterator<Item = Diagnostic<'_>> {
-        diagnostics::parse(&self.messages)
+        diagnostics::parse(&self.stderr)
     }
 
     /// The most telling error, without its file and line.
@@ -31,7 +30,7 @@ impl BuildError {
             .or_else(|| first(Severity::LinkError))
             .or_else(|| first(Severity::Error));
         vali_model::excerpt(
-            error.map(|error| error.message).or(self.messages.lines().next()).unwrap_or_default(),
+            error.map(|error| error.message).or(self.stderr.lines().next()).unwrap_or_default(),
         )
     }
 
@@ -70,7 +69,7 @@ mod tests {
                         vali-plan-1:9:4:   required from here\n\
                         vali-plan-2-5:1:7: error: no member named 'x'\n\
                         grid.h:4:2: error: no match\n";
-        let error = BuildError { messages: messages.into(), is_link: false };
+        let error = BuildError { stderr: messages.into(), is_link: false };
         assert_eq!(error.failing_labels("vali-plan-"), [vec![1], vec![2, 5]].into());
         assert_eq!(error.summary(), "no member named 'x'");
         assert_eq!(error.summary_with_location(), "vali-plan-2-5:1:7: error: no member named 'x'");
@@ -81,7 +80,7 @@ mod tests {
         let messages = "/usr/bin/ld: a.o: in function `f':\n\
                         a.c:(.text+0x9): undefined reference to `solve'\n\
                         collect2: error: ld returned 1 exit status\n";
-        let error = BuildError { messages: messages.into(), is_link: true };
+        let error = BuildError { stderr: messages.into(), is_link: true };
         assert_eq!(error.summary_with_location(), "undefined reference to `solve'");
         assert_eq!(error.undefined_symbols(), ["solve"].into());
     }

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use vali_front::compile_db::{Sources, is_header};
+use vali_front::compile_db::{BuildSettings, is_header};
 use vali_front::{Definition, Parsed};
 use vali_model::interface::Callable;
 
@@ -44,7 +44,7 @@ pub struct FileUnderTest<'a> {
     pub link_inputs: LinkInputs,
     /// What the user should be told about the files that the link needs.
     pub warnings: Vec<String>,
-    sources: &'a Sources,
+    sources: &'a BuildSettings,
     build_cache: &'a BuildCache,
     dependency_finder: DependencyFinder<'a>,
     parsed_dependencies: Vec<Parsed>,
@@ -56,7 +56,7 @@ impl<'a> FileUnderTest<'a> {
     /// Finds the first preamble under which a C++ file can see `functions`. It fails if the file, the harness or
     /// every preamble doesn't compile.
     pub fn new(
-        sources: &'a Sources,
+        sources: &'a BuildSettings,
         build_cache: &'a BuildCache,
         parsed: &'a Parsed,
         functions: &[FunctionUnderTest],

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use cpp_demangle::{DemangleOptions, Symbol};
 use object::{Object, ObjectSymbol};
-use vali_front::compile_db::Sources;
+use vali_front::compile_db::BuildSettings;
 use vali_model::mpi;
 
 use super::compiler::BuildCache;
@@ -37,17 +37,16 @@ struct Symbols {
 }
 
 pub struct DependencyFinder<'a> {
-    sources: &'a Sources,
+    sources: &'a BuildSettings,
     /// The user's files other than the file under test.
-    // RENAME other_files
-    candidates: Vec<PathBuf>,
+    other_files: Vec<PathBuf>,
     /// The texts of the files that have been read.
     texts: HashMap<PathBuf, String>,
 }
 
 impl<'a> DependencyFinder<'a> {
-    pub fn new(sources: &'a Sources, subject: &Path) -> DependencyFinder<'a> {
-        DependencyFinder { sources, candidates: sources.others(subject), texts: HashMap::new() }
+    pub fn new(sources: &'a BuildSettings, subject: &Path) -> DependencyFinder<'a> {
+        DependencyFinder { sources, other_files: sources.other_sources(subject), texts: HashMap::new() }
     }
 
     /// Adds to `link_inputs` the files that define what the failed link lacks.
@@ -108,7 +107,7 @@ impl<'a> DependencyFinder<'a> {
     }
 
     fn likeliest_files(&mut self, word: &str) -> Vec<PathBuf> {
-        let mut files = self.candidates.clone();
+        let mut files = self.other_files.clone();
         files.sort_by_cached_key(|file| {
             likelihood(self.texts.entry(file.clone()).or_insert_with(|| read_or_empty(file)), word)
         });

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use vali_exec::Mpi;
-use vali_front::compile_db::sibling;
+use vali_front::compile_db::compiler_for_language;
 use vali_front::lexer::Span;
 use vali_front::tree::Tree;
 use vali_front::{Compilation, Compiler, Language, PATH_OPTIONS, Parsed};
@@ -138,7 +138,7 @@ impl LinkInputs {
         let compilation = &parsed.compilation;
         let subject =
             SourceFile::new(compilation, parsed.functions_in_file().any(|function| function.name == "main"));
-        let compiler = sibling(&compilation.compiler, Language::Cxx);
+        let compiler = compiler_for_language(&compilation.compiler, Language::Cxx);
         let mut link_inputs = LinkInputs {
             subject: subject.clone(),
             compiler: compiler.words().iter().map(|word| word.to_string_lossy().into()).collect(),
@@ -193,7 +193,7 @@ impl LinkInputs {
     /// environment then names the compiler.
     pub fn compiler(&self, language: Language) -> Compiler {
         match &self.compiler[..] {
-            [program] => sibling(&Compiler::named(Language::Cxx, program.as_ref()), language),
+            [program] => compiler_for_language(&Compiler::named(Language::Cxx, program.as_ref()), language),
             _ => Compiler::from_environment(language),
         }
     }

@@ -106,7 +106,7 @@ fn compile(
             Ok(program) => return Ok(Some(Compiled { file, program, positions })),
             Err(error) => error,
         };
-        let causes = diagnostics::parse(&error.messages)
+        let causes = diagnostics::parse(&error.stderr)
             .filter(|diagnostic| !matches!(diagnostic.severity, Severity::Warning | Severity::Note));
         let errors = causes.map(|diagnostic| diagnostic.text).collect::<Vec<_>>().join("\n");
         let objections: Vec<Critique> = (0..positions.len())

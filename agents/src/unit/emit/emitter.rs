@@ -121,7 +121,7 @@ impl<'a> TestEmitter<'a> {
         }
 
         let spell = |text: &str| {
-            Plan::with_inputs(text, &|input| {
+            Plan::fill_inputs(text, &|input| {
                 plan.inputs[input].candidates[recorded.case.choices[input]].clone()
             })
         };

@@ -207,7 +207,7 @@ impl Conditions {
             case.threads = *threads;
         }
         case.order = self.schedules.first().cloned().unwrap_or_default();
-        Ok(runner.replace(plans)?.map(|()| case))
+        Ok(runner.replace_plans(plans)?.map(|()| case))
     }
 
     /// The position of the first plan that has the template argument, and if possible the style too. Without

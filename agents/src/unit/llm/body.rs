@@ -51,7 +51,7 @@ impl BodyWriter<'_> {
         let mut sections = prompt::about(tested_file, emitter, &targets, model.prompting);
         sections.extend(prompt::task(&planned.recipe, model.prompting));
 
-        let mut revision = RevisionLoop::new(request.rounds, model.candidates);
+        let mut revision = RevisionLoop::new(request.rounds, model.replies_per_question);
         let mut latest = planned.clone();
         let mut latest_passing = None;
         while let Some(attempt) = revision.next_attempt() {
@@ -68,7 +68,9 @@ impl BodyWriter<'_> {
                 system: prompt::WRITER.into(),
                 sections: sections.iter().cloned().chain(feedback).collect(),
                 schema: None,
-                sample: request.first_sample() + round_index * model.candidates + attempt.candidate,
+                sample: request.first_sample()
+                    + round_index * model.replies_per_question
+                    + attempt.draft_in_round,
                 reply_tokens: None,
             };
             let written = match model.ask(&question)? {

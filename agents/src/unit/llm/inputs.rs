@@ -142,11 +142,11 @@ pub fn choose(
     // This copy counts the model's cases as covering. The caller's emitter counts them when their tests are
     // written.
     let mut emitter = emitter.clone();
-    let mut revision = RevisionLoop::new(request.rounds, model.candidates);
+    let mut revision = RevisionLoop::new(request.rounds, model.replies_per_question);
     let mut sections = Vec::new();
     let mut sample = request.first_sample();
     while let Some(attempt) = revision.next_attempt() {
-        if attempt.candidate == 0 {
+        if attempt.draft_in_round == 0 {
             let targets = aim(&emitter);
             let has_open_code = targets.iter().any(|target| target.is_line_or_branch());
             if found.gains.len() >= MAX_TESTS || (!found.gains.is_empty() && !has_open_code) {

@@ -70,8 +70,7 @@ pub struct Plan {
 
 impl Plan {
     /// `text` with each input's placeholder replaced by the `value` for that input's position.
-    // RENAME fill_inputs
-    pub fn with_inputs(text: &str, value: &dyn Fn(usize) -> String) -> String {
+    pub fn fill_inputs(text: &str, value: &dyn Fn(usize) -> String) -> String {
         Placeholder::Input.replace(text, value)
     }
 

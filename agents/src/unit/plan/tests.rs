@@ -36,7 +36,7 @@ fn check(source: &str, expected: Expect) {
 fn describe(plan: &Plan) -> String {
     let mut text = String::new();
     for statement in plan.setup.iter().chain([&plan.call_statement()]) {
-        writeln!(text, "{}", Plan::with_inputs(statement, &|input| format!("«{}»", plan.inputs[input].name)))
+        writeln!(text, "{}", Plan::fill_inputs(statement, &|input| format!("«{}»", plan.inputs[input].name)))
             .unwrap();
     }
     for observation in &plan.observations {

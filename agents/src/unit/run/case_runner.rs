@@ -179,8 +179,7 @@ impl<'a> CaseRunner<'a> {
 
     /// Builds the drivers again for the same plans, after their inputs have gained candidate values. The
     /// inner error is the compiler's, and the old plans then stay.
-    // RENAME replace_plans
-    pub fn replace(&mut self, plans: Vec<Plan>) -> Result<Result<(), String>> {
+    pub fn replace_plans(&mut self, plans: Vec<Plan>) -> Result<Result<(), String>> {
         let source = self.tested_file.write_driver(&plans)?;
         if source == self.drivers.source {
             return Ok(Ok(()));
@@ -274,7 +273,7 @@ impl<'a> CaseRunner<'a> {
         let Observations { findings, choices } = reader.observe(&trial.run);
         let has_exited = readings.iter().any(|reading| matches!(reading.ending, Ending::Exited(_)));
         let has_job_failed = trial.ending != vali_eval::Ending::Exited(0) && !has_exited;
-        let fault = CallFault::in_messages(&trial.messages)
+        let fault = CallFault::in_stderr(&trial.stderr)
             .or_else(|| findings.first().map(|finding| CallFault::Finding(finding.clone().into())))
             .or_else(|| CallFault::in_readings(&self.plans[case.plan], &readings))
             .or(has_job_failed.then_some(CallFault::FailsAfterwards));

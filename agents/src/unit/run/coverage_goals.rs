@@ -10,7 +10,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 use vali_elem::{Condition, Conditions, Criterion, Pcfg, View, criteria};
-use vali_eval::{Coverage, Covered, Layouts, Names, with_waivers};
+use vali_eval::{Coverage, ElementAt, Layouts, Names, with_waivers};
 use vali_exec::{Executable, Suppressions, read_waivers};
 use vali_model::{Program, Unit, UnitHash};
 
@@ -68,7 +68,7 @@ impl Models {
 /// A required element of the function under test, at given iterations.
 #[derive(Clone, Debug)]
 pub struct Target {
-    element: Covered,
+    element: ElementAt,
     pub id: String,
     pub criterion: &'static Criterion,
     pub line: u32,

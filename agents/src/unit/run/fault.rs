@@ -56,8 +56,7 @@ impl CallFault {
     }
 
     /// The error that AddressSanitizer or UndefinedBehaviorSanitizer has printed to a job's standard error.
-    // RENAME in_stderr
-    pub fn in_messages(stderr: &str) -> Option<CallFault> {
+    pub fn in_stderr(stderr: &str) -> Option<CallFault> {
         let after = |mark: &str| stderr.split_once(mark).map(|(_, rest)| rest);
         let memory_error = after("AddressSanitizer: ").and_then(|rest| rest.split_whitespace().next());
         let undefined_behaviour = after("runtime error: ").and_then(|rest| rest.split([':', '\n']).next());
@@ -102,7 +101,7 @@ mod tests {
             "==7==ERROR: AddressSanitizer: stack-overflow on address 0x7ff",
             "sum.c:4:9: runtime error: signed integer overflow: 2147483647 + 1",
         ]
-        .map(|messages| CallFault::in_messages(messages).unwrap());
+        .map(|messages| CallFault::in_stderr(messages).unwrap());
         assert_eq!(faults.each_ref().map(CallFault::is_buffer_overflow), [true, false, false]);
         assert_eq!(faults[2].to_string(), "crashes (signed integer overflow)");
     }

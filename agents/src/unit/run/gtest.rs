@@ -76,14 +76,13 @@ pub struct Results {
     /// The standard output of rank 0.
     console: String,
     /// The standard error of all ranks, where the harness reports hangs and the other ranks' failures.
-    // RENAME stderr
-    messages: String,
+    stderr: String,
 }
 
 impl Results {
     pub fn of(trial: &Trial) -> Results {
         let console = trial.outputs.first().map(Vec::as_slice).unwrap_or_default();
-        Results::new(trial.ending, trial.result.as_deref(), console, &trial.messages)
+        Results::new(trial.ending, trial.result.as_deref(), console, &trial.stderr)
     }
 
     fn new(ending: Ending, report: Option<&[u8]>, console: &[u8], stderr: &str) -> Results {
@@ -97,7 +96,7 @@ impl Results {
             has_exited_normally: ending == Ending::Exited(0),
             tests: report.map(|report| report.suites.into_iter().flat_map(|suite| suite.tests).collect()),
             console: decode_text(console).into(),
-            messages: stderr.into(),
+            stderr: stderr.into(),
         }
     }
 
@@ -148,7 +147,7 @@ impl Results {
         let is_decoration = |line: &&str| {
             line.trim().is_empty() || (line.starts_with(['[', '=']) && !line.contains("did not end"))
         };
-        let lines = assertions.lines().chain(self.messages.lines()).filter(|line| !is_decoration(line));
+        let lines = assertions.lines().chain(self.stderr.lines()).filter(|line| !is_decoration(line));
         let lines: Vec<&str> = lines.take(MAX_LINES).collect();
         if lines.is_empty() { format!("it ends with status {}", self.status) } else { lines.join("\n") }
     }

@@ -127,7 +127,7 @@ impl Builder<'_> {
     /// it.
     fn escape_names(&mut self, span: &Span) {
         let names = Vec::from_iter(self.context.source.names(span));
-        for slot in Vec::from_iter(self.variables.named(&names)) {
+        for slot in Vec::from_iter(self.variables.slots_named(&names)) {
             self.variables.escaped.insert(slot);
             self.pointers.memory.escaped_pointers.insert(Expr::Address(Slot::Local(slot)));
         }
@@ -165,7 +165,7 @@ impl Builder<'_> {
         let is_placement_new = tree.kind == Kind::Operation && tree.ty.points() && !self.allocates(tree);
         if tree.kind == Kind::Hidden || is_placement_new {
             let names = Vec::from_iter(source.names(&tree.span));
-            let slots = Vec::from_iter(self.variables.named(&names));
+            let slots = Vec::from_iter(self.variables.slots_named(&names));
             let escaped = slots.iter().map(|slot| Expr::Address(Slot::Local(*slot)));
             let this = self.storage(&Tree::this(0));
             self.pointers.memory.escaped_pointers.extend(escaped.chain(this.map(Expr::Read)));
@@ -173,7 +173,7 @@ impl Builder<'_> {
             let is_new = |at: &usize| source.token(*at) == b"new" && source.token(at + 1) == b"(";
             if let Some(new) = source.tokens_in(&tree.span).find(is_new) {
                 let place = Vec::from_iter(source.names(&source.span_of(new + 1..source.closing(new + 1))));
-                self.variables.escaped.extend(Vec::from_iter(self.variables.named(&place)));
+                self.variables.escaped.extend(Vec::from_iter(self.variables.slots_named(&place)));
                 self.exposed.extend(place);
             }
         }

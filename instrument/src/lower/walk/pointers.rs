@@ -40,7 +40,7 @@ impl Builder<'_> {
             Storage::Automatic if tree.is_this() && self.pointers.has_this => {
                 *self.pointers.memory.this.get_or_insert_with(|| self.variables.new_slot())
             }
-            Storage::Automatic => self.variables.own_slot(variable)?,
+            Storage::Automatic => self.variables.local_slot(variable)?,
             Storage::Global { .. } if !variable.reference => {
                 let key = global_key(variable, self.context.path);
                 self.pointers.memory.globals.insert(key.clone());

@@ -53,7 +53,7 @@ impl Builder<'_> {
             return None;
         }
         match variable.storage {
-            Storage::Automatic => self.variables.own_slot(variable).map(Slot::Local),
+            Storage::Automatic => self.variables.local_slot(variable).map(Slot::Local),
             Storage::Global { .. } => Some(Slot::Global(global_key(variable, self.context.path))),
             Storage::StaticLocal(_) | Storage::Foreign => None,
         }

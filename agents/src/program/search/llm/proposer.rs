@@ -67,7 +67,9 @@ impl<'scope, 'a> Proposer<'scope, 'a> {
         let request = self.request;
         let targets = self.targets.next(analyzer);
         // A question that is asked again gets new sample numbers, or the cache would give the old replies.
-        let Some(first_sample) = targets.first().map(|target| target.times_asked * request.candidates) else {
+        let Some(first_sample) =
+            targets.first().map(|target| target.times_asked * request.replies_per_question)
+        else {
             return;
         };
         let mut question = Question {
@@ -82,7 +84,7 @@ impl<'scope, 'a> Proposer<'scope, 'a> {
         let (sender, receiver) = mpsc::channel();
         self.replies = Some(receiver);
         self.scope.spawn(move || {
-            for sample in first_sample..first_sample + request.candidates {
+            for sample in first_sample..first_sample + request.replies_per_question {
                 question.sample = sample;
                 let reply = client.ask_while(&question, &|| is_wanted.load(Ordering::Relaxed));
                 let has_text = matches!(reply, Ok(Reply::Whole(_) | Reply::CutOff(_)));

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use vali_elem::{Element, IterationPair, criteria};
-use vali_eval::Covered;
+use vali_eval::ElementAt;
 
 use crate::program::search::analyzer::Analyzer;
 
@@ -12,7 +12,7 @@ const MAX_TARGETS: usize = 5;
 
 /// An uncovered element to ask about.
 pub struct Target {
-    pub element: Covered,
+    pub element: ElementAt,
     /// For a branch outcome, the position in the corpus of an input that reaches its condition.
     pub reached_by: Option<usize>,
     /// How many questions have been about it before.
@@ -22,7 +22,7 @@ pub struct Target {
 /// Remembers what has been asked, so that every element gets its turn.
 #[derive(Default)]
 pub struct TargetPicker {
-    times_asked: HashMap<Covered, u32>,
+    times_asked: HashMap<ElementAt, u32>,
 }
 
 impl TargetPicker {
