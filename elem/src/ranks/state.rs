@@ -149,7 +149,8 @@ impl<'a> Evaluator<'a> {
             let other = self.evaluate(state, other);
             match subject {
                 Expr::Read(slot) if old.comm == CommKind::Unknown => {
-                    // An edge that the values contradict is followed all the same, with what its test promises.
+                    // Unless the rank rules it out, an edge that the values contradict is still followed,
+                    // with what its test promises.
                     let narrowed = old
                         .narrowed(op, &other)
                         .or(AbstractValue::UNKNOWN.narrowed(op, &other))

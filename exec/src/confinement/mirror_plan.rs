@@ -36,6 +36,7 @@ pub struct MirrorPlan {
     /// The names of those entries, by the folder that holds them.
     names_by_folder: HashMap<PathBuf, Vec<OsString>>,
     /// The canonical paths of the files and folders that the arguments or the input name by relative paths.
+    /// The policy lets a job change these even outside the working folder. They need not be among `entries`.
     pub named: Vec<PathBuf>,
     /// The files that jobs are likely to read, copied or not.
     pub inputs: BTreeSet<PathBuf>,

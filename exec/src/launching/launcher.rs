@@ -59,9 +59,9 @@ fn find_mpiexec(mpi: Mpi, library: &Path) -> Option<PathBuf> {
 pub struct Launcher {
     /// The command, to which `-n RANKS` and the program are added. It is empty for a program that needs no
     /// launcher.
-    pub words: Vec<OsString>,
+    pub(crate) words: Vec<OsString>,
     /// The text of the user's `--launcher`, if the command comes from that. A run keeps it for its replay.
-    pub named: Option<String>,
+    pub(crate) named: Option<String>,
 }
 
 impl Launcher {
@@ -158,12 +158,12 @@ impl Launcher {
         Some(&self.words[self.srun_position()?])
     }
 
-    pub fn is_slurm(&self) -> bool {
+    pub(crate) fn is_slurm(&self) -> bool {
         self.srun().is_some()
     }
 
     /// Whether its ranks may run on other hosts. Those of a launcher that vali doesn't know may.
-    pub fn is_remote(&self) -> bool {
+    pub(crate) fn is_remote(&self) -> bool {
         let names_hosts = |word: &OsString| {
             let word = word.to_string_lossy();
             let option = word.trim_start_matches('-').split('=').next();

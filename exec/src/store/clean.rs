@@ -1,6 +1,9 @@
-//! Empties a store, for `vali clean`. Only what vali wrote there is removed: files that are known by their
-//! names, and the whole folders of stopped campaigns and of unfinished gathering from nodes. So generated
-//! tests are safe even inside the store, and so is everything else if `VALI_DIR` names the wrong folder.
+//! Removes a store's runs, models, summaries, inventory and stopped campaigns, for `vali clean`. A language
+//! model's cached replies stay.
+//!
+//! Only what vali wrote is removed: files that are known by their names, and the whole folders of stopped
+//! campaigns and of unfinished gathering from nodes. So generated tests are safe even inside the store, and so
+//! is everything else if `VALI_DIR` names the wrong folder.
 
 use std::fs;
 use std::path::{Path, PathBuf};

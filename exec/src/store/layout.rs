@@ -7,6 +7,7 @@
 //! .vali/built.json   all that vali-cc has built for the project
 //! .vali/summaries/   what reports have worked out from each run
 //! .vali/campaigns/   the progress of campaigns that are running or were interrupted
+//! .vali/replies/     a language model's replies, which `vali-llm` keeps
 //! ```
 
 use std::path::{Path, PathBuf};

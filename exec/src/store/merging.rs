@@ -54,7 +54,7 @@ impl Store {
     }
 
     /// The store's source files that the checkout around the working folder has unchanged, each with its path
-    /// there.
+    /// there. This serves comparisons with a baseline, and not merging.
     pub fn unchanged_sources(&self) -> Result<BTreeMap<String, String>> {
         let here = std::env::current_dir().context("cannot find the working folder")?;
         let sources = self.sources();
@@ -96,8 +96,8 @@ impl Store {
             fs::create_dir_all(folder)
                 .with_context(|| format!("cannot write to the store {}", self.path.display()))?;
         }
-        // Each model and each run is copied here first and then renamed, so a reader finds it whole or not at
-        // all.
+        // Each model and each new run is copied here first and then renamed, so a reader finds it whole or not
+        // at all. A run that exists already gains its files one at a time.
         let staging = tempfile::tempdir_in(&self.path).context("cannot write to the store")?;
         for model in other.model_files() {
             let name = model.file_name().unwrap_or_default();

@@ -45,7 +45,7 @@ pub struct JobSpec {
     pub(crate) limits: Limits,
     /// See [`crate::TrialRunner::label`].
     pub(crate) label: String,
-    pub launcher: Launcher,
+    pub(crate) launcher: Launcher,
     /// More variables for the job.
     pub environment: Vec<(&'static str, String)>,
     /// The most bytes that one rank can allocate.

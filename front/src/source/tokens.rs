@@ -118,7 +118,7 @@ impl Source {
         }
     }
 
-    /// The identifiers in `span`.
+    /// The identifiers and keywords in `span`.
     pub fn names(&self, span: &Span) -> impl Iterator<Item = String> {
         let words = self.tokens_in(span).map(|index| self.token(index));
         words
