@@ -113,7 +113,7 @@ pub fn run_warnings(run: &Run) -> Vec<String> {
         warnings.push("the recording stopped early, so its coverage is partial".into());
     }
     if run.is_too_long() {
-        warnings.push("it has over a billion MPI events, so its messages and collectives are not measured or checked; record fewer steps or ranks".into());
+        warnings.push("it has over a billion MPI events, so its messages and collectives are not measured or checked, and its data races are not reported; record fewer steps or ranks".into());
     }
     // The traces of a stalled job have had time to be copied whole.
     if run.ending != Some(Ending::Stalled) && run.traces().any(|trace| !trace.header.lag().is_zero()) {
