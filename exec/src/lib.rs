@@ -58,4 +58,5 @@ pub use system::cleanup_process::{CleanupGuard, scratch_folder};
 pub use system::commands::KEY_VARIABLE;
 pub use system::files::{FileAccess, write_atomically};
 pub use system::signals::interrupted;
+pub use trials::job_files::WrittenFile;
 pub use trials::job_spec::{Invocation, JobSpec, ResultFile};

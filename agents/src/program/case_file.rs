@@ -147,6 +147,7 @@ impl Case {
                 threads: file.threads,
                 arguments: file.arguments,
                 stdin,
+                ..Invocation::default()
             },
             schedule: parse_schedule(file.schedule.unwrap_or_default(), &rank)?,
             other_schedule: file.other_schedule.map(|table| parse_schedule(table, &rank)).transpose()?,
@@ -175,7 +176,7 @@ impl Case {
                 .unwrap_or_else(|| path.into())
         };
         let path = Case::free_path(folder, stem);
-        let Invocation { ranks, threads, arguments, stdin } = self.invocation.clone();
+        let Invocation { ranks, threads, arguments, stdin, .. } = self.invocation.clone();
         let inline = std::str::from_utf8(&stdin).ok().filter(|text| text.len() <= MAX_INLINE_INPUT);
         let beside = inline.is_none().then(|| path.with_extension("stdin"));
         let file = CaseFile {
@@ -298,6 +299,7 @@ mod tests {
                     threads: None,
                     arguments: vec!["$(x) 'y'".into()],
                     stdin: stdin.into(),
+                    ..Invocation::default()
                 },
                 schedule: schedule.clone(),
                 other_schedule: None,

@@ -27,6 +27,8 @@ use crate::trials::result::TrialResult;
 
 /// The size of a worker thread's stack, which is that of the main thread.
 const STACK_BYTES: usize = 8 << 20;
+/// At least this many trials may be announced by [`Campaign::prefetch`].
+const MIN_PREFETCHED: usize = 32;
 
 /// A campaign. Its clones share their scheduler and their folder. The default runs one confined trial at a
 /// time, and keeps nothing.
@@ -161,11 +163,11 @@ impl Campaign {
     }
 
     /// Says which trials are likely to be asked for next, in that order, so that they can start now. The list
-    /// replaces the previous one, and is cut to twice [`Campaign::jobs`]. If only one trial runs at a time,
-    /// `specs` is not called.
+    /// replaces the previous one, and is cut to 32 trials or four times [`Campaign::jobs`], whichever is more.
+    /// If only one trial runs at a time, `specs` is not called.
     pub fn prefetch<I: IntoIterator<Item = JobSpec>>(&self, specs: impl FnOnce() -> I) {
         if self.jobs() > 1 {
-            self.scheduler.prefetch(specs().into_iter().take(2 * self.jobs()));
+            self.scheduler.prefetch(specs().into_iter().take(MIN_PREFETCHED.max(4 * self.jobs())));
         }
     }
 

@@ -22,6 +22,7 @@ use crate::system::files::{
     FileAccess, files_with_extension, log_failed_removal, log_failure, write_atomically,
 };
 use crate::system::locks::locked;
+use crate::trials::job_files::WrittenFile;
 use crate::trials::result::{TrialFacts, TrialResult};
 
 const FORMAT: u32 = 1;
@@ -54,6 +55,19 @@ struct TrialHeader {
     files: Vec<(String, u64)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     result_file: Option<u64>,
+    #[serde(default)]
+    written: Vec<WrittenHeader>,
+    #[serde(default)]
+    observation_log: u64,
+}
+
+/// Describes a [`WrittenFile`].
+#[derive(Serialize, Deserialize)]
+struct WrittenHeader {
+    path: String,
+    length: u64,
+    /// How many bytes of contents follow. It is `None` if the contents were not read.
+    contents: Option<u64>,
 }
 
 /// A file's length, and the second and nanosecond at which it was last changed.
@@ -173,7 +187,7 @@ impl Journal {
     }
 
     pub fn add(&self, key: TrialKey, result: &TrialResult) -> io::Result<()> {
-        let TrialResult { facts, outputs, result_file, files, models } = result;
+        let TrialResult { facts, outputs, result_file, written, observation_log, files, models } = result;
         copy_models(models, &self.folder.join(store::MODELS))?;
         // Trials overlap, so a trial costs at most the time since the previous trial was added. It also costs
         // no more than it ran, since the search's own time between trials is spent again on resuming.
@@ -185,12 +199,20 @@ impl Journal {
             outputs: outputs.iter().map(|bytes| bytes.len() as u64).collect(),
             files: files.iter().map(|(name, bytes)| (name.clone(), bytes.len() as u64)).collect(),
             result_file: result_file.as_ref().map(|bytes| bytes.len() as u64),
+            written: Vec::from_iter(written.iter().map(|file| WrittenHeader {
+                path: file.path.clone(),
+                length: file.length,
+                contents: file.contents.as_ref().map(|bytes| bytes.len() as u64),
+            })),
+            observation_log: observation_log.len() as u64,
         };
         let header = serde_json::to_string(&header)? + "\n";
         let mut parts = vec![header.as_bytes()];
         parts.extend(
             outputs.iter().chain(files.iter().map(|(_, bytes)| bytes)).chain(result_file).map(Vec::as_slice),
         );
+        parts.extend(written.iter().filter_map(|file| file.contents.as_deref()));
+        parts.push(observation_log);
         write_atomically(&self.path(key), FileAccess::Private, &parts)
     }
 
@@ -230,9 +252,18 @@ impl Journal {
             .into_iter()
             .map(|(name, length)| Ok((name, read_part(length)?)))
             .collect::<Result<_>>()?;
-        let result_file = header.result_file.map(read_part).transpose()?;
+        let result_file = header.result_file.map(&mut read_part).transpose()?;
+        let mut written = Vec::new();
+        for WrittenHeader { path, length, contents } in header.written {
+            written.push(WrittenFile { path, length, contents: contents.map(&mut read_part).transpose()? });
+        }
+        let observation_log = read_part(header.observation_log)?;
         let models = self.folder.join(store::MODELS);
-        Ok((TrialResult { facts: header.facts, outputs, result_file, files, models }, header.cost))
+        let facts = header.facts;
+        Ok((
+            TrialResult { facts, outputs, result_file, written, observation_log, files, models },
+            header.cost,
+        ))
     }
 
     /// Call it once a trial has been used. Its file is removed if the journal is full.
@@ -257,6 +288,13 @@ mod tests {
 
     const KEY: TrialKey = TrialKey { hash: 7, repetition: 0 };
 
+    fn written_files() -> Vec<WrittenFile> {
+        vec![
+            WrittenFile { path: "../huge".into(), length: 1 << 40, contents: None },
+            WrittenFile { path: "out".into(), length: 2, contents: Some(b"42".into()) },
+        ]
+    }
+
     /// The folder of an interrupted campaign with one trial, which depends on the file `input`.
     fn interrupted() -> tempfile::TempDir {
         let folder = tempfile::tempdir().unwrap();
@@ -277,6 +315,8 @@ mod tests {
             facts,
             outputs: vec![b"\xff\n".into(), Vec::new()],
             result_file: Some(b"{}".into()),
+            written: written_files(),
+            observation_log: b"log".into(),
             files: vec![("stdin".into(), b"8 3".into())],
             models: folder.path().join("none"),
         };
@@ -288,7 +328,10 @@ mod tests {
     fn a_trial_comes_back_whole_or_not_at_all() {
         let folder = interrupted();
         let (journal, _) = Journal::open(folder.path(), false);
-        let TrialResult { facts, outputs, result_file, files, .. } = journal.get(KEY).unwrap();
+        let TrialResult { facts, outputs, result_file, written, observation_log, files, .. } =
+            journal.get(KEY).unwrap();
+        assert_eq!(written, written_files());
+        assert_eq!(observation_log, b"log");
         assert_eq!(result_file.unwrap(), b"{}");
         assert_eq!((facts.ending, &*facts.stderr), (Ending::Exited(3), "two\nlines"));
         assert_eq!((outputs, &*files[0].1), (vec![b"\xff\n".into(), Vec::new()], &b"8 3"[..]));

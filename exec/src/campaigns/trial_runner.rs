@@ -31,6 +31,7 @@ use crate::store::run_folder;
 use crate::system::cleanup_process::scratch_folder;
 use crate::system::files::{log_failed_removal, log_failure};
 use crate::trials::context::TrialContext;
+use crate::trials::job_files::WrittenFile;
 use crate::trials::job_spec::{Invocation, JobSpec};
 use crate::trials::result::{TrialFacts, TrialResult};
 
@@ -43,6 +44,11 @@ pub struct Trial {
     pub outputs: Vec<Vec<u8>>,
     /// The contents of its [`crate::ResultFile`], if it was given one and has written it.
     pub result: Option<Vec<u8>>,
+    /// The regular files that it has made or changed in its mirror and left there, sorted by their paths. A
+    /// file of [`Invocation::files`] is among them only if the job has written to it.
+    pub written: Vec<WrittenFile>,
+    /// What the runtime of rank 0 has logged. It is empty unless the trial [observes](JobSpec::observes).
+    pub observation_log: Vec<u8>,
     /// Text in the output that belongs to this trial or machine: the program's path, the folder, the host.
     pub volatile_strings: Vec<String>,
     /// The standard error of all ranks, and whatever the launcher itself prints.
@@ -171,6 +177,7 @@ impl TrialRunner {
             is_untrusted: false,
             test_time: None,
             result_file: None,
+            observes: false,
         }
     }
 
@@ -229,6 +236,8 @@ impl TrialRunner {
             ending,
             outputs: result.outputs,
             result: result.result_file,
+            written: result.written,
+            observation_log: result.observation_log,
             volatile_strings,
             stderr: messages,
             elapsed,
@@ -315,6 +324,9 @@ mod tests {
             assert!(changes_hash(|spec| spec.limits.time = Some(Duration::ZERO)));
             assert!(changes_hash(|spec| spec.invocation.stdin = b"8".into()));
             assert!(changes_hash(|spec| spec.environment = vec![("VALI_MUTANT", "1".into())]));
+            assert!(changes_hash(|spec| spec.invocation.environment = [("N".into(), "1".into())].into()));
+            assert!(changes_hash(|spec| spec.invocation.files = [("deck".into(), Vec::new())].into()));
+            assert!(changes_hash(|spec| spec.observes = true));
             assert!(changes_hash(|spec| spec.is_untrusted = true));
             assert!(changes_hash(|spec| spec.result_file = Some(ResultFile { variable: "OUT", prefix: "" })));
         });

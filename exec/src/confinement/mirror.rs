@@ -17,8 +17,10 @@ use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
+
+use walkdir::WalkDir;
 
 use super::mirror_plan::MirrorPlan;
 use crate::system::files::{remove_tree, unsorted_entries};
@@ -29,6 +31,8 @@ const LINK_PREFIX: &str = "/.";
 /// entries. The originals above the working folder, such as /tmp, change all the time, so their mirrors get
 /// this time after 1970.
 const FIXED_TIME: Duration = Duration::from_secs(1);
+/// As in the kernel, a path with more symbolic links than this is an error.
+pub(crate) const MAX_LINKS: usize = 40;
 
 pub(crate) struct Mirror {
     /// The folder that stands for `/`.
@@ -114,6 +118,64 @@ impl Mirror {
     /// Where the mirror has the absolute path `original`.
     pub fn path_of(&self, original: &Path) -> PathBuf {
         self.root.join(original.strip_prefix("/").unwrap_or(original))
+    }
+
+    /// Follows `path` from the mirror's real folder `start` as the kernel would, and returns the real folder
+    /// of the mirror that it leads to. Links to the user's folders on the way are replaced by folders, and
+    /// missing folders are made. No job may be using the mirror.
+    pub fn make_real_folder(&self, start: &Path, path: &Path) -> io::Result<PathBuf> {
+        let leaves_mirror = || io::Error::other("its path leads above the root of the file system");
+        let mut current = start.to_owned();
+        let mut remaining = path.to_owned();
+        let mut links_followed = 0;
+        loop {
+            let mut steps = remaining.components();
+            let Some(step) = steps.next() else { return Ok(current) };
+            let mut rest = steps.as_path().to_owned();
+            match step {
+                Component::CurDir => {}
+                Component::ParentDir if current != self.root => _ = current.pop(),
+                Component::Normal(name) => {
+                    let entry = current.join(name);
+                    if let Some(original) = linked_original(&entry).filter(|original| original.is_dir()) {
+                        replace_link(&self.root, &entry, &original, true)?;
+                    }
+                    match entry.symlink_metadata() {
+                        Ok(found) if found.is_dir() => current = entry,
+                        // This stands for a link of the user's, and leads to another place in the mirror.
+                        Ok(found) if found.is_symlink() && linked_original(&entry).is_none() => {
+                            links_followed += 1;
+                            if links_followed > MAX_LINKS {
+                                return Err(rustix::io::Errno::LOOP.into());
+                            }
+                            rest = fs::read_link(&entry)?.join(rest);
+                            if let Ok(below_root) = rest.strip_prefix(&self.root) {
+                                rest = below_root.to_owned();
+                                current = self.root.clone();
+                            }
+                        }
+                        Ok(_) => return Err(rustix::io::Errno::NOTDIR.into()),
+                        Err(_) => {
+                            fs::create_dir(&entry)?;
+                            current = entry;
+                        }
+                    }
+                }
+                _ => return Err(leaves_mirror()),
+            }
+            remaining = rest;
+        }
+    }
+
+    /// The mirror's regular files that are not unchanged copies of the user's. No link is followed.
+    pub fn changed_files(&self) -> impl Iterator<Item = (PathBuf, Metadata)> {
+        let entries = WalkDir::new(&self.root).follow_root_links(false).into_iter().flatten();
+        entries.filter(|entry| entry.file_type().is_file()).filter_map(|entry| {
+            let file = entry.metadata().ok()?;
+            let original = Path::new("/").join(entry.path().strip_prefix(&self.root).ok()?);
+            let is_copy = original.metadata().is_ok_and(|original| is_unchanged_copy(&file, &original));
+            (!is_copy).then(|| (entry.into_path(), file))
+        })
     }
 
     /// Undoes what a job has done to it.

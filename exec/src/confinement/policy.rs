@@ -13,11 +13,9 @@ use rustix::fs::Access;
 use serde::{Deserialize, Serialize};
 
 use super::enforcement::is_usable_device;
-use super::mirror;
+use super::mirror::{self, MAX_LINKS};
 use super::system_calls::Change;
 
-/// As in the kernel, a path with more symbolic links than this is an error.
-const MAX_LINKS: usize = 40;
 /// MPI and OpenMP libraries make files here, beside those of other programs.
 pub(crate) const SHARED_FOLDERS: [&str; 3] = ["/dev/shm", "/dev/hugepages", "/dev/mqueue"];
 

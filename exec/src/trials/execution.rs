@@ -13,12 +13,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use tracing::debug;
 use vali_eval::Ending;
 use vali_runtime_shim::format::{env, store};
 
 use super::context::TrialContext;
+use super::job_files::GivenFiles;
 use super::job_spec::{Invocation, JobSpec, ResultFile};
 use super::rank_files::{RankFiles, RankSetup, read_job_file};
 use super::rank_process;
@@ -59,6 +60,10 @@ impl JobSpec {
     /// Runs the trial, as one of `concurrent_jobs` at a time.
     pub(crate) fn execute(&self, concurrent_jobs: usize) -> Result<TrialResult> {
         let context = &*self.context;
+        for (name, value) in &self.invocation.environment {
+            let is_valid = !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0');
+            ensure!(is_valid, "{name:?} with the value {value:?} can't be an environment variable");
+        }
         let scratch = tempfile::tempdir_in(&context.scratch).context("cannot create a scratch folder")?;
         let (mirror_folder, mirror) = context.take_mirror().context("cannot mirror the working folder")?;
         let folders = TrialFolders {
@@ -68,6 +73,7 @@ impl JobSpec {
             mirror: &mirror,
             working: mirror.path_of(&context.mirror_plan.folder),
         };
+        let given = GivenFiles::put(&mirror, &folders.working, &self.invocation.files)?;
         let mut recording = self.begin_recording()?;
         let messages = self
             .write_rank_files(&folders, &recording)
@@ -78,6 +84,7 @@ impl JobSpec {
         let TrialFolders { files, working, .. } = folders;
         let ending = outcome.ending;
         let violation = self.review_confinement(&files, ending)?;
+        let written = given.written_since(&mirror, &working);
         locked(&context.idle_mirrors).push((mirror_folder, mirror));
         let input_read = self.input_read(&files, input_watch);
         recording.keep_input(&self.invocation.stdin[..input_read]);
@@ -108,6 +115,12 @@ impl JobSpec {
                 .map(|rank| read(&files.output(rank)).unwrap_or_default())
                 .collect(),
             result_file: self.result_file.and_then(|_| read(&files.result())),
+            written,
+            observation_log: self
+                .observes
+                .then(|| read(&files.observation_log()))
+                .flatten()
+                .unwrap_or_default(),
             files: read_run_files(&recording, ending).context("cannot read a trial's traces")?,
             models: recording.store.join(store::MODELS),
         };
@@ -167,7 +180,12 @@ impl JobSpec {
             mechanism: *mechanism,
             slurm_folders: self.launcher.srun().map(slurm::temporary_folders).unwrap_or_default(),
             data_limit: self.data_limit,
+            environment: self.invocation.environment.clone(),
+            observes: self.observes,
         };
+        if self.observes {
+            File::create(files.observation_log())?;
+        }
         fs::write(files.setup(), serde_json::to_vec(&setup)?)?;
         fs::write(files.input(), &self.invocation.stdin)?;
         fs::write(files.schedule(), self.schedule.for_shim())?;

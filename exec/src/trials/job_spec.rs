@@ -1,6 +1,7 @@
 //! Describes a trial that is yet to run. The description has a hash, under which a campaign keeps the trial's
 //! result.
 
+use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +24,11 @@ pub struct Invocation {
     /// The arguments, without the program's own name.
     pub arguments: Vec<String>,
     pub stdin: Vec<u8>,
+    /// Variables that the program gets besides the user's, or in their place. The launcher does not get them.
+    pub environment: BTreeMap<String, String>,
+    /// The contents that the program finds in place of the user's files, by the path that it opens. A path is
+    /// relative to the working folder, and its file need not exist there.
+    pub files: BTreeMap<String, Vec<u8>>,
 }
 
 /// A file that a job may write besides its output, such as GoogleTest's report. It comes back as
@@ -55,6 +61,8 @@ pub struct JobSpec {
     /// How long the harness of unit tests allows each test.
     pub test_time: Option<Duration>,
     pub result_file: Option<ResultFile>,
+    /// Whether rank 0 logs what it does with its input, for [`crate::Trial::observation_log`].
+    pub observes: bool,
 }
 
 impl JobSpec {
@@ -83,12 +91,17 @@ impl JobSpec {
     pub(crate) fn hash(&self) -> u128 {
         let Limits { time, polling_waits, memory, disk, .. } = self.limits;
         let mut hasher = Xxh3::new();
-        (self.context.hash, &self.label, &self.invocation, &self.schedule, &self.launcher.words)
-            .hash(&mut hasher);
+        let Invocation { ranks, threads, arguments, stdin, environment, files } = &self.invocation;
+        (self.context.hash, &self.label, ranks, threads, arguments, stdin).hash(&mut hasher);
+        (&self.schedule, &self.launcher.words).hash(&mut hasher);
         (&self.environment, self.data_limit, self.is_untrusted, self.test_time).hash(&mut hasher);
         (time, polling_waits, memory, disk).hash(&mut hasher);
         if let Some(result_file) = self.result_file {
             result_file.hash(&mut hasher);
+        }
+        // A trial without these has the hash under which earlier versions of vali keep it.
+        if self.observes || !environment.is_empty() || !files.is_empty() {
+            (self.observes, environment, files).hash(&mut hasher);
         }
         hasher.digest128()
     }

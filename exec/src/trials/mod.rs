@@ -4,6 +4,7 @@
 
 pub(crate) mod context;
 pub(crate) mod execution;
+pub(crate) mod job_files;
 pub(crate) mod job_spec;
 mod rank_files;
 pub(crate) mod rank_process;

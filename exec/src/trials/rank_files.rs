@@ -4,6 +4,7 @@
 //! The files are in a scratch folder that every host sees, so this needs no connection. The wrappers use this
 //! module too, so nothing here logs.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -26,6 +27,10 @@ pub(crate) struct RankSetup {
     pub slurm_folders: Vec<String>,
     /// The most bytes that the program can allocate on one rank.
     pub data_limit: Option<u64>,
+    /// See [`crate::Invocation::environment`].
+    pub environment: BTreeMap<String, String>,
+    /// See [`crate::JobSpec::observes`].
+    pub observes: bool,
 }
 
 /// The paths in the folder through which vali and a trial's ranks exchange files.
@@ -76,6 +81,11 @@ impl RankFiles {
     /// The job's [`crate::ResultFile`].
     pub fn result(&self) -> PathBuf {
         self.folder.join("result.json")
+    }
+
+    /// Where the runtime of rank 0 logs what the program does with its input.
+    pub fn observation_log(&self) -> PathBuf {
+        self.folder.join("observations")
     }
 
     /// Holds the job's first [`Violation`].

@@ -21,7 +21,7 @@ use vali_runtime_shim::format::env;
 use super::rank_files::{RankFiles, RankSetup};
 use crate::confinement::enforcement::{self, Mechanism};
 use crate::confinement::monitor::Listener;
-use crate::confinement::policy::{Policy, SHARED_FOLDERS};
+use crate::confinement::policy::SHARED_FOLDERS;
 use crate::confinement::violation::Violation;
 use crate::launching::mpi_environment::{RANK_VARIABLES, avoid_cross_memory_attach};
 use crate::launching::slurm;
@@ -34,6 +34,8 @@ pub(crate) const COMMAND: &str = "__rank";
 pub(crate) const INNER_COMMAND: &str = "__rank-in-bubblewrap";
 /// Precedes the program of a rank that `MPI_Comm_spawn` starts, whose input and output stay the launcher's.
 const SPAWNED_MARK: &str = "--spawned";
+/// Names the file in which the runtime logs what the program does with its input.
+const OBSERVE_VARIABLE: &str = "VALI_OBSERVE";
 /// No file may grow past this. It is large because Intel MPI's shared memory takes over a GiB for each rank.
 const MAX_FILE_BYTES: u64 = 64 << 30;
 
@@ -52,13 +54,14 @@ fn launcher_folders(slurm_folders: &[String]) -> impl Iterator<Item = PathBuf> {
 pub(crate) fn run(arguments: &[OsString], is_in_bubblewrap: bool) -> Result<u8> {
     let (folder, command) = arguments.split_first().context("a rank needs its trial's folder")?;
     let files = RankFiles { folder: folder.into() };
-    let RankSetup { mut policy, mechanism, slurm_folders, data_limit } =
-        serde_json::from_slice(&fs::read(files.setup())?)?;
+    let mut setup: RankSetup = serde_json::from_slice(&fs::read(files.setup())?)?;
+    let RankSetup { policy, slurm_folders, .. } = &mut setup;
     // A folder of the launcher's that holds the working folder would open the user's files to the job.
     policy
         .scratch
-        .extend(launcher_folders(&slurm_folders).filter(|folder| !policy.working_folder.starts_with(folder)));
-    let policy = Arc::new(policy);
+        .extend(launcher_folders(slurm_folders).filter(|folder| !policy.working_folder.starts_with(folder)));
+    let setup = Arc::new(setup);
+    let policy = &setup.policy;
     File::create(files.hosts().join(host::name()))?;
     // If even this file can't be written, the error still reaches the job's standard error.
     let note_failure = |error: &anyhow::Error| _ = fs::write(files.failure(), format!("{error:#}"));
@@ -66,7 +69,7 @@ pub(crate) fn run(arguments: &[OsString], is_in_bubblewrap: bool) -> Result<u8> 
     let shared = SHARED_FOLDERS.iter().map(Path::new).filter(|folder| folder.is_dir());
     let writable = policy.scratch.iter().chain(&policy.writable).map(PathBuf::as_path);
     let writable = Vec::from_iter(writable.chain(shared));
-    let mechanism = match mechanism {
+    let mechanism = match setup.mechanism {
         _ if !policy.is_enforced || is_in_bubblewrap => None,
         Some(chosen) => Some(chosen),
         None => Some(enforcement::available().inspect_err(note_failure)?),
@@ -77,9 +80,9 @@ pub(crate) fn run(arguments: &[OsString], is_in_bubblewrap: bool) -> Result<u8> 
         return Err(error).context("cannot run bubblewrap").inspect_err(note_failure);
     }
 
-    let (mut program, input) = command_for(command, &files, &policy, data_limit)?;
+    let (mut program, input) = command_for(command, &files, &setup)?;
     // Restrictions pass to the threads and processes that this thread starts, so the monitor starts first.
-    let monitor = start_monitor(Arc::clone(&policy), files.clone());
+    let monitor = start_monitor(Arc::clone(&setup), files.clone());
     if mechanism == Some(Mechanism::Landlock) {
         enforcement::restrict_this_thread(&writable)
             .context("cannot confine a rank")
@@ -110,7 +113,7 @@ pub(crate) fn run(arguments: &[OsString], is_in_bubblewrap: bool) -> Result<u8> 
 }
 
 /// Starts the monitor's thread, which waits until it is sent the listener of the seccomp filter.
-fn start_monitor(policy: Arc<Policy>, files: RankFiles) -> mpsc::Sender<Listener> {
+fn start_monitor(setup: Arc<RankSetup>, files: RankFiles) -> mpsc::Sender<Listener> {
     let (sender, receiver) = mpsc::channel::<Listener>();
     std::thread::spawn(move || {
         let report = |violation: Violation| {
@@ -119,18 +122,14 @@ fn start_monitor(policy: Arc<Policy>, files: RankFiles) -> mpsc::Sender<Listener
                 let _ = files.write_violation(&violation);
             }
         };
-        receiver.recv().map(|listener| listener.serve(&policy, report))
+        receiver.recv().map(|listener| listener.serve(&setup.policy, report))
     });
     sender
 }
 
 /// The program's command, and its input if it has one.
-fn command_for(
-    words: &[OsString],
-    files: &RankFiles,
-    policy: &Policy,
-    data_limit: Option<u64>,
-) -> Result<(Command, Option<File>)> {
+fn command_for(words: &[OsString], files: &RankFiles, setup: &RankSetup) -> Result<(Command, Option<File>)> {
+    let RankSetup { ref policy, data_limit, .. } = *setup;
     let is_spawned = words.first().is_some_and(|word| word == SPAWNED_MARK);
     let (program, arguments) =
         words[usize::from(is_spawned)..].split_first().context("there is no program")?;
@@ -143,6 +142,9 @@ fn command_for(
     command.env(env::SPAWN_PREFIX, <[OsString]>::join(&prefix, "\n".as_ref()));
     if policy.is_enforced {
         avoid_cross_memory_attach(&mut command);
+    }
+    command.envs(&setup.environment).env_remove(OBSERVE_VARIABLE);
+    if policy.is_enforced {
         // Where ranks are on other hosts, the launcher has kept its own temporary folder.
         command.env("TMPDIR", &policy.scratch[0]);
     }
@@ -162,6 +164,9 @@ fn command_for(
     }
 
     let rank = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok()).unwrap_or(0);
+    if setup.observes && rank == 0 {
+        command.env(OBSERVE_VARIABLE, files.observation_log());
+    }
     command.stdout(File::options().append(true).create(true).open(files.output(rank))?);
     let input = File::open(if rank == 0 { files.input() } else { "/dev/null".into() })?;
     command.stdin(input.try_clone()?);

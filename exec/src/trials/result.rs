@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use vali_eval::Ending;
 
+use super::job_files::WrittenFile;
 use crate::confinement::violation::Violation;
 
 /// The small facts about a trial, which the journal stores as JSON. [`crate::Trial`] explains the fields.
@@ -34,6 +35,10 @@ pub(crate) struct TrialResult {
     pub outputs: Vec<Vec<u8>>,
     /// The contents of the [`crate::ResultFile`], if the job was given one and has written it.
     pub result_file: Option<Vec<u8>>,
+    /// The files that the job has made or changed in its mirror.
+    pub written: Vec<WrittenFile>,
+    /// What rank 0 has logged, if the trial [observes](crate::JobSpec::observes).
+    pub observation_log: Vec<u8>,
     /// The name and the contents of each file in the run's folder.
     pub files: Vec<(String, Vec<u8>)>,
     /// A folder with the models that those traces need.

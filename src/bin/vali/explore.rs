@@ -60,6 +60,7 @@ impl Explore {
                 threads: self.job.threads,
                 arguments: self.command[1..].to_vec(),
                 stdin,
+                ..Invocation::default()
             },
             max_runs: self.max_runs as usize,
             timeout: self.job.timeout.unwrap_or(DEFAULT_TIMEOUT),

@@ -67,6 +67,7 @@ impl Generate {
                 threads: self.job.threads,
                 arguments: self.command[1..].to_vec(),
                 stdin,
+                ..Invocation::default()
             },
             ranks,
             criteria: if self.view.criteria.is_empty() { &all_criteria } else { &self.view.criteria },

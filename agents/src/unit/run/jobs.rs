@@ -113,7 +113,7 @@ impl<'a> JobRunner<'a> {
             ranks: job.ranks.max(1),
             threads: Some(2),
             arguments: job.arguments.clone(),
-            stdin: Vec::new(),
+            ..Invocation::default()
         };
         let mut spec = self.trials.job_spec(&invocation, &job.schedule, limits);
         spec.place_unit_test(&self.executable, job.ranks, is_untrusted)?;

@@ -104,7 +104,13 @@ mod tests {
 
     fn start() -> Invocation {
         let arguments = ["-o", "out.txt", "8", "0.5"].map(String::from).into();
-        Invocation { ranks: 2, threads: Some(3), arguments, stdin: b"read /data/mesh\n".into() }
+        Invocation {
+            ranks: 2,
+            threads: Some(3),
+            arguments,
+            stdin: b"read /data/mesh\n".into(),
+            ..Invocation::default()
+        }
     }
 
     fn taken(proposal: Value) -> Vec<Invocation> {
