@@ -229,6 +229,10 @@ pub mod env {
     pub const WARNED: &str = "VALI_WARNED";
     /// 1 to map traces and 0 to copy them, whatever their file system.
     pub const MMAP: &str = "VALI_MMAP";
+    /// The file to which the process appends what its measured code compares, converts, looks up and opens.
+    pub const OBSERVE: &str = "VALI_OBSERVE";
+    /// 1 or 2 to give measured code other answers about the time and the machine. Level 2 is the milder.
+    pub const DISGUISE: &str = "VALI_DISGUISE";
 }
 
 /// Where the store is, and the names in it.

@@ -4,7 +4,7 @@
 use vali_model::mpi::{self, Kind, MpiFunction, SendMode, TracedShape};
 
 use crate::trace::Fault;
-use crate::wrappers;
+use crate::{observations, wrappers};
 
 /// The declarations that instrumented code needs.
 pub const ABI: &str = include_str!("../c/unit.h");
@@ -63,6 +63,7 @@ fn tables() -> String {
         format!("#define SEND_MODES {}\n", modes.map(send_mode).join(" ")),
         format!("#define AFTER_FINALIZE \"{}\"\n", Fault::AFTER_FINALIZE),
         format!("enum {{ {} }};\n", shapes.join(", ")),
+        observations::c_constants(),
     ]
     .concat()
 }

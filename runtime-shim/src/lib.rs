@@ -14,6 +14,7 @@ mod codec;
 #[path = "../core/format.rs"]
 pub mod format;
 pub mod glue;
+pub mod observations;
 mod schedule;
 pub mod spare_copy;
 pub mod trace;
