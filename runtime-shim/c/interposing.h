@@ -4,12 +4,8 @@
  * search, which they don't in a program that was linked without them, or in Python. Imports of PMPI_X never
  * do, and MPI's Fortran bindings call the C library by those names. So each module's table of imported
  * functions is pointed at the wrappers. */
-#include <elf.h>
-#include <link.h>
+#include "modules.h"
 
-#include <sys/mman.h>
-
-/* This file works on any loaded object, whether the program or a library, which it calls a module. */
 enum { MAX_MODULES = 4096 };
 
 typedef struct {
@@ -18,14 +14,6 @@ typedef struct {
   int count;
   struct dl_phdr_info modules[MAX_MODULES];
 } module_list;
-
-/* What a module's dynamic section and program headers say. */
-typedef struct {
-  const struct dl_phdr_info *module;
-  uintptr_t values[DT_NUM], gnu_hash;
-  ElfW(Sym) *symbols;
-  const char *names;
-} module_tables;
 
 /* The callback of `dl_iterate_phdr`. It stops at once, with an empty list, if nothing has been loaded since. */
 static int list_module(struct dl_phdr_info *module, size_t size, void *into) {
@@ -39,33 +27,6 @@ static int list_module(struct dl_phdr_info *module, size_t size, void *into) {
 static void *module_of(void *address) {
   Dl_info info;
   return address && dladdr(address, &info) ? info.dli_fbase : NULL;
-}
-
-/* The loadable segment of `module` that holds `address`, or null. */
-static const ElfW(Phdr) *segment_of(const struct dl_phdr_info *module, const void *address) {
-  for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
-    if (segment->p_type == PT_LOAD && (uintptr_t)address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz)
-      return segment;
-  return NULL;
-}
-
-/* glibc turns the entries of a dynamic section into addresses; other loaders leave them as offsets. */
-static void *address_in(const struct dl_phdr_info *module, uintptr_t value) {
-  return (void *)(value < module->dlpi_addr ? module->dlpi_addr + value : value);
-}
-
-static module_tables tables_of(const struct dl_phdr_info *module) {
-  module_tables tables = {module};
-  for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
-    if (segment->p_type != PT_DYNAMIC) continue;
-    for (const ElfW(Dyn) *entry = (void *)(module->dlpi_addr + segment->p_vaddr); entry->d_tag != DT_NULL; entry++) {
-      if (entry->d_tag > 0 && entry->d_tag < DT_NUM) tables.values[entry->d_tag] = entry->d_un.d_val;
-      if (entry->d_tag == DT_GNU_HASH) tables.gnu_hash = entry->d_un.d_val;
-    }
-  }
-  tables.symbols = address_in(module, tables.values[DT_SYMTAB]);
-  tables.names = address_in(module, tables.values[DT_STRTAB]);
-  return tables;
 }
 
 /* Only a module's hash table tells how many symbols it has. */
@@ -82,24 +43,6 @@ static size_t symbol_count(const module_tables *tables) {
   return last + 1;
 }
 
-/* Stores a word in a module, even where the loader has made it read-only. It gives 0 if that fails. */
-static int overwrite(const struct dl_phdr_info *module, uintptr_t *place, uintptr_t value) {
-  const ElfW(Phdr) *segment = segment_of(module, place);
-  if (!segment) return 0;
-  uintptr_t page_size = (uintptr_t)sysconf(_SC_PAGESIZE), page = (uintptr_t)place & -page_size;
-  int protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) | (segment->p_flags & PF_X ? PROT_EXEC : 0);
-  for (segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
-    uintptr_t start = module->dlpi_addr + segment->p_vaddr;
-    if (segment->p_type == PT_GNU_RELRO && page >= (start & -page_size) && page < ((start + segment->p_memsz) & -page_size))
-      protection = PROT_READ;
-  }
-  int is_protected = !(protection & PROT_WRITE);
-  if (is_protected && mprotect((void *)page, page_size, protection | PROT_WRITE) != 0) return 0;
-  *place = value;
-  if (is_protected) mprotect((void *)page, page_size, protection);
-  return 1;
-}
-
 /* The loader's handle of this library, and its base address and that of the MPI library. */
 static void *glue_handle, *glue_module, *mpi_module;
 
@@ -108,8 +51,6 @@ static void *wrapper_named(const char *name) {
   void *found = dlsym(glue_handle, name);
   return module_of(found) == glue_module ? found : NULL;
 }
-
-static int starts_with(const char *text, const char *prefix) { return strncmp(text, prefix, strlen(prefix)) == 0; }
 
 /* Whether a module's calls of PMPI_X are meant to skip the wrappers: it is a part of MPI, or a profiling layer. */
 static int is_below_wrappers(const module_tables *tables) {
@@ -139,20 +80,12 @@ static void *redirection(const module_tables *tables, const char *name, int is_g
 
 /* Points a module's imports at the wrappers. Gives whether one of PMPI_X did not lead there yet. */
 static int redirect_imports(const module_tables *tables, int is_glue_first) {
-  const int relocation_tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
   int skips_wrappers = -1, was_unseen = 0;
-  for (int table = tables->values[DT_PLTREL] == DT_RELA ? 0 : 1; table < 2; table++) {
-    const ElfW(Rela) *entry = address_in(tables->module, tables->values[relocation_tags[table][0]]);
-    const ElfW(Rela) *end = entry + tables->values[relocation_tags[table][1]] / sizeof *entry;
-    for (; entry < end; entry++) {
-      if (!ELF64_R_SYM(entry->r_info) || entry->r_addend) continue;
-      const char *name = tables->names + tables->symbols[ELF64_R_SYM(entry->r_info)].st_name;
-      uintptr_t wrapper = (uintptr_t)redirection(tables, name, is_glue_first, &skips_wrappers);
-      uintptr_t *slot = (uintptr_t *)(tables->module->dlpi_addr + entry->r_offset);
-      if (!wrapper || *slot == wrapper) continue;
-      was_unseen |= starts_with(name, "PMPI_");
-      if (!overwrite(tables->module, slot, wrapper)) __vali_set_flag(__vali_bypassed);
-    }
+  for (import_cursor import = {tables}; next_import(&import);) {
+    uintptr_t wrapper = (uintptr_t)redirection(tables, import.name, is_glue_first, &skips_wrappers);
+    if (!wrapper || *import.slot == wrapper) continue;
+    was_unseen |= starts_with(import.name, "PMPI_");
+    if (!overwrite(tables->module, import.slot, wrapper)) __vali_set_flag(__vali_bypassed);
   }
   return was_unseen;
 }

@@ -1,5 +1,7 @@
 /* The part of the glue that needs no MPI. It notes in the trace how the process ends: by a fatal signal, or by
- * `exit`. With `registration.h`, it also registers each instrumented unit. */
+ * `exit`. With `registration.h`, it also registers each instrumented unit, and on request observes or
+ * disguises what that unit's module asks of the system's libraries. The headers below are parts of this one
+ * translation unit. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -11,8 +13,22 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
+/* A static program has no use for these functions, and naming `dlopen` there would make the linker warn. */
+#pragma weak dladdr1
+#pragma weak dlsym
+
 #include "abi.h"
+#include "modules.h"
 #include "process.h"
+#include "tables.h"
+
+#include "replacing.h"
+#include "observation_log.h"
+#include "observed_text.h"
+#include "observed_input.h"
+#include "observed_numbers.h"
+#include "disguised_clocks.h"
+#include "disguised_machine.h"
 
 static const int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
 enum { FATAL = sizeof fatal / sizeof *fatal };

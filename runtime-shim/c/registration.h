@@ -1,10 +1,6 @@
 /* Registers each instrumented unit as it is loaded, and hands it the table through which it reaches the
  * runtime. A part of `process.c`. */
 
-/* A static program has no use for these functions, and naming `dlopen` there would make the linker warn. */
-#pragma weak dladdr1
-#pragma weak dlsym
-
 __thread struct __vali_site __vali_announced;
 __thread struct __vali_call *__vali_pending;
 
@@ -40,11 +36,26 @@ static const char *library_of(void *address) {
   return dladdr1 && dladdr1(address, &info, (void **)&module, RTLD_DL_LINKMAP) && module->l_name ? module->l_name : "";
 }
 
+/* Reads from the environment which of the functions that measured code imports are to be replaced. */
+static void choose_replacements(void) {
+  if (open_observation_log()) {
+    enable_replacements(observed_text);
+    enable_replacements(observed_input);
+  }
+  if (choose_disguise()) {
+    enable_replacements(disguised_clocks);
+    enable_replacements(disguised_machine);
+  }
+}
+
 void __vali_register(struct __vali_unit *unit) {
   int saved = errno;
   __vali_add_unit(unit, library_of(unit));
   unit->runtime = &runtime;
   __vali_start_process();
   attach_glue(unit);
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, choose_replacements);
+  add_measured_module(unit);
   errno = saved;
 }

@@ -27,6 +27,14 @@ pub fn files() -> Vec<(&'static str, Vec<u8>)> {
         "process.c",
         "process.h",
         "registration.h",
+        "modules.h",
+        "replacing.h",
+        "observation_log.h",
+        "observed_text.h",
+        "observed_input.h",
+        "observed_numbers.h",
+        "disguised_clocks.h",
+        "disguised_machine.h",
         "mpi.c",
         "interposing.h",
         "waiting.h",
@@ -45,7 +53,10 @@ pub fn files() -> Vec<(&'static str, Vec<u8>)> {
     );
     let mut files = Vec::from(texts.map(|(name, text)| (name, text.into())));
     files.extend([
-        (EXPORTS, "{ global: __vali_*; MPI_*; ucp_worker_progress; local: *; };\n".into()),
+        (
+            EXPORTS,
+            "{ global: __vali_*; MPI_*; ucp_worker_progress; __sanitizer_cov_trace_*; local: *; };\n".into(),
+        ),
         ("tables.h", tables().into()),
         ("generated.h", mpi::functions().filter_map(wrappers::wrapper).collect::<String>().into()),
         (CORE, include_bytes!(concat!(env!("OUT_DIR"), "/core.o")).into()),

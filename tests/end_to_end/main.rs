@@ -35,6 +35,7 @@ mod proofs;
 mod random;
 mod rebuilding;
 mod recording;
+mod replaced_imports;
 mod running;
 mod schedules;
 mod settings;

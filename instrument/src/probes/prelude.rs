@@ -82,6 +82,12 @@ fn helpers(source: &Source, unit: &Unit, runtime: &RuntimeSettings, shared: &Uni
     } else {
         "__here = (unsigned long)__builtin_frame_address(0)"
     };
+    // The trampoline saves no vector register, so `__vali_miss` must neither use one nor call a function.
+    let miss_attributes = match (is_assembly, source.dialect.is_clang) {
+        (false, _) => "",
+        (true, false) => r#", __target__("general-regs-only"), __no_sanitize_coverage__"#,
+        (true, true) => r#", __target__("general-regs-only"), __no_sanitize__("coverage")"#,
+    };
     let has_tail_calls = shared.depth_tests > 0;
     let call_guard = include_str!("prelude/call_guard.h");
     // The same guard, over the functions that hide its address from clang.
@@ -107,7 +113,7 @@ fn helpers(source: &Source, unit: &Unit, runtime: &RuntimeSettings, shared: &Uni
         .replace("READ_STACK_POINTER", read_stack_pointer)
         .replace("NOESCAPE", if source.dialect.is_clang { "__attribute__((__noescape__))" } else { "" })
         .replace("BOOL", if is_cxx { "bool" } else { "_Bool" })
-        .replace("MISS_ATTRIBUTES", if is_assembly { ", __target__(\"general-regs-only\")" } else { "" })
+        .replace("MISS_ATTRIBUTES", miss_attributes)
         // Two calls of `__vali_is_set` must be known to give the same value, but not which. gcc knows that of
         // calls to a `const` function that it doesn't look into, and clang of two equal pieces of assembly.
         .replace("OPAQUE", if source.dialect.is_clang { "__always_inline__" } else { "__noipa__" })
