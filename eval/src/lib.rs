@@ -3,6 +3,7 @@
 //!
 //! ```text
 //! Run -> matching -> Events -> Coverage -> Scope -> a report, a comparison or new waivers
+//!           |           |         '--> gaps: the untaken outcomes, and what lies behind each
 //!           |           '----> Choices: what else each wildcard could have taken
 //!           '---> findings
 //! ```
@@ -23,6 +24,7 @@ mod events;
 mod evidence;
 mod finding;
 pub mod findings;
+pub mod gaps;
 mod late_start;
 mod layouts;
 mod matching;

@@ -8,7 +8,7 @@
 //! | Modules | Their job |
 //! |---|---|
 //! | `report` | The [`Report`], which is also the JSON format |
-//! | `counts`, `not_measured`, `stale`, `warnings` | The parts of a report |
+//! | `counts`, `gaps`, `not_measured`, `stale`, `warnings` | The parts of a report |
 //! | `text`, `markdown`, `html`, `findings_sarif` | A report for a terminal, a pull request, a browser, a code host |
 //! | `lcov`, `cobertura` | Lines and branches for other coverage tools, as `line_coverage` gathers them |
 //! | `dot` | Drawings of the PCFG and of the criteria's automata |
@@ -23,6 +23,7 @@ pub mod dot;
 mod explanation;
 mod finding_help;
 mod findings_sarif;
+mod gaps;
 pub mod html;
 mod json;
 pub mod junit;
@@ -41,6 +42,7 @@ mod xml;
 
 pub use counts::{Counts, ListedElement};
 pub use explanation::Explanation;
+pub use gaps::gaps;
 pub use json::json;
 pub use not_measured::not_measured_warnings;
 pub use report::{Report, RunSummary};

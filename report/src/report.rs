@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Serialize;
 use vali_elem::{Criterion, Site, View, criteria};
+use vali_eval::gaps::Gap;
 use vali_eval::waivers::{self, AuditedWaiver};
 use vali_eval::{
     Changes, Comparison, Ends, Evidence, MAX_LISTED, Names, ReportedFinding, Run, Scope,
@@ -47,6 +48,10 @@ pub struct Report {
     #[serde(serialize_with = "serialize_by_criterion")]
     #[schemars(with = "BTreeMap<String, Counts>")]
     pub criteria: Vec<(&'static Criterion, Counts)>,
+    /// From `vali report`, the outcomes that were reached but never taken, and the functions that nothing calls.
+    /// The one with the most uncovered code behind it comes first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gaps: Option<Vec<Gap>>,
     /// The uncovered elements that are most worth a test, in words.
     pub next: Vec<String>,
     /// The ends of each of `next`, which the HTML page links to.
@@ -166,7 +171,8 @@ impl Report {
     }
 
     /// Counts every criterion. The `chosen` ones give the suggestions and, with `lists_elements`, list their
-    /// elements, which fails if they are too many. [`Report::baseline`] is left for the caller to set.
+    /// elements, which fails if they are too many. [`Report::gaps`] and [`Report::baseline`] are left for the
+    /// caller to set.
     pub fn of(
         scope: &Scope,
         chosen: &[&Criterion],
@@ -209,6 +215,7 @@ impl Report {
             proof_budget: pcfg.view.proof_budget,
             runs: evidence.runs.iter().map(|run| RunSummary::of(run, &pcfg.view)).collect(),
             criteria: all_counts,
+            gaps: None,
             next: next
                 .iter()
                 .map(|(element, iterations)| names.sentence(element, *iterations, false, &needs_callers))

@@ -16,6 +16,7 @@ mod explaining;
 mod fidelity;
 mod findings;
 mod formats;
+mod gaps;
 mod gating;
 mod generating;
 mod installing;

@@ -140,7 +140,10 @@ impl Report {
         Ok(match self.format {
             Format::Text if self.output.is_none() => output::with_headings(text::coverage(report, criteria)),
             Format::Text => text::coverage(report, criteria),
-            Format::Json => report.json()?,
+            Format::Json => {
+                report.gaps = Some(vali_report::gaps(scope, &vali_exec::read_source));
+                report.json()?
+            }
             Format::Html => {
                 let tests = self.generated_tests(&mut report.warnings)?;
                 html::page(scope, report, criteria, &tests, &vali_exec::read_source)?

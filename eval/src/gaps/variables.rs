@@ -1,0 +1,158 @@
+//! Tells which variable a name in a function's text stands for. Fields go by their name alone, so `a.n` and
+//! `b->n` are one variable, and the elements of an array are one with the array.
+
+use foldhash::HashSet;
+use vali_model::FunctionId;
+
+use super::bodies::Body;
+use super::source::{ClauseKind, Span, Tokens};
+
+/// Something that holds a value. Names are borrowed from the sources.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Variable<'a> {
+    /// A parameter or a local variable.
+    Local(FunctionId, &'a [u8]),
+    Global(&'a [u8]),
+    Field(&'a [u8]),
+    /// What a function returns.
+    Result(FunctionId),
+    /// What a function stores through the pointer or reference parameter at this position.
+    Output(FunctionId, usize),
+}
+
+/// The words that can start a statement and are followed by a name, although they are no type.
+const STATEMENT_WORDS: [&[u8]; 7] = [b"return", b"goto", b"delete", b"throw", b"extern", b"using", b"new"];
+
+/// The position of the name that a parameter's or variable's declaration declares, if the span is such a one.
+pub(super) fn declared_name(tokens: &Tokens, span: Span) -> Option<usize> {
+    if !tokens.is_name(span.start) || STATEMENT_WORDS.contains(&tokens.get(span.start)) {
+        return None;
+    }
+    let mut name = None;
+    let mut at = span.start + 1;
+    while at < span.end {
+        match tokens.get(at) {
+            b"*" | b"&" | b"&&" => {}
+            b"::" => at += 1,
+            b"<" => at = tokens.template_end(at)?,
+            // A pointer to a function: `void (*name)(int)`.
+            b"(" if tokens.get(at + 1) == b"*"
+                && tokens.get(at + 3) == b")"
+                && tokens.get(at + 4) == b"(" =>
+            {
+                return Some(at + 2);
+            }
+            b"=" | b"," | b"[" | b"(" | b":" | b";" => break,
+            _ if tokens.is_name(at) => name = Some(at),
+            _ => return None,
+        }
+        at += 1;
+    }
+    name
+}
+
+/// The position of the name of the variable or field that the expression ending just before `end` stands for:
+/// that of `b` in `a.b[i]`.
+pub(super) fn last_name(tokens: &Tokens, mut end: usize) -> Option<usize> {
+    loop {
+        let last = end.checked_sub(1)?;
+        end = match tokens.get(last) {
+            b"]" => tokens.opening(last)?,
+            // Parentheses after a name are a call.
+            b")" if !tokens.is_name(tokens.opening(last)?.wrapping_sub(1)) => last,
+            _ => return tokens.is_name(last).then_some(last),
+        };
+    }
+}
+
+/// The names that one function declares.
+pub(super) struct Locals<'a> {
+    /// The name of each parameter, or an empty one if it has none.
+    pub parameters: Vec<&'a [u8]>,
+    pub names: HashSet<&'a [u8]>,
+}
+
+impl<'a> Locals<'a> {
+    pub fn of(body: &Body<'a>) -> Locals<'a> {
+        let tokens = body.tokens();
+        let name_in = |span| declared_name(tokens, span).map_or(&[][..], |name| tokens.get(name));
+        let parameters: Vec<&[u8]> = body.parameters().into_iter().map(name_in).collect();
+        let mut names: HashSet<&[u8]> = parameters.iter().copied().collect();
+        for clause in body.clauses() {
+            if body.is_header(clause) || !matches!(clause.kind, ClauseKind::Plain | ClauseKind::For) {
+                continue;
+            }
+            let statement = tokens.split(clause.inner.clone(), b";").swap_remove(0);
+            let Some(first) = declared_name(tokens, statement.clone()) else { continue };
+            for declarator in tokens.split(first..statement.end, b",") {
+                names.extend(declarator.into_iter().find(|at| tokens.is_name(*at)).map(|at| tokens.get(at)));
+            }
+        }
+        Locals { parameters, names }
+    }
+}
+
+/// Whether the name at `at` follows `.` or `->`.
+pub(super) fn is_field(tokens: &Tokens, at: usize) -> bool {
+    matches!(tokens.before(at), b"." | b"->")
+}
+
+/// The names that functions outside classes and namespaces use without declaring them. In a method, any other
+/// undeclared name is taken for a field.
+pub(super) fn global_names<'a>(bodies: &[(Body<'a>, Locals<'a>)]) -> HashSet<&'a [u8]> {
+    let mut names = HashSet::default();
+    for (body, locals) in bodies.iter().filter(|(body, _)| !body.function.name.contains("::")) {
+        let tokens = body.tokens();
+        let positions = body.clauses().iter().flat_map(|clause| clause.span.clone());
+        let used = positions.filter(|at| tokens.is_name(*at) && !is_field(tokens, *at));
+        names.extend(used.map(|at| tokens.get(at)).filter(|name| !locals.names.contains(name)));
+    }
+    names
+}
+
+/// Resolves the names in one function, or outside all functions.
+#[derive(Clone, Copy)]
+pub(super) struct Resolver<'r, 'a> {
+    pub tokens: &'a Tokens,
+    pub function: Option<&'r (Body<'a>, Locals<'a>)>,
+    pub globals: &'r HashSet<&'a [u8]>,
+}
+
+impl<'a> Resolver<'_, 'a> {
+    /// The variable whose name is at `at`.
+    pub fn variable(&self, at: usize) -> Variable<'a> {
+        let name = self.tokens.get(at);
+        match self.function {
+            _ if is_field(self.tokens, at) => Variable::Field(name),
+            Some((body, locals)) if locals.names.contains(name) => Variable::Local(body.id, name),
+            Some((body, _)) if body.function.name.contains("::") && !self.globals.contains(name) => {
+                Variable::Field(name)
+            }
+            _ => Variable::Global(name),
+        }
+    }
+
+    /// The positions of the names whose values an expression reads. Of `a.b[i]` that is `b` alone, and of
+    /// `a.size()` it is `a`.
+    pub fn names_read(&self, span: Span) -> Vec<usize> {
+        let tokens = self.tokens;
+        let mut names = Vec::new();
+        let mut at = span.start;
+        while at < span.end {
+            if tokens.get(at) == b"[" || tokens.before(at) == b"sizeof" {
+                at = tokens.closing(at).unwrap_or(at);
+            } else if tokens.is_name(at) {
+                let mut next = at + 1;
+                while let Some(closing) = tokens.closing(next).filter(|_| tokens.get(next) == b"[") {
+                    next = closing + 1;
+                }
+                let selects_field = matches!(tokens.get(next), b"." | b"->") && tokens.get(next + 2) != b"(";
+                if !selects_field && !matches!(tokens.get(next), b"(" | b"::") {
+                    names.push(at);
+                }
+            }
+            at += 1;
+        }
+        names
+    }
+}

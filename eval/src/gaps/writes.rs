@@ -1,0 +1,299 @@
+//! Lists the places in the sources that give each variable a value, and the variables that the value comes from.
+
+use foldhash::{HashMap, HashSet};
+use vali_model::{FileId, FunctionId, NodeId, Program, mpi};
+
+use super::bodies::{Body, Sources, WrittenCall};
+use super::source::{Clause, ClauseKind, Span, Tokens};
+use super::variables::{Locals, Resolver, Variable, last_name};
+
+/// The functions of libc that fill their first argument.
+const FILLERS: [&[u8]; 10] = [
+    b"strcpy",
+    b"strncpy",
+    b"strlcpy",
+    b"strcat",
+    b"strncat",
+    b"sprintf",
+    b"snprintf",
+    b"memcpy",
+    b"fgets",
+    b"fread",
+];
+
+/// What kind of value a write stores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Value {
+    /// A literal or a named constant.
+    Constant,
+    /// The value of another variable, or the result of a measured function.
+    Copy,
+    /// The variable's own value, changed.
+    Update,
+    Other,
+}
+
+/// A clause, by its position in its file, and the function that it is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct ClauseRef {
+    pub file: FileId,
+    pub clause: usize,
+    pub function: Option<FunctionId>,
+}
+
+pub(super) struct Write<'a> {
+    pub at: ClauseRef,
+    pub line: u32,
+    /// The last node on the clause's lines, which tells whether it has run. A static table has none.
+    pub node: Option<NodeId>,
+    pub value: Value,
+    /// The value, or the call or row that takes the variable's address, has a string or a character literal.
+    pub has_quoted: bool,
+    pub inputs: Vec<Variable<'a>>,
+}
+
+#[derive(Default)]
+pub(super) struct Writes<'a> {
+    pub by_variable: HashMap<Variable<'a>, Vec<Write<'a>>>,
+    /// The clauses that call each function directly.
+    pub calls: HashMap<FunctionId, Vec<ClauseRef>>,
+}
+
+/// The variables and results that the expression `span` of a clause reads.
+pub(super) fn inputs<'a>(
+    program: &Program,
+    resolver: Resolver<'_, 'a>,
+    clause: &Clause,
+    span: Span,
+) -> Vec<Variable<'a>> {
+    let tokens = resolver.tokens;
+    let mut inputs: Vec<_> =
+        resolver.names_read(span.clone()).into_iter().map(|at| resolver.variable(at)).collect();
+    if let Some((body, _)) = resolver.function {
+        for name in span.filter(|at| tokens.is_name(*at) && tokens.get(at + 1) == b"(") {
+            inputs.extend(body.callees(program, clause, tokens.get(name)).into_iter().map(Variable::Result));
+        }
+    }
+    inputs
+}
+
+impl<'a> Writes<'a> {
+    /// `bodies` are in the order of their functions' ids.
+    pub fn new(
+        program: &Program,
+        sources: &'a Sources,
+        bodies: &[(Body<'a>, Locals<'a>)],
+        globals: &HashSet<&'a [u8]>,
+    ) -> Writes<'a> {
+        let mut writes = Writes::default();
+        let mut in_functions = HashSet::default();
+        for function @ (body, _) in bodies {
+            let resolver = Resolver { tokens: body.tokens(), function: Some(function), globals };
+            for (position, clause) in body.clauses.clone().zip(body.clauses()) {
+                in_functions.insert((body.file, position));
+                let node = body.nodes_of(clause).last();
+                if node.is_some() || matches!(clause.kind, ClauseKind::Row { .. }) {
+                    let at = ClauseRef { file: body.file, clause: position, function: Some(body.id) };
+                    ClauseReader { program, bodies, resolver, clause, at, node, writes: &mut writes }.read();
+                }
+            }
+        }
+        for (file, source) in sources.entries().filter_map(|(file, source)| Some((file, source.as_ref()?))) {
+            let resolver = Resolver { tokens: &source.tokens, function: None, globals };
+            for (position, clause) in source.clauses.iter().enumerate() {
+                if matches!(clause.kind, ClauseKind::Row { .. }) && !in_functions.contains(&(file, position))
+                {
+                    let at = ClauseRef { file, clause: position, function: None };
+                    ClauseReader { program, bodies, resolver, clause, at, node: None, writes: &mut writes }
+                        .read();
+                }
+            }
+        }
+        writes
+    }
+}
+
+/// Finds the writes of one clause.
+struct ClauseReader<'r, 'a> {
+    program: &'r Program,
+    bodies: &'r [(Body<'a>, Locals<'a>)],
+    resolver: Resolver<'r, 'a>,
+    clause: &'r Clause,
+    at: ClauseRef,
+    node: Option<NodeId>,
+    writes: &'r mut Writes<'a>,
+}
+
+/// The span from `start` to the comma, semicolon or bracket that ends the expression there.
+fn expression_from(tokens: &Tokens, start: usize, limit: usize) -> Span {
+    let is_end = |at: &usize| matches!(tokens.get(*at), b"," | b";" | b")" | b"]");
+    start..tokens.top_level(start..limit).find(is_end).unwrap_or(limit.max(start))
+}
+
+impl<'a> ClauseReader<'_, 'a> {
+    fn read(&mut self) {
+        let tokens = self.resolver.tokens;
+        let span = self.clause.inner.clone();
+        if let Some((body, _)) = self.resolver.function.filter(|(body, _)| body.is_header(self.clause)) {
+            return self.read_member_initializers(body);
+        }
+        let is_extraction = tokens.get(span.start) != b"return"
+            && self.clause.kind == ClauseKind::Plain
+            && !span.clone().any(|at| matches!(tokens.get(at), b"=" | b"("));
+        for at in span.clone() {
+            let rest = || expression_from(tokens, at + 1, span.end);
+            match tokens.get(at) {
+                b"=" => self.assign(last_name(tokens, at), rest(), None),
+                b"++" | b"--" => {
+                    let target =
+                        last_name(tokens, at).or_else(|| self.resolver.names_read(rest()).first().copied());
+                    self.assign(target, at..at, Some(Value::Update));
+                }
+                [b'+' | b'-' | b'*' | b'/' | b'%' | b'&' | b'|' | b'^', b'='] => {
+                    self.assign(last_name(tokens, at), rest(), Some(Value::Update));
+                }
+                b">>" if is_extraction => {
+                    let target = self.resolver.names_read(rest()).first().copied();
+                    self.assign(target, at..at, Some(Value::Other));
+                }
+                b"return" => {
+                    if let Some(function) = self.at.function {
+                        self.add(Variable::Result(function), at, rest(), None);
+                    }
+                }
+                b"&" if matches!(self.clause.kind, ClauseKind::Row { .. })
+                    && matches!(tokens.before(at), b"," | b"{" | b"=" | b")") =>
+                {
+                    self.hand_over(last_name(tokens, rest().end), span.clone());
+                }
+                _ => {
+                    if let Some(call) = WrittenCall::at(tokens, at) {
+                        self.read_call(&call);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Reads the `name(value)` after a constructor's parameters.
+    fn read_member_initializers(&mut self, body: &Body) {
+        let tokens = self.resolver.tokens;
+        let after_name = body.name.map_or(0..0, |name| name + 1..self.clause.span.end);
+        for at in tokens.top_level(after_name).filter(|at| matches!(tokens.before(*at), b":" | b",")) {
+            if let Some(WrittenCall { arguments, .. }) = WrittenCall::at(tokens, at) {
+                self.add(Variable::Field(tokens.get(at)), at, arguments[0].clone(), None);
+            }
+        }
+    }
+
+    fn read_call(&mut self, call: &WrittenCall) {
+        let tokens = self.resolver.tokens;
+        let Some((body, _)) = self.resolver.function else { return };
+        let name = tokens.get(call.name);
+        let callees = body.callees(self.program, self.clause, name);
+        for &callee in &callees {
+            self.writes.calls.entry(callee).or_default().push(self.at);
+            self.pass_arguments(call, callee);
+        }
+        let whole = call.name..call.arguments.last().map_or(call.name, |last| last.end);
+        // A message carries a value that was set elsewhere.
+        let mpi_function = std::str::from_utf8(name).ok().and_then(mpi::function);
+        if mpi_function.is_some_and(|function| function.sends() || function.is_collective()) {
+            return;
+        }
+        for (position, argument) in call.arguments.iter().enumerate() {
+            let Some(target) = last_name(tokens, argument.end).filter(|at| argument.contains(at)) else {
+                continue;
+            };
+            let is_address = tokens.top_level(argument.clone()).find(|at| tokens.get(*at) != b"(");
+            let is_address = is_address.is_some_and(|at| tokens.get(at) == b"&");
+            // An array has no `&`. One that goes with its size is a buffer to fill.
+            let is_buffer = call.arguments.get(position + 1).is_some_and(|next| {
+                tokens.get(next.start) == b"sizeof"
+                    && last_name(tokens, next.end - 1)
+                        .is_some_and(|sized| tokens.get(sized) == tokens.get(target))
+            });
+            if position == 0 && FILLERS.contains(&name) {
+                self.assign(Some(target), argument.end..whole.end, None);
+            } else if is_address || is_buffer || (position > 0 && name.ends_with(b"scanf")) {
+                self.hand_over(Some(target), whole.clone());
+            }
+        }
+    }
+
+    /// Copies each argument to its parameter, and what the callee stores through the parameter back.
+    fn pass_arguments(&mut self, call: &WrittenCall, callee: FunctionId) {
+        let Ok(found) = self.bodies.binary_search_by_key(&callee, |(body, _)| body.id) else { return };
+        let (_, locals) = &self.bodies[found];
+        for (position, (argument, parameter)) in call.arguments.iter().zip(&locals.parameters).enumerate() {
+            self.add(Variable::Local(callee, parameter), argument.start, argument.clone(), None);
+            if let [name] = self.resolver.names_read(argument.clone())[..] {
+                let inputs = vec![Variable::Output(callee, position)];
+                self.push(self.resolver.variable(name), name, Value::Copy, false, inputs);
+            }
+        }
+    }
+
+    /// Notes that the call or row `taker` gets the address of the variable whose name is at `target`.
+    fn hand_over(&mut self, target: Option<usize>, taker: Span) {
+        let Some(target) = target else { return };
+        let has_quoted = self.resolver.tokens.has_quoted(taker);
+        self.push(self.resolver.variable(target), target, Value::Other, has_quoted, Vec::new());
+    }
+
+    /// Notes a store of the expression `value` in the variable whose name is at `target`.
+    fn assign(&mut self, target: Option<usize>, value: Span, kind: Option<Value>) {
+        let Some(target) = target else { return };
+        let tokens = self.resolver.tokens;
+        let variable = self.resolver.variable(target);
+        self.add(variable, target, value.clone(), kind);
+        if let (Variable::Local(function, name), Some((body, locals))) = (variable, self.resolver.function)
+            && let Some(position) = locals.parameters.iter().position(|parameter| *parameter == name)
+        {
+            let is_indirect = tokens.before(target) == b"*" || matches!(tokens.get(target + 1), b"[" | b",");
+            if is_indirect || body.function.memory.references.contains(&(position as u32)) {
+                self.add(Variable::Output(function, position), target, value, kind);
+            }
+        }
+    }
+
+    /// Notes a write at the token `place`. Without a `kind`, the expression `value` tells it.
+    fn add(&mut self, variable: Variable<'a>, place: usize, value: Span, kind: Option<Value>) {
+        let tokens = self.resolver.tokens;
+        let inputs = inputs(self.program, self.resolver, self.clause, value.clone());
+        let is_variable = |at: usize| {
+            let name = tokens.get(at);
+            let is_constant =
+                matches!(name, b"true" | b"false" | b"nullptr") || !name.iter().any(u8::is_ascii_lowercase);
+            tokens.is_name(at) && (!is_constant || matches!(self.resolver.variable(at), Variable::Local(..)))
+        };
+        let is_path = |at: usize| {
+            tokens.is_name(at) || matches!(tokens.get(at), b"." | b"->" | b"::" | b"*" | b"&" | b"[")
+        };
+        let calls_measured = inputs.iter().any(|input| matches!(input, Variable::Result(_)));
+        let kind = kind.unwrap_or(match () {
+            _ if !value.clone().any(is_variable) => Value::Constant,
+            _ if tokens
+                .top_level(value.clone())
+                .all(|at| is_path(at) || (calls_measured && tokens.get(at) == b"(")) =>
+            {
+                Value::Copy
+            }
+            _ => Value::Other,
+        });
+        self.push(variable, place, kind, tokens.has_quoted(value), inputs);
+    }
+
+    fn push(
+        &mut self,
+        variable: Variable<'a>,
+        place: usize,
+        value: Value,
+        has_quoted: bool,
+        inputs: Vec<Variable<'a>>,
+    ) {
+        let line = self.resolver.tokens.line(place);
+        let write = Write { at: self.at, line, node: self.node, value, has_quoted, inputs };
+        self.writes.by_variable.entry(variable).or_default().push(write);
+    }
+}
