@@ -30,6 +30,7 @@ pub enum FindingKind {
     CallOrder,
     ThreadLevel,
     DataRace,
+    ResultDiffers,
 }
 
 impl std::fmt::Display for FindingKind {

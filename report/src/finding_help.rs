@@ -57,6 +57,10 @@ pub(crate) fn meaning_and_remedy(kind: FindingKind) -> [&'static str; 2] {
             "A thread calls MPI when the thread level forbids it.",
             "Ask MPI_Init_thread for a higher level, or call from the main thread.",
         ],
+        ResultDiffers => [
+            "One input gives different results on different numbers of ranks or threads.",
+            "Check how the work is divided, and what is exchanged at the borders between its parts.",
+        ],
         DataRace => [
             "Two threads touch one place, one writes, and nothing orders them.",
             "Make the variable private, or use a reduction, an atomic or a lock.",

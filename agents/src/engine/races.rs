@@ -39,8 +39,13 @@ pub trait Rerun {
     /// `is_guess` says that no run has shown the schedule to be possible, so it should not be waited for long.
     fn run(&mut self, schedule: &Schedule, is_guess: bool) -> Result<Self::Behaviour>;
 
-    /// Announces the schedules that are likely to be run next, so that they can start early.
-    fn prefetch(&self, schedules: &[&Schedule]);
+    /// Runs a schedule again, to see what varies under it. Repetitions are numbered from 0.
+    fn repeat(&mut self, schedule: &Schedule, _repetition: usize) -> Result<Self::Behaviour> {
+        self.run(schedule, false)
+    }
+
+    /// Announces the likely next calls of [`Rerun::repeat`], so that their runs can start early.
+    fn prefetch(&self, repeats: &[(&Schedule, usize)]);
 }
 
 /// A run that has happened: what its wildcards took, and how it behaved.
@@ -150,14 +155,16 @@ fn split_points(differences: &[Difference]) -> Vec<usize> {
 
 /// Runs the two sides in turn. Returns how they differ, unless they come to agree.
 fn confirm<R: Rerun>(input: &mut R, sides: &mut [Side<R::Behaviour>; 2]) -> Result<Option<[String; 2]>> {
-    let turns = [0, 1].repeat(REPEATS);
-    for (turn, &side) in turns.iter().enumerate() {
+    let turns = Vec::from_iter((0..REPEATS).flat_map(|repetition| [(0, repetition), (1, repetition)]));
+    for (turn, &(side, repetition)) in turns.iter().enumerate() {
         if sides[0].behaviour.contrast(&sides[1].behaviour).is_none() {
             return Ok(None);
         }
-        let coming: Vec<&Schedule> = turns[turn..].iter().map(|side| &sides[*side].schedule).collect();
+        let coming = Vec::from_iter(
+            turns[turn..].iter().map(|&(side, repetition)| (&sides[side].schedule, repetition)),
+        );
         input.prefetch(&coming);
-        let again = input.run(&sides[side].schedule, false)?;
+        let again = input.repeat(&sides[side].schedule, repetition)?;
         sides[side].behaviour.merge(again);
     }
     Ok(sides[0].behaviour.contrast(&sides[1].behaviour))
@@ -259,7 +266,7 @@ mod tests {
             Ok(Printed(Some(self.0(schedule.ranks().next().unwrap().1))))
         }
 
-        fn prefetch(&self, _: &[&Schedule]) {}
+        fn prefetch(&self, _: &[(&Schedule, usize)]) {}
     }
 
     /// Compares a run in which eight different wildcard calls all take rank 1 with one in which all take rank 2.

@@ -1,25 +1,32 @@
-//! What a program does on one input: how it ends, and what each rank prints.
+//! What a program does on one input: how it ends, what each rank prints, and which files it writes.
 //!
 //! Runs under one schedule are merged, so that only what repeats is expected by a case or is taken as a
 //! sign of a message race.
 
 use anyhow::Result;
 use vali_eval::{FindingKind, Schedule};
-use vali_exec::Invocation;
+use vali_exec::{Invocation, JobSpec};
 use vali_model::excerpt;
 
-use super::expected_output;
-use super::runner::{Execution, Runner, Verdict};
+use super::expected::expectation::{Expectation, Samples};
+use super::expected::files::{self, ExpectedFile, FileMismatch};
+use super::expected::pattern::{self, Mismatch};
+use super::expected::results::{Contents, Results};
+use super::expected::tolerance::Tolerance;
+use super::runner::{DISGUISE_COUNT, Execution, Runner, Verdict};
 use crate::engine::races::{Behaviour, Observed, Rerun};
+
+/// A search keeps a behaviour for thousands of inputs. So a file that has more bytes than this is kept only
+/// from a run with a wildcard, where it may show a race.
+const MAX_KEPT_LENGTH: u64 = 4 << 10;
 
 #[derive(Clone)]
 pub struct ProgramBehaviour {
     /// It is `None` if some runs passed and others did not, or if a run did not end by itself.
     end: Option<End>,
-    /// For each rank, a pattern that the output of every run fits. [`expected_output`] describes patterns.
-    pub patterns: Vec<String>,
-    /// Each rank's output in the latest run.
-    latest_outputs: Vec<String>,
+    pub(super) samples: Samples,
+    /// Whether the first run was disguised.
+    is_disguised: bool,
     /// The id of the first run.
     pub first_run: String,
 }
@@ -39,10 +46,11 @@ impl ProgramBehaviour {
             Verdict::Faulty(_) => Some(End::Deadlock),
             _ => None,
         };
+        let max_length = if execution.choices.schedule().is_empty() { MAX_KEPT_LENGTH } else { u64::MAX };
         ProgramBehaviour {
             end,
-            patterns: execution.outputs.iter().map(|output| expected_output::pattern(output)).collect(),
-            latest_outputs: execution.outputs.clone(),
+            samples: Samples::of(execution.results_up_to(max_length)),
+            is_disguised: false,
             first_run: execution.run.id.clone(),
         }
     }
@@ -58,10 +66,11 @@ impl Behaviour for ProgramBehaviour {
         if again.end.is_none() || self.always_passes() != again.always_passes() {
             self.end = None;
         }
-        for (pattern, output) in self.patterns.iter_mut().zip(&again.latest_outputs) {
-            *pattern = expected_output::widen(pattern, output);
+        if again.is_disguised {
+            self.samples.disguised.push((again.samples.reference, true));
+        } else {
+            self.samples.add(again.samples);
         }
-        self.latest_outputs = again.latest_outputs;
     }
 
     fn contrast(&self, other: &ProgramBehaviour) -> Option<[String; 2]> {
@@ -77,20 +86,73 @@ impl Behaviour for ProgramBehaviour {
         if !self.always_passes() {
             return None;
         }
-        let rank = (0..self.patterns.len()).find(|rank| {
-            !expected_output::matches(&self.patterns[*rank], &other.latest_outputs[*rank])
-                && !expected_output::matches(&other.patterns[*rank], &self.latest_outputs[*rank])
-        })?;
-        let lines = expected_output::first_difference(&self.patterns[rank], &other.latest_outputs[rank]);
-        Some(lines.map(|line| match line {
-            Some(line) => format!("rank {rank} prints {:?}", excerpt(line)),
-            None => format!("rank {rank} prints no more"),
-        }))
+        contrast_results([&self.samples, &other.samples])
     }
 
     fn is_conclusive(&self) -> bool {
         self.end.is_some()
     }
+}
+
+/// The first output or file in which neither side fits what the other side's runs have in common, in words.
+fn contrast_results(sides: [&Samples; 2]) -> Option<[String; 2]> {
+    let [one, other] = sides.map(|side| &*side.reference);
+    if one == other {
+        return None;
+    }
+    let expectations = sides.map(|side| side.expectation(Tolerance::LOOSE));
+    let tolerance = expectations[0].tolerance.max(expectations[1].tolerance);
+    for (rank, outputs) in one.outputs.iter().zip(&other.outputs).enumerate() {
+        if let Some(mismatch) = pattern::mismatch(&expectations[0].outputs[rank], outputs.1, tolerance)
+            && pattern::mismatch(&expectations[1].outputs[rank], outputs.0, tolerance).is_some()
+        {
+            return Some(both_lines(&mismatch, &format!("rank {rank} prints")));
+        }
+    }
+    let forwards = contrast_files(&expectations[0], [one, other], tolerance);
+    let backwards = contrast_files(&expectations[1], [other, one], tolerance);
+    // A file that only one side writes is expected by that side alone.
+    match (forwards, backwards) {
+        (Some((words, _)), Some(_)) | (Some((words, true)), None) => Some(words),
+        (None, Some(([of_other, of_one], true))) => Some([of_one, of_other]),
+        _ => None,
+    }
+}
+
+/// How the files of `other` depart from what is `expected` of `own`, in words, and whether a file is missing.
+fn contrast_files(
+    expected: &Expectation,
+    [own, other]: [&Results; 2],
+    tolerance: Tolerance,
+) -> Option<([String; 2], bool)> {
+    let contrast = |file: &ExpectedFile| {
+        let (path, mismatch) = file.mismatch(&other.files, tolerance)?;
+        let words = match (&mismatch, own.files.get(path), other.files.get(path)) {
+            (FileMismatch::Missing, ..) => {
+                ["writes", "does not write"].map(|verb| format!("the program {verb} {path}"))
+            }
+            (FileMismatch::Line(mismatch), ..) => both_lines(mismatch, &format!("{path} has")),
+            (FileMismatch::Length { expected, found }, ..) => {
+                [expected, found].map(|length| format!("{path} has {length} bytes"))
+            }
+            (_, Some(Contents::Binary(one)), Some(Contents::Binary(other)))
+                if !files::differ_by_rounding(one, other) =>
+            {
+                [one, other].map(|bytes| format!("{path} has the digest {}", files::digest(bytes)))
+            }
+            _ => return None,
+        };
+        Some((words, mismatch == FileMismatch::Missing))
+    };
+    expected.files.iter().find_map(contrast)
+}
+
+/// The two lines of a mismatch, each after `subject`, which is like `rank 0 prints`.
+fn both_lines(mismatch: &Mismatch, subject: &str) -> [String; 2] {
+    [mismatch.expected, mismatch.found.map(|(_, line)| line)].map(|line| match line {
+        Some(line) => format!("{subject} {:?}", excerpt(line)),
+        None => format!("{subject} no more"),
+    })
 }
 
 impl From<&Execution> for Observed<ProgramBehaviour> {
@@ -105,6 +167,18 @@ pub struct Reruns<'a> {
     pub invocation: &'a Invocation,
 }
 
+impl Reruns<'_> {
+    /// The first repetitions are disguised. A timing then varies under one schedule, even if it is printed with few
+    /// digits, and so it is not taken for a result that depends on the schedule.
+    fn repeated_job(&self, schedule: &Schedule, repetition: usize) -> JobSpec {
+        if repetition < DISGUISE_COUNT {
+            self.runner.disguised_job(self.invocation, schedule, self.runner.limits, repetition)
+        } else {
+            self.runner.job(self.invocation, schedule)
+        }
+    }
+}
+
 impl Rerun for Reruns<'_> {
     type Behaviour = ProgramBehaviour;
 
@@ -117,8 +191,42 @@ impl Rerun for Reruns<'_> {
         Ok(ProgramBehaviour::of(&self.runner.perform(&job, None)?))
     }
 
-    fn prefetch(&self, schedules: &[&Schedule]) {
-        let jobs = || schedules.iter().map(|schedule| self.runner.job(self.invocation, schedule));
+    fn repeat(&mut self, schedule: &Schedule, repetition: usize) -> Result<ProgramBehaviour> {
+        let execution = self.runner.perform(&self.repeated_job(schedule, repetition), None)?;
+        let is_disguised = repetition < DISGUISE_COUNT;
+        // The disguise itself may have made the run fail.
+        if is_disguised && !execution.has_passed() {
+            return self.run(schedule, false);
+        }
+        Ok(ProgramBehaviour { is_disguised, ..ProgramBehaviour::of(&execution) })
+    }
+
+    fn prefetch(&self, repeats: &[(&Schedule, usize)]) {
+        let jobs = || repeats.iter().map(|(schedule, repetition)| self.repeated_job(schedule, *repetition));
         self.runner.trials.campaign.prefetch(jobs);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs that each print one text and write another to `out`.
+    fn side(runs: &[[&str; 2]]) -> Samples {
+        let mut all = runs.iter().map(|[output, file]| {
+            let files = [("out".to_owned(), Contents::Text(file.to_string()))].into();
+            Samples::of(Results { outputs: vec![output.to_string()], files })
+        });
+        let mut samples = all.next().unwrap();
+        all.for_each(|other| samples.add(other));
+        samples
+    }
+
+    #[test]
+    fn a_file_that_depends_on_the_schedule_is_a_difference_and_a_timing_is_not() {
+        let first = side(&[["took 0.0", "last 1"], ["took 7.3", "last 1"]]);
+        assert_eq!(contrast_results([&first, &side(&[["took 0.1", "last 1"]])]), None);
+        let words = contrast_results([&first, &side(&[["took 0.1", "last 2"]])]);
+        assert_eq!(words.unwrap(), ["out has \"last 1\"", "out has \"last 2\""]);
     }
 }

@@ -2,10 +2,16 @@
 //!
 //! `search` finds cases and `case_file` stores them. `replay` runs them again for `vali test`, and `explore`
 //! runs one invocation under all of its schedules. All three start the program through `runner`.
+//!
+//! `delivery` reruns a case to learn what it can expect, with the patterns and tolerances of `expected`.
+//! `agreement` compares results across ranks and threads, and `ctest` hands the cases to CTest.
 
+mod agreement;
 mod behaviour;
 mod case_file;
-mod expected_output;
+pub mod ctest;
+mod delivery;
+mod expected;
 mod explore;
 mod replay;
 mod runner;

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use vali_elem::View;
-use vali_eval::{Finding, Layouts};
+use vali_eval::{Finding, Layouts, Schedule};
 use vali_exec::{Campaign, Executable, Launcher, Store, Suppressions, TrialRunner};
 use vali_model::{Program, Rank, Unit, UnitHash, excerpt};
 
+use super::agreement;
 use super::behaviour::Reruns;
 use super::case_file::Case;
-use super::expected_output;
+use super::expected::files::FileMismatch;
+use super::expected::pattern::{self, Mismatch};
 use super::runner::{Execution, Runner, Verdict, generous_limits};
 use crate::engine::execution::RunReader;
 use crate::engine::races;
@@ -44,7 +46,8 @@ impl Checker {
     /// Runs the case that was read from `path`, and records its runs in `store`.
     pub fn check(&self, case: &Case, path: &Path, store: &Store) -> Result<Outcome> {
         let Case { folder, invocation, .. } = case;
-        let launcher = Launcher::named_or_found(self.launcher.clone(), &self.executable, invocation.ranks)?;
+        let most_ranks = case.same_as.iter().map(|other| other.ranks).fold(invocation.ranks, u32::max);
+        let launcher = Launcher::named_or_found(self.launcher.clone(), &self.executable, most_ranks)?;
         let cases_folder = path.parent().unwrap_or(path);
         let mut trials =
             TrialRunner::new(&self.campaign, &self.executable, launcher, folder, invocation, cases_folder)?;
@@ -62,17 +65,34 @@ impl Checker {
             }
             executions.push(execution);
         }
+        if let Some(other) = &case.same_as {
+            let execution = runner.perform(&runner.job(other, &Schedule::default()), Some((store, &name)))?;
+            if let Some(reason) = wrong_ending(Some(0), &execution) {
+                return Ok(Outcome::Failed(format!("under `same_as`, {reason}")));
+            }
+            if let Some(disagreement) = agreement::compare(&runner, invocation, other)? {
+                return failed_with(
+                    agreement::finding(&disagreement, invocation, other, &execution.run.id),
+                    path,
+                    store,
+                );
+            }
+        }
         let [first, second] = &executions[..] else { return Ok(Outcome::Passed) };
         // If every wildcard took the same sender in both runs, the racing wildcard is gone from the program.
         let mut reruns = Reruns { runner: &runner, invocation };
         let Some(race) = races::establish(&mut reruns, [&first.into(), &second.into()])? else {
             return Ok(Outcome::Passed);
         };
-        let mut finding = race.finding(&self.program, &second.run);
-        finding.case = Some(std::path::absolute(path)?.to_string_lossy().into());
-        store.add_finding(&finding)?;
-        Ok(Outcome::Failed(describe(&finding)))
+        failed_with(race.finding(&self.program, &second.run), path, store)
     }
+}
+
+/// Stores a finding that the case at `path` has shown in several runs together.
+fn failed_with(mut finding: Finding, path: &Path, store: &Store) -> Result<Outcome> {
+    finding.case = Some(std::path::absolute(path)?.to_string_lossy().into());
+    store.add_finding(&finding)?;
+    Ok(Outcome::Failed(describe(&finding)))
 }
 
 fn describe(finding: &Finding) -> String {
@@ -80,16 +100,17 @@ fn describe(finding: &Finding) -> String {
 }
 
 /// Why the run is not what the case expects, if it is not.
-fn failure(case: &Case, execution: &Execution) -> Option<String> {
+pub(super) fn failure(case: &Case, execution: &Execution) -> Option<String> {
     let is_untolerated =
         |finding: &&Finding| case.tolerates.as_ref().is_some_and(|kinds| !kinds.contains(&finding.kind));
-    wrong_ending(case, execution)
+    wrong_ending(case.exit, execution)
         .or_else(|| execution.findings.iter().find(is_untolerated).map(describe))
         .or_else(|| wrong_output(case, execution))
+        .or_else(|| wrong_file(case, execution))
 }
 
-fn wrong_ending(case: &Case, execution: &Execution) -> Option<String> {
-    Some(match (&execution.verdict, case.exit) {
+fn wrong_ending(exit: Option<u8>, execution: &Execution) -> Option<String> {
+    Some(match (&execution.verdict, exit) {
         (Verdict::Faulty(finding), _) => describe(finding),
         (Verdict::Discarded(reason), _) => reason.clone(),
         (Verdict::Confined(violation), _) => format!("it {}", violation.with_remedy()),
@@ -107,14 +128,34 @@ fn wrong_output(case: &Case, execution: &Execution) -> Option<String> {
     let patterns = case.stdout.as_ref()?;
     for (rank, output) in (0..).zip(&execution.outputs) {
         let pattern = patterns.get(&Rank(rank)).map_or("", String::as_str);
-        if !expected_output::matches(pattern, output) {
-            let [expected, found] =
-                expected_output::first_difference(pattern, output).map(|line| match line {
-                    Some(line) => format!("{:?}", excerpt(line)),
-                    None => "the end of its output".into(),
-                });
-            return Some(format!("rank {rank}: expected {expected}, but found {found}"));
+        if let Some(mismatch) = pattern::mismatch(pattern, output, case.tolerance) {
+            return Some(describe_mismatch(&format!("rank {rank}"), &mismatch, "the end of its output"));
         }
     }
     None
+}
+
+fn wrong_file(case: &Case, execution: &Execution) -> Option<String> {
+    if case.files.is_empty() {
+        return None;
+    }
+    let written = execution.results().files;
+    let (path, mismatch) = case.files.iter().find_map(|file| file.mismatch(&written, case.tolerance))?;
+    Some(match mismatch {
+        FileMismatch::Missing => format!("it does not write {path}"),
+        FileMismatch::Line(mismatch) => describe_mismatch(path, &mismatch, "the end of the file"),
+        FileMismatch::NotText => format!("{path}: expected a text, but it is binary or too long to read"),
+        FileMismatch::Length { expected, found } => {
+            format!("{path}: expected {expected} bytes, but found {found}")
+        }
+        FileMismatch::Bytes => format!("{path}: its bytes don't have the expected digest"),
+    })
+}
+
+/// `place` names the output or the file, and `end` is what to call its end.
+fn describe_mismatch(place: &str, mismatch: &Mismatch, end: &str) -> String {
+    let [expected, found] = [mismatch.expected, mismatch.found.map(|(_, line)| line)]
+        .map(|line| line.map_or(end.into(), |line| format!("{:?}", excerpt(line.trim()))));
+    let line_number = mismatch.found.map(|(number, _)| format!(" at line {number}")).unwrap_or_default();
+    format!("{place}: expected {expected}, but found {found}{line_number}")
 }

@@ -5,11 +5,17 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use vali_eval::{Choices, Ending, Finding, FindingKind, Run, Schedule, findings};
-use vali_exec::{Invocation, JobSpec, Limits, Store, Trial, TrialRunner, Violation};
+use vali_exec::{Invocation, JobSpec, Limits, Store, Trial, TrialRunner, Violation, WrittenFile};
 use vali_model::excerpt;
+use vali_runtime_shim::format::env::DISGUISE;
+use vali_runtime_shim::observations::{self, Observation};
 
-use super::expected_output;
+use super::expected::results::{self, Contents, Results};
 use crate::engine::execution::{DISK_LIMIT, Observations, RunReader};
+
+/// The values of [`DISGUISE`], each with the time zone that goes with it.
+const DISGUISES: [(&str, &str); 2] = [("1", "WEST3"), ("2", "EAST-5:30")];
+pub const DISGUISE_COUNT: usize = DISGUISES.len();
 
 /// What a run amounts to.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,8 +41,16 @@ pub struct Execution {
     pub findings: Vec<Finding>,
     /// What each wildcard took, and what else it could have taken.
     pub choices: Rc<Choices>,
-    /// Each rank's standard output, with holes for the host's name and the like.
+    /// Each rank's standard output, with the paths of the program and of its folder masked.
     pub outputs: Vec<String>,
+    /// The files that it made or changed.
+    pub written: Vec<WrittenFile>,
+    /// What rank 0 did with its input. It is empty unless the job had [`JobSpec::observes`].
+    pub observations: Vec<Observation>,
+    /// The names of the hosts that it ran on.
+    pub hosts: Vec<String>,
+    /// The paths of the program and of the folder that it ran in.
+    paths: Vec<String>,
     /// The standard error of all ranks and of the launcher.
     pub stderr: String,
     pub elapsed: Duration,
@@ -71,6 +85,23 @@ impl Runner<'_> {
         self.trials.job_spec(invocation, schedule, Limits { polling_waits: true, ..self.limits })
     }
 
+    /// The job for a run under `limits` in which the clocks and the machine give other answers. `disguise` is
+    /// below [`DISGUISE_COUNT`].
+    pub fn disguised_job(
+        &self,
+        invocation: &Invocation,
+        schedule: &Schedule,
+        limits: Limits,
+        disguise: usize,
+    ) -> JobSpec {
+        let (value, time_zone) = DISGUISES[disguise];
+        let mut invocation = invocation.clone();
+        invocation.environment.entry("TZ".into()).or_insert_with(|| time_zone.into());
+        let mut job = self.trials.job_spec(&invocation, schedule, limits);
+        job.environment.push((DISGUISE, value.into()));
+        job
+    }
+
     /// An ordinary run that is not recorded.
     pub fn run(&self, invocation: &Invocation, schedule: &Schedule) -> Result<Execution> {
         self.perform(&self.job(invocation, schedule), None)
@@ -84,12 +115,17 @@ impl Runner<'_> {
         if matches!(verdict, Verdict::Impossible | Verdict::Confined(_)) {
             findings.clear();
         }
-        let text = |output: &Vec<u8>| expected_output::text(output, &trial.volatile_strings);
+        let (paths, hosts): (Vec<_>, _) =
+            trial.volatile_strings.into_iter().partition(|text| text.starts_with('/'));
         Ok(Execution {
             verdict,
             findings,
             choices: choices.into(),
-            outputs: trial.outputs.iter().map(text).collect(),
+            outputs: trial.outputs.iter().map(|output| results::text(output, &paths)).collect(),
+            written: trial.written,
+            observations: observations::parse(&trial.observation_log),
+            hosts,
+            paths,
             run: trial.run,
             stderr: trial.stderr,
             elapsed: trial.elapsed,
@@ -126,6 +162,17 @@ impl Runner<'_> {
 impl Execution {
     pub fn has_passed(&self) -> bool {
         self.verdict == Verdict::Ended(0)
+    }
+
+    /// What it printed and wrote.
+    pub fn results(&self) -> Results {
+        self.results_up_to(u64::MAX)
+    }
+
+    /// The same, without the contents of files that have more than `max_length` bytes.
+    pub fn results_up_to(&self, max_length: u64) -> Results {
+        let file = |file: &WrittenFile| (file.path.clone(), Contents::of(file, &self.paths, max_length));
+        Results { outputs: self.outputs.clone(), files: self.written.iter().map(file).collect() }
     }
 
     /// Whether some wildcard could have taken a message with other contents.

@@ -1,7 +1,7 @@
 //! The search's critic and its memory: judges each run, and keeps the inputs, passing runs and faults.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use vali_eval::{ElementAt, Finding, FindingKind, Schedule};
@@ -58,7 +58,6 @@ pub struct Candidate {
     /// The elements that it covers, by their numbers in [`Corpus::element_numbers`].
     pub covered: Vec<usize>,
     pub behaviour: ProgramBehaviour,
-    pub finished_at: Instant,
     pub time: Duration,
     /// Whether it is a case in the output folder already.
     pub is_existing: bool,
@@ -214,7 +213,6 @@ impl Corpus {
             schedule: execution.choices.schedule(),
             covered,
             behaviour: ProgramBehaviour::of(execution),
-            finished_at: Instant::now(),
             time: execution.elapsed,
             is_existing: origin == Origin::ExistingCase,
         });

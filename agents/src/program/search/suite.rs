@@ -7,22 +7,16 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use vali_eval::{Finding, FindingKind, Run, Schedule};
 use vali_exec::{Invocation, JobSpec};
-use vali_model::Rank;
 
 use super::changes;
 use super::corpus::{Corpus, Fault};
 use super::request::Request;
 use super::selection::{self, Attempted, Choice};
 use crate::engine::minimize::simplify;
-use crate::engine::races::Behaviour;
-use crate::program::behaviour::ProgramBehaviour;
 use crate::program::case_file::{Case, cases_in};
-use crate::program::expected_output;
 use crate::program::runner::{Execution, Runner, Verdict, generous_limits};
+use crate::program::{ctest, delivery};
 
-/// The first and last run of a passing case are at least this far apart, so that a printed clock is seen to
-/// vary.
-const CLOCK_TICK: Duration = Duration::from_millis(1100);
 /// How many runs may go to simplifying the input of one fault.
 const MAX_SIMPLIFYING_RUNS: usize = 8;
 
@@ -58,7 +52,6 @@ impl SuiteWriter<'_> {
         let mut chosen = selection::choose(self.corpus, &attempted);
         while let Some(choice) = chosen.first() {
             let candidate = &self.corpus.candidates[choice.candidate];
-            std::thread::sleep(CLOCK_TICK.saturating_sub(candidate.finished_at.elapsed()));
             self.prefetch(&chosen);
             if self.write_passing(choice, &mut suite)? {
                 attempted.written.insert(chosen.remove(0).candidate);
@@ -69,6 +62,7 @@ impl SuiteWriter<'_> {
             }
             on_progress();
         }
+        ctest::write(out)?;
         if let dropped @ 1.. = attempted.unstable_inputs.len() {
             suite
                 .warnings
@@ -82,32 +76,27 @@ impl SuiteWriter<'_> {
         self.runner.trials.job_spec(invocation, schedule, generous_limits(Duration::from_secs(self.timeout)))
     }
 
-    /// Lets the runs that check the chosen candidates start early. A candidate is left out until
-    /// [`CLOCK_TICK`] has passed since its first run.
+    /// Lets the runs that check the chosen candidates start early.
     fn prefetch(&self, chosen: &[Choice]) {
         let candidates = chosen.iter().map(|choice| &self.corpus.candidates[choice.candidate]);
-        let due = candidates.filter(|candidate| candidate.finished_at.elapsed() >= CLOCK_TICK);
-        let runs =
-            due.flat_map(|candidate| std::iter::repeat_n(candidate, self.corpus.repeats_before_delivery()));
-        self.request
-            .campaign
-            .prefetch(|| runs.map(|run| self.job(&self.corpus.inputs[run.input].as_read(), &run.schedule)));
+        let cases =
+            candidates.map(|candidate| self.case(candidate.input, &candidate.schedule, String::new()));
+        let repeats = self.corpus.repeats_before_delivery();
+        self.request.campaign.prefetch(|| cases.flat_map(|case| delivery::jobs(self.runner, &case, repeats)));
     }
 
     /// A case that expects nothing yet.
     fn case(&self, input: usize, schedule: &Schedule, purpose: String) -> Case {
-        Case {
+        let Request { executable, folder, .. } = self.request;
+        let invocation = self.corpus.inputs[input].as_read();
+        Case::new(
             purpose,
-            program: self.request.executable.path.clone(),
-            folder: self.request.folder.clone(),
-            invocation: self.corpus.inputs[input].as_read(),
-            schedule: schedule.clone(),
-            other_schedule: None,
-            exit: None,
-            stdout: None,
-            tolerates: None,
-            timeout: self.timeout,
-        }
+            executable.path.clone(),
+            folder.clone(),
+            invocation,
+            schedule.clone(),
+            self.timeout,
+        )
     }
 
     fn kinds_found(&self) -> impl Iterator<Item = FindingKind> {
@@ -131,34 +120,21 @@ impl SuiteWriter<'_> {
     fn write_passing(&self, choice: &Choice, suite: &mut Suite) -> Result<bool> {
         let candidate = &self.corpus.candidates[choice.candidate];
         let mut case = self.case(candidate.input, &candidate.schedule, choice.purpose.into());
-        let mut behaviour = candidate.behaviour.clone();
-        // The last of the repeats is the recorded run.
-        for _ in 1..self.corpus.repeats_before_delivery() {
-            let again = self.runner.perform(&self.job(&case.invocation, &case.schedule), None)?;
-            behaviour.merge(ProgramBehaviour::of(&again));
-            if !behaviour.always_passes() {
-                return Ok(false);
-            }
-        }
-        let recorded =
-            self.record(&case, &case.schedule, &Case::free_path(&self.request.out, &self.stem()))?;
-        behaviour.merge(ProgramBehaviour::of(&recorded));
-        if !behaviour.always_passes() {
-            self.request.store.remove(&recorded.run.id);
+        let path = Case::free_path(&self.request.out, &self.stem());
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let repeats = self.corpus.repeats_before_delivery();
+        let checks_output = !self.corpus.inputs[candidate.input].is_racy;
+        let record = (self.request.store, &*name);
+        let Some(recorded) =
+            delivery::verify(self.runner, &mut case, &candidate.behaviour, repeats, checks_output, record)?
+        else {
             return Ok(false);
-        }
+        };
         // The case tolerates the findings that it shows, since each has a failing case already. A data race
         // may show in one run and not in the next, so it is tolerated if any run had one.
         let data_races = self.kinds_found().filter(|kind| *kind == FindingKind::DataRace);
         case.tolerates =
             Some(recorded.findings.iter().map(|finding| finding.kind).chain(data_races).collect());
-        case.exit = Some(0);
-        if !self.corpus.inputs[candidate.input].is_racy {
-            let patterns =
-                (0..).map(Rank).zip(&behaviour.patterns).filter(|(_, pattern)| !pattern.is_empty());
-            case.stdout =
-                Some(patterns.map(|(rank, pattern)| (rank, expected_output::abridged(pattern))).collect());
-        }
         suite.runs.push(recorded.run);
         suite.cases.push(case.write(&self.request.out, &self.stem())?);
         Ok(true)

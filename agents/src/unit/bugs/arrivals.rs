@@ -83,8 +83,8 @@ impl Rerun for Reruns<'_, '_> {
         })
     }
 
-    fn prefetch(&self, schedules: &[&Schedule]) {
-        self.runner.prefetch(|| schedules.iter().map(|schedule| self.case.with_order(order_of(schedule))));
+    fn prefetch(&self, repeats: &[(&Schedule, usize)]) {
+        self.runner.prefetch(|| repeats.iter().map(|(schedule, _)| self.case.with_order(order_of(schedule))));
     }
 }
 
