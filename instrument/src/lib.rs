@@ -8,7 +8,11 @@
 //! lower       one function: tree -> control flow graph, defs and uses, and places for probes (`ir`)
 //! probes      `ir` -> the preprocessed text with probes in it
 //! ```
+//!
+//! The driver leaves a `build_record` of its commands in what it builds. From that, [`variants`] builds the
+//! program again with some units changed.
 
+mod build_record;
 mod driver;
 mod in_process;
 mod ir;
@@ -17,6 +21,7 @@ mod probes;
 #[cfg(test)]
 mod snapshots;
 mod translate;
+pub mod variants;
 
 pub use driver::{cache_folder, compile, is_cache_empty};
 pub use in_process::model_of_file;

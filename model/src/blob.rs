@@ -69,6 +69,15 @@ pub fn from_json(json: &[u8]) -> Result<Unit> {
     Ok(unit)
 }
 
+/// The hashes of the intact blobs that lie anywhere in `file`, which may be an object of any kind or a program.
+pub fn hashes_in(file: &[u8]) -> impl Iterator<Item = UnitHash> {
+    memchr::memmem::find_iter(file, MAGIC).filter_map(|start| {
+        let length = u32::from_le_bytes(*file.get(start + 12..)?.first_chunk()?) as usize;
+        let units = split(file[start..].get(..HEADER_SIZE + length)?).ok()?;
+        Some(units.first()?.0)
+    })
+}
+
 /// The hash and the payload of each blob in `bytes`, without inflating any.
 pub fn split(mut bytes: &[u8]) -> Result<Vec<(UnitHash, &[u8])>> {
     let mut units = Vec::new();
@@ -105,6 +114,12 @@ mod tests {
         let section = [blob("/a.c"), vec![0; 13], blob("/é b.c"), vec![0; 3]].concat();
         let sources: Vec<_> = decode(&section).unwrap().into_iter().map(|(_, unit)| unit.source).collect();
         assert_eq!(sources, ["/a.c", "/é b.c"]);
+    }
+
+    #[test]
+    fn blobs_are_found_among_other_bytes() {
+        let file = [b"\x7fELF VALIUNIT is a word".to_vec(), blob("/a.c"), b"VALIUNIT".to_vec()].concat();
+        assert_eq!(Vec::from_iter(hashes_in(&file)), [decode(&blob("/a.c")).unwrap()[0].0]);
     }
 
     #[test]

@@ -57,6 +57,11 @@ impl Compiler {
         Compiler { words: vec![program.into()], ..Self::from_environment(language) }
     }
 
+    /// The compiler that is run as `program` with `arguments` that belong to it.
+    pub fn with_arguments(language: Language, program: &OsStr, arguments: &[OsString]) -> Compiler {
+        Compiler { words: [&[program.into()], arguments].concat(), ..Self::from_environment(language) }
+    }
+
     pub fn words(&self) -> &[OsString] {
         &self.words
     }

@@ -62,6 +62,11 @@ impl Source {
         self.analysis.get(span).unwrap_or_default()
     }
 
+    /// The absolute path of each file that the preprocessor has named, system headers included.
+    pub fn files(&self) -> &[String] {
+        &self.files
+    }
+
     /// The index of the first token that starts at or after `offset`.
     pub fn token_from(&self, offset: usize) -> usize {
         self.tokens.partition_point(|token| token.start < offset)

@@ -15,7 +15,7 @@ use vali_front::{Compiler, Language, Selection, compiler, interruption, on_large
 
 use super::object::{Build, Object};
 use super::process::{exit_code, start};
-use super::{placeholders, sanitizer, shim, single_pass};
+use super::{placeholders, records, sanitizer, shim, single_pass};
 
 /// A value for some of the command's input files, by the index of each among the arguments.
 type ByInput<T> = BTreeMap<usize, T>;
@@ -67,12 +67,18 @@ fn run(
         build,
         scratch: scratch.path(),
         words,
-        runtime_arguments,
+        runtime_arguments: runtime_arguments.clone(),
         placeholders: ByInput::new(),
         piped_objects: ByInput::new(),
         warn,
     };
-    invocation.run()
+    let status = invocation.run()?;
+    if status == 0
+        && let Err(error) = records::append_to_program(compiler, arguments, runtime_arguments)
+    {
+        tracing::debug!("the program has no record of its link, so it can't be mutated: {error:#}");
+    }
+    Ok(status)
 }
 
 /// Why the command is to run as it is, with nothing added.

@@ -11,6 +11,7 @@ mod mpi_flags;
 mod object;
 mod placeholders;
 mod process;
+mod records;
 mod sanitizer;
 mod shim;
 mod single_pass;

@@ -12,7 +12,7 @@ use vali_front::diagnostics::{self, Diagnostic};
 use vali_front::{Preprocessor, Selection, interruption};
 use vali_model::blob;
 
-use super::{sanitizer, shim, single_pass};
+use super::{records, sanitizer, shim, single_pass};
 use crate::probes::RuntimeSettings;
 use crate::translate::Translation;
 
@@ -60,7 +60,14 @@ impl Build<'_> {
         let mut translation = Translation::of_file(&self.preprocessor(path), path, language, folder)?;
         translation.object_tree = self.arguments.output().as_deref().and_then(object_tree);
         let mpi_folder = translation.source.mpi_folder.as_deref().filter(|_| translation.source.has_mpi);
-        let runtime = shim::runtime(self.compiler, self.arguments, mpi_folder)?;
+        let mut runtime = shim::runtime(self.compiler, self.arguments, mpi_folder)?;
+        runtime.compile_record = Some(records::of_compile(
+            self.compiler,
+            self.arguments,
+            (path, language),
+            &translation.source,
+            self.is_sanitized,
+        ));
         let object = Object {
             path: folder.join("probed.o"),
             text: folder.join("probed.i"),

@@ -52,6 +52,11 @@ pub fn link_arguments(compiler: &Compiler, arguments: &Arguments) -> Result<Vec<
     ])
 }
 
+/// Whether one of the [`link_arguments`] is the spare copy, which a program can run without.
+pub fn is_spare_copy(argument: &OsString) -> bool {
+    Path::new(argument).ends_with(SPARE_COPY)
+}
+
 /// What an object is to record, and what it needs to load the shim by itself. `mpi` is the folder of the
 /// object's `mpi.h`, or `None` if it uses no MPI. It builds the shim if the cache lacks it.
 pub fn runtime(compiler: &Compiler, arguments: &Arguments, mpi: Option<&Path>) -> Result<RuntimeSettings> {
@@ -67,6 +72,7 @@ pub fn runtime(compiler: &Compiler, arguments: &Arguments, mpi: Option<&Path>) -
         logs_paths: std::env::var_os("VALI_TRACE").is_some_and(|value| value == "paths"),
         library: folder.join(SERIAL_LIBRARY),
         glue: (mpi.is_some() && folder.join(MPI_OBJECT).exists()).then(|| folder.join(LIBRARY)),
+        compile_record: None,
     })
 }
 

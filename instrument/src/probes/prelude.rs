@@ -11,6 +11,7 @@ use vali_runtime_shim::glue;
 
 use super::code::UnitState;
 use super::masks::ProbeStyle;
+use crate::build_record::CompileRecord;
 
 /// In an object, this text comes before the folder of the `mpi.h` that was used, which the link step may
 /// need.
@@ -28,6 +29,8 @@ pub struct RuntimeSettings {
     pub library: PathBuf,
     /// The runtime library with the glue for the file's MPI.
     pub glue: Option<PathBuf>,
+    /// How the object is compiled, which it carries so that variants of its program can be built.
+    pub compile_record: Option<CompileRecord>,
 }
 
 /// A C string literal for any bytes, in lines of bounded length.
@@ -51,7 +54,7 @@ pub fn text(source: &Source, unit: &Unit, runtime: &RuntimeSettings, shared: &Un
 
 /// Defines `__vali_u`, which the runtime is handed, with the model and the cells that it points to.
 fn unit_definition(source: &Source, unit: &Unit, runtime: &RuntimeSettings) -> Result<String> {
-    let (_, model) = blob::encode(unit)?;
+    let (hash, model) = blob::encode(unit)?;
     let section = blob::SECTION;
     let size = model.len();
     let span = unit.span();
@@ -68,6 +71,9 @@ fn unit_definition(source: &Source, unit: &Unit, runtime: &RuntimeSettings) -> R
     if let Some(folder) = source.mpi_folder.as_ref().filter(|_| source.has_mpi) {
         let note = literal(MPI_FOLDER_MARK.as_bytes()) + &path_literal(folder);
         text += &format!("static const char __vali_mpi[] __attribute__((__used__)) =\n{note};\n");
+    }
+    if let Some(record) = &runtime.compile_record {
+        text += &record.c_source(hash)?;
     }
     Ok(text)
 }

@@ -21,6 +21,7 @@ fn check_with(name: &str, flags: &[&str], source: &str, expected: Expect) {
 
 fn probed_text(translation: &Translation) -> String {
     let runtime = RuntimeSettings {
+        compile_record: None,
         logs_paths: false,
         has_thread_sanitizer: false,
         keeps_races: false,
