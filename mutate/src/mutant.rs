@@ -45,6 +45,11 @@ impl Mutant {
     pub fn misdirects_messages(&self) -> bool {
         [messages::PEER, messages::TAG, messages::ROOT].contains(&self.operator)
     }
+
+    /// Whether it calls the part of [`crate::schemata::SUPPORT`] that needs MPI.
+    pub fn needs_mpi_support(&self) -> bool {
+        self.operator == messages::OTHER_REDUCTION
+    }
 }
 
 /// A function's mutants, in the order of the source. A `constexpr` function has none, since it can't read

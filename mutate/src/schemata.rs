@@ -8,14 +8,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use vali_front::Source;
+use vali_front::diagnostics::{self, Severity};
 
 use crate::anchor::Anchor;
 use crate::mutant::Mutant;
-use crate::operators::messages;
 
 /// Mutant number 3 is compiled under the file name `vali-mutant-3`, so that a compiler's error names the
 /// mutant that caused it. This is the start of those names.
-pub const MARK: &str = "vali-mutant-";
+const MARK: &str = "vali-mutant-";
+
+/// The environment variable that holds the number of the mutant to run.
+pub const VARIABLE: &str = "VALI_MUTANT";
+
+/// The definitions that a program with mutants is linked with, as C that is also C++. Those that need MPI are
+/// there only if [`MPI_OPTION`] is given.
+pub const SUPPORT: &str = include_str!("support.c");
+pub const MPI_OPTION: &str = "-DVALI_TEST_MPI";
 
 /// Text to insert at an offset.
 pub(crate) struct Insertion {
@@ -28,9 +36,18 @@ pub(crate) struct Insertion {
 /// `stillborn` holds the numbers of the mutants that are known not to compile, which are left out.
 /// The numbers of mutants whose function is not in `source` are added to `stillborn`.
 pub fn insert(source: &Source, mutants: &[Mutant], stillborn: &mut BTreeSet<usize>) -> Vec<u8> {
+    insert_numbered(source, &(1..).zip(mutants).collect(), stillborn)
+}
+
+/// Like [`insert`], for a program whose mutants are spread over several files. No number may be 0.
+pub fn insert_numbered(
+    source: &Source,
+    mutants: &BTreeMap<usize, &Mutant>,
+    stillborn: &mut BTreeSet<usize>,
+) -> Vec<u8> {
     let mut numbers_by_function = BTreeMap::<&Anchor, Vec<usize>>::new();
-    for (number, mutant) in (1..).zip(mutants).filter(|(number, _)| !stillborn.contains(number)) {
-        numbers_by_function.entry(&mutant.anchor).or_default().push(number);
+    for (number, mutant) in mutants.iter().filter(|(number, _)| !stillborn.contains(number)) {
+        numbers_by_function.entry(&mutant.anchor).or_default().push(*number);
     }
     let mut insertions = declarations(source);
     for (anchor, numbers) in numbers_by_function {
@@ -42,7 +59,7 @@ pub fn insert(source: &Source, mutants: &[Mutant], stillborn: &mut BTreeSet<usiz
         let mut choices = Vec::from(b"{");
         for number in numbers {
             choices.extend(format!("\n# 1 \"{MARK}{number}\"\nif (vali_mutant == {number}) ").bytes());
-            choices.extend(block(&mutants[number - 1], source.dialect.cxx > 0));
+            choices.extend(block(mutants[&number], source.dialect.cxx > 0));
             choices.extend(b" else");
         }
         // The original body follows the last `else`, under its real file and line.
@@ -54,6 +71,13 @@ pub fn insert(source: &Source, mutants: &[Mutant], stillborn: &mut BTreeSet<usiz
     with_insertions(&source.compilable, insertions)
 }
 
+/// The numbers of the mutants that the compiler's `messages` blame for an error.
+pub fn rejected(messages: &str) -> impl Iterator<Item = usize> {
+    diagnostics::parse(messages)
+        .filter(|diagnostic| matches!(diagnostic.severity, Severity::Error | Severity::Instantiation))
+        .filter_map(|diagnostic| diagnostic.file.split_once(MARK)?.1.parse().ok())
+}
+
 /// A mutant's body as a block that can stand beside other copies of that body.
 pub(crate) fn block(mutant: &Mutant, is_cxx: bool) -> Vec<u8> {
     let mut head = String::from("{ ");
@@ -62,13 +86,13 @@ pub(crate) fn block(mutant: &Mutant, is_cxx: bool) -> Vec<u8> {
         head += &format!("__label__ {}; ", mutant.labels.join(", "));
     }
     // C++ allows `extern "C"` only outside functions, so for C++ `declarations` declares `vali_other_op`.
-    if mutant.operator == messages::OTHER_REDUCTION && !is_cxx {
+    if mutant.needs_mpi_support() && !is_cxx {
         head += "MPI_Op vali_other_op(MPI_Op); ";
     }
     [head.as_bytes(), &mutant.body, b" }"].concat()
 }
 
-/// The declarations that mutants need outside their function. The test harness defines these names.
+/// The declarations that mutants need outside their function. [`SUPPORT`] defines these names.
 pub(crate) fn declarations(source: &Source) -> Vec<Insertion> {
     let mut insertions = vec![Insertion { offset: source.top, text: "extern int vali_mutant;\n".into() }];
     if let Some(offset) = source.after_mpi

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::mutant::Mutant;
+
 /// The time that a test may take on any mutant. It absorbs the noise of a busy machine.
 const HANG_GRACE: Duration = Duration::from_millis(1_000);
 /// How many times slower than the original a mutant may be, beyond [`HANG_GRACE`].
@@ -53,6 +55,17 @@ pub enum Fate {
     Equivalent,
     /// The mutant doesn't compile.
     Stillborn,
+}
+
+/// A mutant with its fate.
+#[derive(Serialize)]
+pub struct JudgedMutant {
+    #[serde(flatten)]
+    pub mutant: Mutant,
+    pub fate: Fate,
+    /// What killed it: a unit test as `program.Suite.Name`, or a case by its file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub killed_by: Option<String>,
 }
 
 /// How many mutants have each fate. Collect one from an iterator of [`Fate`]s.

@@ -28,6 +28,7 @@ mod llm_unit_tests;
 mod long_runs;
 mod mixed_languages;
 mod mpi_calls;
+mod mutating_cases;
 mod omissions;
 mod openmp;
 mod page;

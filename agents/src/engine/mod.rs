@@ -12,12 +12,14 @@
 //! | [`races`] | Does a result depend on the arrival order? |
 //! | [`minimize`] | Which tests, and which parts of an input, are needed? |
 //! | [`revision`], [`critique`] | What is wrong with a draft of a test, and may it be written again? |
+//! | [`function_names`] | Which functions does `--function` pick? |
 //!
 //! The verdict on a mutant is in the crate `vali-mutate`.
 
 pub mod budget;
 pub mod critique;
 pub mod execution;
+pub mod function_names;
 pub mod goals;
 pub mod minimize;
 pub mod races;

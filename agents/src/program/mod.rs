@@ -16,6 +16,7 @@ mod explore;
 mod replay;
 mod runner;
 mod search;
+pub mod variants;
 
 pub use case_file::{Case, cases_in};
 pub use explore::{Exploration, Explored, explore};

@@ -14,8 +14,9 @@ use super::emit::code::Test;
 use super::emit::suite::Suite;
 use super::function;
 use super::outcome::Outcome;
-use super::request::{Request, is_named};
+use super::request::Request;
 use super::summary::{FunctionSummary, Summary};
+use crate::engine::function_names::is_named;
 
 /// Generates the tests of one file, delivers them to `suite`, and adds an account of them to `summary`.
 pub fn generate(

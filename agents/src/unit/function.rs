@@ -11,11 +11,12 @@ use super::build::file_under_test::{FileUnderTest, FunctionUnderTest};
 use super::build::harness::Main;
 use super::emit::emitter::TestEmitter;
 use super::outcome::Outcome;
-use super::request::{Request, is_named};
+use super::request::Request;
 use super::run::case_runner::CaseRunner;
 use super::run::coverage_goals::Models;
 use super::search::Found;
 use super::{llm, recipe_tests, searched_tests};
+use crate::engine::function_names::is_named;
 
 /// `pattern_matches` are the likely bugs that `vali analyze` sees in this function.
 pub fn generate(

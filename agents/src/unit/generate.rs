@@ -6,8 +6,9 @@ use vali_front::Parsed;
 use super::build::compiler::BuildCache;
 use super::emit::suite::Suite;
 use super::file;
-use super::request::{Request, is_named};
+use super::request::Request;
 use super::summary::Summary;
+use crate::engine::function_names::is_named;
 
 pub fn generate(request: &Request) -> Result<Summary> {
     let mut suite = Suite::open(&request.out)?;

@@ -44,7 +44,7 @@ pub use emit::recipe::{Recipe, Recipes};
 pub use emit::suite::Suite;
 pub use generate::generate;
 pub use llm_options::{Model, Prompting, WriterMode};
-pub use mutation_score::{JudgedMutant, MutationRequest, MutationResults, score_mutants};
+pub use mutation_score::{MutationRequest, MutationResults, score_mutants};
 pub use replay::{Checked, check};
 pub use request::Request;
 pub use run::coverage_goals::{Aim, Share};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde::Serialize;
 use vali_front::{Definition, Parsed};
-use vali_mutate::verdict::{Fate, hang_limit};
+use vali_mutate::verdict::{Fate, JudgedMutant, hang_limit};
 use vali_mutate::{Mutant, equivalence, mutants};
 
 use super::build::compiler::{BuildCache, Variant};
@@ -17,29 +17,21 @@ use super::build::link_inputs::LinkInputs;
 use super::delivered::BuiltTests;
 use super::emit::naming;
 use super::emit::suite::{DeliveredProgram, Suite};
-use super::request::is_named;
 use super::run::gtest::{self, Results};
 use super::run::jobs::{Job, JobRunner, Rules};
+use crate::engine::function_names::is_named;
 
 pub struct MutationRequest<'a> {
     pub suite: &'a Suite,
     /// The names of the functions to mutate. If it is empty, the functions that the tests were written for
     /// are mutated.
     pub functions: &'a [String],
+    /// Those of `functions` that are mutated in a whole program, and so need not have unit tests.
+    pub functions_of_programs: &'a [String],
     pub only_held_out: bool,
     pub rules: &'a Rules,
     /// It is called with a few words on what is being worked on.
     pub progress: &'a (dyn Fn(&str) + Sync),
-}
-
-#[derive(Serialize)]
-pub struct JudgedMutant {
-    #[serde(flatten)]
-    pub mutant: Mutant,
-    pub fate: Fate,
-    /// The test that killed it, as `program.Suite.Name`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub killed_by: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -74,7 +66,8 @@ pub fn score_mutants(request: &MutationRequest) -> Result<MutationResults> {
         }
         let is_defined = |name: &&String| {
             let mut functions = sources.iter().flat_map(|source| source.parsed.functions_in_file());
-            functions.any(|function| is_named(&function.name, name))
+            request.functions_of_programs.contains(name)
+                || functions.any(|function| is_named(&function.name, name))
         };
         if let Some(name) = request.functions.iter().find(|name| !is_defined(name)) {
             bail!("no function `{name}` is defined in the files that {} tests", suite.folder.display());

@@ -67,8 +67,3 @@ impl Request<'_> {
         }
     }
 }
-
-/// Whether `wanted` is a function's name, with or without its namespaces and class.
-pub(crate) fn is_named(name: &str, wanted: &str) -> bool {
-    name.strip_suffix(wanted).is_some_and(|rest| rest.is_empty() || rest.ends_with("::"))
-}

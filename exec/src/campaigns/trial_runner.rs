@@ -4,7 +4,7 @@
 
 use std::fs;
 use std::hash::Hash;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -71,6 +71,8 @@ pub struct TrialRunner {
     pub label: String,
     pub launcher: Launcher,
     context: Arc<TrialContext>,
+    /// The typical invocation and the skipped folder from which the mirror was planned.
+    mirror_basis: (Invocation, PathBuf),
 }
 
 /// What confines the ranks on this host. It is `None` under `--unconfined`, and if ranks may run on other
@@ -160,7 +162,18 @@ impl TrialRunner {
             label: String::new(),
             launcher: launcher.suited_to(executable),
             context: context.into(),
+            mirror_basis: (invocation.clone(), skip.into()),
         })
+    }
+
+    /// A runner like this one for another build of the program.
+    pub fn for_variant(&self, variant: &Executable) -> Result<TrialRunner> {
+        let (invocation, skip) = &self.mirror_basis;
+        let folder = &self.context.mirror_plan.folder;
+        let mut runner =
+            TrialRunner::new(&self.campaign, variant, self.launcher.clone(), folder, invocation, skip)?;
+        runner.label = self.label.clone();
+        Ok(runner)
     }
 
     /// Describes a trial, for [`Campaign::prefetch`] and [`TrialRunner::run_spec`].

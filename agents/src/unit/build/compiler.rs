@@ -272,7 +272,7 @@ impl BuildCache {
                 Err(error) => error,
             };
             let known = stillborn.len();
-            stillborn.extend(error.failing_labels(schemata::MARK).iter().map(|numbers| numbers[0]));
+            stillborn.extend(schemata::rejected(&error.stderr));
             if stillborn.len() == known {
                 return Ok(Err(error));
             }

@@ -17,7 +17,10 @@ pub const DELIVERED: [(&str, &str); 7] = files![
     "vali_tests.cmake"
 ];
 /// The names and texts of the files that only vali's builds use.
-pub const INTERNAL: [(&str, &str); 3] = files!["vali_driver.hpp", "vali_driver.cpp", "vali_mutant.cpp"];
+pub const INTERNAL: [(&str, &str); 3] = {
+    let [header, source] = files!["vali_driver.hpp", "vali_driver.cpp"];
+    [header, source, ("vali_mutant.cpp", vali_mutate::schemata::SUPPORT)]
+};
 
 /// The harness's folder, inside the folder of tests.
 pub const FOLDER: &str = "harness";
