@@ -16,6 +16,25 @@ pub struct CountedLines<'a> {
 }
 
 impl<'a> Lines<'a> {
+    pub fn union<'sets>(sets: impl Iterator<Item = &'sets Lines<'a>>) -> Lines<'a>
+    where
+        'a: 'sets,
+    {
+        let mut union = Lines::default();
+        for (file, lines) in sets.flat_map(|set| &set.0) {
+            union.0.entry(file).or_default().extend(lines);
+        }
+        union
+    }
+
+    pub fn has_line_of(&self, function: &Function) -> bool {
+        function.nodes.iter().flat_map(|node| &node.lines).any(|place| {
+            self.0
+                .get(function.files[place.file as usize].as_str())
+                .is_some_and(|lines| lines.contains(&place.line))
+        })
+    }
+
     fn add_node(&mut self, function: &'a Function, node: &Node) {
         for place in &node.lines {
             self.0.entry(&function.files[place.file as usize]).or_default().insert(place.line);

@@ -17,8 +17,10 @@ mod mutant_runs;
 mod mutated_program;
 mod sample;
 mod score;
+mod stronger_inputs;
 mod variant;
 
 pub use comparisons::ComparisonVariant;
 pub use sample::UnmutatedFile;
 pub use score::{ProgramScore, ScoreRequest, ScoredProgram};
+pub use stronger_inputs::stronger_inputs;

@@ -28,6 +28,11 @@ fn schedules(case: &Case) -> impl Iterator<Item = &Schedule> {
     std::iter::once(&case.schedule).chain(&case.other_schedule)
 }
 
+/// How many runs it takes to see that a case passes.
+pub fn runs_of(case: &Case) -> usize {
+    schedules(case).count()
+}
+
 fn usual_limits(case: &Case) -> Limits {
     generous_limits(Duration::from_secs(case.timeout))
 }
@@ -39,8 +44,8 @@ pub fn run_unmutated(
     mut inspect: impl FnMut(&Execution),
 ) -> Result<Result<Baseline, String>> {
     let mut baseline = Baseline::default();
-    for schedule in schedules(case) {
-        let execution = runner.perform(&job(runner, case, schedule, usual_limits(case), 0), None)?;
+    for job in unmutated_jobs(runner, case) {
+        let execution = runner.perform(&job, None)?;
         if let Some(reason) = failure(case, &execution) {
             return Ok(Err(reason));
         }
@@ -55,6 +60,11 @@ fn job(runner: &Runner, case: &Case, schedule: &Schedule, limits: Limits, mutant
     let mut job = runner.trials.job_spec(&case.invocation, schedule, limits);
     job.environment.push((schemata::VARIABLE, mutant.to_string()));
     job
+}
+
+/// The jobs that run a case without a mutant.
+pub fn unmutated_jobs(runner: &Runner, case: &Case) -> Vec<JobSpec> {
+    schedules(case).map(|schedule| job(runner, case, schedule, usual_limits(case), 0)).collect()
 }
 
 /// The jobs that run a case on the mutant with this number.

@@ -87,7 +87,7 @@ pub struct Sample {
 /// Which mutants are drawn.
 pub struct Sampler<'a> {
     pub wants_function: &'a (dyn Fn(&Function) -> bool + Sync),
-    pub only_held_out: bool,
+    pub wants_mutant: &'a (dyn Fn(&Mutant) -> bool + Sync),
     pub is_reached: &'a (dyn Fn(&Mutant) -> bool + Sync),
     pub max_mutants: usize,
     pub seed: u64,
@@ -177,7 +177,7 @@ impl Sampler<'_> {
                     listed.extend(mutants(&parsed, definition).into_iter().map(keyed));
                 }
             }
-            listed.retain(|(_, mutant)| mutant.is_held_out || !self.only_held_out);
+            listed.retain(|(_, mutant)| (self.wants_mutant)(mutant));
             Ok(listed)
         })
     }
@@ -210,7 +210,7 @@ mod tests {
         std::fs::write(folder.path().join("f.c"), text).unwrap();
         let sampler = Sampler {
             wants_function: &|_| true,
-            only_held_out: false,
+            wants_mutant: &|_| true,
             is_reached: &|mutant| mutant.line % 2 == 0,
             max_mutants,
             seed,

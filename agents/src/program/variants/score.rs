@@ -199,7 +199,7 @@ impl ScoredProgram {
         };
         let sampler = Sampler {
             wants_function: &wants_function,
-            only_held_out: request.only_held_out,
+            wants_mutant: &|mutant| mutant.is_held_out || !request.only_held_out,
             is_reached: &is_reached,
             max_mutants: request.max_mutants,
             seed: request.seed,
