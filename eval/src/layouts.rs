@@ -21,6 +21,8 @@ pub struct Layouts<'a> {
     layouts: HashMap<UnitHash, Layout>,
     /// The functions that the program no longer has as they were, each with its entry's cell in its unit.
     changed: HashMap<UnitHash, Vec<(usize, ChangedFunction)>>,
+    /// The line at which each function that the program still has began when its unit was built.
+    first_lines: HashMap<UnitHash, Vec<(u32, FunctionId)>>,
     /// The cache of [`Layouts::digest`].
     digests: OnceLock<HashMap<UnitHash, u64>>,
 }
@@ -38,6 +40,7 @@ impl<'a> Layouts<'a> {
             program,
             layouts: HashMap::default(),
             changed: HashMap::default(),
+            first_lines: HashMap::default(),
             digests: OnceLock::new(),
         };
         for (hash, unit) in units {
@@ -45,6 +48,10 @@ impl<'a> Layouts<'a> {
                 hash,
                 unit.numbered_functions().map(|(first, function)| (first, program.id_of(function))).collect(),
             );
+            let first_lines = unit
+                .numbered_functions()
+                .filter_map(|(_, function)| Some((function.line, program.id_of(function)?)));
+            layouts.first_lines.insert(hash, first_lines.collect());
             for (first, function) in
                 unit.numbered_functions().filter(|(_, function)| program.id_of(function).is_none())
             {
@@ -73,6 +80,16 @@ impl<'a> Layouts<'a> {
         })
     }
 
+    /// Where a line of the build that made `trace` is now. Its function may have moved within the file since.
+    pub(crate) fn current_line(&self, trace: &Trace, file: &str, line: u32) -> u32 {
+        let functions = trace.units.iter().filter_map(|unit| self.first_lines.get(&unit.hash)).flatten();
+        let enclosing = functions
+            .map(|(first_line, id)| (*first_line, &self.program.functions[*id]))
+            .filter(|(first_line, function)| *first_line <= line && function.files[0] == file)
+            .max_by_key(|(first_line, _)| *first_line);
+        enclosing.map_or(line, |(first_line, function)| function.line.saturating_add(line - first_line))
+    }
+
     /// A hash of what a unit's numbers stand for: which functions, and calls on which lines. A run's stored
     /// summary is valid only while this stays the same. `None` if the unit's model is unknown.
     pub(crate) fn digest(&self, unit: UnitHash) -> Option<u64> {
@@ -80,7 +97,8 @@ impl<'a> Layouts<'a> {
             let mut hasher = DefaultHasher::new();
             for (first, id) in layout {
                 let function = id.map(|id| &self.program.functions[id]);
-                (first, function.map(|function| (function.fingerprint, &function.files))).hash(&mut hasher);
+                (first, function.map(|function| (function.fingerprint, &function.files, function.line)))
+                    .hash(&mut hasher);
                 for call in function.iter().flat_map(|function| function.calls.iter()) {
                     call.place.hash(&mut hasher);
                 }

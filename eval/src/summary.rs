@@ -55,11 +55,11 @@ impl Summary {
                 layouts.digest(unit).hash(&mut hasher);
             }
             for trace in &job.traces {
-                (trace.unread.as_ref()?.fingerprint, &trace.races).hash(&mut hasher);
+                (trace.unread.as_ref()?.fingerprint, &trace.races, &trace.crash).hash(&mut hasher);
             }
         }
-        // The sanitizer's reports may name any file of the program.
-        if run.traces().any(|trace| !trace.races.is_empty()) {
+        // The sanitizer's reports and the stack of a crash may name any file of the program.
+        if run.traces().any(|trace| !trace.races.is_empty() || trace.crash.is_some()) {
             for image in &layouts.program.images {
                 image.units.hash(&mut hasher);
             }

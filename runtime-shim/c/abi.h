@@ -101,6 +101,8 @@ void __vali_unload(void);
 void __vali_set_flag(unsigned __flag);
 void __vali_clear_flag(unsigned __flag);
 void __vali_set_signal(int __signal);
+/* The path to which the stack of a crash is to be written; null if there is no trace. */
+const char *__vali_stack_file(void);
 /* The start and the end of the MPI call with the number `id`. */
 void __vali_enter(unsigned __id, int __blocks);
 void __vali_leave(int __blocked);

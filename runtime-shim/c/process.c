@@ -29,15 +29,19 @@
 #include "observed_numbers.h"
 #include "disguised_clocks.h"
 #include "disguised_machine.h"
+#include "crash_stack.h"
 
 static const int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
 enum { FATAL = sizeof fatal / sizeof *fatal };
 static struct sigaction previous[FATAL];
 
-/* Notes the signal, and leaves it to the previous handler. A hardware fault recurs by itself on return. */
+/* Notes the signal and the stack, and leaves the signal to the previous handler. A hardware fault recurs by
+ * itself on return. */
 static void on_fatal_signal(int number, siginfo_t *info, void *context) {
-  (void)context;
+  int saved = errno;
   __vali_set_signal(number);
+  write_stack_file(info, context);
+  errno = saved;
   for (int i = 0; i < FATAL; i++)
     if (fatal[i] == number) {
       sigaction(number, &previous[i], NULL);
@@ -91,6 +95,7 @@ static void start(void) {
   stack_t now, spare = {.ss_sp = room, .ss_size = sizeof room};
   if (sigaltstack(NULL, &now) == 0 && (now.ss_flags & SS_DISABLE)) sigaltstack(&spare, NULL);
   recording = getpid();
+  stack_file_path = __vali_stack_file();
   __vali_watch_signals();
   on_exit(at_exit, NULL);
   pthread_atfork(NULL, NULL, in_child);

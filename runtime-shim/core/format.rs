@@ -11,6 +11,11 @@ pub const FORMAT: u32 = 2;
 pub const EXTENSION: &str = "trace";
 /// ThreadSanitizer's reports. It appends the process's id to this.
 pub const RACES: &str = "races";
+/// The stack of a process that got a fatal signal, as addresses. `c/crash_stack.h` describes it.
+pub const STACK: &str = "stack";
+pub const STACK_FORMAT: u32 = 1;
+/// The same stack as functions and lines, in JSON. vali writes this file in place of the one above.
+pub const CRASH: &str = "crash";
 /// A file beside rank 0's trace that holds nothing but the name of its test.
 pub const NAME: &str = "name";
 /// A file from which `vali run` finds the name of a ctest test, and which it then removes. Each part follows

@@ -176,6 +176,11 @@ pub extern "C" fn __vali_set_signal(signal: i32) {
 }
 
 #[unsafe(no_mangle)]
+pub extern "C" fn __vali_stack_file() -> *const c_char {
+    with(|recorder| recorder.stack_file.as_ref().map(|path| path.as_ptr())).unwrap_or(std::ptr::null())
+}
+
+#[unsafe(no_mangle)]
 pub extern "C" fn __vali_enter(id: u32, blocks: i32) {
     with(|recorder| {
         recorder.batch.calls.clear();

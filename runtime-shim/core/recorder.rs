@@ -92,6 +92,8 @@ pub struct Recorder {
     faults: HashSet<(u32, u32, u32)>,
     /// Where ThreadSanitizer is to write its reports.
     pub races: Option<CString>,
+    /// Where the glue is to write the stack if the process crashes.
+    pub stack_file: Option<CString>,
     /// The operation of each message that a matched probe has found, by its `MPI_Message`.
     pub messages: Map<u64, u32>,
     /// Persistent requests, and whether each receives.
@@ -224,6 +226,7 @@ impl Recorder {
         let path = folder.join(format!("{:016x}.{}", process::unique(), format::EXTENSION));
         self.writer = Some(Writer::create(&path).inspect_err(|_| abandon(&path))?);
         self.races = CString::new(path.with_extension(format::RACES).as_os_str().as_bytes()).ok();
+        self.stack_file = CString::new(path.with_extension(format::STACK).as_os_str().as_bytes()).ok();
         self.trace = Some(path.clone());
         Ok(path)
     }

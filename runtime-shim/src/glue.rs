@@ -4,7 +4,7 @@
 use vali_model::mpi::{self, Kind, MpiFunction, SendMode, TracedShape};
 
 use crate::trace::Fault;
-use crate::{observations, wrappers};
+use crate::{format, observations, wrappers};
 
 /// The declarations that instrumented code needs.
 pub const ABI: &str = include_str!("../c/unit.h");
@@ -35,6 +35,7 @@ pub fn files() -> Vec<(&'static str, Vec<u8>)> {
         "observed_numbers.h",
         "disguised_clocks.h",
         "disguised_machine.h",
+        "crash_stack.h",
         "mpi.c",
         "interposing.h",
         "waiting.h",
@@ -74,6 +75,7 @@ fn tables() -> String {
         format!("#define SEND_MODES {}\n", modes.map(send_mode).join(" ")),
         format!("#define AFTER_FINALIZE \"{}\"\n", Fault::AFTER_FINALIZE),
         format!("enum {{ {} }};\n", shapes.join(", ")),
+        format!("enum {{ STACK_FILE_VERSION = {} }};\n", format::STACK_FORMAT),
         observations::c_constants(),
     ]
     .concat()

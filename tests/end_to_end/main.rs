@@ -7,6 +7,7 @@ mod building;
 mod campaigns;
 mod compiling;
 mod confinement;
+mod crashes;
 mod cxx;
 mod driver;
 mod elements;

@@ -37,6 +37,7 @@ pub fn all(run: &Run, layouts: &Layouts, known: &[Events]) -> Vec<Finding> {
     let fatal = fatal(run, layouts)
         .filter(|fatal| fatal.kind != FindingKind::Crash || !found.iter().any(explains_crash));
     found.extend(fatal);
+    found.extend(crash::find_further(run, layouts));
     merged(found).into_iter().map(|(finding, _)| finding).collect()
 }
 

@@ -5,6 +5,7 @@
 mod collectives;
 mod context;
 mod crash;
+mod crash_place;
 mod data_race;
 mod deadlock;
 pub(crate) mod describe;
@@ -16,6 +17,7 @@ mod potential_deadlock;
 mod reported;
 mod timeout;
 
+pub use crash::is_deliberate_abort;
 pub use deadlock::{is_impossible_schedule, is_stuck};
 pub use detect::{all, fatal, findings_of, findings_with};
 pub use message_race::message_race;

@@ -43,6 +43,7 @@ fn is_run_file(name: &str) -> bool {
             id,
             format::EXTENSION | format::NAME | format::CTEST | format::WARNED | format::LOST | format::UNREAD,
         ]
+        | [id, format::STACK | format::CRASH]
         | [id, format::RACES, _] => is_id(id),
         [_, STALLED] | ["run", moved::EXTENSION] => true,
         // `run.json.new` is the temporary file of an earlier release.

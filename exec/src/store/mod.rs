@@ -6,6 +6,7 @@ mod builds;
 pub(crate) mod campaign_folder;
 mod checkouts;
 pub(crate) mod clean;
+mod crashes;
 mod ctest;
 mod inventory;
 pub(crate) mod layout;
@@ -17,5 +18,6 @@ pub(crate) mod recording;
 pub(crate) mod recordings;
 pub(crate) mod run_folder;
 pub(crate) mod summaries;
+mod symbols;
 #[cfg(test)]
 mod tests;

@@ -81,4 +81,8 @@ pub(crate) fn apply(moves: &Moves, trace: &mut Trace) {
         *path = moves.path(path);
     }
     trace.races = moves.text(&trace.races);
+    let frames = trace.crash.iter_mut().flat_map(|crash| &mut crash.frames);
+    for source in frames.filter_map(|frame| frame.source.as_mut()) {
+        source.file = moves.path(Path::new(&source.file)).to_string_lossy().into();
+    }
 }

@@ -12,7 +12,7 @@ use vali_runtime_shim::{format, trace};
 
 use super::layout::{INPUT, STALLED, Store, stalled_jobs, trace_files};
 use super::manifest::{FORMAT, Manifest, RunSetting};
-use super::{ctest, run_folder};
+use super::{crashes, ctest, run_folder};
 use crate::system::files::{
     FileAccess, files_with_extension, has_file_with_extension, log_failed_removal, log_failure,
     write_atomically,
@@ -72,12 +72,15 @@ impl Store {
 }
 
 impl Recording {
-    /// Seals the traces, names ctest's jobs, and stores the `ending`. Call it once every process of the run
-    /// has ended.
+    /// Seals the traces, finds the lines of crashes, names ctest's jobs, and stores the `ending`. Call it once
+    /// every process of the run has ended.
     pub fn finish(&mut self, ending: Ending) -> Result<()> {
         for path in trace_files(&self.folder) {
             // A trace that can't be sealed is still as readable as it was.
             log_failure(seal(&path), format_args!("{} stays unsealed", path.display()));
+        }
+        for path in files_with_extension(&self.folder, format::STACK) {
+            crashes::resolve(&path);
         }
         for path in files_with_extension(&self.folder, format::UNREAD) {
             log_failed_removal(fs::remove_file(&path), &path);

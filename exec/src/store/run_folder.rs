@@ -16,7 +16,7 @@ use vali_runtime_shim::trace::{self, Header, Trace};
 
 use super::layout::{job_name, stalled_jobs, trace_files};
 use super::manifest::Manifest;
-use super::moved;
+use super::{crashes, moved};
 use crate::system::files::has_file_with_extension;
 use crate::system::locks::locked;
 
@@ -73,7 +73,8 @@ fn read_trace(path: &Path, moves: &Arc<Moves>, detail: Detail) -> Result<Trace, 
     // The file of ThreadSanitizer's reports exists only if it has seen a race.
     let reports = fs::read(path.with_extension(format!("{RACES}.{}", trace.header.pid))).unwrap_or_default();
     let name = if trace.rank.0 == 0 { job_name(path) } else { None };
-    let mut trace = Trace { races: String::from_utf8_lossy(&reports).into(), name, ..trace };
+    let crash = trace.header.crash().and_then(|_| crashes::read(path));
+    let mut trace = Trace { races: String::from_utf8_lossy(&reports).into(), crash, name, ..trace };
     moved::apply(moves, &mut trace);
     Ok(trace)
 }

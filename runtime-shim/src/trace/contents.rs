@@ -8,6 +8,7 @@ use std::sync::Arc;
 use vali_model::{Rank, UnitHash};
 
 use super::calls::{Data, Pending};
+use super::crash::Crash;
 use super::header::Header;
 use super::logs::{EventLog, Outcomes};
 use super::operations::{Collectives, Operations};
@@ -45,6 +46,8 @@ pub struct Trace {
     pub start: Option<Start>,
     /// What ThreadSanitizer reported.
     pub races: String,
+    /// Where the process crashed, if it did and left its stack.
+    pub crash: Option<Crash>,
     /// On rank 0, the name of the test that started the job.
     pub name: Option<String>,
     /// Set if this is only an [`outline`](super::outline), which holds nothing of the process's MPI calls.

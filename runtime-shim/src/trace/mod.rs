@@ -9,6 +9,7 @@
 mod calls;
 mod column;
 mod contents;
+mod crash;
 mod decoder;
 mod file;
 mod header;
@@ -18,6 +19,7 @@ mod records;
 
 pub use calls::{Action, Arrival, Chain, Collective, Data, Event, Operation, Peer, Pending, Receive};
 pub use contents::{Datatype, Fault, Start, Trace, UnitCells, Unread, Wait};
+pub use crash::{Crash, Frame, SourceLine};
 pub use file::{mend, outline, parse, seal};
 pub use header::Header;
 pub use logs::{EventIter, EventLog, Outcomes};
