@@ -19,9 +19,9 @@ pub(super) fn read_sources(program: &Program, read_file: ReadFile) -> Sources {
             // Without a layout, only the version can tell, and only a file that defines a function has one.
             None => !program.edited.contains(path) && program.functions.iter().any(|f| f.files[0] == *path),
         };
-        let source = text.filter(is_as_built).map(Source::new);
+        let source = text.filter(is_as_built).map(Source::new).filter(|source| !source.tokens.is_renumbered);
         if source.is_none() {
-            tracing::debug!("{path} is missing or may have changed, so its gaps have no text");
+            tracing::debug!("{path} is missing, may have changed or has a #line, so its gaps have no text");
         }
         source
     };

@@ -105,7 +105,7 @@ fn may_be_constant(tokens: &Tokens, test: &Span) -> bool {
     !test.clone().any(|at| tokens.is_name(at) && tokens.get(at).iter().any(u8::is_ascii_lowercase))
 }
 
-/// The text for each of the `count` tests that the model has on a line, or nothing if the line has no code.
+/// The text for each of the `count` tests that the model has on a line, or nothing if the code there is in doubt.
 fn tests_on(source: &Source, line: u32, count: usize) -> Vec<Span> {
     let tokens = &source.tokens;
     let clauses = &source.clauses[source.clauses_on(line, line)];
@@ -115,7 +115,10 @@ fn tests_on(source: &Source, line: u32, count: usize) -> Vec<Span> {
 
     // Braces end a clause, so they may have cut a test short.
     let is_whole = |test: &Span| {
-        tokens.is_balanced(test.clone()) && tokens.get(test.end) != b"{" && tokens.before(test.start) != b"}"
+        tokens.is_balanced(test.clone())
+            && !tokens.has_directive(test.clone())
+            && tokens.get(test.end) != b"{"
+            && tokens.before(test.start) != b"}"
     };
     // In `if (DEBUG) CHECK(x);` the one test of the model may be that in the macro.
     let is_doubtful = clauses.len() > 1 && tests.iter().any(|test| may_be_constant(tokens, test));
@@ -128,5 +131,6 @@ fn tests_on(source: &Source, line: u32, count: usize) -> Vec<Span> {
     if tests.len() == count && tests.iter().all(is_whole) && !is_doubtful && !has_test_in_step {
         return tests;
     }
-    vec![first.span.start..last.span.end; count]
+    let code = first.span.start..last.span.end;
+    if tokens.has_directive(code.clone()) { Vec::new() } else { vec![code; count] }
 }

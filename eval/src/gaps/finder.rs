@@ -111,9 +111,7 @@ impl<'a> GapFinder<'a> {
             condition: self.quote(self.conditions[id].tests.get(&details.from)),
             outcome: self.outcome(id, edge),
             unlocks,
-            set_by: self
-                .setters
-                .of(self.program, (id, details.from), |function, node| covered.nodes[function][node]),
+            set_by: self.setters.of(self.program, (id, details.from), &covered.nodes),
             branch: Some((id, edge)),
         }
     }

@@ -12,7 +12,6 @@ use vali_model::{FileId, Function, FunctionId, NodeId, Place, Program};
 
 use super::bodies::{Body, Sources};
 use super::gap::SetBy;
-use super::setters::clause_text;
 use super::source::{Clause, ClauseKind, Source, Tokens};
 use super::variables::{Locals, is_field, last_name};
 
@@ -150,11 +149,10 @@ impl<'a> Collector<'a> {
             for (name, row) in rows(source) {
                 let members: Vec<_> =
                     row.span.clone().flat_map(|at| self.referents(file, tokens, at)).collect();
+                let label = members.first().and_then(|_| label_of(program, file, source, row));
                 for member in &members {
-                    if let (Referent::Function(function), Some(label)) =
-                        (member, label_of(program, file, source, row))
-                    {
-                        self.labels.entry(*function).or_insert(label);
+                    if let (Referent::Function(function), Some(label)) = (member, &label) {
+                        self.labels.entry(*function).or_insert_with(|| label.clone());
                     }
                 }
                 self.members.entry(Referent::Table(file, tokens.get(name))).or_default().extend(members);
@@ -261,6 +259,6 @@ fn label_of(program: &Program, file: FileId, source: &Source, row: &Clause) -> O
     items.retain(|item| tokens.has_quoted(item.clone()));
     let first = items.first()?;
     let text =
-        if tokens.get(first.start) == b"." { tokens.quote(first.clone()) } else { clause_text(source, row) };
+        if tokens.get(first.start) == b"." { tokens.quote(first.clone()) } else { source.quote_clause(row) };
     Some(SetBy { file: program.files[file].clone(), line: tokens.line(first.start), text })
 }

@@ -18,7 +18,7 @@
 //! | `source` | Splits a source file into tokens, clauses and tests |
 //! | `bodies` | Pairs each function's clauses with its nodes |
 //! | `conditions` | The text of the test that decides an edge |
-//! | `variables`, `writes`, `setters` | Which variables a clause reads and writes, and from that `set_by` |
+//! | `variables`, `writes`, `places`, `setters` | Which variables a clause reads and writes, and from that `set_by` |
 //! | `indirect_calls` | Where pointers and virtual calls may lead |
 //! | `code_graph`, `unlocks` | What can be covered, and how much of it lies behind each gap |
 
@@ -28,6 +28,7 @@ mod conditions;
 mod finder;
 mod gap;
 mod indirect_calls;
+mod places;
 mod setters;
 mod source;
 #[cfg(test)]

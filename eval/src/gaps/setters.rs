@@ -1,59 +1,52 @@
-//! Works out a gap's `set_by`: follows the variables of its condition back through copies, to the places where
-//! they get a value, and finds the test that guards each place.
+//! Works out a gap's `set_by`: follows the variables of its condition back through copies, and ranks the places
+//! where they get a value.
 //!
-//! A string or a character literal in the guard or in the value, as in `case 'e'` or `get("cfl")`, is the sign
-//! that the place reads the program's input. Such places come first, and the search goes no further back.
+//! Places with a literal come first, since they take the program's input. Of those, the ones in functions that have
+//! run come first, since a name may also belong to another program or to a part that is not in use. Beyond a
+//! place with a literal, only a better one is listed.
 
 use foldhash::{HashMap, HashSet};
-use vali_model::{FileId, FunctionId, NodeId, Program, Table};
+use vali_model::{FileId, Function, FunctionId, NodeId, Program, Table};
 
 use super::bodies::{Body, Sources};
 use super::gap::SetBy;
-use super::source::{Clause, ClauseKind, Guard, Source, Span};
+use super::places::{PlaceFinder, SettingPlace};
+use super::source::Span;
 use super::variables::{Locals, Resolver, Variable, global_names};
-use super::writes::{ClauseRef, Value, Write, Writes, inputs};
+use super::writes::{Writes, inputs};
 
 /// How many copies are followed.
 const MAX_COPIES: usize = 3;
-/// How many writes are looked at for one variable, beyond its own.
-const MAX_FOLLOWED: usize = 200;
-/// How many places are kept for one variable, and how many a gap lists.
-const MAX_KEPT: usize = 24;
+/// How many variables are followed, and how many places are kept, at each number of copies.
+const MAX_KEPT: usize = 16;
+/// How many places a gap lists.
 const MAX_LISTED: usize = 6;
-/// How many enclosing tests, and how many calls of a function, are searched for a literal.
-const MAX_GUARDS: usize = 4;
 
-/// A place that may be listed. The fields are in the order by which places are ranked.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Setter {
-    lacks_literal: bool,
-    /// How many copies lie between the place and the condition.
-    copies: usize,
-    file: FileId,
-    line: u32,
-    text: String,
-    /// If the place stores a constant and no input decides that, its node. Once that has run, the constant is no
-    /// other value.
-    default_at: Option<(FunctionId, NodeId)>,
-}
+/// A position in [`Setters::places`].
+type PlaceId = usize;
 
-/// The places that set each variable of a program's conditions. Variables are known by their position here.
+/// The places that set a variable: first its own, then those one copy back, and so on.
+type PlacesByCopies = Vec<Vec<PlaceId>>;
+
+/// The places that set each variable of a program's conditions.
 pub(super) struct Setters {
-    by_variable: Vec<Vec<Setter>>,
-    /// The variables that each node's test reads.
+    places: Vec<SettingPlace>,
+    by_variable: Vec<PlacesByCopies>,
+    /// The variables that each node's test reads, by their positions in `by_variable`.
     by_test: HashMap<(FunctionId, NodeId), Vec<usize>>,
 }
 
-/// The text of a guard, and whether it says that something matches a literal.
-struct GuardText {
-    text: String,
-    has_literal: bool,
+/// A variable's own best places, and the variables that its values come from.
+#[derive(Default)]
+struct Origins<'a> {
+    places: Vec<PlaceId>,
+    inputs: Vec<Variable<'a>>,
 }
 
 struct Tracer<'r, 'a> {
-    sources: &'a Sources,
-    bodies: &'r [(Body<'a>, Locals<'a>)],
-    writes: &'r Writes<'a>,
+    finder: PlaceFinder<'r, 'a>,
+    places: Vec<SettingPlace>,
+    origins: HashMap<Variable<'a>, Origins<'a>>,
 }
 
 impl Setters {
@@ -66,8 +59,10 @@ impl Setters {
     ) -> Setters {
         let globals = global_names(bodies);
         let writes = Writes::new(program, sources, bodies, &globals);
-        let tracer = Tracer { sources, bodies, writes: &writes };
-        let mut setters = Setters { by_variable: Vec::new(), by_test: HashMap::default() };
+        let finder = PlaceFinder { sources, bodies, writes: &writes };
+        let mut tracer = Tracer { finder, places: Vec::new(), origins: HashMap::default() };
+        let mut by_variable = Vec::new();
+        let mut by_test = HashMap::default();
         let mut positions = HashMap::<Variable, usize>::default();
         for function @ (body, _) in bodies {
             let resolver = Resolver { tokens: body.tokens(), function: Some(function), globals: &globals };
@@ -75,37 +70,55 @@ impl Setters {
                 let clauses = &body.source.clauses;
                 let clause = clauses.partition_point(|clause| clause.span.end <= test.start);
                 let Some(clause) = clauses.get(clause) else { continue };
+                // The text of a test that a macro hides may go on into the code that the test guards.
+                let test = test.start..test.end.min(clause.span.end);
                 let position = |variable| {
                     *positions.entry(variable).or_insert_with(|| {
-                        setters.by_variable.push(tracer.setters(variable));
-                        setters.by_variable.len() - 1
+                        by_variable.push(tracer.trace(variable));
+                        by_variable.len() - 1
                     })
                 };
-                let variables =
-                    inputs(program, resolver, clause, test.clone()).into_iter().map(position).collect();
-                setters.by_test.insert((body.id, *node), variables);
+                let variables = inputs(program, resolver, clause, test).into_iter().map(position).collect();
+                by_test.insert((body.id, *node), variables);
             }
         }
-        setters
+        Setters { places: tracer.places, by_variable, by_test }
     }
 
-    /// The places that set the variables of a node's test.
+    /// The places that set the variables of a node's test. `has_run` tells which nodes are covered.
     pub fn of(
         &self,
         program: &Program,
         test: (FunctionId, NodeId),
-        has_run: impl Fn(FunctionId, NodeId) -> bool,
+        has_run: &Table<FunctionId, Table<NodeId, bool>>,
     ) -> Vec<SetBy> {
-        let variables = self.by_test.get(&test).into_iter().flatten();
-        let mut setters: Vec<&Setter> = variables.flat_map(|variable| &self.by_variable[*variable]).collect();
-        setters.retain(|setter| !setter.default_at.is_some_and(|(function, node)| has_run(function, node)));
-        setters.sort_unstable();
+        let is_in_use = |place: &SettingPlace| place.function.is_none_or(|id| has_run[id][Function::ENTRY]);
+        let is_old_value = |place: &SettingPlace| {
+            place.function.zip(place.default_at).is_some_and(|(id, node)| has_run[id][node])
+        };
+        let mut candidates = Vec::new();
+        for variable in self.by_test.get(&test).into_iter().flatten() {
+            let mut has_found_literal = false;
+            for (copies, ids) in self.by_variable[*variable].iter().enumerate() {
+                let places = ids.iter().map(|id| &self.places[*id]).filter(|place| !is_old_value(place));
+                let is_best = |place: &&SettingPlace| place.has_literal && is_in_use(place);
+                let wanted = places.clone().filter(|place| !has_found_literal || is_best(place));
+                candidates.extend(wanted.map(|place| (copies, place)));
+                if places.clone().any(|place| is_best(&place)) {
+                    break;
+                }
+                has_found_literal |= places.clone().any(|place| place.has_literal);
+            }
+        }
+        candidates.sort_by_key(|(copies, place)| {
+            (!place.has_literal, !is_in_use(place), *copies, place.file, place.line)
+        });
+
         let mut listed = Vec::<SetBy>::new();
-        for Setter { file, line, text, .. } in setters {
+        for (_, SettingPlace { file, line, text, .. }) in candidates {
             let file = &program.files[*file];
-            if listed.len() < MAX_LISTED
-                && !listed.iter().any(|other| other.text == *text && other.file == *file)
-            {
+            let is_new = || !listed.iter().any(|other| other.text == *text && other.file == *file);
+            if listed.len() < MAX_LISTED && is_new() {
                 listed.push(SetBy { file: file.clone(), line: *line, text: text.clone() });
             }
         }
@@ -113,112 +126,47 @@ impl Setters {
     }
 }
 
-/// The text of a clause. A row that is all there is in its braces gets them too.
-pub(super) fn clause_text(source: &Source, clause: &Clause) -> String {
-    let Span { start, end } = clause.span;
-    let is_braced = source.tokens.before(start) == b"{" && source.tokens.get(end) == b"}";
-    let is_row = matches!(clause.kind, ClauseKind::Row { .. });
-    source.tokens.quote(if is_row && is_braced { start - 1..end + 1 } else { start..end })
-}
-
-fn guard_text(source: &Source, guard: Guard) -> GuardText {
-    let tokens = &source.tokens;
-    let clause = &source.clauses[guard.clause];
-    let mut span = clause.inner.clone();
-    if clause.kind == ClauseKind::Label {
-        // The labels right ahead of this one lead to the same code.
-        for earlier in source.clauses[..guard.clause].iter().rev() {
-            if earlier.kind != ClauseKind::Label || earlier.span.end + 1 != span.start {
-                break;
-            }
-            span.start = earlier.span.start;
-        }
-    }
-    let text = tokens.quote(span.clone());
-    match guard.is_negated {
-        true => GuardText { text: format!("!({text})"), has_literal: false },
-        false => GuardText { text, has_literal: tokens.has_quoted(span) },
-    }
-}
-
 impl<'a> Tracer<'_, 'a> {
-    /// The nearest guard of a clause that has a literal, or else its nearest guard.
-    fn guard(&self, at: ClauseRef) -> Option<GuardText> {
-        let source = self.sources[at.file].as_ref()?;
-        let body = self.bodies.binary_search_by_key(&at.function?, |(body, _)| body.id).ok()?;
-        let (body, _) = &self.bodies[body];
-        // An `if` without a node is in code that the preprocessor left out.
-        let is_compiled = |guard: &Guard| {
-            let clause = &source.clauses[guard.clause];
-            clause.kind == ClauseKind::Label || body.nodes_of(clause).next().is_some()
-        };
-        let guards = std::iter::successors(source.clauses[at.clause].guard, |guard| {
-            source.clauses[guard.clause].guard
-        });
-        let texts = guards.take(MAX_GUARDS).filter(is_compiled).map(|guard| guard_text(source, guard));
-        texts.min_by_key(|guard| !guard.has_literal)
+    fn keep_best(&self, places: &mut Vec<PlaceId>) {
+        places.sort_by_key(|id| !self.places[*id].has_literal);
+        places.truncate(MAX_KEPT);
     }
 
-    /// A guard with a literal around a call of a function, as in `if (is("-v")) be_verbose();`.
-    fn guard_of_call(&self, function: FunctionId) -> Option<GuardText> {
-        let calls = self.writes.calls.get(&function).filter(|calls| calls.len() <= MAX_GUARDS)?;
-        calls.iter().filter_map(|call| self.guard(*call)).find(|guard| guard.has_literal)
-    }
-
-    /// How a write is listed. One that only hands on a value is not.
-    fn setter(&self, write: &Write, copies: usize) -> Option<Setter> {
-        let source = self.sources[write.at.file].as_ref()?;
-        let own_text = || {
-            let has_literal = write.has_quoted && write.value != Value::Constant;
-            GuardText { text: clause_text(source, &source.clauses[write.at.clause]), has_literal }
-        };
-        let is_passed_back = matches!(write.inputs[..], [Variable::Output(..)]);
-        let GuardText { text, has_literal } = match self.guard(write.at) {
-            _ if is_passed_back => return None,
-            Some(guard) if guard.has_literal => guard,
-            _ if write.has_quoted && write.value != Value::Constant => own_text(),
-            Some(guard) => guard,
-            None => {
-                write.at.function.and_then(|function| self.guard_of_call(function)).unwrap_or_else(own_text)
+    fn origins(&mut self, variable: Variable<'a>) -> &Origins<'a> {
+        if !self.origins.contains_key(&variable) {
+            let writes = &self.finder.writes.by_variable;
+            let mut origins = Origins::default();
+            for write in writes.get(&variable).into_iter().flatten() {
+                if let Some(place) = self.finder.place(variable, write) {
+                    origins.places.push(self.places.len());
+                    self.places.push(place);
+                }
+                for input in write.inputs.iter().filter(|input| writes.contains_key(*input)) {
+                    if origins.inputs.len() < MAX_KEPT && !origins.inputs.contains(input) {
+                        origins.inputs.push(*input);
+                    }
+                }
             }
-        };
-        let is_guarded = source.clauses[write.at.clause].guard.is_some();
-        if !has_literal && (write.value == Value::Copy || (write.value == Value::Update && !is_guarded)) {
-            return None;
+            self.keep_best(&mut origins.places);
+            self.origins.insert(variable, origins);
         }
-        let default_at =
-            write.at.function.zip(write.node).filter(|_| write.value == Value::Constant && !has_literal);
-        Some(Setter {
-            lacks_literal: !has_literal,
-            copies,
-            file: write.at.file,
-            line: write.line,
-            text,
-            default_at,
-        })
+        &self.origins[&variable]
     }
 
-    /// The best places that set a variable, directly or through copies.
-    fn setters(&self, variable: Variable<'a>) -> Vec<Setter> {
-        let mut setters = Vec::new();
+    fn trace(&mut self, variable: Variable<'a>) -> PlacesByCopies {
+        let mut by_copies = Vec::new();
         let mut seen = HashSet::from_iter([variable]);
         let mut variables = vec![variable];
-        for copies in 0..=MAX_COPIES {
-            let limit = if copies == 0 { usize::MAX } else { MAX_FOLLOWED };
-            let writes =
-                variables.iter().filter_map(|variable| self.writes.by_variable.get(variable)).flatten();
-            let mut next = Vec::new();
-            for write in writes.take(limit) {
-                setters.extend(self.setter(write, copies));
-                next.extend(write.inputs.iter().filter(|input| seen.insert(**input)));
+        while !variables.is_empty() && by_copies.len() <= MAX_COPIES {
+            let mut places = Vec::new();
+            for variable in std::mem::take(&mut variables).into_iter().take(MAX_KEPT) {
+                let origins = self.origins(variable);
+                places.extend(&origins.places);
+                variables.extend(origins.inputs.iter().filter(|input| seen.insert(**input)));
             }
-            if setters.iter().any(|setter| !setter.lacks_literal) {
-                break;
-            }
-            variables = next;
+            self.keep_best(&mut places);
+            by_copies.push(places);
         }
-        setters.sort_unstable();
-        setters.truncate(MAX_KEPT);
-        setters
+        by_copies
     }
 }

@@ -289,6 +289,26 @@ fn a_missing_or_changed_source_gives_no_text() {
 }
 
 #[test]
+fn a_test_that_directives_put_together_has_no_text() {
+    let source = b"int f(int a, int b) {
+#ifdef OTHER
+  if (b) {
+#else
+  if (a) {
+#endif
+    if (a >
+#ifdef OTHER
+        1
+#else
+        2
+#endif
+        && b) return 1;
+  }
+}";
+    assert_eq!(conditions(source), ["", "", "b"]);
+}
+
+#[test]
 fn no_jumble_of_tokens_makes_the_reader_panic() {
     let words =
         ["if", "else", "for", "case", "do", "(", ")", "{", "}", "[", "]", ";", ":", "?", "&&", "!", "=", ","];

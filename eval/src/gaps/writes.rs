@@ -1,7 +1,8 @@
 //! Lists the places in the sources that give each variable a value, and the variables that the value comes from.
 
 use foldhash::{HashMap, HashSet};
-use vali_model::{FileId, FunctionId, NodeId, Program, mpi};
+use vali_model::mpi::{self, Role};
+use vali_model::{FileId, FunctionId, NodeId, Program};
 
 use super::bodies::{Body, Sources, WrittenCall};
 use super::source::{Clause, ClauseKind, Span, Tokens};
@@ -26,8 +27,12 @@ const FILLERS: [&[u8]; 10] = [
 pub(super) enum Value {
     /// A literal or a named constant.
     Constant,
-    /// The value of another variable, or the result of a measured function.
+    /// The value of another variable, or the result of a measured function without arguments.
     Copy,
+    /// A copy into a parameter, or through an MPI call.
+    Argument,
+    /// What a callee may store through its argument.
+    PassedBack,
     /// The variable's own value, changed.
     Update,
     Other,
@@ -140,10 +145,12 @@ impl<'a> ClauseReader<'_, 'a> {
         let is_extraction = tokens.get(span.start) != b"return"
             && self.clause.kind == ClauseKind::Plain
             && !span.clone().any(|at| matches!(tokens.get(at), b"=" | b"("));
+        let has_quoted = tokens.has_quoted(span.clone());
         for at in span.clone() {
             let rest = || expression_from(tokens, at + 1, span.end);
             match tokens.get(at) {
-                b"=" => self.assign(last_name(tokens, at), rest(), None),
+                // Where the value is in braces, its rows are clauses of their own.
+                b"=" if at + 1 < span.end => self.assign(last_name(tokens, at), rest(), None),
                 b"++" | b"--" => {
                     let target =
                         last_name(tokens, at).or_else(|| self.resolver.names_read(rest()).first().copied());
@@ -164,7 +171,7 @@ impl<'a> ClauseReader<'_, 'a> {
                 b"&" if matches!(self.clause.kind, ClauseKind::Row { .. })
                     && matches!(tokens.before(at), b"," | b"{" | b"=" | b")") =>
                 {
-                    self.hand_over(last_name(tokens, rest().end), span.clone());
+                    self.hand_over(last_name(tokens, rest().end), has_quoted);
                 }
                 _ => {
                     if let Some(call) = WrittenCall::at(tokens, at) {
@@ -196,9 +203,17 @@ impl<'a> ClauseReader<'_, 'a> {
             self.pass_arguments(call, callee);
         }
         let whole = call.name..call.arguments.last().map_or(call.name, |last| last.end);
+        // `MPI_Init` takes the addresses of `argc` and `argv`, but the program's own arguments stay as they are.
+        if name.starts_with(b"MPI_Init") {
+            return;
+        }
         // A message carries a value that was set elsewhere.
         let mpi_function = std::str::from_utf8(name).ok().and_then(mpi::function);
-        if mpi_function.is_some_and(|function| function.sends() || function.is_collective()) {
+        if let Some(function) = mpi_function.filter(|function| function.sends() || function.is_collective()) {
+            let argument = |role| call.arguments.get(function.position(role)?).cloned();
+            if let Some((given, filled)) = argument(Role::Contribution).zip(argument(Role::Outcome)) {
+                self.assign(last_name(tokens, filled.end), given, Some(Value::Argument));
+            }
             return;
         }
         for (position, argument) in call.arguments.iter().enumerate() {
@@ -216,7 +231,7 @@ impl<'a> ClauseReader<'_, 'a> {
             if position == 0 && FILLERS.contains(&name) {
                 self.assign(Some(target), argument.end..whole.end, None);
             } else if is_address || is_buffer || (position > 0 && name.ends_with(b"scanf")) {
-                self.hand_over(Some(target), whole.clone());
+                self.hand_over(Some(target), tokens.has_quoted(whole.clone()));
             }
         }
     }
@@ -226,18 +241,19 @@ impl<'a> ClauseReader<'_, 'a> {
         let Ok(found) = self.bodies.binary_search_by_key(&callee, |(body, _)| body.id) else { return };
         let (_, locals) = &self.bodies[found];
         for (position, (argument, parameter)) in call.arguments.iter().zip(&locals.parameters).enumerate() {
-            self.add(Variable::Local(callee, parameter), argument.start, argument.clone(), None);
+            let kind = Some(self.kind_of(argument.clone())).filter(|kind| *kind != Value::Copy);
+            let kind = kind.or(Some(Value::Argument));
+            self.add(Variable::Local(callee, parameter), argument.start, argument.clone(), kind);
             if let [name] = self.resolver.names_read(argument.clone())[..] {
                 let inputs = vec![Variable::Output(callee, position)];
-                self.push(self.resolver.variable(name), name, Value::Copy, false, inputs);
+                self.push(self.resolver.variable(name), name, Value::PassedBack, false, inputs);
             }
         }
     }
 
-    /// Notes that the call or row `taker` gets the address of the variable whose name is at `target`.
-    fn hand_over(&mut self, target: Option<usize>, taker: Span) {
+    /// Notes that a call or a row gets the address of the variable whose name is at `target`.
+    fn hand_over(&mut self, target: Option<usize>, has_quoted: bool) {
         let Some(target) = target else { return };
-        let has_quoted = self.resolver.tokens.has_quoted(taker);
         self.push(self.resolver.variable(target), target, Value::Other, has_quoted, Vec::new());
     }
 
@@ -257,30 +273,48 @@ impl<'a> ClauseReader<'_, 'a> {
         }
     }
 
-    /// Notes a write at the token `place`. Without a `kind`, the expression `value` tells it.
-    fn add(&mut self, variable: Variable<'a>, place: usize, value: Span, kind: Option<Value>) {
+    fn kind_of(&self, value: Span) -> Value {
         let tokens = self.resolver.tokens;
-        let inputs = inputs(self.program, self.resolver, self.clause, value.clone());
         let is_variable = |at: usize| {
             let name = tokens.get(at);
             let is_constant =
                 matches!(name, b"true" | b"false" | b"nullptr") || !name.iter().any(u8::is_ascii_lowercase);
             tokens.is_name(at) && (!is_constant || matches!(self.resolver.variable(at), Variable::Local(..)))
         };
-        let is_path = |at: usize| {
-            tokens.is_name(at) || matches!(tokens.get(at), b"." | b"->" | b"::" | b"*" | b"&" | b"[")
+        let is_getter = |name: &[u8]| {
+            self.resolver
+                .function
+                .is_some_and(|(body, _)| !body.callees(self.program, self.clause, name).is_empty())
         };
-        let calls_measured = inputs.iter().any(|input| matches!(input, Variable::Result(_)));
-        let kind = kind.unwrap_or(match () {
-            _ if !value.clone().any(is_variable) => Value::Constant,
-            _ if tokens
-                .top_level(value.clone())
-                .all(|at| is_path(at) || (calls_measured && tokens.get(at) == b"(")) =>
-            {
-                Value::Copy
-            }
-            _ => Value::Other,
-        });
+        let is_in_path = |at: usize| match tokens.get(at) {
+            b"." | b"->" | b"::" | b"*" | b"&" => true,
+            b"(" => tokens.get(at + 1) == b")" && is_getter(tokens.before(at)),
+            _ => tokens.is_name(at),
+        };
+        if !value.clone().any(is_variable) {
+            Value::Constant
+        } else if tokens.top_level(value).all(is_in_path) {
+            Value::Copy
+        } else {
+            Value::Other
+        }
+    }
+
+    /// Notes a write at the token `place`. Without a `kind`, the expression `value` tells it.
+    fn add(&mut self, variable: Variable<'a>, place: usize, value: Span, kind: Option<Value>) {
+        let tokens = self.resolver.tokens;
+        // In `a = b = 0`, both get the 0.
+        let value = tokens.split(value, b"=").pop().unwrap_or_default();
+        let mut inputs = inputs(self.program, self.resolver, self.clause, value.clone());
+        // From a result, a parameter would lead on to the arguments of all calls, and not just of the one in question.
+        if let (Variable::Result(_) | Variable::Output(..), Some((_, locals))) =
+            (variable, self.resolver.function)
+        {
+            inputs.retain(
+                |input| !matches!(input, Variable::Local(_, name) if locals.parameters.contains(name)),
+            );
+        }
+        let kind = kind.unwrap_or_else(|| self.kind_of(value.clone()));
         self.push(variable, place, kind, tokens.has_quoted(value), inputs);
     }
 

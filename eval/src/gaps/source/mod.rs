@@ -21,6 +21,14 @@ impl Source {
         Source { clauses: clauses::split(&tokens), tokens }
     }
 
+    /// The text of a clause. A row that is all there is in its braces gets them too.
+    pub fn quote_clause(&self, clause: &Clause) -> String {
+        let Span { start, end } = clause.span;
+        let is_braced = self.tokens.before(start) == b"{" && self.tokens.get(end) == b"}";
+        let is_row = matches!(clause.kind, ClauseKind::Row { .. });
+        self.tokens.quote(if is_row && is_braced { start - 1..end + 1 } else { start..end })
+    }
+
     /// The positions of the clauses that have a part on the lines from `first` to `last`.
     pub fn clauses_on(&self, first: u32, last: u32) -> std::ops::Range<usize> {
         let start = self.clauses.partition_point(|clause| clause.last_line < first);

@@ -19,6 +19,8 @@ const MAX_QUOTED: usize = 400;
 struct Token {
     bytes: Range<usize>,
     line: u32,
+    /// How many directives there are ahead of it.
+    directives: u32,
     /// For a bracket, the position of the other one of its pair.
     partner: Option<usize>,
 }
@@ -27,6 +29,8 @@ struct Token {
 pub struct Tokens {
     text: Vec<u8>,
     tokens: Vec<Token>,
+    /// The file has a `#line`, so the compiler numbers its lines in another way.
+    pub is_renumbered: bool,
 }
 
 /// An `#if` whose `#endif` is still to come.
@@ -58,8 +62,7 @@ fn item_length(text: &[u8]) -> usize {
 
 /// Follows `#if` and its kin. Where one branch opens or closes a block, the others usually do the same. They are
 /// dropped, so that the braces still pair up. `braces` is how many are open.
-fn follow_directive(directive: &[u8], braces: isize, conditionals: &mut Vec<Conditional>) {
-    let name = directive[1..].trim_ascii_start();
+fn follow_directive(name: &[u8], braces: isize, conditionals: &mut Vec<Conditional>) {
     if name.starts_with(b"if") {
         let is_dropped = conditionals.last().is_some_and(|outer| outer.is_dropped);
         conditionals.push(Conditional { braces_before: braces, is_dropped });
@@ -78,22 +81,29 @@ impl Tokens {
         let mut conditionals = Vec::new();
         let mut braces = 0;
         let mut line = 1;
+        let mut directives = 0;
+        let mut is_renumbered = false;
         let mut start = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
         while start < text.len() {
             let bytes = start..start + item_length(&text[start..]);
             match &text[bytes.clone()] {
-                directive @ [b'#', ..] => follow_directive(directive, braces, &mut conditionals),
+                directive @ [b'#', ..] => {
+                    let name = directive[1..].trim_ascii_start();
+                    directives += 1;
+                    is_renumbered |= matches!(name, [b'l', b'i', b'n', b'e', ..] | [b'0'..=b'9', ..]);
+                    follow_directive(name, braces, &mut conditionals);
+                }
                 [b'/', b'/' | b'*', ..] | [b'\\' | ..=b' ', ..] => {}
                 _ if conditionals.last().is_some_and(|conditional| conditional.is_dropped) => {}
                 token => {
                     braces += isize::from(token == b"{") - isize::from(token == b"}");
-                    tokens.push(Token { bytes: bytes.clone(), line, partner: None });
+                    tokens.push(Token { bytes: bytes.clone(), line, directives, partner: None });
                 }
             }
             start = bytes.end;
             line += line_breaks(&text, bytes);
         }
-        let mut tokens = Tokens { text, tokens };
+        let mut tokens = Tokens { text, tokens, is_renumbered };
         tokens.pair_brackets();
         tokens
     }
@@ -156,6 +166,11 @@ impl Tokens {
         span.any(|at| self.is_quoted(at))
     }
 
+    /// Whether there is a directive within the span. Its tokens may then not all have been compiled.
+    pub fn has_directive(&self, span: Span) -> bool {
+        !span.is_empty() && self.tokens[span.start].directives != self.tokens[span.end - 1].directives
+    }
+
     /// Whether each bracket in the span has its partner there too.
     pub fn is_balanced(&self, span: Span) -> bool {
         span.clone().all(|at| self.tokens[at].partner.is_none_or(|partner| span.contains(&partner)))
@@ -210,7 +225,7 @@ impl Tokens {
     /// UTF-8 is read as Latin-1.
     pub fn quote(&self, span: Span) -> String {
         let mut bytes = Vec::new();
-        for at in span.clone() {
+        for at in span.clone().take(MAX_QUOTED + 1) {
             if at > span.start && self.tokens[at - 1].bytes.end < self.tokens[at].bytes.start {
                 bytes.push(b' ');
             }
