@@ -33,7 +33,7 @@ fn the_largest_gap_names_the_option_that_closes_it() {
     let project = Project::new(MPICH);
     project.build("main", SOURCE, "");
     project.sh("vali run -n 2 --timeout 60 -- ./main");
-    let gaps = |options: &str| project.json(&format!("vali report {options}"))["gaps"].clone();
+    let gaps = |options: &str| project.json(&format!("report {options}"))["gaps"].clone();
     let largest = gaps("")[0].clone();
     let expected = json!({
         "id": largest["id"], "file": "main.c", "line": 19, "function": "main",

@@ -117,9 +117,11 @@ impl Setters {
         let mut listed = Vec::<SetBy>::new();
         for (_, SettingPlace { file, line, text, .. }) in candidates {
             let file = &program.files[*file];
-            let is_new = || !listed.iter().any(|other| other.text == *text && other.file == *file);
-            if listed.len() < MAX_LISTED && is_new() {
+            if !listed.iter().any(|other| other.text == *text && other.file == *file) {
                 listed.push(SetBy { file: file.clone(), line: *line, text: text.clone() });
+            }
+            if listed.len() == MAX_LISTED {
+                break;
             }
         }
         listed
