@@ -3,6 +3,7 @@
 //! The command keeps its input, its output and its exit status. A store that can't be written costs a
 //! warning, and never the run. Unlike the jobs of a search, this one is not confined.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -33,6 +34,8 @@ pub struct RunRequest<'a> {
     pub threads: Option<u32>,
     /// The user's `--launcher`.
     pub launcher: Option<String>,
+    /// Variables that the command gets besides the user's.
+    pub environment: BTreeMap<String, String>,
     /// A name by which the user can choose the run later.
     pub name: Option<String>,
     /// The program's standard input, if that is not vali's.
@@ -160,6 +163,8 @@ fn begin_recording(
         folder: Some(folder.to_string_lossy().into()),
         threads: request.threads,
         launcher: request.launcher.clone(),
+        environment: request.environment.clone(),
+        ..RunSetting::default()
     };
     let (recording, begun) = store.begin_anyway(request.name.clone(), words, request.ranks, setting);
     if let Err(error) = begun {
@@ -200,6 +205,7 @@ fn run_job(
     words.extend_from_slice(&command.words);
     let mut launch = Launch::new(&words, launcher_and_ranks, request.threads, recording)?;
     launch.limits = Limits { time: request.timeout, stall: Some(Limits::STALL), ..Limits::default() };
+    launch.command.envs(&request.environment);
     if let Some(nodes) = &nodes {
         nodes.attach(&mut launch.command);
     }

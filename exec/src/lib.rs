@@ -27,6 +27,7 @@ mod system;
 mod trials;
 
 pub use campaigns::campaign::{Campaign, CampaignStart};
+pub use campaigns::capacity::Concurrency;
 pub use campaigns::trial_runner::{Trial, TrialRunner};
 pub use config::file::{ConfigFile, spelling_hint};
 pub use config::suppressions::Suppressions;

@@ -21,6 +21,7 @@ static int before_init(const char *name, int required) {
   interpose(NULL);
   /* MPI libraries install their own handlers only where there is none. */
   __vali_unwatch_signals();
+  start_spin_checks();
   return required == MPI_THREAD_MULTIPLE ? next_thread_id() : 0;
 }
 
@@ -35,6 +36,7 @@ static int after_callbacks(MPI_Comm comm, int key, void *value, void *state) {
   __vali_announced = finalize_site;
   enter_call("MPI_Finalize", is_finalize_blocking = 1);
   __vali_set_state(__vali_finalizing);
+  start_spin_checks();
   return MPI_SUCCESS;
 }
 
@@ -64,6 +66,7 @@ static void join_job(void) {
 }
 
 static int after_init(int first_helper, int result) {
+  stop_spin_checks();
   __vali_watch_signals();
   if (result != MPI_SUCCESS) return result;
   join_job();
@@ -120,6 +123,7 @@ int MPI_Finalize(void) {
   finalize_site = here.at;
   leave(0, MPI_SUCCESS);
   int result = PMPI_Finalize();
+  stop_spin_checks();
   finalized = 1;
   __vali_leaks();
   __vali_set_state(__vali_finalized);

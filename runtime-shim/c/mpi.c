@@ -41,6 +41,7 @@ typedef struct {
 static int initialized, finalized, threaded, digests, has_noted_input;
 
 #include "waiting.h"
+#include "spinning.h"
 #include "checks.h"
 #include "types.h"
 #include "buffers.h"

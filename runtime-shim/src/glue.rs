@@ -39,6 +39,7 @@ pub fn files() -> Vec<(&'static str, Vec<u8>)> {
         "mpi.c",
         "interposing.h",
         "waiting.h",
+        "spinning.h",
         "checks.h",
         "types.h",
         "buffers.h",

@@ -124,7 +124,7 @@ fn a_seed_gives_the_same_cases_whatever_the_jobs_and_the_interruptions() {
     assert!(cases(".one").contains("both") && cases(".one").contains("far, odd"), "{}", cases(".one"));
 
     let again = search(&format!("--out .other {WITH_COUNTING_LAUNCHER}"));
-    project.try_sh(&format!("STOP=9 SIGNAL=TERM {again}")).exits(143);
+    project.try_sh(&format!("STOP=9 SIGNAL=TERM {}", again.replace("gen", "gen --jobs 1"))).exits(143);
     let resumed = project.sh(&again.replace("gen", "gen --jobs 3"));
     assert!(resumed.stderr.contains("resuming after 8 jobs"), "{}", resumed.stderr);
     assert_eq!((runs(resumed), cases(".other")), (uninterrupted, cases(".one")));

@@ -35,6 +35,7 @@ mod openmp;
 mod page;
 mod pmandel;
 mod proofs;
+mod quick_starts;
 mod random;
 mod rebuilding;
 mod recording;

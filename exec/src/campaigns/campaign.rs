@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use tracing::debug;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::capacity::{Capacity, Concurrency};
 use super::journal::Journal;
 use super::scheduler::Scheduler;
 use crate::confinement::options::Confinement;
@@ -55,7 +56,7 @@ pub enum CampaignStart {
 impl Default for Campaign {
     fn default() -> Campaign {
         Campaign {
-            scheduler: Arc::new(Scheduler::new(1, None)),
+            scheduler: Arc::new(Scheduler::new(Capacity::new(Concurrency::Jobs(1)), None)),
             folder: None,
             confinement: Confinement::default(),
             has_several_askers: Arc::default(),
@@ -78,13 +79,12 @@ fn folder_name(purpose: impl Hash, confinement: &Confinement) -> u64 {
 }
 
 impl Campaign {
-    /// Begins a campaign that runs up to `jobs` trials at a time, where 0 counts as 1. Unless it is to be
-    /// `fresh`, it takes over from an interrupted campaign with the same `purpose`. Call [`Campaign::end`]
-    /// after its last trial runner has gone.
+    /// Begins a campaign. Unless it is to be `fresh`, it takes over from an interrupted campaign with the same
+    /// `purpose`. Call [`Campaign::end`] after its last trial runner has gone.
     pub fn begin(
         store: &Store,
         purpose: impl Hash,
-        jobs: usize,
+        concurrency: Concurrency,
         fresh: bool,
         confinement: Confinement,
     ) -> Result<(Campaign, CampaignStart)> {
@@ -107,7 +107,7 @@ impl Campaign {
             (.., 0) => CampaignStart::New,
             (.., trials) => CampaignStart::Resumed(trials),
         };
-        let scheduler = Arc::new(Scheduler::new(jobs.max(1), Some(journal)));
+        let scheduler = Arc::new(Scheduler::new(Capacity::new(concurrency), Some(journal)));
         Ok((
             Campaign {
                 scheduler,
@@ -137,7 +137,7 @@ impl Campaign {
 
     /// How many trials may run at a time.
     pub fn jobs(&self) -> usize {
-        self.scheduler.max_jobs
+        self.scheduler.capacity.max_jobs
     }
 
     /// The clock for budgets. It runs ahead by the time that the trials from before an interruption had
@@ -236,7 +236,10 @@ mod tests {
 
     #[test]
     fn results_come_in_order_and_end_at_the_first_error() {
-        let campaign = Campaign { scheduler: Arc::new(Scheduler::new(3, None)), ..Campaign::default() };
+        let campaign = Campaign {
+            scheduler: Arc::new(Scheduler::new(Capacity::new(Concurrency::Jobs(3)), None)),
+            ..Campaign::default()
+        };
         let together = Barrier::new(3);
         let mut taken = Vec::new();
         let work = |item: &u32| {
@@ -259,8 +262,9 @@ mod tests {
     fn two_campaigns_that_are_alike_keep_apart_and_leave_no_store() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store { path: folder.path().join(".vali") };
-        let [first, second] =
-            [(); 2].map(|()| Campaign::begin(&store, "test", 1, false, Confinement::default()).unwrap().0);
+        let [first, second] = [(); 2].map(|()| {
+            Campaign::begin(&store, "test", Concurrency::Jobs(1), false, Confinement::default()).unwrap().0
+        });
         let scratches = [&first, &second].map(|campaign| campaign.scratch(Some("build")).unwrap());
         assert!(!second.end() && scratches[0].path().exists() && !scratches[1].path().exists());
         assert!(!first.end() && !store.path.exists());

@@ -186,6 +186,22 @@ impl Journal {
         self.path(key).exists()
     }
 
+    /// Gives `key` to the first unused trial from before an interruption that has the hash `former_hash`.
+    pub fn inherit_as(&self, key: TrialKey, former_hash: impl FnOnce() -> u128) {
+        let inherited = &mut locked(&self.state).inherited;
+        if inherited.is_empty() || self.has(key) {
+            return;
+        }
+        let hash = former_hash();
+        let mut paths = (0..=key.repetition).map(|repetition| self.path(TrialKey { hash, repetition }));
+        if let Some(path) = paths.find(|path| inherited.contains(path))
+            && log_failure(fs::rename(&path, self.path(key)), "an earlier trial runs again").is_some()
+        {
+            inherited.remove(&path);
+            inherited.insert(self.path(key));
+        }
+    }
+
     pub fn add(&self, key: TrialKey, result: &TrialResult) -> io::Result<()> {
         let TrialResult { facts, outputs, result_file, written, observation_log, files, models } = result;
         copy_models(models, &self.folder.join(store::MODELS))?;
@@ -216,13 +232,19 @@ impl Journal {
         write_atomically(&self.path(key), FileAccess::Private, &parts)
     }
 
-    /// Reads a trial back. It is `None` for one that is missing or damaged.
-    pub fn get(&self, key: TrialKey) -> Option<TrialResult> {
+    /// Reads a trial back. It is `None` for one that is missing or damaged, or that may end otherwise under
+    /// `time_limit`.
+    pub fn get(&self, key: TrialKey, time_limit: Option<Duration>) -> Option<TrialResult> {
         let path = self.path(key);
         let (result, cost) =
             log_failure(self.read(&path), format_args!("the trial in {} runs again", path.display()))?;
         let mut state = locked(&self.state);
-        if state.inherited.remove(&path) {
+        let is_inherited = state.inherited.remove(&path);
+        if !result.facts.holds_under(time_limit) {
+            debug!("the trial in {} runs again under another time limit", path.display());
+            return None;
+        }
+        if is_inherited {
             state.time_saved += cost;
         }
         Some(result)
@@ -310,6 +332,7 @@ mod tests {
             peak_memory: 0,
             violation: None,
             input_read: None,
+            time_limit: Some(Duration::from_secs(30)),
         };
         let result = TrialResult {
             facts,
@@ -329,7 +352,7 @@ mod tests {
         let folder = interrupted();
         let (journal, _) = Journal::open(folder.path(), false);
         let TrialResult { facts, outputs, result_file, written, observation_log, files, .. } =
-            journal.get(KEY).unwrap();
+            journal.get(KEY, None).unwrap();
         assert_eq!(written, written_files());
         assert_eq!(observation_log, b"log");
         assert_eq!(result_file.unwrap(), b"{}");
@@ -338,8 +361,29 @@ mod tests {
         let whole = fs::read(journal.path(KEY)).unwrap();
         for length in 0..whole.len() {
             fs::write(journal.path(KEY), &whole[..length]).unwrap();
-            assert!(journal.get(KEY).is_none(), "cut at {length}");
+            assert!(journal.get(KEY, None).is_none(), "cut at {length}");
         }
+    }
+
+    #[test]
+    fn a_trial_is_used_under_any_time_limit_that_would_not_change_its_ending() {
+        let folder = interrupted();
+        let (journal, _) = Journal::open(folder.path(), false);
+        let is_used = |seconds| journal.get(KEY, Some(Duration::from_secs(seconds))).is_some();
+        assert_eq!([0, 2, 30, 300].map(is_used), [false, true, true, true]);
+        let mut timed_out = journal.get(KEY, None).unwrap();
+        timed_out.facts.ending = Ending::TimedOut;
+        journal.add(KEY, &timed_out).unwrap();
+        assert_eq!([0, 2, 30, 300].map(is_used), [true, true, true, false]);
+    }
+
+    #[test]
+    fn a_trial_is_found_once_under_its_former_hash() {
+        let folder = interrupted();
+        let (journal, _) = Journal::open(folder.path(), false);
+        let keys = [0, 1].map(|repetition| TrialKey { hash: 8, repetition });
+        keys.iter().for_each(|key| journal.inherit_as(*key, || KEY.hash));
+        assert_eq!(keys.map(|key| journal.get(key, None).is_some()), [true, false]);
     }
 
     #[test]
@@ -347,7 +391,7 @@ mod tests {
         let folder = interrupted();
         fs::write(folder.path().join("input"), "12").unwrap();
         let (journal, changed) = Journal::open(folder.path(), false);
-        assert!(changed.unwrap().ends_with("/input") && journal.get(KEY).is_none());
+        assert!(changed.unwrap().ends_with("/input") && journal.get(KEY, None).is_none());
     }
 
     #[test]
@@ -377,7 +421,7 @@ mod tests {
         let folder = interrupted();
         let journal = journal_with_stored_trial(folder.path(), "stdin");
         for _ in 0..2 {
-            let result = journal.get(KEY).unwrap();
+            let result = journal.get(KEY, None).unwrap();
             assert_eq!(result.facts.volatile_strings, ["host"]);
             assert_eq!(result.outputs, [b"out"]);
             assert_eq!(journal.time_saved(), Duration::from_secs(2));
@@ -387,6 +431,6 @@ mod tests {
     #[test]
     fn a_trial_whose_file_would_leave_the_runs_folder_is_damaged() {
         let folder = interrupted();
-        assert!(journal_with_stored_trial(folder.path(), "../stdin").get(KEY).is_none());
+        assert!(journal_with_stored_trial(folder.path(), "../stdin").get(KEY, None).is_none());
     }
 }

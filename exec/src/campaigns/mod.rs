@@ -3,6 +3,7 @@
 //! that an interrupted command can resume.
 
 pub(crate) mod campaign;
+pub(crate) mod capacity;
 mod journal;
 mod scheduler;
 pub(crate) mod trial_runner;

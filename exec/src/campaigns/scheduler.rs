@@ -1,21 +1,24 @@
-//! Runs up to `--jobs` trials at a time, by starting some before they are asked for.
+//! Runs as many trials at a time as the [capacity](super::capacity) allows, by starting some before they are
+//! asked for.
 //!
 //! A search stays one sequence of requests, and only says which trials it expects to ask for next. Worker
 //! threads run those trials and put their results in the [journal](super::journal). So `--jobs` changes how
 //! soon a search has its results, and not their order.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use tracing::debug;
 
+use super::capacity::Capacity;
 use super::journal::{Journal, TrialKey};
 use crate::system::files::log_failure;
 use crate::system::locks::locked;
 use crate::system::signals::interrupted;
 use crate::trials::context::TrialContext;
+use crate::trials::execution::Concurrent;
 use crate::trials::job_spec::JobSpec;
 use crate::trials::result::TrialResult;
 
@@ -23,12 +26,19 @@ struct RunningTrial {
     key: TrialKey,
     /// The address of its [`TrialContext`]. A reference would keep the context's scratch folder alive.
     context: usize,
+    weight: usize,
+}
+
+struct PrefetchedTrial {
+    key: TrialKey,
+    spec: JobSpec,
+    weight: usize,
 }
 
 #[derive(Default)]
 struct State {
     /// The trials that are likely to be asked for, and have not started.
-    prefetched: VecDeque<(TrialKey, JobSpec)>,
+    prefetched: VecDeque<PrefetchedTrial>,
     running: Vec<RunningTrial>,
     /// For each hash, how many trials have been asked for.
     asked: HashMap<u128, u32>,
@@ -42,10 +52,17 @@ impl State {
     fn is_running(&self, key: TrialKey) -> bool {
         self.running.iter().any(|trial| trial.key == key)
     }
+
+    fn has_room_for(&self, weight: usize, capacity: Capacity) -> bool {
+        let running_weight: usize = self.running.iter().map(|trial| trial.weight).sum();
+        self.running.len() < capacity.max_jobs && running_weight + weight <= capacity.max_weight
+    }
 }
 
 pub struct Scheduler {
-    pub max_jobs: usize,
+    pub capacity: Capacity,
+    /// The threads of all ranks of the running trials.
+    running_threads: AtomicUsize,
     pub journal: Option<Journal>,
     state: Mutex<State>,
     /// It is notified whenever a trial ends, and whenever the prefetched ones change.
@@ -60,10 +77,12 @@ fn address(context: &Arc<TrialContext>) -> usize {
 struct RunningGuard<'a> {
     scheduler: &'a Scheduler,
     key: TrialKey,
+    threads: usize,
 }
 
 impl Drop for RunningGuard<'_> {
     fn drop(&mut self) {
+        self.scheduler.running_threads.fetch_sub(self.threads, Relaxed);
         locked(&self.scheduler.state).running.retain(|trial| trial.key != self.key);
         self.scheduler.changed.notify_all();
     }
@@ -77,8 +96,14 @@ fn next_key(hash: u128, count: &mut u32) -> TrialKey {
 }
 
 impl Scheduler {
-    pub fn new(max_jobs: usize, journal: Option<Journal>) -> Scheduler {
-        Scheduler { max_jobs, journal, state: Mutex::default(), changed: Condvar::new() }
+    pub fn new(capacity: Capacity, journal: Option<Journal>) -> Scheduler {
+        Scheduler {
+            capacity,
+            running_threads: 0.into(),
+            journal,
+            state: Mutex::default(),
+            changed: Condvar::new(),
+        }
     }
 
     fn wait_while<'a>(
@@ -90,28 +115,41 @@ impl Scheduler {
     }
 
     /// Marks the trial as running, and unlocks the state.
-    fn start(&self, mut state: MutexGuard<'_, State>, key: TrialKey, spec: &JobSpec) -> RunningGuard<'_> {
-        state.running.push(RunningTrial { key, context: address(&spec.context) });
-        RunningGuard { scheduler: self, key }
+    fn start(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        key: TrialKey,
+        spec: &JobSpec,
+        weight: usize,
+    ) -> RunningGuard<'_> {
+        state.running.push(RunningTrial { key, context: address(&spec.context), weight });
+        let threads = spec.threads_in_all();
+        self.running_threads.fetch_add(threads, Relaxed);
+        // The next prefetched trial may have room too.
+        self.changed.notify_all();
+        RunningGuard { scheduler: self, key, threads }
     }
 
     /// Has worker threads run these trials. They take the place of those that were prefetched before and have
     /// not started. Without a journal to hold the results, this does nothing.
     pub fn prefetch(self: &Arc<Self>, specs: impl Iterator<Item = JobSpec>) {
         let Some(journal) = &self.journal else { return };
-        let hashed = Vec::from_iter(specs.map(|spec| (spec.hash(), spec)));
+        let hashed = Vec::from_iter(specs.map(|spec| (spec.hash(), self.capacity.weight(&spec), spec)));
         let mut state = locked(&self.state);
         state.prefetched.clear();
         // For each hash, how many trials will have been asked for by then.
         let mut counts = HashMap::new();
-        for (hash, spec) in hashed {
+        for (hash, weight, spec) in hashed {
             let key =
                 next_key(hash, counts.entry(hash).or_insert(state.asked.get(&hash).copied().unwrap_or(0)));
-            if !state.is_running(key) && !journal.has(key) {
-                state.prefetched.push_back((key, spec));
+            journal.inherit_as(key, || spec.hash_with_time_limit());
+            // A trial that has to run alone would only hold up the one that is asked for.
+            let can_overlap = weight < self.capacity.max_weight;
+            if can_overlap && !state.is_running(key) && !journal.has(key) {
+                state.prefetched.push_back(PrefetchedTrial { key, spec, weight });
             }
         }
-        for _ in 0..state.prefetched.len().min(self.max_jobs - state.workers) {
+        for _ in 0..state.prefetched.len().min(self.capacity.max_jobs - state.workers) {
             let scheduler = Arc::clone(self);
             let worker = std::thread::Builder::new().spawn(move || scheduler.run_prefetched());
             if log_failure(worker, "fewer trials run at a time").is_some() {
@@ -125,16 +163,19 @@ impl Scheduler {
     fn run_prefetched(&self) {
         loop {
             let is_full = |state: &mut State| {
-                !state.prefetched.is_empty() && state.running.len() + state.urgent >= self.max_jobs
+                let next = state.prefetched.front();
+                next.is_some_and(|next| state.urgent > 0 || !state.has_room_for(next.weight, self.capacity))
             };
             let mut state = self.wait_while(locked(&self.state), is_full);
-            let Some((key, spec)) = state.prefetched.pop_front().filter(|_| interrupted().is_none()) else {
+            let Some(PrefetchedTrial { key, spec, weight }) =
+                state.prefetched.pop_front().filter(|_| interrupted().is_none())
+            else {
                 state.workers -= 1;
                 return;
             };
-            let _running = self.start(state, key, &spec);
+            let _running = self.start(state, key, &spec, weight);
             log_failure(
-                self.execute(key, &spec, self.max_jobs),
+                self.execute(key, &spec, self.concurrent(weight, false)),
                 "a prefetched trial will run again if it is asked for",
             );
             // The context's scratch folder goes with its last holder, which must not be this thread. So the
@@ -143,10 +184,20 @@ impl Scheduler {
         }
     }
 
+    /// The jobs that may run beside a trial of this weight. Threads that ask for trials also do other work,
+    /// such as compiling, so with several of them the running trials don't show the load.
+    fn concurrent(&self, weight: usize, has_several_askers: bool) -> Concurrent<'_> {
+        let follows_load = self.capacity.fills_cores() && !has_several_askers;
+        Concurrent {
+            jobs: self.capacity.jobs_of_weight(weight),
+            threads: follows_load.then_some(&self.running_threads),
+        }
+    }
+
     /// Runs a trial and adds it to the journal. Without that entry a campaign only loses time, so a failure
     /// to write it stops nothing.
-    fn execute(&self, key: TrialKey, spec: &JobSpec, concurrent_jobs: usize) -> Result<TrialResult> {
-        let result = spec.execute(concurrent_jobs)?;
+    fn execute(&self, key: TrialKey, spec: &JobSpec, concurrent: Concurrent) -> Result<TrialResult> {
+        let result = spec.execute(concurrent)?;
         if let Some(journal) = self.journal.as_ref().filter(|_| !result.was_interrupted()) {
             log_failure(journal.add(key, &result), "a trial is not kept in the journal");
         }
@@ -160,12 +211,20 @@ impl Scheduler {
         let hash = spec.hash();
         let mut state = locked(&self.state);
         let key = next_key(hash, state.asked.entry(hash).or_default());
-        state.prefetched.retain(|(prefetched, _)| *prefetched != key);
+        state.prefetched.retain(|trial| trial.key != key);
+        self.changed.notify_all();
         let mut state = self.wait_while(state, |state| state.is_running(key));
-        let has_ended = self.journal.as_ref().is_some_and(|journal| journal.has(key));
+        let has_ended = self.journal.as_ref().is_some_and(|journal| {
+            journal.inherit_as(key, || spec.hash_with_time_limit());
+            journal.has(key)
+        });
         state.urgent += usize::from(!has_ended);
         drop(state);
-        let kept = self.journal.as_ref().filter(|_| has_ended).and_then(|journal| journal.get(key));
+        let kept = self
+            .journal
+            .as_ref()
+            .filter(|_| has_ended)
+            .and_then(|journal| journal.get(key, spec.limits.time));
         let result = match kept.filter(|_| interrupted().is_none()) {
             Some(result) => {
                 debug!(
@@ -175,12 +234,18 @@ impl Scheduler {
                 result
             }
             None => {
+                let weight = self.capacity.weight(spec);
                 let mut state =
-                    self.wait_while(locked(&self.state), |state| state.running.len() >= self.max_jobs);
+                    self.wait_while(locked(&self.state), |state| !state.has_room_for(weight, self.capacity));
                 let is_alone = !has_several_askers && state.running.is_empty() && state.prefetched.is_empty();
                 state.urgent -= usize::from(!has_ended);
-                let _running = self.start(state, key, spec);
-                self.execute(key, spec, if is_alone { 1 } else { self.max_jobs })?
+                let _running = self.start(state, key, spec, weight);
+                let alone = Concurrent { jobs: 1, threads: None };
+                self.execute(
+                    key,
+                    spec,
+                    if is_alone { alone } else { self.concurrent(weight, has_several_askers) },
+                )?
             }
         };
         if let Some(journal) = &self.journal {
@@ -193,7 +258,7 @@ impl Scheduler {
     pub fn abandon(&self, context: &Arc<TrialContext>) {
         context.is_abandoned.store(true, Relaxed);
         let mut state = locked(&self.state);
-        state.prefetched.retain(|(_, spec)| !Arc::ptr_eq(&spec.context, context));
+        state.prefetched.retain(|trial| !Arc::ptr_eq(&trial.spec.context, context));
         self.changed.notify_all();
         let has_running_trial =
             |state: &mut State| state.running.iter().any(|trial| trial.context == address(context));

@@ -24,6 +24,7 @@ use crate::launching::launcher::Launcher;
 use crate::launching::slurm;
 use crate::launching::watch::Limits;
 use crate::programs::executable::Executable;
+use crate::programs::needs::ProgramNeeds;
 use crate::store::layout::{CAMPAIGNS, MANIFEST, SUMMARIES, Store, copy_models};
 use crate::store::manifest::Manifest;
 use crate::store::recordings::Recordings;
@@ -147,6 +148,7 @@ impl TrialRunner {
         let context = TrialContext {
             program: program.clone(),
             prefix: executable.prefix(),
+            needs: ProgramNeeds::of(executable),
             mirror_plan,
             hash: hasher.digest128(),
             scratch: if launcher.is_remote() { campaign.scratch(None) } else { scratch_folder() }?,
@@ -209,41 +211,18 @@ impl TrialRunner {
     /// never kept.
     pub fn run_spec(&self, spec: &JobSpec, record: Option<(&Store, &str)>) -> Result<Trial> {
         let result = self.campaign.obtain(spec)?;
-        // Traces are read from a store, so a run that is not kept goes through one in the scratch folder.
-        let unkept = self.context.scratch_store("unkept");
         let record = record.filter(|_| !result.was_interrupted() && result.facts.violation.is_none());
-        let (store, name) = record.map_or((&unkept, None), |(store, name)| (store, Some(name)));
-        let folder = store.runs().join(&result.facts.run);
-        // A run from before an interruption is there already.
-        if !folder.exists() {
-            publish(&result, store, name)
-                .with_context(|| format!("cannot write to the store {}", store.path.display()))?;
-        }
-        let TrialFacts {
-            run: id,
-            ending,
-            volatile_strings,
-            stderr: messages,
-            elapsed,
-            peak_memory,
-            violation,
-            input_read,
-        } = result.facts;
-        let mut run = run_folder::read_logging_warnings(&folder).pop().unwrap_or_default();
+        let mut run = match record {
+            Some((store, name)) => self.keep(&result, store, name)?,
+            None => run_folder::read_from_memory(&result.facts.run, &result.files)
+                .context("cannot read a trial's run")?,
+        };
         // A run from before an interruption may have gained findings, which the search must reach again by
         // itself.
         run.findings.clear();
-        if name.is_some() && !self.context.has_updated_inventory.swap(true, Relaxed) {
-            let mut recordings = Recordings::of_runs(store, vec![run], Vec::new());
-            // A report looks through the build tree again, so only a report on another machine needs the
-            // list.
-            log_failure(
-                recordings.update_inventory(store),
-                "the store's list of what was built is not brought up to date",
-            );
-            run = recordings.runs.remove(0);
-        }
-        unkept.remove(&id);
+        let TrialFacts {
+            ending, volatile_strings, stderr, elapsed, peak_memory, violation, input_read, ..
+        } = result.facts;
         Ok(Trial {
             run,
             ending,
@@ -252,18 +231,39 @@ impl TrialRunner {
             written: result.written,
             observation_log: result.observation_log,
             volatile_strings,
-            stderr: messages,
+            stderr,
             elapsed,
             peak_memory,
             violation,
             input_read: input_read.unwrap_or(spec.invocation.stdin.len()),
         })
     }
+
+    /// Puts a trial's run in `store` under `name`, and reads it from there.
+    fn keep(&self, result: &TrialResult, store: &Store, name: &str) -> Result<Run> {
+        let folder = store.runs().join(&result.facts.run);
+        // A run from before an interruption is there already.
+        if !folder.exists() {
+            publish(result, store, name)
+                .with_context(|| format!("cannot write to the store {}", store.path.display()))?;
+        }
+        let run = run_folder::read_logging_warnings(&folder).pop().unwrap_or_default();
+        if self.context.has_updated_inventory.swap(true, Relaxed) {
+            return Ok(run);
+        }
+        let mut recordings = Recordings::of_runs(store, vec![run], Vec::new());
+        // A report looks through the build tree again, so only a report on another machine needs the list.
+        log_failure(
+            recordings.update_inventory(store),
+            "the store's list of what was built is not brought up to date",
+        );
+        Ok(recordings.runs.remove(0))
+    }
 }
 
 /// Writes a trial's run to a store. A reader finds the whole run or none of it. The run's time is that of
 /// this call, so runs are in the order in which they were asked for, whenever they ran.
-fn publish(result: &TrialResult, store: &Store, name: Option<&str>) -> Result<()> {
+fn publish(result: &TrialResult, store: &Store, name: &str) -> Result<()> {
     let staged = store.path.join(CAMPAIGNS).join(&result.facts.run);
     let write = || {
         fs::create_dir_all(&staged)?;
@@ -272,12 +272,10 @@ fn publish(result: &TrialResult, store: &Store, name: Option<&str>) -> Result<()
             fs::write(staged.join(name), bytes)?;
         }
         let mut manifest = Manifest::read(&staged)?.with_context(|| format!("a run has no {MANIFEST}"))?;
-        manifest.name = name.map(String::from);
+        manifest.name = Some(name.into());
         manifest.started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         manifest.write(&staged)?;
-        if name.is_some() {
-            copy_models(&result.models, &store.models())?;
-        }
+        copy_models(&result.models, &store.models())?;
         Ok(fs::rename(&staged, store.runs().join(&result.facts.run))?)
     };
     write().inspect_err(|_| log_failed_removal(fs::remove_dir_all(&staged), &staged))
@@ -326,7 +324,7 @@ mod tests {
     }
 
     #[test]
-    fn a_trials_hash_has_all_that_decides_it_and_not_the_stall_limit() {
+    fn a_trials_hash_has_all_that_decides_it_and_no_limit_on_time() {
         with_specs(|_, spec_under| {
             let changes_hash = |change: fn(&mut JobSpec)| {
                 let mut spec = spec_under("mpiexec");
@@ -334,7 +332,7 @@ mod tests {
                 spec.hash() != spec_under("mpiexec").hash()
             };
             assert!(!changes_hash(|spec| spec.limits.stall = Some(Duration::ZERO)));
-            assert!(changes_hash(|spec| spec.limits.time = Some(Duration::ZERO)));
+            assert!(!changes_hash(|spec| spec.limits.time = Some(Duration::ZERO)));
             assert!(changes_hash(|spec| spec.invocation.stdin = b"8".into()));
             assert!(changes_hash(|spec| spec.environment = vec![("VALI_MUTANT", "1".into())]));
             assert!(changes_hash(|spec| spec.invocation.environment = [("N".into(), "1".into())].into()));

@@ -11,7 +11,7 @@
 //! root/home/me/app/mesh.h5 -> /./home/me/app/mesh.h5  too large to copy
 //! ```
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -23,7 +23,8 @@ use std::time::{Duration, SystemTime};
 use walkdir::WalkDir;
 
 use super::mirror_plan::MirrorPlan;
-use crate::system::files::{remove_tree, unsorted_entries};
+use super::mirror_watch::MirrorWatch;
+use crate::system::files::{log_failure, remove_tree, unsorted_entries};
 
 /// The mirror's links start with this, which tells them from those that a job makes, even after a rename.
 const LINK_PREFIX: &str = "/.";
@@ -37,7 +38,17 @@ pub(crate) const MAX_LINKS: usize = 40;
 pub(crate) struct Mirror {
     /// The folder that stands for `/`.
     pub root: PathBuf,
+    /// The stamp of each copy that the plan lists, as it was made. Its original may have changed since.
+    copies: HashMap<PathBuf, Stamp>,
+    /// Whether a watch may stand in for a look at the whole mirror.
+    may_watch: bool,
+    watch: Option<MirrorWatch>,
+    /// The entries that the watch has reported since the mirror was last restored.
+    changed_entries: BTreeSet<PathBuf>,
 }
+
+/// A file's length, modification time and mode.
+type Stamp = (u64, Option<SystemTime>, u32);
 
 /// The target of the mirror's link for `original`. If that is itself a symbolic link, the mirror's leads to
 /// the same place inside the mirror.
@@ -66,8 +77,11 @@ fn copy(original: &Path, destination: &Path) -> io::Result<()> {
     File::open(destination)?.set_modified(original.metadata()?.modified()?)
 }
 
+fn stamp(file: &Metadata) -> Stamp {
+    (file.len(), file.modified().ok(), file.mode())
+}
+
 fn is_unchanged_copy(copy: &Metadata, original: &Metadata) -> bool {
-    let stamp = |file: &Metadata| (file.len(), file.modified().ok(), file.mode());
     stamp(copy) == stamp(original)
 }
 
@@ -107,9 +121,15 @@ pub(crate) fn replace_link(root: &Path, entry: &Path, real: &Path, keeps_content
 
 impl Mirror {
     /// Makes a mirror in `folder`. That folder is only for the mirror, its lock, and files that are being
-    /// copied into it.
-    pub fn new(folder: &Path, plan: &MirrorPlan) -> io::Result<Mirror> {
-        let mirror = Mirror { root: folder.join("root") };
+    /// copied into it. It `may_watch` for changes if all jobs run on this host, and none changes the originals.
+    pub fn new(folder: &Path, plan: &MirrorPlan, may_watch: bool) -> io::Result<Mirror> {
+        let mut mirror = Mirror {
+            root: folder.join("root"),
+            copies: HashMap::new(),
+            may_watch,
+            watch: None,
+            changed_entries: BTreeSet::new(),
+        };
         fs::create_dir(&mirror.root)?;
         mirror.restore(plan)?;
         Ok(mirror)
@@ -167,29 +187,79 @@ impl Mirror {
         }
     }
 
+    /// The original for which the mirror has `entry`.
+    fn original_of(&self, entry: &Path) -> PathBuf {
+        Path::new("/").join(entry.strip_prefix(&self.root).unwrap_or(entry))
+    }
+
+    /// Adds what the watch has seen to `changed_entries`, and returns whether those are all that has changed.
+    fn update_changed_entries(&mut self) -> bool {
+        match self.watch.as_ref().and_then(MirrorWatch::take_changed_entries) {
+            Some(entries) => self.changed_entries.extend(entries),
+            None => self.watch = None,
+        }
+        self.watch.is_some()
+    }
+
     /// The mirror's regular files that are not unchanged copies of the user's. No link is followed.
-    pub fn changed_files(&self) -> impl Iterator<Item = (PathBuf, Metadata)> {
-        let entries = WalkDir::new(&self.root).follow_root_links(false).into_iter().flatten();
-        entries.filter(|entry| entry.file_type().is_file()).filter_map(|entry| {
+    pub fn changed_files(&mut self) -> Vec<(PathBuf, Metadata)> {
+        let tops = if self.update_changed_entries() {
+            Vec::from_iter(&self.changed_entries)
+        } else {
+            vec![&self.root]
+        };
+        let entries = tops.into_iter().flat_map(|top| WalkDir::new(top).follow_root_links(false)).flatten();
+        let changed = entries.filter(|entry| entry.file_type().is_file()).filter_map(|entry| {
             let file = entry.metadata().ok()?;
-            let original = Path::new("/").join(entry.path().strip_prefix(&self.root).ok()?);
-            let is_copy = original.metadata().is_ok_and(|original| is_unchanged_copy(&file, &original));
+            let is_copy = self.copies.get(entry.path()) == Some(&stamp(&file))
+                || self
+                    .original_of(entry.path())
+                    .metadata()
+                    .is_ok_and(|original| is_unchanged_copy(&file, &original));
             (!is_copy).then(|| (entry.into_path(), file))
-        })
+        });
+        changed.collect()
     }
 
     /// Undoes what a job has done to it.
-    pub fn restore(&self, plan: &MirrorPlan) -> io::Result<()> {
+    pub fn restore(&mut self, plan: &MirrorPlan) -> io::Result<()> {
         // A link in the root's place would lead the removals to real files.
         if !self.root.symlink_metadata()?.is_dir() {
             return Err(io::ErrorKind::NotADirectory.into());
         }
-        self.restore_folder(Path::new("/"), plan)
+        let knows_changes = self.update_changed_entries();
+        let changed_entries = std::mem::take(&mut self.changed_entries);
+        if knows_changes {
+            changed_entries.iter().try_for_each(|entry| self.restore_entry(entry, plan))?;
+            // The watch has seen the restoring too.
+            self.update_changed_entries();
+            self.changed_entries.clear();
+            return Ok(());
+        }
+        self.restore_folder(Path::new("/"), plan)?;
+        if self.may_watch {
+            let watch = MirrorWatch::start(plan.folders().map(|folder| self.path_of(folder)));
+            self.watch = log_failure(watch, "the whole mirror is checked after each job");
+            self.may_watch = self.watch.is_some();
+        }
+        Ok(())
+    }
+
+    /// Restores one entry of a folder that the plan lists.
+    fn restore_entry(&mut self, entry: &Path, plan: &MirrorPlan) -> io::Result<()> {
+        if entry.symlink_metadata().is_ok() {
+            remove_tree(entry)?;
+        }
+        let original = self.original_of(entry);
+        if original.symlink_metadata().is_ok() {
+            self.add(&original, plan)?;
+        }
+        Ok(())
     }
 
     /// Restores the mirror's folder for `original`: it removes the entries that a job has made or changed,
     /// and then adds those that are missing.
-    fn restore_folder(&self, original: &Path, plan: &MirrorPlan) -> io::Result<()> {
+    fn restore_folder(&mut self, original: &Path, plan: &MirrorPlan) -> io::Result<()> {
         let folder = self.path_of(original);
         let original_time = original.metadata().and_then(|folder| folder.modified()).ok();
         let untouched_time = original_time.filter(|_| original.starts_with(&plan.folder));
@@ -232,7 +302,7 @@ impl Mirror {
     }
 
     /// Adds the missing entry for `original`: a folder or a copy if the plan lists it, and otherwise a link.
-    fn add(&self, original: &Path, plan: &MirrorPlan) -> io::Result<()> {
+    fn add(&mut self, original: &Path, plan: &MirrorPlan) -> io::Result<()> {
         let entry = self.path_of(original);
         if plan.lists_folder(original) {
             fs::create_dir(entry)?;
@@ -240,6 +310,7 @@ impl Mirror {
         }
         if plan.lists(original) {
             if copy(original, &entry).is_ok() {
+                self.copies.insert(entry.clone(), stamp(&entry.metadata()?));
                 return Ok(());
             }
             // Through a link, a file that has gone or can't be read fails as it would for the user.
@@ -255,6 +326,11 @@ mod tests {
 
     #[test]
     fn a_large_file_is_linked_and_a_jobs_changes_are_undone() {
+        check_restoring(false);
+        check_restoring(true);
+    }
+
+    fn check_restoring(may_watch: bool) {
         let top = tempfile::tempdir().unwrap();
         let project = top.path().canonicalize().unwrap().join("project");
         fs::create_dir_all(project.join("decks")).unwrap();
@@ -264,7 +340,7 @@ mod tests {
         File::create(project.join("mesh")).unwrap().set_len(1 << 36).unwrap();
         let plan = MirrorPlan::survey(&project, ["mesh"].into_iter(), &[]).unwrap();
         let scratch = tempfile::tempdir().unwrap();
-        let mirror = Mirror::new(scratch.path(), &plan).unwrap();
+        let mut mirror = Mirror::new(scratch.path(), &plan, may_watch).unwrap();
         let folder = mirror.path_of(&project);
         assert_eq!(linked_original(&folder.join("mesh")), Some(project.join("mesh")));
 
@@ -281,5 +357,19 @@ mod tests {
         assert_eq!(folder.join("decks/c").metadata().unwrap().ino(), untouched_inode);
         assert_eq!(folder.join("mesh").metadata().unwrap().len(), 1 << 36);
         assert!(!folder.join("moved").exists() && !folder.join("../results").exists());
+
+        // A link in the place of a folder must not lead the removals to the user's files.
+        fs::write(folder.join("decks/a"), "changed").unwrap();
+        fs::rename(folder.join("decks"), folder.join("old")).unwrap();
+        symlink(project.join("decks"), folder.join("decks")).unwrap();
+        mirror.restore(&plan).unwrap();
+        assert!(!folder.join("decks").is_symlink() && !folder.join("old").exists());
+        for top in [&project, &folder] {
+            assert_eq!(fs::read_to_string(top.join("decks/a")).unwrap(), "decks/a");
+        }
+
+        // A file that the user changes meanwhile, such as a log of vali's output, is not the job's work.
+        fs::write(project.join("decks/b"), "the user's").unwrap();
+        assert_eq!(mirror.changed_files().len(), 0);
     }
 }

@@ -154,6 +154,11 @@ impl MirrorPlan {
         self.entries.get(path) == Some(&true)
     }
 
+    /// The originals of the mirror's real folders.
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.entries.iter().filter(|(_, is_folder)| **is_folder).map(|(path, _)| path.as_path())
+    }
+
     /// The names that the plan lists directly in `folder`. The mirror needs them where the user may not list
     /// a folder above their own.
     pub fn names_in(&self, folder: &Path) -> impl Iterator<Item = OsString> {

@@ -13,6 +13,7 @@
 pub(crate) mod enforcement;
 pub(crate) mod mirror;
 pub(crate) mod mirror_plan;
+mod mirror_watch;
 pub(crate) mod monitor;
 pub(crate) mod network;
 pub(crate) mod options;

@@ -274,7 +274,7 @@ mod tests {
         symlink(".hidden/state", top.join("project/relative")).unwrap();
         symlink(top.join("project/.hidden/state"), top.join("project/absolute")).unwrap();
         let plan = MirrorPlan::survey(&top.join("project"), ["../data/named"].into_iter(), &[]).unwrap();
-        let mirror = Mirror::new(&top.join("scratch"), &plan).unwrap();
+        let mirror = Mirror::new(&top.join("scratch"), &plan, false).unwrap();
         let policy = Policy {
             is_enforced: true,
             scratch: vec![top.join("scratch")],

@@ -3,6 +3,7 @@
 //! starts its own jobs.
 
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
@@ -10,22 +11,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use signal_hook::consts::SIGTERM;
 use tracing::debug;
 use vali_eval::{Ending, Job};
 use vali_runtime_shim::format::env;
 use vali_runtime_shim::outcomes_for_shim;
 
+use super::clock::{JobClock, SharedLoad};
 use super::launcher::Launcher;
 use super::mpi_environment;
 use super::watch::{Limits, Watch};
 use crate::store::recording::Recording;
 use crate::system::commands::KEY_VARIABLE;
 use crate::system::host;
-use crate::system::job_processes::JobProcesses;
+use crate::system::job_processes::{self, JobProcesses};
 use crate::system::signals::interrupted;
 
-/// How often vali looks whether the command has ended.
+/// How often vali looks whether the command has ended, on a kernel that can't wake vali for that.
 const EXIT_POLL: Duration = Duration::from_millis(3);
 /// How often a trial is checked against its limits.
 const TRIAL_CHECK: Duration = Duration::from_millis(20);
@@ -40,6 +44,10 @@ pub(crate) struct TrialControl<'a> {
     pub first_output: PathBuf,
     /// It is set once nobody waits for the trial any more.
     pub is_abandoned: &'a AtomicBool,
+    /// The load that slows the clock of its time limit, if that follows the load.
+    pub load: Option<SharedLoad<'a>>,
+    /// Whether the command itself arranges to end when vali has gone.
+    pub ends_with_vali: bool,
 }
 
 /// How a command ended, and what it took.
@@ -148,9 +156,13 @@ impl<'a> Launch<'a> {
         }
         self.command.args(&self.program_words);
         let folder = &self.recording.folder;
+        if !self.trial.as_ref().is_some_and(|trial| trial.ends_with_vali) {
+            job_processes::end_with_vali(&mut self.command);
+        }
         let (processes, mut child) = JobProcesses::start(&mut self.command, folder, self.trial.is_some())?;
-        let mut watch = Watch::new(self.limits, folder);
-        let ending = self.wait(&mut child, &processes, &mut watch);
+        let mut started = Instant::now();
+        let mut watch = Watch::new(self.limits, folder, self.trial.as_ref().and_then(|trial| trial.load));
+        let ending = self.wait(&mut child, &processes, &mut watch, &mut started);
 
         // A trial has all its files in scratch folders, so it needs no time to clean up. But only the
         // launcher can end the ranks on other hosts.
@@ -160,16 +172,24 @@ impl<'a> Launch<'a> {
             Ending::Exited(1..) if self.recording.has_stalled_job() => Ending::Stalled,
             ending => ending,
         };
-        let elapsed = watch.started.elapsed();
+        let elapsed = started.elapsed();
         debug!("the job that records in {} ended after {elapsed:.2?}: {ending:?}", folder.display());
         Ok(LaunchOutcome { ending, peak_memory: watch.peak_memory, elapsed })
     }
 
-    /// Waits until the command ends, or has to be stopped.
-    fn wait(&self, child: &mut Child, processes: &JobProcesses, watch: &mut Watch) -> Result<Ending> {
+    /// Waits until the command ends, or has to be stopped. `started` moves on while a trial is in Slurm's queue.
+    fn wait(
+        &self,
+        child: &mut Child,
+        processes: &JobProcesses,
+        watch: &mut Watch,
+        started: &mut Instant,
+    ) -> Result<Ending> {
         let trial = self.trial.as_ref();
         let interval = if trial.is_some() { TRIAL_CHECK } else { USER_JOB_CHECK };
         let mut may_be_queued = self.launcher.as_ref().is_some_and(Launcher::is_slurm);
+        // Linux has such descriptors from 5.3.
+        let exit = pidfd_open(Pid::from_child(child), PidfdFlags::empty()).ok();
         let mut last_check = Instant::now();
         loop {
             if let Some(signal) = interrupted() {
@@ -181,15 +201,16 @@ impl<'a> Launch<'a> {
             if let Some(status) = child.try_wait()? {
                 return Ok(Ending::Exited(shell_status(status)));
             }
-            std::thread::sleep(EXIT_POLL);
             if last_check.elapsed() < interval {
+                pause_until_exit(exit.as_ref());
                 continue;
             }
             last_check = Instant::now();
             // A trial's clock starts only once Slurm has started rank 0.
             may_be_queued = may_be_queued && trial.is_some_and(|trial| !trial.first_output.exists());
             if may_be_queued {
-                watch.started = last_check;
+                *started = last_check;
+                watch.clock = JobClock::start(None);
             }
             if let Some(ending) = watch.check_limits(trial.map(|trial| trial.output_folder)) {
                 return Ok(ending);
@@ -203,6 +224,15 @@ impl<'a> Launch<'a> {
                 processes.kill(&stalled.pids);
             }
         }
+    }
+}
+
+/// Sleeps for at most [`TRIAL_CHECK`]. With a descriptor of the command's process, it wakes when that ends.
+fn pause_until_exit(process: Option<&OwnedFd>) {
+    let timeout = Timespec { tv_sec: 0, tv_nsec: TRIAL_CHECK.subsec_nanos().into() };
+    let polled = process.map(|process| poll(&mut [PollFd::new(process, PollFlags::IN)], Some(&timeout)));
+    if !matches!(polled, Some(Ok(_))) {
+        std::thread::sleep(EXIT_POLL);
     }
 }
 

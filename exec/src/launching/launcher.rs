@@ -14,6 +14,7 @@ use std::sync::{LazyLock, Mutex};
 use anyhow::{Context, Result};
 use tracing::debug;
 
+use super::mpi_environment::RANK_VARIABLES;
 use super::slurm;
 use crate::programs::executable::Executable;
 use crate::programs::mpi::Mpi;
@@ -128,6 +129,13 @@ impl Launcher {
 
     pub(crate) fn is_none(&self) -> bool {
         self.words.is_empty()
+    }
+
+    /// Whether a job of one rank may do without it. That takes a launcher which vali has found, and no sign of
+    /// another job in the environment, which MPI would take for the rank's own.
+    pub(crate) fn is_optional_for_one_rank(&self) -> bool {
+        let is_inside_a_job = RANK_VARIABLES.iter().any(|name| env::var_os(name).is_some());
+        self.named.is_none() && !self.is_remote() && !slurm::is_in_allocation() && !is_inside_a_job
     }
 
     /// The words that go before the program, such as `mpiexec -n 4`.

@@ -50,19 +50,17 @@ pub(crate) fn end_promptly(command: &mut Command) {
     command.env("OMPI_MCA_odls_base_sigkill_timeout", "0");
 }
 
-/// Tunes a short job whose ranks are all on this host. MPI's files go to `temporary`, which is removed even
-/// if the job is killed.
+/// For a job whose ranks are all on this host, has MPI's files go to `temporary`, which is removed even if the
+/// job is killed.
 pub(crate) fn keep_local(command: &mut Command, temporary: &Path) {
     for name in ["TMPDIR", "OMPI_MCA_btl_vader_backing_directory", "OMPI_MCA_btl_sm_backing_directory"] {
         command.env(name, temporary);
     }
-    // Probing for fast networks is two thirds of a short job's time.
-    set_defaults(command, &[("OMPI_MCA_pml", "ob1")]);
 }
 
 /// In a rank's wrapper process: whether all ranks are on one host, as MPICH's launcher, Open MPI's, or else
 /// Slurm tells it.
-fn is_job_on_one_host() -> bool {
+pub(crate) fn is_job_on_one_host() -> bool {
     let value = |name: &str| std::env::var_os(name);
     let counts = [("MPI_LOCALNRANKS", "PMI_SIZE"), ("OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE")];
     match counts.iter().find_map(|(local, all)| value(local).zip(value(all))) {
@@ -73,12 +71,12 @@ fn is_job_on_one_host() -> bool {
 
 /// A confined rank may not read another's memory or open its descriptors, so MPI must move data through
 /// shared memory. What the user has set stays.
-pub(crate) fn avoid_cross_memory_attach(command: &mut Command) {
+pub(crate) fn avoid_cross_memory_attach(command: &mut Command, is_on_one_host: bool) {
     let settings = [
         ("UCX_MODULES", "^cma"),
         // System V segments leave nothing behind when a job is killed. In the place of cross-memory attach
         // UCX would take TCP, over which MPICH 4.0 often hangs in MPI_Finalize.
-        ("UCX_TLS", if is_job_on_one_host() { "^posix,tcp" } else { "^posix" }),
+        ("UCX_TLS", if is_on_one_host { "^posix,tcp" } else { "^posix" }),
         ("UCX_POSIX_USE_PROC_LINK", "n"),
         ("UCX_WARN_UNUSED_ENV_VARS", "n"),
         ("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),

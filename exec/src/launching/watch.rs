@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use vali_eval::{DeadlockCheck, Ending, Job};
 use vali_runtime_shim::trace::{self, Header};
 
+use super::clock::{JobClock, SharedLoad};
 use crate::store::layout::trace_files;
 use crate::store::run_folder::read_header;
 use crate::system::files::{log_failure, unsorted_entries};
@@ -64,8 +65,8 @@ struct StallVerdict {
 pub struct Watch<'a> {
     limits: Limits,
     folder: &'a Path,
-    /// When the time limit began to run.
-    pub started: Instant,
+    /// The clock for the time limit.
+    pub(crate) clock: JobClock<'a>,
     /// The processes, by the paths of their traces.
     processes: BTreeMap<PathBuf, WatchedProcess>,
     /// The latest verdict for each job, by its short id.
@@ -84,11 +85,11 @@ pub struct StalledJob {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(limits: Limits, folder: &'a Path) -> Self {
+    pub fn new(limits: Limits, folder: &'a Path, load: Option<SharedLoad<'a>>) -> Self {
         Watch {
             limits,
             folder,
-            started: Instant::now(),
+            clock: JobClock::start(load),
             processes: BTreeMap::new(),
             verdicts: HashMap::new(),
             peak_memory: 0,
@@ -98,7 +99,7 @@ impl<'a> Watch<'a> {
     /// Reads the traces' headers again, and returns the ending if a limit is passed. `outputs` is the folder
     /// of captured output, if there is one.
     pub fn check_limits(&mut self, outputs: Option<&Path>) -> Option<Ending> {
-        if self.limits.time.is_some_and(|time| self.started.elapsed() >= time) {
+        if self.limits.time.is_some_and(|time| self.clock.read() >= time) {
             return Some(Ending::TimedOut);
         }
         for path in trace_files(self.folder) {
@@ -216,7 +217,7 @@ mod tests {
     fn a_job_is_stopped_once_its_time_is_up() {
         let folder = tempfile::tempdir().unwrap();
         let ending =
-            |time| Watch::new(Limits { time, ..Limits::default() }, folder.path()).check_limits(None);
+            |time| Watch::new(Limits { time, ..Limits::default() }, folder.path(), None).check_limits(None);
         assert_eq!(ending(Some(Duration::ZERO)), Some(Ending::TimedOut));
         assert_eq!(ending(Some(Duration::MAX)), None);
         assert_eq!(ending(None), None);
@@ -228,7 +229,7 @@ mod tests {
         fs::write(run.path().join("stdin"), [0; 6]).unwrap();
         fs::write(output.path().join("0.out"), [0; 4]).unwrap();
         let ending = |bytes| {
-            Watch::new(Limits { disk: Some(bytes), ..Limits::default() }, run.path())
+            Watch::new(Limits { disk: Some(bytes), ..Limits::default() }, run.path(), None)
                 .check_limits(Some(output.path()))
         };
         assert_eq!(ending(10), None);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use object::read::archive::ArchiveFile;
-use object::{Object, ObjectKind, ObjectSection, ReadCache, ReadRef};
+use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, ReadCache, ReadRef};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use vali_model::blob;
@@ -106,6 +106,15 @@ fn kind_and_models(path: &Path) -> io::Result<Option<(BinaryKind, Vec<u8>)>> {
 pub(crate) fn constants(path: &Path) -> Vec<u8> {
     let Ok(file) = File::open(path).map(ReadCache::new) else { return Vec::new() };
     object::File::parse(&file).ok().and_then(|elf| section(&elf, ".rodata")).unwrap_or_default().into()
+}
+
+/// The names of the functions and variables that an ELF file takes from shared libraries. Any other file has
+/// none.
+pub(crate) fn imports(path: &Path) -> Vec<String> {
+    let Ok(file) = File::open(path).map(ReadCache::new) else { return Vec::new() };
+    let Ok(elf) = object::File::parse(&file) else { return Vec::new() };
+    let undefined = elf.dynamic_symbols().filter(ObjectSymbol::is_undefined);
+    undefined.filter_map(|symbol| Some(symbol.name().ok()?.into())).collect()
 }
 
 /// The runtime library that a program or library was linked with. It is put back if it has gone from the

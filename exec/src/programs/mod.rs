@@ -6,4 +6,5 @@ pub(crate) mod build_tree;
 pub(crate) mod executable;
 pub(crate) mod linking;
 pub(crate) mod mpi;
+pub(crate) mod needs;
 mod python;

@@ -98,14 +98,17 @@ pub(super) fn resolve(stack_file: &Path) -> Option<Crash> {
     Some(file.crash)
 }
 
+/// Reads the contents of a crash file.
+pub(super) fn parse(contents: &[u8]) -> Result<Crash> {
+    let file: CrashFile = serde_json::from_slice(contents)?;
+    ensure_format(file.format, FORMAT)?;
+    Ok(file.crash)
+}
+
 /// The crash of the process that wrote `trace`. It is `None` if that process left no usable stack.
 pub(super) fn read(trace: &Path) -> Option<Crash> {
     let path = trace.with_extension(CRASH);
-    let stored = || {
-        let file: CrashFile = serde_json::from_slice(&fs::read(&path)?)?;
-        ensure_format(file.format, FORMAT)?;
-        anyhow::Ok(file.crash)
-    };
+    let stored = || parse(&fs::read(&path)?);
     // The stack file comes first, since another reader may replace it at any moment.
     let stack_file = trace.with_extension(STACK);
     let resolved = if stack_file.exists() { resolve(&stack_file) } else { None };

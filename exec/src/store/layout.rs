@@ -10,6 +10,8 @@
 //! .vali/replies/     a language model's replies, which `vali-llm` keeps
 //! ```
 
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -18,8 +20,7 @@ use vali_model::UnitHash;
 use vali_runtime_shim::format::{self, store};
 
 use crate::system::files::{
-    FileAccess, files_with_extension, has_extension, log_failed_removal, regular_files, unsorted_entries,
-    write_atomically,
+    FileAccess, files_with_extension, has_extension, log_failed_removal, unsorted_entries, write_atomically,
 };
 
 // In the store itself:
@@ -85,11 +86,13 @@ pub(crate) fn ensure_format(found: u32, supported: u32) -> Result<()> {
 
 /// Copies the models in the folder `from` that the folder `to` lacks.
 pub(crate) fn copy_models(from: &Path, to: &Path) -> io::Result<()> {
-    for model in regular_files(from).filter(|path| has_extension(path, MODEL_EXTENSION)) {
-        let target = to.join(model.file_name().unwrap_or_default());
-        if !target.exists() {
+    let present = HashSet::<OsString>::from_iter(unsorted_entries(to).map(|entry| entry.file_name()));
+    for entry in unsorted_entries(from).filter(|entry| !present.contains(&entry.file_name())) {
+        // Untrusted code may have left links and pipes there, which must not be opened.
+        if has_extension(&entry.path(), MODEL_EXTENSION) && entry.file_type().is_ok_and(|kind| kind.is_file())
+        {
             fs::create_dir_all(to)?;
-            write_atomically(&target, FileAccess::Usual, &[&fs::read(&model)?])?;
+            write_atomically(&to.join(entry.file_name()), FileAccess::Usual, &[&fs::read(entry.path())?])?;
         }
     }
     Ok(())

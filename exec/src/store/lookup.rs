@@ -72,7 +72,7 @@ fn replay_command(run: &Run, folder: &Path) -> Result<Option<ReplayCommand>> {
     let setting = RunSetting {
         folder: Some(start.folder.to_string_lossy().into()),
         threads: start.threads,
-        launcher: None,
+        ..RunSetting::default()
     };
     Ok(Some(ReplayCommand { command, setting, input }))
 }

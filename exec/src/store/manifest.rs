@@ -1,6 +1,7 @@
 //! `run.json`, which holds what vali knows of a run beyond its traces. Jobs that vali did not start have
 //! none. The comments on the stored types are the descriptions in `docs/schemas/run.json`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::{fs, io};
 
@@ -46,6 +47,15 @@ pub struct RunSetting {
     pub threads: Option<u32>,
     /// The user's `--launcher`.
     pub launcher: Option<String>,
+    /// Whether vali chose the run's input, as under `gen` or `test`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_trial: bool,
+    /// The variables that vali set as a part of the input.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<String, String>,
+    /// The files that had other contents than the user's. Such a run can't be replayed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_files: Vec<String>,
 }
 
 impl Manifest {

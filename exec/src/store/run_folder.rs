@@ -7,17 +7,18 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use anyhow::{Context, Result};
 use rayon::prelude::*;
 use tracing::debug;
 use vali_eval::{Ending, Job, Run};
 use vali_model::Moves;
-use vali_runtime_shim::format::{LOST, RACES};
+use vali_runtime_shim::format::{CRASH, EXTENSION, LOST, NAME, RACES};
 use vali_runtime_shim::trace::{self, Header, Trace};
 
-use super::layout::{job_name, stalled_jobs, trace_files};
+use super::layout::{MANIFEST, job_name, stalled_jobs, trace_files};
 use super::manifest::Manifest;
 use super::{crashes, moved};
-use crate::system::files::has_file_with_extension;
+use crate::system::files::{has_extension, has_file_with_extension, log_failure};
 use crate::system::locks::locked;
 
 /// How much of each trace is read.
@@ -47,7 +48,31 @@ pub(crate) fn read_logging_warnings(folder: &Path) -> Vec<Run> {
     runs
 }
 
-pub(super) fn read_outlines(folder: &Path, warnings: &mut Vec<String>) -> Vec<Run> {
+/// Reads the run of a trial that is in no store. `files` are the names and contents of those in its folder.
+pub(crate) fn read_from_memory(id: &str, files: &[(String, Vec<u8>)]) -> Result<Run> {
+    let contents =
+        |wanted: &Path| files.iter().find(|(name, _)| Path::new(name) == wanted).map(|(_, bytes)| bytes);
+    let text = |name: PathBuf| Some(String::from_utf8_lossy(contents(&name)?).into_owned());
+    let manifest = contents(MANIFEST.as_ref()).with_context(|| format!("a run has no {MANIFEST}"))?;
+    let manifest = Manifest { name: None, ..serde_json::from_slice(manifest)? };
+    let reader = RunReader::new(Detail::Whole);
+    let mut traces = Vec::new();
+    for (name, bytes) in files.iter().filter(|(name, _)| has_extension(name.as_ref(), EXTENSION)) {
+        let Some(trace) = log_failure(trace::parse(bytes), format_args!("{name} is left out")) else {
+            continue;
+        };
+        let path = Path::new(name);
+        let races = text(path.with_extension(format!("{RACES}.{}", trace.header.pid))).unwrap_or_default();
+        let name = text(path.with_extension(NAME)).filter(|_| trace.rank.0 == 0);
+        let crash = trace.header.crash().and(contents(&path.with_extension(CRASH)));
+        let crash = crash.and_then(|bytes| log_failure(crashes::parse(bytes), "a crash has no place"));
+        traces.push(reader.share_cells(Trace { races, crash, name, ..trace }));
+    }
+    let jobs = group_into_jobs(traces, manifest.ranks);
+    Ok(runs_of_command(id.as_ref(), manifest, jobs).pop().unwrap_or_default())
+}
+
+pub(crate) fn read_outlines(folder: &Path, warnings: &mut Vec<String>) -> Vec<Run> {
     RunReader::new(Detail::Outline).read(folder, warnings)
 }
 

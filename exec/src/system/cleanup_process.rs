@@ -138,13 +138,15 @@ fn end_all_with(name: &str, value: &OsStr) {
     // A descendant without the variable is remembered, since it can't be found once its parent has ended.
     let mut known = HashSet::<Pid>::new();
     while start.elapsed() < KILL_TIMEOUT {
-        let children = children();
+        let mut children = children();
         let is_root = |pid: &i32| {
             Pid::from_raw(*pid).is_some_and(|pid| known.contains(&pid))
                 || has_variable(*pid as u32, name, value)
         };
         let roots = children.values().flatten().copied().filter(is_root).collect();
-        let mut members = HashSet::<Pid>::from_iter(with_descendants(roots, children));
+        let mut members = HashSet::<Pid>::from_iter(with_descendants(roots, |pid| {
+            children.remove(&pid).unwrap_or_default()
+        }));
         members.retain(|pid| is_alive(pid.as_raw_pid() as u32));
         if members.is_empty() {
             return;

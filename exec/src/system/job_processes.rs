@@ -20,7 +20,7 @@ use super::cleanup_process;
 use super::commands::command_line;
 use super::files::log_failure;
 use super::locks::locked;
-use super::processes::{GRACE_PERIOD, KILL_TIMEOUT, children, records_in, with_descendants};
+use super::processes::{GRACE_PERIOD, KILL_TIMEOUT, child_lister, records_in, with_descendants};
 
 /// The leader of each job that is running, with its run's folder.
 static JOBS: Mutex<Vec<(Pid, PathBuf)>> = Mutex::new(Vec::new());
@@ -46,12 +46,10 @@ impl JobProcesses {
         cleanup_process::adopt_job(command)?;
         let vali = process::getpid();
         log_failure(process::set_child_subreaper(Some(vali)), "a job's orphaned processes can't be ended");
-        // SAFETY: the closure makes one system call, and neither allocates nor locks.
-        unsafe { command.pre_exec(|| Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?)) };
         if has_separate_group {
             command.process_group(0);
         }
-        let earlier_children = children().remove(&vali.as_raw_pid()).into_iter().flatten().collect();
+        let earlier_children = HashSet::from_iter(child_lister()(vali.as_raw_pid()));
         debug!("starting the job that records in {}: {}", folder.display(), command_line(command));
         let mut jobs = locked(&JOBS);
         let child =
@@ -66,21 +64,19 @@ impl JobProcesses {
     fn owns(&self, pid: Pid) -> bool {
         let jobs = locked(&JOBS);
         let Ok(group) = process::getpgid(Some(pid)) else { return false };
-        let belongs_to_other_job = |(leader, folder): &(Pid, PathBuf)| {
-            *leader != self.leader
-                && ([pid, group].contains(leader) || records_in(pid.as_raw_pid() as u32, folder))
-        };
+        let other_jobs = || jobs.iter().filter(|(leader, _)| *leader != self.leader);
         !self.earlier_children.contains(&pid.as_raw_pid())
             && (!self.has_separate_group || group != process::getpgrp())
-            && !jobs.iter().any(belongs_to_other_job)
+            && !other_jobs().any(|(leader, _)| [pid, group].contains(leader))
+            && !other_jobs().any(|(_, folder)| records_in(pid.as_raw_pid() as u32, folder))
     }
 
     /// The job's processes at this moment.
     fn members(&self) -> Vec<Pid> {
-        let mut children = children();
-        let mut members = children.remove(&process::getpid().as_raw_pid()).unwrap_or_default();
+        let mut children_of = child_lister();
+        let mut members = children_of(process::getpid().as_raw_pid());
         members.retain(|pid| Pid::from_raw(*pid).is_some_and(|pid| self.owns(pid)));
-        with_descendants(members, children)
+        with_descendants(members, children_of)
     }
 
     /// Kills those of `pids` that belong to the job.
@@ -123,10 +119,16 @@ impl JobProcesses {
                 }
             }
             has_asked = true;
-            std::thread::sleep(Duration::from_millis(3));
+            std::thread::sleep(Duration::from_millis(1));
         }
         debug!("these processes of a job can't be killed: {:?}", self.members());
     }
+}
+
+/// Has `command` get `SIGTERM` when vali has gone. Starting it then takes a fork of vali.
+pub(crate) fn end_with_vali(command: &mut Command) {
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?)) };
 }
 
 /// Sending fails if the process has ended meanwhile, which is what was wanted.

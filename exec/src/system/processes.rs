@@ -1,11 +1,12 @@
 //! Reads the state of this host's processes from `/proc`. A process may end at any moment, so a file that
 //! can't be read counts as empty, and is not logged.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustix::process::Pid;
@@ -40,6 +41,32 @@ pub(crate) fn children() -> HashMap<i32, Vec<i32>> {
     children
 }
 
+/// Gives a function from a process to its children. It reads the kernel's own lists where there are such,
+/// which spares a look at every process of the host.
+pub(crate) fn child_lister() -> impl FnMut(i32) -> Vec<i32> {
+    static HAS_LISTS: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+    let mut all_children = (!*HAS_LISTS).then(children);
+    move |parent| match &mut all_children {
+        Some(children) => children.remove(&parent).unwrap_or_default(),
+        None => listed_children(parent),
+    }
+}
+
+fn listed_children(parent: i32) -> Vec<i32> {
+    let mut children = BTreeSet::<i32>::new();
+    for thread in threads(parent as u32) {
+        let read =
+            || fs::read_to_string(format!("/proc/{parent}/task/{thread}/children")).unwrap_or_default();
+        let mut list = read();
+        // The kernel may skip a child if an earlier one is reaped during the reading.
+        if !list.is_empty() {
+            list += &read();
+        }
+        children.extend(list.split(' ').filter_map(|pid| pid.parse::<i32>().ok()));
+    }
+    children.into_iter().collect()
+}
+
 /// The process's resident memory in bytes, or 0 once it is gone.
 pub fn resident_memory(pid: u32) -> u64 {
     let statm = fs::read_to_string(format!("/proc/{pid}/statm")).unwrap_or_default();
@@ -66,10 +93,10 @@ pub fn has_variable(pid: u32, name: &str, value: &OsStr) -> bool {
 }
 
 /// `roots`, followed by their descendants.
-pub fn with_descendants(mut roots: Vec<i32>, mut children: HashMap<i32, Vec<i32>>) -> Vec<Pid> {
+pub fn with_descendants(mut roots: Vec<i32>, mut children_of: impl FnMut(i32) -> Vec<i32>) -> Vec<Pid> {
     let mut next = 0;
     while let Some(pid) = roots.get(next).copied() {
-        roots.extend(children.remove(&pid).into_iter().flatten());
+        roots.extend(children_of(pid));
         next += 1;
     }
     roots.into_iter().filter_map(Pid::from_raw).collect()

@@ -13,6 +13,7 @@ use crate::confinement::enforcement::Mechanism;
 use crate::confinement::mirror::Mirror;
 use crate::confinement::mirror_plan::MirrorPlan;
 use crate::confinement::options::Confinement;
+use crate::programs::needs::ProgramNeeds;
 use crate::store::campaign_folder::CampaignFolder;
 use crate::store::layout::Store;
 use crate::system::files::log_failure;
@@ -22,6 +23,7 @@ pub(crate) struct TrialContext {
     pub program: PathBuf,
     /// The words that go before the program.
     pub prefix: Vec<OsString>,
+    pub needs: ProgramNeeds,
     pub mirror_plan: MirrorPlan,
     /// A hash of the program, the paths that it is given, and the environment variables that it may read. It
     /// is a part of each trial's hash.
@@ -50,14 +52,15 @@ impl TrialContext {
     /// A mirror that shows nothing of earlier trials, with the folder that holds it.
     pub fn take_mirror(&self) -> io::Result<(TempDir, Mirror)> {
         let idle = locked(&self.idle_mirrors).pop();
-        if let Some((folder, mirror)) = idle
+        if let Some((folder, mut mirror)) = idle
             && log_failure(mirror.restore(&self.mirror_plan), "a mirror can't be restored, and is made anew")
                 .is_some()
         {
             return Ok((folder, mirror));
         }
         let folder = tempfile::tempdir_in(self.scratch.path().canonicalize()?)?;
-        let mirror = Mirror::new(folder.path(), &self.mirror_plan)?;
+        let may_watch = self.mechanism.is_some() && self.confinement.writable.is_empty();
+        let mirror = Mirror::new(folder.path(), &self.mirror_plan, may_watch)?;
         Ok((folder, mirror))
     }
 }

@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -19,19 +19,23 @@ use vali_eval::Ending;
 use vali_runtime_shim::format::{env, store};
 
 use super::context::TrialContext;
+use super::job_entry;
 use super::job_files::GivenFiles;
 use super::job_spec::{Invocation, JobSpec, ResultFile};
 use super::rank_files::{RankFiles, RankSetup, read_job_file};
 use super::rank_process;
 use super::result::{TrialFacts, TrialResult};
 use crate::confinement::mirror::Mirror;
+use crate::confinement::network::{self, Network};
 use crate::confinement::policy::{Policy, SHARED_FOLDERS};
+use crate::confinement::untrusted;
 use crate::confinement::violation::Violation;
-use crate::confinement::{network, untrusted};
+use crate::launching::clock::{self, SharedLoad};
 use crate::launching::input::ReadWatch;
 use crate::launching::launch::{Launch, LaunchOutcome, TrialControl};
+use crate::launching::launcher::Launcher;
 use crate::launching::watch::Limits;
-use crate::launching::{mpi_environment, slurm};
+use crate::launching::{mpi_environment, quick_start, slurm};
 use crate::store::layout::MANIFEST;
 use crate::store::manifest::RunSetting;
 use crate::store::recording::Recording;
@@ -43,6 +47,16 @@ use crate::system::signals::interrupted;
 /// A cluster's scheduler signals a job's steps a moment before the script that vali runs in. So when a signal
 /// has ended a remote job, vali waits this long to see whether it gets a signal too.
 const SIGNAL_DELAY: Duration = Duration::from_millis(300);
+
+/// The jobs that may run beside a trial, for which its time limits allow.
+#[derive(Clone, Copy)]
+pub(crate) struct Concurrent<'a> {
+    /// The most jobs of its size that run at a time, itself included.
+    pub jobs: usize,
+    /// The threads of the jobs that are running at each moment. With these, [`Limits::time`] stretches by the
+    /// actual load, and not by the most that there can be.
+    pub threads: Option<&'a AtomicUsize>,
+}
 
 /// The folders of one trial.
 struct TrialFolders<'a> {
@@ -57,15 +71,16 @@ struct TrialFolders<'a> {
 }
 
 impl JobSpec {
-    /// Runs the trial, as one of `concurrent_jobs` at a time.
-    pub(crate) fn execute(&self, concurrent_jobs: usize) -> Result<TrialResult> {
+    /// Runs the trial.
+    pub(crate) fn execute(&self, concurrent: Concurrent) -> Result<TrialResult> {
         let context = &*self.context;
         for (name, value) in &self.invocation.environment {
             let is_valid = !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0');
             ensure!(is_valid, "{name:?} with the value {value:?} can't be an environment variable");
         }
         let scratch = tempfile::tempdir_in(&context.scratch).context("cannot create a scratch folder")?;
-        let (mirror_folder, mirror) = context.take_mirror().context("cannot mirror the working folder")?;
+        let (mirror_folder, mut mirror) =
+            context.take_mirror().context("cannot mirror the working folder")?;
         let folders = TrialFolders {
             files: RankFiles { folder: scratch.path().join("files") },
             temporary: scratch.path().join("tmp"),
@@ -79,12 +94,12 @@ impl JobSpec {
             .write_rank_files(&folders, &recording)
             .with_context(|| format!("cannot write to {}", scratch.path().display()))?;
         let input_watch = self.watch_input(&folders.files);
-        let outcome = self.run_job(&folders, &recording, messages, concurrent_jobs)?;
+        let outcome = self.run_job(&folders, &recording, messages, concurrent)?;
 
         let TrialFolders { files, working, .. } = folders;
         let ending = outcome.ending;
         let violation = self.review_confinement(&files, ending)?;
-        let written = given.written_since(&mirror, &working);
+        let written = given.written_since(&mut mirror, &working);
         locked(&context.idle_mirrors).push((mirror_folder, mirror));
         let input_read = self.input_read(&files, input_watch);
         recording.keep_input(&self.invocation.stdin[..input_read]);
@@ -110,6 +125,7 @@ impl JobSpec {
                 peak_memory: outcome.peak_memory,
                 violation,
                 input_read: Some(input_read),
+                time_limit: self.limits.time,
             },
             outputs: (0..self.invocation.ranks)
                 .map(|rank| read(&files.output(rank)).unwrap_or_default())
@@ -131,12 +147,15 @@ impl JobSpec {
     /// Begins the trial's run, in a store in the scratch folder.
     fn begin_recording(&self) -> Result<Recording> {
         let TrialContext { program, mirror_plan, .. } = &*self.context;
-        let Invocation { ranks, threads, arguments, .. } = &self.invocation;
+        let Invocation { ranks, threads, arguments, environment, files, .. } = &self.invocation;
         let shown = [program.to_string_lossy().into_owned()].into_iter().chain(arguments.iter().cloned());
         let setting = RunSetting {
             folder: Some(mirror_plan.folder.to_string_lossy().into()),
             threads: *threads,
             launcher: self.launcher.named.clone(),
+            is_trial: true,
+            environment: environment.clone(),
+            changed_files: files.keys().cloned().collect(),
         };
         // The run needs a name. Without one, `Recording::finish` would start the ctest that a file in the
         // run's folder names, and untrusted code can write that file.
@@ -180,6 +199,8 @@ impl JobSpec {
             mechanism: *mechanism,
             slurm_folders: self.launcher.srun().map(slurm::temporary_folders).unwrap_or_default(),
             data_limit: self.data_limit,
+            is_singleton: self.is_singleton(),
+            one_host_settings: quick_start::one_host_settings(self.context.needs),
             environment: self.invocation.environment.clone(),
             observes: self.observes,
         };
@@ -206,16 +227,25 @@ impl JobSpec {
         folders: &TrialFolders,
         recording: &Recording,
         messages: File,
-        concurrent_jobs: usize,
+        concurrent: Concurrent,
     ) -> Result<LaunchOutcome> {
-        let mut launch = self.launch(&folders.files, recording, concurrent_jobs)?;
+        let network =
+            self.is_offline().then(Network::take).transpose().context("cannot give a job its own network")?;
+        let mut launch = self.launch(&folders.files, recording, network.as_ref(), concurrent)?;
         let (no_input, _kept_open) = mpi_environment::endless_empty_input()?;
         let command = launch.command.current_dir(&folders.working).env("PWD", &folders.working);
         command.stdin(no_input).stdout(messages.try_clone()?).stderr(messages);
         if !self.launcher.is_remote() {
             mpi_environment::keep_local(command, &folders.temporary);
+            quick_start::tune_job(command, self.context.needs);
+        }
+        if self.is_singleton() {
+            quick_start::tune_singleton(command);
         }
         let mut outcome = launch.run_measured()?;
+        if let Some(network) = network {
+            network.release();
+        }
         // These are the statuses for SIGKILL and SIGTERM.
         if self.launcher.is_remote() && matches!(outcome.ending, Ending::Exited(137 | 143)) {
             std::thread::sleep(SIGNAL_DELAY);
@@ -230,36 +260,53 @@ impl JobSpec {
         &'a self,
         files: &'a RankFiles,
         recording: &'a Recording,
-        concurrent_jobs: usize,
+        network: Option<&Network>,
+        concurrent: Concurrent<'a>,
     ) -> Result<Launch<'a>> {
         let mut words = self.rank_command(files)?;
-        let mut wrapped_launcher = self.launcher.clone();
+        let launcher = if self.is_singleton() { Launcher::none() } else { self.launcher.clone() };
+        let mut wrapped_launcher = launcher.clone();
         if self.is_untrusted {
             let outermost = if wrapped_launcher.is_none() { &mut words } else { &mut wrapped_launcher.words };
             outermost.splice(0..0, untrusted::prefix(&[self.context.scratch.path()])?);
         }
+        if let Some(network) = network {
+            let entry = [std::env::current_exe()?.into(), job_entry::COMMAND.into(), (&files.folder).into()];
+            let entry = entry.into_iter().chain(network.paths());
+            if launcher.is_none() {
+                // The entry takes the place of vali's executable, and goes on as the rank's wrapper.
+                words.splice(..1, entry);
+            } else {
+                wrapped_launcher.words.splice(0..0, entry);
+            }
+        }
         let Invocation { ranks, threads, .. } = self.invocation;
         let mut launch = Launch::new(&words, Some((&wrapped_launcher, ranks)), threads, recording)?;
-        // With bubblewrap in front, the launcher would look like an unknown one, which may be remote.
-        launch.launcher = Some(self.launcher.clone());
+        // With other words in front, the launcher would look like an unknown one, which may be remote.
+        launch.launcher = Some(launcher);
+        let load = concurrent
+            .threads
+            .map(|all_threads| SharedLoad { own_threads: self.threads_in_all(), all_threads });
         launch.trial = Some(TrialControl {
             output_folder: &files.folder,
             first_output: files.output(0),
             is_abandoned: &self.context.is_abandoned,
+            load,
+            ends_with_vali: network.is_some(),
         });
         launch.check_buffers();
 
-        let slowdown = self.slowdown(concurrent_jobs);
+        let slowdown = self.slowdown(concurrent.jobs);
         let Limits { time, stall, polling_waits, .. } = self.limits;
         launch.limits = Limits {
-            time: time.map(|time| time.mul_f64(slowdown)),
+            time: time.map(|time| if load.is_some() { time } else { time.mul_f64(slowdown) }),
             stall: stall.map(|stall| if polling_waits { stall.mul_f64(slowdown) } else { stall }),
             ..self.limits
         };
         let command = &mut launch.command;
         command.envs(self.environment.iter().cloned());
-        if self.is_offline() {
-            network::isolate(command);
+        if network.is_some() {
+            network::use_loopback(command);
         }
         if let Some(time) = self.test_time.map(|time| time.mul_f64(slowdown)) {
             command.env("VALI_TEST_TIMEOUT", time.as_secs_f64().to_string());
@@ -273,7 +320,7 @@ impl JobSpec {
         command.env(env::SCHEDULE, files.schedule()).env("VALI_DIGESTS", "1");
         mpi_environment::end_promptly(command);
         mpi_environment::allow_oversubscription(command, true);
-        if concurrent_jobs > 1 && self.launcher.is_slurm() {
+        if concurrent.jobs > 1 && self.launcher.is_slurm() {
             slurm::share_allocation(command);
         }
         Ok(launch)
@@ -300,7 +347,8 @@ impl JobSpec {
         if self.launcher.is_remote() {
             1.0
         } else {
-            local_slowdown(&self.invocation, concurrent_jobs, host::cores())
+            let threads = self.threads_in_all();
+            clock::slowdown(threads, threads.saturating_mul(concurrent_jobs), host::cores())
         }
     }
 
@@ -369,12 +417,6 @@ impl JobSpec {
     }
 }
 
-/// How much slower a job may be as one of `concurrent_jobs` like it on `cores` cores than it is alone.
-fn local_slowdown(invocation: &Invocation, concurrent_jobs: usize, cores: usize) -> f64 {
-    let load = f64::from(invocation.ranks) * f64::from(invocation.threads.unwrap_or(1)) / cores as f64;
-    (concurrent_jobs as f64 * load).max(1.0) / load.max(1.0)
-}
-
 /// The name and contents of each file in the run's folder. Of a job that passed a limit, only the manifest is
 /// read.
 fn read_run_files(recording: &Recording, ending: Ending) -> io::Result<Vec<(String, Vec<u8>)>> {
@@ -382,18 +424,4 @@ fn read_run_files(recording: &Recording, ending: Ending) -> io::Result<Vec<(Stri
         .filter(|path| ending != Ending::OverLimit || path.ends_with(MANIFEST))
         .map(|path| Ok((path.file_name().unwrap_or_default().to_string_lossy().into(), fs::read(&path)?)))
         .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn time_limits_stretch_only_by_the_load_that_other_jobs_add_beyond_the_cores() {
-        let invocation = Invocation { ranks: 2, threads: Some(2), ..Invocation::default() };
-        assert_eq!(local_slowdown(&invocation, 1, 2), 1.0);
-        assert_eq!(local_slowdown(&invocation, 3, 2), 3.0);
-        assert_eq!(local_slowdown(&invocation, 2, 8), 1.0);
-        assert_eq!(local_slowdown(&invocation, 4, 8), 2.0);
-    }
 }

@@ -51,7 +51,7 @@ impl GivenFiles {
     }
 
     /// The files that the job has written, sorted by their paths.
-    pub fn written_since(&self, mirror: &Mirror, working: &Path) -> Vec<WrittenFile> {
+    pub fn written_since(&self, mirror: &mut Mirror, working: &Path) -> Vec<WrittenFile> {
         let mut changed = BTreeMap::new();
         for (entry, file) in mirror.changed_files() {
             if !self.is_untouched(&entry, &file)
@@ -105,7 +105,12 @@ mod tests {
 
     /// Calls `check` with the mirror of a folder `app`, and the working folder in it. Afterwards the user's
     /// files must be as they were, in the restored mirror too.
-    fn with_mirror(check: impl FnOnce(&Mirror, &Path)) {
+    fn with_mirror(check: impl Fn(&mut Mirror, &Path)) {
+        check_mirror(false, &check);
+        check_mirror(true, &check);
+    }
+
+    fn check_mirror(may_watch: bool, check: impl Fn(&mut Mirror, &Path)) {
         let [top, scratch] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let top = top.path().canonicalize().unwrap();
         for name in USERS_FILES {
@@ -117,10 +122,11 @@ mod tests {
         symlink(top.join("data/mesh"), top.join("app/mesh")).unwrap();
         symlink("loop", top.join("app/loop")).unwrap();
         let plan = MirrorPlan::survey(&top.join("app"), std::iter::empty(), &[]).unwrap();
-        let mirror = Mirror::new(scratch.path(), &plan).unwrap();
-        check(&mirror, &mirror.path_of(&plan.folder));
+        let mut mirror = Mirror::new(scratch.path(), &plan, may_watch).unwrap();
+        let working = mirror.path_of(&plan.folder);
+        check(&mut mirror, &working);
         mirror.restore(&plan).unwrap();
-        assert_eq!(mirror.changed_files().count(), 0);
+        assert_eq!(mirror.changed_files().len(), 0);
         for name in USERS_FILES {
             assert_eq!(fs::read_to_string(top.join(name)).unwrap(), "old");
             assert_eq!(fs::read_to_string(mirror.path_of(&top.join(name))).unwrap(), "old");

@@ -12,8 +12,10 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::context::TrialContext;
 use crate::launching::launcher::Launcher;
+use crate::launching::slurm;
 use crate::launching::watch::Limits;
 use crate::programs::executable::Executable;
+use crate::system::host;
 
 /// What a program is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -85,11 +87,43 @@ impl JobSpec {
         Ok(())
     }
 
+    /// Whether its only rank starts without the launcher, which is most of the cost of a short job.
+    pub(crate) fn is_singleton(&self) -> bool {
+        self.invocation.ranks == 1
+            && !self.context.needs.whole_mpi
+            && self.launcher.is_optional_for_one_rank()
+    }
+
+    /// How many threads its ranks are expected to have together. Where nothing sets their number, OpenMP
+    /// starts a thread for each core.
+    pub(crate) fn threads_in_all(&self) -> usize {
+        let Invocation { ranks, threads, .. } = self.invocation;
+        let from_environment = || std::env::var("OMP_NUM_THREADS").ok()?.split(',').next()?.parse().ok();
+        let by_default =
+            || if self.context.needs.threads { from_environment().unwrap_or_else(host::cores) } else { 1 };
+        (ranks as usize).saturating_mul(threads.map_or_else(by_default, |threads| threads as usize)).max(1)
+    }
+
+    /// Whether it stays on this host, and neither disturbs a job beside it nor waits for that job's resources.
+    pub(crate) fn can_share_host(&self) -> bool {
+        !self.launcher.is_remote() && !slurm::is_in_allocation() && !self.context.needs.host_names
+    }
+
     /// The hash under which the journal keeps the trial's result. Changing what goes into it makes
     /// interrupted campaigns start afresh. [`Limits::stall`] is left out: it changes no result, and follows
-    /// the speed of the latest trials.
+    /// the speed of the latest trials. [`Limits::time`] is left out too, since it may follow the budget. The
+    /// journal checks whether a result holds under another time limit.
     pub(crate) fn hash(&self) -> u128 {
-        let Limits { time, polling_waits, memory, disk, .. } = self.limits;
+        self.hash_with(())
+    }
+
+    /// The hash under which a journal that has no time limits in its trials keeps the result.
+    pub(crate) fn hash_with_time_limit(&self) -> u128 {
+        self.hash_with(self.limits.time)
+    }
+
+    fn hash_with(&self, time: impl Hash) -> u128 {
+        let Limits { polling_waits, memory, disk, .. } = self.limits;
         let mut hasher = Xxh3::new();
         let Invocation { ranks, threads, arguments, stdin, environment, files } = &self.invocation;
         (self.context.hash, &self.label, ranks, threads, arguments, stdin).hash(&mut hasher);

@@ -4,8 +4,10 @@
 
 pub(crate) mod context;
 pub(crate) mod execution;
+pub(crate) mod job_entry;
 pub(crate) mod job_files;
 pub(crate) mod job_spec;
 mod rank_files;
 pub(crate) mod rank_process;
+mod recorded_invocations;
 pub(crate) mod result;

@@ -27,6 +27,10 @@ pub(crate) struct RankSetup {
     pub slurm_folders: Vec<String>,
     /// The most bytes that the program can allocate on one rank.
     pub data_limit: Option<u64>,
+    /// Whether the job is one rank without a launcher.
+    pub is_singleton: bool,
+    /// The variables that speed up the program's start if the job turns out to be on one host.
+    pub one_host_settings: Vec<(String, String)>,
     /// See [`crate::Invocation::environment`].
     pub environment: BTreeMap<String, String>,
     /// See [`crate::JobSpec::observes`].

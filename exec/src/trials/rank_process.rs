@@ -23,7 +23,7 @@ use crate::confinement::enforcement::{self, Mechanism};
 use crate::confinement::monitor::Listener;
 use crate::confinement::policy::SHARED_FOLDERS;
 use crate::confinement::violation::Violation;
-use crate::launching::mpi_environment::{RANK_VARIABLES, avoid_cross_memory_attach};
+use crate::launching::mpi_environment::{RANK_VARIABLES, avoid_cross_memory_attach, is_job_on_one_host};
 use crate::launching::slurm;
 use crate::programs::executable::Executable;
 use crate::system::host;
@@ -34,8 +34,6 @@ pub(crate) const COMMAND: &str = "__rank";
 pub(crate) const INNER_COMMAND: &str = "__rank-in-bubblewrap";
 /// Precedes the program of a rank that `MPI_Comm_spawn` starts, whose input and output stay the launcher's.
 const SPAWNED_MARK: &str = "--spawned";
-/// Names the file in which the runtime logs what the program does with its input.
-const OBSERVE_VARIABLE: &str = "VALI_OBSERVE";
 /// No file may grow past this. It is large because Intel MPI's shared memory takes over a GiB for each rank.
 const MAX_FILE_BYTES: u64 = 64 << 30;
 
@@ -140,10 +138,16 @@ fn command_for(words: &[OsString], files: &RankFiles, setup: &RankSetup) -> Resu
     let prefix =
         [std::env::current_exe()?.into(), COMMAND.into(), files.folder.clone().into(), SPAWNED_MARK.into()];
     command.env(env::SPAWN_PREFIX, <[OsString]>::join(&prefix, "\n".as_ref()));
+    let is_on_one_host = setup.is_singleton || is_job_on_one_host();
     if policy.is_enforced {
-        avoid_cross_memory_attach(&mut command);
+        avoid_cross_memory_attach(&mut command, is_on_one_host);
     }
-    command.envs(&setup.environment).env_remove(OBSERVE_VARIABLE);
+    if is_on_one_host {
+        // The user may have set one through the launcher's options.
+        let unset = setup.one_host_settings.iter().filter(|(name, _)| std::env::var_os(name).is_none());
+        command.envs(unset.cloned());
+    }
+    command.envs(&setup.environment).env_remove(env::OBSERVE);
     if policy.is_enforced {
         // Where ranks are on other hosts, the launcher has kept its own temporary folder.
         command.env("TMPDIR", &policy.scratch[0]);
@@ -165,7 +169,7 @@ fn command_for(words: &[OsString], files: &RankFiles, setup: &RankSetup) -> Resu
 
     let rank = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok()).unwrap_or(0);
     if setup.observes && rank == 0 {
-        command.env(OBSERVE_VARIABLE, files.observation_log());
+        command.env(env::OBSERVE, files.observation_log());
     }
     command.stdout(File::options().append(true).create(true).open(files.output(rank))?);
     let input = File::open(if rank == 0 { files.input() } else { "/dev/null".into() })?;

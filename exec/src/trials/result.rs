@@ -27,6 +27,21 @@ pub(crate) struct TrialFacts {
     /// How many bytes of its standard input the program read, where that is known.
     #[serde(default)]
     pub input_read: Option<usize>,
+    /// The [`crate::Limits::time`] under which it ran.
+    #[serde(default)]
+    pub time_limit: Option<Duration>,
+}
+
+impl TrialFacts {
+    /// Whether the trial would have ended the same under this limit on its time.
+    pub fn holds_under(&self, time_limit: Option<Duration>) -> bool {
+        let limit = time_limit.unwrap_or(Duration::MAX);
+        let own_limit = self.time_limit.unwrap_or(Duration::MAX);
+        match self.ending {
+            Ending::TimedOut => limit <= own_limit,
+            _ => limit >= own_limit.min(self.elapsed),
+        }
+    }
 }
 
 pub(crate) struct TrialResult {

@@ -10,15 +10,15 @@ use anyhow::Result;
 use clap::Args;
 use vali_eval::Ending;
 use vali_eval::text::{count, printable};
-use vali_exec::{Campaign, CampaignStart, Confinement, Store, interrupted};
+use vali_exec::{Campaign, CampaignStart, Concurrency, Confinement, Store, interrupted};
 
 use crate::output;
 
 #[derive(Args)]
 pub struct CampaignOptions {
-    /// Run this many MPI jobs at a time: on this host's cores or, with --launcher srun, wherever Slurm puts them
-    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1024))]
-    jobs: u16,
+    /// Run this many MPI jobs at a time: on this host's cores or, with --launcher srun, wherever Slurm puts them [default: 1; for `gen` of a program, as many as keep this host's cores busy]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    jobs: Option<u16>,
     /// Start again, even if the same command was interrupted before
     #[arg(long)]
     fresh: bool,
@@ -36,8 +36,24 @@ pub struct Running(Campaign);
 impl CampaignOptions {
     /// Starts or resumes a campaign. An interrupted campaign is resumed only if it had the same `purpose`.
     pub fn begin(&self, store: &Store, purpose: impl Hash) -> Result<Running> {
+        self.begin_with_default(store, purpose, Concurrency::Jobs(1))
+    }
+
+    /// Like [`CampaignOptions::begin`], but without `--jobs` it runs as many jobs as keep the cores busy. Jobs
+    /// that can change the same real files still run one at a time.
+    pub fn begin_on_all_cores(&self, store: &Store, purpose: impl Hash) -> Result<Running> {
+        let shares_files = self.unconfined || !self.writable.is_empty();
+        self.begin_with_default(
+            store,
+            purpose,
+            if shares_files { Concurrency::Jobs(1) } else { Concurrency::FillCores },
+        )
+    }
+
+    fn begin_with_default(&self, store: &Store, purpose: impl Hash, default: Concurrency) -> Result<Running> {
+        let concurrency = self.jobs.map_or(default, |jobs| Concurrency::Jobs(jobs.into()));
         let confinement = Confinement::new(&self.writable, self.unconfined)?;
-        let (campaign, start) = Campaign::begin(store, purpose, self.jobs.into(), self.fresh, confinement)?;
+        let (campaign, start) = Campaign::begin(store, purpose, concurrency, self.fresh, confinement)?;
         match start {
             CampaignStart::New => {}
             CampaignStart::Resumed(trials) => {

@@ -54,8 +54,9 @@ impl Generate {
         let Project { store, suppressions, .. } = &Project::open()?;
         let model = self.model.client(store)?;
         let stdin = input::whole(self.job.stdin.as_deref())?;
-        let campaign =
-            self.campaign.begin(store, ("gen", &self.command, &ranks, &stdin, &self.out, self.seed))?;
+        let campaign = self
+            .campaign
+            .begin_on_all_cores(store, ("gen", &self.command, &ranks, &stdin, &self.out, self.seed))?;
         let all_criteria = Vec::from_iter(criteria::ALL);
         let request = Request {
             campaign: &campaign,

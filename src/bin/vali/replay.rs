@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use vali::{Project, RunRequest};
+use vali_eval::text::printable;
 
 use crate::input;
 use crate::options::{self, LauncherOption};
@@ -36,6 +37,13 @@ impl Replay {
         let project = Project::open()?;
         let (run, origin) = project.store.find(&self.run)?;
         let original = run.main_job().with_context(|| format!("the run `{}` has no traces", self.run))?;
+        if let Some(file) = origin.setting.changed_files.first().filter(|_| self.command.is_empty()) {
+            bail!(
+                "the run `{}` had its own contents for {}, which a replay does not put in your folder; run its case with `vali test`",
+                self.run,
+                printable(file)
+            );
+        }
         let (command, folder) = if self.command.is_empty() {
             (origin.command, origin.setting.folder.map(PathBuf::from))
         } else {
@@ -47,6 +55,7 @@ impl Replay {
             folder,
             threads: origin.setting.threads,
             launcher: self.launcher.launcher.or(origin.setting.launcher),
+            environment: origin.setting.environment,
             name: None,
             stdin: self.stdin.or(origin.input).as_deref().map(input::open).transpose()?,
             timeout: self.timeout,

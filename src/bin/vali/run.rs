@@ -45,7 +45,7 @@ impl Run {
             timeout: self.job.timeout,
             check_buffers: self.check_buffers,
             node_dir: self.node_dir,
-            replay_of: None,
+            ..RunRequest::default()
         };
         record_and_report(&Project::open()?, request)
     }
