@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use vali_model::{Function, Program};
-use vali_runtime_shim::trace::{Crash, Frame, Trace};
+use vali_runtime_shim::trace::{Crash, Frame, SourceLine, Trace};
 
 use crate::Layouts;
 
@@ -100,7 +100,7 @@ fn place_of_frame<'a>(layouts: &Layouts<'a>, trace: &Trace, frame: &'a Frame) ->
     Some(place(file, layouts.current_line(trace, file, source.line), true))
 }
 
-/// The place of the crash of `trace`. It is `None` if the process left no stack, or no measured code is on it.
+/// The place of the crash of `trace`. It is `None` if the process left no stack, or none that tells a place.
 pub fn find<'a>(layouts: &Layouts<'a>, trace: &'a Trace) -> Option<CrashPlace<'a>> {
     let crash = trace.crash.as_ref()?;
     let mut callee = None;
@@ -124,10 +124,18 @@ pub fn find<'a>(layouts: &Layouts<'a>, trace: &'a Trace) -> Option<CrashPlace<'a
         Some(CrashPlace { function: "", file, line, is_line_exact: true, callee: None })
     };
     if found.as_ref().is_some_and(|place| place.is_line_exact) {
-        found
-    } else {
-        place_of_assertion().or(found)
+        return found;
     }
+    place_of_assertion().or(found).or_else(|| unmeasured_place(crash))
+}
+
+/// The innermost line outside the system's headers, for a stack whose functions have all been left without probes.
+fn unmeasured_place(crash: &Crash) -> Option<CrashPlace<'_>> {
+    crash.frames.iter().find_map(|frame| {
+        let SourceLine { file, line } =
+            frame.source.as_ref().filter(|source| !source.file.starts_with("/usr/"))?;
+        Some(CrashPlace { function: &frame.function, file, line: *line, is_line_exact: true, callee: None })
+    })
 }
 
 #[cfg(test)]
