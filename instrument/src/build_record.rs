@@ -66,7 +66,7 @@ pub struct CompileRecord {
     pub versions: BTreeMap<String, u64>,
 }
 
-/// How a program was linked.
+/// How a program or a shared library was linked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LinkRecord {
     pub compiler: CompilerSetting,

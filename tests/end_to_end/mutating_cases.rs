@@ -99,3 +99,17 @@ fn a_program_of_one_command_gets_a_sample_of_its_mutants() {
     let refusal = project.try_sh("strip build/sum; vali mutate").exits(2).stderr;
     assert!(refusal.contains("was stripped afterwards"), "{refusal}");
 }
+
+#[test]
+fn a_shared_library_of_a_cmake_build_is_mutated() {
+    let project = project(MPICH, "src/main.c");
+    project.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.16)\nproject(sum C)\ninclude_directories(include)\n\
+         add_compile_options(-DSHIFT=3 \"-fmacro-prefix-map=${CMAKE_SOURCE_DIR}/=\")\n\
+         add_library(scale SHARED src/scale.c)\nadd_executable(sum src/main.c)\ntarget_link_libraries(sum scale)\n",
+    );
+    project.sh("CC=vali-cc cmake -B build; cmake --build build");
+    let score = project.sh("LD_LIBRARY_PATH=$PWD/build vali mutate --function scale").stdout;
+    assert!(score.contains("Killed 1 of 2 mutants (50.0%). Not counted: 1 equivalent"), "{score}");
+}

@@ -74,7 +74,7 @@ fn run(
     };
     let status = invocation.run()?;
     if status == 0
-        && let Err(error) = records::append_to_program(compiler, arguments, runtime_arguments)
+        && let Err(error) = records::append_to_output(compiler, arguments, runtime_arguments)
     {
         tracing::debug!("the program has no record of its link, so it can't be mutated: {error:#}");
     }

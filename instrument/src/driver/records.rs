@@ -62,21 +62,21 @@ pub fn of_compile(
     }
 }
 
-/// Appends the link's record to its output, if the command has linked a program into a regular file.
+/// Appends the link's record to its output, if the command has linked a program or a library into a regular file.
 /// `runtime` has the words that linked in vali's runtime.
-pub fn append_to_program(
+pub fn append_to_output(
     compiler: &Compiler,
     arguments: &Arguments,
     mut runtime: Vec<OsString>,
 ) -> Result<()> {
-    let links_program = arguments.links() && !arguments.has_word(|word| word == b"-shared");
-    let Some(program) = arguments.outputs().pop().filter(|output| links_program && output.is_file()) else {
+    let Some(linked) = arguments.outputs().pop().filter(|output| arguments.links() && output.is_file())
+    else {
         return Ok(());
     };
     runtime.retain(|word| !shim::is_spare_copy(word));
     let arguments = arguments.0.iter().filter_map(link_argument).collect();
     let trailer = LinkRecord { compiler: setting(compiler), runtime, arguments }.trailer()?;
-    Ok(interruption::unless_interrupted(|| File::options().append(true).open(program)?.write_all(&trailer))?)
+    Ok(interruption::unless_interrupted(|| File::options().append(true).open(linked)?.write_all(&trailer))?)
 }
 
 fn link_argument(argument: &Argument) -> Option<LinkArgument> {

@@ -1,201 +1,116 @@
-//! Reads how a program was built, says which of its units can be replaced, and links a variant.
+//! Reads how a program and its measured shared libraries were built, and links a variant of them.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
-use vali_front::{Source, compiler};
+use anyhow::{Context, Result, bail};
+use object::{Object, ReadCache};
 use vali_model::{UnitHash, blob};
 
-use super::link_command::{self, Substitutes};
-use super::link_inputs::{self, LinkInput};
+use super::linked_file::{LinkChanges, LinkedFile};
 use super::unit::UnitBuild;
-use crate::build_record::{CompileRecord, LinkArgument, LinkRecord};
-use crate::probes::RuntimeSettings;
-use crate::translate::Translation;
 
-/// How a program was built. All that its link reads is still there.
+/// How a program was built.
 pub struct ProgramBuild {
-    /// The program's canonical path.
-    path: PathBuf,
-    /// The units in the program's own file, without those of its shared libraries.
-    units: BTreeSet<UnitHash>,
-    compiles: BTreeMap<UnitHash, CompileRecord>,
-    link: LinkRecord,
-    inputs: Vec<LinkInput>,
+    program: LinkedFile,
+    /// The measured libraries that can be linked again, each with the file name by which it is loaded.
+    libraries: Vec<(OsString, LinkedFile)>,
+    /// For each unit of the other measured libraries, why it can't be replaced.
+    fixed_units: BTreeMap<UnitHash, String>,
+}
+
+/// A variant on disk.
+pub struct LinkedVariant {
+    /// It ends in the original's file name.
+    pub program: PathBuf,
+    /// The variant of each shared library that has changed, by the canonical path of the original.
+    pub libraries: BTreeMap<PathBuf, PathBuf>,
+}
+
+fn is_measured(library: &Path) -> bool {
+    let Ok(file) = File::open(library).map(ReadCache::new) else { return false };
+    object::File::parse(&file).is_ok_and(|elf| elf.section_by_name(blob::SECTION).is_some())
 }
 
 impl ProgramBuild {
-    /// The error says why no variant of the program can be built, and what the user can do about it.
-    pub fn of(program: &Path) -> Result<ProgramBuild> {
-        ProgramBuild::read(program)
-            .with_context(|| format!("cannot build a variant of {}", program.display()))
-    }
-
-    fn read(program: &Path) -> Result<ProgramBuild> {
-        let bytes = fs::read(program)?;
-        let compiles = CompileRecord::all_in(&bytes)?;
-        let units = BTreeSet::from_iter(blob::hashes_in(&bytes));
-        ensure!(
-            !units.is_empty(),
-            "all of its measured code is in shared libraries, which are not compiled again"
-        );
-        ensure!(!compiles.is_empty(), "an older vali-cc has compiled it; compile and link it again");
-        let link = LinkRecord::at_end_of(&bytes)?.context(
-            "it was not linked by vali-cc, or was stripped afterwards; link it again with vali-cc",
-        )?;
-        let inputs = link.compiler.check().and_then(|()| link_inputs::with_units(&link));
-        let inputs = inputs.map_err(|error| anyhow::anyhow!("{error:#}; build it again"))?;
-        let build = ProgramBuild { path: program.canonicalize()?, units, compiles, link, inputs };
-        build.check_sources()?;
-        Ok(build)
-    }
-
-    /// A command such as `vali-cc a.c b.c` leaves no objects, so every variant compiles all of its sources.
-    fn check_sources(&self) -> Result<()> {
-        for argument in &self.link.arguments {
-            if let LinkArgument::OtherSource(path) = argument {
-                // Compiling Fortran, for one, would write module files to the build folder.
-                bail!("its link command compiles {} too; compile that with -c first", path.display());
+    /// `libraries` are the shared libraries that the program loads. The error says why no variant can be built,
+    /// and what the user can do about it.
+    pub fn of(program: &Path, libraries: &[PathBuf]) -> Result<ProgramBuild> {
+        let read = || LinkedFile::read(program, &fs::read(program)?);
+        let program = read().with_context(|| {
+            format!("cannot build a variant of {}", vali_front::canonical(program).display())
+        })?;
+        let mut build = ProgramBuild { program, libraries: Vec::new(), fixed_units: BTreeMap::new() };
+        for path in libraries.iter().filter(|path| is_measured(path)) {
+            let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+            match LinkedFile::read(path, &bytes) {
+                Ok(library) => build.libraries.push((path.file_name().unwrap_or_default().into(), library)),
+                Err(error) => {
+                    let reason = format!("cannot build a variant of {}: {error:#}", path.display());
+                    build.fixed_units.extend(blob::hashes_in(&bytes).map(|unit| (unit, reason.clone())));
+                }
             }
         }
-        for record in self.compiles.values().filter(|record| self.source_argument(record).is_some()) {
-            UnitBuild::checked(record).map_err(|error| anyhow::anyhow!("{error:#}; build it again"))?;
-        }
-        Ok(())
-    }
-
-    /// The index of the link's argument that is the unit's source, if the link command compiled it.
-    fn source_argument(&self, record: &CompileRecord) -> Option<usize> {
-        let is_its_source = |argument: &LinkArgument| matches!(argument, LinkArgument::Source { path, .. } if *path == record.source);
-        self.link.arguments.iter().position(is_its_source).filter(|_| record.compiler == self.link.compiler)
+        Ok(build)
     }
 
     /// How the unit with this hash is compiled. The error says why a variant can't replace it.
     pub fn unit(&self, hash: UnitHash) -> Result<UnitBuild<'_>> {
-        ensure!(self.units.contains(&hash), "it is in a shared library");
-        let record = self.compiles.get(&hash).context("an older vali-cc has compiled it")?;
-        let unit = UnitBuild::checked(record)?;
-        let objects = self.inputs.iter().flat_map(|input| &input.units_by_object);
-        match objects.filter(|units| units.contains(&hash)).map(BTreeSet::len).max() {
-            Some(1) => {}
-            Some(_) => bail!("its object has been joined with others"),
-            None if self.source_argument(record).is_some() => {}
-            None => bail!("its object is gone, or has been compiled again since the program was linked"),
+        if let Some(reason) = self.fixed_units.get(&hash) {
+            bail!("{reason}");
         }
-        Ok(unit)
+        let files = self.libraries.iter().map(|(_, library)| library).chain([&self.program]);
+        // The same object may have been linked into several of them, and each must be able to replace it.
+        let builds = files.filter(|file| file.units.contains(&hash)).map(|file| file.unit(hash));
+        builds
+            .collect::<Result<Vec<_>>>()?
+            .pop()
+            .context("it is in a library that is loaded only at run time")
     }
 
-    /// Links a variant in the folder `scratch`, and gives its path, which ends in the program's own name.
-    /// `replacements` has an object for each unit that changes, and `more_objects` are linked in besides.
+    /// Links a variant in the folder `scratch`. `objects` has an object for each unit that changes. `support`
+    /// goes into each file that has such a unit, so it must be position-independent.
     pub fn link(
         &self,
-        replacements: &BTreeMap<UnitHash, PathBuf>,
-        more_objects: &[PathBuf],
+        objects: &BTreeMap<UnitHash, PathBuf>,
+        support: &Path,
         scratch: &Path,
-    ) -> Result<PathBuf> {
+    ) -> Result<LinkedVariant> {
         let scratch = std::path::absolute(scratch)?;
-        let variant = scratch.join("bin").join(self.path.file_name().unwrap_or_default());
-        fs::create_dir_all(scratch.join("bin"))?;
-        let (empty_unit, empty_object) = self.compile_empty_unit(&scratch)?;
-        let substitutes = self.substitutes(replacements, &scratch)?;
-        let origin = self.path.parent().unwrap_or(&self.path);
-        let output = self.link.compiler.run(|command| {
-            command.args(&self.link.runtime).arg(&empty_object).args(more_objects);
-            command.args(link_command::words(&self.link, &substitutes, origin, &scratch));
-            command.args(["-w", "-o"]).arg(&variant)
-        })?;
-        ensure!(output.status.success(), "the variant does not link: {}", compiler::failure_line(&output));
+        let folder = scratch.join("bin");
+        fs::create_dir_all(&folder)?;
+        let changes = |file: &LinkedFile| objects.keys().any(|unit| file.units.contains(unit));
 
-        for unit in blob::hashes_in(&fs::read(&variant)?).filter(|unit| *unit != empty_unit) {
-            ensure!(
-                self.units.contains(&unit),
-                "an object has been compiled again since {} was linked; build it again",
-                self.path.display()
-            );
-            if let Some(record) = self.compiles.get(&unit).filter(|_| replacements.contains_key(&unit)) {
-                bail!("the linker takes {} from a file that vali can't replace", record.source.display());
-            }
+        let changed_libraries = self.libraries.iter().filter(|(_, library)| changes(library));
+        let mut libraries = BTreeMap::new();
+        // A library comes before those that it loads, which must be linked first.
+        for (index, (name, library)) in changed_libraries.rev().enumerate() {
+            let first_words = vec![support.into()];
+            let link_changes =
+                LinkChanges { objects, libraries: &libraries, first_words, last_words: Vec::new() };
+            library.link(&link_changes, &folder.join(name), &scratch.join(format!("library-{index}")))?;
+            libraries.insert(library.path.clone(), folder.join(name));
         }
-        Ok(variant)
-    }
 
-    /// Compiles a measured unit without code, and gives its hash and its object. The runtime writes a trace only
-    /// once a unit has registered, and a variant may have no other unit with probes.
-    fn compile_empty_unit(&self, scratch: &Path) -> Result<(UnitHash, PathBuf)> {
-        let model =
-            Translation::refused("variant".as_ref(), Source::default(), "it is compiled without probes");
-        let runtime = RuntimeSettings {
-            logs_paths: false,
-            has_thread_sanitizer: false,
-            keeps_races: false,
-            // The variant is linked with the runtime, so it never has to load one.
-            library: "/".into(),
-            glue: None,
-            compile_record: None,
-        };
-        let object = scratch.join("empty.o");
-        let text = object.with_extension("i");
-        fs::write(&text, model.instrumented(&runtime, false)?)?;
-        let output = self.link.compiler.run(|command| {
-            command.args(["-fPIC", "-w", "-c", "-x", "cpp-output"]).arg(&text).arg("-o").arg(&object)
-        })?;
-        ensure!(output.status.success(), "{}", compiler::failure_line(&output));
-        Ok((blob::encode(&model.unit())?.0, object))
-    }
-
-    /// What takes the place of each input that holds a replaced unit. For an archive that is a copy of it.
-    fn substitutes(&self, replacements: &BTreeMap<UnitHash, PathBuf>, scratch: &Path) -> Result<Substitutes> {
-        let mut substitutes = Substitutes::new();
-        for (unit, object) in replacements {
-            let Some(record) = self.compiles.get(unit) else { continue };
-            if let Some(argument) = self.source_argument(record) {
-                substitutes
-                    .insert((argument, self.link.compiler.folder().join(&record.source)), object.clone());
-            }
+        let mut first_words = Vec::from_iter(changes(&self.program).then(|| support.into()));
+        let mut last_words = Vec::new();
+        if !libraries.is_empty() {
+            // The old kind of run path goes before `LD_LIBRARY_PATH`. The program also needs each changed library
+            // itself, so that no other library's run path decides which one is loaded.
+            first_words.extend(for_linker(["-rpath".into(), folder.clone().into()]));
+            last_words.extend(for_linker(["--disable-new-dtags".into(), "--no-as-needed".into()]));
+            last_words.extend(for_linker(libraries.values().map(OsString::from)));
         }
-        // A link may name an archive twice.
-        let mut copies = BTreeMap::<&Path, PathBuf>::new();
-        for input in &self.inputs {
-            let replacement =
-                |units: &BTreeSet<UnitHash>| units.iter().find_map(|unit| replacements.get(unit));
-            let new_objects = Vec::from_iter(input.units_by_object.iter().map(replacement));
-            let Some(first) = new_objects.iter().flatten().next() else { continue };
-            if input.is_archive && !copies.contains_key(&*input.path) {
-                let folder = scratch.join(format!("archive-{}", copies.len()));
-                let copy = copy_archive(&input.path, &new_objects, &folder)
-                    .with_context(|| format!("cannot copy {}", input.path.display()))?;
-                copies.insert(&input.path, copy);
-            }
-            let substitute = copies.get(&*input.path).unwrap_or(first);
-            substitutes.insert((input.argument, input.path.clone()), substitute.clone());
-        }
-        Ok(substitutes)
+        let program = folder.join(self.program.path.file_name().unwrap_or_default());
+        let link_changes = LinkChanges { objects, libraries: &libraries, first_words, last_words };
+        self.program.link(&link_changes, &program, &scratch.join("program"))?;
+        Ok(LinkedVariant { program, libraries })
     }
 }
 
-/// Copies an archive into `folder`. `new_objects` has, for each member, the object that takes its place, if any.
-fn copy_archive(archive: &Path, new_objects: &[Option<&PathBuf>], folder: &Path) -> Result<PathBuf> {
-    if folder.exists() {
-        fs::remove_dir_all(folder)?;
-    }
-    fs::create_dir_all(folder)?;
-    let copy = folder.join(archive.file_name().unwrap_or_default());
-    let mut archiver = Command::new("ar");
-    archiver.current_dir(folder).arg("qcs").arg(&copy);
-    let (members, _) = link_inputs::objects_in(archive)?;
-    for (index, (bytes, new_object)) in members.iter().zip(new_objects).enumerate() {
-        // Members may share a name, so each is named by its index.
-        let name = format!("{index}.o");
-        match new_object {
-            Some(object) => _ = fs::copy(object, folder.join(&name))?,
-            None => fs::write(folder.join(&name), bytes)?,
-        }
-        archiver.arg(name);
-    }
-    let output = compiler::output_of(&mut archiver).context("cannot run `ar`")?;
-    ensure!(output.status.success(), "{}", compiler::failure_line(&output));
-    Ok(copy)
+/// The compiler's arguments that hand `words` to the linker.
+fn for_linker(words: impl IntoIterator<Item = OsString>) -> impl Iterator<Item = OsString> {
+    words.into_iter().flat_map(|word| ["-Xlinker".into(), word])
 }

@@ -82,7 +82,8 @@ impl<'a> UnitBuild<'a> {
         };
         let words = options.0.iter().filter(is_wanted).flat_map(|argument| &argument.words).collect();
         let language = if self.0.is_cxx { "c++" } else { "c" };
-        let output = self.compile(words, more_options, (text.as_bytes(), language), object)?;
+        let more_options = [more_options, &["-fPIC"]].concat();
+        let output = self.compile(words, &more_options, (text.as_bytes(), language), object)?;
         ensure!(output.status.success(), "{}", compiler::failure_line(&output));
         Ok(())
     }

@@ -35,7 +35,7 @@ impl ComparisonVariant {
     /// `sources` are absolute paths, as the program's model has them. A header stands for every unit that has one
     /// of its functions. Files that can't be compiled again are left out, and it fails if that leaves none.
     pub fn build(runner: &Runner, executable: &Executable, sources: &[&str]) -> Result<ComparisonVariant> {
-        let build = ProgramBuild::of(&executable.path)?;
+        let build = ProgramBuild::of(&executable.path, &executable.libraries)?;
         let is_wanted = |unit: &Unit| {
             let mut files = unit.functions.iter().map(|function| &function.files[0]).chain([&unit.source]);
             files.any(|file| sources.contains(&file.as_str()))

@@ -11,7 +11,7 @@ use vali_instrument::variants::{ProgramBuild, UnitBuild};
 use vali_model::UnitHash;
 use vali_mutate::{Mutant, schemata};
 
-use super::sample::Sample;
+use super::sample::{Sample, SampledMutant};
 use super::variant::{Optimisation, Variant, VariantFolder, check_not_interrupted};
 
 /// A variant with mutants. It behaves as the original unless `VALI_MUTANT` has the number of one.
@@ -56,8 +56,9 @@ impl MutantBuilder<'_> {
                 mutants_by_unit.entry(*unit).or_default().insert(number, mutant);
             }
         }
-        let units = Vec::from_iter(mutants_by_unit.keys());
-        let mut folder = VariantFolder::new(self.campaign, ("mutants", units, optimisation))?;
+        let name = |sampled: &SampledMutant| (sampled.function.clone(), sampled.mutant().id.clone());
+        let names = Vec::from_iter(self.sample.mutants.iter().map(name));
+        let mut folder = VariantFolder::new(self.campaign, ("mutants", names, optimisation))?;
         let compile = |(unit, mutants): (&UnitHash, &BTreeMap<usize, &Mutant>)| {
             self.compile(self.build.unit(*unit)?, mutants, optimisation, &folder.object_of(*unit))
         };

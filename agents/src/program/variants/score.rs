@@ -83,7 +83,7 @@ impl ScoredProgram {
     pub fn open(cases: Vec<(Case, PathBuf)>) -> Result<ScoredProgram> {
         let Some((case, _)) = cases.first() else { bail!("there are no cases") };
         let executable = Executable::open_in(case.program.as_os_str(), &case.folder)?;
-        let build = ProgramBuild::of(&vali_front::canonical(&executable.path))?;
+        let build = ProgramBuild::of(&executable.path, &executable.libraries)?;
         Ok(ScoredProgram { units: executable.units()?, executable, build, cases })
     }
 

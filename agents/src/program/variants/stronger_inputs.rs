@@ -59,7 +59,9 @@ pub fn stronger_inputs(
     if spares.is_empty() {
         return Ok(Vec::new());
     }
-    let Some(build) = unless_it_fails(ProgramBuild::of(&executable.path))? else { return Ok(Vec::new()) };
+    let Some(build) = unless_it_fails(ProgramBuild::of(&executable.path, &executable.libraries))? else {
+        return Ok(Vec::new());
+    };
     let meter = Meter::start(&runner.trials.campaign, budget);
     let units = executable.units()?;
     let lines = CountedLines::of(&units);

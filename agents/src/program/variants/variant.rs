@@ -67,8 +67,17 @@ impl VariantFolder {
 
     /// Links the replacements and the support object with the rest of the program.
     pub fn link(self, build: &ProgramBuild) -> Result<Variant> {
-        let path = build.link(&self.replacements, &[self.support_object()], self.scratch.path())?;
-        Ok(Variant { executable: Executable::any(&path)?, _scratch: self.scratch })
+        let linked = build.link(&self.replacements, &self.support_object(), self.scratch.path())?;
+        let executable = Executable::any(&linked.program)?;
+        for library in &executable.libraries {
+            let is_replaced = linked.libraries.contains_key(&vali_front::canonical(library));
+            ensure!(
+                !is_replaced,
+                "the variant still loads {}, and not its own build of that",
+                library.display()
+            );
+        }
+        Ok(Variant { executable, _scratch: self.scratch })
     }
 }
 
