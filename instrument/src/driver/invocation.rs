@@ -15,7 +15,7 @@ use vali_front::{Compiler, Language, Selection, compiler, interruption, on_large
 
 use super::object::{Build, Object};
 use super::process::{exit_code, start};
-use super::{placeholders, records, sanitizer, shim, single_pass};
+use super::{other_sources, placeholders, records, sanitizer, shim, single_pass};
 
 /// A value for some of the command's input files, by the index of each among the arguments.
 type ByInput<T> = BTreeMap<usize, T>;
@@ -123,7 +123,7 @@ impl CompilerCommand<'_> {
     fn run(mut self) -> Result<u8> {
         let arguments = self.build.arguments;
         for (index, argument) in arguments.0.iter().enumerate() {
-            if let Some(reason) = placeholders::reason_not_to_measure(argument) {
+            if let Some(reason) = other_sources::reason_not_to_measure(argument) {
                 self.add_placeholder(index, reason);
             }
         }
@@ -178,7 +178,7 @@ impl CompilerCommand<'_> {
             return Ok(None);
         }
         for (index, pipe) in
-            arguments.0.iter().enumerate().filter(|(_, input)| placeholders::is_piped_source(input))
+            arguments.0.iter().enumerate().filter(|(_, input)| other_sources::is_piped_source(input))
         {
             let object = self.scratch.join(format!("piped-{index}.o"));
             let status = self.build.compile_plain(pipe, &object)?;

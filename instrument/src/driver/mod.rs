@@ -9,6 +9,7 @@ mod cache;
 mod invocation;
 mod mpi_flags;
 mod object;
+mod other_sources;
 mod placeholders;
 mod process;
 mod records;

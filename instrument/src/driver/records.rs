@@ -10,7 +10,7 @@ use vali_front::arguments::{Argument, Arguments, Role};
 use vali_front::{Compiler, Language, Source, interruption};
 use vali_model::Unit;
 
-use super::{placeholders, sanitizer, shim};
+use super::{other_sources, sanitizer, shim};
 use crate::build_record::{CompileRecord, CompilerSetting, LinkArgument, LinkRecord, RECORDED_VARIABLES};
 
 /// The headers below these folders belong to the system. They are many, and a user does not edit them.
@@ -84,7 +84,7 @@ fn link_argument(argument: &Argument) -> Option<LinkArgument> {
     Some(match argument.role {
         Role::Output | Role::Report => return None,
         Role::Source(_) => LinkArgument::Source { path, language: argument.language.clone() },
-        Role::Input if placeholders::reason_not_to_measure(argument).is_some() => {
+        Role::Input if other_sources::reason_not_to_measure(argument).is_some() => {
             LinkArgument::OtherSource(path)
         }
         Role::Input => LinkArgument::Binary(path),

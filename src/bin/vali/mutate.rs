@@ -72,7 +72,7 @@ impl Mutate {
         };
         ensure!(
             !suite.is_empty() || !case_files.is_empty(),
-            "there are no unit tests and no cases in {}; write some with `vali gen`",
+            "there are no cases and no unit tests in {}; write some with `vali gen`",
             self.tests.display()
         );
         let purpose = ("mutate", &self.tests, &self.functions, self.held_out, self.max_mutants, self.seed);
