@@ -120,7 +120,7 @@ fn a_finding_is_suppressed_only_with_a_reason() {
 fn a_generated_case_fails_until_its_fault_is_fixed() {
     let project = Project::new(MPICH);
     project.build("faults", FAULTS, "-pthread");
-    let said = project.try_sh("vali gen -n 2 --max-runs 5 -- ./faults buffer").exits(1).stdout;
+    let said = project.try_sh("vali gen -n 2 --max-runs 5 --keep buffer -- ./faults buffer").exits(1).stdout;
     assert!(said.contains(": buffer-in-flight: "), "{said}");
     assert!(project.try_sh("vali test").exits(1).stdout.ends_with("1 passed, 1 failed\n"));
     project.build("faults", &FAULTS.replace("out[0]++;", ""), "-pthread");

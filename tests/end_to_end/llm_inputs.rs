@@ -34,8 +34,8 @@ fn a_model_finds_the_word_that_the_search_cannot() {
             { "stdin": "sesame", "arguments": ["other.txt"], "ranks": 7 },
         ] }))
     });
-    let (project, command) = door(&endpoint.url(), "--max-runs 200");
-    project.sh("vali gen -n 2 --stdin in --max-runs 200 --out plain -- ./door log.txt");
+    let (project, command) = door(&endpoint.url(), "--max-runs 40");
+    project.sh("vali gen -n 2 --stdin in --max-runs 40 --out plain -- ./door log.txt");
     assert!(project.uncovered_lines().is_superset(&marked(DOOR, "open")));
 
     let done = project.sh(&command);
@@ -74,7 +74,7 @@ fn a_model_that_fails_or_rambles_costs_only_a_warning() {
         Response::new(400, TOO_LONG),
         Response::error(404, "the model is gone"),
     ]);
-    let (project, command) = door(&endpoint.url(), "--max-runs 200 --candidates 2");
+    let (project, command) = door(&endpoint.url(), "--max-runs 40 --candidates 2");
     let done = project.sh(&format!("{command}; vali test"));
     for expected in ["no usable input", "was cut off", "went on without the model", "the model is gone"] {
         assert!(done.stderr.contains(expected), "{}", done.stderr);
@@ -118,7 +118,7 @@ fn the_key_goes_to_the_endpoint_and_nowhere_else() {
         Response::error(403, &format!("{KEY} and url-password are revoked")),
     ]);
     let url = format!("{}/{KEY}/v1?key={KEY}", endpoint.url().replace("//", "//me:url-password@"));
-    let (project, command) = door(&url, "--max-runs 200 --candidates 2 --verbose");
+    let (project, command) = door(&url, "--max-runs 40 --candidates 2 --verbose");
     let job = "vali run -- sh -c 'echo the job has ${VALI_API_KEY-no key}; ./door'";
     let done = project.sh(&format!("export VALI_API_KEY={KEY}; {command}; {job}"));
     assert!(done.stdout.contains("the job has no key"), "{}", done.stdout);

@@ -42,6 +42,7 @@ mod recording;
 mod replaced_imports;
 mod running;
 mod schedules;
+mod searching;
 mod settings;
 mod stored;
 mod stores;

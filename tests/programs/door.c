@@ -1,9 +1,13 @@
-/* Has a branch that only one word on standard input takes. */
+/* Has a branch that only one word on standard input takes. No comparison of strings gives that word away. */
 #include <mpi.h>
 #include <stdio.h>
-#include <string.h>
 
 #define PASSWORD "sesame"
+
+static unsigned digest(const char *text)
+{
+    return *text ? 31 * digest(text + 1) + *text : 0;
+}
 
 int main(int argc, char **argv)
 {
@@ -16,7 +20,7 @@ int main(int argc, char **argv)
         scanf("%31s", word);
     MPI_Bcast(word, sizeof word, MPI_CHAR, 0, MPI_COMM_WORLD);
 
-    if (strcmp(word, PASSWORD) == 0) /* @test */
+    if (digest(word) == digest(PASSWORD)) /* @test */
         printf("rank %d is in\n", rank); /* @open */
     else
         printf("rank %d waits\n", rank);

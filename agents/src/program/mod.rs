@@ -21,4 +21,4 @@ pub mod variants;
 pub use case_file::{Case, cases_in};
 pub use explore::{Exploration, Explored, explore};
 pub use replay::{Checker, Outcome};
-pub use search::{Generated, Progress, Request, generate};
+pub use search::{Count, Generated, Milestone, Progress, Request, Suspect, SuspectKind, generate};

@@ -70,6 +70,12 @@ impl Coverage {
             collector.add_def_use_pairs(function, rank, cells);
             collector.add_constructs(function, rank, cells);
         }
+        collector.coverage.merge(Coverage::of_communication(pcfg, jobs));
+        collector.coverage
+    }
+
+    /// The sends, receives, messages and collectives that any of `jobs` covered.
+    pub fn of_communication(pcfg: &Pcfg, jobs: &[Events]) -> Coverage {
         let parts: Vec<Coverage> = jobs
             .par_iter()
             .fold(Coverage::default, |coverage, events| {
@@ -78,10 +84,11 @@ impl Coverage {
                 collector.coverage
             })
             .collect();
+        let mut coverage = Coverage::default();
         for part in parts {
-            collector.coverage.merge(part);
+            coverage.merge(part);
         }
-        collector.coverage
+        coverage
     }
 
     /// What one job covered.

@@ -27,6 +27,9 @@ pub struct Explore {
     /// Start this many ranks
     #[arg(short = 'n', value_name = "RANKS", value_parser = options::ranks, allow_negative_numbers = true)]
     ranks: Option<u32>,
+    /// OpenMP threads for each rank
+    #[arg(long, value_name = "T", value_parser = options::threads)]
+    threads: Option<u32>,
     #[command(flatten)]
     job: JobOptions,
     #[command(flatten)]
@@ -57,7 +60,7 @@ impl Explore {
             folder: std::env::current_dir().context("cannot find the working folder")?,
             invocation: Invocation {
                 ranks,
-                threads: self.job.threads,
+                threads: self.threads,
                 arguments: self.command[1..].to_vec(),
                 stdin,
                 ..Invocation::default()

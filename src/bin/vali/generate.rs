@@ -1,22 +1,25 @@
 //! `vali gen` for a whole program. Given source files, it hands over to `units`, which generates unit tests.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use vali::{LoadedProgram, Project};
 use vali_agents::Budget;
-use vali_agents::program::{self, Generated, Progress, Request};
-use vali_elem::{View, criteria};
-use vali_eval::text::{count, printable};
+use vali_agents::program::{self, Count, Progress, Request};
+use vali_elem::criteria;
+use vali_eval::text::count;
 use vali_exec::{Executable, Invocation, Launcher};
-use vali_report::{Report, text};
+use vali_model::Program;
 
-use crate::generate_options::Generate;
-use crate::{campaign, input, model_options, output, units};
+use crate::generate_options::{CountChoice, Format, Generate};
+use crate::{campaign, generated, input, model_options, options, output, units};
 
 /// How long a search takes if the user sets no limit.
 const DEFAULT_BUDGET: Duration = Duration::from_secs(30);
+/// How often progress is printed where there is no terminal.
+const LINE_INTERVAL: Duration = Duration::from_secs(30);
 /// The steps of the progress bar.
 const BAR_LENGTH: u64 = 1000;
 
@@ -28,6 +31,10 @@ impl Generate {
                 self.job.stdin.is_none() && self.job.name.is_none(),
                 "--stdin and --name are for programs, not for source files"
             );
+            ensure!(
+                self.threads.as_ref().is_none_or(|threads| threads.start() == threads.end()),
+                "a range of threads is for programs; for source files, give one count"
+            );
             return units::generate(&self, files);
         }
         ensure!(
@@ -36,12 +43,14 @@ impl Generate {
         );
         ensure!(
             !self.units.need_sources(),
-            "--function, --recipe and --format need source files; see `vali gen --help`"
+            "--function and --recipe need source files; see `vali gen --help`"
         );
         self.generate_cases()
     }
 
     fn generate_cases(&self) -> Result<u8> {
+        // The search parses sources to make their mutants.
+        vali::prepare_libclang();
         let executable = Executable::open(self.command[0].as_ref())?;
         let loaded = LoadedProgram::of_executable(&executable)?;
         if self.ranks.is_none() && loaded.program().images.iter().any(|image| image.mpi.is_some()) {
@@ -58,6 +67,12 @@ impl Generate {
             .campaign
             .begin_on_all_cores(store, ("gen", &self.command, &ranks, &stdin, &self.out, self.seed))?;
         let all_criteria = Vec::from_iter(criteria::ALL);
+        let (threads, given_threads) = self.thread_counts(loaded.program());
+        let counted = |choice: &CountChoice| match choice {
+            CountChoice::Ranks => Count::Ranks,
+            CountChoice::Threads => Count::Threads,
+        };
+        let same_across: Vec<Count> = self.programs.same_across.iter().map(counted).collect();
         let request = Request {
             campaign: &campaign,
             executable: &executable,
@@ -65,12 +80,17 @@ impl Generate {
             folder: std::env::current_dir().context("cannot find the working folder")?,
             start: Invocation {
                 ranks: *ranks.start(),
-                threads: self.job.threads,
+                threads: Some(given_threads),
                 arguments: self.command[1..].to_vec(),
                 stdin,
                 ..Invocation::default()
             },
             ranks,
+            threads,
+            keep: &self.programs.keep,
+            never: &self.programs.never,
+            same_across: &same_across,
+            has_feedback: !self.programs.no_feedback,
             criteria: if self.view.criteria.is_empty() { &all_criteria } else { &self.view.criteria },
             budget: Budget::new(self.budget, self.max_runs, DEFAULT_BUDGET),
             timeout: self.job.timeout,
@@ -84,50 +104,68 @@ impl Generate {
             replies_per_question: self.model.candidates,
         };
 
-        let style = ProgressStyle::with_template("{bar:30} {elapsed} {wide_msg}")?;
-        let bar = ProgressBar::new(BAR_LENGTH).with_style(style).with_message("running the given invocation");
-        bar.tick();
-        let generated = program::generate(&request, &pcfg, loaded.layouts(), &mut |progress| {
-            bar.set_message(format!("{}, {}", run_counts(&progress), count(progress.findings, "finding")));
-            bar.set_position((request.budget.fraction(progress.spent) * BAR_LENGTH as f64) as u64);
-        });
-        bar.finish_and_clear();
+        let mut display = ProgressDisplay::new(request.budget)?;
+        let generated =
+            program::generate(&request, &pcfg, loaded.layouts(), &mut |progress| display.show(progress));
+        display.bar.finish_and_clear();
         let generated = match campaign::unless_interrupted(generated)? {
             Ok(generated) => generated,
             Err(status) => return Ok(status),
         };
         output::warn(&generated.warnings);
-        let proposals = model.map(|model| model_options::proposals(&model, &generated.progress));
-        output::emit(
-            &(proposals.unwrap_or_default() + &self.summary(&generated, &loaded, &pcfg.view)?),
-            None,
-        )?;
+        let format = self.format.unwrap_or_default();
+        let proposals = model
+            .filter(|_| format == Format::Text)
+            .map(|model| model_options::proposals(&model, &generated.progress));
+        let summary =
+            generated::summary(&generated, &loaded, &pcfg.view, &self.view.criteria, &self.out, format)?;
+        output::emit(&(proposals.unwrap_or_default() + &summary), None)?;
         Ok((!generated.findings.is_empty()).into())
     }
 
-    /// What was tried and written, the coverage of the passing cases, and the findings.
-    fn summary(&self, generated: &Generated, loaded: &LoadedProgram, view: &View) -> Result<String> {
-        let criteria = &self.view.criteria;
-        let evaluation = loaded.evaluate(&generated.runs, view)?;
-        let mut report = Report::of(&evaluation.scope(), criteria, false, 0)?;
-        if !generated.runs.is_empty() {
-            report.warnings.retain(|warning| !generated.warnings.contains(warning));
-            output::warn(&report.warnings);
+    /// The thread counts to search, and that of the user's invocation. A case must name its threads, or it would
+    /// depend on the machine that runs it.
+    fn thread_counts(&self, program: &Program) -> (RangeInclusive<u32>, u32) {
+        if let Some(threads) = &self.threads {
+            return (threads.clone(), *threads.start());
         }
-        let findings = vali::names(loaded.program()).findings(generated.findings.clone(), |_| None);
-        Ok(format!(
-            "{} in {} s.\nWrote {} to {}. The passing cases there cover:\n{}{}",
-            run_counts(&generated.progress),
-            generated.progress.spent.time.as_secs(),
-            count(generated.cases.len(), "case"),
-            printable(&self.out.to_string_lossy()),
-            text::table(&report, criteria),
-            output::diagnostics(&findings)
-        ))
+        let variable = std::env::var("OMP_NUM_THREADS").unwrap_or_default();
+        let given = options::threads(variable.split(',').next().unwrap_or_default().trim()).unwrap_or(1);
+        let has_openmp = program.functions.iter().any(|function| !function.constructs.is_empty());
+        (if has_openmp { 1..=given.max(2) } else { given..=given }, given)
     }
 }
 
-fn run_counts(progress: &Progress) -> String {
-    let Progress { runs, gains, rejected, discarded, .. } = progress;
-    format!("{} ({gains} added coverage, {rejected} rejected, {discarded} discarded)", count(*runs, "run"))
+/// Shows how a search is doing: as a bar on a terminal, and otherwise as a line from time to time.
+struct ProgressDisplay {
+    bar: ProgressBar,
+    budget: Budget,
+    /// How long the search had run when the last line was printed.
+    last_line: Duration,
+}
+
+impl ProgressDisplay {
+    fn new(budget: Budget) -> Result<ProgressDisplay> {
+        let style = ProgressStyle::with_template("{bar:30} {elapsed} {wide_msg}")?;
+        let bar = ProgressBar::new(BAR_LENGTH).with_style(style).with_message("running the given invocation");
+        bar.tick();
+        Ok(ProgressDisplay { bar, budget, last_line: Duration::ZERO })
+    }
+
+    fn show(&mut self, progress: Progress) {
+        let message = format!(
+            "{}{}, {}, {}, {}",
+            if progress.is_writing { "checking the cases; " } else { "" },
+            count(progress.lines, "line"),
+            count(progress.branches, "branch outcome"),
+            count(progress.runs, "run"),
+            count(progress.findings, "finding")
+        );
+        if self.bar.is_hidden() && progress.spent.time >= self.last_line + LINE_INTERVAL {
+            self.last_line = progress.spent.time;
+            vali::say(format!("vali: after {} s: {message}", progress.spent.time.as_secs()));
+        }
+        self.bar.set_message(message);
+        self.bar.set_position((self.budget.fraction(progress.spent) * BAR_LENGTH as f64) as u64);
+    }
 }

@@ -12,6 +12,7 @@ use crate::model_options::ModelOptions;
 use crate::options::{self, JobOptions, ViewOptions};
 
 const HEADING: &str = "Unit tests";
+const PROGRAMS_HEADING: &str = "Whole programs";
 
 /// Write the missing tests: unit tests for source files, or cases from one invocation of a program
 #[derive(Args)]
@@ -21,8 +22,11 @@ const HEADING: &str = "Unit tests";
 )]
 pub struct Generate {
     /// The rank count, or a range such as 2..8 to search, both ends included
-    #[arg(short = 'n', value_name = "RANKS", value_parser = range, allow_negative_numbers = true)]
+    #[arg(short = 'n', value_name = "RANKS", value_parser = |text: &str| range(text, options::ranks), allow_negative_numbers = true)]
     pub ranks: Option<RangeInclusive<u32>>,
+    /// OpenMP threads for each rank, or a range to search [default: 1..2, or up to OMP_NUM_THREADS]
+    #[arg(long, value_name = "T", value_parser = |text: &str| range(text, options::threads))]
+    pub threads: Option<RangeInclusive<u32>>,
     #[command(flatten)]
     pub job: JobOptions,
     #[command(flatten)]
@@ -43,6 +47,11 @@ pub struct Generate {
     /// Discard a candidate that uses more memory [default: 2048, or four times what the given invocation uses]
     #[arg(long, value_name = "MIB")]
     pub memory: Option<u32>,
+    /// [default: text]
+    #[arg(long)]
+    pub format: Option<Format>,
+    #[command(flatten)]
+    pub programs: ProgramOptions,
     #[command(flatten)]
     pub view: ViewOptions,
     #[command(flatten)]
@@ -55,10 +64,10 @@ pub struct Generate {
 }
 
 /// Reads `4`, `2..8` or `2..=8`.
-fn range(text: &str) -> Result<RangeInclusive<u32>, String> {
+fn range(text: &str, count: fn(&str) -> Result<u32, String>) -> Result<RangeInclusive<u32>, String> {
     let (low, high) =
         text.split_once("..").map_or((text, text), |(low, high)| (low, high.trim_start_matches('=')));
-    let range = options::ranks(low)?..=options::ranks(high)?;
+    let range = count(low)?..=count(high)?;
     if range.is_empty() { Err("the lower count comes first".into()) } else { Ok(range) }
 }
 
@@ -84,6 +93,28 @@ pub enum PromptChoice {
     Signature,
     FewShot,
     Alone,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CountChoice {
+    Ranks,
+    Threads,
+}
+
+#[derive(Args)]
+pub struct ProgramOptions {
+    /// Never alter or drop this argument, or change this input file; it may be repeated
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = PROGRAMS_HEADING)]
+    pub keep: Vec<String>,
+    /// Never add this argument or environment variable; it may be repeated
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = PROGRAMS_HEADING)]
+    pub never: Vec<String>,
+    /// Results that differ between these counts are a finding, and not only a suspect
+    #[arg(long, value_name = "COUNTS", value_delimiter = ',', help_heading = PROGRAMS_HEADING)]
+    pub same_across: Vec<CountChoice>,
+    /// Make every input from the given one, whatever runs cover. This is a baseline for benchmarks
+    #[arg(long, help_heading = PROGRAMS_HEADING)]
+    pub no_feedback: bool,
 }
 
 #[derive(Args)]
@@ -115,15 +146,12 @@ pub struct UnitOptions {
     /// Run the model's code without bubblewrap
     #[arg(long, requires = "endpoint", help_heading = HEADING)]
     pub trust_model: bool,
-    /// [default: text]
-    #[arg(long, help_heading = HEADING)]
-    pub format: Option<Format>,
 }
 
 impl UnitOptions {
     /// Whether an option is set that makes no sense without source files. The other options for unit tests
     /// may be defaults from `vali.toml`, so a search of a whole program ignores them.
     pub fn need_sources(&self) -> bool {
-        !self.functions.is_empty() || self.recipe.is_some() || self.format.is_some()
+        !self.functions.is_empty() || self.recipe.is_some()
     }
 }

@@ -13,6 +13,7 @@ mod elem;
 mod explore;
 mod generate;
 mod generate_options;
+mod generated;
 mod input;
 mod manuals;
 mod merge;

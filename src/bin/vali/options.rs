@@ -14,9 +14,6 @@ use vali_front::compile_db::is_source;
 // How one job is started.
 #[derive(Args)]
 pub struct JobOptions {
-    /// OpenMP threads for each rank
-    #[arg(long, value_name = "T", value_parser = clap::value_parser!(u32).range(1..=4096))]
-    pub threads: Option<u32>,
     /// The file that the program reads as standard input
     #[arg(long, value_name = "FILE")]
     pub stdin: Option<PathBuf>,
@@ -131,6 +128,10 @@ fn steps(text: &str) -> Result<u64, String> {
 
 pub fn ranks(text: &str) -> Result<u32, String> {
     positive_number(text, View::MAX_RANKS)
+}
+
+pub fn threads(text: &str) -> Result<u32, String> {
+    positive_number(text, 4096)
 }
 
 pub fn seconds(text: &str) -> Result<Duration, String> {

@@ -20,6 +20,9 @@ pub struct Run {
     /// Start this many ranks. Without it, the command starts its own jobs
     #[arg(short = 'n', value_name = "RANKS", value_parser = options::ranks, allow_negative_numbers = true)]
     ranks: Option<u32>,
+    /// OpenMP threads for each rank
+    #[arg(long, value_name = "T", value_parser = options::threads)]
+    threads: Option<u32>,
     #[command(flatten)]
     job: JobOptions,
     /// Also find buffers that change while they are being sent; this reads each one twice
@@ -38,7 +41,7 @@ impl Run {
             command: self.command,
             ranks: self.ranks,
             folder: None,
-            threads: self.job.threads,
+            threads: self.threads,
             launcher: self.job.launcher.launcher,
             name: self.job.name,
             stdin: self.job.stdin.as_deref().map(input::open).transpose()?,

@@ -110,7 +110,7 @@ pub fn generate(command: &Generate, files: Vec<PathBuf>) -> Result<u8> {
             functions: options.functions.clone(),
             recipes: options.recipe.as_deref().map(Recipes::read).transpose()?.unwrap_or_default(),
             ranks: command.ranks.clone().unwrap_or(1..=4),
-            threads: command.job.threads,
+            threads: command.threads.as_ref().map(|threads| *threads.end()),
             aim: Aim::new(&command.view.view(None)?, &command.view.criteria),
             budget: Budget::new(command.budget, command.max_runs, DEFAULT_BUDGET),
             seed: command.seed,
@@ -137,7 +137,7 @@ pub fn generate(command: &Generate, files: Vec<PathBuf>) -> Result<u8> {
     };
     output::warn(&summary.warnings);
     let findings = vali::names(&Program::default()).findings(summary.findings.clone(), |_| None);
-    let text = match options.format.unwrap_or_default() {
+    let text = match command.format.unwrap_or_default() {
         Format::Json => json(
             &summary,
             [("findings", serde_json::to_value(&findings)?), ("model", serde_json::to_value(usage)?)],

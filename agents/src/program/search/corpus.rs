@@ -4,13 +4,20 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use vali_eval::{ElementAt, Finding, FindingKind, Schedule};
+use indexmap::IndexSet;
+use vali_eval::{Coverage, ElementAt, Events, Finding, FindingKind, Schedule};
 use vali_exec::{Invocation, Violation};
+use vali_model::{EdgeId, FunctionId};
 
 use super::analyzer::Analyzer;
+use super::seen_cells::SeenCells;
+use crate::engine::goals::Goals;
 use crate::engine::races::{Comparison, RaceDetector};
 use crate::program::behaviour::{ProgramBehaviour, Reruns};
 use crate::program::runner::{Execution, Runner, Verdict};
+
+/// Among the first so many inputs, one that gains nothing may still replace several cases, and so is a candidate.
+const EARLY_INPUTS: usize = 100;
 
 /// An invocation that has been run, with what its runs have shown.
 #[derive(Default)]
@@ -18,6 +25,8 @@ pub struct Input {
     pub invocation: Invocation,
     /// Whether it is the invocation that the user gave.
     is_given: bool,
+    /// Some run of it passed.
+    pub has_passed: bool,
     /// Its result depends on the schedule, so no output of it may be written down as the right one.
     pub is_racy: bool,
     /// Some run of it crashed, so its other runs make no reliable tests.
@@ -55,7 +64,7 @@ pub struct Candidate {
     /// A position in [`Corpus::inputs`].
     pub input: usize,
     pub schedule: Schedule,
-    /// The elements that it covers, by their numbers in [`Corpus::element_numbers`].
+    /// The elements that it covers, by their numbers in [`Corpus::elements`].
     pub covered: Vec<usize>,
     pub behaviour: ProgramBehaviour,
     pub time: Duration,
@@ -91,10 +100,8 @@ pub struct Worth {
     pub has_passed: bool,
     /// It passed, and covered an element that no passing run had.
     pub has_gained: bool,
-    /// It took a branch that no run had, even if the program then refused the input.
-    pub took_new_branch: bool,
-    /// It changes which cases would be written now.
-    pub is_kept: bool,
+    /// The branch outcomes that it was the first to take or, if it passed, the first to pass with.
+    pub new_branches: Vec<(FunctionId, EdgeId)>,
 }
 
 #[derive(Default)]
@@ -107,18 +114,50 @@ pub struct Corpus {
     pub rejected: usize,
     /// How many runs say nothing about the program.
     pub discarded: usize,
-    /// A number for each element that a passing run has covered.
-    element_numbers: HashMap<ElementAt, usize>,
+    /// The elements that passing runs have covered. An element's *number* is its position here.
+    pub elements: IndexSet<ElementAt>,
+    /// The position of each invocation in `inputs`.
+    positions: HashMap<Invocation, usize>,
+    /// The cells that any run has set, and those that a passing run has.
+    cells_of_all: SeenCells,
+    cells_of_passing: SeenCells,
     races: RaceDetector<ProgramBehaviour>,
 }
 
 impl Corpus {
     /// Returns the invocation's position in [`Corpus::inputs`], where it may have been already.
     pub fn add_input(&mut self, invocation: Invocation) -> usize {
-        self.inputs.iter().position(|input| input.invocation == invocation).unwrap_or_else(|| {
+        *self.positions.entry(invocation.clone()).or_insert_with(|| {
             self.inputs.push(Input { invocation, ..Input::default() });
             self.inputs.len() - 1
         })
+    }
+
+    pub fn has_input(&self, invocation: &Invocation) -> bool {
+        self.positions.contains_key(invocation)
+    }
+
+    /// Makes a candidate stand for a simpler input, whose `execution` has passed and covers these `elements`.
+    /// The candidate's old form stays as a further candidate.
+    pub fn simplify_candidate(
+        &mut self,
+        candidate: usize,
+        invocation: Invocation,
+        execution: &Execution,
+        elements: Vec<usize>,
+    ) {
+        let input = self.add_input(invocation);
+        self.inputs[input].bytes_read = execution.input_read;
+        let simpler = Candidate {
+            input,
+            schedule: execution.choices.schedule(),
+            covered: elements,
+            behaviour: ProgramBehaviour::of(execution),
+            time: execution.elapsed,
+            is_existing: false,
+        };
+        let old = std::mem::replace(&mut self.candidates[candidate], simpler);
+        self.candidates.push(old);
     }
 
     /// How often a case must pass again before it is written. A program that is known to crash may be
@@ -152,38 +191,66 @@ impl Corpus {
         }
         self.rejected += usize::from(matches!(execution.verdict, Verdict::Ended(1..)));
 
-        let known_faults = self.faults.len();
         self.note_faults(input, execution);
-        self.look_for_race(runner, input, execution)?;
-        let mut worth = Worth {
-            has_passed: execution.has_passed(),
-            is_kept: self.faults.len() > known_faults,
-            ..Worth::default()
-        };
-        let goals = &analyzer.goals;
-        let coverage = runner.reader.coverage(goals.pcfg, &execution.run);
-        if worth.has_passed {
-            let known_elements = self.element_numbers.len();
-            let covered = self.number_elements(coverage.covered(goals.pcfg, goals.criteria));
-            worth.has_gained = self.element_numbers.len() > known_elements;
-            worth.is_kept |= self.keep_if_useful(input, execution, covered, worth.has_gained, origin);
+        let has_wildcards = !execution.choices.schedule().is_empty();
+        if has_wildcards {
+            self.look_for_race(runner, input, execution)?;
         }
-        worth.took_new_branch = analyzer.observe(coverage, worth.has_passed.then_some(input));
+        let mut worth = Worth { has_passed: execution.has_passed(), ..Worth::default() };
+        self.inputs[input].has_passed |= worth.has_passed;
+
+        // Most runs cover nothing new, and the cells and the messages show that much sooner than all elements do.
+        let Goals { pcfg, criteria, .. } = analyzer.goals;
+        let has_new_cells = self.cells_of_all.add(&execution.run, &pcfg.view)
+            | (worth.has_passed && self.cells_of_passing.add(&execution.run, &pcfg.view));
+        if !has_new_cells && !worth.has_passed {
+            return Ok(worth);
+        }
+        let jobs =
+            Events::of_runs(std::slice::from_ref(&execution.run), runner.reader.layouts, runner.reader.view);
+        let may_be_kept = has_new_cells
+            || origin != Origin::NewInput
+            || input < EARLY_INPUTS
+            || execution.has_differing_alternative()
+            || !Coverage::of_communication(pcfg, &jobs)
+                .covered(pcfg, criteria)
+                .iter()
+                .all(|element| self.elements.contains(element));
+        if !may_be_kept {
+            return Ok(worth);
+        }
+        let coverage = Coverage::of_all(pcfg, &jobs);
+        if worth.has_passed {
+            let known_elements = self.elements.len();
+            let covered = self.number_elements(coverage.covered(pcfg, criteria));
+            worth.has_gained = self.elements.len() > known_elements;
+            self.keep_if_useful(input, execution, covered, worth.has_gained, origin);
+        }
+        if has_new_cells || worth.has_gained {
+            worth.new_branches = analyzer.observe(coverage, worth.has_passed.then_some(input));
+        }
         Ok(worth)
     }
 
-    fn number_elements(&mut self, elements: impl IntoIterator<Item = ElementAt>) -> Vec<usize> {
-        let mut elements = Vec::from_iter(elements);
-        elements.sort_unstable();
-        let number = |element| {
-            let next = self.element_numbers.len();
-            *self.element_numbers.entry(element).or_insert(next)
-        };
-        elements.into_iter().map(number).collect()
+    /// The numbers of these elements, in ascending order. New elements get the next free numbers.
+    pub fn number_elements(&mut self, elements: impl IntoIterator<Item = ElementAt>) -> Vec<usize> {
+        let mut numbers = Vec::new();
+        let mut new_elements = Vec::new();
+        for element in elements {
+            match self.elements.get_index_of(&element) {
+                Some(number) => numbers.push(number),
+                None => new_elements.push(element),
+            }
+        }
+        // The numbers must not depend on the order of a hash table.
+        new_elements.sort_unstable();
+        numbers.extend(new_elements.into_iter().map(|element| self.elements.insert_full(element).0));
+        numbers.sort_unstable();
+        numbers
     }
 
     /// Makes a passing run a candidate if it has gained coverage, or is the first of its input in either
-    /// arrival order. `position` is that of its input. Returns whether the run is likely to become a case.
+    /// arrival order. `position` is that of its input.
     fn keep_if_useful(
         &mut self,
         position: usize,
@@ -191,7 +258,7 @@ impl Corpus {
         covered: Vec<usize>,
         has_gained: bool,
         origin: Origin,
-    ) -> bool {
+    ) {
         let messages_differ = match origin {
             Origin::ForcedSchedule { messages_differ } => messages_differ,
             Origin::ExistingCase => execution.has_differing_alternative(),
@@ -206,7 +273,7 @@ impl Corpus {
         } else if is_other_order {
             input.other_order = Some(self.candidates.len());
         } else if !has_gained {
-            return false;
+            return;
         }
         self.candidates.push(Candidate {
             input: position,
@@ -216,7 +283,6 @@ impl Corpus {
             time: execution.elapsed,
             is_existing: origin == Origin::ExistingCase,
         });
-        has_gained || is_other_order
     }
 
     fn is_known(&self, finding: &Finding) -> bool {

@@ -1,20 +1,29 @@
 //! `vali gen` for a program: searches from one invocation for cases that cover more.
 //!
-//! The `analyzer` says what the uncovered elements ask of the next input. The `strategy` then picks a new
-//! input from the `input_mutator`, or another schedule of a known one. A model in `llm` may propose inputs
-//! too. The `corpus` judges each run and keeps those of value, and in the end `suite` writes the fewest
-//! cases that lose nothing. `search_loop` joins these parts.
+//! The `analyzer` says what the uncovered elements ask of the next input. The `strategy` then picks a new input
+//! from `planning`, or another schedule of a known one. Plans are made of `inputs` and of the program's
+//! `vocabulary`, and a model in `llm` may propose inputs too. The `corpus` judges each run and keeps those of
+//! value. In the end `suite` writes the fewest cases that lose nothing, and `suspects` compares some runs.
+//! `search_loop` joins these parts.
 
 mod analyzer;
-mod changes;
 mod corpus;
-mod input_mutator;
+mod generation;
+mod inputs;
 mod llm;
+mod naming;
+mod operands;
+mod planning;
+mod refusal;
 mod request;
 mod search_loop;
+mod seen_cells;
 mod selection;
+mod shrinking;
 mod strategy;
 mod suite;
+mod suspects;
+mod vocabulary;
 
-pub use request::{Generated, Progress, Request};
-pub use search_loop::generate;
+pub use generation::generate;
+pub use request::{Count, Generated, Milestone, Progress, Request, Suspect, SuspectKind};

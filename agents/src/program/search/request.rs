@@ -1,15 +1,25 @@
 //! What the user asks of a search for cases, and what the search gives back.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::Serialize;
 use vali_elem::Criterion;
 use vali_eval::{Finding, Run};
 use vali_exec::{Campaign, Executable, Invocation, Launcher, Store, Suppressions};
 use vali_llm::Client;
+use vali_model::{EdgeId, FunctionId};
 
 use crate::engine::budget::{Budget, Spent};
+
+/// The rank count or the thread count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Count {
+    Ranks,
+    Threads,
+}
 
 pub struct Request<'a> {
     pub campaign: &'a Campaign,
@@ -17,10 +27,20 @@ pub struct Request<'a> {
     pub launcher: Launcher,
     /// The folder whose files the program may read.
     pub folder: PathBuf,
-    /// The user's invocation, at the lowest rank count.
+    /// The user's invocation, at the lowest rank count and with its threads.
     pub start: Invocation,
     /// The rank counts that a case may have.
     pub ranks: RangeInclusive<u32>,
+    /// The thread counts that a case may have.
+    pub threads: RangeInclusive<u32>,
+    /// The arguments that are never altered or dropped.
+    pub keep: &'a [String],
+    /// The arguments that are never added.
+    pub never: &'a [String],
+    /// The counts across which a result must be the same. A difference across others is only a suspect.
+    pub same_across: &'a [Count],
+    /// Whether coverage guides the search. Without it, every input is made from the user's.
+    pub has_feedback: bool,
     pub criteria: &'a [&'static Criterion],
     pub budget: Budget,
     /// The time limit of each run. By default it follows from how long the user's invocation takes.
@@ -53,6 +73,11 @@ pub struct Progress {
     /// or had an impossible schedule.
     pub discarded: usize,
     pub findings: usize,
+    /// How many lines and branch outcomes the passing runs have covered.
+    pub lines: usize,
+    pub branches: usize,
+    /// Whether the search is over, and the cases are being checked and written.
+    pub is_writing: bool,
     /// How many runs had an input that a model proposed.
     pub proposed: usize,
     /// How many of those runs covered something new.
@@ -61,10 +86,45 @@ pub struct Progress {
     pub spent: Spent,
 }
 
+/// What the passing runs had covered at one time.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Milestone {
+    pub seconds: f64,
+    pub runs: usize,
+    pub lines: usize,
+    pub branches: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SuspectKind {
+    ResultDiffers,
+    FailsAtRankCount,
+    EndlessRun,
+}
+
+/// What is often a bug, but may be meant. It compares two invocations.
+#[derive(Clone, Debug, Serialize)]
+pub struct Suspect {
+    pub kind: SuspectKind,
+    pub message: String,
+    /// What each of the two invocations gives.
+    pub values: [String; 2],
+    /// A shell command for each.
+    pub commands: [String; 2],
+}
+
 pub struct Generated {
     /// The new case files.
     pub cases: Vec<PathBuf>,
     pub findings: Vec<Finding>,
+    pub suspects: Vec<Suspect>,
+    /// What the existing cases and the user's invocation covered, before the search began.
+    pub start: Milestone,
+    /// An entry for each run that covered more lines or branches.
+    pub timeline: Vec<Milestone>,
+    /// The branch outcomes that some run has taken, but none that passed.
+    pub refused_branches: HashSet<(FunctionId, EdgeId)>,
     /// A run of each passing case in the output folder, old or new.
     pub runs: Vec<Run>,
     pub progress: Progress,

@@ -10,11 +10,20 @@ use crate::engine::minimize::fewest_tests;
 const INPUTS_IN_TWO_ORDERS: usize = 3;
 
 /// A candidate that is worth a case file.
+#[derive(Clone, Copy)]
 pub struct Choice {
     /// A position in [`Corpus::candidates`].
     pub candidate: usize,
-    /// The reason, as the case file gives it.
-    pub purpose: &'static str,
+    pub reason: Reason,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    /// It is the user's invocation.
+    Given,
+    /// It is one of two arrival orders of messages that differ.
+    Order,
+    Coverage,
 }
 
 /// What has come of the candidates that were chosen earlier.
@@ -27,7 +36,8 @@ pub struct Attempted {
 }
 
 /// The candidates that are still to be written, so that the cases cover all that any reliable run has.
-pub fn choose(corpus: &Corpus, attempted: &Attempted) -> Vec<Choice> {
+/// `given` is the position of the user's invocation, which gets a case unless the folder has cases already.
+pub fn choose(corpus: &Corpus, given: Option<usize>, attempted: &Attempted) -> Vec<Choice> {
     let candidates = &corpus.candidates;
     let is_case =
         |candidate: usize| candidates[candidate].is_existing || attempted.written.contains(&candidate);
@@ -39,9 +49,17 @@ pub fn choose(corpus: &Corpus, attempted: &Attempted) -> Vec<Choice> {
     let is_racy = |candidate: usize| corpus.inputs[candidates[candidate].input].is_racy;
 
     let mut chosen = Vec::new();
-    let purpose = "One arrival order of messages that differ. Another case has the other order.";
+    let has_cases = candidates.iter().any(|candidate| candidate.is_existing);
+    let given = given.and_then(|input| corpus.inputs[input].first_candidate);
+    if let Some(candidate) = given.filter(|given| !has_cases && is_reliable(*given) && !is_racy(*given)) {
+        chosen.push(Choice { candidate, reason: Reason::Given });
+    }
     let pairs = pairs_of_orders(corpus, &is_case, &|candidate| is_reliable(candidate) && !is_racy(candidate));
-    chosen.extend(pairs.into_iter().flatten().map(|candidate| Choice { candidate, purpose }));
+    for candidate in pairs.into_iter().flatten() {
+        if chosen.iter().all(|choice| choice.candidate != candidate) {
+            chosen.push(Choice { candidate, reason: Reason::Order });
+        }
+    }
 
     let cases = (0..candidates.len()).filter(|candidate| is_case(*candidate));
     let settled = cases.chain(chosen.iter().map(|choice| choice.candidate));
@@ -56,7 +74,7 @@ pub fn choose(corpus: &Corpus, attempted: &Attempted) -> Vec<Choice> {
         };
         for candidate in fewest_tests(eligible.map(new_elements)) {
             covered.extend(&candidates[candidate].covered);
-            chosen.push(Choice { candidate, purpose: "Covers elements that the cases before it don't." });
+            chosen.push(Choice { candidate, reason: Reason::Coverage });
         }
     }
     chosen.retain(|choice| !is_case(choice.candidate));

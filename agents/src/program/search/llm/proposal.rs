@@ -7,13 +7,13 @@ use std::path::Path;
 use serde_json::{Value, json};
 use vali_exec::Invocation;
 
-use crate::program::search::changes::{self, Change, Position};
+use crate::program::search::inputs::Number;
 
 /// How many inputs are taken from one reply.
 const MAX_PROPOSALS: usize = 3;
 
 fn has_numeric_argument(start: &Invocation) -> bool {
-    changes::numbers(start).iter().any(|(position, _)| matches!(position, Position::Argument(_)))
+    start.arguments.iter().any(|word| Number::parse(word).is_some())
 }
 
 /// The JSON Schema of a reply. It has only the parts of the invocation that may change.
@@ -67,11 +67,11 @@ fn invocation(proposal: &Value, start: &Invocation, ranks: &RangeInclusive<u32>)
     if let Some(words) = proposal["arguments"].as_array().filter(|words| words.len() == start.arguments.len())
     {
         let arguments = words.iter().map(|word| word.as_str().map_or_else(|| word.to_string(), String::from));
-        let proposed =
-            changes::numbers(&Invocation { arguments: arguments.collect(), ..Invocation::default() });
-        for (position, old) in changes::numbers(start) {
-            if let Some((_, new)) = proposed.iter().find(|(at, new)| *at == position && *new != old) {
-                invocation = Change::Set(position, old.with_value(new.value())).applied_to(&invocation);
+        for (argument, proposed) in invocation.arguments.iter_mut().zip(arguments) {
+            if let (Some(old), Some(new)) = (Number::parse(argument), Number::parse(&proposed))
+                && new != old
+            {
+                *argument = old.with_value(new.value()).to_string();
             }
         }
     }
