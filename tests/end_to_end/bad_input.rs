@@ -10,7 +10,7 @@ fn bad_input_gives_one_line_and_status_2() {
     project.build("gcd", GCD, "");
     project.sh("$MPICC gcd.c -o plain; mkdir empty");
     project.write("typo/a.toml", "format = 1\nprogram = '../gcd'\nranks = 3\nstdn = ''\n");
-    project.write("future/a.toml", "format = 2\n");
+    project.write("future/a.toml", "format = 3\n");
     project.write("far/a.toml", "format = 1\nprogram = '../gcd'\nranks = 3\n[schedule]\n0 = '1 7'\n");
     for (command, cause) in [
         ("report", "there are no runs"),

@@ -5,6 +5,7 @@ mod analyzing;
 mod bad_input;
 mod building;
 mod campaigns;
+mod cases;
 mod compiling;
 mod confinement;
 mod crashes;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 static volatile int zero;
@@ -27,6 +28,6 @@ int main(int argc, char **argv) {
   if (n == 77) *(volatile int *)(size_t)zero = 1;
 #endif
   if (size == 3) weight++; /* @three */
-  if (rank == 0) printf("%d, pid %d, took %.2f s\n", weight, (int)getpid(), 0.0);
+  if (rank == 0) printf("%d, pid %d, took %.2f s\n", weight, (int)getpid(), (double)clock() / CLOCKS_PER_SEC);
   return MPI_Finalize();
 }

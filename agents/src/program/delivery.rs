@@ -133,8 +133,8 @@ fn machine_text_of(case: &Case, observed: &Execution, has_complete_disguise: boo
     if !has_complete_disguise {
         tracing::debug!("no disguised run came to its end, so times and hosts are masked by their looks");
         known.guesses_clocks = true;
-        known.words.extend(observed.hosts.iter().cloned());
     }
+    known.add_hosts(&observed.hosts);
     // A path goes before the user's name that it holds.
     known.words.sort_by_key(|word| std::cmp::Reverse(word.len()));
     known

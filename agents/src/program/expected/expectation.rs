@@ -1,11 +1,13 @@
 //! Learns from several runs of one input what every run of it must print and write.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::files::{self, ExpectedFile, OtherFiles};
 use super::masks::{Learner, Variant};
 use super::results::Results;
-use super::tolerance::{self, Tolerance};
+use super::tokens::numbers;
+use super::tolerance::{self, MAX_NOISE, Tolerance};
 
 /// A disguised run that prints more than this many lines fewer than any plain run has ended early.
 const MAX_MISSING_LINES: usize = 2;
@@ -32,6 +34,13 @@ fn line_count(results: &Results) -> usize {
     results.outputs.iter().map(|output| output.lines().count()).sum()
 }
 
+/// The precise decimals in the ranks' output, without the digits that rounding may change. Tiny ones may be noise.
+fn precise_numbers(results: &Results) -> HashSet<String> {
+    let all = results.outputs.iter().flat_map(|output| numbers(output));
+    let precise = all.filter(|number| number.is_precise() && number.value.abs() > MAX_NOISE);
+    precise.map(|number| format!("{:.4e}", number.value)).collect()
+}
+
 impl Samples {
     pub fn of(reference: Results) -> Samples {
         Samples { reference: reference.into(), plain: Vec::new(), disguised: Vec::new() }
@@ -45,28 +54,43 @@ impl Samples {
 
     /// The disguised runs that went the whole way. A program with a limit on its wall time stops early in a
     /// disguise, and its results then differ for that reason alone.
-    fn complete_disguised(&self) -> impl Iterator<Item = &Results> {
-        let fewest_lines = self
-            .plain
-            .iter()
-            .map(|results| line_count(results))
-            .fold(line_count(&self.reference), usize::min);
-        let is_complete = move |results: &Results| line_count(results) + MAX_MISSING_LINES >= fewest_lines;
-        self.disguised
-            .iter()
-            .filter(move |(results, has_passed)| *has_passed && is_complete(results))
-            .map(|(results, _)| &**results)
+    fn complete_disguised(&self) -> Vec<&Results> {
+        let plain = || self.plain.iter().chain([&self.reference]).map(|results| &**results);
+        let fewest_lines = plain().map(line_count).min().unwrap_or(0);
+        let passed =
+            self.disguised.iter().filter(|(_, has_passed)| *has_passed).map(|(results, _)| &**results);
+        let mut complete = Vec::from_iter(passed);
+        complete.retain(|results| line_count(results) + MAX_MISSING_LINES >= fewest_lines);
+        if complete.len() < 2 {
+            return complete;
+        }
+        // What depends on a clock changes in every disguise. So a run that alone loses a result took another path.
+        let mut steady = precise_numbers(&self.reference);
+        for numbers in self.plain.iter().map(|results| precise_numbers(results)) {
+            steady.retain(|number| numbers.contains(number));
+        }
+        let kept = Vec::from_iter(
+            complete.iter().map(|results| precise_numbers(results).intersection(&steady).count()),
+        );
+        let most_kept = kept.iter().copied().max();
+        complete
+            .into_iter()
+            .zip(kept)
+            .filter(|(_, kept)| Some(*kept) == most_kept)
+            .map(|(results, _)| results)
+            .collect()
     }
 
     pub fn has_complete_disguise(&self) -> bool {
-        self.complete_disguised().next().is_some()
+        !self.complete_disguised().is_empty()
     }
 
     /// The tolerance is at least `least`, which is meant for results of about 1.
     pub fn expectation(&self, least: Tolerance) -> Expectation {
-        let complete = self.plain.iter().map(|results| &**results).chain(self.complete_disguised());
+        let complete_disguised = self.complete_disguised();
+        let complete = self.plain.iter().map(|results| &**results).chain(complete_disguised.iter().copied());
         let mut others = Vec::from_iter(complete.map(|results| (results, false)));
-        if !self.has_complete_disguise() {
+        if complete_disguised.is_empty() {
             others.extend(self.disguised.iter().map(|(results, _)| (&**results, true)));
         }
         let scale = tolerance::scale(self.reference.texts());
@@ -98,5 +122,14 @@ mod tests {
         assert!(!samples.has_complete_disguise());
         samples.disguised.push((results("a\nb\nc\nsum 6 in 7.0 s\n").into(), true));
         assert_eq!(samples.expectation(Tolerance::default()).outputs, ["a\nb\nc\nsum 6 in [..] s\n"]);
+    }
+
+    #[test]
+    fn a_result_that_only_one_disguise_changes_stays_checked() {
+        let results = |output: &str| Results { outputs: vec![output.into()], ..Results::default() };
+        let mut samples = Samples::of(results("9 steps, e 1.23456 in 0.0 s"));
+        let disguised = ["1 steps, e 7.65432 in 9999.0 s", "9 steps, e 1.23456 in 7.0 s"];
+        samples.disguised.extend(disguised.map(|output| (results(output).into(), true)));
+        assert_eq!(samples.expectation(Tolerance::default()).outputs, ["9 steps, e 1.23456 in [..] s\n"]);
     }
 }

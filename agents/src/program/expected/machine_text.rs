@@ -3,6 +3,7 @@
 
 use std::path::Path;
 use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
 
 use object::{Object, ObjectSection, SectionKind};
 use regex_lite::{Captures, Regex};
@@ -21,7 +22,7 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| regex(r#"(^|[\s'"=:,(\[])((?:/[\
 static DATE: LazyLock<Regex> = LazyLock::new(|| {
     regex(concat!(
         r"\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) )?(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) +\d\d? ",
-        r"(?:\d\d:\d\d:\d\d (?:[A-Z]+ )*)?\d{4}\b|\b\d{4}-\d\d-\d\d(?:T\d\d:\d\d:\d\dZ?)?\b|\b\d\d:\d\d:\d\d\b"
+        r"(?:(?:\d\d:\d\d:\d\d|\[\.\.\]) (?:[A-Z]+ )*)?\d{4}\b|\b\d{4}-\d\d-\d\d(?:T\d\d:\d\d:\d\dZ?)?\b|\b\d\d:\d\d:\d\d\b"
     ))
 });
 /// A list of options is the second group.
@@ -35,6 +36,9 @@ static VERSION: LazyLock<Regex> = LazyLock::new(|| regex(r"\b\d+\.\d+\.\d+\b"));
 /// A decimal that a timer shows for a short interval.
 static SHORT_TIME: LazyLock<Regex> = LazyLock::new(|| regex(r"\b0\.0+\d?\b"));
 
+/// A program that calls one of these may get its host's true name even in a disguised run.
+const HOST_LOOKUPS: [&str; 5] = ["getaddrinfo", "gethostbyname", "MPI_Comm_spawn", "popen", "system"];
+
 /// What is known to belong to this machine or this build.
 #[derive(Default)]
 pub struct MachineText {
@@ -42,6 +46,8 @@ pub struct MachineText {
     pub words: Vec<String>,
     /// No run with other clocks came to its end, so dates and short times are masked by their looks.
     pub guesses_clocks: bool,
+    /// Whether the program calls one of [`HOST_LOOKUPS`], or reads the kernel's files.
+    sees_true_host: bool,
     /// The program's constant data, which holds its string literals.
     constants: String,
     /// The versions of the compilers that built the program, such as `12.2.0`.
@@ -88,12 +94,39 @@ impl MachineText {
                     known.constants += &String::from_utf8_lossy(section.data()?);
                 }
             }
+            let is_lookup =
+                |name: &[u8]| HOST_LOOKUPS.iter().any(|lookup| name.starts_with(lookup.as_bytes()));
+            known.sees_true_host = file.imports()?.iter().any(|import| is_lookup(import.name()))
+                || known.constants.contains("/proc/sys/kernel");
             anyhow::Ok(known)
         };
         read().unwrap_or_else(|error| {
             tracing::debug!("the build's date and compiler are not masked: {}: {error}", program.display());
             MachineText::default()
         })
+    }
+
+    /// Adds the kernel's release, and the names of the `hosts` where a disguise may leave them unchanged.
+    pub fn add_hosts(&mut self, hosts: &[String]) {
+        let mut has_build_host = false;
+        for file in ["osrelease", "version"] {
+            match std::fs::read_to_string(Path::new("/proc/sys/kernel").join(file)) {
+                Ok(text) => {
+                    // A build script that puts the kernel into a banner puts the host there too.
+                    has_build_host |= self.constants.contains(text.trim());
+                    self.words.push(text.trim().into());
+                }
+                Err(error) => tracing::debug!("the kernel's {file} is not masked: {error}"),
+            }
+        }
+        let may_print_host = self.sees_true_host || self.guesses_clocks;
+        let is_literal = |name: &str| {
+            self.constants.split(|c: char| !c.is_alphanumeric() && c != '-').any(|word| word == name)
+        };
+        let short_names = hosts.iter().filter_map(|host| Some(host.split_once('.')?.0));
+        let names = hosts.iter().map(String::as_str).chain(short_names);
+        let names = names.filter(|name| has_build_host || (may_print_host && !is_literal(name)));
+        self.words.extend(names.map(String::from));
     }
 
     pub fn mask(&self, pattern: &str) -> String {
@@ -125,9 +158,24 @@ impl MachineText {
             path.exists() || path.parent().is_some_and(|folder| folder.parent().is_some() && folder.exists())
         });
         // A simulated date is computed, and so is no literal of the program.
-        let line = mask_where(&line, &DATE, |date| self.guesses_clocks || self.constants.contains(date));
+        let shows_now = self.guesses_clocks || DATE.find_iter(&line).any(|date| is_today(date.as_str()));
+        let line = mask_where(&line, &DATE, |date| shows_now || self.constants.contains(date));
         if self.guesses_clocks { mask_where(&line, &SHORT_TIME, |_| true) } else { line }
     }
+}
+
+/// Whether a date has today's year and day of the month, in some time zone. A library that is not measured
+/// prints the true date even in a disguised run.
+fn is_today(date: &str) -> bool {
+    const HALF_A_DAY: Duration = Duration::from_secs(12 * 3600);
+    let numbers_of =
+        |text: &str| Vec::from_iter(text.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse::<u32>));
+    let numbers = numbers_of(date);
+    let now = SystemTime::now();
+    [now - HALF_A_DAY, now + HALF_A_DAY].into_iter().any(|time| {
+        // Such a date is like `Sun, 06 Nov 1994 08:49:37 GMT`.
+        numbers_of(&httpdate::fmt_http_date(time)).iter().take(2).all(|number| numbers.contains(number))
+    })
 }
 
 /// Masks each match of `regex` for which `is_masked` holds. If `regex` has two groups, only the second is masked.

@@ -15,6 +15,8 @@ use super::tolerance::Tolerance;
 const COARSE_DIGITS: usize = 3;
 /// So many adjacent lines with equally many numbers are a table.
 const MIN_TABLE_ROWS: usize = 3;
+/// So many small integers in a row, of which two vary, are a histogram.
+const MIN_BINS: usize = 5;
 
 /// The text that another run gave.
 #[derive(Clone, Copy)]
@@ -64,6 +66,7 @@ impl Learner {
             lines.push(self.masked_line(text, partners));
         }
         mask_columns(&mut lines, &reference.shapes);
+        lines.iter_mut().for_each(MaskedLine::mask_histograms);
 
         let is_missing = |position: &usize| complete.iter().any(|other| other.partners[*position].is_none());
         let extra = || complete.iter().flat_map(|alignment| &alignment.extra);
@@ -154,8 +157,8 @@ fn pair_fields<'a>(own: &[&'a str], line: &'a str) -> (Vec<Option<&'a str>>, Vec
         } else if old.len() > new.len() && !new.is_empty() {
             // A timing that outgrows its column runs into the result on its left.
             let left = own[old.start];
-            let is_decimal = Number::parse(left).is_some_and(|number| number.is_decimal);
-            partners[old.start] = Some(left).filter(|_| is_decimal && theirs[new.start].starts_with(left));
+            let has_run_into = Number::parse(left).is_some() && theirs[new.start].starts_with(left);
+            partners[old.start] = has_run_into.then_some(left);
         }
     }
     (partners, insertions)
@@ -170,6 +173,20 @@ impl MaskedLine<'_> {
             .enumerate()
             .filter_map(|(position, field)| Some((position, number(field)?)))
             .collect()
+    }
+
+    /// Masks all the bins of a histogram that varies. A few runs leave most bins of a histogram of timings empty.
+    fn mask_histograms(&mut self) {
+        let is_bin =
+            |field: &Range<usize>| field.len() <= 2 && self.text[field.clone()].parse::<u8>().is_ok();
+        let mut start = 0;
+        for bins in self.fields.chunk_by(|left, right| is_bin(left) && is_bin(right)) {
+            let is_masked = &mut self.is_masked[start..start + bins.len()];
+            if bins.len() >= MIN_BINS && is_masked.iter().filter(|is_masked| **is_masked).count() > 1 {
+                is_masked.fill(true);
+            }
+            start += bins.len();
+        }
     }
 
     /// The line with its masks. Adjacent masks become one, and the padding around them becomes one space, since
@@ -297,6 +314,11 @@ mod tests {
         check(&runs, "a 1 [..]\nb 2 [..]\nc 4 [..]\n");
         let runs = ["e 1 12.34\nb 2 0.31\nc 4 0.20\n", "e 1 12.34\nb 2 7.11\nc 4 3.52\n"];
         check(&runs, "e 1 12.34\nb 2 [..]\nc 4 [..]\n");
+    }
+
+    #[test]
+    fn a_histogram_that_varies_is_masked_whole() {
+        check(&["bins: 1 0 1 0 0 1 of 3", "bins: 1 1 0 0 0 1 of 3"], "bins: [..] of 3\n");
     }
 
     #[test]

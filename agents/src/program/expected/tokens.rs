@@ -104,11 +104,12 @@ pub fn fields(line: &str) -> Vec<Range<usize>> {
         if fields.last().is_some_and(|field| offset < field.end) {
             continue;
         }
-        let joins_digits =
-            character == ':' && line[..offset].ends_with(is_digit) && line[end..].starts_with(is_digit);
+        let is_in_time = character == ':'
+            && line[..offset].ends_with(is_digit)
+            && line[end..].chars().take_while(|c| is_digit(*c)).count() == 2;
         if character.is_whitespace() {
             is_in_field = false;
-        } else if SEPARATORS.contains(character) && !joins_digits {
+        } else if SEPARATORS.contains(character) && !is_in_time {
             let is_mask = line[offset..].starts_with(ANY_TEXT);
             fields.push(offset..if is_mask { offset + ANY_TEXT.len() } else { end });
             is_in_field = false;

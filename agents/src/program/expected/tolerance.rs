@@ -10,7 +10,7 @@ const SAFETY_MARGIN: f64 = 100.0;
 /// The largest relative difference that counts as rounding. It leaves room for single precision.
 const MAX_RELATIVE_ROUNDING: f64 = 1e-5;
 /// The largest difference that counts as rounding noise around zero, among numbers of about 1.
-const MAX_NOISE: f64 = 1e-10;
+pub const MAX_NOISE: f64 = 1e-10;
 /// Rounding may tip the last printed digit, which matters little in a number with this many digits.
 const DIGITS_THAT_MAY_TIP: usize = 5;
 
