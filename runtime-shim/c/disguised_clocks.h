@@ -27,9 +27,13 @@ typedef struct {
 
 static const clock_disguise clock_disguises[] = {
     [1] = {30000, 1300 * MILLISECOND, 23 * YEAR + 160 * DAY + 11 * HOUR + 1753 * SECOND, 41 * DAY + 4567 * SECOND},
-    [2] = {40, 12 * MILLISECOND, 7 * YEAR + 250 * DAY + 5 * HOUR + 2477 * SECOND, 3 * DAY + 8765 * SECOND}};
+    [2] = {40, 12 * MILLISECOND, 7 * YEAR + 250 * DAY + 5 * HOUR + 2477 * SECOND, 3 * DAY + 8765 * SECOND},
+    [3] = {1, 0, 7 * YEAR + 250 * DAY + 5 * HOUR + 2477 * SECOND, 3 * DAY + 8765 * SECOND}};
 
-/* 1 or 2, or 0 if the process is not disguised. */
+/* At this level the clocks run slower instead, by this factor, so that a rate which is really 0.00 changes. */
+enum { SLOW_LEVEL = 3, SLOWDOWN = 2000 };
+
+/* From 1 to 3, or 0 if the process is not disguised. */
 static int disguise_level;
 /* The speed and the shortest jump of this rank's clocks. */
 static int64_t clock_speed, shortest_jump;
@@ -65,7 +69,7 @@ static int first_number(const char *const *names) {
 /* Reads the level from the environment, starts the clocks, and gives whether the process is disguised. */
 static int choose_disguise(void) {
   int level = first_number((const char *[]){"VALI_DISGUISE", NULL});
-  if (level != 1 && level != 2) return 0;
+  if (level < 1 || level > SLOW_LEVEL) return 0;
   int rank = first_number((const char *[]){"PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID", NULL});
   int size = first_number((const char *[]){"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", NULL});
   /* The last rank seems the slowest at level 1, and the first at level 2. So one level names another rank than
@@ -82,7 +86,9 @@ static int choose_disguise(void) {
 }
 
 /* A real interval at the speed of the disguised clocks. It stops growing long before it would overflow. */
-static int64_t sped_up(int64_t interval) { return smaller(interval, 50 * YEAR / clock_speed) * clock_speed; }
+static int64_t sped_up(int64_t interval) {
+  return smaller(interval, 50 * YEAR / clock_speed) * clock_speed / (disguise_level == SLOW_LEVEL ? SLOWDOWN : 1);
+}
 
 /* `scale` times a random factor between 1 and 64, which exceeds x about once in x draws. It uses integers, so
  * that the program's floating-point exceptions stay as they are. The generator is SplitMix64. */

@@ -236,7 +236,8 @@ pub mod env {
     pub const MMAP: &str = "VALI_MMAP";
     /// The file to which the process appends what its measured code compares, converts, looks up and opens.
     pub const OBSERVE: &str = "VALI_OBSERVE";
-    /// 1 or 2 to give measured code other answers about the time and the machine. Level 2 is the milder.
+    /// From 1 to 3, to give measured code other answers about the time and the machine. The clocks run much faster
+    /// at level 1, faster at level 2, and slower at level 3.
     pub const DISGUISE: &str = "VALI_DISGUISE";
 }
 

@@ -15,13 +15,15 @@ use super::case_file::Case;
 use super::expected::expectation::{Expectation, Samples};
 use super::expected::machine_text::MachineText;
 use super::expected::pattern::{ANY_LINES, ANY_ORDER};
-use super::expected::tokens::shape;
+use super::expected::tokens::{ANY_TEXT, Number, numbers, shape};
 use super::expected::tolerance::Tolerance;
 use super::replay::failure;
-use super::runner::{DISGUISE_COUNT, Execution, Runner, generous_limits};
+use super::runner::{DISGUISE_COUNT, Execution, Runner, SLOW_DISGUISE, generous_limits};
 
 /// How many runs may be the last. Each one that does not fit the expectation widens it for the next.
 const MAX_LAST_RUNS: usize = 3;
+/// A run under slow clocks may take this long, plus five times as long as a plain one.
+const SLOW_RUN_TIME: Duration = Duration::from_secs(2);
 
 /// The limits that `vali test` will give the case.
 fn limits(case: &Case) -> Limits {
@@ -44,7 +46,8 @@ fn disguised_jobs(runner: &Runner, case: &Case) -> Vec<JobSpec> {
     (0..DISGUISE_COUNT).map(job).collect()
 }
 
-/// The jobs that [`verify`] will ask for, in order, so that the caller can prefetch them.
+/// The jobs that [`verify`] will ask for, in order, so that the caller can prefetch them. A few cases need
+/// more.
 pub fn jobs(runner: &Runner, case: &Case, repeats: usize) -> Vec<JobSpec> {
     let mut jobs = early_jobs(runner, case, repeats);
     jobs.extend(disguised_jobs(runner, case));
@@ -97,12 +100,21 @@ pub fn expect(
             samples.disguised.push((execution.results().into(), execution.has_passed()));
         }
         machine_text = machine_text_of(case, &plain[0], samples.has_complete_disguise());
+        fill_in(case, &samples, &machine_text);
+        let outputs = case.stdout.iter().flat_map(|patterns| patterns.values());
+        if outputs.chain(case.files.iter().flat_map(|file| &file.text)).any(|text| may_have_zero_rate(text)) {
+            // A program that works for a fixed time would take very long under slow clocks.
+            let limits = Limits { time: Some(SLOW_RUN_TIME + 5 * plain[0].elapsed), ..limits(case) };
+            let job = runner.disguised_job(&case.invocation, &case.schedule, limits, SLOW_DISGUISE);
+            let execution = runner.perform(&job, None)?;
+            if execution.has_passed() {
+                samples.plain.push(execution.results().into());
+                fill_in(case, &samples, &machine_text);
+            }
+        }
     }
     case.exit = Some(0);
     for _ in 0..MAX_LAST_RUNS {
-        if checks_output {
-            fill_in(case, &samples, &machine_text);
-        }
         let last = runner.perform(&plain_job(runner, case), record)?;
         let Some(reason) = failure(case, &last) else { return Ok(Some(last)) };
         tracing::debug!("a case fails its own expectation: {reason}");
@@ -112,7 +124,10 @@ pub fn expect(
         if !last.has_passed() {
             break;
         }
-        samples.plain.push(last.results().into());
+        if checks_output {
+            samples.plain.push(last.results().into());
+            fill_in(case, &samples, &machine_text);
+        }
     }
     Ok(None)
 }
@@ -157,6 +172,23 @@ fn fill_in(case: &mut Case, samples: &Samples, machine_text: &MachineText) {
     }
     case.files = files;
     case.tolerance = tolerance;
+}
+
+/// Whether a pattern has a decimal like `0.00` near a mask, and with no result on its line. On a loaded machine
+/// that may be a rate, which faster clocks can't make any lower.
+fn may_have_zero_rate(pattern: &str) -> bool {
+    if !pattern.contains(ANY_TEXT) {
+        return false;
+    }
+    let has_value = |line: &&str| line.contains(ANY_TEXT) || line.contains(|c: char| c.is_ascii_digit());
+    let lines = Vec::from_iter(pattern.lines().filter(has_value));
+    let is_zero = |number: Number| number.is_decimal && number.value == 0.0;
+    lines.iter().enumerate().any(|(position, line)| {
+        let nearby = &lines[position.saturating_sub(2)..lines.len().min(position + 3)];
+        nearby.iter().any(|line| line.contains(ANY_TEXT))
+            && numbers(line).any(is_zero)
+            && !numbers(line).any(|number| number.is_precise())
+    })
 }
 
 /// Whether two adjacent lines differ only in their numbers, as those of a team's threads do.

@@ -14,8 +14,11 @@ use super::expected::results::{self, Contents, Results};
 use crate::engine::execution::{DISK_LIMIT, Observations, RunReader};
 
 /// The values of [`DISGUISE`], each with the time zone that goes with it.
-const DISGUISES: [(&str, &str); 2] = [("1", "WEST3"), ("2", "EAST-5:30")];
-pub const DISGUISE_COUNT: usize = DISGUISES.len();
+const DISGUISES: [(&str, &str); 3] = [("1", "WEST3"), ("2", "EAST-5:30"), ("3", "WEST3")];
+/// How many disguises are in ordinary use. Their clocks run faster than real ones.
+pub const DISGUISE_COUNT: usize = 2;
+/// The disguise whose clocks run slower than real ones.
+pub const SLOW_DISGUISE: usize = 2;
 
 /// What a run amounts to.
 #[derive(Clone, Debug, PartialEq)]
@@ -86,7 +89,7 @@ impl Runner<'_> {
     }
 
     /// The job for a run under `limits` in which the clocks and the machine give other answers. `disguise` is
-    /// below [`DISGUISE_COUNT`].
+    /// below [`DISGUISE_COUNT`], or is [`SLOW_DISGUISE`].
     pub fn disguised_job(
         &self,
         invocation: &Invocation,

@@ -17,7 +17,7 @@ const MAX_MISSING_LINES: usize = 2;
 pub struct Samples {
     /// Those of the first plain run, whose text the patterns keep.
     pub reference: Rc<Results>,
-    /// Those of the other plain runs.
+    /// Those of the other runs that are trusted as much as that one.
     pub plain: Vec<Rc<Results>>,
     /// Those of the runs in which the clocks and the machine gave other answers, each with whether it passed.
     pub disguised: Vec<(Rc<Results>, bool)>,
