@@ -237,26 +237,31 @@ fn disagreement(sides: &[Side; 2]) -> Option<Disagreement> {
     let counts = differing_counts(sides);
     let agreed_result =
         |pair: &Pair| (pair.agrees && pair.numbers[0].is_precise()).then(|| pair.numbers[0].value.to_bits());
-    let agreed: HashSet<u64> = places.iter().flat_map(|(_, pairs)| pairs).filter_map(agreed_result).collect();
+    let is_convincing = |pairs: &[Pair]| {
+        HashSet::<u64>::from_iter(pairs.iter().filter_map(agreed_result)).len() >= CONVINCING_AGREEMENTS
+    };
+    let agrees_somewhere = places.iter().any(|(_, pairs)| is_convincing(pairs));
     // A count of ghost cells, or its mean over the ranks, differs while the results agree.
-    let is_statistic = |pair: &Pair| {
+    let is_statistic = |pair: &Pair, agrees_here: bool| {
         let is_count = |(number, side): (&Number, &Side)| {
             let ranks = f64::from(side.invocation.ranks);
             let total = number.value * ranks;
             !number.is_precise() || (total - total.round()).abs() <= number.unit * ranks / 2.0
         };
-        agreed.len() >= CONVINCING_AGREEMENTS && pair.numbers.iter().zip(sides).all(is_count)
+        let is_whole = pair.numbers.iter().any(|number| !number.is_decimal);
+        (agrees_here || (is_whole && agrees_somewhere)) && pair.numbers.iter().zip(sides).all(is_count)
     };
     // A wrong value spoils the results that follow it. A line before results that agree describes the set-up, and
     // still does where a file repeats it.
     let mut set_up_lines = HashSet::new();
     for (place, pairs) in &places {
+        let agrees_here = is_convincing(pairs);
         let mut agreed_later = HashSet::new();
         let mut earliest = None;
         for pair in pairs.iter().rev() {
             agreed_later.extend(agreed_result(pair));
             if pair.agrees
-                || is_statistic(pair)
+                || is_statistic(pair, agrees_here)
                 || counts.iter().any(|counts| follows_from(pair.numbers, *counts))
             {
                 continue;
