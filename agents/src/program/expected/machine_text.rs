@@ -195,7 +195,7 @@ mod tests {
     #[test]
     fn the_build_is_masked_and_results_that_look_like_it_are_not() {
         let known = MachineText {
-            constants: "Dec 30 2026\008:36:27\0'-std=c99 -g -O2 '\0usage: -n -v".into(),
+            constants: "Dec 30 2026\x0008:36:27\0'-std=c99 -g -O2 '\0usage: -n -v".into(),
             compiler_versions: vec!["12.2.0".into()],
             ..MachineText::default()
         };

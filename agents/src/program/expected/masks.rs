@@ -239,7 +239,7 @@ fn mask_columns(lines: &mut [MaskedLine], shapes: &[String]) {
     let tables = adjacent.filter(|rows| rows.len() >= MIN_TABLE_ROWS && cells[rows[0]].len() > 1);
     let mut to_mask = Vec::new();
     for rows in by_shape.values().map(Vec::as_slice).chain(tables) {
-        for column in 0..cells[rows[0]].len() {
+        for (column, _) in cells[rows[0]].iter().enumerate() {
             let column = rows.iter().map(|row| (*row, cells[*row][column].0, cells[*row][column].1));
             let (varied, steady): (Vec<_>, Vec<_>) =
                 column.partition(|(row, field, _)| lines[*row].is_masked[*field]);
