@@ -1,5 +1,4 @@
-/* The callbacks of `-fsanitize-coverage=trace-cmp`, which log the numbers that code compares. They are weak, so
- * those of a sanitizer or a fuzzer take their place. A part of `process.c`. */
+/* Logs the numbers that code compares, which `comparison_callbacks.c` passes on. A part of `process.c`. */
 
 /* A loop compares new numbers in each iteration, so each comparison in the code logs only its first few. */
 enum { PAIRS_PER_SITE = 4, SITE_SLOTS = 1 << 18 };
@@ -7,8 +6,8 @@ enum { PAIRS_PER_SITE = 4, SITE_SLOTS = 1 << 18 };
 /* How many pairs each comparison has logged, by its address. Comparisons that are far apart may share a count. */
 static unsigned char site_counts[SITE_SLOTS];
 
-/* The count of the comparison that has called this callback. A call takes at least four bytes of code. */
-#define SITE_COUNT (&site_counts[(uintptr_t)__builtin_return_address(0) / 4 % SITE_SLOTS])
+/* The count of the comparison at the address `site`. A call takes at least four bytes of code. */
+static unsigned char *count_at(void *site) { return &site_counts[(uintptr_t)site / 4 % SITE_SLOTS]; }
 
 static int site_has_room(const unsigned char *count) { return __atomic_load_n(count, __ATOMIC_RELAXED) < PAIRS_PER_SITE; }
 
@@ -18,22 +17,10 @@ static int observe_numbers(int64_t left, int64_t right) {
   return observe(COMPARED_NUMBERS, 0, (text){(char *)&left, sizeof left}, (text){(char *)&right, sizeof right});
 }
 
-static inline void observe_at_site(unsigned char *count, int64_t left, int64_t right) {
+void __vali_compared_integers(void *site, int64_t left, int64_t right) {
+  unsigned char *count = count_at(site);
   if (site_has_room(count) && observe_numbers(left, right)) __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
 }
-
-/* The compiler doesn't say whether the operands are signed, so `read_as` is the likelier type of that size. */
-#define INTEGER_CALLBACKS(size, type, read_as)                                                  \
-  __attribute__((weak)) void __sanitizer_cov_trace_cmp##size(type left, type right) {           \
-    observe_at_site(SITE_COUNT, (read_as)left, (read_as)right);                                 \
-  }                                                                                             \
-  __attribute__((weak)) void __sanitizer_cov_trace_const_cmp##size(type constant, type value) { \
-    observe_at_site(SITE_COUNT, (read_as)value, (read_as)constant);                             \
-  }
-INTEGER_CALLBACKS(1, uint8_t, uint8_t)
-INTEGER_CALLBACKS(2, uint16_t, int16_t)
-INTEGER_CALLBACKS(4, uint32_t, int32_t)
-INTEGER_CALLBACKS(8, uint64_t, int64_t)
 
 /* Gives whether `number` fits in 64 bits, and its whole part if so. It works on the bits, since a conversion
  * would raise floating-point exceptions, which the program may test or trap. */
@@ -49,27 +36,19 @@ static int whole_part(double number, int64_t *whole) {
   return 1;
 }
 
-static inline void observe_decimals(unsigned char *count, double left, double right) {
+void __vali_compared_decimals(void *site, double left, double right) {
   int64_t whole_left, whole_right;
-  if (site_has_room(count) && whole_part(left, &whole_left) && whole_part(right, &whole_right))
-    observe_at_site(count, whole_left, whole_right);
+  if (site_has_room(count_at(site)) && whole_part(left, &whole_left) && whole_part(right, &whole_right))
+    __vali_compared_integers(site, whole_left, whole_right);
 }
-
-__attribute__((weak)) void __sanitizer_cov_trace_cmpf(float left, float right) { observe_decimals(SITE_COUNT, left, right); }
-
-__attribute__((weak)) void __sanitizer_cov_trace_cmpd(double left, double right) { observe_decimals(SITE_COUNT, left, right); }
 
 /* `cases` holds the number of labels, the width of the value in bits, and then the labels. All pairs of one
  * value count as one. */
-__attribute__((weak)) void __sanitizer_cov_trace_switch(uint64_t value, uint64_t *cases) {
-  unsigned char *count = SITE_COUNT;
+void __vali_switched(void *site, uint64_t value, const uint64_t *cases) {
+  unsigned char *count = count_at(site);
   if (!site_has_room(count) || !wants(COMPARED_NUMBERS)) return;
   int unused_bits = cases[1] == 16 || cases[1] == 32 ? 64 - cases[1] : 0, has_logged = 0;
   for (uint64_t i = 0; i < cases[0]; i++)
     has_logged |= observe_numbers((int64_t)(value << unused_bits) >> unused_bits, (int64_t)(cases[2 + i] << unused_bits) >> unused_bits);
   if (has_logged) __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
 }
-
-/* clang traces comparisons only if it also traces functions or edges, which the probes do already. */
-__attribute__((weak)) void __sanitizer_cov_trace_pc_guard_init(uint32_t *first, uint32_t *end) {}
-__attribute__((weak)) void __sanitizer_cov_trace_pc_guard(uint32_t *guard) {}

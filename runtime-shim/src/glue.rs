@@ -55,10 +55,7 @@ pub fn files() -> Vec<(&'static str, Vec<u8>)> {
     );
     let mut files = Vec::from(texts.map(|(name, text)| (name, text.into())));
     files.extend([
-        (
-            EXPORTS,
-            "{ global: __vali_*; MPI_*; ucp_worker_progress; __sanitizer_cov_trace_*; local: *; };\n".into(),
-        ),
+        (EXPORTS, "{ global: __vali_*; MPI_*; ucp_worker_progress; local: *; };\n".into()),
         ("tables.h", tables().into()),
         ("generated.h", mpi::functions().filter_map(wrappers::wrapper).collect::<String>().into()),
         (CORE, include_bytes!(concat!(env!("OUT_DIR"), "/core.o")).into()),

@@ -7,6 +7,9 @@
 
 use foldhash::HashSet;
 
+/// The source that code built with `-fsanitize-coverage=trace-cmp` must be linked with. It is both C and C++.
+pub const COMPARISON_CALLBACKS: &str = include_str!("../c/comparison_callbacks.c");
+
 /// Something that measured code did with a value that may have come from its input.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Observation {

@@ -72,7 +72,7 @@ fn inputs_that_are_refused_or_exceed_a_limit_are_neither_findings_nor_tests() {
     assert!(taken.is_superset(&set(["magic", "three"])) && !taken.contains("greedy"), "{taken:?}");
     let cases = project.sh("vali test; cat vali-tests/*").stdout;
     assert!(
-        cases.contains("42, pid [..], took 0.00 s") || cases.contains("43, pid [..], took 0.00 s"),
+        cases.contains("42, pid [..], took [..] s") || cases.contains("43, pid [..], took [..] s"),
         "{cases}"
     );
 

@@ -49,9 +49,10 @@ fn what_a_program_does_with_its_input_is_logged_even_if_it_is_killed(toolchain: 
     let project = Project::new(toolchain);
     project.write("deck", "dt = 2.5\n");
     project.write("p.cpp", READS_INPUT);
+    project.write("callbacks.cpp", observations::COMPARISON_CALLBACKS);
     project.sh(&format!(
-        "vali-c++ -w {flags} -fno-builtin -fsanitize-coverage=trace-cmp{} -c p.cpp; vali-c++ -w {flags} p.o -o p",
-        if toolchain.compiler == "clang" { ",func" } else { "" }
+        "vali-c++ -w {flags} -fno-builtin -fsanitize-coverage=trace-cmp{} -c p.cpp; VALI_EXCLUDE='*callbacks.cpp' vali-c++ -w {flags} p.o callbacks.cpp -o p",
+        if toolchain.compiler == "clang" { ",func,trace-pc" } else { "" }
     ));
     let done = project.try_sh("VALI_OBSERVE=log ./p --steps 12; exit").exits(137);
     assert_eq!(done.stdout, "12 2.5 0 1\n");

@@ -18,9 +18,6 @@ use crate::program::runner::Runner;
 const GCC_OPTION: &str = "-fsanitize-coverage=trace-cmp";
 /// clang traces comparisons only together with some kind of coverage. This kind costs one call a function.
 const CLANG_OPTION: &str = "-fsanitize-coverage=func,trace-pc,trace-cmp";
-/// Defines that call, which has nothing to do.
-const SUPPORT: &str = "#ifdef __cplusplus\nextern \"C\"\n#endif\n\
-                       __attribute__((weak)) void __sanitizer_cov_trace_pc(void) {}\n";
 
 /// A variant in which some source files are compiled with `-fsanitize-coverage=trace-cmp`. They have no probes,
 /// so every comparison that is logged is the user's own.
@@ -92,6 +89,6 @@ fn build_variant(
         Ok((*hash, object))
     };
     folder.replacements = units.par_iter().map(compile).collect::<Result<_>>()?;
-    first_unit.compile_support(SUPPORT, &[], &folder.support_object())?;
+    first_unit.compile_support(observations::COMPARISON_CALLBACKS, &[], &folder.support_object())?;
     folder.link(build)
 }

@@ -8,7 +8,7 @@ use super::knowledge::Knowledge;
 use super::plan::{Parent, Plan, Purpose};
 use super::values::plain_values;
 use crate::program::search::inputs::{Edit, InputSpace, Key, Number, Setting, Source};
-use crate::program::search::vocabulary::{Discovery, MARKERS, UNKNOWN_WORD};
+use crate::program::search::vocabulary::{Discovery, Lexicon, MARKERS, UNKNOWN_WORD};
 
 /// How many rank counts and lines the plain changes at the start touch. They also try the highest rank count.
 const FIRST_CHANGES: usize = 6;
@@ -147,7 +147,12 @@ impl Agenda {
 
     /// Plans the first changes to `settings`, which `parent` has: probes for their keys and words, and then each
     /// of them repeated, doubled or dropped.
-    pub fn add_given_settings(&mut self, settings: &[Setting], parent: Option<&Rc<Parent>>) {
+    pub fn add_given_settings(
+        &mut self,
+        settings: &[Setting],
+        parent: Option<&Rc<Parent>>,
+        lexicon: &Lexicon,
+    ) {
         let plan = |edit: Edit, purpose| Plan { parent: parent.cloned(), edits: vec![edit], purpose };
         let mut probed_sources = Vec::new();
         for (index, setting) in settings.iter().enumerate() {
@@ -159,10 +164,13 @@ impl Agenda {
             }
             let first_word = setting.values.iter().position(|value| Number::all_in(value).is_empty());
             if let Some(position) = first_word {
-                self.add(
-                    Priority::Choice,
-                    plan(setting.with_value(position, UNKNOWN_WORD.into()), Purpose::Probe),
-                );
+                // A word that is compared with nothing is more likely a name or data than a choice.
+                let priority = if lexicon.is_compared(&setting.values[position]) {
+                    Priority::Choice
+                } else {
+                    Priority::Value
+                };
+                self.add(priority, plan(setting.with_value(position, UNKNOWN_WORD.into()), Purpose::Probe));
             }
             if key.source == Source::Stdin && index < FIRST_CHANGES {
                 let repeat = Edit::Repeat { key: key.clone(), occurrence: setting.occurrence };
@@ -241,6 +249,7 @@ impl Agenda {
                         parent,
                     });
                 }
+                Discovery::Command(word) => self.add_command(&word, parent, knowledge),
                 Discovery::Example(key, values) => {
                     let examples = &knowledge.lexicon.terms[&key].examples;
                     if examples.iter().take(MAX_EXAMPLES).any(|example| *example == values) {
@@ -252,6 +261,18 @@ impl Agenda {
                     }
                 }
             }
+        }
+    }
+
+    /// Plans a command once and several times, before the last line of standard input, which may end the dialogue.
+    /// A number follows it, in case the program asks for one.
+    fn add_command(&mut self, word: &str, parent: Option<Rc<Parent>>, knowledge: &Knowledge) {
+        let invocation = &parent.as_ref().unwrap_or(&knowledge.base).invocation;
+        let before = knowledge.space.settings_in(invocation, &Source::Stdin).len().saturating_sub(1);
+        for (count, priority) in [(1, Priority::Choice), (2, Priority::Term), (3, Priority::Value)] {
+            let lines = std::iter::repeat_n([word.to_owned(), "2".into()], count).flatten().collect();
+            let edits = vec![Edit::InsertLines { source: Source::Stdin, before, lines }];
+            self.add(priority, Plan { parent: parent.clone(), edits, purpose: Purpose::FirstUse });
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::grid::ProcessGrid;
-use super::plan::Parent;
+use super::plan::{Feedback, Parent, RunResult};
 use super::values::CostBounds;
 use crate::program::search::inputs::{InputSpace, Key, Setting, Source};
 use crate::program::search::vocabulary::Lexicon;
@@ -19,6 +19,15 @@ pub struct Record {
     pub overruns: u32,
     /// Values with which a run has gained coverage or, for want of those, has passed.
     pub accepted: Vec<Vec<String>>,
+}
+
+impl Record {
+    /// Counts a run in which the term was edited.
+    pub fn count(&mut self, feedback: &Feedback) {
+        self.tries += 1;
+        self.passes += u32::from(feedback.result == RunResult::Passed);
+        self.gains += u32::from(feedback.is_promising && feedback.new_branches > 0);
+    }
 }
 
 /// An input that has covered something new.

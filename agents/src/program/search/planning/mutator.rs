@@ -33,6 +33,7 @@ enum Move {
     Aim,
     Change,
     Combine,
+    Command,
     Repair,
     Rescale,
 }
@@ -104,6 +105,7 @@ impl Mutator {
             (Move::Aim, 8.0),
             (Move::Change, 7.0),
             (Move::Combine, 2.0),
+            (Move::Command, if knowledge.lexicon.commands.is_empty() { 0.0 } else { 12.0 }),
             (Move::Repair, 2.0),
             (Move::Rescale, 1.5),
         ];
@@ -111,6 +113,7 @@ impl Mutator {
             Move::Aim => self.aim(knowledge),
             Move::Change => self.change(knowledge),
             Move::Combine => self.combine(knowledge),
+            Move::Command => self.add_commands(knowledge),
             Move::Repair => self.repair(knowledge),
             Move::Rescale => self.rescale(knowledge),
         }
@@ -342,6 +345,33 @@ impl Mutator {
             edits.extend(self.edit_of(&key, &settings, &Mentions::default(), knowledge));
         }
         Some(Plan::on(&parent, edits, Purpose::Other))
+    }
+
+    /// Puts a few commands before another command of an input, most of them with a number on the next line.
+    fn add_commands(&mut self, knowledge: &mut Knowledge) -> Option<Plan> {
+        let parent = self.pick_parent(knowledge, None);
+        let settings = knowledge.space.settings_in(&parent.invocation, &Source::Stdin);
+        let places: Vec<usize> =
+            (0..settings.len()).filter(|index| !settings[*index].key.is_positional()).collect();
+        // What a command offers may depend on those before it, so new ones mostly come last.
+        let before = *if self.random.u8(..4) > 0 { places.last() } else { self.random.choice(&places) }?;
+        let mut lines = Vec::new();
+        for _ in 0..[1, 1, 2, 2, 3][self.random.usize(..5)] {
+            let weighted = knowledge
+                .lexicon
+                .commands
+                .iter()
+                .map(|word| (word, knowledge.weight(&Key::new(&Source::Stdin, word))));
+            let word = pick_weighted(&mut self.random, weighted)?;
+            lines.extend(std::iter::repeat_n(word.clone(), [1, 1, 1, 2, 3][self.random.usize(..5)]));
+            let numbers = ["1", "2", "4", "10", "0.5", "0.1"];
+            lines.extend(self.random.choice(numbers).filter(|_| self.random.u8(..6) > 0).map(String::from));
+        }
+        Some(Plan::on(
+            &parent,
+            vec![Edit::InsertLines { source: Source::Stdin, before, lines }],
+            Purpose::Other,
+        ))
     }
 
     /// Gives one input some of the settings in which another differs from the base.

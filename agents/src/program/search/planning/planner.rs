@@ -136,9 +136,9 @@ impl Planner {
         self.knowledge.base.elapsed
     }
 
-    /// How many options and keys are known.
+    /// How many options, keys and commands are known.
     pub fn term_count(&self) -> usize {
-        self.knowledge.lexicon.terms.len()
+        self.knowledge.lexicon.terms.len() + self.knowledge.lexicon.commands.len()
     }
 
     /// Whether a rank count that the program refuses is explained by a process grid.
@@ -349,7 +349,7 @@ impl Planner {
         for setting in &settings {
             self.knowledge.lexicon.add_example(setting);
         }
-        self.agenda.add_given_settings(&settings, None);
+        self.agenda.add_given_settings(&settings, None, &self.knowledge.lexicon);
         self.plan_relocations(given, &settings);
         for example in std::mem::take(&mut self.examples) {
             for setting in example.iter().filter(|setting| !setting.key.is_positional()) {
@@ -421,7 +421,11 @@ impl Planner {
         let settings = InputSpace::settings_of_text(contents, &source);
         // Plans for the user's own decks follow the base as it gets cheaper.
         let is_given = Rc::ptr_eq(parent, &self.knowledge.base);
-        self.agenda.add_given_settings(&settings, Some(parent).filter(|_| !is_given));
+        self.agenda.add_given_settings(
+            &settings,
+            Some(parent).filter(|_| !is_given),
+            &self.knowledge.lexicon,
+        );
         for setting in &settings {
             self.knowledge.lexicon.add_example(setting);
         }
@@ -575,11 +579,14 @@ impl Planner {
         let is_too_long = is_slow || feedback.result == RunResult::TooLong;
         let old_settings = if is_too_long { knowledge.settings(&planned.parent) } else { Vec::new() };
         for edit in &planned.edits {
+            if let Edit::InsertLines { source, lines, .. } = edit {
+                for word in lines.iter().filter(|line| knowledge.lexicon.commands.contains(line)) {
+                    knowledge.records.entry(Key::new(source, word)).or_default().count(feedback);
+                }
+            }
             let Some(key) = edit.key() else { continue };
             let record = knowledge.records.entry(key.clone()).or_default();
-            record.tries += 1;
-            record.passes += u32::from(feedback.result == RunResult::Passed);
-            record.gains += u32::from(feedback.is_promising && feedback.new_branches > 0);
+            record.count(feedback);
             let Edit::Set { values, .. } = edit else { continue };
             // What the program accepts shows how many values a term takes, where nothing else did.
             let shows_count = feedback.result == RunResult::Passed

@@ -35,11 +35,16 @@ pub enum Discovery {
     /// The value at this position may be this word.
     Word(Key, usize, String),
     Example(Key, Vec<String>),
+    /// See [`Lexicon::commands`].
+    Command(String),
 }
 
 #[derive(Default)]
 pub struct Lexicon {
     pub terms: BTreeMap<Key, Term>,
+    /// The words that may stand alone on a line of standard input, as the letters of a menu do. The program may
+    /// ask for a value on the next line, and may do something else when it gets the same word again.
+    pub commands: Vec<String>,
     pub(super) literals: SourceLiterals,
     /// For each name, the terms whose code or description mentions it.
     terms_of_name: HashMap<String, BTreeSet<Key>>,
@@ -182,7 +187,9 @@ impl Lexicon {
             self.add_names(key, &Mentions::of(comment));
         }
         let is_named_without_dashes = !key.is_positional() && !key.name.starts_with('-');
-        if is_first && is_named_without_dashes {
+        if is_first && is_named_without_dashes && key.source == Source::Stdin && values.is_empty() {
+            self.add_commands_like(&key.name);
+        } else if is_first && is_named_without_dashes {
             let names = self.literals.alternatives(key.bare_name(), true);
             for other in names.into_iter().map(|name| key.renamed(name)).collect::<Vec<_>>() {
                 self.add_term(other);
@@ -199,6 +206,26 @@ impl Lexicon {
                 self.add_word(key, position, word);
             }
         }
+    }
+
+    /// Adds the words that the source treats as it treats the command `known`.
+    fn add_commands_like(&mut self, known: &str) {
+        let others = self.literals.alternatives(known, true).into_iter().map(String::as_str);
+        for word in others.chain([known]) {
+            // A menu mostly takes a letter in either case.
+            let is_known = self.commands.iter().any(|command| command.eq_ignore_ascii_case(word));
+            let is_other_case = word != word.to_lowercase() && self.literals.has(&word.to_lowercase());
+            if !is_known && !is_other_case && self.commands.len() < MAX_VALUES {
+                self.commands.push(word.into());
+                self.discoveries.push(Discovery::Command(word.into()));
+            }
+        }
+    }
+
+    /// Whether the source has this word as a literal, or a run has compared it with another.
+    pub fn is_compared(&self, word: &str) -> bool {
+        self.literals.has(word)
+            || self.seen_comparisons.iter().any(|(left, right)| left == word || right == word)
     }
 
     /// The terms that a condition or a message is likely to be about, each with a weight.
@@ -223,6 +250,16 @@ impl Lexicon {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::program::search::inputs::InputSpace;
+
+    #[test]
+    fn the_letters_of_a_menu_are_commands() {
+        let mut literals = SourceLiterals::default();
+        literals.add_file("switch (getchar()) { case 'y': case 'Y': return; case 'k': case 'K': mode++; break; case 'm': ask(); }".into());
+        let mut lexicon = Lexicon::new(literals);
+        lexicon.add_example(&InputSpace::settings_of_text(b"y\n", &Source::Stdin)[0]);
+        assert_eq!(lexicon.commands, ["k", "m", "y"]);
+    }
 
     #[test]
     fn a_condition_leads_to_the_option_that_sets_its_variable() {

@@ -260,6 +260,10 @@ impl SourceLiterals {
         self.words.keys()
     }
 
+    pub fn has(&self, word: &str) -> bool {
+        self.words.contains_key(word)
+    }
+
     fn places(&self, word: &str) -> impl Iterator<Item = &Place> {
         self.words.get(word).into_iter().flatten().take(MAX_PLACES)
     }

@@ -37,10 +37,8 @@ impl Lexicon {
         for observation in observations {
             match observation {
                 Observation::Compared { left, right } => {
-                    if self.seen_comparisons.insert((left.clone(), right.clone()))
-                        || is_marker(left)
-                        || is_marker(right)
-                    {
+                    let is_new = self.seen_comparisons.insert((left.clone(), right.clone()));
+                    if is_new || is_marker(left) || is_marker(right) {
                         self.add_alternative(left, right, settings, edited);
                         self.add_alternative(right, left, settings, edited);
                     }
@@ -153,6 +151,7 @@ mod tests {
         let shown = lexicon.discoveries.iter().map(|discovery| match discovery {
             Discovery::Word(key, _, word) => format!("{} {word}", key.name),
             Discovery::Term(key) | Discovery::Example(key, _) => key.name.clone(),
+            Discovery::Command(word) => word.clone(),
         });
         let shown = shown.collect();
         (lexicon, shown)
