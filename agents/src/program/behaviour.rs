@@ -95,12 +95,26 @@ impl Behaviour for ProgramBehaviour {
 }
 
 /// The first output or file in which neither side fits what the other side's runs have in common, in words.
+///
+/// Every run of one side must depart from the other side at the same line. In a long report of timings, some
+/// line that looks steady in four runs will differ in a fifth, but it is another line each time.
 fn contrast_results(sides: [&Samples; 2]) -> Option<[String; 2]> {
-    let [one, other] = sides.map(|side| &*side.reference);
-    if one == other {
+    if sides[0].reference == sides[1].reference {
         return None;
     }
     let expectations = sides.map(|side| side.expectation(Tolerance::LOOSE));
+    let steady_contrast = |first: usize, second: usize| {
+        let expected = [&expectations[first], &expectations[second]];
+        let runs = sides[second].complete_runs();
+        let mut contrasts = runs.iter().map(|run| contrast_runs(expected, [&sides[first].reference, run]));
+        let words = contrasts.next()??;
+        contrasts.all(|other| other.is_some_and(|other| other[0] == words[0])).then_some(words)
+    };
+    steady_contrast(0, 1).filter(|_| steady_contrast(1, 0).is_some())
+}
+
+/// The same for one run of each side.
+fn contrast_runs(expectations: [&Expectation; 2], [one, other]: [&Results; 2]) -> Option<[String; 2]> {
     let tolerance = expectations[0].tolerance.max(expectations[1].tolerance);
     for (rank, outputs) in one.outputs.iter().zip(&other.outputs).enumerate() {
         if let Some(mismatch) = pattern::mismatch(&expectations[0].outputs[rank], outputs.1, tolerance)
@@ -109,8 +123,8 @@ fn contrast_results(sides: [&Samples; 2]) -> Option<[String; 2]> {
             return Some(both_lines(&mismatch, &format!("rank {rank} prints")));
         }
     }
-    let forwards = contrast_files(&expectations[0], [one, other], tolerance);
-    let backwards = contrast_files(&expectations[1], [other, one], tolerance);
+    let forwards = contrast_files(expectations[0], [one, other], tolerance);
+    let backwards = contrast_files(expectations[1], [other, one], tolerance);
     // A file that only one side writes is expected by that side alone.
     match (forwards, backwards) {
         (Some((words, _)), Some(_)) | (Some((words, true)), None) => Some(words),
@@ -119,15 +133,15 @@ fn contrast_results(sides: [&Samples; 2]) -> Option<[String; 2]> {
     }
 }
 
-/// How the files of `other` depart from what is `expected` of `own`, in words, and whether a file is missing.
+/// How the files of `other` depart from what is `expected` of `one`, in words, and whether a file is missing.
 fn contrast_files(
     expected: &Expectation,
-    [own, other]: [&Results; 2],
+    [one, other]: [&Results; 2],
     tolerance: Tolerance,
 ) -> Option<([String; 2], bool)> {
     let contrast = |file: &ExpectedFile| {
         let (path, mismatch) = file.mismatch(&other.files, tolerance)?;
-        let words = match (&mismatch, own.files.get(path), other.files.get(path)) {
+        let words = match (&mismatch, one.files.get(path), other.files.get(path)) {
             (FileMismatch::Missing, ..) => {
                 ["writes", "does not write"].map(|verb| format!("the program {verb} {path}"))
             }
@@ -220,6 +234,13 @@ mod tests {
         let mut samples = all.next().unwrap();
         all.for_each(|other| samples.add(other));
         samples
+    }
+
+    #[test]
+    fn a_line_that_only_some_runs_of_a_schedule_print_is_no_difference() {
+        let first = side(&[["", "cpu\nwall"], ["", "cpu\nwall"]]);
+        assert_eq!(contrast_results([&first, &side(&[["", "wall\nslow"], ["", "cpu\nwall\nslow"]])]), None);
+        assert!(contrast_results([&first, &side(&[["", "wall\nslow"], ["", "wall\nslow"]])]).is_some());
     }
 
     #[test]

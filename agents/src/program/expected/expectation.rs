@@ -81,6 +81,12 @@ impl Samples {
             .collect()
     }
 
+    /// The runs that went the whole way, starting with the reference.
+    pub fn complete_runs(&self) -> Vec<&Results> {
+        let plain = [&self.reference].into_iter().chain(&self.plain).map(|results| &**results);
+        plain.chain(self.complete_disguised()).collect()
+    }
+
     pub fn has_complete_disguise(&self) -> bool {
         !self.complete_disguised().is_empty()
     }

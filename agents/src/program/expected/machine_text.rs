@@ -49,7 +49,7 @@ pub struct MachineText {
     /// Whether the program calls one of [`HOST_LOOKUPS`], or reads the kernel's files.
     sees_true_host: bool,
     /// The program's constant data, which holds its string literals.
-    constants: String,
+    constants: Vec<u8>,
     /// The versions of the compilers that built the program, such as `12.2.0`.
     compiler_versions: Vec<String>,
 }
@@ -91,19 +91,23 @@ impl MachineText {
                         .compiler_versions
                         .extend(VERSION.find_iter(&comment).map(|found| found.as_str().into()));
                 } else if name.starts_with(".rodata") || section.kind() == SectionKind::Data {
-                    known.constants += &String::from_utf8_lossy(section.data()?);
+                    known.constants.extend(section.data()?);
                 }
             }
             let is_lookup =
                 |name: &[u8]| HOST_LOOKUPS.iter().any(|lookup| name.starts_with(lookup.as_bytes()));
             known.sees_true_host = file.imports()?.iter().any(|import| is_lookup(import.name()))
-                || known.constants.contains("/proc/sys/kernel");
+                || known.has_constant("/proc/sys/kernel");
             anyhow::Ok(known)
         };
         read().unwrap_or_else(|error| {
             tracing::debug!("the build's date and compiler are not masked: {}: {error}", program.display());
             MachineText::default()
         })
+    }
+
+    fn has_constant(&self, text: &str) -> bool {
+        memchr::memmem::find(&self.constants, text.as_bytes()).is_some()
     }
 
     /// Adds the kernel's release, and the names of the `hosts` where a disguise may leave them unchanged.
@@ -113,7 +117,7 @@ impl MachineText {
             match std::fs::read_to_string(Path::new("/proc/sys/kernel").join(file)) {
                 Ok(text) => {
                     // A build script that puts the kernel into a banner puts the host there too.
-                    has_build_host |= self.constants.contains(text.trim());
+                    has_build_host |= self.has_constant(text.trim());
                     self.words.push(text.trim().into());
                 }
                 Err(error) => tracing::debug!("the kernel's {file} is not masked: {error}"),
@@ -121,7 +125,9 @@ impl MachineText {
         }
         let may_print_host = self.sees_true_host || self.guesses_clocks;
         let is_literal = |name: &str| {
-            self.constants.split(|c: char| !c.is_alphanumeric() && c != '-').any(|word| word == name)
+            self.constants
+                .split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'-')
+                .any(|word| word == name.as_bytes())
         };
         let short_names = hosts.iter().filter_map(|host| Some(host.split_once('.')?.0));
         let names = hosts.iter().map(String::as_str).chain(short_names);
@@ -151,7 +157,7 @@ impl MachineText {
         }
         let line = mask_words(line.into(), &self.words);
         let line = mask_where(&line, &OPTIONS, |options| {
-            COMPILER_OPTION.is_match(options) && self.constants.contains(options)
+            COMPILER_OPTION.is_match(options) && self.has_constant(options)
         });
         let line = mask_where(&line, &PATH, |path| {
             let path = Path::new(path);
@@ -159,7 +165,7 @@ impl MachineText {
         });
         // A simulated date is computed, and so is no literal of the program.
         let shows_now = self.guesses_clocks || DATE.find_iter(&line).any(|date| is_today(date.as_str()));
-        let line = mask_where(&line, &DATE, |date| shows_now || self.constants.contains(date));
+        let line = mask_where(&line, &DATE, |date| shows_now || self.has_constant(date));
         if self.guesses_clocks { mask_where(&line, &SHORT_TIME, |_| true) } else { line }
     }
 }

@@ -174,6 +174,7 @@ impl Corpus {
         input: usize,
         execution: &Execution,
         origin: Origin,
+        looks_for_race: bool,
     ) -> Result<Worth> {
         self.inputs[input].is_given |= origin == Origin::GivenInvocation;
         self.inputs[input].bytes_read = self.inputs[input].bytes_read.max(execution.input_read);
@@ -193,7 +194,7 @@ impl Corpus {
 
         self.note_faults(input, execution);
         let has_wildcards = !execution.choices.schedule().is_empty();
-        if has_wildcards {
+        if has_wildcards && looks_for_race {
             self.look_for_race(runner, input, execution)?;
         }
         let mut worth = Worth { has_passed: execution.has_passed(), ..Worth::default() };

@@ -60,8 +60,13 @@ pub fn generate(
         progress.spent.time = request.campaign.now() - started;
         report(progress);
     };
-    let (suspects, disagreements) =
-        search.leads.follow(request, &search.runner, search.planner.space(), search.planner.has_grid())?;
+    let (suspects, disagreements) = search.leads.follow(
+        request,
+        &search.runner,
+        search.planner.space(),
+        search.planner.has_grid(),
+        search.deadline(),
+    )?;
     let writer = SuiteWriter {
         request,
         deadline: search.deadline(),

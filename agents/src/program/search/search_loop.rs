@@ -14,7 +14,7 @@ use super::analyzer::Analyzer;
 use super::corpus::{Corpus, Origin, Worth};
 use super::llm::Proposer;
 use super::operands::OperandReader;
-use super::planning::{Feedback, Planned, Planner, Purpose, RunResult};
+use super::planning::{Feedback, Planned, Planner, Purpose, RunResult, TimeShare};
 use super::request::{Milestone, Progress, Request};
 use super::strategy::{PLATEAU, Step, Strategy};
 use super::suspects::Leads;
@@ -34,8 +34,11 @@ const STEPS_AHEAD: usize = 12;
 const RUNS_BEFORE_OPERANDS: usize = 40;
 /// That takes a compiler, which a search that has less time left than this can't wait for.
 const TIME_FOR_OPERANDS: Duration = Duration::from_secs(5);
+const LONGEST_KEPT_AIMS: Duration = Duration::from_secs(8);
 /// From this budget on, a tenth of it is left for mutants.
 const BUDGET_WITH_MUTANTS: Duration = Duration::from_secs(200);
+/// About how many runs it takes to establish a race and to find its wildcard.
+const RUNS_FOR_RACE: u32 = 12;
 /// About how many runs it takes to shrink, check and record one case.
 const RUNS_FOR_EACH_CASE: u32 = 9;
 
@@ -48,6 +51,7 @@ pub struct Search<'a> {
     pub leads: Leads,
     pub timeline: Vec<Milestone>,
     schedules: AimedQueue,
+    schedule_share: TimeShare,
     operands: OperandReader,
     /// The steps that have been chosen and not yet judged, each with the limits of its run.
     pending: VecDeque<(Step, Limits)>,
@@ -58,6 +62,8 @@ pub struct Search<'a> {
     runs_since_gain: usize,
     /// The count of runs at which the aims are worked out again. It is `None` while they are up to date.
     aims_due_at: Option<usize>,
+    /// With a budget of time, the aims are not worked out again before this moment.
+    aims_kept_until: Instant,
     is_all_covered: bool,
     /// Whether some wildcard has had more than one message to choose from.
     has_competing_messages: bool,
@@ -98,12 +104,14 @@ impl<'a> Search<'a> {
             leads: Leads::default(),
             timeline: Vec::new(),
             schedules: AimedQueue::new(request.seed),
+            schedule_share: TimeShare::new(0.2),
             operands: OperandReader::default(),
             pending: VecDeque::new(),
             steps: 0,
             given_time: Duration::ZERO,
             runs_since_gain: 0,
             aims_due_at: Some(0),
+            aims_kept_until: request.campaign.now(),
             is_all_covered: false,
             has_competing_messages: false,
             reserve: Duration::ZERO,
@@ -270,11 +278,20 @@ impl<'a> Search<'a> {
     }
 
     fn update_aims(&mut self) {
-        if self.aims_due_at.take_if(|due| *due <= self.progress.runs || self.pending.is_empty()).is_some() {
+        let start = self.request.campaign.now();
+        let is_due = |due: &mut usize| {
+            (*due <= self.progress.runs && self.aims_kept_until <= start) || self.pending.is_empty()
+        };
+        if self.aims_due_at.take_if(is_due).is_some() {
             let needs = self.analyzer.needs();
             self.is_all_covered = needs.is_all_covered;
             if self.request.has_feedback {
                 self.planner.set_aims(needs.aims, needs.more_iterations);
+            }
+            // In a large program this takes as long as dozens of runs, so it gets a fixed part of the time.
+            if self.request.budget.time.is_some() {
+                let now = self.request.campaign.now();
+                self.aims_kept_until = now + (10 * (now - start)).min(LONGEST_KEPT_AIMS);
             }
         }
     }
@@ -293,14 +310,16 @@ impl<'a> Search<'a> {
                 runs_since_gain: self.runs_since_gain,
                 is_all_covered: self.is_all_covered,
                 has_competing_messages: self.has_competing_messages,
+                has_time_for_schedules: self.request.budget.time.is_none() || self.schedule_share.has_room(),
             };
             let Some(step) = strategy.choose(&mut self.planner, &mut self.schedules) else { return };
             let limits = match &step {
                 // Other ranks or threads may take far longer, and the user's invocation must not be lost.
                 Step::NewInput(planned) if planned.purpose == Purpose::Given => self.runner.limits,
-                Step::NewInput(planned) => self.limits_after(
-                    planned.parent.elapsed.min(2 * self.planner.base_time().max(self.given_time)),
-                ),
+                Step::NewInput(planned) => {
+                    self.schedule_share.add(planned.usual_time, false);
+                    self.limits_after(planned.usual_time)
+                }
                 // Many forced schedules are impossible, and only a stall shows that.
                 Step::OtherSchedule(forced) => {
                     let input = &self.corpus.inputs[forced.input];
@@ -308,6 +327,7 @@ impl<'a> Search<'a> {
                         .first_candidate
                         .map_or(self.given_time, |first| self.corpus.candidates[first].time);
                     let stall = Some(Duration::from_millis(150) + usual_time / 2);
+                    self.schedule_share.add(usual_time, true);
                     Limits { stall, polling_waits: true, ..self.limits_after(usual_time) }
                 }
             };
@@ -420,7 +440,12 @@ impl<'a> Search<'a> {
 
     /// Takes in a run of the input at position `input` in the corpus.
     fn judge(&mut self, input: usize, execution: &Execution, origin: Origin) -> Result<Worth> {
-        let worth = self.corpus.judge(&self.runner, &mut self.analyzer, input, execution, origin)?;
+        // It takes many runs to establish a race, for which a slow input may leave no time.
+        let looks_for_race = self.deadline().is_none_or(|deadline| {
+            self.request.campaign.now() + RUNS_FOR_RACE * execution.elapsed < deadline
+        });
+        let worth =
+            self.corpus.judge(&self.runner, &mut self.analyzer, input, execution, origin, looks_for_race)?;
         self.count_run(execution, worth.has_gained);
         self.progress.spent.runs -= usize::from(origin == Origin::ExistingCase);
         self.has_competing_messages |= !execution.choices.alternatives.is_empty();
@@ -455,7 +480,8 @@ impl<'a> Search<'a> {
         let one_run_of_each: Duration =
             chosen.iter().map(|choice| self.corpus.candidates[choice.candidate].time).sum();
         let for_faults = self.corpus.faults.len() as u32 * self.given_time;
-        let overlap = self.time_of_runs.div_duration_f64(self.progress().spent.time).max(1.0);
+        // It is below 1 where reading a run takes longer than the run.
+        let overlap = self.time_of_runs.div_duration_f64(self.progress().spent.time).max(0.5);
         let for_runs =
             (RUNS_FOR_EACH_CASE * (one_run_of_each + for_faults + self.given_time)).div_f64(overlap);
         let for_mutants = if budget >= BUDGET_WITH_MUTANTS { budget / 10 } else { Duration::ZERO };

@@ -69,6 +69,8 @@ pub struct Strategy<'a> {
     pub runs_since_gain: usize,
     pub is_all_covered: bool,
     pub has_competing_messages: bool,
+    /// Forced schedules have not yet taken more than their share of the time.
+    pub has_time_for_schedules: bool,
 }
 
 impl Strategy<'_> {
@@ -95,7 +97,8 @@ impl Strategy<'_> {
             true => WHILE_GROWING,
             false => ON_PLATEAU,
         };
-        let turn = cycle[self.steps % cycle.len()];
+        let must_mutate = cycle == WITH_MANY_TERMS && !self.has_time_for_schedules;
+        let turn = if must_mutate { Turn::Mutate } else { cycle[self.steps % cycle.len()] };
         // Messages with equal contents rarely change a result, so their orders are tried in every fourth cycle only.
         let needs_different_messages = turn == Turn::Race && !(self.steps / cycle.len()).is_multiple_of(4);
         let mut schedule_for = |purposes: &[Purpose], needs_different_messages: bool| {

@@ -70,7 +70,9 @@ impl<'a> SuiteWriter<'a> {
         let given = self.corpus.add_input(self.reference.clone());
         let Self { runner, space, reference, limits, .. } = self;
         let mut shrinker = Shrinker { runner, space, reference, limits, inert_options: Vec::new() };
-        if let Some(first) = self.corpus.inputs[given].first_candidate {
+        if let Some(first) =
+            self.corpus.inputs[given].first_candidate.filter(|_| self.has_time(Duration::ZERO))
+        {
             shrinker.find_inert_options(&self.corpus.candidates[first].behaviour)?;
         }
 
@@ -353,7 +355,7 @@ impl<'a> SuiteWriter<'a> {
         let mut crashing_inputs = HashSet::new();
         for (position, fault) in self.corpus.faults.iter().enumerate() {
             let mut invocation = input_of(fault);
-            if can_shrink(&fault) {
+            if can_shrink(&fault) && self.has_time(Duration::ZERO) {
                 let later = self.corpus.faults[position + 1..].iter().filter(can_shrink).take(CASES_AHEAD);
                 let later_jobs =
                     later.flat_map(|fault| shrinker.first_jobs(&input_of(fault), &fault.schedule));

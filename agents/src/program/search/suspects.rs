@@ -1,7 +1,7 @@
 //! Finds *suspects*: what is often a bug, but may be meant. The search notes leads as it goes, and they are
 //! followed up once it is over.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use vali_eval::text::count;
@@ -146,20 +146,23 @@ impl Leads {
     }
 
     /// Makes the runs that confirm the leads. `has_grid` says that a process grid explains why the user's
-    /// invocation fails at some rank counts.
+    /// invocation fails at some rank counts. No results are compared after `deadline`,
+    /// unless the user has asked for that.
     pub fn follow(
         &self,
         request: &Request,
         runner: &Runner,
         space: &InputSpace,
         has_grid: bool,
+        deadline: Option<Instant>,
     ) -> Result<(Vec<Suspect>, Vec<DifferingResults>)> {
         let mut suspects = Vec::new();
         let mut differing = Vec::new();
         let commands =
             |invocations: [&Invocation; 2]| invocations.map(|invocation| command(request, space, invocation));
         for across in [Count::Ranks, Count::Threads] {
-            let Some(results) = self.first_disagreement(runner, across)? else { continue };
+            let deadline = deadline.filter(|_| !request.same_across.contains(&across));
+            let Some(results) = self.first_disagreement(runner, across, deadline)? else { continue };
             if request.same_across.contains(&across) {
                 differing.push(results);
                 continue;
@@ -204,7 +207,12 @@ impl Leads {
     }
 
     /// The first two passing forms of the user's invocation that differ in this count and in their results.
-    fn first_disagreement(&self, runner: &Runner, across: Count) -> Result<Option<DifferingResults>> {
+    fn first_disagreement(
+        &self,
+        runner: &Runner,
+        across: Count,
+        deadline: Option<Instant>,
+    ) -> Result<Option<DifferingResults>> {
         let counts = |invocation: &Invocation| match across {
             Count::Ranks => (invocation.ranks, invocation.threads.unwrap_or(1)),
             Count::Threads => (invocation.threads.unwrap_or(1), invocation.ranks),
@@ -217,6 +225,9 @@ impl Leads {
             else {
                 continue;
             };
+            if deadline.is_some_and(|deadline| runner.trials.campaign.now() > deadline) {
+                break;
+            }
             if let Some(disagreement) = agreement::compare(runner, first, second)? {
                 return Ok(Some(DifferingResults {
                     invocations: [(*first).clone(), (*second).clone()],

@@ -10,7 +10,9 @@ mod knowledge;
 mod mutator;
 mod plan;
 mod planner;
+mod time_share;
 mod values;
 
 pub use plan::{Aim, Feedback, Planned, Purpose, RunResult};
 pub use planner::{Planner, PlannerSetup};
+pub use time_share::TimeShare;

@@ -53,6 +53,20 @@ fn numbers_of(settings: &[Setting]) -> Vec<Number> {
     settings.iter().flat_map(|setting| &setting.values).filter_map(|value| Number::parse(value)).collect()
 }
 
+/// The first thing to try for a condition with one number, such as `solver == 8`: that number as the only value of
+/// the likeliest of its `terms`.
+fn plain_guess(aim: &Aim, terms: &[(Key, f64)], knowledge: &Knowledge) -> Option<Edit> {
+    let number = *aim.condition.numbers.first()?;
+    let takes_one_value =
+        |key: &Key| knowledge.lexicon.terms.get(key).is_some_and(|term| term.value_count == Some(1));
+    let (key, _) = terms.iter().filter(|(key, _)| takes_one_value(key)).max_by(|a, b| a.1.total_cmp(&b.1))?;
+    aim.condition
+        .numbers
+        .iter()
+        .all(|other| *other == number)
+        .then(|| Edit::set(key, vec![number.to_string()]))
+}
+
 impl Mutator {
     pub fn new(seed: u64) -> Mutator {
         Mutator {
@@ -125,7 +139,12 @@ impl Mutator {
             knowledge.promising.iter().filter(|(input, _)| among.is_none_or(|among| among.contains(input)));
         let weighted = eligible.map(|(input, promising)| {
             let merit = (0.2 + promising.gain as f64).sqrt() * (promising.parent.probes as f64 + 1.0);
-            (*input, merit / knowledge.cost(&promising.parent) / f64::from(1 + promising.children).sqrt())
+            (
+                *input,
+                merit
+                    / knowledge.cost(&promising.parent).powf(0.7)
+                    / f64::from(1 + promising.children).sqrt(),
+            )
         });
         let Some(promising) =
             pick_weighted(&mut self.random, weighted).and_then(|input| knowledge.promising.get_mut(&input))
@@ -219,7 +238,9 @@ impl Mutator {
             return self.random.choice(words).cloned();
         }
         let hint = *self.random.choice(&hints.numbers)?;
-        number.map(|old| near(&mut self.random, hint, Some(old)).to_string())
+        // An option may take a word such as `none`, or else a number.
+        (number.is_some() || words.is_empty() && self.random.bool())
+            .then(|| near(&mut self.random, hint, number).to_string())
     }
 
     /// One of the keys of `settings`. With `wants_number`, one that has a number among its values, and otherwise
@@ -261,7 +282,9 @@ impl Mutator {
             (index, aim.weight * if terms.is_empty() { 1.0 } else { 3.0 } / f64::from(2 + tries).powf(1.5))
         });
         let (aim, terms) = &self.aims[pick_weighted(&mut self.random, weighted)?];
-        *self.tries_of_aim.entry(aim.id.clone()).or_default() += 1;
+        let tries = self.tries_of_aim.entry(aim.id.clone()).or_default();
+        *tries += 1;
+        let plain_guess = plain_guess(aim, terms, knowledge).filter(|_| *tries == 1);
         let mut hints = aim.condition.clone();
         if hints.words.is_empty() && self.random.bool() {
             hints.words.clone_from(&aim.set_by.words);
@@ -269,6 +292,11 @@ impl Mutator {
         let terms = terms.clone();
         let reached_by = aim.reached_by.clone();
         let parent = self.pick_parent(knowledge, Some(&reached_by));
+        if let Some(edit) =
+            plain_guess.filter(|edit| edit.key().is_some_and(|key| knowledge.reads(&parent, key)))
+        {
+            return Some(Plan::on(&parent, vec![edit], Purpose::Other));
+        }
         let settings = knowledge.settings(&parent);
 
         let mut edits = Vec::new();

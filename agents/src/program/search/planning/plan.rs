@@ -77,6 +77,8 @@ pub struct Planned {
     pub parent: Rc<Parent>,
     pub edits: Vec<Edit>,
     pub purpose: Purpose,
+    /// How long it will run if its edits cost nothing.
+    pub usual_time: Duration,
 }
 
 impl Planned {

@@ -13,6 +13,7 @@ use super::grid::ProcessGrid;
 use super::knowledge::{Knowledge, Promising};
 use super::mutator::{Mutator, NearMiss};
 use super::plan::{Aim, Feedback, Parent, Plan, Planned, Purpose, RunResult};
+use super::time_share::TimeShare;
 use super::values::CostBounds;
 use crate::program::search::inputs::{Edit, Field, InputSpace, Key, Number, Setting, Source};
 use crate::program::search::vocabulary::{
@@ -23,6 +24,8 @@ use crate::program::search::vocabulary::{
 const MAX_ATTEMPTS: usize = 400;
 /// A base that takes longer than this is worth making smaller.
 const SHORT_RUN: Duration = Duration::from_millis(150);
+/// An input is slow if it takes this many times as long as the base.
+const SLOWDOWN: u32 = 8;
 /// A file that no argument names is searched only up to this size. A larger one is a table of data.
 const MAX_UNNAMED_DECK_BYTES: usize = 16 << 10;
 /// How many input files are searched.
@@ -73,8 +76,10 @@ pub struct Planner {
     file_terms: HashSet<Key>,
     /// The values that have been tried as parts of a process grid with fewer ranks, and are none.
     not_in_grid: Vec<Field>,
-    /// The rank counts at which some form of the user's invocation has passed.
-    passing_ranks: BTreeSet<u32>,
+    /// The rank counts at which some form of the user's invocation has passed, each with the time of the fastest.
+    passing_ranks: BTreeMap<u32, Duration>,
+    /// Limits the inputs that are expected to take far longer than the base.
+    slow_inputs: TimeShare,
 }
 
 /// A path without its leading `./`.
@@ -118,7 +123,8 @@ impl Planner {
             seen_files: HashSet::new(),
             file_terms: HashSet::new(),
             not_in_grid: Vec::new(),
-            passing_ranks: BTreeSet::new(),
+            passing_ranks: BTreeMap::new(),
+            slow_inputs: TimeShare::new(0.4),
         }
     }
 
@@ -201,7 +207,7 @@ impl Planner {
         self.known.insert(invocation.clone());
         let parent = Rc::clone(&self.knowledge.base);
         let edits = self.knowledge.space.differences(&parent.invocation, invocation);
-        Planned { invocation: invocation.clone(), parent, edits, purpose }
+        Planned { invocation: invocation.clone(), usual_time: parent.elapsed, parent, edits, purpose }
     }
 
     /// An input that has not been run, or `None` if none was found.
@@ -237,7 +243,7 @@ impl Planner {
             Purpose::Speedup => base.elapsed <= SHORT_RUN,
             Purpose::Grid(fields) => {
                 let is_explained = fields.iter().all(|field| grid.fields.contains(field));
-                (is_explained && self.passing_ranks.contains(&invocation.ranks))
+                (is_explained && self.passing_ranks.contains_key(&invocation.ranks))
                     || (fields.is_empty() && !grid.fields.is_empty())
                     || fields.iter().any(|field| self.not_in_grid.contains(field))
             }
@@ -256,14 +262,29 @@ impl Planner {
             invocation = space.apply(&invocation, &agreeing);
             edits.extend(agreeing);
         }
+        let usual_time = self.usual_time(&parent, invocation.ranks);
+        let is_slow = self.knowledge.uses_times
+            && usual_time > SHORT_RUN + SLOWDOWN * base.elapsed
+            && purpose == Purpose::Other;
+        if !space.allows(&invocation) || (is_slow && !self.slow_inputs.has_room()) {
+            return None;
+        }
         // An existing case may be a form of the user's invocation, which must still be seen as one.
         let is_form = purpose.is_form_of_given() && self.known_forms.insert(invocation.clone());
-        (space.allows(&invocation) && (self.known.insert(invocation.clone()) || is_form)).then_some(Planned {
-            invocation,
-            parent,
-            edits,
-            purpose,
-        })
+        if !self.known.insert(invocation.clone()) && !is_form {
+            return None;
+        }
+        self.slow_inputs.add(usual_time, is_slow);
+        Some(Planned { invocation, parent, edits, purpose, usual_time })
+    }
+
+    /// How long a child of `parent` should take on this many ranks. A slow parent does not excuse its children,
+    /// or runs would grow longer with each generation.
+    fn usual_time(&self, parent: &Parent, ranks: u32) -> Duration {
+        let base_time = self.knowledge.base.elapsed;
+        let of_given = self.passing_ranks.range(..=ranks).next_back().map_or(base_time, |(_, time)| *time);
+        let inherited = parent.elapsed.min(2 * of_given.max(base_time));
+        if ranks > parent.invocation.ranks { inherited.max(of_given) } else { inherited }
     }
 
     /// Takes in the run of a planned input.
@@ -445,7 +466,8 @@ impl Planner {
         let ranks = input.invocation.ranks;
         let mut is_new_base = false;
         if has_passed && matches!(planned.purpose, Purpose::Given | Purpose::Grid(_)) {
-            self.passing_ranks.insert(ranks);
+            let fastest = self.passing_ranks.entry(ranks).or_insert(input.elapsed);
+            *fastest = input.elapsed.min(*fastest);
         }
         match &planned.purpose {
             Purpose::Given if has_passed && self.reference.is_none() => {

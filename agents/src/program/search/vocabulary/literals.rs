@@ -221,8 +221,13 @@ impl File {
                     .map(|index| self.token(index))
                     .take_while(|token| *token != "]")
                     .collect();
-                // `argv[i + 1]` is one value however often it is read, and each `argv[++i]` is another.
-                if subscript.contains("++") || subscripts.insert(subscript) {
+                // `argv[i + 1]` is one value however often it is read, and each `argv[++i]` is another. An `argv[i++]`
+                // reads the value that an `argv[i]` before it has read.
+                let is_another = match subscript.strip_suffix("++") {
+                    Some(index) => !subscripts.remove(index),
+                    None => subscript.contains("++") || subscripts.insert(subscript),
+                };
+                if is_another {
                     let converter = self.token(index.saturating_sub(2));
                     reads.push(matches!(converter, "atof" | "strtod" | "strtof" | "stod" | "stof"));
                 }
@@ -320,6 +325,7 @@ mod tests {
             r#"for (;;) { /* "--old" */
                  if (!strcmp(argv[i], "--grid") || !strcmp(argv[i], "-g")) { n_x = atoi(argv[++i]); dx = atof(argv[++i]); }
                  else if (!strcmp(argv[i], "--plot")) plot = 1;
+                 else if (!strcmp(argv[i], "--id")) { i++; if (!strcmp(argv[i], "none")) i++; else id = atoi(argv[i++]); }
                  else if (!strcmp(argv[i], "--force")) { eam = !strcmp(argv[i + 1], "eam"); puts(argv[i + 1]); }
                }
                switch (c) { case 'e': a = 1; b = 2.5e-1; break; case 'f': other = 1; }"#,
@@ -330,6 +336,7 @@ mod tests {
             [values("--plot"), values("--force"), values("e")],
             [Some(vec![]), Some(vec![false]), None]
         );
+        assert_eq!(values("--id"), Some(vec![false]));
         let names = literals.surroundings("--grid").mentions.names;
         assert!(names.contains("nx") && !names.contains("plot"));
         assert_eq!(literals.surroundings("--force").mentions.words, ["--force", "eam"]);
