@@ -64,12 +64,14 @@ pub fn generate(
         request,
         &search.runner,
         search.planner.space(),
-        search.planner.has_grid(),
+        !search.planner.grid().is_empty(),
         search.deadline(),
     )?;
     let writer = SuiteWriter {
         request,
         deadline: search.deadline(),
+        overlap: search.overlap(),
+        grid: search.planner.grid(),
         runs_left: request.budget.runs.map(|runs| runs.saturating_sub(progress.spent.runs)),
         timeout: request.timeout.unwrap_or(20 * search.given_time).as_secs().max(Case::DEFAULT_TIMEOUT),
         limits: search.limits_after(search.given_time.max(search.planner.base_time())),

@@ -39,8 +39,8 @@ const LONGEST_KEPT_AIMS: Duration = Duration::from_secs(8);
 const BUDGET_WITH_MUTANTS: Duration = Duration::from_secs(200);
 /// About how many runs it takes to establish a race and to find its wildcard.
 const RUNS_FOR_RACE: u32 = 12;
-/// About how many runs it takes to shrink, check and record one case.
-const RUNS_FOR_EACH_CASE: u32 = 9;
+/// About how many runs it takes to shrink one case and to learn its masks, besides its plain repeats.
+const RUNS_FOR_EACH_CASE: u32 = 7;
 
 pub struct Search<'a> {
     pub request: &'a Request<'a>,
@@ -468,6 +468,12 @@ impl<'a> Search<'a> {
         Ok(worth)
     }
 
+    /// How many runs have been under way at a time, on average. It is below 1 where reading a run takes longer than
+    /// the run.
+    pub fn overlap(&self) -> f64 {
+        self.time_of_runs.div_duration_f64(self.progress().spent.time).max(0.5)
+    }
+
     /// Estimates how long it will take to check and record the cases that would be written now.
     fn update_reserve(&mut self) {
         let Some(budget) = self.request.budget.time else { return };
@@ -480,11 +486,10 @@ impl<'a> Search<'a> {
         let one_run_of_each: Duration =
             chosen.iter().map(|choice| self.corpus.candidates[choice.candidate].time).sum();
         let for_faults = self.corpus.faults.len() as u32 * self.given_time;
-        // It is below 1 where reading a run takes longer than the run.
-        let overlap = self.time_of_runs.div_duration_f64(self.progress().spent.time).max(0.5);
+        let runs_for_each_case = RUNS_FOR_EACH_CASE + self.corpus.repeats_before_delivery() as u32;
         let for_runs =
-            (RUNS_FOR_EACH_CASE * (one_run_of_each + for_faults + self.given_time)).div_f64(overlap);
+            (runs_for_each_case * (one_run_of_each + for_faults + self.given_time)).div_f64(self.overlap());
         let for_mutants = if budget >= BUDGET_WITH_MUTANTS { budget / 10 } else { Duration::ZERO };
-        self.reserve = (for_runs + for_mutants + budget / 25).min(budget / 2);
+        self.reserve = (for_runs + for_mutants + budget / 25).min(budget.mul_f64(0.6));
     }
 }

@@ -33,6 +33,8 @@ pub struct Attempted {
     pub written: HashSet<usize>,
     /// The inputs that did not pass when they were run again, by position in [`Corpus::inputs`].
     pub unstable_inputs: HashSet<usize>,
+    /// How many chosen candidates were left out for lack of time.
+    pub unchecked: usize,
 }
 
 /// The candidates that are still to be written, so that the cases cover all that any reliable run has.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use vali_eval::Schedule;
 use vali_exec::{Invocation, JobSpec, Limits};
 
-use super::inputs::{Edit, InputSpace, Source};
+use super::inputs::{Edit, Field, InputSpace, Source};
 use crate::engine::races::Behaviour;
 use crate::program::behaviour::ProgramBehaviour;
 use crate::program::runner::{Execution, Runner};
@@ -17,6 +17,8 @@ pub struct Shrinker<'a> {
     pub space: &'a InputSpace,
     /// The user's invocation.
     pub reference: &'a Invocation,
+    /// The values that make up the process grid.
+    pub grid: &'a [Field],
     pub limits: Limits,
     /// The removals of those options of the user's that make no difference to what the program prints.
     pub inert_options: Vec<Edit>,
@@ -53,6 +55,8 @@ impl Shrinker<'_> {
     pub fn changes(&self, invocation: &Invocation) -> Vec<Edit> {
         let mut edits = self.space.differences(self.reference, invocation);
         edits.retain(|edit| !self.inert_options.contains(edit));
+        // The grid changes with the rank count in most inputs, and so says the least about any one of them.
+        edits.sort_by_key(|edit| self.grid.iter().any(|(key, _)| edit.key() == Some(key)));
         edits
     }
 

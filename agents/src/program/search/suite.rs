@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use vali_elem::Element;
 use vali_eval::{Finding, FindingKind, Run, Schedule};
 use vali_exec::{Invocation, Limits};
 
 use super::corpus::{Corpus, Fault, Input};
-use super::inputs::InputSpace;
+use super::inputs::{Field, InputSpace};
 use super::naming;
 use super::request::Request;
 use super::selection::{self, Attempted, Choice, Reason};
@@ -20,7 +21,7 @@ use crate::engine::budget::Budget;
 use crate::engine::goals::Goals;
 use crate::program::behaviour::ProgramBehaviour;
 use crate::program::case_file::{Case, cases_in};
-use crate::program::runner::{Execution, Runner, Verdict, generous_limits};
+use crate::program::runner::{DISGUISE_COUNT, Execution, Runner, Verdict, generous_limits};
 use crate::program::variants::stronger_inputs;
 use crate::program::{agreement, ctest, delivery};
 
@@ -29,6 +30,8 @@ const MAX_SPARES: usize = 24;
 /// Mutants take a compiler and many runs, so they are left out with less of the budget than this.
 const LEAST_FOR_MUTANTS: Budget = Budget { time: Some(Duration::from_secs(8)), runs: Some(60) };
 const MOST_TIME_FOR_MUTANTS: Duration = Duration::from_secs(120);
+/// So long after the end of the budget, only the cases that add lines or branches are still checked.
+const LONGEST_OVERRUN: Duration = Duration::from_secs(10);
 /// How many cases ahead the runs are prefetched.
 const CASES_AHEAD: usize = 4;
 
@@ -52,6 +55,10 @@ pub struct SuiteWriter<'a> {
     pub existing_cases: &'a [Case],
     /// The user's invocation, in a form that passes if there is one.
     pub reference: &'a Invocation,
+    /// The values that make up the process grid.
+    pub grid: &'a [Field],
+    /// How many runs are under way at a time, on average.
+    pub overlap: f64,
     /// The limits of the runs that shrink an input.
     pub limits: Limits,
     /// The time limit that the cases get, in seconds.
@@ -68,8 +75,8 @@ impl<'a> SuiteWriter<'a> {
         let out = &self.request.out;
         fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
         let given = self.corpus.add_input(self.reference.clone());
-        let Self { runner, space, reference, limits, .. } = self;
-        let mut shrinker = Shrinker { runner, space, reference, limits, inert_options: Vec::new() };
+        let Self { runner, space, reference, grid, limits, .. } = self;
+        let mut shrinker = Shrinker { runner, space, reference, grid, limits, inert_options: Vec::new() };
         if let Some(first) =
             self.corpus.inputs[given].first_candidate.filter(|_| self.has_time(Duration::ZERO))
         {
@@ -93,7 +100,7 @@ impl<'a> SuiteWriter<'a> {
             let new_elements = self.share_out_elements(&chosen, &attempted);
             self.shrink(&shrinker, &chosen, &new_elements, on_progress)?;
             self.write_passing(&shrinker, &chosen, &new_elements, &mut attempted, &mut suite, on_progress)?;
-            if attempted.unstable_inputs.len() == unstable_before {
+            if attempted.unstable_inputs.len() == unstable_before || attempted.unchecked > 0 {
                 break;
             }
         }
@@ -102,6 +109,10 @@ impl<'a> SuiteWriter<'a> {
             suite
                 .warnings
                 .push(format!("{dropped} of the inputs passed once but not again, and were not kept"));
+        }
+        if attempted.unchecked > 0 {
+            let inputs = vali_eval::text::count(attempted.unchecked, "input");
+            suite.warnings.push(format!("the budget left no time to check {inputs} that would add no line or branch; a second search goes on from here"));
         }
         if !suite.cases.is_empty() {
             ctest::write(out)?;
@@ -143,8 +154,8 @@ impl<'a> SuiteWriter<'a> {
     ) -> Result<()> {
         let one_run_of_each: Duration =
             chosen.iter().map(|choice| self.corpus.candidates[choice.candidate].time).sum();
-        let for_checking = (self.corpus.repeats_before_delivery() as u32 + 1) * one_run_of_each
-            / self.request.campaign.jobs() as u32;
+        let runs_of_each = self.corpus.repeats_before_delivery() + DISGUISE_COUNT;
+        let for_checking = one_run_of_each.mul_f64(runs_of_each as f64 / self.overlap);
         let Goals { pcfg, criteria, .. } = self.goals;
         // The inputs with the most changes gain the most.
         let mut remaining: Vec<(usize, &Vec<usize>)> = (chosen.iter().zip(new_elements))
@@ -241,18 +252,26 @@ impl<'a> SuiteWriter<'a> {
         on_progress: &mut dyn FnMut(),
     ) -> Result<()> {
         let repeats = self.corpus.repeats_before_delivery();
-        let cases = chosen
-            .iter()
-            .zip(new_elements)
-            .map(|(choice, elements)| self.passing_case(shrinker, choice, elements));
-        let cases: Vec<(Case, String)> = cases.collect();
-        for (position, choice) in chosen.iter().enumerate() {
+        let is_line_or_branch = |number: &usize| {
+            matches!(self.corpus.elements[*number].0, Element::Line { .. } | Element::Edge { .. })
+        };
+        let mut cases = Vec::new();
+        for (choice, elements) in chosen.iter().zip(new_elements) {
+            let is_optional = choice.reason == Reason::Coverage && !elements.iter().any(is_line_or_branch);
+            cases.push((is_optional, choice, self.passing_case(shrinker, choice, elements)));
+        }
+        cases.sort_by_key(|(is_optional, ..)| *is_optional);
+        for (position, (is_optional, choice, (case, stem))) in cases.iter().enumerate() {
+            let now = self.request.campaign.now();
+            if *is_optional && self.deadline.is_some_and(|deadline| now > deadline + LONGEST_OVERRUN) {
+                attempted.unchecked = cases.len() - position;
+                break;
+            }
             let coming = cases[position..].iter().take(CASES_AHEAD);
             self.request
                 .campaign
-                .prefetch(|| coming.flat_map(|(case, _)| delivery::jobs(self.runner, case, repeats)));
+                .prefetch(|| coming.flat_map(|(.., (case, _))| delivery::jobs(self.runner, case, repeats)));
             let candidate = &self.corpus.candidates[choice.candidate];
-            let (case, stem) = &cases[position];
             let checks_output = !self.corpus.inputs[candidate.input].is_racy;
             if self.deliver(case.clone(), stem, &candidate.behaviour, checks_output, suite)? {
                 attempted.written.insert(choice.candidate);

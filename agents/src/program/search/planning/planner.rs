@@ -147,9 +147,9 @@ impl Planner {
         self.knowledge.lexicon.terms.len() + self.knowledge.lexicon.commands.len()
     }
 
-    /// Whether a rank count that the program refuses is explained by a process grid.
-    pub fn has_grid(&self) -> bool {
-        !self.knowledge.grid.fields.is_empty()
+    /// The values whose product must be the rank count, if there are any.
+    pub fn grid(&self) -> &[Field] {
+        &self.knowledge.grid.fields
     }
 
     /// The user's invocation at a rank or thread count that it has not had, if one is planned.
