@@ -19,7 +19,8 @@ fn pmandel_keeps_its_output_and_the_search_beats_reruns() {
 
     // pmandel crashes when its input ends early, so there may be a finding. That case is not run again.
     // The search has a budget of time, because docs/results.md reports what it finds within that time.
-    let summary = project.try_sh(&format!("vali gen -n 3 --stdin in --budget 30 -- ./pmandel {ARGUMENTS}"));
+    let summary =
+        project.try_sh(&format!("vali gen -n 3 --stdin in --budget 30 --keep -i -- ./pmandel {ARGUMENTS}"));
     assert!(summary.status <= 1, "{summary:?}");
     project.try_sh("rm -rf .vali vali-tests/*{crash,deadlock,race}*; vali test");
     // pmandel also corrupts its heap on some sizes, depending on its process id. Only runs that exit with 0 count.
