@@ -58,6 +58,30 @@ fn the_smallest_set_beats_taking_the_largest_run_first() {
 }
 
 #[test]
+fn an_id_is_found_among_tens_of_thousands_of_iterations() {
+    let project = Project::new(MPICH);
+    let source = "#include <mpi.h>
+        int main(int argc, char **argv) {
+          int rank, value = 0;
+          MPI_Init(&argc, &argv);
+          MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+          for (int round = 0; round < argc; round++)
+            if (rank) MPI_Send(&value, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+            else MPI_Recv(&value, 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+          return MPI_Finalize();
+        }";
+    project.build("rounds", source, "");
+    project.sh("vali run -n 2 --timeout 60 -- ./rounds");
+    let elements = project.elements("report -k 150", "all-sync-events-loop");
+    assert_eq!(elements.len(), 150 * 150);
+    let last = elements.last().unwrap();
+    let found = project.json(&format!("runs -k 150 --covering {}", last["id"].as_str().unwrap()));
+    let found = found["elements"].as_array().unwrap();
+    assert_eq!(found.len(), 1);
+    assert_eq!((&found[0]["id"], &found[0]["status"]), (&last["id"], &last["status"]));
+}
+
+#[test]
 fn runs_are_named_after_their_ctest_tests() {
     for toolchain in TWO_TOOLCHAINS {
         let project = Project::new(toolchain);

@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Serialize;
-use vali_elem::{Criterion, Element, IterationPair, criteria};
+use vali_elem::{Criterion, IterationPair, criteria};
 use vali_eval::text::{omitted, printable};
-use vali_eval::{Attribution, ElementAt, Scope, Status};
+use vali_eval::{Attribution, ElementAt, ElementStatuses, Scope, Status, find_element};
 
 use super::contributions::{FORMAT, chosen_or_all, label};
 use crate::report::RunSummary;
@@ -39,12 +39,10 @@ struct ElementWithRuns {
 
 /// The argument of `--covering`.
 enum Query<'a> {
-    Id(&'a str),
+    /// `required` is the element with this id, unless the view does not require it.
+    Id { id: &'a str, required: Option<ElementAt> },
     /// `file` is the end of a path.
-    Line {
-        file: String,
-        line: u32,
-    },
+    Line { file: String, line: u32 },
 }
 
 impl<'a> Query<'a> {
@@ -56,42 +54,50 @@ impl<'a> Query<'a> {
         }
         let is_id = text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
         ensure!(is_id, "`{text}` is neither FILE:LINE nor an element's id");
-        Ok(Query::Id(text))
+        let required = find_element(scope.evidence.pcfg, scope.names, u64::from_str_radix(text, 16)?);
+        Ok(Query::Id { id: text, required })
     }
 
-    /// Whether the element may match at some of its iterations.
-    fn may_match(&self, scope: &Scope, element: &Element) -> bool {
-        let Query::Line { file, line } = self else { return true };
-        let ends = scope.names.ends(element, IterationPair::default());
-        ends.points().any(|point| point.line == *line && Path::new(&point.file).ends_with(file))
+    /// The iterations at which an element of `criterion` matches. One may be given twice.
+    fn matching_iterations(
+        &self,
+        scope: &Scope,
+        criterion: &Criterion,
+        statuses: &ElementStatuses,
+    ) -> Vec<IterationPair> {
+        let element = statuses.element;
+        let covered = statuses.covered.iter().copied();
+        match self {
+            Query::Id { id, required } => {
+                let required = required.filter(|(found, iterations)| {
+                    *found == element && (*iterations != IterationPair::default()) == criterion.by_iteration
+                });
+                let covered = covered.filter(|iterations| scope.names.id(&element, *iterations) == *id);
+                covered.chain(required.map(|(_, iterations)| iterations)).collect()
+            }
+            Query::Line { file, line } => {
+                let ends = scope.names.ends(&element, IterationPair::default());
+                if !ends.points().any(|point| point.line == *line && Path::new(&point.file).ends_with(file)) {
+                    return Vec::new();
+                }
+                // An element may have a million million pairs of iterations, and one too many is enough to refuse.
+                covered.chain(statuses.all().take(MAX_ELEMENTS + 1)).collect()
+            }
+        }
     }
 
-    /// The matching elements of `criteria`, each with its status and reason. It stops at one more than
+    /// The matching elements of `criteria`, each with its status and reason. It stops once it has more than
     /// [`MAX_ELEMENTS`].
     fn find(&self, scope: &Scope, criteria: &[&Criterion]) -> BTreeMap<ElementAt, (Status, Option<String>)> {
         let mut found = BTreeMap::new();
         for criterion in criteria {
             scope.for_each_element(criterion, |statuses| {
-                let element = statuses.element;
-                if !self.may_match(scope, &element) {
+                if found.len() > MAX_ELEMENTS {
                     return;
                 }
-                // An element may have a million million pairs of iterations. So besides the covered pairs,
-                // only the first `MAX_ELEMENTS` uncovered ones are tried, and the infeasible and waived ones
-                // among the first `MAX_ELEMENTS` of all.
-                let covered = statuses.covered.iter().copied();
-                let uncovered = statuses.uncovered().take(MAX_ELEMENTS);
-                let left_out = statuses
-                    .all()
-                    .take(MAX_ELEMENTS)
-                    .filter(|iterations| !statuses.status(*iterations).counts());
-                let matching = covered.chain(uncovered).chain(left_out).filter(|iterations| match self {
-                    Query::Id(id) => scope.names.id(&element, *iterations) == *id,
-                    Query::Line { .. } => true,
-                });
-                for iterations in matching.take((MAX_ELEMENTS + 1).saturating_sub(found.len())) {
+                for iterations in self.matching_iterations(scope, criterion, &statuses) {
                     found.insert(
-                        (element, iterations),
+                        (statuses.element, iterations),
                         (statuses.status(iterations), scope.reason(&statuses, iterations)),
                     );
                 }
@@ -112,7 +118,7 @@ impl Covering {
     ) -> Result<Covering> {
         let Scope { evidence, names, .. } = scope;
         let query = Query::parse(wanted, scope)?;
-        let is_id = matches!(query, Query::Id(_));
+        let is_id = matches!(query, Query::Id { .. });
         let asked = if !is_id && chosen.is_empty() { vec![criteria::LINES] } else { chosen_or_all(chosen) };
         let found = query.find(scope, &asked);
         ensure!(
