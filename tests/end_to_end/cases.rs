@@ -40,3 +40,31 @@ fn a_case_with_same_as_fails_while_a_result_depends_on_the_ranks() {
     );
     assert_eq!(project.json("report")["findings"][0]["kind"], "result-differs");
 }
+
+#[test]
+fn a_program_that_lists_its_environment_leaves_none_of_it_in_a_case() {
+    let project = Project::new(MPICH);
+    let source = r#"#include <mpi.h>
+#include <stdio.h>
+#include <string.h>
+extern char **environ;
+int main(int argc, char **argv) {
+  MPI_Init(&argc, &argv);
+  FILE *log = fopen("log.txt", "w");
+  int is_known = 0;
+  for (char **entry = environ; *entry; entry++) {
+    printf("%s\n", *entry);
+    fprintf(log, "  %s\n", *entry);
+    if (argc > 1 && !strncmp(*entry, "SITE_", 5) && !strcmp(*entry, argv[1])) is_known = 1;
+  }
+  printf("sum = %d, known = %d\n", 66 + FAULT, is_known);
+  return MPI_Finalize();
+}
+"#;
+    project.build("lister", source, "-DFAULT=0");
+    project.sh("SITE_TOKEN=open-sesame vali gen -n 1 --max-runs 12 -- ./lister word");
+    let cases = project.sh("cat vali-tests/*").stdout;
+    assert!(cases.contains("[...]\nsum = 66, known = 0") && !cases.contains("sesame"), "{cases}");
+    project.sh("another=1 vali test; vali-cc -DFAULT=1 lister.c -o faulty");
+    project.try_sh("vali test -- ./faulty").exits(1);
+}

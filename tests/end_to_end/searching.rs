@@ -115,3 +115,34 @@ fn an_abort_that_gives_its_reason_is_a_refusal_and_a_failed_assertion_is_a_crash
     assert_eq!((findings.len(), name(SUSPECTS, &findings[0]["sites"][0])), (1, "assertion/0".into()));
     assert!(summary["rejected"].as_u64() > Some(0));
 }
+
+#[test]
+fn an_input_that_adds_no_coverage_becomes_a_case_if_it_kills_mutants() {
+    let project = Project::new(MPICH);
+    // With a factor of 0, no fault in the first term changes the product. The branch that is never taken keeps
+    // the search going.
+    let source = r#"#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+static long product(long factor) {
+  long term = 5;
+  term = term * 3 + 2;
+  return term * factor;
+}
+int main(int argc, char **argv) {
+  MPI_Init(&argc, &argv);
+  if (getppid() < 0) return 1;
+  printf("%ld\n", product(atol(argv[1])));
+  return MPI_Finalize();
+}
+"#;
+    project.build("product", source, "");
+    generated(&project, "-n 1 --max-runs 1000 -- ./product 0", 0);
+    let cases = project.sh("cat vali-tests/*.toml").stdout;
+    assert!(cases.contains("kills mutants that the other cases miss"), "{cases}");
+    let survivors = |cases: &str| {
+        project.sh(&format!("vali mutate {cases} --function product")).stdout.matches("survived").count()
+    };
+    assert!(survivors("vali-tests") < survivors("vali-tests/product-01.toml"));
+}

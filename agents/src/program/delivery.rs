@@ -12,6 +12,7 @@ use vali_runtime_shim::observations::Observation;
 
 use super::behaviour::ProgramBehaviour;
 use super::case_file::Case;
+use super::environment::InheritedVariables;
 use super::expected::expectation::{Expectation, Samples};
 use super::expected::machine_text::MachineText;
 use super::expected::pattern::{ANY_LINES, ANY_ORDER};
@@ -141,6 +142,7 @@ fn machine_text_of(case: &Case, observed: &Execution, has_complete_disguise: boo
         _ => None,
     };
     let mut known = MachineText::of_program(&case.program);
+    known.variables = InheritedVariables::except(|name| case.invocation.environment.contains_key(name));
     known.words.push(case.folder.to_string_lossy().into());
     known
         .words

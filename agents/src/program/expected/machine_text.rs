@@ -11,6 +11,7 @@ use regex_lite::{Captures, Regex};
 use super::pattern::line_matches;
 use super::tokens::ANY_TEXT;
 use super::tolerance::Tolerance;
+use crate::program::environment::InheritedVariables;
 
 fn regex(text: &str) -> Regex {
     Regex::new(text).expect("the expressions of this file are valid")
@@ -44,6 +45,7 @@ const HOST_LOOKUPS: [&str; 5] = ["getaddrinfo", "gethostbyname", "MPI_Comm_spawn
 pub struct MachineText {
     /// Texts that are masked wherever they stand as whole words.
     pub words: Vec<String>,
+    pub variables: InheritedVariables,
     /// No run with other clocks came to its end, so dates and short times are masked by their looks.
     pub guesses_clocks: bool,
     /// Whether the program calls one of [`HOST_LOOKUPS`], or reads the kernel's files.
@@ -137,7 +139,7 @@ impl MachineText {
 
     pub fn mask(&self, pattern: &str) -> String {
         let mut masked = String::new();
-        for line in pattern.lines() {
+        for line in self.variables.mask_listings(pattern).lines() {
             let is_only_numbers = line.bytes().all(|byte| b"0123456789+-.eE, \t".contains(&byte));
             // A mask that cuts a token in two would match nothing.
             let fits = |new: &String| line_matches(new, line, Tolerance::default());
@@ -155,7 +157,7 @@ impl MachineText {
             let label = label.filter(|label| label.ends_with([':', '=']) && !DATE.is_match(line));
             return label.map_or(ANY_TEXT.into(), |label| format!("{label} {ANY_TEXT}"));
         }
-        let line = mask_words(line.into(), &self.words);
+        let line = mask_words(self.variables.mask_values(line), &self.words);
         let line = mask_where(&line, &OPTIONS, |options| {
             COMPILER_OPTION.is_match(options) && self.has_constant(options)
         });

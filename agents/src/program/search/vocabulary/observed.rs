@@ -1,9 +1,12 @@
 //! Learns from the calls that a run has made. If the input has `mesh rect` and the program compares `rect` with
 //! `hex`, then `hex` is another value of `mesh`. If it compares `mesh` with `plot`, then `plot` is another key.
 
+use std::sync::LazyLock;
+
 use vali_runtime_shim::observations::Observation;
 
 use super::lexicon::Lexicon;
+use crate::program::environment::InheritedVariables;
 use crate::program::search::inputs::{Key, Number, Setting, Source, is_option};
 
 /// A word that no program knows, so that a program compares it with all the words that it does know.
@@ -23,6 +26,15 @@ fn is_programs_variable(name: &str) -> bool {
         && !name.contains('=')
         && !SYSTEM_VARIABLES.contains(&name)
         && !SYSTEM_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// Whether a compared text comes from the environment. It must not become a word of an input, and so of a case.
+fn is_from_environment(text: &str) -> bool {
+    static INHERITED: LazyLock<InheritedVariables> = LazyLock::new(|| InheritedVariables::except(|_| false));
+    let is_system_entry = text
+        .split_once('=')
+        .is_some_and(|(name, value)| is_name(name) && !is_programs_variable(name) && !value.is_empty());
+    is_system_entry || INHERITED.has_text(text)
 }
 
 fn is_name(word: &str) -> bool {
@@ -67,7 +79,12 @@ impl Lexicon {
     fn add_alternative(&mut self, given: &str, other: &str, settings: &[Setting], edited: &[&Key]) {
         let given = given.trim();
         let other = other.trim();
-        if given.is_empty() || other.is_empty() || given.eq_ignore_ascii_case(other) || is_marker(other) {
+        if given.is_empty()
+            || other.is_empty()
+            || given.eq_ignore_ascii_case(other)
+            || is_marker(other)
+            || is_from_environment(other)
+        {
             return;
         }
         let holds_given = |setting: &&Setting| {
