@@ -132,7 +132,7 @@ impl<'a> Side<'a> {
             for (shape, lines) in lines_by_shape(output) {
                 for ((_, line), (_, first)) in lines.iter().zip(of_rank_0.get(&shape).into_iter().flatten()) {
                     let pairs = numbers(line).zip(numbers(first)).enumerate();
-                    let differing = pairs.filter(|(_, (own, first))| own.value != first.value);
+                    let differing = pairs.filter(|(_, (number, first))| number.value != first.value);
                     per_rank.extend(differing.map(|(position, _)| (shape.clone(), position)));
                 }
             }
@@ -196,11 +196,11 @@ fn pairs<'a>(texts: [&'a str; 2], skipped: &HashSet<(String, usize)>, tolerance:
     };
     let [ones, others] = texts.map(lines_by_shape);
     let mut pairs = BTreeMap::new();
-    for (shape, own_lines) in ones {
-        let Some(other_lines) = others.get(&shape).filter(|lines| lines.len() == own_lines.len()) else {
+    for (shape, one_lines) in ones {
+        let Some(other_lines) = others.get(&shape).filter(|lines| lines.len() == one_lines.len()) else {
             continue;
         };
-        let rows = [&own_lines, other_lines]
+        let rows = [&one_lines, other_lines]
             .map(|lines| Vec::from_iter(lines.iter().map(|(_, line)| Vec::from_iter(numbers(line)))));
         let width = rows.iter().flatten().map(Vec::len).min().unwrap_or(0);
         for column in (0..width).filter(|column| !skipped.contains(&(shape.clone(), *column))) {
@@ -212,10 +212,10 @@ fn pairs<'a>(texts: [&'a str; 2], skipped: &HashSet<(String, usize)>, tolerance:
             });
             let has_same_values =
                 own_sorted.into_iter().zip(other_sorted).all(|(one, other)| agree(one, other));
-            for (row, ((position, own), (_, other))) in own_lines.iter().zip(other_lines).enumerate() {
+            for (row, ((position, one_line), (_, other))) in one_lines.iter().zip(other_lines).enumerate() {
                 let numbers = [rows[0][row][column], rows[1][row][column]];
                 let agrees = has_same_values || agree(numbers[0], numbers[1]);
-                pairs.insert((*position, column), Pair { lines: [own, other], numbers, agrees });
+                pairs.insert((*position, column), Pair { lines: [one_line, other], numbers, agrees });
             }
         }
     }

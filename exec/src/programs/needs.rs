@@ -70,20 +70,19 @@ impl ProgramNeeds {
         needs
     }
 
-    /// `own` are the program's imports, `of_libraries` those of its libraries, and `constants` its string
-    /// literals.
-    fn from_imports(own: &[String], of_libraries: &[String], constants: &[u8]) -> ProgramNeeds {
+    /// `of_program` and `of_libraries` are imported names. `constants` holds the string literals of the program.
+    fn from_imports(of_program: &[String], of_libraries: &[String], constants: &[u8]) -> ProgramNeeds {
         let needs_whole_mpi = |name: &String| {
             let name = name.to_ascii_lowercase();
             WHOLE_MPI_FUNCTIONS.iter().any(|start| name.starts_with(start))
         };
         let is_in_constants = |text: &&str| memchr::memmem::find(constants, text.as_bytes()).is_some();
         ProgramNeeds {
-            whole_mpi: own.iter().chain(of_libraries).any(needs_whole_mpi)
-                || own.iter().any(|name| name == "dlopen")
+            whole_mpi: of_program.iter().chain(of_libraries).any(needs_whole_mpi)
+                || of_program.iter().any(|name| name == "dlopen")
                 || LAUNCHER_VARIABLES.iter().any(is_in_constants),
-            whole_topology: own.iter().any(|name| name.starts_with("hwloc_")),
-            host_names: own.iter().any(|name| HOST_NAME_FUNCTIONS.contains(&name.as_str())),
+            whole_topology: of_program.iter().any(|name| name.starts_with("hwloc_")),
+            host_names: of_program.iter().any(|name| HOST_NAME_FUNCTIONS.contains(&name.as_str())),
             threads: false,
         }
     }
@@ -93,8 +92,8 @@ impl ProgramNeeds {
 mod tests {
     use super::*;
 
-    fn needs(own: &str, of_library: &str, constants: &str) -> ProgramNeeds {
-        ProgramNeeds::from_imports(&[own.into()], &[of_library.into()], constants.as_bytes())
+    fn needs(of_program: &str, of_library: &str, constants: &str) -> ProgramNeeds {
+        ProgramNeeds::from_imports(&[of_program.into()], &[of_library.into()], constants.as_bytes())
     }
 
     #[test]

@@ -66,8 +66,9 @@ impl<'a> Lines<'a> {
         for operation in operations {
             let (_, old, new) = operation.as_tag_tuple();
             // In blocks of unequal length, only leading lines that start alike are taken for partners.
-            let start_alike = |(own, theirs): &(usize, usize)| {
-                self.texts[*own].split_whitespace().next() == other.texts[*theirs].split_whitespace().next()
+            let start_alike = |(row, other_row): &(usize, usize)| {
+                self.texts[*row].split_whitespace().next()
+                    == other.texts[*other_row].split_whitespace().next()
             };
             let pairs = old.clone().zip(new.clone());
             let paired = if old.len() == new.len() {
@@ -75,7 +76,9 @@ impl<'a> Lines<'a> {
             } else {
                 pairs.clone().take_while(start_alike).count()
             };
-            pairs.take(paired).for_each(|(own, theirs)| alignment.partners[own] = Some(other.texts[theirs]));
+            pairs
+                .take(paired)
+                .for_each(|(row, other_row)| alignment.partners[row] = Some(other.texts[other_row]));
             alignment.extra.extend(new.skip(paired).map(|theirs| (old.start + paired, other.texts[theirs])));
         }
         alignment
@@ -111,9 +114,10 @@ impl<'a> Lines<'a> {
         };
         // Timings may swap places by chance in one run, but the very same lines don't come back in all.
         let mut shuffled = self.by_shape();
-        shuffled.retain(|shape, own| {
+        shuffled.retain(|shape, reference_lines| {
             let mut theirs = groups.iter().map(|group| group.get(shape).map_or(&[][..], Vec::as_slice));
-            theirs.clone().any(|lines| lines != *own) && theirs.all(|lines| sorted(lines) == sorted(own))
+            theirs.clone().any(|lines| lines != *reference_lines)
+                && theirs.all(|lines| sorted(lines) == sorted(reference_lines))
         });
         if shuffled.is_empty() && !others.iter().any(|other| self.has_moved_shape(other)) {
             return false;
@@ -136,9 +140,9 @@ impl<'a> Lines<'a> {
         leftovers.sort_unstable();
         let mut leftovers = leftovers.into_iter();
         let mut texts = Vec::new();
-        for (own, partner) in partners.into_iter().enumerate() {
-            if shuffled.contains_key(self.shapes[own].as_str()) {
-                texts.push(self.texts[own]);
+        for (row, partner) in partners.into_iter().enumerate() {
+            if shuffled.contains_key(self.shapes[row].as_str()) {
+                texts.push(self.texts[row]);
             } else {
                 texts.extend(partner.or_else(|| leftovers.next()).map(|position| other.texts[position]));
             }

@@ -69,7 +69,7 @@ pub fn pair_paths<'a>(
     reference: &'a BTreeMap<String, Contents>,
     other: &'a BTreeMap<String, Contents>,
 ) -> BTreeMap<&'a str, &'a str> {
-    let [own, theirs] = [(reference, other), (other, reference)].map(|(files, rest)| {
+    let [only_in_reference, only_in_other] = [(reference, other), (other, reference)].map(|(files, rest)| {
         let mut paths =
             Vec::from_iter(files.keys().filter(|path| !rest.contains_key(*path)).map(String::as_str));
         let is_word = |ending: &&str| ending.chars().all(char::is_alphabetic);
@@ -80,8 +80,8 @@ pub fn pair_paths<'a>(
     });
     let common = reference.keys().filter(|path| other.contains_key(*path));
     let mut pairs = BTreeMap::from_iter(common.map(|path| (path.as_str(), path.as_str())));
-    if own.len() == theirs.len() {
-        pairs.extend(own.into_iter().zip(theirs));
+    if only_in_reference.len() == only_in_other.len() {
+        pairs.extend(only_in_reference.into_iter().zip(only_in_other));
     }
     pairs
 }
@@ -98,17 +98,17 @@ fn path_pattern(path: &str, others: &[&str]) -> String {
             .chunk_by(|left, right| class(left) == class(right) && !left.is_ascii_punctuation())
             .collect()
     }
-    let own = pieces(path);
-    let mut start = own.len();
-    let mut end = own.len();
+    let path_pieces = pieces(path);
+    let mut start = path_pieces.len();
+    let mut end = path_pieces.len();
     for other in others.iter().filter(|other| **other != path).map(|other| pieces(other)) {
-        let same_start = own.iter().zip(&other).take_while(|(own, other)| own == other).count();
-        let ends = own[same_start..].iter().rev().zip(other[same_start..].iter().rev());
+        let same_start = path_pieces.iter().zip(&other).take_while(|(piece, other)| piece == other).count();
+        let ends = path_pieces[same_start..].iter().rev().zip(other[same_start..].iter().rev());
         start = start.min(same_start);
-        end = end.min(ends.take_while(|(own, other)| own == other).count());
+        end = end.min(ends.take_while(|(piece, other)| piece == other).count());
     }
     let joined = |pieces: &[&[u8]]| String::from_utf8_lossy(&pieces.concat()).into_owned();
-    joined(&own[..start]) + ANY_TEXT + &joined(&own[own.len() - end..])
+    joined(&path_pieces[..start]) + ANY_TEXT + &joined(&path_pieces[path_pieces.len() - end..])
 }
 
 /// What can be expected of the files in `reference`, given those of other runs. A file that some complete run

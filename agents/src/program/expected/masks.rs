@@ -99,18 +99,23 @@ impl Learner {
         variants: impl Iterator<Item = Variant<'a>>,
     ) -> MaskedLine<'a> {
         let fields = fields(text);
-        let own = Vec::from_iter(fields.iter().map(|field| &text[field.clone()]));
-        let mut line =
-            MaskedLine { text, is_masked: vec![false; own.len()], fields, insertions: HashSet::new() };
+        let field_texts = Vec::from_iter(fields.iter().map(|field| &text[field.clone()]));
+        let mut line = MaskedLine {
+            text,
+            is_masked: vec![false; field_texts.len()],
+            fields,
+            insertions: HashSet::new(),
+        };
         let mut roundings = Vec::new();
         for variant in variants.filter(|variant| variant.text != text) {
-            let (partners, insertions) = pair_fields(&own, variant.text);
+            let (partners, insertions) = pair_fields(&field_texts, variant.text);
             for (position, partner) in partners.into_iter().enumerate() {
-                let is_result = || Number::parse(own[position]).is_some_and(|number| number.is_precise());
-                if partner == Some(own[position]) || (variant.is_partial && is_result()) {
+                let is_result =
+                    || Number::parse(field_texts[position]).is_some_and(|number| number.is_precise());
+                if partner == Some(field_texts[position]) || (variant.is_partial && is_result()) {
                     continue;
                 }
-                match partner.and_then(|partner| self.rounding(own[position], partner)) {
+                match partner.and_then(|partner| self.rounding(field_texts[position], partner)) {
                     Some(tolerance) => roundings.push((position, tolerance)),
                     None => line.is_masked[position] = true,
                 }
@@ -140,15 +145,15 @@ impl Learner {
     }
 }
 
-/// For each of the `own` fields, its partner in `line`, and the positions before which `line` has more fields.
-fn pair_fields<'a>(own: &[&'a str], line: &'a str) -> (Vec<Option<&'a str>>, Vec<usize>) {
+/// For each of `field_texts`, its partner in `line`, and the positions before which `line` has more fields.
+fn pair_fields<'a>(field_texts: &[&'a str], line: &'a str) -> (Vec<Option<&'a str>>, Vec<usize>) {
     let theirs = Vec::from_iter(fields(line).into_iter().map(|field| &line[field]));
-    if own.len() == theirs.len() {
+    if field_texts.len() == theirs.len() {
         return (theirs.into_iter().map(Some).collect(), Vec::new());
     }
-    let mut partners = vec![None; own.len()];
+    let mut partners = vec![None; field_texts.len()];
     let mut insertions = Vec::new();
-    for operation in diff(own, &theirs) {
+    for operation in diff(field_texts, &theirs) {
         let (_, old, new) = operation.as_tag_tuple();
         if old.len() == new.len() {
             old.zip(new).for_each(|(old, new)| partners[old] = Some(theirs[new]));
@@ -156,7 +161,7 @@ fn pair_fields<'a>(own: &[&'a str], line: &'a str) -> (Vec<Option<&'a str>>, Vec
             insertions.push(old.start);
         } else if old.len() > new.len() && !new.is_empty() {
             // A timing that outgrows its column runs into the result on its left.
-            let left = own[old.start];
+            let left = field_texts[old.start];
             let has_run_into = Number::parse(left).is_some() && theirs[new.start].starts_with(left);
             partners[old.start] = has_run_into.then_some(left);
         }
