@@ -12,7 +12,7 @@ use vali_runtime_shim::observations::Observation;
 
 use super::behaviour::ProgramBehaviour;
 use super::case_file::Case;
-use super::environment::InheritedVariables;
+use super::expected::environment::InheritedVariables;
 use super::expected::expectation::{Expectation, Samples};
 use super::expected::machine_text::MachineText;
 use super::expected::pattern::{ANY_LINES, ANY_ORDER};

@@ -4,15 +4,13 @@
 //! runs one invocation under all of its schedules. All three start the program through `runner`.
 //!
 //! `delivery` reruns a case to learn what it can expect, with the patterns and tolerances of `expected`.
-//! `environment` keeps the variables of the user out of it. `agreement` compares results across ranks and
-//! threads, and `ctest` hands the cases to CTest.
+//! `agreement` compares results across ranks and threads, and `ctest` hands the cases to CTest.
 
 mod agreement;
 mod behaviour;
 mod case_file;
 pub mod ctest;
 mod delivery;
-mod environment;
 mod expected;
 mod explore;
 mod replay;

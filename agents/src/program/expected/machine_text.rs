@@ -8,10 +8,10 @@ use std::time::{Duration, SystemTime};
 use object::{Object, ObjectSection, SectionKind};
 use regex_lite::{Captures, Regex};
 
+use super::environment::InheritedVariables;
 use super::pattern::line_matches;
 use super::tokens::ANY_TEXT;
 use super::tolerance::Tolerance;
-use crate::program::environment::InheritedVariables;
 
 fn regex(text: &str) -> Regex {
     Regex::new(text).expect("the expressions of this file are valid")

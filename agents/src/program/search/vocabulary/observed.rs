@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use vali_runtime_shim::observations::Observation;
 
 use super::lexicon::Lexicon;
-use crate::program::environment::InheritedVariables;
+use crate::program::expected::environment::InheritedVariables;
 use crate::program::search::inputs::{Key, Number, Setting, Source, is_option};
 
 /// A word that no program knows, so that a program compares it with all the words that it does know.

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::expected::pattern::ANY_LINES;
-use super::expected::tokens::ANY_TEXT;
+use super::pattern::ANY_LINES;
+use super::tokens::ANY_TEXT;
 
 /// Adjacent lines that name so many inherited variables are a listing of the environment.
 const LEAST_LISTED: usize = 5;
