@@ -7,15 +7,15 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ExitStatus, Stdio};
+use std::process::{ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
 use vali_front::arguments::{Arguments, Role};
-use vali_front::{Compiler, Language, Selection, compiler, interruption, on_large_stack};
+use vali_front::{Compiler, Language, Preprocessed, Selection, compiler, interruption, on_large_stack};
 
 use super::object::{self, Build, Object};
-use super::object_cache::{self, ObjectCache};
-use super::process::{RelayedCommand, exit_code, start};
+use super::object_cache::{self, Entry, ObjectCache};
+use super::process::{ShownCommand, exit_code, start};
 use super::{other_sources, placeholders, records, sanitizer, shim, single_pass};
 use crate::link_order::with_runtime;
 
@@ -77,10 +77,7 @@ fn run(
         piped_objects: ByInput::new(),
         warn,
     };
-    let status = match cache {
-        Some(cache) => invocation.run_cached(&cache)?,
-        None => invocation.run()?,
-    };
+    let status = invocation.run(cache.as_ref())?;
     if status == 0
         && let Err(error) = records::append_to_output(compiler, arguments, runtime_arguments)
     {
@@ -129,9 +126,23 @@ struct CompilerCommand<'a> {
     warn: &'a mut dyn FnMut(String),
 }
 
+/// The one source of a command whose result the cache may keep.
+struct CachedSource {
+    /// Its index among the arguments.
+    index: usize,
+    preprocessed: Preprocessed,
+    key: u128,
+}
+
 impl CompilerCommand<'_> {
-    fn run(mut self) -> Result<u8> {
+    fn run(mut self, cache: Option<&ObjectCache>) -> Result<u8> {
         let arguments = self.build.arguments;
+        let cached = cache.and_then(|cache| Some((cache, self.cached_source()?)));
+        if let Some((cache, source)) = &cached
+            && let Some(entry) = cache.find(source.key)
+        {
+            return self.install_cached(source.index, &entry).map(|()| 0);
+        }
         for (index, argument) in arguments.0.iter().enumerate() {
             if let Some(reason) = other_sources::reason_not_to_measure(argument) {
                 self.add_placeholder(index, reason);
@@ -141,19 +152,18 @@ impl CompilerCommand<'_> {
             return Ok(exit_code(failure));
         }
 
-        let mut plain = if self.is_single_pass { None } else { Some(self.start_plain()?) };
-        let results = self.compile_with_probes();
+        let start_plain = || self.start_plain(cached.is_some());
+        let mut plain = if self.is_single_pass { None } else { Some(start_plain()?) };
+        let results = self.compile_with_probes(cached.as_ref().map(|(_, source)| &source.preprocessed));
         let has_failures = results.values().any(Result::is_err);
         // The error may be the user's own, and then only the plain command can show it properly.
         if plain.is_none() && has_failures {
-            plain = Some(self.start_plain()?);
+            plain = Some(start_plain()?);
         }
         let has_run_plain = plain.is_some();
-        if let Some(mut plain) = plain {
-            let status = plain.wait()?;
-            if !status.success() {
-                return Ok(exit_code(status));
-            }
+        let (status, diagnostics) = plain.map(ShownCommand::wait).transpose()?.unwrap_or_default();
+        if !status.success() {
+            return Ok(exit_code(status));
         }
 
         // What fails after a signal has failed because of it, and is worth no warning.
@@ -164,49 +174,38 @@ impl CompilerCommand<'_> {
         } else if !objects.is_empty() || (has_failures && self.build.input.is_none()) {
             return self.link(objects, has_run_plain);
         }
-        Ok(0)
-    }
-
-    /// Runs a command that compiles one source, and whose result the `cache` may have.
-    fn run_cached(mut self, cache: &ObjectCache) -> Result<u8> {
-        let Build { compiler, arguments, .. } = self.build;
-        let (index, path, language) = arguments.sources().next().context("the command has no source")?;
-        let folder = self.scratch.join(index.to_string());
-        let Ok(preprocessed) = self.build.preprocessor(path).preprocess(path, language, &folder) else {
-            return self.run();
-        };
-        let key = object_cache::key(compiler, arguments, &preprocessed, self.scratch);
-        if let Some(entry) = key.and_then(|key| cache.find(key)) {
-            tracing::debug!("the cache has the object of {}", path.display());
-            let (cached, output) = (folder.join("cached.o"), arguments.object_of(path));
-            std::fs::write(&cached, &entry.object)?;
-            std::io::stderr().write_all(&entry.diagnostics)?;
-            object::replace(&output, &cached)
-                .with_context(|| format!("cannot write {}", output.display()))?;
-            return Ok(0);
-        }
-
-        let start_plain = || RelayedCommand::start(compiler, compiler.command().args(&self.words));
-        let mut plain = if self.is_single_pass { None } else { Some(start_plain()?) };
-        let result =
-            on_large_stack(|| self.build.object_of_preprocessed(&preprocessed, path, language, &folder));
-        if plain.is_none() && result.is_err() {
-            plain = Some(start_plain()?);
-        }
-        let has_run_plain = plain.is_some();
-        let (status, diagnostics) = plain.map(RelayedCommand::wait).transpose()?.unwrap_or_default();
-        if !status.success() {
-            return Ok(exit_code(status));
-        }
-        interruption::unless_interrupted(|| ());
-        let objects = self.warn_of_failures(ByInput::from([(index, result)]));
-        self.install(&objects, has_run_plain)?;
-        if let Some((key, object)) = key.zip(objects.get(&index).filter(|object| object.refusal.is_none()))
-            && let Err(error) = cache.store(key, object, diagnostics)
+        if let Some((cache, source)) = cached
+            && let Some(object) = objects.get(&source.index).filter(|object| object.refusal.is_none())
+            && let Err(error) = cache.store(source.key, object, diagnostics)
         {
             tracing::debug!("the object is not cached: {error:#}");
         }
         Ok(0)
+    }
+
+    /// If the command's one source can be preprocessed, gives that text with its key in the cache.
+    fn cached_source(&self) -> Option<CachedSource> {
+        let Build { compiler, arguments, .. } = self.build;
+        let (index, path, language) = arguments.sources().next()?;
+        let preprocessed =
+            self.build.preprocessor(path).preprocess(path, language, &self.folder(index)).ok()?;
+        let key = object_cache::key(compiler, arguments, &preprocessed, self.scratch)?;
+        Some(CachedSource { index, preprocessed, key })
+    }
+
+    /// Finishes the command with what the cache has for the source at `index`.
+    fn install_cached(&self, index: usize, entry: &Entry) -> Result<()> {
+        let path = self.input_path(index);
+        tracing::debug!("the cache has the object of {}", path.display());
+        let (cached, output) = (self.folder(index).join("cached.o"), self.build.arguments.object_of(path));
+        std::fs::write(&cached, &entry.object)?;
+        std::io::stderr().write_all(&entry.diagnostics)?;
+        object::replace(&output, &cached).with_context(|| format!("cannot write {}", output.display()))
+    }
+
+    /// The folder for the intermediate files of the source at `index`.
+    fn folder(&self, index: usize) -> PathBuf {
+        self.scratch.join(index.to_string())
     }
 
     fn input_path(&self, index: usize) -> &Path {
@@ -247,7 +246,7 @@ impl CompilerCommand<'_> {
 
     /// Starts the plain command. If it links, it gets the runtime and the placeholders too, since a command
     /// without sources is linked only this once.
-    fn start_plain(&self) -> Result<Child> {
+    fn start_plain(&self, keeps_diagnostics: bool) -> Result<ShownCommand> {
         let mut command = self.build.compiler.command();
         if self.build.arguments.links() {
             command.args(self.placeholders.values().map(|placeholder| &placeholder.path));
@@ -256,15 +255,20 @@ impl CompilerCommand<'_> {
         if let Some(input) = self.build.input {
             command.stdin(File::open(input)?);
         }
-        start(self.build.compiler, &mut command)
+        ShownCommand::start(self.build.compiler, &mut command, keeps_diagnostics)
     }
 
-    fn compile_with_probes(&self) -> ByInput<Result<Object>> {
+    /// `preprocessed` is the text of the command's one source, if that has been preprocessed already.
+    fn compile_with_probes(&self, preprocessed: Option<&Preprocessed>) -> ByInput<Result<Object>> {
         let build = &self.build;
         let mut results = ByInput::new();
         for (index, path, language) in build.arguments.sources() {
-            let folder = self.scratch.join(index.to_string());
-            results.insert(index, on_large_stack(|| build.object(path, language, &folder)));
+            let folder = self.folder(index);
+            let compile = || match preprocessed {
+                Some(preprocessed) => build.object_of_preprocessed(preprocessed, path, language, &folder),
+                None => build.object(path, language, &folder),
+            };
+            results.insert(index, on_large_stack(compile));
         }
         results
     }
@@ -339,7 +343,7 @@ impl CompilerCommand<'_> {
         }
 
         if !has_run_plain {
-            let status = self.start_plain()?.wait()?;
+            let (status, _) = self.start_plain(false)?.wait()?;
             if !status.success() {
                 return Ok(exit_code(status));
             }

@@ -20,14 +20,21 @@ pub fn start(compiler: &Compiler, command: &mut Command) -> Result<Child> {
     interruption::unless_interrupted(|| command.spawn()).with_context(|| compiler.not_found())
 }
 
-/// A running command whose standard error is both passed on and kept.
-pub struct RelayedCommand {
+/// A running command whose standard error is passed on, and may be kept too.
+pub struct ShownCommand {
     child: Child,
-    relay: JoinHandle<Vec<u8>>,
+    relay: Option<JoinHandle<Vec<u8>>>,
 }
 
-impl RelayedCommand {
-    pub fn start(compiler: &Compiler, command: &mut Command) -> Result<RelayedCommand> {
+impl ShownCommand {
+    pub fn start(
+        compiler: &Compiler,
+        command: &mut Command,
+        keeps_diagnostics: bool,
+    ) -> Result<ShownCommand> {
+        if !keeps_diagnostics {
+            return Ok(ShownCommand { child: start(compiler, command)?, relay: None });
+        }
         // A compiler colours its diagnostics only for a terminal.
         let terminal = std::io::stderr().is_terminal().then(pseudo_terminal).and_then(Result::ok);
         let (reader, writer) = match terminal {
@@ -37,13 +44,14 @@ impl RelayedCommand {
         let child = start(compiler, command.stderr(writer))?;
         // The reader sees the end only once this process has closed its own copy of the writer.
         command.stderr(Stdio::null());
-        Ok(RelayedCommand { child, relay: std::thread::spawn(|| relay(reader.into())) })
+        Ok(ShownCommand { child, relay: Some(std::thread::spawn(|| relay(reader.into()))) })
     }
 
-    /// Gives the command's status, and all that it wrote to standard error.
+    /// Gives the command's status, and what has been kept of its standard error.
     pub fn wait(mut self) -> Result<(ExitStatus, Vec<u8>)> {
         let status = self.child.wait()?;
-        Ok((status, self.relay.join().ok().context("cannot read the compiler's diagnostics")?))
+        let kept = self.relay.map_or(Ok(Vec::new()), JoinHandle::join);
+        Ok((status, kept.ok().context("cannot read the compiler's diagnostics")?))
     }
 }
 
