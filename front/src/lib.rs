@@ -35,4 +35,4 @@ pub use command::{arguments, compiler, diagnostics, interruption};
 pub use compilation::{Compilation, PATH_OPTIONS, Parsed};
 pub use large_stack::on_large_stack;
 pub use paths::canonical;
-pub use source::{Preprocessed, Preprocessor, Selection, Source, mpi_constants};
+pub use source::{Dialect, Preprocessed, Preprocessor, Selection, Source, mpi_constants};

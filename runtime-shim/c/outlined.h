@@ -1,6 +1,6 @@
 /* From here on, wrappers call the common steps as functions. Only sends, receives and their completion are
- * frequent enough to gain from inlining, and the copies in all the other wrappers would double the time that it takes
- * to build the runtime. */
+ * frequent enough to gain from inlining, and the copies in all the other wrappers would make the runtime much
+ * slower to build. */
 #define OUTLINED static __attribute__((noinline))
 
 OUTLINED site outlined_take_site(const char *name) { return take_site(name); }

@@ -205,3 +205,25 @@ fn deep_nesting_is_measured_up_to_the_limit_and_named_past_it() {
     assert_eq!(counts(&report, "branches").1, 2000);
     assert_eq!(report["not_measured"][0]["reason"], "it is nested more than 5000 levels deep");
 }
+
+#[test]
+fn a_huge_function_is_optimised_less_and_keeps_its_options_and_its_coverage() {
+    let project = Project::new(MPICH);
+    let tests =
+        String::from_iter((0..1600).map(|index| format!("  if (values[{index}]) puts(\"{index}\");\n")));
+    // Without `-fwrapv`, gcc takes the last comparison to be true.
+    let source = format!(
+        "int puts(const char *), values[1600] = {{[7] = 1}}, largest = 2147483647;
+         int main(void) {{\n{tests}  return largest + 1 > largest;\n}}\n"
+    );
+    project.write("huge.c", source);
+    project.write(
+        "keeping-cc",
+        "#!/bin/sh\nfor word; do case $word in *probed.i) cp \"$word\" . ;; esac; done; exec gcc \"$@\"\n",
+    );
+    project.sh("chmod +x keeping-cc; VALI_CC=./keeping-cc VALI_WARNINGS=off vali-cc -O2 -fwrapv -c huge.c; vali-cc huge.o -o huge");
+    assert!(project.read("probed.i").contains(r#"__optimize__("O1""#));
+    assert_eq!(project.sh("vali run -- ./huge").stdout, "7\n");
+    let report = project.sh("vali report --criterion branches").stdout;
+    assert!(report.contains("branches 1600/3200"), "{report}");
+}

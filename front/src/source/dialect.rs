@@ -42,6 +42,11 @@ impl Dialect {
         self.forbids_assembly |= marks.iter().any(|mark| name.starts_with(mark));
     }
 
+    /// Whether the `optimize` attribute adds to the command's options. Before gcc 12 it resets some, such as `-fwrapv`.
+    pub fn takes_optimize_attribute(self) -> bool {
+        !self.is_clang && self.gnu >= 12
+    }
+
     /// Whether probes can be assembly. Before version 10, gcc allows none in a `constexpr` function.
     pub fn takes_assembly(self) -> bool {
         self.is_x86_64 && (self.is_clang || self.gnu >= 10) && !self.forbids_assembly

@@ -10,6 +10,7 @@ mod text;
 mod tokens;
 
 pub use constants::{CONSTANTS_FUNCTION, mpi_constants};
+pub use dialect::Dialect;
 pub use preprocess::{Preprocessed, Preprocessor};
 pub use selection::Selection;
 pub use text::Source;

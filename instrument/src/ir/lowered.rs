@@ -27,6 +27,8 @@ pub struct Probe {
 /// A function that is ready for probes.
 pub struct Lowered {
     pub function: Function,
+    /// The offset at which its definition starts.
+    pub start: usize,
     pub body: Span,
     /// The places where its text may be edited, in the order of the walk.
     pub probe_points: Vec<ProbePoint>,

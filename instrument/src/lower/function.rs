@@ -42,6 +42,7 @@ pub fn lower(context: &FileContext, definition: &Definition) -> Result<Lowered> 
     }
     Ok(Lowered {
         function,
+        start: definition.span.start,
         body: body.span.clone(),
         probe_points: builder.probe_points,
         probes: graph.probes,

@@ -95,18 +95,16 @@ fn helpers(source: &Source, unit: &Unit, runtime: &RuntimeSettings, shared: &Uni
         (true, true) => r#", __target__("general-regs-only"), __no_sanitize__("coverage")"#,
     };
     let has_tail_calls = shared.depth_tests > 0;
-    let call_guard = include_str!("prelude/call_guard.h");
-    let outlined_call_guard = call_guard
-        .replace("__vali_guard", "__vali_guard_outlined")
-        .replace("__vali_push", "__vali_push_outlined")
-        .replace("__vali_pop", "__vali_pop_outlined");
+    let call_guard = |style| include_str!("prelude/call_guard.h").replace("STYLE", style);
+    let call_guards = ["outlined", if is_assembly { "assembly" } else { "inlined" }].map(call_guard).concat();
     let headers = [
         (include_str!("prelude/common.h"), true),
         (include_str!("prelude/cells.h"), true),
         (include_str!("prelude/trampoline.h"), is_assembly),
-        (call_guard, is_cxx),
+        (include_str!("prelude/pending_calls.h"), true),
+        (include_str!("prelude/sites_in_assembly.h"), is_assembly),
+        (&call_guards, is_cxx),
         (include_str!("prelude/tail_calls.h"), has_tail_calls),
-        (&outlined_call_guard, is_cxx),
         (include_str!("prelude/threads.h"), has_threads),
         (include_str!("prelude/constructor.h"), true),
         (include_str!("prelude/races.h"), runtime.keeps_races),

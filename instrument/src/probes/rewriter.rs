@@ -23,10 +23,8 @@ use super::code::ProbeCode;
 use super::edits::Edits;
 use super::endless_calls::EndlessCalls;
 use super::fast_paths::FastPath;
+use super::sites::Site;
 use crate::ir::{BlockId, BodyForm, ConstructPhase, Lowered, ProbeLoop, ProbePoint};
-
-/// A function up to this size may be called so often that the cost of its own calls counts.
-const MOST_NODES_OF_HOT_FUNCTION: usize = 6;
 
 /// Adds the edits for one function.
 pub struct Rewriter<'a> {
@@ -37,7 +35,7 @@ pub struct Rewriter<'a> {
     pub endless: &'a EndlessCalls,
     pub edits: &'a mut Edits,
     /// No site's address may be seen to escape. See `__vali_push_outlined` in the prelude.
-    hides_sites: bool,
+    pub(super) hides_sites: bool,
     /// Declarations for the top of the function, of storage that no OpenMP construct may use.
     hoisted: BTreeSet<String>,
 }
@@ -165,30 +163,6 @@ impl<'a> Rewriter<'a> {
         self.sequence(steps)
     }
 
-    /// The local that holds the chain of calls which led to the function.
-    fn callers(&mut self) -> String {
-        let [key, name] = self.chains.entry_hashes(&self.lowered.function);
-        self.code.declare("const struct __vali_call *", "x", &format!("__vali_entered({key}ul, {name}ul)"))
-    }
-
-    /// The arguments with which a call leaves its site, if it has to; see `call_chains`.
-    pub(super) fn site(&mut self, id: CallId) -> Option<String> {
-        let call = &self.lowered.function.calls[id];
-        if !self.chains.needs_site(call) {
-            return None;
-        }
-        Some(format!("{}, {}ul, {}", self.callers(), CallChains::callee_hash(call), self.code.number(id)))
-    }
-
-    /// The suffix of the helpers that push and pop the site of a call. They are inlined only where the call may
-    /// be made very often, since that doubles the time to compile it.
-    fn site_suffix(&self, id: CallId) -> &'static str {
-        let function = &self.lowered.function;
-        let may_be_hot =
-            function.nodes.len() <= MOST_NODES_OF_HOT_FUNCTION || function.depth(function.calls[id].node) > 1;
-        if may_be_hot && !self.hides_sites { "" } else { "_outlined" }
-    }
-
     /// A line marker for the code at `offset`. It follows added lines, so that the user's lines keep their
     /// numbers.
     pub(super) fn line_marker(&self, offset: usize) -> String {
@@ -229,8 +203,8 @@ impl<'a> Rewriter<'a> {
             }
             ProbePoint::CallSite { span, call } => {
                 let id = *self.lowered.calls.get(call)?;
-                let site = self.site(id)?;
-                let guard = format!("(void)__vali_guard{}({site})", self.site_suffix(id));
+                let Site { style, arguments } = self.site(id)?;
+                let guard = format!("(void)__vali_guard_{style}({arguments})");
                 let guard = self.code.at_run_time(&guard, "(void)0");
                 self.edits.wrap(span, format!("({guard}, "), ")".into());
             }
@@ -408,10 +382,10 @@ impl<'a> Rewriter<'a> {
             let call = &self.lowered.function.calls[id];
             if call.mpi {
                 after = self.code.after_mpi(id);
-            } else if let Some(site) = self.site(id) {
-                declarations = format!("struct __vali_call __vali_k{unique};");
-                before = format!("__vali_push{}(&__vali_k{unique}, {site}), ", self.site_suffix(id));
-                after.push(format!("__vali_pop{}(&__vali_k{unique})", self.site_suffix(id)));
+            } else if let Some(Site { style, arguments }) = self.site(id) {
+                declarations = format!("struct __vali_pushed __vali_k{unique};");
+                before = format!("__vali_push_{style}(&__vali_k{unique}, {arguments}), ");
+                after.push(format!("__vali_pop_{style}(&__vali_k{unique})"));
             }
         }
         after.extend(self.code.steps(&[block]));

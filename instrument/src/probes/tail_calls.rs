@@ -171,6 +171,6 @@ impl Rewriter<'_> {
         if !self.source.dialect.is_clang {
             declarations.reverse();
         }
-        [declarations.concat(), format!("__vali_hand_over({site});").into_bytes()].concat()
+        [declarations.concat(), format!("__vali_hand_over({});", site.arguments).into_bytes()].concat()
     }
 }

@@ -17,7 +17,7 @@ use super::masks::{Masks, ProbeStyle};
 use super::plan::ProbePlan;
 use super::prelude::RuntimeSettings;
 use super::rewriter::Rewriter;
-use super::{fast_paths, prelude};
+use super::{fast_paths, huge_functions, prelude};
 use crate::ir::Lowered;
 
 /// The text to compile. `lowered` are the unit's functions, in order, and `unmeasured` the keys of its
@@ -60,6 +60,9 @@ pub fn instrumented(
     let endless = EndlessCalls::new(unit, lowered, is_tuned && dialect.optimizes);
     let mut edits = Edits::default();
     for (plan, fast_paths) in plans.iter().zip(&fast_paths) {
+        if is_tuned {
+            huge_functions::lower_optimization(plan.lowered, dialect, &mut edits);
+        }
         let code = ProbeCode::new(plan, fast_paths, &mut shared);
         Rewriter::new(source, code, &chains, &endless, &mut edits).write_function();
     }

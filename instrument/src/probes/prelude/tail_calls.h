@@ -48,12 +48,12 @@ __vali_keep(unsigned __id, const struct __vali_call *__caller, int __length) {
 
 /* Leaves the site of a tail call for the callee, which takes it off the list of pending calls. */
 static __attribute__((__noinline__, __unused__, __no_sanitize_address__)) void
-__vali_hand_over(const struct __vali_call *__caller, unsigned long __callee, unsigned __id) {
+__vali_hand_over(struct __vali_call **__latest, const struct __vali_call *__caller, unsigned long __callee,
+                 unsigned __number) {
   static __thread struct __vali_call __handed;
-  struct __vali_call **__latest = __vali_pending();
   struct __vali_call *__previous = *__latest;
   if (__previous && __previous->id == __vali_handed_over) __previous = __previous->previous;
-  __handed.caller = __vali_keep(__id, __caller, 3);
+  __handed.caller = __vali_keep(__vali_u.base + __number, __caller, 3);
   __handed.callee = __callee, __handed.id = __vali_handed_over, __handed.previous = __previous;
   __handed.check = __vali_check(&__handed);
   *__latest = &__handed;

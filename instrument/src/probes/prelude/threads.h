@@ -49,13 +49,13 @@ INLINE unsigned long __vali_default_team(void) {
  * them up for each loop and team, and gives the sum to the last thread. */
 static __attribute__((__noinline__, __unused__)) void __vali_share(BOOL *__cells, unsigned long __share) {
   unsigned long __threads = __vali_threads(), __loop = (unsigned long)__cells;
-  int __level, __own;
+  int __level, __innermost;
   long __sum;
   if (__threads < 2 || !__vali_u.runtime) return;
   __vali_set(__cells);
-  for (__own = __vali_level(), __level = 1; __level < __own; __level++)
+  for (__innermost = __vali_level(), __level = 1; __level < __innermost; __level++)
     __loop = (__loop + __vali_ancestor(__level) + 1) * 0x9e3779b97f4a7c15ul;
-  __sum = __vali_u.runtime->pieces(__loop, __vali_ancestor(__own), (int)__threads, (long)__share);
+  __sum = __vali_u.runtime->pieces(__loop, __vali_ancestor(__innermost), (int)__threads, (long)__share);
   if (__sum >= 0) __vali_loaded(__cells, __sum, __threads);
 }
 
