@@ -149,8 +149,9 @@ int MPI_Wait(MPI_Request *request, MPI_Status *status) {
 
 int MPI_Waitall(int count, MPI_Request *requests, MPI_Status *statuses) {
   BEGIN(1, NO_POLL, count, requests, statuses, count);
-  /* With the requests of MPI-IO, MPI_Testall of MPICH 4.0 may never succeed, or fail an assertion. */
-  int done, error = has_file_requests
+  /* With the requests of MPI-IO, MPI_Testall of MPICH 4.0 may never succeed, or fail an assertion. With those of
+   * persistent collectives, which the glue does not know, it may report an error that there is not. */
+  int done, error = has_file_requests || call.flags & __vali_foreign
                         ? PMPI_Waitall(count, requests, call.statuses)
                         : WAIT(PMPI_Waitall(count, requests, call.statuses), PMPI_Testall(count, requests, &done, call.statuses), done);
   if (has_results(error)) complete_all(&call, error);

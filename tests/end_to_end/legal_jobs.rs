@@ -95,3 +95,29 @@ fn another_mpis_launcher_in_the_command_is_noticed() {
     let said = project.sh("vali run --timeout 60 -- mpiexec.openmpi -n 2 ./measured").stderr;
     assert!(said.contains("the launcher is probably another MPI's"), "{said}");
 }
+
+#[test]
+fn persistent_collectives_complete_where_ranks_share_a_core() {
+    let source = r#"#include <mpi.h>
+int main(int argc, char **argv) {
+  int rank, value = -1;
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  for (int round = 0; round < 50; round++) {
+    MPI_Request requests[2];
+    MPI_Bcast_init(&value, 1, MPI_INT, 0, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[0]);
+    MPI_Barrier_init(MPI_COMM_WORLD, MPI_INFO_NULL, &requests[1]);
+    if (rank == 0) value = round;
+    MPI_Start(&requests[rank]), MPI_Start(&requests[1 - rank]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    MPI_Request_free(&requests[0]), MPI_Request_free(&requests[1]);
+  }
+  MPI_Finalize();
+  return value != 49;
+}
+"#;
+    let project = Project::new(MPICH);
+    project.build("persistent", source, "-w");
+    project.sh("VALI_YIELD=1 vali run -n 2 --timeout 60 --check-buffers -- ./persistent");
+    assert!(project.findings().is_empty());
+}
