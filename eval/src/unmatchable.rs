@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use vali_elem::{Pcfg, Side, Site};
+use vali_elem::{CallRef, Pcfg, Side, Site};
 
 use crate::Events;
 
@@ -11,8 +11,8 @@ use crate::Events;
 const MAX_PROVED_EDGES: usize = 200_000;
 
 /// The sites that have no sync edge on any rank, other than those whose ends never have one tag and communicator.
-/// Those that a run has executed are left out, since that run's
-/// findings say more, and since its partner may have been unmeasured code.
+/// Those that a run has executed are left out, since that run's findings say more, and since its partner may have been
+/// unmeasured code. So are those that may be cancelled.
 pub fn unmatchable_sites(pcfg: &Pcfg, jobs: &[Events]) -> Vec<(Side, Site)> {
     // With a fixed count of ranks, or with roles, the graph lacks the partners that other jobs would have.
     let is_whole = pcfg.view.ranks.is_none() && pcfg.view.roles.is_empty();
@@ -49,5 +49,15 @@ pub fn unmatchable_sites(pcfg: &Pcfg, jobs: &[Events]) -> Vec<(Side, Site)> {
         *has_partner.entry((side, end.site)).or_default() |=
             with_edge.contains(&(side, end)) || executed.contains(&end);
     }
-    has_partner.into_iter().filter(|(_, has_partner)| !has_partner).map(|(site, _)| site).collect()
+    has_partner.retain(|(_, site), has_partner| !*has_partner && !may_be_cancelled(pcfg, site));
+    has_partner.into_keys().collect()
+}
+
+/// Whether the site makes a request, and its function or one of its callers cancels one.
+fn may_be_cancelled(pcfg: &Pcfg, site: &Site) -> bool {
+    let program = pcfg.program;
+    let cancels =
+        |call: CallRef| program.functions[call.function].calls.iter().any(|call| call.callee == "MPI_Cancel");
+    site.call.get(program).any_mpi_function().is_some_and(|function| function.makes_request())
+        && site.callers().chain([site.call]).any(cancels)
 }

@@ -94,6 +94,8 @@ int main(int argc, char **argv) {
   if (argc > 2 && rank == 1) MPI_Recv(&rank, 0, MPI_INT, 0, 9, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   for (int i = 0; i < 3; i++) if (argc > 3 && rank == 0) MPI_Send(&rank, 0, MPI_INT, 1, 20 + i, MPI_COMM_WORLD);
   for (int i = 0; i < 3; i++) if (argc > 3 && rank == 1) MPI_Recv(&rank, 0, MPI_INT, 0, 20 + i, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Request cancelled;
+  if (argc > 4) MPI_Irecv(&rank, 0, MPI_INT, 0, 30, MPI_COMM_WORLD, &cancelled), MPI_Cancel(&cancelled);
   return MPI_Finalize();
 }
 "#;

@@ -10,6 +10,7 @@ mod mpich;
 mod scale;
 mod slurm;
 mod sundials;
+mod trackers;
 mod units;
 
 use std::process::Command;
@@ -26,12 +27,18 @@ pub fn debian_source(package: &str) -> String {
     String::from_utf8(output.stdout).unwrap().trim().into()
 }
 
-/// The warnings of the report on a project's store, and the code that it could not measure. Empties the store.
-fn take_report_problems(project: &Project) -> Vec<String> {
+/// The report on a project's store, or else what vali has said. Empties the store.
+fn take_report(project: &Project) -> Result<serde_json::Value, String> {
     let done = project.try_sh("vali report --format json; rm -rf .vali");
-    let Ok(report) = serde_json::from_str::<serde_json::Value>(&done.stdout) else {
-        return vec![done.stderr];
-    };
+    serde_json::from_str(&done.stdout).map_err(|_| done.stderr)
+}
+
+/// The warnings of a report, and the code that it could not measure.
+fn problems_in(report: &serde_json::Value) -> Vec<String> {
     let notes = report["not_measured"].as_array().unwrap().iter().filter(|note| note["what"] == "code");
     report["warnings"].as_array().unwrap().iter().chain(notes).map(|problem| problem.to_string()).collect()
+}
+
+fn take_report_problems(project: &Project) -> Vec<String> {
+    take_report(project).map_or_else(|error| vec![error], |report| problems_in(&report))
 }

@@ -1,7 +1,7 @@
 //! MPICH's tests: whatever passes plainly passes under vali, with no finding but the true ones in `mpich-findings.txt`.
 //! If `VALI_MPICH` is set, only the folders in that list run, as with `rma,io`.
 
-use super::{debian_source, take_report_problems};
+use super::{debian_source, problems_in, take_report, take_report_problems};
 use crate::support::*;
 
 const FOLDERS: [&str; 9] =
@@ -65,19 +65,17 @@ fn listed(line: &str) -> Option<ListedTest<'_>> {
     Some(ListedTest { name, ranks, command: format!("env {} ./{name} {}", values("env="), values("arg=")) })
 }
 
-/// The findings in the store that are not known to be true of this test.
-fn unexpected_findings(project: &Project, test: &str) -> Vec<String> {
+/// The findings in a report that are not known to be true of this test.
+fn unexpected_findings(report: &serde_json::Value, test: &str) -> Vec<String> {
     let mut rows = TRUE_FINDINGS.lines().map(|row| Vec::from_iter(row.split_whitespace()));
     let true_kinds = rows.find(|row| row.first() == Some(&test)).unwrap_or_default();
-    let report: serde_json::Value =
-        serde_json::from_str(&project.try_sh("vali report --format json").stdout).unwrap_or_default();
     let findings = report["findings"].as_array().into_iter().flatten();
     let unexpected = findings.filter(|finding| !true_kinds.contains(&finding["kind"].as_str().unwrap()));
     unexpected.map(|finding| format!("{test}: {}: {}", finding["kind"], finding["message"])).collect()
 }
 
 #[test]
-#[ignore = "it takes about half an hour"]
+#[ignore = "it takes about an hour"]
 fn every_test_that_passes_plainly_passes_when_measured() {
     let project = Project::new(MPICH);
     // Each report counts all programs of the build, which is more than proofs have the budget for.
@@ -108,8 +106,10 @@ fn every_test_that_passes_plainly_passes_when_measured() {
             let done = project.try_sh(&format!(
                 "cd {ours}/{part}; vali run -n {ranks} --timeout {SECONDS} --check-buffers -- {command}"
             ));
-            let unexpected = unexpected_findings(&project, &format!("{part}/{name}"));
-            let problems = take_report_problems(&project);
+            let (unexpected, problems) = match take_report(&project) {
+                Ok(report) => (unexpected_findings(&report, &format!("{part}/{name}")), problems_in(&report)),
+                Err(error) => (Vec::new(), vec![error]),
+            };
             let plainly = format!(
                 "cd {plain}/{part}; make {name}; MPIEXEC_TIMEOUT={SECONDS} mpiexec.mpich -n {ranks} {command}"
             );
@@ -126,8 +126,7 @@ fn every_test_that_passes_plainly_passes_when_measured() {
             }
         }
         println!(
-            "{part}: {passed} pass; these fail or time out plainly too: {fail_plainly:?}; {} faults so far",
-            failures.len()
+            "{part}: {passed} pass; these fail or time out plainly too: {fail_plainly:?}; faults so far: {failures:#?}"
         );
         assert!(passed > 0);
         // Later reports would read all of this folder's programs too.
