@@ -12,6 +12,11 @@
   X(MPI_OFFSET) X(MPI_C_FLOAT_COMPLEX) X(MPI_C_DOUBLE_COMPLEX) X(MPI_FLOAT_INT) X(MPI_DOUBLE_INT) X(MPI_LONG_INT)    \
   X(MPI_2INT)
 
+/* The ways of making a derived datatype, each by the ending of its `MPI_COMBINER_` constant. */
+#define VALI_COMBINERS(X)                                                                                        \
+  X(DUP) X(CONTIGUOUS) X(VECTOR) X(HVECTOR) X(INDEXED) X(HINDEXED) X(INDEXED_BLOCK) X(HINDEXED_BLOCK) X(STRUCT) \
+  X(SUBARRAY) X(RESIZED)
+
 #define VALI_OPERATIONS(X)                                                                                \
   X(MPI_OP_NULL) X(MPI_MAX) X(MPI_MIN) X(MPI_SUM) X(MPI_PROD) X(MPI_LAND) X(MPI_BAND) X(MPI_LOR) X(MPI_BOR) \
   X(MPI_LXOR) X(MPI_BXOR) X(MPI_MINLOC) X(MPI_MAXLOC)

@@ -6,10 +6,13 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <fstream>
+#include <mutex>
 #include <sstream>
 #include <stdexcept>
 
@@ -30,6 +33,8 @@ struct Field {
 
 struct Declarations {
   std::map<const Type *, std::map<std::string, Field>> records;
+  // By their names, without spaces.
+  std::map<std::string, const Type *> classes;
   std::map<std::string, Place> globals;
   std::map<std::string, char *> symbols;
   // All that has been loaded. It is never freed, since the function may have freed it, or kept it in a global.
@@ -131,6 +136,13 @@ template <class Visit> void for_each_element(const Value &list, Visit visit) {
     for (long index = item.index; index < item.index + item.count; ++index) visit(index, item.value);
 }
 
+// The type of a list's elements: the derived class that its one element names, or else the declared type.
+const Type &element_type(const Value &list, const Type &declared) {
+  const Value *object = list.items.size() == 1 ? &list.items[0].value : nullptr;
+  if (!object || object->items.empty() || object->items[0].name != "class:") return declared;
+  return *named(declarations().classes, bytes_in(object->items[0].value.word), "class");
+}
+
 // Numbers in memory.
 
 template <class T> void store(char *address, T value) { std::memcpy(address, &value, sizeof value); }
@@ -173,58 +185,37 @@ void add_number(Numbers &numbers, Place place) {
 
 Numbers no_numbers() { return Numbers(std::vector<int>()); }
 
-// MPI's handles and messages.
+} // namespace
+} // namespace state
+} // namespace vali
 
-#ifdef VALI_TEST_MPI
-class Handles {
-public:
-  Handles() = default;
-  Handles(const Handles &) = delete;
+#include "vali_state_clock.hpp"
+#include "vali_state_handles.hpp"
 
-  // Reads a communicator's members and grid, and makes it. All ranks must do so together.
-  void add_communicator(std::istream &text) {
-    int position = MPI_UNDEFINED;
-    for (long member = 0, count = next_number(text); member < count; ++member)
-      if (next_number(text) == rank()) position = static_cast<int>(member);
-    std::vector<int> sizes, periods;
-    for (long dimension = next_number(text); dimension > 0; --dimension) {
-      sizes.push_back(static_cast<int>(next_number(text)));
-      periods.push_back(static_cast<int>(next_number(text)));
-    }
-    MPI_Comm comm;
-    MPI_Comm_split(MPI_COMM_WORLD, position == MPI_UNDEFINED ? position : 0, std::max(position, 0), &comm);
-    if (comm != MPI_COMM_NULL && !sizes.empty()) {
-      MPI_Comm members = comm;
-      MPI_Cart_create(members, static_cast<int>(sizes.size()), sizes.data(), periods.data(), 0, &comm);
-      MPI_Comm_free(&members);
-    }
-    communicators_.push_back(comm);
-  }
+namespace vali {
+namespace state {
+namespace {
 
-  // Stores the handle that `word` names, if it names one.
-  bool set(char *address, const std::string &word) const {
-    if (starts_with(word, "comm:")) return store(address, communicators_.at(std::atol(word.c_str() + 5))), true;
-#define SET_HANDLE(name) \
-  if (word == #name) return store(address, name), true;
-    VALI_COMMUNICATORS(SET_HANDLE) VALI_DATATYPES(SET_HANDLE) VALI_OPERATIONS(SET_HANDLE) VALI_NULL_HANDLES(SET_HANDLE)
-    return false;
-  }
-
-private:
-  // They are not freed, since the function may have done that.
-  std::vector<MPI_Comm> communicators_;
-};
-#else
-struct Handles {
-  void add_communicator(std::istream &) { refuse("has a communicator, but the test has no MPI"); }
-  bool set(char *, const std::string &word) const { return starts_with(word, "MPI_"); }
-};
+// Each loaded block is followed by these bytes, so that a function which goes past its end reads odd values or leaves a
+// trace. AddressSanitizer sees such an access by itself.
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define VALI_HAS_ADDRESS_SANITIZER
 #endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(VALI_HAS_ADDRESS_SANITIZER)
+const std::size_t guard_length = 0;
+#else
+const std::size_t guard_length = 16;
+#endif
+const char guard_byte = 0x3f;
 
 // Puts the values from before the call into memory.
 class Loader {
 public:
   Handles handles;
+  // The rank whose part of the file is loaded.
+  long recorded_rank = 0;
 
   // Makes an object in zeroed memory.
   Place make(const Value &value, const Type &type) {
@@ -249,6 +240,15 @@ public:
     }
   }
 
+  // Whether `address` is in a loaded block past whose end something has been written. The block must not have been freed.
+  bool is_overrun(const char *address) const {
+    auto block = blocks_.upper_bound(address);
+    if (block == blocks_.begin()) return false;
+    --block;
+    const char *end = block->first + block->second;
+    return address < end && std::any_of(end, end + guard_length, [](char byte) { return byte != guard_byte; });
+  }
+
 private:
   // A pointer to a labelled value, which may be loaded later.
   struct Alias {
@@ -258,14 +258,20 @@ private:
   };
   std::vector<Alias> aliases_;
   std::map<std::string, char *> labels_;
+  std::uint64_t random_ = 0;
 
-  static char *allocate(const std::string &allocator, std::size_t bytes) {
-    void *memory = starts_with(allocator, "malloc")  ? std::malloc(bytes)
-                   : starts_with(allocator, "new[]") ? ::operator new[](bytes)
-                                                     : ::operator new(bytes);
-    if (bytes) std::memset(memory, 0, bytes);
+  // The length of each block, by its start.
+  std::map<const char *, std::size_t> blocks_;
+
+  char *allocate(const std::string &allocator, std::size_t bytes) {
+    const std::size_t length = bytes + guard_length;
+    char *memory = static_cast<char *>(starts_with(allocator, "malloc")  ? std::malloc(length)
+                                       : starts_with(allocator, "new[]") ? ::operator new[](length)
+                                                                         : ::operator new(length));
+    std::fill_n(std::fill_n(memory, bytes, 0), guard_length, guard_byte);
     declarations().loaded.push_back(memory);
-    return static_cast<char *>(memory);
+    blocks_[memory] = bytes;
+    return memory;
   }
 
   static void point(Place pointer, char *target) {
@@ -293,7 +299,8 @@ private:
     const std::string &word = value.word;
     const Type &type = *place.type;
     if (!value.label.empty()) labels_[value.label] = place.address;
-    if (word == "_" || ((word[0] == 'M' || word[0] == 'c') && handles.set(place.address, word))) return;
+    if (word == "_" || (std::strchr("Mct", word[0]) && handles.set(place.address, word))) return;
+    if (word[0] == '~') return make_up_number(word, place);
     if (word == "bytes[") return load_bytes(value, place.address);
     switch (type.kind) {
     case Type::Record: return load_fields(value, place);
@@ -306,11 +313,21 @@ private:
     }
   }
 
+  // The word is `~LEAST:GREATEST`. Each rank gets other numbers, and every run the same ones.
+  void make_up_number(const std::string &word, Place place) {
+    char *colon;
+    const double least = std::strtod(word.c_str() + 1, &colon), greatest = std::strtod(colon + 1, nullptr);
+    random_ = random_ * 6364136223846793005u + 1442695040888963407u + 2 * static_cast<std::uint64_t>(recorded_rank);
+    const double number = least + (greatest - least) * std::ldexp(static_cast<double>(random_ >> 40), -24);
+    if (place.type->size == sizeof(float)) store(place.address, static_cast<float>(number));
+    else store(place.address, number);
+  }
+
   void load_fields(const Value &value, Place record) {
     for (const Value::Item &item : value.items) {
       // The pointer to a table of virtual functions has no name, so it is known by its offset.
       if (starts_with(item.name, "vptr:")) load(item.value, {record.address + std::atol(&item.name[5]), &type_of<char *>()});
-      else load(item.value, field_of(record, item.name));
+      else if (item.name != "class:") load(item.value, field_of(record, item.name));
     }
   }
 
@@ -351,7 +368,7 @@ private:
     const std::size_t plus = std::min(word.find('+'), word.size());
     const std::string name = word.substr(1, plus - 1);
     const long offset = std::atol(word.c_str() + plus);
-    const Type &element = pointer.type->element();
+    const Type &element = element_type(value, pointer.type->element());
     point(pointer, nullptr);
     if (word[0] == '*') aliases_.push_back({pointer, name, offset});
     if (word[0] == '&') point(pointer, named(declarations().symbols, name, "symbol") + offset);
@@ -369,19 +386,23 @@ private:
 
 // Collects the results after the call. `shape` says where they are: `?3` stands for a number of the result 3.
 // A result that the shape expects and the memory lacks stays short, and so fails its assertion.
-void collect(const Value &shape, Place place, std::map<long, Numbers> &results) {
+void collect(const Value &shape, Place place, const Loader &loader, std::map<long, Numbers> &results) {
   const Type &type = *place.type;
   const auto result = [&](const std::string &word) -> Numbers & {
     return results.emplace(std::atol(&word[word.find('?') + 1]), no_numbers()).first->second;
   };
   if (shape.word[0] == '?') return add_number(result(shape.word), place);
   if (shape.word == "{") {
-    for (const Value::Item &item : shape.items) collect(item.value, field_of(place, item.name), results);
+    for (const Value::Item &item : shape.items)
+      if (item.name != "class:") collect(item.value, field_of(place, item.name), loader, results);
     return;
   }
   char *start = place.address;
-  if (starts_with(shape.word, "->")) start = static_cast<char *>(type.target ? type.target(start) : fetch<void *>(start));
+  const bool is_loaded_block = starts_with(shape.word, "=>");
+  if (is_loaded_block || starts_with(shape.word, "->"))
+    start = static_cast<char *>(type.target ? type.target(start) : fetch<void *>(start));
   if (!start) return;
+  if (is_loaded_block && loader.is_overrun(start)) ADD_FAILURE() << "The call has written past the end of an array.";
   std::vector<void *> elements;
   const bool is_container = starts_with(shape.word, "size") && type.elements;
   if (is_container) {
@@ -391,9 +412,10 @@ void collect(const Value &shape, Place place, std::map<long, Numbers> &results) 
   for_each_element(shape, [&](long index, const Value &value) {
     if (is_container && index >= static_cast<long>(elements.size())) return;
     char *at = is_container ? static_cast<char *>(elements[index]) : start + index;
-    if (shape.holds_bytes()) return collect(value, {at, value.word[0] == '?' ? &type_of<unsigned char>() : &type_of<char *>()}, results);
+    if (shape.holds_bytes()) return collect(value, {at, value.word[0] == '?' ? &type_of<unsigned char>() : &type_of<char *>()}, loader, results);
     if (!type.element) refuse("has a list where the code has none");
-    collect(value, {is_container ? at : start + index * static_cast<long>(type.element().size), &type.element()}, results);
+    const Type &element = element_type(shape, type.element());
+    collect(value, {is_container ? at : start + index * static_cast<long>(element.size), &element}, loader, results);
   });
 }
 
@@ -466,7 +488,10 @@ struct Message {
 
 } // namespace
 
-Fields::Fields(const Type &record) : record_(record), stand_in_(record.size / sizeof(std::size_t) + 1) {
+Fields::Fields(const Type &record, const char *name) : record_(record), stand_in_(record.size / sizeof(std::size_t) + 1) {
+  std::string without_spaces = name;
+  without_spaces.erase(std::remove(without_spaces.begin(), without_spaces.end(), ' '), without_spaces.end());
+  declarations().classes[without_spaces] = &record;
   for (std::size_t word = 0; word < stand_in_.size(); ++word) stand_in_[word] = stand_in_mark + word * sizeof word;
 }
 
@@ -487,6 +512,7 @@ struct State::Call {
   std::map<std::string, Value> arguments;
   std::vector<std::pair<std::string, Value>> globals, shapes;
   std::vector<Message> messages;
+  std::vector<long long> readings;
   std::string expected_output;
   bool is_peer = false;
 
@@ -502,6 +528,7 @@ struct State::Call {
   std::string output;
 
   ~Call() {
+    recorded_clock().replay({});
     for (const auto &saved : saved_globals) saved.second.copy(saved.first, saved.second.size());
   }
 
@@ -514,11 +541,13 @@ struct State::Call {
       if (key == "ranks") ranks = next_number(text);
       else if (key == "rank") section = next_number(text);
       else if (key == "communicator") loader.handles.add_communicator(text);
+      else if (key == "datatype") loader.handles.add_datatype(text);
       else if (key == "result") read_result_name(text);
       else if (key == "sends" || key == "receives") read_message(text, key == "sends", section);
       else if (key == "peer") is_peer |= is_mine;
       else read_entry(text, key, is_mine);
     }
+    loader.recorded_rank = ranks == 1 ? 0 : rank();
   }
 
   void read_result_name(std::istream &text) {
@@ -532,14 +561,22 @@ struct State::Call {
   }
 
   void read_entry(std::istream &text, const std::string &key, bool is_mine) {
-    const std::string name = key == "output" ? key : next_word(text);
+    const std::string name = key == "output" || key == "clock" ? key : next_word(text);
     Value value = read_value(text, next_word(text));
     if (!is_mine) return;
     if (key == "global") globals.emplace_back(name, std::move(value));
     else if (key == "argument") arguments[name] = std::move(value);
     else if (key == "after") shapes.emplace_back(name, std::move(value));
     else if (key == "output") expected_output += bytes_in(value.word) + "\n";
+    else if (key == "clock") read_clock(value);
     else refuse("has the unknown entry `" + key + "`");
+  }
+
+  // The list has the ticks from each reading to the next.
+  void read_clock(const Value &list) {
+    for_each_element(list, [&](long, const Value &step) {
+      readings.push_back((readings.empty() ? 0 : readings.back()) + std::atoll(step.word.c_str()));
+    });
   }
 
   void load_globals() {
@@ -579,6 +616,7 @@ State::State(const char *test_file, const char *state_file) : call_(new Call) {
   srand48(0);
   call_->folder.reset(new WorkingFolder);
   call_->printed.reset(new Output);
+  recorded_clock().replay(call_->readings);
 }
 
 State::~State() {
@@ -596,7 +634,7 @@ void State::finish(Place result) {
   if (result.address) call_->roots["result"] = result;
   for (const auto &shape : call_->shapes) {
     const auto root = call_->roots.find(shape.first);
-    if (root != call_->roots.end()) collect(shape.second, root->second, call_->results);
+    if (root != call_->roots.end()) collect(shape.second, root->second, call_->loader, call_->results);
   }
   if (std::getenv("VALI_STATE_REPORT")) call_->report();
 }

@@ -47,7 +47,7 @@
 #define VALI_GLOBAL(name) vali::state::add_global(#name, vali::state::place_of(name));
 #define VALI_RECORD_NAMED(list, ...)                                           \
   static void list(vali::state::Fields &, __VA_ARGS__ &);                       \
-  static const bool VALI_JOIN(list, _added) = vali::state::add_record(list);   \
+  static const bool VALI_JOIN(list, _added) = vali::state::add_record(list, #__VA_ARGS__); \
   static void list(vali::state::Fields &vali_fields, __VA_ARGS__ &vali_record)
 #define VALI_AT_START(...) static const bool VALI_JOIN(vali_start_, __COUNTER__) = [] { __VA_ARGS__ return true; }()
 #define VALI_JOIN(a, b) VALI_PASTE(a, b)
@@ -101,7 +101,8 @@ template <class T> Place place_of(T &object) { return {bytes_at(std::addressof(o
 // The fields of one record. Their offsets are measured on a stand-in for the record, which is never constructed.
 class Fields {
 public:
-  explicit Fields(const Type &record);
+  // `name` is needed for a class that a pointer to its base may lead to.
+  explicit Fields(const Type &record, const char *name = "");
   void *stand_in() { return stand_in_.data(); }
   // A reference counts as a pointer.
   template <class Declared> void add(const char *name, const volatile void *address) {
@@ -116,8 +117,8 @@ private:
   std::vector<std::size_t> stand_in_;
 };
 
-template <class Record> bool add_record(void (*list)(Fields &, Record &)) {
-  Fields fields(type_of<Record>());
+template <class Record> bool add_record(void (*list)(Fields &, Record &), const char *name) {
+  Fields fields(type_of<Record>(), name);
   list(fields, *static_cast<Record *>(fields.stand_in()));
   return true;
 }

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -30,8 +31,9 @@ int compare_bytes(const void *, const void *, size_t) __asm__("__real_memcmp");
 /* While this is set, the thread's allocations are the recorder's own. */
 static __thread int is_recorder_busy;
 
-/* How memory is used. `MAY_CHANGE` is for a buffer that a library may fill. */
-enum { READ, WRITE, MAY_CHANGE };
+/* How memory is used. `MAY_CHANGE` is for memory that a library may write, which shows only if its bytes change. `FILL` is
+   for a buffer that MPI fills, perhaps only in part: it is a result, and the test needs its earlier contents too. */
+enum { READ, WRITE, MAY_CHANGE, FILL };
 static void note_access(Word address, Word length, int access);
 
 static Word hash_of(Word value) { return (value * 0x9E3779B97F4A7C15u) >> 24; }

@@ -12,6 +12,7 @@
 #define ARGUMENT_BYTES 256
 #define MAX_NESTED_CALLS 16
 #define MAX_MPI_WORDS (1u << 16)
+#define MAX_READINGS 4096
 
 typedef struct {
   Word address;
@@ -35,9 +36,15 @@ typedef struct {
   Word message_words[MAX_MPI_WORDS];
   size_t message_word_count;
   int has_other_communication;
+  /* The derived datatypes that were used, as `datatypes.h` describes them. */
+  Word datatype_words[MAX_MPI_WORDS];
+  size_t datatype_word_count;
+  /* The times that were read; see `clocks.h`. */
+  int64_t readings[MAX_READINGS];
+  size_t reading_count;
 } Capture;
 
-/* What a call uses besides memory, as bits. */
+/* What a call uses besides memory, as bits. `A_CLOCK` is one whose readings a test can't replay. */
 enum { STARTED_MPI = 1, OTHER_RANKS = 2, A_CLOCK = 4 };
 
 typedef struct {
@@ -83,8 +90,8 @@ static void mark(Capture *capture, Word address, Word length, int access) {
     const Word mask = (bytes == LINE ? ~(Word)0 : ((Word)1 << bytes) - 1) << offset;
     Line *line = line_at(capture, address - offset);
     if (!line) capture->is_too_large = 1;
-    else if (access == READ) line->read |= mask & ~line->written;
-    else if (access == WRITE) line->written |= mask;
+    if (line && (access == READ || access == FILL)) line->read |= mask & ~line->written;
+    if (line && (access == WRITE || access == FILL)) line->written |= mask;
     address += bytes;
     length -= bytes;
   }

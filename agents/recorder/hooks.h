@@ -144,6 +144,8 @@ static void put_uses(Record *record, const Call *call) {
   put_bytes(record, capture->mpi_words, capture->mpi_word_count * sizeof(Word));
   put(record, !capture->has_other_communication);
   put_bytes(record, capture->message_words, capture->message_word_count * sizeof(Word));
+  put_bytes(record, capture->datatype_words, capture->datatype_word_count * sizeof(Word));
+  put_bytes(record, capture->readings, capture->reading_count * sizeof(Word));
   put_handles(record);
   put(record, 0);
 }

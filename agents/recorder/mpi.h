@@ -26,10 +26,16 @@
 
 static int is_capturing(void) { return call_count && calls[call_count - 1].capture; }
 
+/* Of a longer receive buffer, or of one with gaps, only the bytes that change are a result. */
+#define MAX_FILLED_BYTES 4096
+
 static void note_buffer(Word buffer, Word count, Word datatype, int access) {
   MPI_Aint lower_bound, extent;
+  int size;
   if (!is_capturing() || buffer == (Word)MPI_IN_PLACE || (MPI_Datatype)datatype == MPI_DATATYPE_NULL || (int)count <= 0) return;
   PMPI_Type_get_extent((MPI_Datatype)datatype, &lower_bound, &extent);
+  PMPI_Type_size((MPI_Datatype)datatype, &size);
+  if (access == FILL && (extent != size || (int)count * extent > MAX_FILLED_BYTES)) access = MAY_CHANGE;
   note_access(buffer + (Word)lower_bound, (Word)((int)count * extent), access);
 }
 
@@ -123,7 +129,7 @@ static void note_message(int is_sent, Word buffer, int count, Word datatype, int
 /* Does what MPI_Recv does, and notes the message. */
 int real_receive(void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Status *) __asm__("__real_MPI_Recv");
 __attribute__((unused)) static int noted_receive(Word buffer, Word count, Word datatype, Word source, Word tag, Word comm, Word status) {
-  MPI_Status own_status, *used = (MPI_Status *)status == MPI_STATUS_IGNORE ? &own_status : (MPI_Status *)status;
+  MPI_Status local_status, *used = (MPI_Status *)status == MPI_STATUS_IGNORE ? &local_status : (MPI_Status *)status;
   int received, error = real_receive((void *)buffer, (int)count, (MPI_Datatype)datatype, (int)source, (int)tag, (MPI_Comm)comm, used);
   PMPI_Get_count(used, (MPI_Datatype)datatype, &received);
   note_message(0, buffer, received, datatype, used->MPI_SOURCE, used->MPI_TAG, comm);
@@ -143,7 +149,7 @@ static Word world_rank(void) {
 /* Adds the name and the bits of each predefined handle. */
 static void put_handles(Record *record) {
 #define PUT_HANDLE(name) put_bytes(record, #name, sizeof #name - 1), put(record, BITS_OF(name));
-  VALI_COMMUNICATORS(PUT_HANDLE) VALI_DATATYPES(PUT_HANDLE) VALI_OPERATIONS(PUT_HANDLE)
+  VALI_COMMUNICATORS(PUT_HANDLE) VALI_DATATYPES(PUT_HANDLE) VALI_OPERATIONS(PUT_HANDLE) PUT_HANDLE(MPI_REQUEST_NULL)
 }
 
 #else

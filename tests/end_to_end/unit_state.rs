@@ -28,13 +28,15 @@ fn a_c_programs_run_gives_tests_that_pass_in_any_order_with_another_mpi_and_comp
     for expected in [
         r#"EXPECT_RESULT(state, "visits[]", {11, 22});"#,
         r#"EXPECT_RESULT(state, "calls", {2});"#,
+        // The test replays the clock's readings.
+        r#"EXPECT_RESULT(state, "seconds", {"#,
         "WithCorners) {",
         "EXPECT_RECORDED_OUTPUT(state);",
         "if (state.has_played_peer()) return;",
     ] {
         assert!(text.contains(expected), "{expected} in {text}");
     }
-    assert!(!text.contains("\"seconds\"") && !text.contains("unused"), "{text}");
+    assert!(!text.contains("unused"), "{text}");
     // Of the thousand patches, the calls use two.
     let bytes: u64 = project.sh("cat vali-tests/grid_test_state/* | wc -c").stdout.trim().parse().unwrap();
     assert!(bytes < 8_000, "{bytes}");
@@ -74,6 +76,8 @@ fn objects_containers_and_templates_come_back_as_the_program_had_them() {
         "state.object<const Rows<float, short int>>",
         r#""result.values[]", {3, 7.5, 12}"#,
         "for (int threads : {1, 2, 4})",
+        "VALI_RECORD(Gas) {\n  VALI_FIELDS(factor);",
+        "VALI_RECORD(decltype(Mesh::halo_)) {\n  VALI_FIELDS(shifts);",
     ] {
         assert!(text.contains(expected), "{expected} in {text}");
     }
@@ -82,3 +86,48 @@ fn objects_containers_and_templates_come_back_as_the_program_had_them() {
     let done = project.sh("echo >> mesh.cpp; vali gen mesh.cpp --function density --max-runs 4 --out later");
     assert!(done.stderr.contains("mesh.cpp has changed since the program was built"), "{}", done.stderr);
 }
+
+#[test]
+fn datatypes_come_back_equal_values_are_varied_and_a_misused_buffer_is_a_finding() {
+    let project = Project::new(MPICH);
+    copy(&project, &["halo.c"]);
+    project.sh("vali-cc -O2 halo.c -o halo; vali run -n 2 --timeout 60 -- ./halo");
+    let functions =
+        "--function exchange --function weighted_sum --function add_samples --function count_partner";
+    let command = format!("vali gen halo.c {functions} -n 2 --max-runs 2 --jobs 2 --format json");
+    let generated = summary(project.try_sh(&command), 1);
+    let text = project.read("vali-tests/halo_test.cpp");
+    for expected in [
+        r#""field.cells[][]", {{10.5, 11.5, 12.5}, {0.5, 1.5, 2.5}}"#,
+        r#""field.arriving[].id", {{9, 10}, {7, 8}}"#,
+        "TEST(WeightedSum, Call1Varied",
+        "FAILS until the buffer-in-flight at halo.c:45 is fixed",
+        "`vali test` sees that.",
+    ] {
+        assert!(text.contains(expected), "{expected} in {text}");
+    }
+    let sum = function(&generated, "weighted_sum");
+    assert_eq!(sum["mutants_killed"], sum["mutants_shown"]);
+    assert_eq!(generated["findings"].as_array().unwrap().len(), 1);
+    let state = project.read("vali-tests/halo_test_state/AddSamples.Call1MadeUpArrays.state");
+    assert!(state.contains("[ 40000x ~") && state.len() < 300, "{state}");
+
+    // Open MPI has other constants for the order of a subarray.
+    let other = Project::new(OPEN_MPI);
+    other.sh(&format!("cp -r '{0}'/halo.c '{0}'/vali-tests .", project.path("").display()));
+    other.sh(&format!("{BUILD}; ctest --test-dir tests"));
+}
+
+fn handles_in_containers_fit_another_mpi(recording: Toolchain, testing: Toolchain) {
+    let project = Project::new(recording);
+    copy(&project, &["requests.cpp"]);
+    project.sh("vali-c++ -w -DOMPI_SKIP_MPICXX requests.cpp -o ring; vali run -n 2 --timeout 60 -- ./ring");
+    project.sh("vali gen requests.cpp -n 2 --max-runs 2 --jobs 2");
+    let text = project.read("vali-tests/requests_test.cpp");
+    assert!(text.contains(r#""object.received", {{16}, {17}}"#) && !text.contains("requests[]"), "{text}");
+
+    let other = Project::new(testing);
+    other.sh(&format!("cp -r '{0}'/requests.cpp '{0}'/vali-tests .", project.path("").display()));
+    other.sh(&format!("{BUILD}; ctest --test-dir tests --output-on-failure"));
+}
+test_cases!(handles_in_containers_fit_another_mpi { from_mpich(MPICH, OPEN_MPI), from_open_mpi(OPEN_MPI, MPICH) });

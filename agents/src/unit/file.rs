@@ -103,7 +103,12 @@ pub fn generate(
     }
 
     summary.review_files.extend(suite.write_reviews(&name, &reviews)?);
-    summary.findings.extend(tests.iter().flat_map(|test| test.finding.clone()));
+    // Several recorded calls may show one bug.
+    for finding in tests.iter().flat_map(|test| &test.finding) {
+        if !summary.findings.iter().any(|known| known.kind == finding.kind && known.sites == finding.sites) {
+            summary.findings.push(finding.clone());
+        }
+    }
     summary.training_examples.extend(tests.iter().flat_map(|test| test.training_example.clone()));
     summary.reviews.extend(reviews);
     for (function, outcome) in functions.iter().zip(outcomes) {

@@ -17,9 +17,9 @@ void smooth(int *visits) {
 }
 
 double total(const Settings *settings) {
-  double own = 0, all;
-  for (int p = 0; p < patch_count; p++) own += settings->weight(patches[p].cells[1][width - 1][0]) * *(double *)settings->scale;
-  MPI_Allreduce(&own, &all, 1, MPI_DOUBLE, settings->operation, settings->half);
+  double local = 0, all;
+  for (int p = 0; p < patch_count; p++) local += settings->weight(patches[p].cells[1][width - 1][0]) * *(double *)settings->scale;
+  MPI_Allreduce(&local, &all, 1, MPI_DOUBLE, settings->operation, settings->half);
   printf("%s has %d patches\n", settings->name, patch_count + 1);
   return all;
 }

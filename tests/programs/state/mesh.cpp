@@ -12,7 +12,7 @@ Mesh::Mesh(const std::map<std::string, double> &deck, int zones)
 
 std::vector<double> Mesh::masses(const std::string &key) {
   std::vector<double> all;
-  for (int zone = 0; zone < zones_; zone++) all.push_back(material_->density(deck_.at(key)) * volumes_[zone] + ids_[zone]);
+  for (int zone = 0; zone < zones_; zone++) all.push_back(material_->density(deck_.at(key)) * volumes_[zone] + ids_[zone + halo_.shifts[zone]]);
   last_key_ = key + "!";
   return all;
 }

@@ -1,4 +1,4 @@
-// A class whose state has private fields, containers, smart pointers, a reference and a virtual function.
+// A class whose state has private fields, containers, smart pointers, a reference, a struct without a name and a virtual function.
 #pragma once
 #include <map>
 #include <memory>
@@ -33,6 +33,9 @@ private:
   std::unique_ptr<double[]> volumes_;
   std::string last_key_;
   int zones_;
+  struct {
+    std::vector<int> shifts{0, 0, 0};
+  } halo_;
 };
 
 template <class Matrix> std::shared_ptr<Matrix> scaled(const Matrix &matrix, int by) {

@@ -63,7 +63,7 @@ impl fmt::Display for SkipReason {
                 "it needs `{symbol}`, which none of the other files defines; name its library after `--`"
             ),
             DoesNotLink(error) => write!(f, "it doesn't link: {error}"),
-            DoesNotCompile(error) => write!(f, "no call of it compiles: {error}"),
+            DoesNotCompile(error) => write!(f, "no call of it compiles: {error}; record a run that calls it"),
             NoCallWorks { tried, first_fault } => {
                 write!(
                     f,

@@ -134,7 +134,9 @@ impl Test {
                 }
                 None => String::new(),
             };
-            heading += &comment(&format!("FAILS until the {kind}{place} is fixed: {message}."));
+            let only_measured = if self.state.is_some() { " Only `vali test` sees that." } else { "" };
+            heading +=
+                &comment(&format!("FAILS until the {kind}{place} is fixed: {message}.{only_measured}"));
         }
         heading.extend(self.state.iter().map(|state| comment(&state.origin)));
         let oracles = self.recipe.oracles.iter().filter(|oracle| **oracle != Oracle::Finding);

@@ -34,6 +34,8 @@ pub struct CapturedCall {
     pub invocation: Invocation,
     /// The words of its invocation that the first invocation lacks.
     pub varied_words: Vec<String>,
+    /// The function's basic blocks that the real call has run.
+    pub blocks: BTreeSet<u64>,
 }
 
 /// What real runs have given for one function.
@@ -148,7 +150,7 @@ impl Session<'_> {
                     continue;
                 };
                 let (parsed, subject) = self.functions[function];
-                let own_lines = subject.lines(parsed);
+                let subject_lines = subject.lines(parsed);
                 let communicates = ranks.iter().any(|(_, call)| call.services.other_ranks);
                 if communicates && !self.request.ranks.contains(&invocation.ranks) {
                     let advice = format!(
@@ -172,7 +174,7 @@ impl Session<'_> {
                     };
                     for block in group.iter().filter_map(|(_, call)| paths.get(&call.path)).flatten() {
                         if let Some((file, line)) = places.entry(*block).or_insert_with(|| line_at(*block))
-                            && own_lines.contains(line)
+                            && subject_lines.contains(line)
                             && *file == parsed.compilation.file
                         {
                             candidate.lines.insert(*line);
@@ -222,7 +224,7 @@ impl Session<'_> {
                                 .get(&function)
                                 .filter(|unit| unit.source != *subject);
                             outcomes[function].home_unit = home_unit.cloned();
-                            outcomes[function].calls.push(captured);
+                            outcomes[function].calls.extend(captured);
                             taken.entry(function).or_default().push(candidate);
                         }
                         Err(cause) => {
@@ -244,12 +246,13 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// The call of `candidate`, and its variations.
     fn captured(
         &self,
         log: &mut Log,
         function: usize,
         candidate: &Candidate,
-    ) -> Result<CapturedCall, Unrecordable> {
+    ) -> Result<Vec<CapturedCall>, Unrecordable> {
         let Candidate { instance, number, .. } = *candidate;
         let invocation = &self.invocations[candidate.invocation];
         let ranks = candidate.rank.map_or(0..invocation.ranks, |rank| rank..rank + 1);
@@ -272,15 +275,15 @@ impl Session<'_> {
             by_rank,
             job_size: invocation.ranks,
         };
-        let call = snapshots.into_call()?;
-        let given = &self.invocations[0];
-        Ok(CapturedCall {
+        let captured = |call| CapturedCall {
             call,
             number,
             program: self.program.name(),
             invocation: invocation.clone(),
-            varied_words: varied_words(invocation, given),
-        })
+            varied_words: varied_words(invocation, &self.invocations[0]),
+            blocks: candidate.blocks.clone(),
+        };
+        Ok(snapshots.into_calls()?.into_iter().map(captured).collect())
     }
 }
 

@@ -38,6 +38,8 @@ struct Converter<'a> {
     definitions: HashMap<String, EntryId>,
     /// For each record that has no name, the first typedef that stands for it.
     typedefs: HashMap<EntryId, EntryId>,
+    /// For each record without a name that is the type of a field, the `decltype` of that field.
+    field_types: HashMap<EntryId, String>,
 }
 
 pub fn read(entries: &Entries, program: &object::File) -> ProgramTypes {
@@ -60,6 +62,7 @@ pub fn read(entries: &Entries, program: &object::File) -> ProgramTypes {
             read.symbols.insert(symbol.address(), (name.into(), symbol.size()));
         }
     }
+    read.derived_classes = converter.derived_classes();
     ProgramTypes { types: converter.types, ..read }
 }
 
@@ -77,12 +80,45 @@ impl<'a> Converter<'a> {
                 typedefs.entry(target).or_insert(id);
             }
         }
-        Converter { entries, types: Vec::new(), converted: HashMap::new(), definitions, typedefs }
+        Converter {
+            entries,
+            types: Vec::new(),
+            converted: HashMap::new(),
+            definitions,
+            typedefs,
+            field_types: HashMap::new(),
+        }
+    }
+
+    /// Converts the classes that an object of a converted polymorphic class may really have. See
+    /// [`ProgramTypes::derived_classes`].
+    fn derived_classes(&mut self) -> HashMap<String, Vec<TypeId>> {
+        let entries = self.entries;
+        let mut by_base = HashMap::<String, Vec<EntryId>>::new();
+        for &class in self.definitions.values() {
+            let first =
+                entries.children(class, DW_TAG_inheritance).find(|part| entries.0[*part].offset == Some(0));
+            let base = first.and_then(|part| self.name_of(entries.resolved(entries.0[part].ty)?));
+            base.into_iter().for_each(|base| by_base.entry(base).or_default().push(class));
+        }
+        let mut derived = HashMap::new();
+        // Converting a class may add further types to the end of the list.
+        let mut position = 0;
+        while let Some(ty) = self.types.get(position) {
+            position += 1;
+            if let Shape::Record(Record { name: Some(name), virtual_tables, .. }) = &ty.shape
+                && !virtual_tables.is_empty()
+                && let Some((name, classes)) = by_base.remove_entry(name)
+            {
+                derived.insert(name, classes.into_iter().map(|class| self.convert(Some(class))).collect());
+            }
+        }
+        derived
     }
 
     fn global(&mut self, id: EntryId) -> Option<Global> {
         let entries = self.entries;
-        let own_name = entries.name(id)?;
+        let plain_name = entries.name(id)?;
         let name = entries.qualified_name(id);
         let linkage = match entries.0[entries.declaration(id)].parent {
             _ if name.is_none() => Linkage::Function,
@@ -94,9 +130,9 @@ impl<'a> Converter<'a> {
         let is_same_object = |id: &EntryId| entries.is_alias(*id) || entries.is(*id, DW_TAG_array_type);
         let mut layers = std::iter::successors(ty, |id| entries.0[*id].ty).take_while(is_same_object);
         Some(Global {
-            name: name.unwrap_or_else(|| own_name.into()),
+            name: name.unwrap_or_else(|| plain_name.into()),
             ty: self.convert(ty),
-            declaration: self.declare(ty, own_name),
+            declaration: self.declare(ty, plain_name),
             linkage,
             is_const: layers.any(|id| entries.is(id, DW_TAG_const_type)),
             file: entries.with_origins(id).filter_map(|id| entries.0[id].file.clone()).last(),
@@ -148,10 +184,11 @@ impl<'a> Converter<'a> {
         let name = self
             .entries
             .qualified_name(id)
-            .or_else(|| self.entries.qualified_name(*self.typedefs.get(&id)?))?;
+            .or_else(|| self.entries.qualified_name(*self.typedefs.get(&id)?))
+            .or_else(|| self.field_types.get(&id).cloned())?;
         let name = name.replace("(anonymous namespace)::", "").replace("{anonymous}::", "");
-        let is_local =
-            ["<lambda", "(lambda", "<unnamed", "(unnamed", ")::"].iter().any(|mark| name.contains(mark));
+        let is_local = !name.starts_with("decltype(")
+            && ["<lambda", "(lambda", "<unnamed", "(unnamed", ")::"].iter().any(|mark| name.contains(mark));
         (!is_local).then_some(name)
     }
 
@@ -314,7 +351,8 @@ impl<'a> Converter<'a> {
         let entries = self.entries;
         for part in entries.children(id, DW_TAG_member).chain(entries.children(id, DW_TAG_inheritance)) {
             let entry = &entries.0[part];
-            let Some(offset) = entry.offset.filter(|_| !entry.is_declaration).map(|own| offset + own) else {
+            let Some(offset) = entry.offset.filter(|_| !entry.is_declaration).map(|inner| offset + inner)
+            else {
                 continue;
             };
             match entries.name(part) {
@@ -323,6 +361,12 @@ impl<'a> Converter<'a> {
                 }
                 Some(name) if record.fields.iter().any(|field| field.name == name) => {}
                 Some(name) => {
+                    let unnamed = entries
+                        .resolved(entry.ty)
+                        .filter(|ty| entries.is_record(*ty) && self.name_of(*ty).is_none());
+                    if let Some((unnamed, outer)) = unnamed.zip(record.name.as_ref()) {
+                        self.field_types.insert(unnamed, format!("decltype({outer}::{name})"));
+                    }
                     record.fields.push(Field { name: name.into(), offset, ty: self.convert(entry.ty) })
                 }
                 None => {

@@ -121,6 +121,11 @@ impl<'a> Words<'a> {
         let has_only_messages = self.word()? != 0;
         let mut messages = Words(self.bytes()?);
         snapshot.messages = has_only_messages.then(|| std::iter::from_fn(|| messages.message()).collect());
+        let mut datatypes = Words(self.bytes()?);
+        while let Some(handle) = datatypes.word() {
+            snapshot.datatypes.insert(handle, String::from_utf8_lossy(datatypes.bytes()?).into());
+        }
+        snapshot.clock_readings = Words(self.bytes()?).rest().into_iter().map(u64::cast_signed).collect();
         while let name @ [_, ..] = self.bytes()? {
             snapshot.predefined_handles.insert(self.word()?, String::from_utf8_lossy(name).into());
         }

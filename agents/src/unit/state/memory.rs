@@ -139,6 +139,7 @@ pub struct Services {
     pub started_mpi: bool,
     /// It communicates, or asks about its place among the ranks.
     pub other_ranks: bool,
+    /// It reads a clock whose readings a test can't replay.
     pub clock: bool,
 }
 
@@ -175,11 +176,14 @@ pub struct Snapshot {
     pub arguments: Vec<(u64, Option<Vec<u8>>)>,
     /// The address of the result.
     pub result: Option<u64>,
-    /// These two are by the bits of their handles.
+    /// These three are by the bits of their handles. A derived datatype is described as in a file of state.
+    pub datatypes: HashMap<u64, String>,
     pub communicators: HashMap<u64, Communicator>,
     pub predefined_handles: HashMap<u64, String>,
     /// All of its communication, if that consists of messages that another rank can play.
     pub messages: Option<Vec<Message>>,
+    /// The times that it has read, in the ticks of `agents/recorder/clocks.h`.
+    pub clock_readings: Vec<i64>,
 }
 
 impl Snapshot {

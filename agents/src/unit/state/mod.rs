@@ -9,6 +9,7 @@
 //! | `choice` | Picks the calls that are worth a test, from a first run that *surveys* them all |
 //! | `walk`, `ownership`, `containers`, `value`, `results`, `needs` | Turns raw memory into named values |
 //! | `recorded_call` | Puts those together as one call's file of state |
+//! | `variation` | Changes the values of such a state, for further tests |
 //! | `capture` | Does all of this for one request |
 
 mod capture;
@@ -28,6 +29,7 @@ mod recorder;
 mod results;
 mod types;
 mod value;
+mod variation;
 mod walk;
 
 pub use capture::{CapturedCall, FunctionCalls, capture};
@@ -35,3 +37,4 @@ pub use needs::Needs;
 pub use programs::{RecordedProgram, StateRequest};
 pub use recorded_call::{RecordedCall, RecordedResult};
 pub use types::{Linkage, Passing};
+pub use variation::Variation;

@@ -3,11 +3,11 @@
 
 use vali_model::mpi::{self, Kind, MpiFunction, ParamType, Role};
 
-/// The functions that measure time, each with the type of its result.
-const CLOCKS: [(&str, &str); 9] = [
-    ("MPI_Wtime", "double"),
+/// The clocks whose readings a test replays; see `agents/recorder/clocks.h`.
+const REPLAYED_CLOCKS: [&str; 2] = ["MPI_Wtime", "omp_get_wtime"];
+/// The other functions that measure time, each with the type of its result.
+const CLOCKS: [(&str, &str); 7] = [
     ("MPI_Wtick", "double"),
-    ("omp_get_wtime", "double"),
     ("gettimeofday", "Word"),
     ("clock_gettime", "Word"),
     ("clock", "Word"),
@@ -18,7 +18,7 @@ const CLOCKS: [(&str, &str); 9] = [
 /// Of a function that vali's table lacks, so many arguments are taken to be pointers.
 const UNKNOWN_ARGUMENTS: usize = 6;
 
-/// The statements that note the memory and the communicator that a call uses.
+/// The statements that note the memory, the communicator and the datatypes that a call uses.
 fn memory_notes(function: &MpiFunction) -> String {
     let note = |(position, parameter): (usize, &mpi::Parameter)| match function.buffer_at(position) {
         // A collective's buffer is read if it is in place, and a buffer for each rank matters only on some ranks.
@@ -30,10 +30,14 @@ fn memory_notes(function: &MpiFunction) -> String {
             per_rank: false,
             ..
         }) => {
-            let access = if role == Role::ReceiveBuffer { "MAY_CHANGE" } else { "READ" };
+            let access = if role == Role::ReceiveBuffer { "FILL" } else { "READ" };
             format!("note_buffer(a{position}, a{count}, a{datatype}, {access}); ")
         }
         _ if parameter.ty == ParamType::Comm => format!("note_communicator(a{position}); "),
+        _ if parameter.ty == ParamType::Datatype => format!("note_datatype(a{position}); "),
+        _ if function.name == "MPI_Type_free" => {
+            "note_datatype((Word)*(MPI_Datatype *)a0); note_passed(a0); ".into()
+        }
         _ if parameter.ty.is_pointer() => format!("note_passed(a{position}); "),
         _ => String::new(),
     };
@@ -65,6 +69,9 @@ fn message_notes(function: &MpiFunction) -> String {
 /// The wrapper of the function `name`, if it needs one.
 pub fn wrapper(name: &str, has_mpi: bool) -> Option<String> {
     let is_mpi = has_mpi && name.starts_with("MPI_") && name.contains(|c: char| c.is_ascii_lowercase());
+    if REPLAYED_CLOCKS.contains(&name) {
+        return Some(format!("WRAP_REPLAYED_CLOCK({name}, {})\n", if is_mpi { "STARTED_MPI" } else { "0" }));
+    }
     if let Some((_, result)) = CLOCKS.iter().find(|(clock, _)| *clock == name) {
         return Some(format!(
             "WRAP({result}, {name}, A_CLOCK{}, )\n",
@@ -97,11 +104,16 @@ mod tests {
     #[test]
     fn a_buffer_is_noted_with_its_length_where_every_rank_gives_one() {
         let text = |name| wrapper(name, true).unwrap();
-        assert!(text("MPI_Irecv").contains("note_buffer(a0, a1, a2, MAY_CHANGE); note_communicator(a5);"));
         assert!(
-            text("MPI_Gatherv").contains("note_buffer(a0, a1, a2, READ); note_passed(a3); note_passed(a4);")
+            text("MPI_Irecv")
+                .contains("note_buffer(a0, a1, a2, FILL); note_datatype(a2); note_communicator(a5);")
         );
-        assert_eq!(text("MPI_Wtime"), "WRAP(double, MPI_Wtime, A_CLOCK | STARTED_MPI, )\n");
+        assert!(
+            text("MPI_Gatherv").contains(
+                "note_buffer(a0, a1, a2, READ); note_datatype(a2); note_passed(a3); note_passed(a4);"
+            )
+        );
+        assert_eq!(text("MPI_Wtick"), "WRAP(double, MPI_Wtick, A_CLOCK | STARTED_MPI, )\n");
         assert_eq!([wrapper("MPI_UNWEIGHTED", true), wrapper("printf", true)], [None, None]);
     }
 }

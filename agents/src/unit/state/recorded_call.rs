@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use super::memory::{Message, Services, Snapshot};
+use super::memory::{Communicator, Message, Services, Snapshot};
 use super::needs::{Needs, Visibility};
 use super::results::Numbers;
 use super::types::{Instance, Passing, ProgramTypes, Shape, TypeId};
-use super::value::{Value, bytes_word};
+use super::value::{Key, Value, bytes_word};
+use super::variation::Variation;
 use super::walk::{Keep, Moment, Shared, Walker};
 use crate::unit::cxx::is_keyword;
 
@@ -15,6 +16,10 @@ use crate::unit::cxx::is_keyword;
 const FORMAT: u32 = 1;
 /// A call whose file of state would be longer gets no test.
 pub const MAX_STATE_BYTES: usize = 256 << 10;
+/// A longer state is used only for what one with made-up arrays misses.
+const MAX_SMALL_BYTES: usize = 32 << 10;
+/// A variation only adds to the real call, and so is worth less room.
+const MAX_VARIED_BYTES: usize = 96 << 10;
 /// A call that uses no more fields than this works on little more than an array and its length.
 const MAX_PLAIN_FIELDS: usize = 4;
 const MAX_WALKS: usize = 10;
@@ -66,6 +71,8 @@ pub struct RecordedCall {
     pub lacks: BTreeSet<String>,
     /// It is of a plain function, and uses little more than numbers and arrays, which vali can make up as well.
     pub is_plain: bool,
+    /// How its values differ from the real ones, if they do. Its `results` then say only where the call writes.
+    pub variation: Option<Variation>,
 }
 
 /// Why a call has no state.
@@ -115,9 +122,59 @@ impl RecordedCall {
         text
     }
 
+    pub fn is_large(&self) -> bool {
+        self.length() > MAX_SMALL_BYTES
+    }
+
     pub fn length(&self) -> usize {
         self.parts.values().map(String::len).sum()
     }
+}
+
+/// An entry of a file of state: its keyword, its name and its value.
+type Entry = (&'static str, String, Value);
+
+/// The entry with the ticks from each reading of the clock to the next. It is empty if there are no readings.
+fn clock_entry(readings: &[i64]) -> String {
+    let steps = readings.iter().zip([0].iter().chain(readings)).map(|(reading, earlier)| reading - earlier);
+    let items = Vec::from_iter((0..).map(Key::Index).zip(steps.map(|step| Value::word(step.to_string()))));
+    if items.is_empty() { String::new() } else { Value::list("[", items).entry("clock") }
+}
+
+/// The lines for the values that `rank` has before the call.
+fn lines_before(entries: &[Entry], rank: u32, variation: Option<Variation>) -> String {
+    let line = |(keyword, name, value): &Entry| {
+        let varied = variation.map(|variation| variation.of(value, name, rank));
+        varied.as_ref().unwrap_or(value).entry(&format!("{keyword} {name}"))
+    };
+    entries.iter().map(line).collect()
+}
+
+/// Whether the name of a result says that it counts memory. Such a count may include MPI's handles, whose sizes differ
+/// between MPIs.
+fn counts_memory(path: &str) -> bool {
+    let name = path.rsplit('.').next().unwrap_or(path).to_lowercase();
+    !name.ends_with(']') && ["alloc", "memory", "bytes"].iter().any(|word| name.contains(word))
+}
+
+/// The start of a file of state.
+fn head(ranks: u32, shared: &Shared) -> String {
+    let mut head = format!("vali-state {FORMAT}\nranks {}\n", ranks.max(1));
+    let list = |numbers: &[u64]| numbers.iter().map(|number| format!(" {number}")).collect::<String>();
+    for Communicator { members, grid } in &shared.communicators {
+        let _ = writeln!(
+            head,
+            "communicator {}{} {}{}",
+            members.len(),
+            list(members),
+            grid.len() / 2,
+            list(grid)
+        );
+    }
+    for datatype in &shared.datatypes {
+        let _ = writeln!(head, "datatype {datatype}");
+    }
+    head
 }
 
 /// The lines for the messages of a lone rank. It is `None` if one of them has a datatype of the program's own.
@@ -194,13 +251,8 @@ impl CallSnapshots<'_> {
         roots
     }
 
-    /// One walk, from the globals and then from `roots`. It gives the keyword, the name and the value of each entry.
-    fn walk(
-        &self,
-        walker: &mut Walker,
-        roots: &[Root],
-        moment: Moment,
-    ) -> Vec<(&'static str, String, Value)> {
+    /// One walk, from the globals and then from `roots`.
+    fn walk(&self, walker: &mut Walker, roots: &[Root], moment: Moment) -> Vec<Entry> {
         let is_before = moment == Moment::Before;
         let placeholder = || is_before.then(|| Value::word("_"));
         let mut entries = Vec::new();
@@ -239,7 +291,7 @@ impl CallSnapshots<'_> {
         arguments: &mut [Argument],
         moment: Moment,
         shared: &mut Shared,
-    ) -> Result<(String, BTreeMap<usize, Numbers>), Unrecordable> {
+    ) -> Result<(Vec<Entry>, BTreeMap<usize, Numbers>), Unrecordable> {
         let roots = self.roots(snapshot, arguments, moment);
         let mut walker = Walker::new(self.types, self.visibility, snapshot, moment, shared);
         let mut entries = Vec::new();
@@ -252,15 +304,12 @@ impl CallSnapshots<'_> {
                 break;
             }
         }
-        let mut text = String::new();
-        for (keyword, name, value) in &entries {
-            text +=
-                &value.entry(&format!("{} {name}", if moment == Moment::Before { keyword } else { "after" }));
+        for (_, name, value) in &entries {
             let argument =
                 arguments.iter_mut().find(|argument| argument.name == *name && value.word.starts_with('*'));
             argument.into_iter().for_each(|argument| argument.is_alias = true);
         }
-        Ok((text, walker.results))
+        Ok((entries, walker.results))
     }
 
     /// An argument that is passed by value may not be in memory yet when the function begins. So both images get the
@@ -288,7 +337,8 @@ impl CallSnapshots<'_> {
         hidden.map(|(_, global)| format!("the static variable `{}`", global.name))
     }
 
-    pub fn into_call(mut self) -> Result<RecordedCall, Unrecordable> {
+    /// The call as it was and its variations, as far as they are small enough.
+    pub fn into_calls(mut self) -> Result<Vec<RecordedCall>, Unrecordable> {
         if self.by_rank.values().any(|snapshot| snapshot.arguments.len() != self.instance.parameters.len()) {
             return Err(Unrecordable::Arguments);
         }
@@ -304,14 +354,23 @@ impl CallSnapshots<'_> {
 
         let mut arguments = self.arguments();
         let mut shared = Shared { lacks: self.hidden_globals().collect(), ..Shared::default() };
-        let mut parts = BTreeMap::new();
+        let mut by_rank = Vec::new();
         let mut written = Vec::new();
         for (rank, snapshot) in &self.by_rank {
             let (before, _) = self.part(snapshot, &mut arguments, Moment::Before, &mut shared)?;
             let (after, results) = self.part(snapshot, &mut arguments, Moment::After, &mut shared)?;
-            parts.insert(if ranks > 1 { *rank } else { 0 }, before + &after);
+            let shapes = after.iter().map(|(_, name, shape)| shape.entry(&format!("after {name}")));
+            let rest = clock_entry(&snapshot.clock_readings) + &String::from_iter(shapes);
+            by_rank.push((if ranks > 1 { *rank } else { 0 }, before, rest));
             written.push(results);
         }
+        let parts_with = |variation| {
+            let part = |(rank, before, rest): &(u32, Vec<Entry>, String)| {
+                (*rank, lines_before(before, *rank, variation) + rest)
+            };
+            BTreeMap::from_iter(by_rank.iter().map(part))
+        };
+        let mut parts = parts_with(None);
         let mut wildcard_senders = Vec::new();
         if let Some((rank, snapshot)) = lone {
             let messages = snapshot.messages.as_ref().ok_or(Unrecordable::OneSided)?;
@@ -322,20 +381,11 @@ impl CallSnapshots<'_> {
             parts.extend((0..ranks).filter(|other| other != rank).map(|other| (other, "peer\n".to_owned())));
         }
 
-        let mut head = format!("vali-state {FORMAT}\nranks {}\n", ranks.max(1));
-        for communicator in &shared.communicators {
-            let list =
-                |numbers: &[u64]| numbers.iter().map(|number| format!(" {number}")).collect::<String>();
-            let (members, grid) = (&communicator.members, &communicator.grid);
-            let _ = writeln!(
-                head,
-                "communicator {}{} {}{}",
-                members.len(),
-                list(members),
-                grid.len() / 2,
-                list(grid)
-            );
-        }
+        let head = head(ranks, &shared);
+        let allocates =
+            self.by_rank.values().any(|snapshot| snapshot.after.blocks.values().any(|block| block.is_new));
+        let is_portable =
+            |(_, path): &(usize, String)| !(allocates && services.started_mpi && counts_memory(path));
         let result = |(number, path): (usize, String)| {
             let by_rank =
                 || written.iter().map(|results| results.get(&number).cloned().unwrap_or_default()).collect();
@@ -365,14 +415,48 @@ impl CallSnapshots<'_> {
             wildcard_senders,
             head,
             parts,
-            results: shared.paths.into_iter().enumerate().filter_map(result).collect(),
+            results: shared.paths.into_iter().enumerate().filter(is_portable).filter_map(result).collect(),
             is_plain: is_simple_function
                 && field_count <= MAX_PLAIN_FIELDS
                 && !has_global_arrays
                 && lone.is_none(),
             needs: shared.needs,
             lacks: shared.lacks,
+            variation: None,
         };
-        if call.length() > MAX_STATE_BYTES { Err(Unrecordable::TooLarge) } else { Ok(call) }
+        let mut calls = Vec::new();
+        // The peers of a lone rank expect the real messages.
+        for variation in Variation::ALL.into_iter().filter(|_| lone.is_none()) {
+            let limit = match variation {
+                Variation::MadeUpArrays if call.is_large() => MAX_STATE_BYTES.min(call.length() / 2),
+                Variation::Arrays | Variation::AllValues if call.length() <= MAX_STATE_BYTES => {
+                    MAX_VARIED_BYTES
+                }
+                _ => continue,
+            };
+            let variation = Some(variation);
+            let varied = RecordedCall { parts: parts_with(variation), variation, ..call.clone() };
+            if varied.parts != call.parts && varied.length() <= limit {
+                calls.push(varied);
+            }
+        }
+        calls.extend(Some(call).filter(|call| call.length() <= MAX_STATE_BYTES));
+        if calls.is_empty() { Err(Unrecordable::TooLarge) } else { Ok(calls) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_single_number_is_taken_for_a_count_of_memory() {
+        let paths = ["size_malloc", "stats.TotalBytes", "bytes[]", "allocator.size", "members"];
+        assert_eq!(paths.map(counts_memory), [true, true, false, false, false]);
+    }
+
+    #[test]
+    fn a_clock_is_written_as_the_steps_between_its_readings() {
+        assert_eq!([clock_entry(&[100, 103, 106, 106]), clock_entry(&[])], ["clock [ 100 2x 3 0 ]\n", ""]);
     }
 }

@@ -30,6 +30,8 @@ const SOURCE: &str = concat!(
     include_str!("../../../recorder/calls.h"),
     include_str!("../../../recorder/image.h"),
     include_str!("../../../recorder/mpi.h"),
+    include_str!("../../../recorder/datatypes.h"),
+    include_str!("../../../recorder/clocks.h"),
     include_str!("../../../recorder/hooks.h"),
     include_str!("../../../recorder/accesses.h"),
 );

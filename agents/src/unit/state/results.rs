@@ -11,6 +11,9 @@ const LEAST_SCALE: f64 = 1e-3;
 /// A result is steady only if it uses less than this part of its tolerance, since other compilers round differently.
 const MARGIN: f64 = 0.1;
 
+/// An `f64` holds every integer below this.
+const LARGEST_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+
 /// One result on one rank.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Numbers {
@@ -43,6 +46,21 @@ impl Numbers {
         if self.literals.len() < MAX_LISTED {
             self.literals.push(literal);
         }
+    }
+
+    /// A result of the same type with other values, unless a test could not assert them exactly.
+    pub fn with_values(&self, values: &[f64]) -> Option<Numbers> {
+        let mut numbers = Numbers::default();
+        for &value in values {
+            match self.tolerance > 0.0 {
+                true if value.is_finite() => numbers.add_real(value, self.tolerance == TOLERANCES[1]),
+                false if value.abs() < LARGEST_EXACT && value.fract() == 0.0 => {
+                    numbers.add_whole(value as i128)
+                }
+                _ => return None,
+            }
+        }
+        Some(numbers)
     }
 
     pub fn is_long(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The types, globals and functions of a recorded program, as plain data. Unlike those that the front end reads from
 //! source, these have their layout in memory, and the template arguments that the program really uses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -145,6 +145,8 @@ pub struct Instance {
 
 #[derive(Default)]
 pub struct ProgramTypes {
+    /// For each polymorphic class, by its name, the classes that start with it as their base.
+    pub derived_classes: HashMap<String, Vec<TypeId>>,
     pub types: Vec<Type>,
     /// By their addresses.
     pub globals: BTreeMap<u64, Global>,
@@ -155,6 +157,26 @@ pub struct ProgramTypes {
 }
 
 impl ProgramTypes {
+    /// The class of an object that is declared as `base`, has `size` bytes, and has the table of virtual functions with
+    /// the symbol `table`. It is `None` unless just one derived class fits.
+    pub fn class_of_object(&self, base: TypeId, size: u64, table: &str) -> Option<(TypeId, &Record)> {
+        let mut fitting = Vec::new();
+        let mut classes = vec![base];
+        while let Some(class) = classes.pop() {
+            let Shape::Record(record @ Record { name: Some(name), .. }) = &self.types[class].shape else {
+                continue;
+            };
+            classes.extend(self.derived_classes.get(name).into_iter().flatten());
+            // A mangled name has each identifier after its length.
+            let identifier = name.split('<').next()?.rsplit("::").next()?;
+            if self.types[class].size == size && table.contains(&format!("{}{identifier}", identifier.len()))
+            {
+                fitting.push((class, record));
+            }
+        }
+        fitting.pop().filter(|_| fitting.is_empty())
+    }
+
     /// The global that holds `address`, with its own address.
     pub fn global_at(&self, address: u64) -> Option<(u64, &Global)> {
         let (start, global) = self.globals.range(..=address).next_back()?;

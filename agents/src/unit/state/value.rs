@@ -12,9 +12,11 @@ pub struct Value {
     /// Its text, or for a record or a list the word that opens it, such as `{` or `malloc:8:0[`.
     pub word: String,
     pub items: Vec<(Key, Value)>,
+    /// It is a floating-point number.
+    pub is_real: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Key {
     Field(String),
     /// The index of an element, or in a list of bytes the offset of a run or of a pointer.
@@ -47,8 +49,12 @@ impl Value {
         Value { word: word.into(), ..Value::default() }
     }
 
+    pub fn real(word: impl Into<String>) -> Value {
+        Value { is_real: true, ..Value::word(word) }
+    }
+
     pub fn list(word: impl Into<String>, items: Vec<(Key, Value)>) -> Value {
-        Value { label: None, word: word.into(), items }
+        Value { items, ..Value::word(word) }
     }
 
     fn add_words(&self, words: &mut Vec<String>) {

@@ -50,8 +50,10 @@ pub struct Shared {
     /// The paths of the results. A result's number is its position.
     pub paths: IndexSet<String>,
     pub communicators: IndexSet<Communicator>,
+    /// The descriptions of derived datatypes.
+    pub datatypes: IndexSet<String>,
     pub needs: Needs,
-    /// What the call uses that a test can't bring back, such as "a derived datatype".
+    /// What the call uses that a test can't bring back, such as "an MPI_Win that was made before the call".
     pub lacks: BTreeSet<String>,
 }
 
@@ -134,6 +136,12 @@ impl<'a> Walker<'a> {
             || self.is_new(range.start)
     }
 
+    /// Whether the call has written zero to this number.
+    fn is_cleared(&self, range: Range<u64>) -> bool {
+        self.snapshot.after.bits(range.start, range.end - range.start) == Some(0)
+            && self.snapshot.accesses.has_written(range)
+    }
+
     /// Whether a number or a run of bytes belongs in the walk's outcome.
     fn keeps(&self, range: Range<u64>, keep: Keep) -> bool {
         let is_wanted = match self.moment {
@@ -169,9 +177,15 @@ impl<'a> Walker<'a> {
         let is_used = || keep != Keep::Used || self.is_used(range.clone());
         let list =
             |word: &str, items: Vec<(Key, Value)>| (!items.is_empty()).then(|| Value::list(word, items));
-        match &types.types[ty].shape {
+        let shape = &types.types[ty].shape;
+        if let Some(name) = self.undeclared_handle(range.clone(), shape) {
+            return (self.is_before() && is_used()).then(|| Value::word(name));
+        }
+        match shape {
             Shape::Untouchable => None,
             Shape::Number(kind) if self.keeps(range.clone(), keep) => self.number(range, *kind),
+            // A test starts from zeroed memory, in which it would not notice that the function fails to clear a number.
+            Shape::Number(_) if self.is_before() && self.is_cleared(range.clone()) => Some(Value::word("1")),
             Shape::Handle(kind) if self.is_before() && is_used() => Some(self.handle(range, kind)),
             Shape::File if self.is_before() && self.keeps(range.clone(), keep) => {
                 Some(Value::word(if self.image.word(address)? == 0 { "null" } else { "stdout" }))
@@ -240,11 +254,11 @@ impl<'a> Walker<'a> {
         let float = f32::from_bits(bits as u32);
         let real = if size == 4 { float.into() } else { f64::from_bits(bits) };
         if self.is_before() {
-            return Some(Value::word(match kind {
-                NumberKind::Real if size == 4 => real_word(float),
-                NumberKind::Real => real_word(real),
-                _ => whole.to_string(),
-            }));
+            return Some(match kind {
+                NumberKind::Real if size == 4 => Value::real(real_word(float)),
+                NumberKind::Real => Value::real(real_word(real)),
+                _ => Value::word(whole.to_string()),
+            });
         }
         if kind == NumberKind::Real && !real.is_finite() {
             return None;
@@ -258,6 +272,19 @@ impl<'a> Walker<'a> {
         Some(Value::word(mark))
     }
 
+    /// The name of the predefined handle in an `int` or a pointer. The type of a template's argument, as in
+    /// `vector<MPI_Request>`, does not show that it is a handle. MPICH's null handles are common numbers, apart from
+    /// that of a request.
+    fn undeclared_handle(&self, range: Range<u64>, shape: &Shape) -> Option<&'a str> {
+        let size = range.end - range.start;
+        let is_integer = size == 4 && matches!(shape, Shape::Number(NumberKind::Signed));
+        let is_pointer = size == WORD && matches!(shape, Shape::Pointer { .. });
+        let bits = (is_integer || is_pointer).then(|| self.image.bits(range.start, size))??;
+        let name = self.snapshot.predefined_handles.get(&bits)?;
+        let is_unusual = bits >> 30 > 0 || name == "MPI_REQUEST_NULL" && bits >> 24 > 0;
+        (is_pointer || is_unusual).then_some(name)
+    }
+
     fn handle(&mut self, range: Range<u64>, kind: &str) -> Value {
         let bits = self.image.bits(range.start, range.end - range.start).unwrap_or(0);
         if let Some(name) = self.snapshot.predefined_handles.get(&bits) {
@@ -268,6 +295,9 @@ impl<'a> Walker<'a> {
                 "comm:{}",
                 self.shared.communicators.insert_full(communicator.clone()).0
             ));
+        }
+        if let Some(datatype) = self.snapshot.datatypes.get(&bits).filter(|_| kind == "Datatype") {
+            return Value::word(format!("type:{}", self.shared.datatypes.insert_full(datatype.clone()).0));
         }
         if self.snapshot.accesses.has_read(range) && !["Comm", "Request"].contains(&kind) {
             self.shared.lacks.insert(format!("an MPI_{kind} that was made before the call"));
@@ -536,6 +566,17 @@ impl<'a> Walker<'a> {
             ..address + (used_end.max(passed_end).max(string_end) - address).next_multiple_of(size).max(size)
     }
 
+    /// Says in `object` which derived class it has, since the test knows only the type of the pointer to it.
+    fn name_class(&mut self, class: &Record, object: &mut Value) {
+        let Some(name) = class.name.as_ref().filter(|_| object.word == "{") else { return };
+        object.items.insert(
+            0,
+            (Key::Field("class:".into()), Value::word(bytes_word(name.replace(' ', "").as_bytes()))),
+        );
+        self.shared.needs.records.entry(name.clone()).or_default();
+        self.shared.needs.files.extend(class.file.as_deref().cloned());
+    }
+
     /// The value of a pointer to `address`. A `target` of `None` is not known. `is_single` says that it can't lead to an array.
     pub fn pointer(
         &mut self,
@@ -566,13 +607,19 @@ impl<'a> Walker<'a> {
 
         let block = self.image.block_at(address);
         let declared_size = target.map_or(0, |target| types.types[target].size);
-        // An object that is longer than its polymorphic class is of a derived class, whose fields are not known here.
+        // An object that is longer than its polymorphic class is of a derived class.
         let is_derived = target.zip(block).is_some_and(|(target, (start, block))| {
             let is_polymorphic = matches!(&types.types[target].shape, Shape::Record(record) if !record.virtual_tables.is_empty());
             is_polymorphic && block.allocator == "new" && start + block.length > address + declared_size
         });
-        let element = target.filter(|target| !self.is_bytes(*target) && !is_derived);
-        let size = if element.is_some() { declared_size } else { 1 };
+        let class = target.zip(block).filter(|_| is_derived).and_then(|(base, (start, block))| {
+            let (table, _) = types.symbol_at(self.image.word(address)?)?;
+            let class = types.class_of_object(base, start + block.length - address, table);
+            class.filter(|(_, record)| self.visibility.has_record(record))
+        });
+        let declared = target.filter(|target| !self.is_bytes(*target) && !is_derived);
+        let element = class.map(|(class, _)| class).or(declared);
+        let size = element.map_or(1, |element| types.types[element].size);
         let known =
             block.map(|(start, block)| start..start + block.length).or(global.map(|(region, _)| region));
         let (region, tie_break) = match known {
@@ -592,14 +639,14 @@ impl<'a> Walker<'a> {
         let range = address - leading * size..address + following * size;
         let keep = if keep == Keep::Deep {
             keep
-        } else if is_derived && self.is_before() {
+        } else if is_derived && class.is_none() && self.is_before() {
             Keep::Whole
         } else {
             Keep::Used
         };
         let keep = self.keep_of_array(range.clone(), element, keep);
         self.depth += 1;
-        let items = match element {
+        let mut items = match element {
             _ if self.depth > MAX_DEPTH => Vec::new(),
             Some(element) => {
                 self.elements(range, address, element, keep, if leading + following > 1 { "[]" } else { "" })
@@ -607,9 +654,13 @@ impl<'a> Walker<'a> {
             None => self.bytes(range, address, keep, target.is_some_and(|target| self.is_character(target))),
         };
         self.depth -= 1;
+        if let Some(((_, record), (_, object))) = class.zip(items.first_mut()) {
+            self.name_class(record, object);
+        }
         let suffix = if element.is_some() { "[" } else { "bytes[" };
         if !self.is_before() {
-            return (!items.is_empty()).then(|| Value::list(format!("->{suffix}"), items));
+            let arrow = if block.is_some_and(|(_, block)| !block.is_new) { "=>" } else { "->" };
+            return (!items.is_empty()).then(|| Value::list(format!("{arrow}{suffix}"), items));
         }
         let allocator = block.map_or("malloc", |(_, block)| block.allocator);
         let separator = if element.is_some() { "" } else { ":" };

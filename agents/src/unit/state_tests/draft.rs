@@ -19,7 +19,7 @@ use crate::unit::emit::code::Test;
 use crate::unit::emit::fixture::StateFile;
 use crate::unit::emit::naming::{camel_case, on_ranks};
 use crate::unit::emit::recipe::Oracle;
-use crate::unit::state::{CapturedCall, Passing, RecordedCall, RecordedResult};
+use crate::unit::state::{CapturedCall, Passing, RecordedCall, RecordedResult, Variation};
 
 /// How many of an invocation's words a test's name has, and how long that part may be.
 const MAX_NAMED_WORDS: usize = 4;
@@ -40,6 +40,12 @@ pub fn test_name(captured: &CapturedCall) -> String {
     if !words.is_empty() {
         name += &format!("With{:.MAX_NAMED_LENGTH$}", camel_case(&words.join(" ")));
     }
+    name += match captured.call.variation {
+        Some(Variation::Arrays) => "VariedArrays",
+        Some(Variation::AllValues) => "VariedValues",
+        Some(Variation::MadeUpArrays) => "MadeUpArrays",
+        None => "",
+    };
     if captured.call.ranks > 1 {
         name += &on_ranks(captured.call.ranks);
     }
@@ -52,7 +58,15 @@ fn origin(captured: &CapturedCall) -> String {
     let command = shlex::try_join(words).unwrap_or_default();
     let ranks = vali_eval::text::count(invocation.ranks as usize, "rank");
     let changed = if invocation.files.is_empty() { "" } else { ", with a changed input file" };
-    format!("The state is that of call {} in `{command}` on {ranks}{changed}.", captured.number + 1)
+    let varied = match captured.call.variation {
+        Some(Variation::Arrays) => " The floating-point values in its arrays are changed a little.",
+        Some(Variation::AllValues) => " All its floating-point values are changed a little.",
+        Some(Variation::MadeUpArrays) => {
+            " Its large floating-point arrays have made-up values in the real ranges."
+        }
+        None => "",
+    };
+    format!("The state is that of call {} in `{command}` on {ranks}{changed}.{varied}", captured.number + 1)
 }
 
 /// The type of each argument. The source spells the standard library's types more shortly than the compiler does.
@@ -153,7 +167,10 @@ impl<'a> Draft<'a> {
 
         let recipe = &mut test.recipe;
         recipe.oracles = vec![Oracle::RecordedValues];
-        recipe.expected_behavior_under_test = "The call writes what it wrote in the real run.".into();
+        recipe.expected_behavior_under_test = match call.variation {
+            None => "The call writes what it wrote in the real run.".into(),
+            Some(_) => "The call writes what it wrote when the test was made.".into(),
+        };
         let name = call.qualified_name.as_deref().unwrap_or_default();
         recipe.conditions.template_argument =
             name.split_once('<').and_then(|(_, rest)| Some(rest.rsplit_once('>')?.0.trim().into()));

@@ -1,6 +1,7 @@
 //! Takes the recorded calls of one file's functions to tests. The drafts of all functions are built together, since a
 //! build of other people's code takes longer than its runs.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
@@ -23,7 +24,10 @@ use crate::unit::emit::recipe::Note;
 use crate::unit::outcome::Outcome;
 use crate::unit::request::Request;
 use crate::unit::run::coverage_goals::{Models, Target};
-use crate::unit::state::FunctionCalls;
+use crate::unit::state::{CapturedCall, FunctionCalls, Variation};
+
+/// How many calls of one function are tried with each variation.
+const VARIATIONS: [(Variation, usize); 2] = [(Variation::Arrays, 4), (Variation::AllValues, 2)];
 
 /// One function with its recorded calls. Its tests are added to `outcome`, which may have others.
 pub struct StateJob<'a> {
@@ -81,13 +85,35 @@ pub fn write(
     Ok(())
 }
 
-/// The drafts of each job, the smallest first.
+/// The real calls, those with made-up arrays, and some other variations. Those are of the calls that together run most of
+/// the function, and then of those with the most ranks. Small real calls come first, and then the others by their size.
+fn calls_to_try(calls: &[CapturedCall]) -> Vec<&CapturedCall> {
+    let of_kind = |variation| calls.iter().filter(move |captured| captured.call.variation == variation);
+    let mut chosen = Vec::from_iter(of_kind(None).chain(of_kind(Some(Variation::MadeUpArrays))));
+    for (variation, count) in VARIATIONS {
+        let mut left = Vec::from_iter(of_kind(Some(variation)));
+        let mut covered = BTreeSet::new();
+        for _ in 0..count {
+            left.sort_by_key(|CapturedCall { call, blocks, .. }| {
+                (blocks.difference(&covered).count(), call.ranks, blocks.len(), Reverse(call.length()))
+            });
+            let Some(best) = left.pop() else { break };
+            covered.extend(&best.blocks);
+            chosen.push(best);
+        }
+    }
+    chosen.sort_by_key(|CapturedCall { call, .. }| {
+        (call.variation.is_some() || call.is_large(), call.length())
+    });
+    chosen
+}
+
+/// The drafts of each job, in the order of [`calls_to_try`].
 fn drafts<'a>(tested_file: &FileUnderTest, name: &str, jobs: &mut [StateJob<'a>]) -> Vec<Vec<Draft<'a>>> {
     let mut name_counts = HashMap::<String, usize>::new();
     let of_job = |job: &mut StateJob<'a>| {
         let emitter = TestEmitter::new(tested_file, job.function, &[], &[]);
-        let mut calls = Vec::from_iter(&job.recorded.calls);
-        calls.sort_by_key(|captured| captured.call.length());
+        let calls = calls_to_try(&job.recorded.calls);
         let drafts = Vec::from_iter(calls.into_iter().filter_map(|captured| {
             let mut test = emitter.empty_test(&draft::test_name(captured), &[], Writer::State);
             let count = name_counts.entry(test.recipe.test_id.clone()).or_default();
@@ -182,7 +208,10 @@ fn replay(
                 Ok(()) => passing.push(draft.test),
                 Err(cause) => {
                     tracing::debug!("{} is dropped: {cause}", draft.test.recipe.test_id);
-                    job.fail(&format!("no recorded call of it can be replayed: {cause}"));
+                    // A real call's failure says more than that of a variation.
+                    if draft.captured.call.variation.is_none() || job.outcome.skip_reason.is_none() {
+                        job.fail(&format!("no recorded call of it can be replayed: {cause}"));
+                    }
                 }
             }
         }

@@ -92,6 +92,8 @@ impl MutantTrials<'_> {
             if Results::of(&trial).has_passed() {
                 slowest = slowest.max(trial.elapsed);
                 passing.push(position);
+            } else {
+                tracing::debug!("{} is dropped: {}", test.recipe.test_id, Results::of(&trial).account());
             }
         }
         // Most of that time goes into starting the job, which the limit of a test does not include.
@@ -135,6 +137,10 @@ impl MutantTrials<'_> {
             if self.fails_an_assertion(&tests, unproven, &kills, timeout)? {
                 tests[unproven].has_killing_assertion = true;
             } else {
+                tracing::debug!(
+                    "{} is dropped: its assertions fail on no mutant",
+                    tests[unproven].recipe.test_id
+                );
                 passing.retain(|position| *position != unproven);
             }
         }

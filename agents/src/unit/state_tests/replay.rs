@@ -1,10 +1,12 @@
-//! Runs a draft, and asserts the results that always come out as they did in the real run. That leaves out times, and
-//! whatever follows from a part of the state that a test can't bring back.
+//! Runs a draft, and asserts the results that always come out as they did in the real run. That leaves out
+//! whatever follows from a part of the state that a test can't bring back. A call with changed values has had no real run,
+//! so its first replay stands for that.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
+use vali_eval::{Finding, FindingKind};
 use vali_exec::Trial;
 
 use super::draft::Draft;
@@ -14,7 +16,7 @@ use crate::unit::oracle::FILLERS;
 use crate::unit::run::coverage_goals::{CoverageGoals, Target, hits};
 use crate::unit::run::gtest::{self, Results};
 use crate::unit::run::jobs::{Job, JobRunner};
-use crate::unit::state::RecordedResult;
+use crate::unit::state::{RecordedCall, RecordedResult};
 
 /// The thread counts of a test whose results don't depend on them. The real run had one thread.
 const THREAD_COUNTS: [u32; 3] = [1, 2, 4];
@@ -99,6 +101,30 @@ fn is_steady(result: &RecordedResult, by_rank: &[Vec<Report>]) -> bool {
     })
 }
 
+/// The results of `call`, with the values that each rank has reported first.
+fn replayed_results(call: &RecordedCall, by_rank: &[Vec<Report>]) -> Vec<RecordedResult> {
+    let replayed = |result: &RecordedResult| {
+        let numbers = result.by_rank.iter().zip(by_rank).map(|(real, reports)| {
+            real.with_values(reports.first()?.results.get(&result.number).map_or(&[], Vec::as_slice))
+        });
+        Some(RecordedResult { by_rank: numbers.collect::<Option<_>>()?, ..result.clone() })
+    };
+    call.results.iter().filter_map(replayed).collect()
+}
+
+/// Whether the function is to blame for a finding in the replay of `call`, which has given `steady_count` of the real
+/// results. These kinds concern only the arguments of its MPI calls. Others, such as a leak, may come from what the test
+/// leaves undone.
+fn is_fault_of_function(call: &RecordedCall, steady_count: usize, finding: &Finding) -> bool {
+    let lacks_nothing_that_matters = call.lacks.is_empty() || steady_count == call.results.len().max(1);
+    let is_faithful = call.variation.is_none() && call.lone_rank.is_none() && lacks_nothing_that_matters;
+    is_faithful
+        && matches!(
+            finding.kind,
+            FindingKind::BufferInFlight | FindingKind::TypeMismatch | FindingKind::UnportableTag
+        )
+}
+
 /// The pattern of each rank's output. The list is empty if there is nothing to assert.
 fn output_patterns(draft: &Draft, trials: &[Trial]) -> Vec<String> {
     let call = &draft.captured.call;
@@ -135,9 +161,13 @@ impl Replayer<'_> {
             return Ok(Err(failure));
         }
         let call = &draft.captured.call;
+        let expected = match call.variation {
+            None => call.results.clone(),
+            Some(_) => replayed_results(call, &reports_by_rank(draft, &trials)),
+        };
         let steady = |trials: &[Trial]| {
             let reports = reports_by_rank(draft, trials);
-            Vec::from_iter(call.results.iter().filter(|result| is_steady(result, &reports)))
+            Vec::from_iter(expected.iter().filter(|result| is_steady(result, &reports)))
         };
         let mut counts = Vec::from_iter(self.threads);
         // A peer plays its messages once, and then leaves the test.
@@ -155,12 +185,11 @@ impl Replayer<'_> {
         let measured =
             self.measured.run(Job { timeout: None, ..job(draft, *counts.get(1).unwrap_or(&threads), 0) })?;
         let reader = self.goals.reader();
-        let finding = reader
-            .observe(&measured.run)
-            .findings
-            .first()
-            .map(|finding| format!("{}: {}", finding.kind, finding.message));
-        if let Some(failure) = finding.or_else(|| failure(&measured)) {
+        let findings = reader.observe(&measured.run).findings;
+        let doubtful =
+            findings.iter().find(|finding| !is_fault_of_function(call, steady(&trials).len(), finding));
+        let doubtful = doubtful.map(|finding| format!("{}: {}", finding.kind, finding.message));
+        if let Some(failure) = doubtful.or_else(|| failure(&measured)) {
             return Ok(Err(failure));
         }
         let covered = hits(targets, &reader.coverage(&self.goals.pcfg, &measured.run));
@@ -187,6 +216,7 @@ impl Replayer<'_> {
             draft.assert_return();
         }
         draft.test.hits = covered;
+        draft.test.finding = findings.into_iter().next();
         if counts.len() > 1 {
             draft.test.recipe.oracles.insert(1, Oracle::ThreadAgreement);
         }
