@@ -23,7 +23,6 @@ use super::code::ProbeCode;
 use super::edits::Edits;
 use super::endless_calls::EndlessCalls;
 use super::fast_paths::FastPath;
-use super::sites::Site;
 use crate::ir::{BlockId, BodyForm, ConstructPhase, Lowered, ProbeLoop, ProbePoint};
 
 /// Adds the edits for one function.
@@ -203,8 +202,8 @@ impl<'a> Rewriter<'a> {
             }
             ProbePoint::CallSite { span, call } => {
                 let id = *self.lowered.calls.get(call)?;
-                let Site { style, arguments } = self.site(id)?;
-                let guard = format!("(void)__vali_guard_{style}({arguments})");
+                let site = self.site(id)?;
+                let guard = format!("(void)__vali_guard_{}({})", site.style, site.arguments);
                 let guard = self.code.at_run_time(&guard, "(void)0");
                 self.edits.wrap(span, format!("({guard}, "), ")".into());
             }
@@ -382,10 +381,10 @@ impl<'a> Rewriter<'a> {
             let call = &self.lowered.function.calls[id];
             if call.mpi {
                 after = self.code.after_mpi(id);
-            } else if let Some(Site { style, arguments }) = self.site(id) {
+            } else if let Some(site) = self.site(id) {
                 declarations = format!("struct __vali_pushed __vali_k{unique};");
-                before = format!("__vali_push_{style}(&__vali_k{unique}, {arguments}), ");
-                after.push(format!("__vali_pop_{style}(&__vali_k{unique})"));
+                before = format!("__vali_push_{}(&__vali_k{unique}, {}), ", site.style, site.arguments);
+                after.push(format!("__vali_pop_{}(&__vali_k{unique})", site.style));
             }
         }
         after.extend(self.code.steps(&[block]));

@@ -99,7 +99,7 @@ fn an_mpi_call_goes_through_a_wrapper_that_gets_its_site() {
              return a;
          }",
         expect![[r#"
-            f(int a, MPI_Datatype type, MPI_Comm comm, MPI_Status *status) {unsigned $l5 = 0;unsigned $m0 = 0;const struct $call * $x = $entered(3729356046086683290ul, 3729356046086683290ul);(void)(PROBE(4, 1), $m0 = 0);{
+            f(int a, MPI_Datatype type, MPI_Comm comm, MPI_Status *status) {unsigned $l5 = 0;unsigned $m0 = 0;struct $call ** $p = $pending();const struct $call * $x = $entered($p, 3729356046086683290ul, 3729356046086683290ul);(void)(PROBE(4, 1), $m0 = 0);{
             ((void)(PROBE(0, 1)), ({  __auto_type $t4 = ((void)0, ($MPI_Send(($buffer($u.base + 0u, 0, 68, 4u), $x), $u.base + 0u, 1, &a, 1, type, 0, 0, comm))); (void)(PROBE(1, 1)); $t4; }));
             ((void)(PROBE(2, 1)), ({  __auto_type $t7 = ((void)0, ($MPI_Recv(($buffer($u.base + 1u, 1, 68, 4u), $x), $u.base + 1u, 0, &a, 1, type, 0, 0, comm, status))); (void)($m0 = $batch($u.base + 1u), PROBE(3, 1), (__builtin_expect($m0 != $l5 && $m0, 0) ? $use($l5 = $m0, $u.base + 5u) : (void)0)); $t7; }));
             return a;
@@ -141,8 +141,8 @@ fn a_cxx_call_leaves_its_site_in_a_temporary_and_the_next_statement_has_the_prob
              *out = g(1);
          }",
         expect![[r#"
-            f(int *out) {const struct $call * $x = $entered(6524948700472634239ul, 6524948700472634239ul);(void)(PROBE(1, 1));{
-            *out = ((void)$guard($x, 16196502642553237864ul, $u.base + 0u), g(1)); (void)(PROBE(0, 1));
+            f(int *out) {struct $call ** $p = $pending();const struct $call * $x = $entered($p, 6524948700472634239ul, 6524948700472634239ul);(void)(PROBE(1, 1));{
+            *out = ((void)$guard_outlined($p, $x, 16196502642553237864ul, 0), g(1)); (void)(PROBE(0, 1));
             };}
         "#]],
     );
@@ -179,9 +179,9 @@ fn a_deep_tail_call_gets_a_copy_with_nothing_after_the_call() {
              return g(n);
          }",
         expect![[r#"
-            f(int n) {const struct $call * $x = $entered(3729356046086683290ul, 3729356046086683290ul);(void)(PROBE(1, 1));{ if ($is_deep(0)) { $hand_over($x, 12257081701804127895ul, $u.base + 0u);
+            f(int n) {struct $call ** $p = $pending();const struct $call * $x = $entered($p, 3729356046086683290ul, 3729356046086683290ul);(void)(PROBE(1, 1));{ if ($is_deep(0)) { $hand_over($p, $x, 12257081701804127895ul, 0);
             return g(n);  }
-            return ({ struct $call $k3; __auto_type $t3 = ($push(&$k3, $x, 12257081701804127895ul, $u.base + 0u), (void)0, (g(n))); (void)($pop(&$k3), PROBE(0, 1)); $t3; });
+            return ({ struct $pushed $k3; __auto_type $t3 = ($push_inlined(&$k3, $p, $x, 12257081701804127895ul, 0), (void)0, (g(n))); (void)($pop_inlined(&$k3), PROBE(0, 1)); $t3; });
             };}
         "#]],
     );
