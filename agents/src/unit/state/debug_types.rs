@@ -465,8 +465,8 @@ impl<'a> Converter<'a> {
             record.fields.push(Field { name, offset, ty: self.convert(entries.0[member].ty) });
         }
         for base in entries.children(id, DW_TAG_inheritance) {
-            if let Some((own, inner)) = entries.0[base].offset.zip(entries.resolved(entries.0[base].ty)) {
-                self.add_tuple_fields(inner, offset + own, record);
+            if let Some((start, inner)) = entries.0[base].offset.zip(entries.resolved(entries.0[base].ty)) {
+                self.add_tuple_fields(inner, offset + start, record);
             }
         }
     }
