@@ -90,7 +90,7 @@ impl TestSummary {
         };
         let is_set_up = !conditions.num_processes.is_empty() || !conditions.num_threads.is_empty();
         // The test of a bug that passed would have a critique saying so.
-        let has_failed = test.finding.is_some() && test.state.is_none() && test.history.is_empty();
+        let has_failed = test.must_fail_plainly() && test.history.is_empty();
         TestSummary {
             name: test.recipe.test_id.clone(),
             writer: test.writer,

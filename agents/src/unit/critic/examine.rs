@@ -130,14 +130,9 @@ fn confinement_critique(trial: &Trial) -> Option<Critique> {
         .map(|violation| Critique::new(CritiqueCode::ErrForbidden, format!("it {violation}")))
 }
 
-/// Whether the test is to fail even without probes. That of a recorded call shows its bug only to vali's checks.
-fn must_fail(test: &Test) -> bool {
-    test.finding.is_some() && test.state.is_none()
-}
-
 /// The jobs that try a test without probes: three for each rank count, with other contents in fresh memory.
 fn plain_jobs(test: &Test) -> impl Iterator<Item = Job<'static>> {
-    let is_expected_to_hang = must_fail(test) && test.recipe.conditions.rounds.is_none();
+    let is_expected_to_hang = test.must_fail_plainly() && test.recipe.conditions.rounds.is_none();
     let timeout = is_expected_to_hang.then_some(BUG_TIMEOUT);
     test.rank_counts().into_iter().flat_map(move |ranks| {
         std::iter::once(0).chain(FILLERS).map(move |filler| Job { filler, timeout, ..job(test, ranks) })
@@ -154,11 +149,11 @@ fn run_plainly(file: &TestFile, in_file: usize, test: &Test, jobs: &JobRunner) -
         }
         let results = Results::of(&trial);
         if !results.has_passed() {
-            return Ok((!must_fail(test)).then(|| file.critique(code, in_file, &results.account())));
+            return Ok((!test.must_fail_plainly()).then(|| file.critique(code, in_file, &results.account())));
         }
     }
     let message = "it passed three times, so only `vali test` is sure to show the bug";
-    Ok(must_fail(test).then(|| Critique::new(CritiqueCode::WarnBugNotShown, message)))
+    Ok(test.must_fail_plainly().then(|| Critique::new(CritiqueCode::WarnBugNotShown, message)))
 }
 
 /// Runs a test with probes, and sets what it covers.

@@ -94,6 +94,11 @@ impl Test {
         if counts.is_empty() { vec![0] } else { counts.clone() }
     }
 
+    /// Whether it shows a bug even in a build without probes. The test of a recorded call shows its bug only to vali's checks.
+    pub fn must_fail_plainly(&self) -> bool {
+        self.finding.is_some() && self.state.is_none()
+    }
+
     pub fn has_assertion(&self) -> bool {
         let mut words = self.body().flat_map(words);
         words.any(|word| word.starts_with("EXPECT_") || word.starts_with("ASSERT_"))

@@ -1,6 +1,6 @@
 //! A *result* is the list of numbers that a call has written at one path, such as `blocks[].cells[][]`.
 
-use super::value::real_word;
+use super::value::rounded_word;
 
 /// A longer list is asserted by its checksum.
 const MAX_LISTED: usize = 16;
@@ -23,10 +23,6 @@ pub struct Numbers {
     tolerance: f64,
 }
 
-fn rounded(number: f64, digits: usize) -> String {
-    real_word(format!("{number:.*e}", digits - 1).parse().unwrap_or(number))
-}
-
 impl Numbers {
     pub fn add_whole(&mut self, number: i128) {
         let literal = match i64::try_from(number) {
@@ -38,7 +34,7 @@ impl Numbers {
 
     pub fn add_real(&mut self, number: f64, is_float: bool) {
         self.tolerance = self.tolerance.max(TOLERANCES[usize::from(is_float)]);
-        self.add(number, rounded(number, if is_float { 7 } else { 12 }));
+        self.add(number, rounded_word(number, if is_float { 7 } else { 12 }));
     }
 
     fn add(&mut self, number: f64, literal: String) {
@@ -87,7 +83,7 @@ impl Numbers {
         format!(
             "{{{}, {}}}",
             self.values.len(),
-            rounded(checksum, if self.tolerance > 0.0 { 13 } else { 17 })
+            rounded_word(checksum, if self.tolerance > 0.0 { 13 } else { 17 })
         )
     }
 }

@@ -44,6 +44,11 @@ pub fn real_word(number: impl std::fmt::Display + std::fmt::LowerExp) -> String 
     if plain.len() <= scientific.len() + 2 { plain } else { scientific }
 }
 
+/// The shortest text for `number` after it has been rounded to so many significant digits.
+pub fn rounded_word(number: f64, digits: usize) -> String {
+    real_word(format!("{number:.*e}", digits - 1).parse().unwrap_or(number))
+}
+
 impl Value {
     pub fn word(word: impl Into<String>) -> Value {
         Value { word: word.into(), ..Value::default() }

@@ -7,7 +7,7 @@ use std::hash::Hash;
 
 use xxhash_rust::xxh3::Xxh3;
 
-use super::value::{Key, Value, real_word};
+use super::value::{Key, Value, rounded_word};
 
 /// A value changes by up to this part of itself, and a zero becomes at most this.
 const SPREAD: f64 = 1.0 / 32.0;
@@ -47,10 +47,6 @@ fn real_of(value: &Value) -> Option<f64> {
     value.word.parse().ok().filter(|number: &f64| value.is_real && (number.is_normal() || *number == 0.0))
 }
 
-fn short_word(number: f64) -> String {
-    real_word(format!("{number:.*e}", DIGITS - 1).parse().unwrap_or(number))
-}
-
 /// Calls `visit` with each floating-point number in `value`, its word, and a hash of the fields that lead to it.
 fn for_each_real(value: &mut Value, fields: u64, visit: &mut impl FnMut(f64, &mut String, u64)) {
     if let Some(number) = real_of(value) {
@@ -72,7 +68,7 @@ fn replace_by_ranges(value: &mut Value) {
     let large = ranges.into_iter().filter(|(_, (count, ..))| *count >= FEWEST_MADE_UP);
     let words: HashMap<u64, String> = HashMap::from_iter(large.map(|(fields, (_, least, greatest))| {
         let other_end = if least == greatest { changed(least, SPREAD) } else { greatest };
-        (fields, format!("~{}:{}", short_word(least), short_word(other_end)))
+        (fields, format!("~{}:{}", rounded_word(least, DIGITS), rounded_word(other_end, DIGITS)))
     }));
     for_each_real(value, 0, &mut |_, word, fields| {
         if let Some(range) = words.get(&fields) {
@@ -96,7 +92,8 @@ fn hash_of(key: impl Hash) -> u64 {
 /// is a number.
 fn vary(value: &mut Value, place: u64, changes: bool) {
     if let Some(number) = real_of(value).filter(|_| changes) {
-        value.word = short_word(changed(number, SPREAD * (0.1 + 0.9 * (place % 1000) as f64 / 1000.0)));
+        let change = SPREAD * (0.1 + 0.9 * (place % 1000) as f64 / 1000.0);
+        value.word = rounded_word(changed(number, change), DIGITS);
     }
     let is_array = value.items.len() > 1 && matches!(value.items[0].0, Key::Index(_));
     for (key, item) in &mut value.items {
