@@ -1,8 +1,14 @@
-// Sets up a test's surroundings: globals that get their values back, and input files. It needs neither GoogleTest nor MPI.
+// Sets up a test's surroundings: globals that get their values back, input files and a command line.
+// It needs neither GoogleTest nor MPI.
 #ifndef VALI_FIXTURES_HPP
 #define VALI_FIXTURES_HPP
 
+#include <string.h>
+#include <unistd.h>
+
+#include <fstream>
 #include <functional>
+#include <list>
 #include <memory>
 
 #include "vali_values.hpp"
@@ -48,6 +54,28 @@ inline const char *file_holding(const char *text) {
   paths.emplace_back(new std::string("/proc/self/fd/" + std::to_string(fileno(reading(text)))));
   return paths.back()->c_str();
 }
+
+// Writes a file to the working folder, which a vali::State has made empty.
+template <std::size_t N> void write_file(const char *name, const char (&text)[N]) {
+  std::ofstream(name, std::ios::binary).write(text, N - 1);
+}
+
+// The `argv` of a `main` that is given these words. It lasts until the process ends, and `getopt` starts afresh.
+inline char **command_line(std::initializer_list<const char *> words) {
+  static auto *const lines = new std::list<std::vector<char *>>;
+  lines->emplace_back();
+  for (const char *word : words) lines->back().push_back(strdup(word));
+  lines->back().push_back(nullptr);
+  optind = 1;
+  return lines->back().data();
+}
+
+// Memory that converts to any pointer, as the result of `malloc` does in C.
+struct Untyped {
+  void *memory;
+  template <class T> operator T *() const { return static_cast<T *>(memory); }
+};
+inline Untyped untyped(void *memory) { return {memory}; }
 
 } // namespace vali
 

@@ -436,21 +436,29 @@ public:
     std::free(before_);
   }
 
-  // The contents of its files, in the order of their names.
+  void ignore_present_files() { ignored_ = names(); }
+
+  // The contents of its other files, in the order of their names.
   std::string contents() const {
     std::fflush(nullptr);
     std::ostringstream all;
-    dirent **entries = nullptr;
-    const int count = scandir(path_.c_str(), &entries, nullptr, alphasort);
-    for (int position = 0; position < count; std::free(entries[position++])) {
-      std::ifstream file(path_ + "/" + entries[position]->d_name);
-      if (file.peek() != EOF) all << file.rdbuf() << "\n";
+    for (const std::string &name : names()) {
+      std::ifstream file(path_ + "/" + name);
+      if (!ignored_.count(name) && file.peek() != EOF) all << file.rdbuf() << "\n";
     }
-    std::free(entries);
     return all.str();
   }
 
 private:
+  std::set<std::string> names() const {
+    std::set<std::string> all;
+    DIR *const folder = opendir(path_.c_str());
+    while (const dirent *entry = folder ? readdir(folder) : nullptr) all.insert(entry->d_name);
+    if (folder) closedir(folder);
+    return all;
+  }
+
+  std::set<std::string> ignored_;
   char *before_;
   std::string path_;
 };
@@ -625,6 +633,17 @@ State::~State() {
 
 void *State::load(const char *name, const Type &type) {
   return (call_->roots[name] = call_->loader.make(named(call_->arguments, name, "argument"), type)).address;
+}
+
+void *State::add_root(const char *name, const Type &type) {
+  return (call_->roots[name] = call_->loader.make({"", "_", {}}, type)).address;
+}
+
+void State::end_set_up() {
+  call_->printed.reset();
+  call_->printed.reset(new Output);
+  call_->folder->ignore_present_files();
+  recorded_clock().replay(call_->readings);
 }
 
 void State::finish(Place result) {

@@ -281,6 +281,12 @@ public:
   template <class T> T &argument(const char *name) { return *static_cast<T *>(load(name, state::type_of<T>())); }
   // An argument that is passed by reference, or the object whose member function is called.
   template <class T> T &object(const char *name) { return *argument<T *>(name); }
+  // For a test that makes the arguments itself: the argument `name` is this pointer, or refers to what it points to.
+  template <class T> void watch(const char *name, T *pointer) {
+    *static_cast<T **>(add_root(name, state::type_of<T *>())) = pointer;
+  }
+  // What such a test has printed and written so far is no part of the call's output.
+  void end_set_up();
   // Gives the call's result the name "result".
   template <class T> void returned(T &result) { finish(state::place_of(result)); }
 
@@ -293,6 +299,7 @@ public:
 
 private:
   void *load(const char *name, const state::Type &type);
+  void *add_root(const char *name, const state::Type &type);
   void finish(state::Place result);
   struct Call;
   std::unique_ptr<Call> call_;

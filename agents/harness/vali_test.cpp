@@ -117,7 +117,7 @@ int main(int argc, char **argv) {
   }
 #endif
   if (expected_ranks > 0 && expected_ranks != vali::size()) {
-    dprintf(STDERR_FILENO, "%d ranks were expected_ranks for, but the job has %d. Is the launcher another MPI's?\n", expected_ranks,
+    dprintf(STDERR_FILENO, "%d ranks were asked for, but the job has %d. Is the launcher another MPI's?\n", expected_ranks,
             vali::size());
     return 1;
   }

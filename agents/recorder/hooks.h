@@ -10,6 +10,8 @@
 /* A survey logs this many calls of each function. */
 #define MAX_SURVEYED_CALLS 500
 #define MAX_PATHS 8192
+/* A survey logs the callers of a call that has at most so many, with `main`. */
+#define MAX_CALLERS 4
 
 typedef struct {
   Word start, end, calls_so_far;
@@ -24,6 +26,8 @@ static int captures;
 /* Only the thread that has read the plan begins calls, since the calls of other threads come in no fixed order. */
 static __thread int is_main_thread;
 static Word depth;
+/* For the outermost functions that the main thread is in, the addresses that they return to. */
+static Word return_addresses[MAX_CALLERS + 1];
 
 __attribute__((constructor(101))) static void read_plan(void) {
   char *plan = getenv("VALI_STATE_PLAN");
@@ -101,11 +105,12 @@ static void begin_call(Instance *instance) {
   is_recorder_busy = 0;
 }
 
-/* Logs a call's cost and a hash of its basic blocks. The blocks themselves follow only the first time that the hash occurs. */
+/* Logs a call's cost, its callers and a hash of its basic blocks. The blocks themselves follow only the first time that the hash occurs. */
 static void log_surveyed(const Call *call) {
   static Word known_paths[MAX_PATHS];
   static size_t known_count;
   Record record = record_of(call, SURVEYED_CALL, world_rank());
+  const Word callers = call->depth <= MAX_CALLERS + 1 ? call->depth - 1 : 0;
   Word path = 0;
   size_t slot, known = 0;
   for (slot = 0; slot < PLACE_SLOTS; slot++) path += call->places[slot] * hash_of(call->places[slot]);
@@ -113,6 +118,8 @@ static void log_surveyed(const Call *call) {
   put(&record, access_count - call->accesses_before);
   put(&record, call->distinct_values);
   put(&record, path);
+  put(&record, callers);
+  for (slot = 1; slot <= callers; slot++) put(&record, return_addresses[slot]);
   while (known < known_count && known_paths[known] != path) known++;
   if (known == known_count && known < MAX_PATHS) {
     known_paths[known_count++] = path;
@@ -209,8 +216,8 @@ DEFINE(void, vali_note_result, (const volatile void *result, unsigned long lengt
 
 DEFINE(void, __tsan_func_entry, (void *caller)) {
   Instance *instance;
-  (void)caller;
   if (!is_main_thread) return;
+  if (depth <= MAX_CALLERS) return_addresses[depth] = (Word)caller;
   depth++;
   if ((instance = instance_at((Word)__builtin_return_address(0)))) begin_call(instance);
 }

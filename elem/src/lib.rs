@@ -43,6 +43,7 @@ pub use element::{Element, IterationPair, MessagePart, Side, Size};
 pub use element_kind::ElementKind;
 pub use flow::FunctionFlow;
 pub use graph::Graph;
+pub use guards::Guards;
 pub use message_groups::MessageGroups;
 pub use pcfg::Pcfg;
 pub use proof::{IterationSet, PlaceNamer};

@@ -54,7 +54,7 @@ pub fn invocations_covering(
 }
 
 /// The invocation that the search has started from comes first. Then comes the one that adds most, again and again, and then the best for each
-/// rank count that is still missing, since many faults show only at some counts.
+/// rank count that is still missing, since many faults show only at some counts. If none covers anything, the first is the only one.
 fn choose(corpus: &Corpus, functions: &HashSet<FunctionId>, given: &Invocation) -> Vec<Invocation> {
     let is_wanted = |number: &usize| is_in(&corpus.elements[*number].0, functions);
     let reliable = corpus.candidates.iter().filter(|candidate| {
@@ -91,5 +91,5 @@ fn choose(corpus: &Corpus, functions: &HashSet<FunctionId>, given: &Invocation) 
             chosen.push((*invocation).clone());
         }
     }
-    chosen
+    if chosen.is_empty() { vec![given.clone()] } else { chosen }
 }

@@ -23,9 +23,12 @@ use crate::unit::plan::is_number;
 const C_ONLY_HEADERS: [&str; 6] =
     ["<complex.h>", "<tgmath.h>", "<stdatomic.h>", "<threads.h>", "<stdnoreturn.h>", "<stdalign.h>"];
 /// The headers that a test's statements may need, each with the word that shows the need.
-const NEEDED_HEADERS: [(&str, &str); 11] = [
+const NEEDED_HEADERS: [(&str, &str); 14] = [
     ("Restore", "\"vali_fixtures.hpp\""),
     ("file_holding", "\"vali_fixtures.hpp\""),
+    ("write_file", "\"vali_fixtures.hpp\""),
+    ("command_line", "\"vali_fixtures.hpp\""),
+    ("untyped", "\"vali_fixtures.hpp\""),
     ("complex", "<complex>"),
     ("cout", "<iostream>"),
     ("invalid_argument", "<stdexcept>"),

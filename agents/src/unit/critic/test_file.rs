@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use vali_front::diagnostics;
 
 use crate::engine::critique::{Critique, CritiqueCode};
 use crate::unit::build::compiler::write;
+use crate::unit::build::error::BuildError;
 use crate::unit::build::file_under_test::FileUnderTest;
 use crate::unit::emit::code::{self, Test};
 
@@ -28,6 +30,13 @@ impl TestFile {
             write(&path.with_file_name(&state.path), state.text.as_bytes())?;
         }
         Ok(TestFile { path, text, starts })
+    }
+
+    /// Whether a failed build has an error in the lines of the test at `position`.
+    pub fn is_blamed(&self, position: usize, error: &BuildError) -> bool {
+        let errors = diagnostics::parse(&error.stderr).filter(|diagnostic| diagnostic.is_error());
+        let text = Vec::from_iter(errors.map(|diagnostic| diagnostic.text)).join("\n");
+        !self.critique(CritiqueCode::ErrCompile, position, &text).lines.is_empty()
     }
 
     /// A critique of the test at `position`, which quotes the test's lines that `errors` name. `errors` is

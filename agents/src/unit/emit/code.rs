@@ -99,6 +99,11 @@ impl Test {
         self.finding.is_some() && self.state.is_none()
     }
 
+    /// Whether it makes its arguments by the program's own set-up.
+    pub fn has_set_up(&self) -> bool {
+        self.state.as_ref().is_some_and(|state| state.has_set_up)
+    }
+
     pub fn has_assertion(&self) -> bool {
         let mut words = self.body().flat_map(words);
         words.any(|word| word.starts_with("EXPECT_") || word.starts_with("ASSERT_"))
@@ -168,7 +173,10 @@ impl Test {
             line.trim_start_matches("const ").starts_with("int ")
                 && mentions(line.split(['=', '(']).next().unwrap_or_default(), name)
         };
-        self.body().any(uses) && !(self.writer == Writer::Body && self.body().any(declares))
+        // A set-up declares all its variables.
+        self.body().any(uses)
+            && !self.has_set_up()
+            && !(self.writer == Writer::Body && self.body().any(declares))
     }
 
     /// Adds the lines that come before any loop: the rank counts, and what the body needs of the harness.

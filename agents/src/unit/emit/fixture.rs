@@ -31,6 +31,8 @@ pub struct StateFile {
     /// A sentence on the run and the call that it comes from.
     pub origin: String,
     pub needs: Arc<Needs>,
+    /// Whether the test makes its arguments by the program's own set-up.
+    pub has_set_up: bool,
 }
 
 /// The parts are empty if no test loads a state.
@@ -100,13 +102,18 @@ fn unseen_declarations(preamble: Preamble, needs: &Needs) -> String {
     }
     let folder = parsed.compilation.file.parent().unwrap_or(Path::new("/"));
     // A unit's own directives have brought in all its headers.
-    let unseen = headers.difference(&seen).filter(|_| preamble.directives.is_empty());
+    let unseen = headers.iter().filter(|header| !seen.contains(*header) && preamble.directives.is_empty());
     let includes = unseen.filter_map(|header| pathdiff::diff_paths(header, folder));
     let text = includes.map(|header| format!("#include \"{}\"\n", header.display())).collect::<String>()
         + &declarations;
+    let directives = needs
+        .directives
+        .iter()
+        .filter(|line| !parsed.source.directives.contains(line) || line.starts_with("#define"));
+    let directives: String = directives.map(|line| format!("{line}\n")).collect();
     match parsed.compilation.language {
-        _ if text.is_empty() => text,
-        Language::C => format!("\nextern \"C\" {{\n{text}}}\n"),
-        Language::Cxx => format!("\n{text}"),
+        _ if text.is_empty() && directives.is_empty() => text,
+        Language::C if !text.is_empty() => format!("\n{directives}extern \"C\" {{\n{text}}}\n"),
+        _ => format!("\n{directives}{text}"),
     }
 }

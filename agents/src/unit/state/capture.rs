@@ -1,26 +1,30 @@
-//! Records calls of the functions under test. Each invocation runs once as a survey, and again to capture the calls that
-//! the surveys have shown to be worth it.
+//! Records calls of the functions under test. Each run is made once as a survey, and again to capture the calls that the
+//! surveys have shown to be worth it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use vali_exec::Invocation;
-use vali_front::Parsed;
-use vali_model::Function;
 use vali_model::interface::Form;
+use vali_model::{Function, FunctionId};
 
+use super::call_graph::CallGraph;
 use super::choice::{self, Candidate};
+use super::defaults::{OptionNames, guards_of};
 use super::hooks::Hooks;
 use super::log::{CallId, Log};
 use super::memory::Snapshot;
 use super::needs::Visibility;
 use super::programs::{RecordedProgram, StateRequest};
 use super::recorded_call::{CallSnapshots, MAX_STATE_BYTES, RecordedCall, Unrecordable};
-use super::recorder::Recorder;
-use crate::unit::build::file_under_test::FunctionUnderTest;
+use super::recorder::{RecordedRun, Recorder};
+use super::set_up::{Miner, SetUp};
+use super::survey::{ShallowCall, Subject, Survey, Surveyor};
 use crate::unit::build::preamble::HomeUnit;
 
+/// Through how many chains of callers a function's set-up is sought.
+const MAX_CHAINS: usize = 3;
 /// How often other calls are picked in place of those that gave no state.
 const MAX_ROUNDS: usize = 3;
 /// A call that is picked for variety may cost so many times as much as the costliest that is picked for its code.
@@ -31,7 +35,7 @@ pub struct CapturedCall {
     /// How many calls of the function had come before it.
     pub number: u64,
     pub program: String,
-    pub invocation: Invocation,
+    pub run: RecordedRun,
     /// The words of its invocation that the first invocation lacks.
     pub varied_words: Vec<String>,
     /// The function's basic blocks that the real call has run.
@@ -48,7 +52,9 @@ pub struct FunctionCalls {
     pub failure: Option<String>,
 }
 
-type Subject<'a> = (&'a Parsed, FunctionUnderTest<'a>);
+fn is_model_of((parsed, function): &Subject, model: &Function) -> bool {
+    parsed.compilation.file == Path::new(&model.files[0]) && function.lines(parsed).contains(&model.line)
+}
 
 /// The calls of each of `functions`. A later program is tried only for those that the earlier ones never call.
 pub fn capture(
@@ -59,12 +65,8 @@ pub fn capture(
 ) -> Result<Vec<FunctionCalls>> {
     let mut outcomes = Vec::from_iter(functions.iter().map(|_| FunctionCalls::default()));
     for program in programs {
-        let is_same = |(parsed, function): &Subject, model: &Function| {
-            parsed.compilation.file == Path::new(&model.files[0])
-                && function.lines(parsed).contains(&model.line)
-        };
         let open = (0..functions.len()).filter(|number| outcomes[*number].calls.is_empty());
-        let held = open.filter(|number| program.has(&|model| is_same(&functions[*number], model)));
+        let held = open.filter(|number| program.has(&|model| is_model_of(&functions[*number], model)));
         let hooks = held.filter_map(|number| {
             Some((number, Hooks::of(functions[number].0, functions[number].1, number)?))
         });
@@ -72,14 +74,7 @@ pub fn capture(
         if hooks.is_empty() {
             continue;
         }
-        let is_wanted = |model: &Function| hooks.keys().any(|number| is_same(&functions[*number], model));
-        let mut record = || {
-            (request.progress)(&format!("building {} with the recorder", program.name()));
-            let recorder = Recorder::build(request, program, &hooks)?;
-            let invocations = program.invocations_for(request, &is_wanted)?;
-            Session { request, program, recorder, invocations, functions }.record(&mut outcomes)
-        };
-        if let Err(error) = record() {
+        if let Err(error) = record(request, program, functions, &hooks, &mut outcomes) {
             ensure!(vali_exec::interrupted().is_none(), "interrupted");
             warnings.push(format!("no state is taken from the runs of {}: {error:#}", program.name()));
         }
@@ -87,13 +82,64 @@ pub fn capture(
     Ok(outcomes)
 }
 
-/// The recording of one program.
+/// Records the functions of `hooks` in one program.
+fn record(
+    request: &StateRequest,
+    program: &RecordedProgram,
+    functions: &[Subject],
+    hooks: &BTreeMap<usize, Hooks>,
+    outcomes: &mut [FunctionCalls],
+) -> Result<()> {
+    let model = vali_exec::program_of(&program.units);
+    let graph = CallGraph::new(&model);
+    // Each function under test has its models, and then those of its lambdas.
+    let models = BTreeMap::from_iter(hooks.keys().map(|number| {
+        let matching =
+            model.functions.entries().filter(|(_, function)| is_model_of(&functions[*number], function));
+        let mut ids = Vec::from_iter(matching.map(|(id, _)| id));
+        ids.sort_by_key(|id| model.functions[*id].line);
+        (*number, ids)
+    }));
+    let guards = models.iter().filter_map(|(number, ids)| Some(guards_of(&graph, *ids.first()?, *number)));
+    let guards = Vec::from_iter(guards.flatten());
+    let is_protected = |name: &str| {
+        request
+            .keep
+            .iter()
+            .chain(request.never)
+            .any(|word| word.trim_start_matches('-').replace('-', "_") == name)
+    };
+
+    (request.progress)(&format!("building {} with the recorder", program.name()));
+    let recorder = Recorder::build(request, program, hooks, &OptionNames::of(&guards, is_protected))?;
+    let invocations =
+        program.invocations_for(request, &model, models.values().flatten().copied().collect())?;
+    let Survey { runs, candidates, shallow_calls, refused_ranks } =
+        Surveyor::survey(request, &recorder, functions, invocations, &guards)?;
+    for (function, ranks) in refused_ranks {
+        let advice = format!("its recorded calls need {ranks} ranks; allow that with -n {ranks}");
+        outcomes[function].failure.get_or_insert(advice);
+    }
+    let session = Session { request, program, recorder, runs, functions };
+    let set_ups = session.mine_set_ups(&graph, &models, shallow_calls);
+    session.record(candidates, set_ups, outcomes)
+}
+
+/// The capturing of one program's calls.
 struct Session<'a> {
     request: &'a StateRequest<'a>,
     program: &'a RecordedProgram,
     recorder: Recorder,
-    invocations: Vec<Invocation>,
+    runs: Vec<RecordedRun>,
     functions: &'a [Subject<'a>],
+}
+
+/// A call to capture.
+struct Picked {
+    /// The number of its function.
+    function: usize,
+    candidate: Candidate,
+    set_up: Option<SetUp>,
 }
 
 /// Whether the ranks' calls have sent each other just the messages that they have received, as far as that is known.
@@ -128,71 +174,50 @@ fn explain(cause: Unrecordable) -> String {
 }
 
 impl Session<'_> {
-    /// The candidates of each function, by its number.
-    fn survey(&self, outcomes: &mut [FunctionCalls]) -> Result<BTreeMap<usize, Vec<Candidate>>> {
-        let line_at = self.recorder.line_finder()?;
-        let mut places = HashMap::new();
-        let mut candidates = BTreeMap::<usize, Vec<Candidate>>::new();
-        for (position, invocation) in self.invocations.iter().enumerate() {
-            (self.request.progress)(&format!(
-                "surveying the calls of run {} of {}",
-                position + 1,
-                self.invocations.len()
-            ));
-            let Log { surveyed, paths, .. } = self.recorder.run(invocation, None)?;
-            let surveyed = Vec::from_iter(surveyed);
-            for ranks in surveyed.chunk_by(|(a, _), (b, _)| (a.instance, a.number) == (b.instance, b.number))
-            {
-                let CallId { instance, number, .. } = ranks[0].0;
-                let Some(function) =
-                    self.recorder.types.instances.get(instance).map(|instance| instance.function)
-                else {
-                    continue;
-                };
-                let (parsed, subject) = self.functions[function];
-                let subject_lines = subject.lines(parsed);
-                let communicates = ranks.iter().any(|(_, call)| call.services.other_ranks);
-                if communicates && !self.request.ranks.contains(&invocation.ranks) {
-                    let advice = format!(
-                        "its recorded calls need {0} ranks; allow that with -n {0}",
-                        invocation.ranks
-                    );
-                    outcomes[function].failure.get_or_insert(advice);
-                    continue;
-                }
-                let is_joint = communicates && ranks.len() == invocation.ranks as usize;
-                for group in ranks.chunks(if is_joint { ranks.len() } else { 1 }) {
-                    let mut candidate = Candidate {
-                        invocation: position,
-                        instance,
-                        number,
-                        rank: (!is_joint).then_some(group[0].0.rank),
-                        ranks: if communicates { invocation.ranks } else { 1 },
-                        cost: group.iter().map(|(_, call)| call.accesses).sum(),
-                        distinct_values: group.iter().map(|(_, call)| call.distinct_values).sum(),
-                        ..Candidate::default()
-                    };
-                    for block in group.iter().filter_map(|(_, call)| paths.get(&call.path)).flatten() {
-                        if let Some((file, line)) = places.entry(*block).or_insert_with(|| line_at(*block))
-                            && subject_lines.contains(line)
-                            && *file == parsed.compilation.file
-                        {
-                            candidate.lines.insert(*line);
-                            candidate.blocks.insert(*block);
-                        }
+    /// For each function that has one, the call with the fewest callers whose set-up a test can hold.
+    fn mine_set_ups(
+        &self,
+        graph: &CallGraph,
+        models: &BTreeMap<usize, Vec<FunctionId>>,
+        shallow_calls: BTreeMap<usize, Vec<ShallowCall>>,
+    ) -> Vec<Picked> {
+        (self.request.progress)("reading the callers");
+        let mut miner = Miner::new(self.program, graph, &self.recorder.types);
+        let of_function = |(function, mut calls): (usize, Vec<ShallowCall>)| {
+            let (parsed, subject) = self.functions[function];
+            let (model, visibility) =
+                (*models[&function].first()?, Visibility { subject: &parsed.compilation.file });
+            calls.sort_by_key(|call| call.places.len());
+            calls.into_iter().take(MAX_CHAINS).find_map(
+                |ShallowCall { mut candidate, communicates, places }| {
+                    let invocation = &self.runs[candidate.run].invocation;
+                    let set_up = miner
+                        .set_up(model, &places, invocation, visibility)
+                        .inspect_err(|cause| {
+                            tracing::debug!("a call of {} has no set-up: {cause}", subject.definition.name)
+                        })
+                        .ok()?;
+                    if !communicates && !set_up.calls_mpi {
+                        candidate.rank.get_or_insert(0);
+                    } else if candidate.rank.is_some() || !self.request.ranks.contains(&invocation.ranks) {
+                        return None;
                     }
-                    candidates.entry(function).or_default().push(candidate);
-                }
-            }
-        }
-        Ok(candidates)
+                    Some(Picked { function, candidate, set_up: Some(set_up) })
+                },
+            )
+        };
+        shallow_calls.into_iter().filter_map(of_function).collect()
     }
 
-    fn record(&self, outcomes: &mut [FunctionCalls]) -> Result<()> {
-        let mut candidates = self.survey(outcomes)?;
+    fn record(
+        &self,
+        mut candidates: BTreeMap<usize, Vec<Candidate>>,
+        mut set_ups: Vec<Picked>,
+        outcomes: &mut [FunctionCalls],
+    ) -> Result<()> {
         let mut taken = BTreeMap::<usize, Vec<Candidate>>::new();
         for round in 0..MAX_ROUNDS {
-            let mut picked = BTreeMap::<usize, Vec<(usize, Candidate)>>::new();
+            let mut picked = std::mem::take(&mut set_ups);
             for (function, left) in &mut candidates {
                 let known = Vec::from_iter(taken.get(function).into_iter().flatten());
                 let mut chosen = BTreeSet::from_iter(choice::choose(left, &known));
@@ -203,19 +228,25 @@ impl Session<'_> {
                 }
                 for position in chosen.into_iter().rev() {
                     let candidate = left.swap_remove(position);
-                    picked.entry(candidate.invocation).or_default().push((*function, candidate));
+                    picked.push(Picked { function: *function, candidate, set_up: None });
                 }
             }
-            for (position, calls) in picked {
+            for (position, run) in self.runs.iter().enumerate() {
+                let calls = Vec::from_iter(picked.extract_if(.., |call| call.candidate.run == position));
+                if calls.is_empty() {
+                    continue;
+                }
                 (self.request.progress)(&format!(
                     "capturing calls in run {} of {}",
                     position + 1,
-                    self.invocations.len()
+                    self.runs.len()
                 ));
-                let numbers = calls.iter().map(|(_, call)| (call.instance, call.number)).collect();
-                let mut log = self.recorder.run(&self.invocations[position], Some(&numbers))?;
-                for (function, candidate) in calls {
-                    match self.captured(&mut log, function, &candidate) {
+                let numbers =
+                    calls.iter().map(|call| (call.candidate.instance, call.candidate.number)).collect();
+                let log = self.recorder.run(run, Some(&numbers), None)?.log;
+                for Picked { function, candidate, set_up } in calls {
+                    let has_set_up = set_up.is_some();
+                    match self.captured(&log, function, &candidate, set_up) {
                         Ok(captured) => {
                             let subject = &self.functions[function].0.compilation.file;
                             let home_unit = self
@@ -225,8 +256,9 @@ impl Session<'_> {
                                 .filter(|unit| unit.source != *subject);
                             outcomes[function].home_unit = home_unit.cloned();
                             outcomes[function].calls.extend(captured);
-                            taken.entry(function).or_default().push(candidate);
+                            taken.entry(function).or_default().extend((!has_set_up).then_some(candidate));
                         }
+                        Err(_) if has_set_up => {}
                         Err(cause) => {
                             tracing::debug!(
                                 "call {} of function {function} has no state: {cause:?}",
@@ -234,9 +266,8 @@ impl Session<'_> {
                             );
                             outcomes[function].failure = Some(explain(cause));
                             // The like calls of the same run would fail too, unless they are much cheaper.
-                            let is_alike = |other: &Candidate| {
-                                other.invocation == position && other.cost > candidate.cost / 2
-                            };
+                            let is_alike =
+                                |other: &Candidate| other.run == position && other.cost > candidate.cost / 2;
                             candidates.entry(function).or_default().retain(|other| !is_alike(other));
                         }
                     }
@@ -246,22 +277,24 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// The call of `candidate`, and its variations.
+    /// The call of `candidate` after `set_up`, or else that call with its state and its variations.
     fn captured(
         &self,
-        log: &mut Log,
+        log: &Log,
         function: usize,
         candidate: &Candidate,
+        set_up: Option<SetUp>,
     ) -> Result<Vec<CapturedCall>, Unrecordable> {
         let Candidate { instance, number, .. } = *candidate;
-        let invocation = &self.invocations[candidate.invocation];
+        let run = &self.runs[candidate.run];
+        let invocation = &run.invocation;
         let ranks = candidate.rank.map_or(0..invocation.ranks, |rank| rank..rank + 1);
         // The recorder logs nothing for a call that uses too much memory.
         let snapshots =
-            ranks.map(|rank| Some((rank, log.snapshots.remove(&CallId { instance, number, rank })?)));
+            ranks.map(|rank| Some((rank, log.snapshots.get(&CallId { instance, number, rank })?.clone())));
         let mut by_rank: BTreeMap<u32, Snapshot> =
             snapshots.collect::<Option<_>>().ok_or(Unrecordable::TooLarge)?;
-        if !is_balanced(&by_rank) {
+        if !is_balanced(&by_rank) && set_up.is_none() {
             let messages = |rank: &u32| by_rank[rank].messages.as_ref().map_or(0, Vec::len);
             let busiest = by_rank.keys().copied().rev().max_by_key(messages);
             by_rank.retain(|rank, _| Some(*rank) == busiest);
@@ -274,13 +307,14 @@ impl Session<'_> {
             is_constructor: subject.callable.form == Form::Constructor,
             by_rank,
             job_size: invocation.ranks,
+            set_up,
         };
         let captured = |call| CapturedCall {
             call,
             number,
             program: self.program.name(),
-            invocation: invocation.clone(),
-            varied_words: varied_words(invocation, &self.invocations[0]),
+            run: run.clone(),
+            varied_words: varied_words(invocation, &self.runs[0].invocation),
             blocks: candidate.blocks.clone(),
         };
         Ok(snapshots.into_calls()?.into_iter().map(captured).collect())

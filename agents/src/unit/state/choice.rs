@@ -16,8 +16,8 @@ const PREFERRED_NUMBER: u64 = 2;
 /// A call that a survey has seen, on all the ranks that its test needs.
 #[derive(Clone, Debug, Default)]
 pub struct Candidate {
-    /// The positions of its invocation and of its instance.
-    pub invocation: usize,
+    /// The positions of its run and of its instance.
+    pub run: usize,
     pub instance: usize,
     pub number: u64,
     /// The one rank that it is taken from. `None` means all.
@@ -28,6 +28,8 @@ pub struct Candidate {
     pub cost: u64,
     /// About how many different floating-point values it reads, apart from zero.
     pub distinct_values: u64,
+    /// Whether its run has changed the default of an option.
+    pub has_changed_defaults: bool,
     /// The function's own lines and basic blocks that it runs.
     pub lines: BTreeSet<u32>,
     pub blocks: BTreeSet<u64>,
@@ -54,7 +56,12 @@ pub fn choose(candidates: &[Candidate], taken: &[&Candidate]) -> Vec<usize> {
             gain as f64 / (100.0 + call.cost as f64).powf(COST_EXPONENT)
         };
         let distance = |call: &Candidate| {
-            (Reverse(call.diversity()), call.invocation, call.number.abs_diff(PREFERRED_NUMBER))
+            (
+                call.has_changed_defaults,
+                Reverse(call.diversity()),
+                call.run,
+                call.number.abs_diff(PREFERRED_NUMBER),
+            )
         };
         let rated = candidates.iter().enumerate().map(|(position, call)| (worth(call), call, position));
         let best = rated.max_by(|a, b| a.0.total_cmp(&b.0).then_with(|| distance(b.1).cmp(&distance(a.1))));
@@ -78,7 +85,7 @@ pub fn for_variety(candidates: &[Candidate], max_cost: u64) -> BTreeSet<usize> {
     };
     let merits: [&dyn Fn(&Candidate) -> u64; 5] =
         [&|_| 0, &Candidate::diversity, &|call| call.ranks.into(), &|call| call.number, &|call| {
-            (call.invocation == 0).into()
+            (call.run == 0).into()
         }];
     merits.into_iter().filter_map(best_by).collect()
 }

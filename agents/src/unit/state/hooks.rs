@@ -15,11 +15,12 @@ use vali_front::{Language, Parsed, Source};
 use vali_model::interface::{Form, TypeShape};
 use vali_mutate::Anchor;
 
+use super::edits::Edit;
 use crate::unit::build::file_under_test::FunctionUnderTest;
 
 /// The start of the variable's name by which the compiled forms of a function are found in the debug information.
 pub const ARGUMENTS_VARIABLE: &str = "vali_arguments_";
-const DECLARATIONS: &str = "void vali_note_arguments(void *const *, int) __asm__(\"vali_note_arguments\"); \
+pub const DECLARATIONS: &str = "void vali_note_arguments(void *const *, int) __asm__(\"vali_note_arguments\"); \
     void vali_note_result(const volatile void *, unsigned long) __asm__(\"vali_note_result\");\n";
 /// The words before a function's name that are no part of its result's type.
 const SPECIFIERS: [&str; 10] = [
@@ -155,43 +156,31 @@ impl Hooks {
         })
     }
 
-    /// Whether a unit holds the function.
-    pub fn is_in(&self, source: &Source) -> bool {
-        self.anchor.braces(source).is_some()
+    /// The tokens of the function's body in a unit, if that holds the function.
+    pub fn body_in(&self, source: &Source) -> Option<Span> {
+        self.anchor.braces(source).map(|(open, close)| open..close + 1)
     }
 }
 
-/// The compilable text of a unit, with the hooks of those `functions` that it holds.
-pub fn insert(source: &Source, functions: &[&Hooks], hooking: Hooking) -> Vec<u8> {
+/// The changes to the compilable text of a unit that give it the hooks of those `functions` that it holds.
+pub fn edits(source: &Source, functions: &[&Hooks], hooking: Hooking) -> Vec<Edit> {
     let start = |token: usize| source.in_compilable(source.tokens[token].start);
-    // Each edit is an offset, how many bytes it removes there, and what it puts in.
-    let mut edits = vec![(source.top, 0, DECLARATIONS.to_owned())];
+    let mut edits = Vec::new();
     for hooks in functions.iter().filter(|_| hooking > Hooking::Nothing) {
-        let Some((open, close)) = hooks.anchor.braces(source) else { continue };
-        edits.push((start(open) + 1, 0, hooks.at_start.clone()));
-        if hooking < Hooking::ArgumentsAndResults || close + 1 - open != hooks.token_count {
+        let Some(body) = hooks.body_in(source) else { continue };
+        edits.push(Edit::insertion(start(body.start) + 1, hooks.at_start.clone()));
+        if hooking < Hooking::ArgumentsAndResults || body.len() != hooks.token_count {
             continue;
         }
         for (keyword, semicolon) in &hooks.returns {
-            edits.push((
-                start(open + keyword),
-                "return".len(),
-                format!("{{ {} vali_result = ", hooks.result_type),
-            ));
-            let hook = "; vali_note_result(&vali_result, sizeof vali_result); return vali_result; }";
-            edits.push((start(open + semicolon), 1, hook.into()));
+            let (keyword, semicolon) = (start(body.start + keyword), start(body.start + semicolon));
+            let text = format!("{{ {} vali_result = ", hooks.result_type);
+            edits.push(Edit { bytes: keyword..keyword + "return".len(), text });
+            let text = "; vali_note_result(&vali_result, sizeof vali_result); return vali_result; }".into();
+            edits.push(Edit { bytes: semicolon..semicolon + 1, text });
         }
     }
-    edits.sort_by_key(|(offset, removed, _)| (*offset, *removed));
-    let mut text = Vec::new();
-    let mut copied = 0;
-    for (offset, removed, inserted) in edits {
-        text.extend(&source.compilable[copied..offset.max(copied)]);
-        text.extend(inserted.bytes());
-        copied = copied.max(offset + removed);
-    }
-    text.extend(&source.compilable[copied..]);
-    text
+    edits
 }
 
 #[cfg(test)]

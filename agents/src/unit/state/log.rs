@@ -27,6 +27,8 @@ pub struct SurveyedCall {
     pub distinct_values: u64,
     /// A key of [`Log::paths`].
     pub path: u64,
+    /// The addresses that its callers' calls return to, from `main` on. It is empty for a call that is deep below `main`.
+    pub callers: Vec<u64>,
 }
 
 #[derive(Default)]
@@ -155,6 +157,7 @@ impl Log {
                         accesses: record.word()?,
                         distinct_values: record.word()?,
                         path: record.word()?,
+                        callers: record.list()?,
                     };
                     log.paths.entry(surveyed.path).or_insert_with(|| record.rest());
                     log.surveyed.insert(call, surveyed);
@@ -180,11 +183,11 @@ mod tests {
 
     #[test]
     fn a_log_that_is_cut_anywhere_keeps_its_whole_records() {
-        let record = |number: u64| [RECORD_MARK, 12, SURVEYED_CALL, 1, 0, 2, number, 3, 40, 5, 77, 0x4010];
+        let record = |number: u64| [RECORD_MARK, 13, SURVEYED_CALL, 1, 0, 2, number, 3, 40, 5, 77, 0, 0x4010];
         let bytes =
             Vec::from_iter([record(0), record(1)].as_flattened().iter().flat_map(|word| word.to_le_bytes()));
         for length in 0..=bytes.len() {
-            assert_eq!(Log::read(&bytes[..length]).surveyed.len(), length / 96);
+            assert_eq!(Log::read(&bytes[..length]).surveyed.len(), length / 104);
         }
         let log = Log::read(&bytes);
         let call = &log.surveyed[&CallId { instance: 2, number: 1, rank: 1 }];

@@ -19,7 +19,7 @@ pub struct Block {
 }
 
 /// Some of a process's memory at one moment.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Image {
     /// By their addresses.
     pub blocks: BTreeMap<u64, Block>,
@@ -96,7 +96,7 @@ pub struct LineUse {
 }
 
 /// How a call has used memory.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Accesses {
     /// By the addresses of the lines.
     pub lines: BTreeMap<u64, LineUse>,
@@ -166,7 +166,7 @@ pub struct Message {
     pub bytes: Vec<u8>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Snapshot {
     pub before: Image,
     pub after: Image,

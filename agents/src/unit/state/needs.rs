@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
 use vali_front::compile_db::{is_header, is_source};
 
 use super::types::{Global, Linkage, ProgramTypes, Record, Shape};
@@ -13,8 +14,10 @@ pub struct Needs {
     pub records: BTreeMap<String, BTreeSet<(u64, String)>>,
     pub globals: BTreeMap<String, Global>,
     pub symbols: BTreeSet<String>,
-    /// The files that define those records.
-    pub files: BTreeSet<PathBuf>,
+    /// The files that define those records, and the headers of a set-up.
+    pub files: IndexSet<PathBuf>,
+    /// The `#include` lines of system headers, and the `#define` lines, that a set-up needs.
+    pub directives: IndexSet<String>,
 }
 
 impl Needs {
@@ -24,6 +27,7 @@ impl Needs {
         }
         self.globals.extend(other.globals.clone());
         self.symbols.extend(other.symbols.iter().cloned());
+        self.directives.extend(other.directives.iter().cloned());
         self.files.extend(other.files.iter().cloned());
     }
 

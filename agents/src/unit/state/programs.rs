@@ -12,7 +12,7 @@ use vali_eval::Layouts;
 use vali_exec::{Executable, Invocation, Launcher, Store, Suppressions};
 use vali_front::compile_db::BuildSettings;
 use vali_instrument::variants::ProgramBuild;
-use vali_model::{Function, Unit, UnitHash};
+use vali_model::{Function, FunctionId, Program, Unit, UnitHash};
 
 use crate::engine::budget::Budget;
 use crate::program::{self, Case, cases_in};
@@ -126,18 +126,17 @@ impl RecordedProgram {
         self.units.iter().flat_map(|(_, unit)| &unit.functions).any(is_wanted)
     }
 
-    /// Varies the user's invocations as `vali gen` does for a program, toward the branches of the wanted functions.
+    /// Varies the user's invocations as `vali gen` does for a program, toward the branches of `functions`.
+    /// `model` is that of this program.
     pub fn invocations_for(
         &self,
         request: &StateRequest,
-        is_wanted: &dyn Fn(&Function) -> bool,
+        model: &Program,
+        functions: HashSet<FunctionId>,
     ) -> Result<Vec<Invocation>> {
-        let model = vali_exec::program_of(&self.units);
-        let layouts = Layouts::new(&model, self.units.iter().map(|(hash, unit)| (*hash, unit)));
+        let layouts = Layouts::new(model, self.units.iter().map(|(hash, unit)| (*hash, unit)));
         let pcfg =
-            Pcfg::new(&model, View { context: 0, proof_budget: 0, ..View::default() }, &HashSet::new())?;
-        let wanted = model.functions.entries().filter(|(_, function)| is_wanted(function));
-        let functions: HashSet<_> = wanted.map(|(id, _)| id).collect();
+            Pcfg::new(model, View { context: 0, proof_budget: 0, ..View::default() }, &HashSet::new())?;
         let shares = functions.len().min(MAX_BUDGETS);
         let given = self.invocation.ranks;
         let has_mpi = model.images.iter().any(|image| image.mpi.is_some());

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use super::memory::{Communicator, Message, Services, Snapshot};
 use super::needs::{Needs, Visibility};
 use super::results::Numbers;
+use super::set_up::SetUp;
 use super::types::{Instance, Passing, ProgramTypes, Shape, TypeId};
 use super::value::{Key, Value, bytes_word};
 use super::variation::Variation;
@@ -73,6 +74,8 @@ pub struct RecordedCall {
     pub is_plain: bool,
     /// How its values differ from the real ones, if they do. Its `results` then say only where the call writes.
     pub variation: Option<Variation>,
+    /// The statements that make its arguments. With them, the file of state has no values from before the call.
+    pub set_up: Option<SetUp>,
 }
 
 /// Why a call has no state.
@@ -104,6 +107,7 @@ pub struct CallSnapshots<'a> {
     pub by_rank: BTreeMap<u32, Snapshot>,
     /// How many ranks the run had.
     pub job_size: u32,
+    pub set_up: Option<SetUp>,
 }
 
 impl RecordedCall {
@@ -337,6 +341,14 @@ impl CallSnapshots<'_> {
         hidden.map(|(_, global)| format!("the static variable `{}`", global.name))
     }
 
+    /// The entries that give no value, for each global that the set-up or the call changes. The test restores those.
+    fn restored_globals(&self, after: &[Entry]) -> Vec<Entry> {
+        let of_call = after.iter().filter(|(keyword, ..)| *keyword == "global").map(|(_, name, _)| name);
+        let names =
+            BTreeSet::from_iter(self.set_up.iter().flat_map(|set_up| &set_up.changed_globals).chain(of_call));
+        names.into_iter().map(|name| ("global", name.clone(), Value::word("_"))).collect()
+    }
+
     /// The call as it was and its variations, as far as they are small enough.
     pub fn into_calls(mut self) -> Result<Vec<RecordedCall>, Unrecordable> {
         if self.by_rank.values().any(|snapshot| snapshot.arguments.len() != self.instance.parameters.len()) {
@@ -346,7 +358,8 @@ impl CallSnapshots<'_> {
         let any = |has: fn(&Services) -> bool| self.by_rank.values().any(|snapshot| has(&snapshot.services));
         let services = Services {
             started_mpi: any(|used| used.started_mpi),
-            other_ranks: any(|used| used.other_ranks),
+            other_ranks: any(|used| used.other_ranks)
+                || self.set_up.as_ref().is_some_and(|set_up| set_up.calls_mpi),
             clock: any(|used| used.clock),
         };
         let ranks = if services.other_ranks { self.job_size } else { services.started_mpi.into() };
@@ -354,11 +367,17 @@ impl CallSnapshots<'_> {
 
         let mut arguments = self.arguments();
         let mut shared = Shared { lacks: self.hidden_globals().collect(), ..Shared::default() };
+        self.set_up.iter().for_each(|set_up| shared.needs.add(&set_up.needs));
         let mut by_rank = Vec::new();
         let mut written = Vec::new();
         for (rank, snapshot) in &self.by_rank {
-            let (before, _) = self.part(snapshot, &mut arguments, Moment::Before, &mut shared)?;
+            let before = self
+                .set_up
+                .is_none()
+                .then(|| self.part(snapshot, &mut arguments, Moment::Before, &mut shared));
+            let before = before.transpose()?.map(|(entries, _)| entries);
             let (after, results) = self.part(snapshot, &mut arguments, Moment::After, &mut shared)?;
+            let before = before.unwrap_or_else(|| self.restored_globals(&after));
             let shapes = after.iter().map(|(_, name, shape)| shape.entry(&format!("after {name}")));
             let rest = clock_entry(&snapshot.clock_readings) + &String::from_iter(shapes);
             by_rank.push((if ranks > 1 { *rank } else { 0 }, before, rest));
@@ -423,6 +442,7 @@ impl CallSnapshots<'_> {
             needs: shared.needs,
             lacks: shared.lacks,
             variation: None,
+            set_up: self.set_up.clone(),
         };
         let mut calls = Vec::new();
         // The peers of a lone rank expect the real messages.

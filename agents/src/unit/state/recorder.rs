@@ -9,13 +9,15 @@ use anyhow::{Context, Result, bail, ensure};
 use object::{Object, ObjectSymbol};
 use rayon::prelude::*;
 use tempfile::TempDir;
-use vali_eval::Schedule;
+use vali_eval::{Ending, Schedule};
 use vali_exec::{Executable, Invocation, Launcher, Limits, ResultFile, TrialRunner};
 use vali_front::compiler::failure_line;
 use vali_instrument::variants::UnitBuild;
 use vali_model::UnitHash;
 
 use super::debug_entries::{self, Entries};
+use super::defaults::{self, ChangedDefault, OptionNames, Sites, UnitDefaults};
+use super::edits::{self, Edit};
 use super::hooks::{self, Hooking, Hooks};
 use super::log::Log;
 use super::programs::{RecordedProgram, StateRequest};
@@ -32,6 +34,7 @@ const SOURCE: &str = concat!(
     include_str!("../../../recorder/mpi.h"),
     include_str!("../../../recorder/datatypes.h"),
     include_str!("../../../recorder/clocks.h"),
+    include_str!("../../../recorder/defaults.h"),
     include_str!("../../../recorder/hooks.h"),
     include_str!("../../../recorder/accesses.h"),
 );
@@ -54,6 +57,30 @@ struct CompiledUnit {
     /// The functions that it has hooks for, by their numbers.
     functions: Vec<usize>,
     directives: Vec<String>,
+    defaults: UnitDefaults,
+}
+
+/// What one run of the variant is given.
+#[derive(Clone, Debug)]
+pub struct RecordedRun {
+    pub invocation: Invocation,
+    pub changed_defaults: Vec<ChangedDefault>,
+}
+
+impl RecordedRun {
+    /// Such as "`block_size` as 2 instead of 1".
+    pub fn changes_in_words(&self) -> String {
+        let change = |ChangedDefault { name, default, value, .. }: &ChangedDefault| {
+            format!("`{name}` as {value} instead of {default}")
+        };
+        Vec::from_iter(self.changed_defaults.iter().map(change)).join(", and ")
+    }
+}
+
+pub struct LoggedRun {
+    pub log: Log,
+    pub has_passed: bool,
+    pub elapsed: Duration,
 }
 
 pub struct Recorder {
@@ -65,20 +92,39 @@ pub struct Recorder {
     pub types: ProgramTypes,
     /// The first unit that holds each function, by the function's number.
     pub home_units: BTreeMap<usize, HomeUnit>,
+    /// The options whose defaults a run may change.
+    pub defaults: UnitDefaults,
     _scratch: TempDir,
 }
 
-/// Compiles a unit with as many hooks as it takes.
-fn compile(unit: UnitBuild, all_hooks: &BTreeMap<usize, Hooks>, object: PathBuf) -> Result<CompiledUnit> {
+/// Compiles a unit with as many hooks and changeable defaults as it takes.
+fn compile(
+    unit: UnitBuild,
+    all_hooks: &BTreeMap<usize, Hooks>,
+    option_names: &OptionNames,
+    object: PathBuf,
+) -> Result<CompiledUnit> {
     let source = unit.compilation().preprocess()?;
     let (functions, hooks): (Vec<usize>, Vec<&Hooks>) =
-        all_hooks.iter().filter(|(_, hooks)| hooks.is_in(&source)).unzip();
+        all_hooks.iter().filter(|(_, hooks)| hooks.body_in(&source).is_some()).unzip();
+    let bodies = Vec::from_iter(hooks.iter().filter_map(|hooks| hooks.body_in(&source)));
     let mut options =
         [&OPTIONS[..], if source.dialect.is_clang { &CLANG_OPTIONS } else { &GCC_OPTIONS }].concat();
     options.extend((!hooks.is_empty()).then_some("-fsanitize-coverage=trace-pc"));
+    let compile_with = |hooking: Hooking, sites: &Sites| {
+        let declarations = Edit::insertion(source.top, [defaults::DECLARATION, hooks::DECLARATIONS].concat());
+        let all =
+            [declarations].into_iter().chain(hooks::edits(&source, &hooks, hooking)).chain(sites.edits());
+        unit.compile_text(&edits::apply(&source.compilable, all.collect()), &options, &object)
+    };
     let mut error = String::new();
     for hooking in [Hooking::ArgumentsAndResults, Hooking::Arguments, Hooking::Nothing] {
-        let output = unit.compile_text(&hooks::insert(&source, &hooks, hooking), &options, &object)?;
+        let mut sites = Sites::find(&source, option_names, &bodies);
+        let mut output = compile_with(hooking, &sites)?;
+        while !output.status.success() && sites.drop_blamed(&String::from_utf8_lossy(&output.stderr)) {
+            tracing::debug!("a unit does not compile with all its defaults: {}", failure_line(&output));
+            output = compile_with(hooking, &sites)?;
+        }
         if output.status.success() {
             let last_include = source.directives.iter().rposition(|line| line.starts_with("#include"));
             let directives = source.directives[..last_include.map_or(0, |last| last + 1)].to_vec();
@@ -88,6 +134,7 @@ fn compile(unit: UnitBuild, all_hooks: &BTreeMap<usize, Hooks>, object: PathBuf)
                 is_cxx: source.dialect.cxx > 0,
                 functions,
                 directives,
+                defaults: sites.defaults,
             });
         }
         error = failure_line(&output);
@@ -140,6 +187,7 @@ impl Recorder {
         request: &StateRequest,
         program: &RecordedProgram,
         hooks: &BTreeMap<usize, Hooks>,
+        option_names: &OptionNames,
     ) -> Result<Recorder> {
         let campaign = &request.rules.campaign;
         let scratch = campaign.scratch(None)?;
@@ -148,7 +196,8 @@ impl Recorder {
                 .build
                 .unit(*hash)
                 .with_context(|| format!("{} can't be compiled again", unit.source))?;
-            let compiled = compile(build, hooks, scratch.path().join(format!("{:016x}.o", hash.0)));
+            let compiled =
+                compile(build, hooks, option_names, scratch.path().join(format!("{:016x}.o", hash.0)));
             Ok((*hash, build, compiled.with_context(|| format!("{} does not compile again", unit.source))?))
         };
         let distinct = BTreeMap::from_iter(program.units.iter().map(|unit| (unit.0, unit)));
@@ -161,7 +210,9 @@ impl Recorder {
         )?;
 
         let mut home_units = BTreeMap::new();
+        let mut defaults = UnitDefaults::default();
         for (_, build, compiled) in &units {
+            defaults.add(&compiled.defaults);
             for function in &compiled.functions {
                 let source = vali_front::canonical(&build.compilation().file);
                 home_units
@@ -184,7 +235,7 @@ impl Recorder {
             request.out,
         )?;
         let time_limit = request.budget.time.unwrap_or_default().max(TIME_LIMIT);
-        Ok(Recorder { trials, time_limit, bytes, types, home_units, _scratch: scratch })
+        Ok(Recorder { trials, time_limit, bytes, types, home_units, defaults, _scratch: scratch })
     }
 
     /// Gives a function that finds the file and the line of the call which returns to an address.
@@ -199,18 +250,28 @@ impl Recorder {
 
     /// Runs the variant with one thread. Without `captured`, that is a survey. With it, the run logs the memory of the
     /// calls with these positions of instances and these numbers. A run that fails has logged the calls before that.
-    pub fn run(&self, invocation: &Invocation, captured: Option<&BTreeSet<(usize, u64)>>) -> Result<Log> {
+    /// `time_limit` can only shorten the usual one.
+    pub fn run(
+        &self,
+        run: &RecordedRun,
+        captured: Option<&BTreeSet<(usize, u64)>>,
+        time_limit: Option<Duration>,
+    ) -> Result<LoggedRun> {
         let entry = |(position, instance): (usize, &super::types::Instance)| {
             let calls = captured.into_iter().flat_map(|calls| calls.range((position, 0)..(position + 1, 0)));
             let numbers: String = calls.map(|(_, number)| format!(" {number}")).collect();
             format!("{} {}{numbers};", instance.code.start, instance.code.end)
         };
-        let limits = Limits { time: Some(self.time_limit), ..Limits::default() };
-        let invocation = Invocation { threads: Some(1), ..invocation.clone() };
+        let limits = Limits {
+            time: Some(self.time_limit.min(time_limit.unwrap_or(Duration::MAX))),
+            ..Limits::default()
+        };
+        let invocation = Invocation { threads: Some(1), ..run.invocation.clone() };
         let mut job = self.trials.job_spec(&invocation, &Schedule::default(), limits);
         job.result_file = Some(ResultFile { variable: "VALI_STATE_LOG", prefix: "" });
         job.environment
             .push(("VALI_STATE_PLAN", self.types.instances.iter().enumerate().map(entry).collect()));
+        job.environment.push(("VALI_STATE_DEFAULTS", ChangedDefault::variable(&run.changed_defaults)));
         job.environment.extend(captured.map(|_| ("VALI_STATE_CAPTURES", "1".into())));
         let trial = self.trials.run_spec(&job, None)?;
         ensure!(vali_exec::interrupted().is_none(), "interrupted");
@@ -220,6 +281,10 @@ impl Recorder {
             trial.ending,
             trial.stderr
         );
-        Ok(Log::read(&trial.result.unwrap_or_default()))
+        Ok(LoggedRun {
+            has_passed: trial.ending == Ending::Exited(0) && trial.violation.is_none(),
+            elapsed: trial.elapsed,
+            log: Log::read(&trial.result.unwrap_or_default()),
+        })
     }
 }

@@ -14,12 +14,12 @@ use std::sync::Arc;
 use vali_model::interface::{Form, TypeShape};
 
 use crate::unit::build::file_under_test::FunctionUnderTest;
-use crate::unit::cxx::{function_name, mentions, quoted};
+use crate::unit::cxx::{function_name, mentions, quoted, words};
 use crate::unit::emit::code::Test;
 use crate::unit::emit::fixture::StateFile;
 use crate::unit::emit::naming::{camel_case, on_ranks};
 use crate::unit::emit::recipe::Oracle;
-use crate::unit::state::{CapturedCall, Passing, RecordedCall, RecordedResult, Variation};
+use crate::unit::state::{CapturedCall, Passing, RecordedCall, RecordedResult, SetUp, Variation};
 
 /// How many of an invocation's words a test's name has, and how long that part may be.
 const MAX_NAMED_WORDS: usize = 4;
@@ -35,8 +35,14 @@ pub struct Draft<'a> {
 
 /// Such as `Call3WithCode1OnTwoRanks`.
 pub fn test_name(captured: &CapturedCall) -> String {
-    let words = Vec::from_iter(captured.varied_words.iter().take(MAX_NAMED_WORDS).map(String::as_str));
-    let mut name = format!("Call{}", captured.number + 1);
+    let changes = captured.run.changed_defaults.iter().flat_map(|change| [&change.name, &change.value]);
+    let words =
+        Vec::from_iter(changes.chain(&captured.varied_words).take(MAX_NAMED_WORDS).map(String::as_str));
+    let mut name = if captured.call.set_up.is_some() {
+        "AfterSetUp".into()
+    } else {
+        format!("Call{}", captured.number + 1)
+    };
     if !words.is_empty() {
         name += &format!("With{:.MAX_NAMED_LENGTH$}", camel_case(&words.join(" ")));
     }
@@ -53,11 +59,23 @@ pub fn test_name(captured: &CapturedCall) -> String {
 }
 
 fn origin(captured: &CapturedCall) -> String {
-    let CapturedCall { program, invocation, .. } = captured;
+    let CapturedCall { program, run, .. } = captured;
+    let invocation = &run.invocation;
     let words = [program].into_iter().chain(&invocation.arguments).map(String::as_str);
     let command = shlex::try_join(words).unwrap_or_default();
     let ranks = vali_eval::text::count(invocation.ranks as usize, "rank");
     let changed = if invocation.files.is_empty() { "" } else { ", with a changed input file" };
+    if let Some(set_up) = &captured.call.set_up {
+        return format!(
+            "The set-up is the program's own for the call at {}, in `{command}` on {ranks}{changed}.",
+            set_up.place
+        );
+    }
+    let defaults = if run.changed_defaults.is_empty() {
+        String::new()
+    } else {
+        format!(" That run had {}.", run.changes_in_words())
+    };
     let varied = match captured.call.variation {
         Some(Variation::Arrays) => " The floating-point values in its arrays are changed a little.",
         Some(Variation::AllValues) => " All its floating-point values are changed a little.",
@@ -66,7 +84,10 @@ fn origin(captured: &CapturedCall) -> String {
         }
         None => "",
     };
-    format!("The state is that of call {} in `{command}` on {ranks}{changed}.{varied}", captured.number + 1)
+    format!(
+        "The state is that of call {} in `{command}` on {ranks}{changed}.{defaults}{varied}",
+        captured.number + 1
+    )
 }
 
 /// The type of each argument. The source spells the standard library's types more shortly than the compiler does.
@@ -84,8 +105,71 @@ fn argument_types(function: FunctionUnderTest, call: &RecordedCall) -> Option<Ve
     spelled.collect()
 }
 
+/// The statements that make the call, and hand its result to `state`. `object` is what stands before a member's name.
+fn call_statements(
+    function: FunctionUnderTest,
+    call: &RecordedCall,
+    (object, passed): (&str, &[String]),
+    state: &str,
+) -> Option<Vec<String>> {
+    let is_constructor = function.callable.form == Form::Constructor;
+    let passed = passed.join(", ");
+    let expression = match function.callable.form {
+        Form::Constructor => format!("*new {}({passed})", call.arguments.first()?.spelling.as_ref()?),
+        Form::Function => format!("{}({passed})", function_name(call.qualified_name.as_ref()?)),
+        _ => format!("{object}{}({passed})", call.name),
+    };
+    if !call.has_result {
+        return Some(vec![format!("{expression};")]);
+    }
+    let reference = if is_constructor { "&" } else { "" };
+    Some(vec![format!("auto {reference}result = {expression};"), format!("{state}.returned(result);")])
+}
+
+/// The address of what the expression `text` names.
+fn address_of(text: &str) -> String {
+    let is_path =
+        |text: &str| text.replace("->", ".").chars().all(|c| c.is_alphanumeric() || "_.:[]".contains(c));
+    match text.strip_prefix('*') {
+        Some(pointer) if is_path(pointer) => format!("&*{pointer}"),
+        _ if is_path(text) => format!("&{text}"),
+        _ => format!("&({text})"),
+    }
+}
+
+/// The statements that run the program's set-up, tell `state` where the call writes, and make the call.
+fn set_up_statements(
+    function: FunctionUnderTest,
+    call: &RecordedCall,
+    set_up: &SetUp,
+    state: &str,
+) -> Option<Vec<String>> {
+    let mut given = set_up.arguments.iter();
+    let mut lines = set_up.lines.clone();
+    for argument in &call.arguments {
+        let is_pointer = argument
+            .spelling
+            .as_ref()
+            .is_some_and(|ty| ty.trim_end_matches("const").trim_end().ends_with('*'));
+        let address = match argument.passing {
+            _ if argument.is_object => set_up.object.as_ref().map(|object| object.address()),
+            Passing::Value => given.next().filter(|_| is_pointer).cloned(),
+            Passing::Reference | Passing::Moved => given.next().map(|text| address_of(text)),
+        };
+        let name = &argument.name;
+        let is_written = call.results.iter().any(|result| words(&result.path).next() == Some(name));
+        lines.extend(
+            address.filter(|_| is_written).map(|address| format!("{state}.watch(\"{name}\", {address});")),
+        );
+    }
+    lines.push(format!("{state}.end_set_up();"));
+    let object = set_up.object.as_ref().map(|object| object.access()).unwrap_or_default();
+    lines.extend(call_statements(function, call, (&object, &set_up.arguments), state)?);
+    Some(lines)
+}
+
 /// The statements that load the arguments and make the call.
-fn statements(
+fn loading_statements(
     function: FunctionUnderTest,
     call: &RecordedCall,
     types: &[String],
@@ -108,18 +192,7 @@ fn statements(
                 || argument.passing == Passing::Value && ty.starts_with("std::unique_ptr");
             if is_moved { format!("std::move({})", argument.name) } else { argument.name.clone() }
         });
-    let passed = Vec::from_iter(passed).join(", ");
-    let expression = match function.callable.form {
-        Form::Constructor => format!("*new {}({passed})", types.first()?),
-        Form::Function => format!("{}({passed})", function_name(call.qualified_name.as_ref()?)),
-        _ => format!("object.{}({passed})", call.name),
-    };
-    if call.has_result {
-        lines.push(format!("auto {}result = {expression};", if is_constructor { "&" } else { "" }));
-        lines.push(format!("{state}.returned(result);"));
-    } else {
-        lines.push(format!("{expression};"));
-    }
+    lines.extend(call_statements(function, call, ("object.", &Vec::from_iter(passed)), state)?);
     Some(lines)
 }
 
@@ -157,12 +230,16 @@ impl<'a> Draft<'a> {
         let path = format!("{folder}/{}.state", test.recipe.test_id);
         test.statements.push(format!("LOAD_STATE({variable}, {});", quoted(path.as_bytes())));
         test.statements.extend(call.lone_rank.map(|_| format!("if ({variable}.has_played_peer()) return;")));
-        test.statements.extend(statements(function, call, &types, variable)?);
+        test.statements.extend(match &call.set_up {
+            Some(set_up) => set_up_statements(function, call, set_up, variable)?,
+            None => loading_statements(function, call, &types, variable)?,
+        });
         test.state = Some(StateFile {
             path,
             text: call.text(&[], &[]).into(),
             origin: origin(captured),
             needs: Arc::new(call.needs.clone()),
+            has_set_up: call.set_up.is_some(),
         });
 
         let recipe = &mut test.recipe;

@@ -12,7 +12,7 @@ use super::draft::{self, Draft};
 use super::kills::MutantTrials;
 use super::replay::Replayer;
 use crate::unit::build::compiler::{TestProgram, Variant};
-use crate::unit::build::error::Built;
+use crate::unit::build::error::{BuildError, Built};
 use crate::unit::build::file_under_test::{FileUnderTest, FunctionUnderTest};
 use crate::unit::build::harness::Main;
 use crate::unit::build::skip_reason::SkipReason;
@@ -86,7 +86,8 @@ pub fn write(
 }
 
 /// The real calls, those with made-up arrays, and some other variations. Those are of the calls that together run most of
-/// the function, and then of those with the most ranks. Small real calls come first, and then the others by their size.
+/// the function, and then of those with the most ranks. A call with a set-up comes first,
+/// then the small real calls, and then the others by their size.
 fn calls_to_try(calls: &[CapturedCall]) -> Vec<&CapturedCall> {
     let of_kind = |variation| calls.iter().filter(move |captured| captured.call.variation == variation);
     let mut chosen = Vec::from_iter(of_kind(None).chain(of_kind(Some(Variation::MadeUpArrays))));
@@ -103,7 +104,7 @@ fn calls_to_try(calls: &[CapturedCall]) -> Vec<&CapturedCall> {
         }
     }
     chosen.sort_by_key(|CapturedCall { call, .. }| {
-        (call.variation.is_some() || call.is_large(), call.length())
+        (call.set_up.is_none(), call.variation.is_some() || call.is_large(), call.length())
     });
     chosen
 }
@@ -144,20 +145,43 @@ fn prepare(tested_file: &mut FileUnderTest, drafts: &[Vec<Draft>]) {
     }
 }
 
+fn write_drafts(tested_file: &FileUnderTest, drafts: &[Vec<Draft>]) -> Result<TestFile> {
+    TestFile::write(tested_file, &Vec::from_iter(drafts.iter().flatten().map(|draft| &draft.test)))
+}
+
 fn build(tested_file: &mut FileUnderTest, drafts: &[Vec<Draft>]) -> Result<Built<(TestFile, TestProgram)>> {
-    let file =
-        TestFile::write(tested_file, &Vec::from_iter(drafts.iter().flatten().map(|draft| &draft.test)))?;
+    let file = write_drafts(tested_file, drafts)?;
     Ok(tested_file.link_with_dependencies(&file.path, Main::Tests)?.map(|program| (file, program)))
 }
 
-/// Builds all drafts. If that fails, the drafts of each function that doesn't build by itself are dropped.
+/// Drops the drafts with a set-up that `error` blames, or all of those if it blames none. Returns whether there were any.
+fn drop_failing_set_ups(file: &TestFile, error: &BuildError, drafts: &mut [Vec<Draft>]) -> bool {
+    let with_set_up = drafts.iter().flatten().enumerate().filter(|(_, draft)| draft.test.has_set_up());
+    let (blamed, others): (Vec<_>, Vec<_>) =
+        with_set_up.partition(|(position, _)| file.is_blamed(*position, error));
+    let dropped = if blamed.is_empty() { others } else { blamed };
+    let names = BTreeSet::from_iter(dropped.into_iter().map(|(_, draft)| draft.test.recipe.test_id.clone()));
+    for name in &names {
+        tracing::debug!("{name} is dropped: {}", error.summary_with_location());
+    }
+    drafts.iter_mut().for_each(|drafts| drafts.retain(|draft| !names.contains(&draft.test.recipe.test_id)));
+    !names.is_empty()
+}
+
+/// Builds all drafts. If that fails, those with a set-up are dropped, and then the drafts of each function that doesn't
+/// build by itself.
 fn build_drafts(
     tested_file: &mut FileUnderTest,
     jobs: &mut [StateJob],
     drafts: &mut [Vec<Draft>],
 ) -> Result<Option<(TestFile, TestProgram)>> {
-    if let Ok(built) = build(tested_file, drafts)? {
-        return Ok(Some(built));
+    loop {
+        let file = write_drafts(tested_file, drafts)?;
+        match tested_file.link_with_dependencies(&file.path, Main::Tests)? {
+            Ok(program) => return Ok(Some((file, program))),
+            Err(error) if drop_failing_set_ups(&file, &error, drafts) => {}
+            Err(_) => break,
+        }
     }
     let mut fail = |job: &mut StateJob, job_drafts: &[Vec<Draft>]| -> Result<bool> {
         let Err(error) = build(tested_file, job_drafts)? else { return Ok(false) };
@@ -208,8 +232,10 @@ fn replay(
                 Ok(()) => passing.push(draft.test),
                 Err(cause) => {
                     tracing::debug!("{} is dropped: {cause}", draft.test.recipe.test_id);
-                    // A real call's failure says more than that of a variation.
-                    if draft.captured.call.variation.is_none() || job.outcome.skip_reason.is_none() {
+                    // A real call's failure says more than that of a variation or of a set-up.
+                    let call = &draft.captured.call;
+                    if call.variation.is_none() && call.set_up.is_none() || job.outcome.skip_reason.is_none()
+                    {
                         job.fail(&format!("no recorded call of it can be replayed: {cause}"));
                     }
                 }

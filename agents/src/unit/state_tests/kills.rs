@@ -54,11 +54,15 @@ impl MutantTrials<'_> {
         mutant: usize,
         timeout: Duration,
     ) -> Result<Option<Kill>> {
-        let mut by_ranks = BTreeMap::<u32, Vec<usize>>::new();
+        // A test with a set-up reads best, so its job comes first. The others are kept only for what it misses.
+        let set_up_ranks = positions.iter().map(|position| &tests[*position]).find(|test| test.has_set_up());
+        let set_up_ranks = set_up_ranks.map(|test| test.rank_counts()[0]);
+        let mut by_ranks = BTreeMap::<(bool, u32), Vec<usize>>::new();
         for position in positions {
-            by_ranks.entry(tests[*position].rank_counts()[0]).or_default().push(*position);
+            let ranks = tests[*position].rank_counts()[0];
+            by_ranks.entry((set_up_ranks != Some(ranks), ranks)).or_default().push(*position);
         }
-        for (ranks, batch) in by_ranks {
+        for ((_, ranks), batch) in by_ranks {
             let name = |position: &usize| &*tests[*position].recipe.test_id;
             let job = gtest::job(&Vec::from_iter(batch.iter().map(name)), ranks, false);
             let results = Results::of(&self.jobs.run(Job { mutant, timeout: Some(timeout), ..job })?);

@@ -16,7 +16,7 @@ use crate::unit::oracle::FILLERS;
 use crate::unit::run::coverage_goals::{CoverageGoals, Target, hits};
 use crate::unit::run::gtest::{self, Results};
 use crate::unit::run::jobs::{Job, JobRunner};
-use crate::unit::state::{RecordedCall, RecordedResult};
+use crate::unit::state::{CapturedCall, RecordedCall, RecordedResult};
 
 /// The thread counts of a test whose results don't depend on them. The real run had one thread.
 const THREAD_COUNTS: [u32; 3] = [1, 2, 4];
@@ -112,12 +112,15 @@ fn replayed_results(call: &RecordedCall, by_rank: &[Vec<Report>]) -> Vec<Recorde
     call.results.iter().filter_map(replayed).collect()
 }
 
-/// Whether the function is to blame for a finding in the replay of `call`, which has given `steady_count` of the real
+/// Whether the function is to blame for a finding in the replay of `captured`, which has given `steady_count` of the real
 /// results. These kinds concern only the arguments of its MPI calls. Others, such as a leak, may come from what the test
 /// leaves undone.
-fn is_fault_of_function(call: &RecordedCall, steady_count: usize, finding: &Finding) -> bool {
+fn is_fault_of_function(captured: &CapturedCall, steady_count: usize, finding: &Finding) -> bool {
+    let call = &captured.call;
     let lacks_nothing_that_matters = call.lacks.is_empty() || steady_count == call.results.len().max(1);
-    let is_faithful = call.variation.is_none() && call.lone_rank.is_none() && lacks_nothing_that_matters;
+    let is_as_run =
+        call.variation.is_none() && call.set_up.is_none() && captured.run.changed_defaults.is_empty();
+    let is_faithful = is_as_run && call.lone_rank.is_none() && lacks_nothing_that_matters;
     is_faithful
         && matches!(
             finding.kind,
@@ -186,8 +189,9 @@ impl Replayer<'_> {
             self.measured.run(Job { timeout: None, ..job(draft, *counts.get(1).unwrap_or(&threads), 0) })?;
         let reader = self.goals.reader();
         let findings = reader.observe(&measured.run).findings;
-        let doubtful =
-            findings.iter().find(|finding| !is_fault_of_function(call, steady(&trials).len(), finding));
+        let doubtful = findings
+            .iter()
+            .find(|finding| !is_fault_of_function(draft.captured, steady(&trials).len(), finding));
         let doubtful = doubtful.map(|finding| format!("{}: {}", finding.kind, finding.message));
         if let Some(failure) = doubtful.or_else(|| failure(&measured)) {
             return Ok(Err(failure));
@@ -196,6 +200,10 @@ impl Replayer<'_> {
         trials.push(measured);
 
         let (results, outputs) = (steady(&trials), output_patterns(draft, &trials));
+        // A few results may agree by chance, though the set-up lacks a statement that matters.
+        if call.set_up.is_some() && 4 * results.len() < 3 * call.results.len() {
+            return Ok(Err("its set-up gives other results than the real run".into()));
+        }
         let sends_to_peer = call.lone_rank.is_some();
         if results.is_empty() && outputs.is_empty() && !sends_to_peer && !is_checker {
             return Ok(Err(if call.results.is_empty() {

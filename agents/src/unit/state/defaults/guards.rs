@@ -1,0 +1,156 @@
+//! Lists the branches that a run must take to get to the lines of a function under test, in that function and in its
+//! callers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indexmap::IndexSet;
+use vali_elem::Guards;
+use vali_model::{EdgeId, EdgeOutcome, FunctionId, Place};
+
+use crate::unit::cxx::words;
+use crate::unit::state::call_graph::CallGraph;
+
+/// How many levels of callers are searched for the branches before a function.
+const MAX_CALLER_LEVELS: usize = 3;
+
+#[derive(Clone, Debug, Default)]
+pub struct Guard {
+    /// The number of the function under test.
+    pub function: usize,
+    /// The lines of that function which run only behind the branch. For a branch in a caller, those are all its lines.
+    pub lines: BTreeSet<u32>,
+    /// The lines behind the nearest branch around this one, or else all lines of the function. It is empty for a branch
+    /// in a caller.
+    pub outer_lines: BTreeSet<u32>,
+    /// The names that may decide the branch, the likeliest first.
+    pub names: IndexSet<String>,
+    /// How many of `names` are in the condition itself.
+    pub condition_length: usize,
+    /// The integers in its condition or its `case` labels.
+    pub numbers: Vec<i64>,
+}
+
+/// Whether `line` assigns to `name`.
+fn assigns(line: &str, name: &str) -> bool {
+    line.split_once('=').is_some_and(|(target, value)| {
+        !value.starts_with('=') && !target.ends_with(['<', '>', '!']) && words(target).last() == Some(name)
+    })
+}
+
+/// A guard that has only the names and the numbers of the branch `edges` in `owner`. `code` has the lines of `owner`.
+fn condition(graph: &CallGraph, owner: FunctionId, code: &[String], edges: &[EdgeId]) -> Guard {
+    let function = &graph.program.functions[owner];
+    let mut guard = Guard::default();
+    for edge in edges.iter().map(|id| &function.edges[*id]) {
+        if let EdgeOutcome::Case(Some((lowest, _))) = edge.outcome {
+            guard.numbers.push(lowest);
+        }
+        // The edge of a `case` lies at its label, and the value that is tested is on the last line of the node.
+        let places = [edge.place].into_iter().chain(function.nodes[edge.from].lines.last().copied());
+        for line in places.map(|place| graph.line(owner, place)) {
+            for word in words(&line) {
+                match word.parse() {
+                    Ok(number) => guard.numbers.push(number),
+                    Err(_) => _ = guard.names.insert(word.into()),
+                }
+            }
+        }
+    }
+    guard.condition_length = guard.names.len();
+    // A condition often tests a local copy of an option, or an argument.
+    let copies = code.iter().filter(|line| guard.names.iter().any(|name| assigns(line, name)));
+    let calls = graph.calls_of(owner).iter().map(|(caller, call)| graph.line(*caller, call.place));
+    for line in Vec::from_iter(copies.cloned().chain(calls)) {
+        guard.names.extend(words(&line).map(String::from));
+    }
+    guard
+}
+
+/// The guards inside `id`, and all its lines.
+fn inner_guards(graph: &CallGraph, id: FunctionId) -> (Vec<Guard>, BTreeSet<u32>) {
+    let function = &graph.program.functions[id];
+    let (branches, code) = (Guards::new(function), graph.code_of(id));
+    let line_of = |edges: &[EdgeId]| function.edges[edges[0]].place.line;
+    // Each branch has its lines, and the nearest branch around it that is on another line.
+    let mut behind = BTreeMap::<&[EdgeId], (BTreeSet<u32>, Option<&[EdgeId]>)>::new();
+    let mut all_lines = BTreeSet::new();
+    for (node_id, node) in function.nodes.entries() {
+        let lines = node.lines.iter().filter(|place| place.file == 0).map(|place: &Place| place.line);
+        all_lines.extend(lines.clone());
+        let chain = branches.of(node_id);
+        for (position, edges) in chain.iter().enumerate() {
+            let outer = chain[..position].iter().rfind(|outer| line_of(outer) != line_of(edges));
+            let (known, _) = behind.entry(edges).or_insert((BTreeSet::new(), outer.copied()));
+            known.extend(lines.clone().filter(|line| *line != line_of(edges)));
+        }
+    }
+    let guards =
+        behind.iter().filter(|(_, (lines, _))| !lines.is_empty()).map(|(edges, (lines, outer))| Guard {
+            lines: lines.clone(),
+            outer_lines: outer.map_or(&all_lines, |outer| &behind[outer].0).clone(),
+            ..condition(graph, id, &code, edges)
+        });
+    (guards.collect(), all_lines)
+}
+
+/// The guards of the function `id`, which has `number` among those under test.
+pub fn guards_of(graph: &CallGraph, id: FunctionId, number: usize) -> Vec<Guard> {
+    let (mut guards, all_lines) = inner_guards(graph, id);
+    let mut seen = BTreeSet::from([id]);
+    let mut level = vec![id];
+    for _ in 0..MAX_CALLER_LEVELS {
+        let calls = Vec::from_iter(level.drain(..).flat_map(|callee| graph.calls_of(callee)));
+        for of_caller in calls.chunk_by(|(a, _), (b, _)| a == b) {
+            let caller = of_caller[0].0;
+            let (branches, code) = (Guards::new(&graph.program.functions[caller]), graph.code_of(caller));
+            // The innermost branch is the likeliest to have kept the call from running.
+            let chains = of_caller.iter().flat_map(|(_, call)| branches.of(call.node).into_iter().rev());
+            for edges in IndexSet::<_>::from_iter(chains) {
+                guards.push(Guard { lines: all_lines.clone(), ..condition(graph, caller, &code, edges) });
+            }
+            level.extend(seen.insert(caller).then_some(caller));
+        }
+    }
+    guards.into_iter().map(|guard| Guard { function: number, ..guard }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use vali_model::UnitHash;
+
+    use super::*;
+
+    #[test]
+    fn a_guard_has_its_lines_and_the_names_of_its_condition_its_copies_and_its_callers() {
+        let source = "int method, depth, wanted;\n\
+                      int solve(int steps) {\n\
+                        int kind = method;\n\
+                        if (steps == 0)\n\
+                          return 0;\n\
+                        switch (kind) {\n\
+                          case 3:\n\
+                            return 30;\n\
+                        }\n\
+                        return 1;\n\
+                      }\n\
+                      int main(void) {\n\
+                        if (wanted > 4)\n\
+                          return solve(depth);\n\
+                      }\n";
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("solve.c");
+        std::fs::write(&path, source).unwrap();
+        let unit = vali_instrument::model_of_file(&path, &[]).unwrap();
+        let program = vali_model::Program::of(&[(UnitHash(1), unit)]);
+        let (solve, _) = program.functions.entries().find(|(_, function)| function.name == "solve").unwrap();
+        let guards = guards_of(&CallGraph::new(&program), solve, 0);
+
+        let only = |line: u32| guards.iter().find(|guard| guard.lines.last() == Some(&line)).unwrap();
+        assert!(only(5).names.contains("depth") && !only(5).names.contains("method"));
+        assert!(only(8).names.contains("method") && only(8).numbers.contains(&3));
+        assert!(only(8).outer_lines.contains(&10) && !only(8).outer_lines.contains(&5));
+        let in_caller = guards.last().unwrap();
+        assert!(in_caller.names.contains("wanted") && in_caller.outer_lines.is_empty());
+        assert_eq!(in_caller.numbers, [4]);
+    }
+}

@@ -1,0 +1,161 @@
+//! Tries other defaults for the options of the guards that no run has passed. Each trial adds one change to a run that
+//! has reached the guard, so lines that need several changes are reached one change after another.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::guards::Guard;
+use super::sites::UnitDefaults;
+
+/// How many trials one guard gets.
+const MAX_TRIALS_PER_GUARD: usize = 8;
+
+/// An option that a run gives another value than its default.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ChangedDefault {
+    pub name: String,
+    pub default: String,
+    pub value: String,
+    /// The position of `value` among the option's other values, from 1 on.
+    position: usize,
+}
+
+impl ChangedDefault {
+    /// The value of `VALI_STATE_DEFAULTS`, which `agents/recorder/defaults.h` reads.
+    pub fn variable(changes: &[ChangedDefault]) -> String {
+        changes
+            .iter()
+            .map(|change| format!(";{} {}={}", change.name, change.default, change.position))
+            .collect()
+    }
+}
+
+/// The lines that one run has covered, by the number of their function.
+pub type CoveredLines = BTreeMap<usize, BTreeSet<u32>>;
+
+pub struct DefaultSearch<'a> {
+    /// The guards with the most lines come first. Each has the count of its trials so far.
+    guards: Vec<(&'a Guard, usize)>,
+    defaults: &'a UnitDefaults,
+    /// The runs that are kept, each with the changes that it has.
+    runs: Vec<(CoveredLines, Vec<ChangedDefault>)>,
+    covered: CoveredLines,
+    tried: HashSet<(usize, ChangedDefault)>,
+}
+
+/// How many of a function's `lines` are covered.
+fn count_covered(covered: &CoveredLines, function: usize, lines: &BTreeSet<u32>) -> usize {
+    covered.get(&function).map_or(0, |covered| covered.intersection(lines).count())
+}
+
+impl<'a> DefaultSearch<'a> {
+    pub fn new(guards: &'a [Guard], defaults: &'a UnitDefaults) -> DefaultSearch<'a> {
+        let mut guards = Vec::from_iter(guards.iter().map(|guard| (guard, 0)));
+        guards.sort_by_key(|(guard, _)| Reverse(guard.lines.len()));
+        DefaultSearch {
+            guards,
+            defaults,
+            runs: Vec::new(),
+            covered: CoveredLines::new(),
+            tried: HashSet::new(),
+        }
+    }
+
+    /// Whether a run has covered a line that no kept run has.
+    pub fn is_new(&self, covered: &CoveredLines) -> bool {
+        covered.iter().any(|(function, lines)| count_covered(&self.covered, *function, lines) < lines.len())
+    }
+
+    /// Keeps a run. Its position is the count of the runs that were kept before.
+    pub fn keep(&mut self, covered: CoveredLines, changes: Vec<ChangedDefault>) {
+        for (function, lines) in &covered {
+            self.covered.entry(*function).or_default().extend(lines);
+        }
+        self.runs.push((covered, changes));
+    }
+
+    /// The position of the run to build on for `guard`, unless the guard has been passed or has not been reached.
+    fn base_for(&self, guard: &Guard) -> Option<usize> {
+        if count_covered(&self.covered, guard.function, &guard.lines) > 0 {
+            return None;
+        }
+        if guard.outer_lines.is_empty() {
+            return Some(0);
+        }
+        let reach =
+            |position: &usize| count_covered(&self.runs[*position].0, guard.function, &guard.outer_lines);
+        (0..self.runs.len()).rev().max_by_key(reach).filter(|position| reach(position) > 0)
+    }
+
+    /// The changes that may open `guard`. The first value of each option comes before the second value of any.
+    fn changes_for(&self, guard: &Guard) -> Vec<ChangedDefault> {
+        let mut changes = Vec::new();
+        for name in guard.names.iter().filter(|name| !self.defaults.computed_names.contains(*name)) {
+            let options = self.defaults.values.range((name.clone(), String::new())..);
+            for ((_, default), values) in options.take_while(|((other, _), _)| other == name) {
+                changes.extend(values.iter().zip(1..).map(|(value, position)| ChangedDefault {
+                    name: name.clone(),
+                    default: default.clone(),
+                    value: value.clone(),
+                    position,
+                }));
+            }
+        }
+        changes.sort_by_key(|change| change.position);
+        changes
+    }
+
+    /// The next run to try: the position of a kept run, and all the changes that its copy gets.
+    pub fn next_trial(&mut self) -> Option<(usize, Vec<ChangedDefault>)> {
+        let open = self.guards.iter().enumerate().filter(|(_, (_, trials))| *trials < MAX_TRIALS_PER_GUARD);
+        let (position, base, change) = open.into_iter().find_map(|(position, (guard, _))| {
+            let base = self.base_for(guard)?;
+            let is_untried = |change: &ChangedDefault| {
+                !self.runs[base].1.contains(change) && !self.tried.contains(&(base, change.clone()))
+            };
+            Some((position, base, self.changes_for(guard).into_iter().find(is_untried)?))
+        })?;
+        self.guards[position].1 += 1;
+        self.tried.insert((base, change.clone()));
+        let mut changes = self.runs[base].1.clone();
+        changes.retain(|earlier| (&earlier.name, &earlier.default) != (&change.name, &change.default));
+        changes.push(change);
+        Some((base, changes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_inner_option_is_changed_on_top_of_the_one_that_leads_to_the_call() {
+        let guard = |lines: &[u32], outer_lines: &[u32], names: &[&str]| Guard {
+            lines: lines.iter().copied().collect(),
+            outer_lines: outer_lines.iter().copied().collect(),
+            names: names.iter().map(|name| name.to_string()).collect(),
+            ..Guard::default()
+        };
+        let guards = [guard(&[2], &[1, 2, 3], &["calls", "steps"]), guard(&[1, 2, 3], &[], &["wanted"])];
+        let option = |name: &str| ((name.to_owned(), "0".to_owned()), vec!["1".into(), "2".into()]);
+        let defaults = UnitDefaults {
+            values: ["calls", "steps", "wanted"].map(option).into(),
+            computed_names: ["calls".into()].into(),
+        };
+        let mut search = DefaultSearch::new(&guards, &defaults);
+        search.keep(CoveredLines::new(), Vec::new());
+
+        // The function runs if `wanted` is set, and its line 2 needs two steps.
+        let mut trials = Vec::new();
+        while let Some((_, changes)) = search.next_trial() {
+            let variable = ChangedDefault::variable(&changes);
+            let lines = if variable.contains("steps 0=2") { vec![1, 2, 3] } else { vec![1, 3] };
+            let covered = CoveredLines::from([(0, lines.into_iter().collect())]);
+            if search.is_new(&covered) {
+                search.keep(covered, changes);
+            }
+            trials.push(variable);
+        }
+        assert_eq!(trials, [";wanted 0=1", ";wanted 0=1;steps 0=1", ";wanted 0=1;steps 0=2"]);
+    }
+}
