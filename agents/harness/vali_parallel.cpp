@@ -45,15 +45,11 @@ struct BlockingCall {
   ~BlockingCall() { blocking_call = nullptr; }
 };
 
-bool is_started() {
-  int flag = 0;
-  PMPI_Initialized(&flag);
-  return flag;
-}
-
 // What `ask` says of MPI_COMM_WORLD, or `answer` if MPI has not been started.
 int ask_world(int (*ask)(MPI_Comm, int *), int answer) {
-  if (is_started()) ask(MPI_COMM_WORLD, &answer);
+  int is_started = 0;
+  PMPI_Initialized(&is_started);
+  if (is_started) ask(MPI_COMM_WORLD, &answer);
   return answer;
 }
 
@@ -236,14 +232,6 @@ void reset_counts() {
   }
 
 extern "C" {
-
-// A program's own set-up may start MPI, which the harness has done already.
-
-int MPI_Init(int *argc, char ***argv) { return is_started() ? MPI_SUCCESS : NEXT(MPI_Init)(argc, argv); }
-
-int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
-  return is_started() ? PMPI_Query_thread(provided) : NEXT(MPI_Init_thread)(argc, argv, required, provided);
-}
 
 // Sends in standard mode are counted, and become synchronous under vali::Unbuffered.
 

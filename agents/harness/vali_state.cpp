@@ -2,6 +2,7 @@
 #include "vali_state.hpp"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <ftw.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -19,6 +20,9 @@
 #include "vali_mpi_handles.h"
 #include "vali_parallel.hpp"
 #include "vali_values.hpp"
+
+#include "vali_state_output.hpp"
+#include "vali_state_text.hpp"
 
 namespace vali {
 namespace state {
@@ -50,8 +54,6 @@ Declarations &declarations() {
 // Each word of a record's stand-in holds this plus its offset. So the address of a reference member gives that offset.
 const std::size_t stand_in_mark = 4096;
 
-[[noreturn]] void refuse(const std::string &reason) { throw std::runtime_error("the file of state " + reason); }
-
 template <class Map> const typename Map::mapped_type &named(const Map &map, const std::string &name, const char *kind) {
   const auto found = map.find(name);
   if (found == map.end()) refuse("has the " + std::string(kind) + " `" + name + "`, which the test does not declare");
@@ -61,79 +63,6 @@ template <class Map> const typename Map::mapped_type &named(const Map &map, cons
 Place field_of(Place record, const std::string &name) {
   const Field &field = named(declarations().records[record.type], name, "field");
   return {record.address + field.offset, &field.type()};
-}
-
-// The text of a file of state.
-
-bool starts_with(const std::string &text, const char *start) { return text.compare(0, std::strlen(start), start) == 0; }
-
-// A value: a single word, or a word that opens a list of items.
-struct Value {
-  struct Item;
-  std::string label, word;
-  std::vector<Item> items;
-
-  bool holds_bytes() const { return word.find("bytes[") != std::string::npos; }
-  // The number after the word's colon with this position, as in `malloc:12:0[`.
-  long number(int position) const {
-    std::size_t colon = 0;
-    for (int skipped = 0; skipped <= position; ++skipped) colon = word.find(':', colon) + 1;
-    return std::atol(word.c_str() + colon);
-  }
-};
-
-// A field by its `name`, or `count` equal elements from `index` on.
-struct Value::Item {
-  std::string name;
-  long index, count;
-  Value value;
-};
-
-std::string next_word(std::istream &text) {
-  std::string word;
-  if (!(text >> word)) refuse("ends too early");
-  return word;
-}
-
-long next_number(std::istream &text) { return std::atol(next_word(text).c_str()); }
-
-Value read_value(std::istream &text, std::string word) {
-  Value value;
-  if (word[0] == '@') {
-    value.label = word.substr(1);
-    word = next_word(text);
-  }
-  value.word = word;
-  const bool is_record = word == "{";
-  long index = 0;
-  while ((is_record || value.word.back() == '[') && (word = next_word(text)) != (is_record ? "}" : "]")) {
-    Value::Item item{"", index, 1, {}};
-    const auto take = [&] { return std::exchange(word, next_word(text)); };
-    if (is_record) item.name = take();
-    if (!is_record && word[0] != '"' && word.back() == ':') item.index = std::atol(take().c_str());
-    if (!is_record && word[0] != '"' && word.back() == 'x' && std::isdigit(word[0])) item.count = std::atol(take().c_str());
-    item.value = read_value(text, word);
-    index = item.index + item.count;
-    value.items.push_back(std::move(item));
-  }
-  return value;
-}
-
-// The bytes of a word such as `"a%20b` or `#612062`.
-std::string bytes_in(const std::string &word) {
-  std::string bytes;
-  for (std::size_t at = 1; at < word.size(); ++at) {
-    const bool is_hex = word[0] == '#' || word[at] == '%';
-    at += word[at] == '%';
-    bytes += is_hex ? static_cast<char>(std::strtol(word.substr(at++, 2).c_str(), nullptr, 16)) : word[at];
-  }
-  return bytes;
-}
-
-// Calls `visit` with the index and the value of each element of a list.
-template <class Visit> void for_each_element(const Value &list, Visit visit) {
-  for (const Value::Item &item : list.items)
-    for (long index = item.index; index < item.index + item.count; ++index) visit(index, item.value);
 }
 
 // The type of a list's elements: the derived class that its one element names, or else the declared type.
@@ -419,68 +348,6 @@ void collect(const Value &shape, Place place, const Loader &loader, std::map<lon
   });
 }
 
-// What the call prints and writes.
-
-// While it lives, the process works in a new folder.
-class WorkingFolder {
-public:
-  WorkingFolder() : before_(getcwd(nullptr, 0)) {
-    const char *temporary = std::getenv("TMPDIR");
-    path_ = std::string(temporary && *temporary ? temporary : "/tmp") + "/vali-test-XXXXXX";
-    if (!mkdtemp(&path_[0]) || chdir(path_.c_str())) throw std::runtime_error("cannot make the folder " + path_);
-  }
-  WorkingFolder(const WorkingFolder &) = delete;
-  ~WorkingFolder() {
-    if (before_ && chdir(before_) == 0)
-      nftw(path_.c_str(), [](const char *path, const struct stat *, int, FTW *) { return std::remove(path); }, 16, FTW_DEPTH | FTW_PHYS);
-    std::free(before_);
-  }
-
-  void ignore_present_files() { ignored_ = names(); }
-
-  // The contents of its other files, in the order of their names.
-  std::string contents() const {
-    std::fflush(nullptr);
-    std::ostringstream all;
-    for (const std::string &name : names()) {
-      std::ifstream file(path_ + "/" + name);
-      if (!ignored_.count(name) && file.peek() != EOF) all << file.rdbuf() << "\n";
-    }
-    return all.str();
-  }
-
-private:
-  std::set<std::string> names() const {
-    std::set<std::string> all;
-    DIR *const folder = opendir(path_.c_str());
-    while (const dirent *entry = folder ? readdir(folder) : nullptr) all.insert(entry->d_name);
-    if (folder) closedir(folder);
-    return all;
-  }
-
-  std::set<std::string> ignored_;
-  char *before_;
-  std::string path_;
-};
-
-// Whether two words are equal, or are numbers that agree to about six digits and are followed by the same text.
-bool are_alike(const std::string &expected, const std::string &actual) {
-  char *expected_rest, *actual_rest;
-  const double wanted = std::strtod(expected.c_str(), &expected_rest), got = std::strtod(actual.c_str(), &actual_rest);
-  const bool is_rounded = expected.find('.') != std::string::npos && expected_rest != expected.c_str();
-  return expected == "*" || expected == actual ||
-         (is_rounded && !std::strcmp(expected_rest, actual_rest) && std::fabs(got - wanted) <= 1e-5 * std::fabs(wanted));
-}
-
-// In an expected line, the word `*` stands for any word. The line `**` stands for any line.
-bool line_matches(const std::string &expected, const std::string &actual) {
-  std::istringstream expected_words(expected), actual_words(actual);
-  std::string wanted, got;
-  while (expected != "**" && expected_words >> wanted)
-    if (!(actual_words >> got) || !are_alike(wanted, got)) return false;
-  return expected == "**" || !(actual_words >> got);
-}
-
 void fail(Assertion assertion, const std::string &how) {
   ADD_FAILURE_AT(assertion.file, assertion.line) << "In " << assertion.path << ", " << how;
 }
@@ -717,3 +584,20 @@ void State::expect_output(Assertion assertion) {
 }
 
 } // namespace vali
+
+#ifdef VALI_TEST_MPI
+// A program's own set-up may start MPI, which the harness has done already. Any other call goes on to a profiler or to MPI.
+// The functions are weak, so that a project may define them itself.
+extern "C" __attribute__((weak)) int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
+  int is_started = 0;
+  PMPI_Initialized(&is_started);
+  if (is_started) return PMPI_Query_thread(provided);
+  const auto next = reinterpret_cast<decltype(&PMPI_Init_thread)>(dlsym(RTLD_NEXT, "MPI_Init_thread"));
+  return (next ? next : PMPI_Init_thread)(argc, argv, required, provided);
+}
+
+extern "C" __attribute__((weak)) int MPI_Init(int *argc, char ***argv) {
+  int provided;
+  return MPI_Init_thread(argc, argv, MPI_THREAD_SINGLE, &provided);
+}
+#endif

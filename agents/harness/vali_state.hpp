@@ -289,6 +289,7 @@ public:
   void end_set_up();
   // Gives the call's result the name "result".
   template <class T> void returned(T &result) { finish(state::place_of(result)); }
+  void returned() { finish({}); }
 
   // Whether this rank only stands in for the other side of the function's messages. If so, it has now played them.
   bool has_played_peer();

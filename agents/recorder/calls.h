@@ -59,6 +59,8 @@ typedef struct {
   /* In a survey, a hash set of the addresses of the basic blocks that the call has run. */
   Word *places;
   size_t place_count;
+  /* The slot of the latest block if that was new, and the count of accesses when it began. */
+  Word *new_place, accesses_at_place;
   /* This is null in a survey. */
   Capture *capture;
   /* The process that keeps the memory as it was, and the pipe that tells it to write that. */
@@ -138,7 +140,10 @@ static void note_passed(Word pointer) {
 static void note_place(Call *call, Word place) {
   size_t slot = hash_of(place) % PLACE_SLOTS;
   while (call->places[slot] && call->places[slot] != place) slot = (slot + 1) % PLACE_SLOTS;
+  call->new_place = 0;
+  call->accesses_at_place = access_count;
   if (!call->places[slot] && call->place_count < PLACE_SLOTS / 2) {
+    call->new_place = &call->places[slot];
     call->places[slot] = place;
     call->place_count++;
   }

@@ -113,6 +113,8 @@ static void log_surveyed(const Call *call) {
   const Word callers = call->depth <= MAX_CALLERS + 1 ? call->depth - 1 : 0;
   Word path = 0;
   size_t slot, known = 0;
+  /* gcc gives an empty last block the line of the statement before it, which may not have run. */
+  if (call->new_place && call->place_count > 1 && call->accesses_at_place == access_count) *call->new_place = 0;
   for (slot = 0; slot < PLACE_SLOTS; slot++) path += call->places[slot] * hash_of(call->places[slot]);
   put(&record, call->services);
   put(&record, access_count - call->accesses_before);

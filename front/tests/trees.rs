@@ -178,3 +178,13 @@ fn the_interface_spells_signatures_as_cxx_would() {
     assert!(!norm.is_exported);
     assert_eq!(interface.records["point"].fields[0].ty.declare("x"), "double x[3]");
 }
+
+#[test]
+fn a_target_attribute_or_pragma_may_bring_fused_arithmetic() {
+    let has_fma = |head: &str| {
+        parse("kernel.c", &format!("{head} int one(void) {{ return 1; }}\n")).source.dialect.has_fma
+    };
+    assert!(has_fma("__attribute__((target_clones(\"default\", \"arch=haswell\")))"));
+    assert!(has_fma("#pragma GCC target(\"avx2,fma\")\n"));
+    assert_eq!(has_fma("__attribute__((target(\"sse4.2\")))"), has_fma(""));
+}

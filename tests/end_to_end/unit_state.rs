@@ -72,6 +72,7 @@ fn objects_containers_and_templates_come_back_as_the_program_had_them() {
     // The masses are 1.4 * 2.5 * 6 / (zone + 1) + 100 + 7 * zone.
     for expected in [
         r#"EXPECT_RESULT(state, "result[]", {121, 117.5, 121});"#,
+        "auto &result = *new Mesh(deck, 3);",
         r#""result.volumes_[]", {6, 3, 2}"#,
         "state.object<const Rows<float, short int>>",
         r#""result.values[]", {3, 7.5, 12}"#,
@@ -131,3 +132,42 @@ fn handles_in_containers_fit_another_mpi(recording: Toolchain, testing: Toolchai
     other.sh(&format!("{BUILD}; ctest --test-dir tests --output-on-failure"));
 }
 test_cases!(handles_in_containers_fit_another_mpi { from_mpich(MPICH, OPEN_MPI), from_open_mpi(OPEN_MPI, MPICH) });
+
+#[test]
+fn a_test_runs_the_programs_own_set_up_and_other_defaults_reach_what_no_input_does() {
+    let project = Project::new(MPICH);
+    copy(&project, &["rod.h", "rod.c", "rod_main.c"]);
+    project.write("decks/small rod.in", "cells 4\r\n");
+    project.sh("vali-cc -O2 rod.c rod_main.c -o rod");
+    project.sh("vali run -n 2 --timeout 60 -- ./rod 'decks/small rod.in'");
+    let command = "vali gen rod.c --function advance --function damp --function swap_ends -n 2 --max-runs 1";
+    let generated = summary(project.try_sh(&format!("{command} --jobs 2 --format json")), 1);
+    for name in ["advance", "damp"] {
+        assert_covered(function(&generated, name));
+    }
+    let text = project.read("vali-tests/rod_test.cpp");
+    let set_up = "  start(&argc, &argv);\n  rod.cells = vali::untyped(malloc(MAX_CELLS * sizeof *rod.cells));\n  \
+                  rod.filter = shifted;\n  offset = 100;\n  read_rod(argv[1], &rod);\n";
+    // The cells start as 0, 1, 4 and 9 on rank 0, and 10 higher on rank 1.
+    for expected in [
+        set_up,
+        r#"vali::write_file("small rod.in", deck_small_rod_in);"#,
+        "auto result = advance(&rod, FACTOR);",
+        r#""rod.cells[]", {{0.5, 2.5, 6.5}, {10.5, 12.5, 16.5}}"#,
+        r#""result", {{100.5}, {110.5}}"#,
+        "VALI_SYMBOL(shifted_in_rod_main);",
+        "WithSchemeUPWIND",
+        "WithDamps1LargestCut2",
+        "FAILS until the potential-deadlock at rod.c:25 is fixed",
+    ] {
+        assert!(text.contains(expected), "{expected} in {text}");
+    }
+    assert_eq!(generated["findings"].as_array().unwrap().len(), 1);
+    let state = project.read("vali-tests/rod_test_state/Advance.AfterSetUpOnTwoRanks.state");
+    assert!(state.contains("global my_rank _") && !state.contains("argument"), "{state}");
+
+    // The set-up keeps its macros, so it builds with another MPI, and it needs no deck on disk.
+    let other = Project::new(OPEN_MPI);
+    other.sh(&format!("cp -r '{0}'/rod*.[ch] '{0}'/vali-tests .", project.path("").display()));
+    other.sh(&format!("{BUILD}; ctest --test-dir tests --output-on-failure"));
+}

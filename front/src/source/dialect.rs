@@ -12,7 +12,7 @@ pub struct Dialect {
     pub optimizes: bool,
     /// The compiler may reorder floating-point arithmetic, as under `-ffast-math`.
     pub reassociates: bool,
-    /// The target has fused multiply-add instructions.
+    /// The target of the file, or of one of its functions, has fused multiply-add instructions.
     pub has_fma: bool,
     /// The major version of the gcc that the compiler is, or passes for.
     gnu: u32,

@@ -75,6 +75,7 @@ impl Preprocessor<'_> {
             || rules_out_assembly(&preprocessed.verbose);
         let reordering = [&b"-fassociative-math"[..], b"-funsafe-math-optimizations", b"-ffp-model=fast"];
         source.dialect.reassociates |= arguments.has_word(|word| reordering.contains(&word));
+        source.dialect.has_fma |= source.selects_fma();
         source.dialect.has_fma &= !arguments.has_word(|word| word == b"-ffp-contract=off");
         let clang = clang_arguments(arguments, language, &source, folders);
         (source, clang)

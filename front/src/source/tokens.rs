@@ -118,6 +118,21 @@ impl Source {
         }
     }
 
+    /// Whether a `target` attribute or pragma may give some function instructions that fuse multiplication and addition.
+    pub(super) fn selects_fma(&self) -> bool {
+        let may_fuse =
+            |targets: &str| ["fma", "avx512", "avx10", "arch="].iter().any(|word| targets.contains(word));
+        let is_attribute = |index: &usize| {
+            matches!(self.token(*index), b"target" | b"__target__" | b"target_clones" | b"__target_clones__")
+                && self.token(index + 1) == b"("
+                && self.token(index + 2).starts_with(b"\"")
+        };
+        let targets =
+            |index: usize| String::from_utf8_lossy(self.text(self.span_of(index..self.closing(index + 1))));
+        self.pragmas.iter().any(|pragma| pragma.text.starts_with("GCC target") && may_fuse(&pragma.text))
+            || (0..self.tokens.len()).filter(is_attribute).any(|index| may_fuse(&targets(index)))
+    }
+
     /// The identifiers and keywords in `span`.
     pub fn names(&self, span: &Span) -> impl Iterator<Item = String> {
         let words = self.tokens_in(span).map(|index| self.token(index));

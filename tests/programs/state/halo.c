@@ -60,7 +60,7 @@ static void make_datatypes(Field *field) {
   MPI_Type_commit(&field->column), MPI_Type_commit(&field->block), MPI_Type_commit(&field->particle);
 }
 
-int main(int argc, char **argv) {
+static int run(int argc, char **argv) {
   static Field local;
   int rank;
   MPI_Init(&argc, &argv);
@@ -76,4 +76,10 @@ int main(int argc, char **argv) {
   printf("%g\n", weighted_sum());
   MPI_Type_free(&local.column), MPI_Type_free(&local.block), MPI_Type_free(&local.particle);
   return MPI_Finalize();
+}
+
+/* No set-up is mined through a pointer, so the tests of this program load their state. */
+int main(int argc, char **argv) {
+  int (*const start)(int, char **) = run;
+  return start(argc, argv);
 }

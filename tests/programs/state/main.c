@@ -9,7 +9,7 @@ double seconds;
 
 double squared(double x) { return x * x; }
 
-int main(int argc, char **argv) {
+static int run(int argc, char **argv) {
   int rank, size, visits[2] = {10, 20};
   double scale = 0.5, answer;
   Settings settings = {"the grid", MPI_COMM_NULL, MPI_SUM, squared, &scale};
@@ -40,4 +40,10 @@ int main(int argc, char **argv) {
     }
   MPI_Comm_free(&settings.half);
   return MPI_Finalize();
+}
+
+/* No set-up is mined through a pointer, so the tests of this program load their state. */
+int main(int argc, char **argv) {
+  int (*const start)(int, char **) = run;
+  return start(argc, argv);
 }

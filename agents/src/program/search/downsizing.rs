@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use vali_elem::Pcfg;
-use vali_eval::{Coverage, ElementAt, Events, Schedule};
+use vali_eval::{Coverage, ElementAt, Events, Run, Schedule};
 use vali_exec::{Invocation, Limits, is_below_working_folder};
 
 use super::inputs::InputSpace;
@@ -16,6 +16,9 @@ use crate::program::runner::Runner;
 /// No number is made smaller than this, since smaller sizes have too few inner elements.
 const SMALL: u64 = 4;
 const MAX_RUNS: usize = 40;
+/// A number that can be too small, and otherwise changes no message, is taken for a capacity such as the most blocks. It
+/// stays so many times as large as it must be, which leaves room for the larger problems that the search tries.
+const HEADROOM: u64 = 4;
 /// A longer file is no deck of settings.
 const MAX_DECK_BYTES: u64 = 16 << 10;
 
@@ -26,6 +29,12 @@ fn smaller_values(value: &str) -> Vec<u64> {
     values.retain(|smaller| (SMALL..number).contains(smaller));
     values.dedup();
     values
+}
+
+/// How many messages and elements a run has sent and received.
+fn traffic(run: &Run) -> u64 {
+    let operations = run.jobs.iter().flat_map(|job| &job.traces).flat_map(|trace| trace.operations.iter());
+    operations.map(|operation| 1 + u64::from(operation.data.count)).sum()
 }
 
 /// The space of the request's invocation, with the decks that its arguments name.
@@ -57,14 +66,14 @@ pub fn downsized(request: &Request, runner: &Runner, pcfg: &Pcfg) -> Result<Invo
         let jobs =
             Events::of_runs(std::slice::from_ref(&execution.run), runner.reader.layouts, runner.reader.view);
         let covered: HashSet<ElementAt> = Coverage::of_all(pcfg, &jobs).covered(pcfg, request.criteria);
-        Ok(execution.has_passed().then_some((covered, execution.elapsed)))
+        Ok(execution.has_passed().then_some((covered, traffic(&execution.run), execution.elapsed)))
     };
     let mut invocation = request.start.clone();
     let (space, decks) = space_of(request);
     let settings = space.settings(&invocation, &decks);
     let has_large_number =
         settings.iter().flat_map(|setting| &setting.values).any(|value| !smaller_values(value).is_empty());
-    let Some((needed, time)) =
+    let Some((needed, mut last_traffic, time)) =
         has_large_number.then(|| run(&invocation, runner.limits)).transpose()?.flatten()
     else {
         return Ok(invocation);
@@ -74,14 +83,20 @@ pub fn downsized(request: &Request, runner: &Runner, pcfg: &Pcfg) -> Result<Invo
     let mut runs_left = request.budget.runs.map_or(MAX_RUNS, |runs| runs.min(MAX_RUNS));
     for mut setting in settings {
         for position in 0..setting.values.len() {
-            for value in smaller_values(&setting.values[position]).into_iter().take(runs_left) {
+            let given: u64 = setting.values[position].parse().unwrap_or(0);
+            for (failures, value) in
+                smaller_values(&setting.values[position]).into_iter().take(runs_left).enumerate()
+            {
                 runs_left -= 1;
-                let smaller = space.apply(&invocation, [&setting.with_value(position, value.to_string())]);
-                if run(&smaller, limits)?.is_some_and(|(covered, _)| covered.is_superset(&needed)) {
-                    setting.values[position] = value.to_string();
-                    invocation = smaller;
-                    break;
-                }
+                let with =
+                    |value: u64| space.apply(&invocation, [&setting.with_value(position, value.to_string())]);
+                let outcome = run(&with(value), limits)?.filter(|(covered, ..)| covered.is_superset(&needed));
+                let Some((_, traffic, _)) = outcome else { continue };
+                let is_capacity = failures > 0 && traffic > 0 && traffic == last_traffic;
+                let value = if is_capacity { given.min(HEADROOM * value) } else { value };
+                (invocation, last_traffic) = (with(value), traffic);
+                setting.values[position] = value.to_string();
+                break;
             }
         }
     }

@@ -2,6 +2,7 @@
 //! declarations, and which other files the link needs. Those files are its *dependencies*, and more are found
 //! as its functions are worked through.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
@@ -14,9 +15,10 @@ use vali_mutate::{Mutant, equivalence};
 use super::compiler::{BuildCache, TestProgram, Variant};
 use super::driver;
 use super::error::Built;
+use super::exports::{self, Export, access_file_head};
 use super::harness::Main;
 use super::link_dependencies::DependencyFinder;
-use super::link_inputs::{LinkInputs, stem};
+use super::link_inputs::{LinkInputs, SourceFile, stem};
 use super::preamble::{Demands, Inclusion, Preamble};
 use crate::unit::cxx::identifier;
 use crate::unit::plan::Plan;
@@ -45,6 +47,8 @@ pub struct FileUnderTest<'a> {
     pub link_inputs: LinkInputs,
     /// What the user should be told about the files that the link needs.
     pub warnings: Vec<String>,
+    /// The static names that recorded states need.
+    exports: BTreeSet<Export>,
     sources: &'a BuildSettings,
     build_cache: &'a BuildCache,
     dependency_finder: DependencyFinder<'a>,
@@ -83,7 +87,10 @@ impl<'a> FileUnderTest<'a> {
         // other functions from their tests.
         for names in [&*all_names, ""] {
             for preamble in Preamble::candidates(parsed, &callables, demands) {
-                let link_inputs = link_inputs_for(preamble, plain.clone(), build_cache)?;
+                let mut link_inputs = plain.clone();
+                if preamble.inclusion == Inclusion::Source {
+                    link_inputs.include_subject();
+                }
                 let text = format!("#include \"vali_driver.hpp\"\n{}", preamble.text(names));
                 let trial = build_cache
                     .test_source(&link_inputs, &build_cache.write_file("probe.cpp", text.as_bytes())?);
@@ -95,6 +102,7 @@ impl<'a> FileUnderTest<'a> {
                     preamble,
                     link_inputs,
                     warnings: Vec::new(),
+                    exports: BTreeSet::new(),
                     sources,
                     build_cache,
                     dependency_finder: DependencyFinder::new(sources, file),
@@ -143,9 +151,47 @@ impl<'a> FileUnderTest<'a> {
         self.build_cache.write_file(name, text.as_bytes())
     }
 
+    /// Makes the static names `exports` reachable in later builds, and links in their files.
+    pub fn export(&mut self, exports: BTreeSet<Export>) -> Result<()> {
+        let files = BTreeSet::from_iter(exports.iter().map(|export| &export.file));
+        for file in files.into_iter().filter(|file| **file != self.preamble.parsed.compilation.file) {
+            self.dependency_finder.add_if(self.build_cache, &mut self.link_inputs, file, &|_| true)?;
+        }
+        self.exports = exports;
+        Ok(())
+    }
+
+    /// `link_inputs`, with an access file in the place of each source that needs one. It exports the names that `is_used`
+    /// and those among `exports`. `write` gets the source and the file's text, and returns the file's path.
+    pub fn with_access_files(
+        &self,
+        link_inputs: &LinkInputs,
+        (is_used, exports): (&dyn Fn(&str) -> bool, &BTreeSet<Export>),
+        write: &mut dyn FnMut(&SourceFile, &str) -> Result<PathBuf>,
+    ) -> Result<LinkInputs> {
+        let mut changed = link_inputs.clone();
+        for (position, source) in changed.sources.iter_mut().enumerate() {
+            let is_subject = position == 0 && !link_inputs.includes_subject;
+            let definitions = exports::definitions(exports, &source.file, source.is_cxx);
+            let name = source.file.file_name().unwrap_or_default().to_string_lossy();
+            let head = is_subject.then(|| self.preamble.access_file(is_used)).flatten();
+            if let Some(head) = head.or_else(|| (!definitions.is_empty()).then(|| access_file_head(&name))) {
+                *source = source.replaced_by(write(source, &(head + &definitions))?);
+            }
+        }
+        Ok(changed)
+    }
+
+    /// The inputs of a build in the scratch folder, whose access files export every name that a test may come to use.
+    fn in_scratch(&self, link_inputs: &LinkInputs) -> Result<LinkInputs> {
+        self.with_access_files(link_inputs, (&|_| true, &self.exports), &mut |source, text| {
+            self.write_source(&format!("{}{}", stem(&source.file), source.access_ending()), text)
+        })
+    }
+
     /// Builds a driver or a file of tests, with the dependencies that are known so far.
     pub fn build(&self, file: &Path, main: Main, variant: Variant) -> Result<Built<TestProgram>> {
-        self.build_cache.build(&self.link_inputs, file, main, variant)
+        self.build_cache.build(&self.in_scratch(&self.link_inputs)?, file, main, variant)
     }
 
     /// Builds `file` without probes, with whichever other files the link needs. They become dependencies only
@@ -153,7 +199,7 @@ impl<'a> FileUnderTest<'a> {
     pub fn link_with_dependencies(&mut self, file: &Path, main: Main) -> Result<Built<TestProgram>> {
         let mut link_inputs = self.link_inputs.clone();
         loop {
-            match self.build_cache.build(&link_inputs, file, main, Variant::Plain)? {
+            match self.build_cache.build(&self.in_scratch(&link_inputs)?, file, main, Variant::Plain)? {
                 Ok(program) => {
                     self.link_inputs = link_inputs;
                     return Ok(Ok(program));
@@ -194,23 +240,4 @@ impl<'a> FileUnderTest<'a> {
         }
         self.parsed_dependencies.len() > known
     }
-}
-
-/// Changes `link_inputs`, which has the file under test as its only source, to suit `preamble`.
-fn link_inputs_for(
-    preamble: Preamble,
-    mut link_inputs: LinkInputs,
-    build_cache: &BuildCache,
-) -> Result<LinkInputs> {
-    if preamble.inclusion == Inclusion::Source {
-        link_inputs.include_subject();
-    } else if let Some(text) = preamble.access_file(&|_| true) {
-        let subject = &preamble.parsed.compilation.file;
-        let source = &mut link_inputs.sources[0];
-        source.file = build_cache.write_file(&format!("{}_access.c", stem(subject)), text.as_bytes())?;
-        source
-            .options
-            .push(vec!["-iquote".into(), subject.parent().unwrap_or(subject).to_string_lossy().into()]);
-    }
-    Ok(link_inputs)
 }

@@ -18,11 +18,13 @@ pub const DELIVERED: [(&str, &str); 8] = files![
     "vali_tests.cmake"
 ];
 /// Those that are copied with the first test that loads a recorded state. Only such tests are linked with them.
-pub const FOR_STATE: [(&str, &str); 5] = files![
+pub const FOR_STATE: [(&str, &str); 7] = files![
     "vali_state.hpp",
     "vali_state.cpp",
     "vali_state_clock.hpp",
     "vali_state_handles.hpp",
+    "vali_state_output.hpp",
+    "vali_state_text.hpp",
     "vali_mpi_handles.h"
 ];
 pub const STATE_SOURCE: &str = "vali_state.cpp";

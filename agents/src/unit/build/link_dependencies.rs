@@ -78,32 +78,37 @@ impl<'a> DependencyFinder<'a> {
         symbol: &str,
     ) -> Result<Option<HashSet<String>>> {
         for file in self.likeliest_files(&word_to_look_for(symbol)) {
-            if link_inputs.sources.iter().any(|source| source.file == file) {
-                continue;
-            }
-            let compilation = match self.sources.compilation(&file) {
-                Ok(compilation) => compilation,
-                Err(error) => {
-                    tracing::debug!("`{symbol}` is not looked for in {}: {error:#}", file.display());
-                    continue;
-                }
-            };
-            // A file that doesn't compile is of no use, and the build cache has logged why.
-            let Ok(object) = build_cache.object(link_inputs, &SourceFile::new(&compilation, false))? else {
-                continue;
-            };
-            match read_symbols(&object) {
-                Ok(Symbols { defined, calls_mpi }) if defined.contains(symbol) => {
-                    link_inputs.add(SourceFile::new(&compilation, defined.contains("main")), calls_mpi);
-                    return Ok(Some(defined));
-                }
-                Ok(_) => {}
-                Err(error) => {
-                    tracing::debug!("`{symbol}` is not looked for in {}: {error:#}", file.display())
-                }
+            if let Some(defined) =
+                self.add_if(build_cache, link_inputs, &file, &|defined| defined.contains(symbol))?
+            {
+                return Ok(Some(defined));
             }
         }
         Ok(None)
+    }
+
+    /// Adds `file` if it is new, compiles, and defines symbols that are wanted. It then returns those symbols.
+    pub fn add_if(
+        &self,
+        build_cache: &BuildCache,
+        link_inputs: &mut LinkInputs,
+        file: &Path,
+        is_wanted: &dyn Fn(&HashSet<String>) -> bool,
+    ) -> Result<Option<HashSet<String>>> {
+        if link_inputs.sources.iter().any(|source| source.file == file) {
+            return Ok(None);
+        }
+        let log = |error: &anyhow::Error| tracing::debug!("{} is not linked in: {error:#}", file.display());
+        let Ok(compilation) = self.sources.compilation(file).inspect_err(log) else { return Ok(None) };
+        // A file that doesn't compile is of no use, and the build cache has logged why.
+        let Ok(object) = build_cache.object(link_inputs, &SourceFile::new(&compilation, false))? else {
+            return Ok(None);
+        };
+        let symbols =
+            read_symbols(&object).inspect_err(log).ok().filter(|symbols| is_wanted(&symbols.defined));
+        let Some(Symbols { defined, calls_mpi }) = symbols else { return Ok(None) };
+        link_inputs.add(SourceFile::new(&compilation, defined.contains("main")), calls_mpi);
+        Ok(Some(defined))
     }
 
     fn likeliest_files(&mut self, word: &str) -> Vec<PathBuf> {

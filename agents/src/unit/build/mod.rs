@@ -6,6 +6,7 @@ pub mod compile_plans;
 pub mod compiler;
 mod driver;
 pub mod error;
+pub mod exports;
 pub mod file_under_test;
 pub mod harness;
 mod link_dependencies;

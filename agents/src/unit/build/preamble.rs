@@ -15,6 +15,7 @@ use vali_front::compile_db::is_header;
 use vali_front::{Compilation, Language, Parsed};
 use vali_model::interface::{CType, Callable, TypeShape};
 
+use super::exports::access_file_head;
 use super::link_inputs::stem;
 use crate::unit::cxx::{as_cxx, identifier, words};
 use crate::unit::plan::is_number;
@@ -201,9 +202,7 @@ impl<'a> Preamble<'a> {
         }
         let file = self.included_name();
         let is_needed = self.is_c() && (!exports.is_empty() || is_header(file.as_ref()));
-        is_needed.then(|| {
-            format!("/* Lets the tests reach what is static in {file}. */\n#include \"{file}\"\n\n{exports}")
-        })
+        is_needed.then(|| access_file_head(&file) + &exports)
     }
 
     /// What goes between the harness's header and `body`. It declares only what `body` mentions.
@@ -215,6 +214,7 @@ impl<'a> Preamble<'a> {
         if self.inclusion == Inclusion::Source {
             includes.extend(self.directives.iter().cloned());
             includes.push(self.source_inclusion());
+            includes.dedup();
             return includes.join("\n") + "\n";
         }
         for line in self.system_includes() {

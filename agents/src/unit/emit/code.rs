@@ -14,7 +14,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use vali_eval::Finding;
+use vali_eval::{Finding, FindingKind};
 
 use super::fixture::{Fixture, StateFile};
 use super::recipe::{Oracle, Recipe};
@@ -184,7 +184,11 @@ impl Test {
         let rank_counts = &self.recipe.conditions.num_processes;
         if !rank_counts.is_empty() {
             prologue.line(format!("ON_RANKS({});", sorted_list(rank_counts)));
-            prologue.line("vali::Unbuffered unbuffered;");
+            // A recorded call that relies on buffering still checks its results, and `vali test` reports the reliance.
+            let is_potential_deadlock = |finding: &Finding| finding.kind == FindingKind::PotentialDeadlock;
+            if self.state.is_none() || !self.finding.as_ref().is_some_and(is_potential_deadlock) {
+                prologue.line("vali::Unbuffered unbuffered;");
+            }
         }
         let needed = ["rank", "size"].into_iter().filter(|name| self.needs_variable(name));
         let variables: Vec<String> = needed.map(|name| format!("{name} = vali::{name}()")).collect();
@@ -257,8 +261,8 @@ pub fn file_text(preamble: Preamble, tests: &[&Test]) -> (String, Vec<usize>) {
     let declarations = preamble.text(&(code.join("\n") + "\n" + &fixture.lists));
     let Fixture { before_subject, after_subject, lists } = fixture;
     file += &format!(
-        "#include \"vali_test.hpp\"\n{before_subject}\n{}{after_subject}{lists}",
-        declarations.trim_start()
+        "#include \"vali_test.hpp\"\n{before_subject}\n{}\n{after_subject}{lists}",
+        declarations.trim()
     );
     let mut starts = Vec::new();
     for text in &texts {

@@ -13,8 +13,9 @@ use vali_front::Language;
 use vali_front::compile_db::is_header;
 
 use super::wrap::statement;
-use crate::unit::build::preamble::Preamble;
-use crate::unit::cxx::as_cxx;
+use crate::unit::build::exports;
+use crate::unit::build::preamble::{Inclusion, Preamble};
+use crate::unit::cxx::{as_cxx, quoted};
 use crate::unit::state::{Linkage, Needs};
 
 /// The files of state of `halo_test.cpp` are in the folder `halo_test_state`.
@@ -41,7 +42,7 @@ pub struct Fixture {
     /// The lines that go before and after the preamble.
     pub before_subject: String,
     pub after_subject: String,
-    /// The lists of fields, globals and symbols.
+    /// The lists of fields, globals and symbols, and the decks.
     pub lists: String,
 }
 
@@ -50,6 +51,14 @@ fn macro_lines(name: &str, arguments: &[&str], depth: usize) -> String {
         .chunks(NAMES_PER_MACRO)
         .map(|chunk| statement(&format!("{name}({});", chunk.join(", ")), depth))
         .collect()
+}
+
+/// A constant that has one literal for each line of a deck.
+fn deck_definition(name: &str, contents: &[u8]) -> String {
+    let lines =
+        contents.split_inclusive(|byte| *byte == b'\n').chain(contents.is_empty().then_some(contents));
+    let literals: String = lines.map(|line| format!("\n    {}", quoted(line))).collect();
+    format!("\nstatic const char {name}[] ={literals};\n")
 }
 
 impl Fixture {
@@ -70,7 +79,12 @@ impl Fixture {
                 &format!("VALI_RECORD({keyword}{name}) {{\n{}}}\n", macro_lines("VALI_FIELDS", &fields, 1));
         }
         lists += &macro_lines("VALI_GLOBALS", &Vec::from_iter(needs.globals.keys().map(String::as_str)), 0);
+        // A subject that the tests include needs no access file.
+        if preamble.inclusion == Inclusion::Source {
+            lists += &exports::definitions(&needs.exports, &preamble.parsed.compilation.file, true);
+        }
         lists.extend(needs.symbols.iter().map(|symbol| format!("VALI_SYMBOL({symbol});\n")));
+        lists.extend(needs.decks.iter().map(|(name, contents)| deck_definition(name, contents)));
         Fixture {
             before_subject: "#include \"vali_state.hpp\"\n".into(),
             after_subject: unseen_declarations(preamble, &needs),
@@ -100,6 +114,7 @@ fn unseen_declarations(preamble: Preamble, needs: &Needs) -> String {
             _ => {}
         }
     }
+    declarations.extend(needs.declarations.iter().map(|declaration| format!("{declaration}\n")));
     let folder = parsed.compilation.file.parent().unwrap_or(Path::new("/"));
     // A unit's own directives have brought in all its headers.
     let unseen = headers.iter().filter(|header| !seen.contains(*header) && preamble.directives.is_empty());

@@ -143,7 +143,9 @@ impl Suite {
         let is_taken = |name: &String| {
             let exists = |ending: &&str| self.folder.join(format!("{name}{ending}")).exists();
             mentions(&cmake_text, name)
-                || [".cpp", ".recipes.json", "_access.c", STATE_FOLDER_ENDING].iter().any(exists)
+                || [".cpp", ".recipes.json", "_access.c", "_access.cpp", STATE_FOLDER_ENDING]
+                    .iter()
+                    .any(exists)
         };
         let first = format!("{}_test", stem(subject));
         let later = (2..).map(|number| format!("{first}_{number}"));
@@ -171,19 +173,27 @@ impl Suite {
         for state in &states {
             write(&folder.join(&state.path), state.text.as_bytes())?;
         }
-        let mut link_inputs =
-            LinkInputs { loads_state: !states.is_empty(), ..tested_file.link_inputs.clone() };
-        if !link_inputs.includes_subject {
-            // The search's access file (see `Preamble::access_file`) exports every static name. The delivered
-            // file exports only the names that the tests use.
-            match tested_file.preamble.access_file(&|name| mentions(text, name)) {
-                Some(access_file) => {
-                    link_inputs.sources[0].file = folder.join(format!("{name}_access.c"));
-                    create(&link_inputs.sources[0].file, &access_file)?;
-                }
-                None => link_inputs.sources[0] = link_inputs.subject.clone(),
-            }
-        }
+        let link_inputs = LinkInputs { loads_state: !states.is_empty(), ..tested_file.link_inputs.clone() };
+        // The delivered access files export only the names that the tests use.
+        let exports = states.iter().flat_map(|state| &state.needs.exports).cloned().collect();
+        let subject = link_inputs.subject.file.clone();
+        let link_inputs = tested_file.with_access_files(
+            &link_inputs,
+            (&|name| mentions(text, name), &exports),
+            &mut |source, text| {
+                let of_other =
+                    if source.file == subject { String::new() } else { format!("_{}", stem(&source.file)) };
+                // Sources in different folders may have one name.
+                let paths = (1..).map(|count| {
+                    folder.join(format!("{name}{}{}", of_other.repeat(count), source.access_ending()))
+                });
+                let path = paths
+                    .take(link_inputs.sources.len())
+                    .find(|path| !path.exists())
+                    .context("an access file exists already")?;
+                create(&path, text).map(|()| path)
+            },
+        )?;
         let link_inputs = link_inputs.relocated(&|path| portable_path(path, &folder));
         let recipes = Recipes {
             format: recipe::FORMAT,

@@ -52,7 +52,7 @@ pub struct Job<'a> {
     pub filler: u8,
     /// The threads of a test that sets none itself. `None` means 2.
     pub threads: Option<u32>,
-    /// Whether a test that loads a recorded state prints its results.
+    /// Whether a test that loads a recorded state prints its results. MPI may then buffer its sends, as in the real run.
     pub reports_results: bool,
 }
 
@@ -140,7 +140,7 @@ impl<'a> JobRunner<'a> {
         if job.reports_results {
             spec.environment.push(("VALI_STATE_REPORT", "1".into()));
         }
-        if has_probes {
+        if has_probes || job.reports_results {
             spec.environment.push(("VALI_TEST_MEASURED", "1".into()));
         }
         Ok(spec)

@@ -46,6 +46,15 @@ impl<'a> CallGraph<'a> {
         self.callees.get(&function).map_or(&[], Vec::as_slice)
     }
 
+    /// The functions whose address is taken, so that any function may call them.
+    pub fn pointed_to(&self) -> impl Iterator<Item = FunctionId> {
+        let has_name = |name: &str| self.program.images.iter().any(|image| image.pointed_to.contains(name));
+        let functions = self.program.functions.entries();
+        functions
+            .filter(move |(_, function)| has_name(function.short_name()) || has_name(function.key()))
+            .map(|(id, _)| id)
+    }
+
     /// `starts`, and every function that their direct calls lead to.
     pub fn reached_from(&self, starts: impl IntoIterator<Item = FunctionId>) -> BTreeSet<FunctionId> {
         let mut reached = BTreeSet::new();

@@ -192,7 +192,7 @@ impl Session<'_> {
                 |ShallowCall { mut candidate, communicates, places }| {
                     let invocation = &self.runs[candidate.run].invocation;
                     let set_up = miner
-                        .set_up(model, &places, invocation, visibility)
+                        .set_up(model, &places, (candidate.run, invocation), visibility)
                         .inspect_err(|cause| {
                             tracing::debug!("a call of {} has no set-up: {cause}", subject.definition.name)
                         })

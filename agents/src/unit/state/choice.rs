@@ -73,8 +73,9 @@ pub fn choose(candidates: &[Candidate], taken: &[&Candidate]) -> Vec<usize> {
     chosen
 }
 
-/// A few more candidates, which add no code but may kill more mutants: the one that runs most of the function, the one
-/// with the most diverse data, the one with the most ranks, a late one, and one from the user's own invocation. None costs more than `max_cost`.
+/// A few more candidates, which add no code but may take other branches and kill more mutants: the ones that run most and
+/// least of the function, the one with the most diverse data, the one with the most ranks, a late one, and one from the
+/// user's own invocation. None costs more than `max_cost`.
 pub fn for_variety(candidates: &[Candidate], max_cost: u64) -> BTreeSet<usize> {
     let best_by = |merit: &dyn Fn(&Candidate) -> u64| {
         let affordable = candidates.iter().enumerate().filter(|(_, call)| call.cost <= max_cost);
@@ -83,10 +84,14 @@ pub fn for_variety(candidates: &[Candidate], max_cost: u64) -> BTreeSet<usize> {
         };
         affordable.max_by_key(order).map(|(position, _)| position)
     };
-    let merits: [&dyn Fn(&Candidate) -> u64; 5] =
-        [&|_| 0, &Candidate::diversity, &|call| call.ranks.into(), &|call| call.number, &|call| {
-            (call.run == 0).into()
-        }];
+    let merits: [&dyn Fn(&Candidate) -> u64; 6] = [
+        &|_| 0,
+        &|call| u64::MAX - call.blocks.len() as u64,
+        &Candidate::diversity,
+        &|call| call.ranks.into(),
+        &|call| call.number,
+        &|call| (call.run == 0).into(),
+    ];
     merits.into_iter().filter_map(best_by).collect()
 }
 

@@ -4,7 +4,8 @@
 use std::collections::HashMap;
 
 use addr2line::gimli::constants::*;
-use object::{Object, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
+use vali_front::compile_db::is_source;
 
 use super::debug_entries::{Entries, EntryId};
 use super::hooks::ARGUMENTS_VARIABLE;
@@ -12,6 +13,7 @@ use super::types::{
     Container, Field, Global, Instance, Linkage, Links, NumberKind, Parameter, Passing, ProgramTypes, Record,
     Shape, Type, TypeId,
 };
+use crate::unit::build::exports::Export;
 
 const HANDLES: [&str; 10] =
     ["Comm", "Datatype", "Op", "Request", "Group", "Info", "Win", "File", "Message", "Errhandler"];
@@ -42,12 +44,34 @@ struct Converter<'a> {
     field_types: HashMap<EntryId, String>,
 }
 
+/// The address and the export of the variable or function `id`, if it is static in a source and has a plain name.
+fn export_of(entries: &Entries, id: EntryId, local_symbols: &HashMap<u64, &str>) -> Option<(u64, Export)> {
+    let address = entries.0[id].addresses.as_ref()?.start;
+    let symbol = (*local_symbols.get(&address)?).into();
+    let is_member = entries.0[entries.declaration(id)].parent.is_some_and(|parent| entries.is_record(parent));
+    let name = entries.qualified_name(id).filter(|name| !is_member && !name.contains(['<', ' ']))?;
+    let file =
+        entries.with_origins(id).find_map(|id| entries.0[id].file.clone()).filter(|file| is_source(file))?;
+    Some((address, Export { file: file.to_path_buf(), name, symbol }))
+}
+
 pub fn read(entries: &Entries, program: &object::File) -> ProgramTypes {
     let mut converter = Converter::new(entries);
     let mut read = ProgramTypes::default();
+    let local_symbols = program.symbols().filter(|symbol| symbol.is_local() && symbol.size() > 0);
+    let local_symbols =
+        local_symbols.filter_map(|symbol| Some((symbol.address(), symbol.name().ok()?))).collect();
+    for id in (0..entries.0.len()).filter(|id| entries.is(*id, DW_TAG_subprogram)) {
+        read.static_functions.extend(export_of(entries, id, &local_symbols));
+    }
+    for section in program.sections().filter(|section| section.kind() == SectionKind::Data) {
+        read.initial_data.overwrite(section.address(), section.data().unwrap_or_default());
+    }
     for (id, entry) in entries.0.iter().enumerate().filter(|(id, _)| entries.is(*id, DW_TAG_variable)) {
         if let Some(addresses) = &entry.addresses {
-            read.globals.extend(converter.global(id).map(|global| (addresses.start, global)));
+            let export = export_of(entries, id, &local_symbols).map(|(_, export)| export);
+            read.globals
+                .extend(converter.global(id).map(|global| (addresses.start, Global { export, ..global })));
         } else if let Some(number) = entries.name(id).and_then(|name| name.strip_prefix(ARGUMENTS_VARIABLE)) {
             read.instances.extend(number.parse().ok().and_then(|function| converter.instance(id, function)));
         }
@@ -136,6 +160,7 @@ impl<'a> Converter<'a> {
             linkage,
             is_const: layers.any(|id| entries.is(id, DW_TAG_const_type)),
             file: entries.with_origins(id).filter_map(|id| entries.0[id].file.clone()).last(),
+            export: None,
         })
     }
 

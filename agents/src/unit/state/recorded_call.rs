@@ -263,14 +263,18 @@ impl CallSnapshots<'_> {
         walker.start_walk();
         for (address, global) in &self.types.globals {
             let range = *address..address + self.types.types[global.ty].size;
-            let is_needed = walker.is_used(range.clone()) || !walker.ownership.targets_in(range).is_empty();
-            if is_needed && self.visibility.has_global(self.types, global) {
-                let value =
-                    walker.within(&global.name, |walker| walker.value(*address, global.ty, Keep::Used));
-                entries
-                    .extend(value.or_else(placeholder).map(|value| ("global", global.name.clone(), value)));
-                walker.shared.needs.globals.insert(global.name.clone(), global.clone());
+            let is_pointed_to = !walker.ownership.targets_in(range.clone()).is_empty();
+            let is_needed = is_pointed_to || walker.is_used(range.clone());
+            let Some(global) = is_needed.then(|| self.visibility.global(self.types, global)).flatten() else {
+                continue;
+            };
+            // An export costs an access file, which a variable that has never changed is not worth.
+            if global.export.is_some() && !is_pointed_to && walker.is_as_at_start(range) {
+                continue;
             }
+            let value = walker.within(&global.name, |walker| walker.value(*address, global.ty, Keep::Used));
+            entries.extend(value.or_else(placeholder).map(|value| ("global", global.name.clone(), value)));
+            walker.shared.needs.add_global(global);
         }
         for root in roots {
             let keep = match root.keyword {
@@ -336,7 +340,9 @@ impl CallSnapshots<'_> {
             let ty = &self.types.types[global.ty];
             let is_read = |snapshot: &Snapshot| snapshot.accesses.has_read(**address..*address + ty.size);
             let is_data = !global.is_const && !matches!(ty.shape, Shape::Untouchable);
-            is_data && !self.visibility.has_global(self.types, global) && self.by_rank.values().any(is_read)
+            is_data
+                && self.by_rank.values().any(is_read)
+                && self.visibility.global(self.types, global).is_none()
         });
         hidden.map(|(_, global)| format!("the static variable `{}`", global.name))
     }

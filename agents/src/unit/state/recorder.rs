@@ -46,6 +46,9 @@ const OPTIONS: [&str; 6] =
 const GCC_OPTIONS: [&str; 1] = ["-femit-class-debug-always"];
 /// clang would otherwise leave out a read that a write of the same place follows.
 const CLANG_OPTIONS: [&str; 3] = ["-fstandalone-debug", "-mllvm", "-tsan-instrument-read-before-write"];
+/// A variable that is never set then holds a value that no test reproduces, so no result that copies it is asserted. Older
+/// compilers lack the option.
+const FILLING_OPTION: &str = "-ftrivial-auto-var-init=pattern";
 /// How long one run of the variant may take, if the budget sets no longer time.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -102,6 +105,7 @@ fn compile(
     unit: UnitBuild,
     all_hooks: &BTreeMap<usize, Hooks>,
     option_names: &OptionNames,
+    filling: Option<&str>,
     object: PathBuf,
 ) -> Result<CompiledUnit> {
     let source = unit.compilation().preprocess()?;
@@ -110,6 +114,7 @@ fn compile(
     let bodies = Vec::from_iter(hooks.iter().filter_map(|hooks| hooks.body_in(&source)));
     let mut options =
         [&OPTIONS[..], if source.dialect.is_clang { &CLANG_OPTIONS } else { &GCC_OPTIONS }].concat();
+    options.extend(filling);
     options.extend((!hooks.is_empty()).then_some("-fsanitize-coverage=trace-pc"));
     let compile_with = |hooking: Hooking, sites: &Sites| {
         let declarations = Edit::insertion(source.top, [defaults::DECLARATION, hooks::DECLARATIONS].concat());
@@ -191,13 +196,24 @@ impl Recorder {
     ) -> Result<Recorder> {
         let campaign = &request.rules.campaign;
         let scratch = campaign.scratch(None)?;
+        let first_unit = program.units.iter().find_map(|(hash, _)| program.build.unit(*hash).ok());
+        let takes_filling = |unit: &UnitBuild| {
+            unit.compile_support("int vali_probe;", &[FILLING_OPTION], &scratch.path().join("probe.o"))
+                .is_ok()
+        };
+        let filling = first_unit.filter(takes_filling).map(|_| FILLING_OPTION);
         let compile = |(hash, unit): &(UnitHash, vali_model::Unit)| {
             let build = program
                 .build
                 .unit(*hash)
                 .with_context(|| format!("{} can't be compiled again", unit.source))?;
-            let compiled =
-                compile(build, hooks, option_names, scratch.path().join(format!("{:016x}.o", hash.0)));
+            let compiled = compile(
+                build,
+                hooks,
+                option_names,
+                filling,
+                scratch.path().join(format!("{:016x}.o", hash.0)),
+            );
             Ok((*hash, build, compiled.with_context(|| format!("{} does not compile again", unit.source))?))
         };
         let distinct = BTreeMap::from_iter(program.units.iter().map(|unit| (unit.0, unit)));
@@ -238,12 +254,12 @@ impl Recorder {
         Ok(Recorder { trials, time_limit, bytes, types, home_units, defaults, _scratch: scratch })
     }
 
-    /// Gives a function that finds the file and the line of the call which returns to an address.
+    /// Gives a function that finds the file and the line of the instruction at an address.
     pub fn line_finder(&self) -> Result<impl Fn(u64) -> Option<(PathBuf, u32)>> {
         let lines =
             addr2line::Context::from_dwarf(debug_entries::sections(&object::File::parse(&*self.bytes)?)?)?;
         Ok(move |address: u64| {
-            let location = lines.find_location(address - 1).ok()??;
+            let location = lines.find_location(address).ok()??;
             Some((vali_front::canonical(location.file?.as_ref()), location.line?))
         })
     }

@@ -1,7 +1,7 @@
 //! Runs a program with the recorder, to list the calls of the functions under test: first with each given invocation, and
 //! then with changed defaults.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -58,6 +58,11 @@ impl Survey {
         self.candidates.iter().map(|(function, calls)| (*function, lines(calls))).collect()
     }
 
+    /// A measure of all that the calls have done.
+    fn total_cost(&self) -> u64 {
+        self.candidates.values().flatten().map(|call| call.cost + call.blocks.len() as u64).sum()
+    }
+
     fn add(&mut self, run: RecordedRun, of_run: Survey) {
         for (function, calls) in of_run.candidates {
             self.candidates.entry(function).or_default().extend(calls);
@@ -90,7 +95,8 @@ impl<'a> Surveyor<'a> {
         let mut surveyor = Surveyor { request, recorder, functions, line_at, block_lines: HashMap::new() };
         let mut search = DefaultSearch::new(guards, &recorder.defaults);
         let mut survey = Survey::default();
-        let mut durations = Vec::new();
+        // The duration and the total cost of each kept run.
+        let mut efforts = Vec::new();
         let count = invocations.len();
         for (position, invocation) in invocations.into_iter().enumerate() {
             (request.progress)(&format!("surveying the calls of run {} of {count}", position + 1));
@@ -98,8 +104,8 @@ impl<'a> Surveyor<'a> {
             let logged = recorder.run(&run, None, None)?;
             let of_run = surveyor.calls_in(logged.log, &run, position);
             search.keep(of_run.covered_lines(), Vec::new());
+            efforts.push((logged.elapsed, of_run.total_cost()));
             survey.add(run, of_run);
-            durations.push(logged.elapsed);
         }
 
         let start = Instant::now();
@@ -107,8 +113,9 @@ impl<'a> Surveyor<'a> {
             let Some((base, changed_defaults)) = search.next_trial() else { break };
             let run = RecordedRun { invocation: survey.runs[base].invocation.clone(), changed_defaults };
             (request.progress)(&format!("trying {}", run.changes_in_words()));
+            let (base_duration, base_cost) = efforts[base];
             // Another default may keep the program from ending.
-            let logged = recorder.run(&run, None, Some(Duration::from_secs(2) + 4 * durations[base]))?;
+            let logged = recorder.run(&run, None, Some(Duration::from_secs(2) + 4 * base_duration))?;
             let of_run = surveyor.calls_in(logged.log, &run, survey.runs.len());
             let covered = of_run.covered_lines();
             let is_kept = logged.has_passed && search.is_new(&covered);
@@ -119,14 +126,17 @@ impl<'a> Surveyor<'a> {
             );
             if is_kept {
                 search.keep(covered, run.changed_defaults.clone());
+                efforts.push((logged.elapsed, of_run.total_cost()));
                 survey.add(run, of_run);
-                durations.push(logged.elapsed);
+            } else {
+                search.discard(&run.changed_defaults, of_run.total_cost() == base_cost);
             }
         }
         Ok(survey)
     }
 
-    /// Adds the basic blocks of `function` among `blocks` to `candidate`, with their lines.
+    /// Adds the basic blocks of `function` among `blocks` to `candidate`, with their lines. A block is known by the
+    /// instruction after its hook, since gcc gives the hook of the block after a branch the last line of that branch.
     fn add_blocks(&mut self, candidate: &mut Candidate, function: usize, blocks: &[u64]) {
         let (parsed, subject) = self.functions[function];
         let subject_lines = subject.lines(parsed);
@@ -146,7 +156,7 @@ impl<'a> Surveyor<'a> {
     fn calls_in(&mut self, Log { surveyed, paths, .. }: Log, run: &RecordedRun, position: usize) -> Survey {
         let job_size = run.invocation.ranks;
         let mut survey = Survey::default();
-        let mut chains = std::collections::HashSet::new();
+        let mut chains = HashSet::new();
         let surveyed = Vec::from_iter(surveyed);
         for ranks in surveyed.chunk_by(|(a, _), (b, _)| (a.instance, a.number) == (b.instance, b.number)) {
             let (CallId { instance, number, rank: first_rank }, first) = &ranks[0];
@@ -167,7 +177,7 @@ impl<'a> Surveyor<'a> {
                 let is_alike = is_on_all && ranks.iter().all(|(_, other)| other.callers == first.callers);
                 let candidate = Candidate { rank: (!is_alike).then_some(*first_rank), ..call.clone() };
                 let places =
-                    first.callers.iter().map(|address| (self.line_at)(*address)).collect::<Option<_>>();
+                    first.callers.iter().map(|address| (self.line_at)(*address - 1)).collect::<Option<_>>();
                 let shallow = places.map(|places| ShallowCall { candidate, communicates, places });
                 survey.shallow_calls.entry(function).or_default().extend(shallow);
             }

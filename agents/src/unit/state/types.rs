@@ -6,6 +6,9 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::memory::Image;
+use crate::unit::build::exports::Export;
+
 /// A position in [`ProgramTypes::types`].
 pub type TypeId = usize;
 
@@ -101,6 +104,8 @@ pub struct Global {
     pub is_const: bool,
     /// The file of its first declaration.
     pub file: Option<Arc<PathBuf>>,
+    /// It is set for a static variable of a source.
+    pub export: Option<Export>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,6 +157,10 @@ pub struct ProgramTypes {
     pub globals: BTreeMap<u64, Global>,
     /// The names and lengths of the symbols that another file can link to, by their addresses.
     pub symbols: BTreeMap<u64, (String, u64)>,
+    /// The static functions of sources, by their addresses.
+    pub static_functions: BTreeMap<u64, Export>,
+    /// The bytes that the globals start with. Those that it lacks are zero.
+    pub initial_data: Image,
     /// In the order of their addresses.
     pub instances: Vec<Instance>,
 }

@@ -234,6 +234,8 @@ impl<'a> Draft<'a> {
             Some(set_up) => set_up_statements(function, call, set_up, variable)?,
             None => loading_statements(function, call, &types, variable)?,
         });
+        // The results must be collected while the variables of a set-up live. Assertions will do that later.
+        test.checks.extend(call.set_up.is_some().then(|| format!("{variable}.returned();")));
         test.state = Some(StateFile {
             path,
             text: call.text(&[], &[]).into(),

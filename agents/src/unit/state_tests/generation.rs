@@ -74,7 +74,7 @@ pub fn write(
     }
     (request.progress)("building the tests of recorded calls");
     let earlier_inputs = tested_file.link_inputs.clone();
-    prepare(tested_file, &drafts);
+    prepare(tested_file, &drafts)?;
     if let Some((file, program)) = build_drafts(tested_file, jobs, &mut drafts)? {
         let tests = replay(request, tested_file, (&file, &program), jobs, drafts)?;
         select(request, tested_file, jobs, tests)?;
@@ -103,8 +103,9 @@ fn calls_to_try(calls: &[CapturedCall]) -> Vec<&CapturedCall> {
             chosen.push(best);
         }
     }
-    chosen.sort_by_key(|CapturedCall { call, .. }| {
-        (call.set_up.is_none(), call.variation.is_some() || call.is_large(), call.length())
+    chosen.sort_by_key(|CapturedCall { call, run, .. }| {
+        let is_altered = call.variation.is_some() || !run.changed_defaults.is_empty();
+        (call.set_up.is_none(), is_altered || call.is_large(), call.length())
     });
     chosen
 }
@@ -133,7 +134,7 @@ fn drafts<'a>(tested_file: &FileUnderTest, name: &str, jobs: &mut [StateJob<'a>]
 }
 
 /// Gives the build of the tests what their states need.
-fn prepare(tested_file: &mut FileUnderTest, drafts: &[Vec<Draft>]) {
+fn prepare(tested_file: &mut FileUnderTest, drafts: &[Vec<Draft>]) -> Result<()> {
     let is_cxx = tested_file.parsed().compilation.language == Language::Cxx;
     let calls = Vec::from_iter(drafts.iter().flatten().map(|draft| &draft.captured.call));
     let link_inputs = &mut tested_file.link_inputs;
@@ -143,6 +144,7 @@ fn prepare(tested_file: &mut FileUnderTest, drafts: &[Vec<Draft>]) {
     if calls.iter().any(|call| call.ranks > 0) {
         link_inputs.use_mpi();
     }
+    tested_file.export(calls.iter().flat_map(|call| &call.needs.exports).cloned().collect())
 }
 
 fn write_drafts(tested_file: &FileUnderTest, drafts: &[Vec<Draft>]) -> Result<TestFile> {
@@ -228,7 +230,8 @@ fn replay(
         let is_checker = job.is_checker(tested_file);
         let mut passing = Vec::new();
         for mut draft in drafts {
-            match replayer.replay(&mut draft, &job.outcome.targets, is_checker)? {
+            let known = Vec::from_iter(passing.iter().filter_map(|test: &Test| test.finding.as_ref()));
+            match replayer.replay(&mut draft, &job.outcome.targets, is_checker, &known)? {
                 Ok(()) => passing.push(draft.test),
                 Err(cause) => {
                     tracing::debug!("{} is dropped: {cause}", draft.test.recipe.test_id);

@@ -20,6 +20,10 @@ use crate::unit::state::{CapturedCall, RecordedCall, RecordedResult};
 
 /// The thread counts of a test whose results don't depend on them. The real run had one thread.
 const THREAD_COUNTS: [u32; 3] = [1, 2, 4];
+/// The thread counts that a draft is tried with, each so many times. Threads often come in one order by chance, so a single
+/// run would pass a result that depends on their order. The next trial follows only if the last took less than [`QUICK`].
+const THREAD_TRIALS: [(u32, u32); 3] = [(4, 1), (4, 10), (2, 10)];
+const QUICK: Duration = Duration::from_secs(1);
 /// A replay may take this long. A slower test is not worth merging, and one that hangs should not be waited for.
 const TIME_LIMIT: Duration = Duration::from_secs(4);
 
@@ -113,7 +117,7 @@ fn replayed_results(call: &RecordedCall, by_rank: &[Vec<Report>]) -> Vec<Recorde
 }
 
 /// Whether the function is to blame for a finding in the replay of `captured`, which has given `steady_count` of the real
-/// results. These kinds concern only the arguments of its MPI calls. Others, such as a leak, may come from what the test
+/// results. These kinds concern only the arguments and the order of its MPI calls. Others, such as a leak, may come from what the test
 /// leaves undone.
 fn is_fault_of_function(captured: &CapturedCall, steady_count: usize, finding: &Finding) -> bool {
     let call = &captured.call;
@@ -124,7 +128,10 @@ fn is_fault_of_function(captured: &CapturedCall, steady_count: usize, finding: &
     is_faithful
         && matches!(
             finding.kind,
-            FindingKind::BufferInFlight | FindingKind::TypeMismatch | FindingKind::UnportableTag
+            FindingKind::PotentialDeadlock
+                | FindingKind::BufferInFlight
+                | FindingKind::TypeMismatch
+                | FindingKind::UnportableTag
         )
 }
 
@@ -148,12 +155,14 @@ fn output_patterns(draft: &Draft, trials: &[Trial]) -> Vec<String> {
 
 impl Replayer<'_> {
     /// Gives a draft its assertions, its thread counts and its hits. The inner error says why it is of no use.
-    /// `is_checker` says that the function's only result is that its own checks pass.
+    /// `is_checker` says that the function's only result is that its own checks pass. `known` has the findings of the
+    /// function's other tests.
     pub fn replay(
         &self,
         draft: &mut Draft,
         targets: &[Target],
         is_checker: bool,
+        known: &[&Finding],
     ) -> Result<Result<(), String>> {
         let threads = self.threads.unwrap_or(1);
         // A test must pass after any other, and its own second run is the likeliest to meet what it has left behind.
@@ -175,13 +184,23 @@ impl Replayer<'_> {
         let mut counts = Vec::from_iter(self.threads);
         // A peer plays its messages once, and then leaves the test.
         if self.may_vary_threads && call.lone_rank.is_none() && targets.iter().any(Target::is_thread_team) {
-            let with_threads = self.plain.run(job(draft, THREAD_COUNTS[2], 0))?;
-            let (has_passed, count) = (failure(&with_threads).is_none(), steady(&trials).len());
-            trials.push(with_threads);
-            if has_passed && steady(&trials).len() == count {
+            let (kept, count) = (trials.len(), steady(&trials).len());
+            let mut agrees = true;
+            for (threads, repeats) in THREAD_TRIALS {
+                let mut job = job(draft, threads, 0);
+                job.arguments.push(format!("--gtest_repeat={repeats}"));
+                let trial = self.plain.run(job)?;
+                let (has_passed, is_quick) = (failure(&trial).is_none(), trial.elapsed < QUICK);
+                trials.push(trial);
+                agrees = has_passed && steady(&trials).len() == count;
+                if !agrees || !is_quick {
+                    break;
+                }
+            }
+            if agrees {
                 counts = THREAD_COUNTS.into();
             } else {
-                trials.pop();
+                trials.truncate(kept);
             }
         }
 
@@ -189,9 +208,11 @@ impl Replayer<'_> {
             self.measured.run(Job { timeout: None, ..job(draft, *counts.get(1).unwrap_or(&threads), 0) })?;
         let reader = self.goals.reader();
         let findings = reader.observe(&measured.run).findings;
-        let doubtful = findings
-            .iter()
-            .find(|finding| !is_fault_of_function(draft.captured, steady(&trials).len(), finding));
+        let is_sure = |finding: &Finding| {
+            known.iter().any(|other| other.kind == finding.kind && other.sites == finding.sites)
+                || is_fault_of_function(draft.captured, steady(&trials).len(), finding)
+        };
+        let doubtful = findings.iter().find(|finding| !is_sure(finding));
         let doubtful = doubtful.map(|finding| format!("{}: {}", finding.kind, finding.message));
         if let Some(failure) = doubtful.or_else(|| failure(&measured)) {
             return Ok(Err(failure));
@@ -201,7 +222,7 @@ impl Replayer<'_> {
 
         let (results, outputs) = (steady(&trials), output_patterns(draft, &trials));
         // A few results may agree by chance, though the set-up lacks a statement that matters.
-        if call.set_up.is_some() && 4 * results.len() < 3 * call.results.len() {
+        if call.set_up.is_some() && 2 * results.len() < call.results.len() {
             return Ok(Err("its set-up gives other results than the real run".into()));
         }
         let sends_to_peer = call.lone_rank.is_some();

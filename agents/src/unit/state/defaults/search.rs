@@ -2,13 +2,17 @@
 //! has reached the guard, so lines that need several changes are reached one change after another.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::guards::Guard;
 use super::sites::UnitDefaults;
 
 /// How many trials one guard gets.
-const MAX_TRIALS_PER_GUARD: usize = 8;
+const MAX_TRIALS_PER_GUARD: usize = 12;
+/// An option is given up after so many trials in a row that have covered nothing new.
+const MAX_VAIN_TRIALS: usize = 8;
+/// A trial that has changed nothing at all counts as so many, since the command line may override the option.
+const IDLE_WEIGHT: usize = 4;
 
 /// An option that a run gives another value than its default.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -34,13 +38,15 @@ impl ChangedDefault {
 pub type CoveredLines = BTreeMap<usize, BTreeSet<u32>>;
 
 pub struct DefaultSearch<'a> {
-    /// The guards with the most lines come first. Each has the count of its trials so far.
+    /// Each guard has the count of its trials so far.
     guards: Vec<(&'a Guard, usize)>,
     defaults: &'a UnitDefaults,
     /// The runs that are kept, each with the changes that it has.
     runs: Vec<(CoveredLines, Vec<ChangedDefault>)>,
     covered: CoveredLines,
     tried: HashSet<(usize, ChangedDefault)>,
+    /// By the names of the options.
+    vain_trials: HashMap<String, usize>,
 }
 
 /// How many of a function's `lines` are covered.
@@ -50,14 +56,21 @@ fn count_covered(covered: &CoveredLines, function: usize, lines: &BTreeSet<u32>)
 
 impl<'a> DefaultSearch<'a> {
     pub fn new(guards: &'a [Guard], defaults: &'a UnitDefaults) -> DefaultSearch<'a> {
-        let mut guards = Vec::from_iter(guards.iter().map(|guard| (guard, 0)));
-        guards.sort_by_key(|(guard, _)| Reverse(guard.lines.len()));
         DefaultSearch {
-            guards,
+            guards: guards.iter().map(|guard| (guard, 0)).collect(),
             defaults,
             runs: Vec::new(),
             covered: CoveredLines::new(),
             tried: HashSet::new(),
+            vain_trials: HashMap::new(),
+        }
+    }
+
+    /// Notes that the trial with `changes` is not kept. `is_idle` says that it went exactly as its base run.
+    pub fn discard(&mut self, changes: &[ChangedDefault], is_idle: bool) {
+        if let Some(latest) = changes.last() {
+            *self.vain_trials.entry(latest.name.clone()).or_default() +=
+                if is_idle { IDLE_WEIGHT } else { 1 };
         }
     }
 
@@ -71,6 +84,7 @@ impl<'a> DefaultSearch<'a> {
         for (function, lines) in &covered {
             self.covered.entry(*function).or_default().extend(lines);
         }
+        self.vain_trials.retain(|name, _| changes.iter().all(|change| change.name != *name));
         self.runs.push((covered, changes));
     }
 
@@ -90,7 +104,11 @@ impl<'a> DefaultSearch<'a> {
     /// The changes that may open `guard`. The first value of each option comes before the second value of any.
     fn changes_for(&self, guard: &Guard) -> Vec<ChangedDefault> {
         let mut changes = Vec::new();
-        for name in guard.names.iter().filter(|name| !self.defaults.computed_names.contains(*name)) {
+        let is_option = |name: &&String| {
+            !self.defaults.computed_names.contains(*name)
+                && self.vain_trials.get(*name).is_none_or(|count| *count < MAX_VAIN_TRIALS)
+        };
+        for name in guard.names.iter().filter(is_option) {
             let options = self.defaults.values.range((name.clone(), String::new())..);
             for ((_, default), values) in options.take_while(|((other, _), _)| other == name) {
                 changes.extend(values.iter().zip(1..).map(|(value, position)| ChangedDefault {
@@ -107,7 +125,13 @@ impl<'a> DefaultSearch<'a> {
 
     /// The next run to try: the position of a kept run, and all the changes that its copy gets.
     pub fn next_trial(&mut self) -> Option<(usize, Vec<ChangedDefault>)> {
-        let open = self.guards.iter().enumerate().filter(|(_, (_, trials))| *trials < MAX_TRIALS_PER_GUARD);
+        let mut open = Vec::from_iter(
+            self.guards.iter().enumerate().filter(|(_, (_, trials))| *trials < MAX_TRIALS_PER_GUARD),
+        );
+        // A guard with twice as many lines gets about twice as many trials.
+        open.sort_by_key(|(_, (guard, trials))| {
+            Reverse(MAX_TRIALS_PER_GUARD * guard.lines.len() / (trials + 1))
+        });
         let (position, base, change) = open.into_iter().find_map(|(position, (guard, _))| {
             let base = self.base_for(guard)?;
             let is_untried = |change: &ChangedDefault| {

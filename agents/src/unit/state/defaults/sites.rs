@@ -219,6 +219,9 @@ impl<'a> Sites<'a> {
         // Each open brace has its scope, and the start and the count of open parentheses of the statement around it.
         let mut braces = Vec::<(Scope, usize, i32)>::new();
         let (mut start, mut parentheses) = (0, 0);
+        // The fields and the globals that are declared as pointers. For those, 0 is no number.
+        let mut pointers = BTreeSet::new();
+        let mut sites = Vec::new();
         for token in 0..source.tokens.len() {
             let scope = braces.last().map_or(Scope::Global, |(scope, ..)| *scope);
             match source.token(token) {
@@ -246,14 +249,24 @@ impl<'a> Sites<'a> {
                     if is_counted(source, token) || is_tested && is_assigned && !is_declared {
                         found.defaults.computed_names.insert(name.clone());
                     }
+                    if matches!(scope, Scope::Global | Scope::Class)
+                        && source.token(token.wrapping_sub(1)) == b"*"
+                    {
+                        pointers.insert(name);
+                    }
                     if parentheses == 0
                         && !is_tested
                         && let Some(site) = site_at(source, token, start..token, scope)
                     {
-                        found.add(site, numbers, &enumerations);
+                        sites.push((site, numbers));
                     }
                 }
             }
+        }
+        for (site, numbers) in
+            sites.into_iter().filter(|(site, _)| site.default != "0" || !pointers.contains(&site.name))
+        {
+            found.add(site, numbers, &enumerations);
         }
         found
     }
@@ -266,7 +279,7 @@ impl<'a> Sites<'a> {
         }
     }
 
-    /// Gives up the sites that a compiler's `messages` blame, such as a pointer that starts as 0. If they blame none, it
+    /// Gives up the sites that a compiler's `messages` blame, such as one in a `constexpr` function. If they blame none, it
     /// gives up all. It returns whether there were any.
     pub fn drop_blamed(&mut self, messages: &str) -> bool {
         let errors = vali_front::diagnostics::parse(messages).filter(|diagnostic| diagnostic.is_error());
@@ -353,8 +366,8 @@ mod tests {
     fn member_initializers_are_options_but_template_and_default_arguments_are_not() {
         let text = "namespace solver { enum class Side { left, right };\n\
                     template <class T, int rows = 1, int columns = 2> struct Params {\n\
-                      static const int limit = 5; bool scale = false; unsigned depth{3u}; int block, pad; Side side;\n\
-                      Params(const T &, int extra = 4) : block(1), pad{0}, side(Side::left) {}\n\
+                      static const int limit = 5; bool scale = false; unsigned depth{3u}; int block, pad; Side side; T *rows_;\n\
+                      Params(const T &, int extra = 4) : block(1), pad{0}, side(Side::left), rows_(0) {}\n\
                       virtual void run() = 0;\n\
                     }; }\n";
         expect![[r#"

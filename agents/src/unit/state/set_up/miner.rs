@@ -11,14 +11,14 @@ use super::frames::{CallPlace, Frame, ParsedUnits, lines_of};
 use super::globals::Globals;
 use super::spelling::{Object, Speller};
 use super::steps::{Steps, Variable};
-use super::surroundings::{Input, add_headers, deck_lines, using_lines};
+use super::surroundings::{Input, add_declarations, add_headers, deck_constant, using_lines};
 use crate::unit::cxx::{is_keyword, quoted, words};
 use crate::unit::state::call_graph::CallGraph;
 use crate::unit::state::needs::{Needs, Visibility};
 use crate::unit::state::programs::RecordedProgram;
 use crate::unit::state::types::ProgramTypes;
 
-/// A longer set-up is harder to read than a file of state. Its decks don't count.
+/// A longer set-up is harder to read than a file of state.
 const MAX_LINES: usize = 30;
 
 #[derive(Clone, Debug)]
@@ -89,13 +89,13 @@ impl<'a> Miner<'a> {
         Miner { program, types, globals: Globals::new(graph, types), units: ParsedUnits::default() }
     }
 
-    /// The set-up of a call of `function` that `invocation` makes through the calls at `places`. The error says why there
-    /// is none.
+    /// The set-up of a call of `function` that `invocation` makes through the calls at `places`. `run` is the position of that
+    /// invocation among the runs. The error says why there is no set-up.
     pub fn set_up(
         &mut self,
         function: FunctionId,
         places: &[CallPlace],
-        invocation: &Invocation,
+        (run, invocation): (usize, &Invocation),
         visibility: Visibility,
     ) -> Result<SetUp, &'static str> {
         let (globals, graph) = (&self.globals, self.globals.graph);
@@ -107,7 +107,7 @@ impl<'a> Miner<'a> {
         let mut steps =
             Steps::before_call(&frames, &|frame, span| globals.used_by(callees(graph, frame, span)))
                 .ok_or("the parameters of a caller are not known")?;
-        let variables = steps.keep_needed(&globals.used_by([function]));
+        let variables = steps.keep_needed(&globals.used_by(graph.pointed_to().chain([function])));
 
         let read_lines = |file: &str| graph.lines_of(file);
         let speller = Speller::new(&steps, &variables, &read_lines);
@@ -127,7 +127,10 @@ impl<'a> Miner<'a> {
         );
         let names = outer_names(&code, &speller, &variables);
         let mut needs = Needs::default();
-        frames.iter().for_each(|frame| add_headers(frame, &names, &read_lines, &mut needs));
+        for frame in &frames {
+            add_headers(frame, &names, &read_lines, &mut needs);
+            add_declarations(frame, &names, self.types, visibility.subject, &mut needs);
+        }
         let usings =
             IndexSet::<_>::from_iter(frames.iter().flat_map(|frame| using_lines(frame, &names, &read_lines)));
         let changed_globals = add_globals(globals, (self.types, visibility), &steps, &variables, &mut needs)?;
@@ -147,7 +150,12 @@ impl<'a> Miner<'a> {
             input_lines.push(format!("char **{argv} = vali::command_line({{{}}});", literals.join(", ")));
             decks.extend(named_decks);
         }
-        let deck_lines = decks.iter().flat_map(|(name, contents)| deck_lines(name, contents));
+        let mut deck_lines = Vec::new();
+        for (name, contents) in decks {
+            let constant = deck_constant(&name, run);
+            deck_lines.push(format!("vali::write_file({}, {constant});", quoted(name.as_bytes())));
+            needs.decks.insert(constant, contents);
+        }
 
         let (file, line) = &places[last];
         Ok(SetUp {
@@ -184,11 +192,12 @@ fn add_globals(
     for step in &steps.steps {
         changed.extend(addresses_of(&step.changed).iter().chain(&step.callees.changed_addresses));
     }
-    for global in addresses_of(variables).union(&changed).map(|address| &types.globals[address]) {
-        if !visibility.has_global(types, global) {
-            return Err("it uses a static variable that a test can't restore");
-        }
-        needs.globals.insert(global.name.clone(), global.clone());
+    let mut changed_names = BTreeSet::new();
+    for address in addresses_of(variables).union(&changed) {
+        let global = visibility.global(types, &types.globals[address]);
+        let global = global.ok_or("it uses a static variable that a test can't restore")?;
+        changed_names.extend(changed.contains(address).then(|| global.name.clone()));
+        needs.add_global(global);
     }
-    Ok(changed.iter().map(|address| types.globals[address].name.clone()).collect())
+    Ok(changed_names)
 }

@@ -1,4 +1,4 @@
-//! Gives a set-up what surrounded its statements in the program: headers, `using` declarations, the command line and the
+//! Gives a set-up what surrounded its statements in the program: headers, declarations, the command line and the
 //! decks.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -10,8 +10,10 @@ use vali_front::Source;
 use super::frames::Frame;
 use super::spelling::LinesOf;
 use super::written_text::written_words;
-use crate::unit::cxx::{quoted, words};
+use crate::unit::build::exports::Export;
+use crate::unit::cxx::{as_cxx, words};
 use crate::unit::state::needs::Needs;
+use crate::unit::state::types::ProgramTypes;
 
 /// A longer file is not written out in a test.
 const MAX_DECK_BYTES: usize = 2 << 10;
@@ -60,6 +62,44 @@ pub fn add_headers(frame: &Frame, names: &BTreeSet<&str>, lines_of: LinesOf, nee
         BTreeSet::from_iter(positions.filter_map(|position| headers.range(..=position).next_back()));
     needed.extend(headers.iter().filter(|(_, file)| lines_of(file).iter().any(|line| defines_name(line))));
     needs.files.extend(needed.into_iter().map(|(_, file)| vali_front::canonical(file.as_ref())));
+}
+
+/// Declares those of `names` that are functions or static variables of a frame's own source, which no header has. The
+/// static ones are exported. The preamble declares those of the subject.
+pub fn add_declarations(
+    frame: &Frame,
+    names: &BTreeSet<&str>,
+    types: &ProgramTypes,
+    subject: &Path,
+    needs: &mut Needs,
+) {
+    let unit = &*frame.parsed.compilation.file;
+    if unit == subject {
+        return;
+    }
+    let is_wanted = |export: &&Export| export.file == unit && names.contains(&*export.name);
+    let mut declare = |declaration: &str, export: Option<&Export>| {
+        let label = export.map(|export| format!(" __asm__(\"{}\")", export.alias())).unwrap_or_default();
+        needs.declarations.insert(format!("extern {}{label};", as_cxx(declaration)));
+        needs.exports.extend(export.cloned());
+    };
+    for function in frame.parsed.interface.functions.values() {
+        if function.owner.is_none()
+            && Path::new(&function.declared_in) == unit
+            && names.contains(&*function.name)
+        {
+            let export =
+                types.static_functions.values().filter(is_wanted).find(|export| export.name == function.name);
+            declare(&function.signature(), export);
+        }
+    }
+    for global in types.globals.values() {
+        if let Some((declaration, export)) =
+            global.declaration.as_ref().zip(global.export.as_ref().filter(is_wanted))
+        {
+            declare(declaration, Some(export));
+        }
+    }
 }
 
 /// The `using` and `typedef` statements that are in force at a frame's call and that may give one of `names`.
@@ -147,15 +187,10 @@ impl Input<'_> {
     }
 }
 
-/// The lines that write a deck, with one literal for each of its lines.
-pub fn deck_lines(name: &str, contents: &[u8]) -> Vec<String> {
-    let mut lines = vec![format!("vali::write_file({},", quoted(name.as_bytes()))];
-    lines.extend(contents.split_inclusive(|byte| *byte == b'\n').map(|line| format!("  {}", quoted(line))));
-    if contents.is_empty() {
-        lines.push("  \"\"".into());
-    }
-    lines.last_mut().into_iter().for_each(|last| *last += ");");
-    lines
+/// The name of the constant that holds the deck `name` in the run with this position.
+pub fn deck_constant(name: &str, run: usize) -> String {
+    let suffix = if run > 0 { format!("_{}", run + 1) } else { String::new() };
+    format!("deck_{}{suffix}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
 }
 
 #[cfg(test)]
@@ -174,10 +209,8 @@ mod tests {
         let input = Input { invocation: &invocation, folder: folder.path() };
         let (words, decks) = input.command_line("app");
         assert_eq!(words, ["app", "--deck=a b.in", "-n", "4"]);
-        assert_eq!(
-            deck_lines("a b.in", &decks["a b.in"]),
-            [r#"vali::write_file("a b.in","#, r#"  "cells 4\015\n""#, r#"  "name \"x\"");"#]
-        );
+        assert_eq!(decks, [("a b.in".into(), b"cells 4\r\nname \"x\"".into())].into());
+        assert_eq!([0, 2].map(|run| deck_constant("a b.in", run)), ["deck_a_b_in", "deck_a_b_in_3"]);
         let named = input.decks_named_in(&[r#"fopen("grid.dat", "r"); fopen("/etc/hostname", "r");"#.into()]);
         assert_eq!(named, [("grid.dat".into(), b"9\n".into())].into());
     }

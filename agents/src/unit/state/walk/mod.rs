@@ -3,6 +3,10 @@
 //! The walk of the image from before the call gives the values that a test loads. That of the image from after it gives
 //! a *shape*, in which `?3` marks each number that the call has written, and the [results](super::results) themselves.
 
+mod bytes;
+mod handles;
+mod pointers;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -11,7 +15,7 @@ use indexmap::IndexSet;
 use super::containers::{self, Elements};
 use super::memory::{Communicator, Image, Snapshot};
 use super::needs::{Needs, Visibility};
-use super::ownership::{Fitness, OF_CONTAINER, Ownership};
+use super::ownership::{OF_CONTAINER, Ownership};
 use super::results::Numbers;
 use super::types::{Container, NumberKind, ProgramTypes, Record, Shape, Type, TypeId};
 use super::value::{Key, Value, bytes_word, real_word};
@@ -22,9 +26,6 @@ const MAX_VALUES: usize = 600_000;
 const MAX_DEPTH: usize = 1_000;
 /// An array that the call has not touched itself may have been read by a library. It is kept if it is no longer than this.
 const MAX_UNTOUCHED_BYTES: u64 = 8 << 10;
-/// How far an array on the stack may reach, and how much of it is kept if it was passed to MPI.
-const MAX_LOOSE_BYTES: u64 = 256 << 10;
-const PASSED_LOOSE_BYTES: u64 = 128;
 const WORD: u64 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,6 +129,18 @@ impl<'a> Walker<'a> {
             || self.first_passed(range.clone()).is_some()
             || self.snapshot.has_changed(range.clone())
             || self.is_new(range.start)
+    }
+
+    /// Whether these bytes of a global were as the program starts with them, and the call has left them so.
+    pub fn is_as_at_start(&self, range: Range<u64>) -> bool {
+        let is_initial = |part: Range<u64>| {
+            let bytes = self.snapshot.before.bytes(part.start, part.end - part.start).unwrap_or_default();
+            match self.types.initial_data.bytes(part.start, part.end - part.start) {
+                Some(initial) => bytes == initial,
+                None => bytes.iter().all(|byte| *byte == 0),
+            }
+        };
+        !self.is_written(range.clone()) && self.snapshot.before.parts_of(range).all(is_initial)
     }
 
     fn is_written(&self, range: Range<u64>) -> bool {
@@ -272,39 +285,6 @@ impl<'a> Walker<'a> {
         Some(Value::word(mark))
     }
 
-    /// The name of the predefined handle in an `int` or a pointer. The type of a template's argument, as in
-    /// `vector<MPI_Request>`, does not show that it is a handle. MPICH's null handles are common numbers, apart from
-    /// that of a request.
-    fn undeclared_handle(&self, range: Range<u64>, shape: &Shape) -> Option<&'a str> {
-        let size = range.end - range.start;
-        let is_integer = size == 4 && matches!(shape, Shape::Number(NumberKind::Signed));
-        let is_pointer = size == WORD && matches!(shape, Shape::Pointer { .. });
-        let bits = (is_integer || is_pointer).then(|| self.image.bits(range.start, size))??;
-        let name = self.snapshot.predefined_handles.get(&bits)?;
-        let is_unusual = bits >> 30 > 0 || name == "MPI_REQUEST_NULL" && bits >> 24 > 0;
-        (is_pointer || is_unusual).then_some(name)
-    }
-
-    fn handle(&mut self, range: Range<u64>, kind: &str) -> Value {
-        let bits = self.image.bits(range.start, range.end - range.start).unwrap_or(0);
-        if let Some(name) = self.snapshot.predefined_handles.get(&bits) {
-            return Value::word(name);
-        }
-        if let Some(communicator) = self.snapshot.communicators.get(&bits).filter(|_| kind == "Comm") {
-            return Value::word(format!(
-                "comm:{}",
-                self.shared.communicators.insert_full(communicator.clone()).0
-            ));
-        }
-        if let Some(datatype) = self.snapshot.datatypes.get(&bits).filter(|_| kind == "Datatype") {
-            return Value::word(format!("type:{}", self.shared.datatypes.insert_full(datatype.clone()).0));
-        }
-        if self.snapshot.accesses.has_read(range) && !["Comm", "Request"].contains(&kind) {
-            self.shared.lacks.insert(format!("an MPI_{kind} that was made before the call"));
-        }
-        Value::word(format!("MPI_{}_NULL", kind.to_uppercase()))
-    }
-
     fn fields(&mut self, address: u64, record: &Record, keep: Keep) -> Vec<(Key, Value)> {
         let mut items = Vec::new();
         let virtual_tables = if self.is_before() { &record.virtual_tables[..] } else { &[] };
@@ -368,76 +348,6 @@ impl<'a> Walker<'a> {
                 items.extend(
                     value.map(|value| (Key::Index((start as i64 - origin as i64) / size as i64), value)),
                 );
-            }
-        }
-        items
-    }
-
-    /// The end of the C string at the start of `range`, after its zero byte. It is the start if there is no string.
-    fn end_of_string(&self, range: Range<u64>) -> u64 {
-        let is_text = |at: &u64| {
-            matches!(self.image.bytes(*at, 1), Some([b'\t' | b'\n' | b'\r' | b' '..=0xA4 | 0xA6..]))
-        };
-        let end = range.clone().find(|at| !is_text(at));
-        end.filter(|end| *end > range.start && self.image.bytes(*end, 1) == Some(&[0]))
-            .map_or(range.start, |end| end + 1)
-    }
-
-    /// Whether a word among bytes is taken for a pointer. No number that programs use lies among the same values.
-    fn is_pointer(&self, word: u64) -> bool {
-        let is_in_program = self.types.global_at(word).is_some() || self.types.symbol_at(word).is_some();
-        self.image.block_at(word).is_some()
-            || is_in_program
-            || word >> 32 > 0 && self.image.bytes(word, 1).is_some()
-    }
-
-    /// The runs of bytes and the pointers in `range`, by their offsets from `origin`. A short string can look like a
-    /// pointer, and is taken for a string if `is_text` says that the bytes are declared as characters.
-    fn bytes(&mut self, range: Range<u64>, origin: u64, keep: Keep, is_text: bool) -> Vec<(Key, Value)> {
-        let key = |address: u64| Key::Index(address as i64 - origin as i64);
-        let mut items = Vec::new();
-        for target in self.ownership.targets_in(range.clone()).to_vec() {
-            let label = self.ownership.take_label(target);
-            items.extend(label.map(|_| (key(target), Value { label, ..Value::word("_") })));
-        }
-        let string = if self.is_before() { origin..self.end_of_string(origin..range.end) } else { 0..0 };
-        let passed = self.first_passed(range.clone()).filter(|_| self.is_before()).unwrap_or(u64::MAX);
-        for part in Vec::from_iter(self.image.parts_of(range)) {
-            let mut runs = Vec::<Range<u64>>::new();
-            let mut at = part.start;
-            while at < part.end && !self.is_too_large {
-                let word = self
-                    .image
-                    .word(at)
-                    .filter(|word| at % WORD == 0 && at + WORD <= part.end && self.is_pointer(*word));
-                if let Some(pointer) = word.filter(|_| !(is_text && string.contains(&at))) {
-                    let is_followed = keep == Keep::Deep || self.is_used(at..at + WORD);
-                    let value = is_followed
-                        .then(|| self.within("[]", |walker| walker.pointer(pointer, None, false, keep)));
-                    items.extend(value.flatten().map(|value| (key(at), value)));
-                    at += WORD;
-                    continue;
-                }
-                if string.contains(&at)
-                    || self.keeps(at..at + 1, if at >= passed { Keep::Whole } else { keep })
-                {
-                    match runs.last_mut().filter(|run| run.end == at) {
-                        Some(run) => run.end += 1,
-                        None => runs.push(at..at + 1),
-                    }
-                }
-                at += 1;
-            }
-            for run in runs {
-                let bytes = self.image.bytes(run.start, run.end - run.start).unwrap_or_default();
-                if self.is_before() {
-                    items.push((key(run.start), Value::word(bytes_word(bytes))));
-                } else {
-                    let marks = self.within("[]", |walker| {
-                        Vec::from_iter(run.clone().map(|at| walker.number(at..at + 1, NumberKind::Unsigned)))
-                    });
-                    items.extend(run.zip(marks).filter_map(|(at, mark)| Some((key(at), mark?))));
-                }
             }
         }
         items
@@ -524,146 +434,5 @@ impl<'a> Walker<'a> {
             element.is_none_or(|element| matches!(self.types.types[element].shape, Shape::Number(_)));
         let is_untouched = range.end - range.start <= MAX_UNTOUCHED_BYTES && !self.is_used(range);
         if self.is_before() && has_numbers && is_untouched { keep.max(Keep::Whole) } else { keep }
-    }
-
-    fn symbol(&mut self, address: u64) -> Option<Value> {
-        let (name, offset) = self.types.symbol_at(address)?;
-        self.shared.needs.symbols.insert(name.into());
-        Some(Value::word(if offset > 0 { format!("&{name}+{offset}") } else { format!("&{name}") }))
-    }
-
-    fn alias(&mut self, address: u64, region: Range<u64>, is_bytes: bool) -> Option<Value> {
-        let alias = self.is_before().then(|| self.ownership.alias(address, region, is_bytes))?;
-        Some(Value::word(if alias.offset > 0 {
-            format!("*{}+{}", alias.label, alias.offset)
-        } else {
-            format!("*{}", alias.label)
-        }))
-    }
-
-    /// The memory behind a pointer to the stack or to a constant, whose length only its use can show.
-    fn loose_region(
-        &mut self,
-        address: u64,
-        element: Option<TypeId>,
-        size: u64,
-        is_single: bool,
-    ) -> Range<u64> {
-        let limit = self
-            .ownership
-            .loose_limit(address, element.filter(|_| !is_single))
-            .min(address.saturating_add(MAX_LOOSE_BYTES));
-        if is_single {
-            return address..address + size;
-        }
-        let used_end = self.snapshot.accesses.last_used(address..limit).map_or(address, |last| last + 1);
-        let passed_end = self
-            .first_passed(address..address + size)
-            .map_or(address, |_| limit.min(address + PASSED_LOOSE_BYTES));
-        let string_end =
-            if element.is_none() { self.end_of_string(address..address + MAX_LOOSE_BYTES) } else { address };
-        address
-            ..address + (used_end.max(passed_end).max(string_end) - address).next_multiple_of(size).max(size)
-    }
-
-    /// Says in `object` which derived class it has, since the test knows only the type of the pointer to it.
-    fn name_class(&mut self, class: &Record, object: &mut Value) {
-        let Some(name) = class.name.as_ref().filter(|_| object.word == "{") else { return };
-        object.items.insert(
-            0,
-            (Key::Field("class:".into()), Value::word(bytes_word(name.replace(' ', "").as_bytes()))),
-        );
-        self.shared.needs.records.entry(name.clone()).or_default();
-        self.shared.needs.files.extend(class.file.as_deref().cloned());
-    }
-
-    /// The value of a pointer to `address`. A `target` of `None` is not known. `is_single` says that it can't lead to an array.
-    pub fn pointer(
-        &mut self,
-        address: u64,
-        target: Option<TypeId>,
-        is_single: bool,
-        keep: Keep,
-    ) -> Option<Value> {
-        // Addresses this small or this large are markers, such as a null pointer or MPI_IN_PLACE.
-        if address < 4096 || address >> 56 > 0 {
-            return self.is_before().then(|| Value::word("null"));
-        }
-        let types = self.types;
-        let global = types
-            .global_at(address)
-            .map(|(start, global)| (start..start + types.types[global.ty].size, global));
-        if let Some((region, _)) =
-            global.clone().filter(|(_, global)| self.visibility.has_global(types, global))
-        {
-            return self.alias(address, region, false);
-        }
-        let is_as_linked = |ty: TypeId| matches!(types.types[ty].shape, Shape::Untouchable);
-        if global.as_ref().is_none_or(|(_, global)| is_as_linked(global.ty))
-            && types.symbol_at(address).is_some()
-        {
-            return self.is_before().then(|| self.symbol(address))?;
-        }
-
-        let block = self.image.block_at(address);
-        let declared_size = target.map_or(0, |target| types.types[target].size);
-        // An object that is longer than its polymorphic class is of a derived class.
-        let is_derived = target.zip(block).is_some_and(|(target, (start, block))| {
-            let is_polymorphic = matches!(&types.types[target].shape, Shape::Record(record) if !record.virtual_tables.is_empty());
-            is_polymorphic && block.allocator == "new" && start + block.length > address + declared_size
-        });
-        let class = target.zip(block).filter(|_| is_derived).and_then(|(base, (start, block))| {
-            let (table, _) = types.symbol_at(self.image.word(address)?)?;
-            let class = types.class_of_object(base, start + block.length - address, table);
-            class.filter(|(_, record)| self.visibility.has_record(record))
-        });
-        let declared = target.filter(|target| !self.is_bytes(*target) && !is_derived);
-        let element = class.map(|(class, _)| class).or(declared);
-        let size = element.map_or(1, |element| types.types[element].size);
-        let known =
-            block.map(|(start, block)| start..start + block.length).or(global.map(|(region, _)| region));
-        let (region, tie_break) = match known {
-            Some(region) => (region.clone(), u64::from(region.start == address)),
-            None => {
-                let region =
-                    self.loose_region(address, element, declared_size.max(1), is_single && declared_size > 0);
-                (region.clone(), region.end - region.start)
-            }
-        };
-        let fitness: Fitness = (element.map_or(0, |_| size), tie_break);
-        if let Err((owned, (owner_size, _))) = self.ownership.claim(region.clone(), fitness) {
-            return self.alias(address, owned, owner_size == 0);
-        }
-
-        let (leading, following) = ((address - region.start) / size, (region.end - address) / size);
-        let range = address - leading * size..address + following * size;
-        let keep = if keep == Keep::Deep {
-            keep
-        } else if is_derived && class.is_none() && self.is_before() {
-            Keep::Whole
-        } else {
-            Keep::Used
-        };
-        let keep = self.keep_of_array(range.clone(), element, keep);
-        self.depth += 1;
-        let mut items = match element {
-            _ if self.depth > MAX_DEPTH => Vec::new(),
-            Some(element) => {
-                self.elements(range, address, element, keep, if leading + following > 1 { "[]" } else { "" })
-            }
-            None => self.bytes(range, address, keep, target.is_some_and(|target| self.is_character(target))),
-        };
-        self.depth -= 1;
-        if let Some(((_, record), (_, object))) = class.zip(items.first_mut()) {
-            self.name_class(record, object);
-        }
-        let suffix = if element.is_some() { "[" } else { "bytes[" };
-        if !self.is_before() {
-            let arrow = if block.is_some_and(|(_, block)| !block.is_new) { "=>" } else { "->" };
-            return (!items.is_empty()).then(|| Value::list(format!("{arrow}{suffix}"), items));
-        }
-        let allocator = block.map_or("malloc", |(_, block)| block.allocator);
-        let separator = if element.is_some() { "" } else { ":" };
-        Some(Value::list(format!("{allocator}:{}:{leading}{separator}{suffix}", leading + following), items))
     }
 }
