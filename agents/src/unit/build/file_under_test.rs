@@ -166,7 +166,8 @@ impl<'a> FileUnderTest<'a> {
     pub fn with_access_files(
         &self,
         link_inputs: &LinkInputs,
-        (is_used, exports): (&dyn Fn(&str) -> bool, &BTreeSet<Export>),
+        is_used: &dyn Fn(&str) -> bool,
+        exports: &BTreeSet<Export>,
         write: &mut dyn FnMut(&SourceFile, &str) -> Result<PathBuf>,
     ) -> Result<LinkInputs> {
         let mut changed = link_inputs.clone();
@@ -184,7 +185,7 @@ impl<'a> FileUnderTest<'a> {
 
     /// The inputs of a build in the scratch folder, whose access files export every name that a test may come to use.
     fn in_scratch(&self, link_inputs: &LinkInputs) -> Result<LinkInputs> {
-        self.with_access_files(link_inputs, (&|_| true, &self.exports), &mut |source, text| {
+        self.with_access_files(link_inputs, &|_| true, &self.exports, &mut |source, text| {
             self.write_source(&format!("{}{}", stem(&source.file), source.access_ending()), text)
         })
     }

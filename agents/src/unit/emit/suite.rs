@@ -179,7 +179,8 @@ impl Suite {
         let subject = link_inputs.subject.file.clone();
         let link_inputs = tested_file.with_access_files(
             &link_inputs,
-            (&|name| mentions(text, name), &exports),
+            &|name| mentions(text, name),
+            &exports,
             &mut |source, text| {
                 let of_other =
                     if source.file == subject { String::new() } else { format!("_{}", stem(&source.file)) };

@@ -1,17 +1,21 @@
 //! Lists the branches that a run must take to get to the lines of a function under test, in that function and in its
 //! callers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use indexmap::IndexSet;
 use vali_elem::Guards;
-use vali_model::{EdgeId, EdgeOutcome, FunctionId, Place};
+use vali_model::{EdgeId, EdgeOutcome, FunctionId};
 
 use crate::unit::cxx::words;
 use crate::unit::state::call_graph::CallGraph;
 
 /// How many levels of callers are searched for the branches before a function.
 const MAX_CALLER_LEVELS: usize = 3;
+/// How many calls are looked at on each of those levels.
+const MAX_CALLS: usize = 16;
+/// A condition gets the names of at most so many assignments, and of so many calls of its function.
+const MAX_SOURCES: usize = 8;
 
 #[derive(Clone, Debug, Default)]
 pub struct Guard {
@@ -27,30 +31,39 @@ pub struct Guard {
     /// How many of `names` are in the condition itself.
     pub condition_length: usize,
     /// The integers in its condition or its `case` labels.
-    pub numbers: Vec<i64>,
+    pub numbers: IndexSet<i64>,
 }
 
-/// Whether `line` assigns to `name`.
-fn assigns(line: &str, name: &str) -> bool {
-    line.split_once('=').is_some_and(|(target, value)| {
-        !value.starts_with('=') && !target.ends_with(['<', '>', '!']) && words(target).last() == Some(name)
-    })
+/// The lines of a function that assign to each name.
+type Assignments = HashMap<String, Vec<String>>;
+
+fn assignments(graph: &CallGraph, id: FunctionId) -> Assignments {
+    let mut by_name = Assignments::new();
+    for line in graph.code_of(id) {
+        let sides = line
+            .split_once('=')
+            .filter(|(target, value)| !value.starts_with('=') && !target.ends_with(['<', '>', '!']));
+        if let Some(name) = sides.and_then(|(target, _)| words(target).last()) {
+            by_name.entry(name.into()).or_default().push(line.clone());
+        }
+    }
+    by_name
 }
 
-/// A guard that has only the names and the numbers of the branch `edges` in `owner`. `code` has the lines of `owner`.
-fn condition(graph: &CallGraph, owner: FunctionId, code: &[String], edges: &[EdgeId]) -> Guard {
+/// A guard that has only the names and the numbers of the branch `edges` in `owner`.
+fn condition(graph: &CallGraph, owner: FunctionId, assignments: &Assignments, edges: &[EdgeId]) -> Guard {
     let function = &graph.program.functions[owner];
     let mut guard = Guard::default();
     for edge in edges.iter().map(|id| &function.edges[*id]) {
         if let EdgeOutcome::Case(Some((lowest, _))) = edge.outcome {
-            guard.numbers.push(lowest);
+            guard.numbers.insert(lowest);
         }
         // The edge of a `case` lies at its label, and the value that is tested is on the last line of the node.
         let places = [edge.place].into_iter().chain(function.nodes[edge.from].lines.last().copied());
         for line in places.map(|place| graph.line(owner, place)) {
             for word in words(&line) {
                 match word.parse() {
-                    Ok(number) => guard.numbers.push(number),
+                    Ok(number) => _ = guard.numbers.insert(number),
                     Err(_) => _ = guard.names.insert(word.into()),
                 }
             }
@@ -58,8 +71,9 @@ fn condition(graph: &CallGraph, owner: FunctionId, code: &[String], edges: &[Edg
     }
     guard.condition_length = guard.names.len();
     // A condition often tests a local copy of an option, or an argument.
-    let copies = code.iter().filter(|line| guard.names.iter().any(|name| assigns(line, name)));
-    let calls = graph.calls_of(owner).iter().map(|(caller, call)| graph.line(*caller, call.place));
+    let copies = guard.names.iter().filter_map(|name| assignments.get(name)).flatten().take(MAX_SOURCES);
+    let calls =
+        graph.calls_of(owner).iter().take(MAX_SOURCES).map(|(caller, call)| graph.line(*caller, call.place));
     for line in Vec::from_iter(copies.cloned().chain(calls)) {
         guard.names.extend(words(&line).map(String::from));
     }
@@ -69,13 +83,13 @@ fn condition(graph: &CallGraph, owner: FunctionId, code: &[String], edges: &[Edg
 /// The guards inside `id`, and all its lines.
 fn inner_guards(graph: &CallGraph, id: FunctionId) -> (Vec<Guard>, BTreeSet<u32>) {
     let function = &graph.program.functions[id];
-    let (branches, code) = (Guards::new(function), graph.code_of(id));
+    let (branches, assigned) = (Guards::new(function), assignments(graph, id));
     let line_of = |edges: &[EdgeId]| function.edges[edges[0]].place.line;
     // Each branch has its lines, and the nearest branch around it that is on another line.
     let mut behind = BTreeMap::<&[EdgeId], (BTreeSet<u32>, Option<&[EdgeId]>)>::new();
     let mut all_lines = BTreeSet::new();
     for (node_id, node) in function.nodes.entries() {
-        let lines = node.lines.iter().filter(|place| place.file == 0).map(|place: &Place| place.line);
+        let lines = node.lines.iter().filter(|place| place.file == 0).map(|place| place.line);
         all_lines.extend(lines.clone());
         let chain = branches.of(node_id);
         for (position, edges) in chain.iter().enumerate() {
@@ -88,7 +102,7 @@ fn inner_guards(graph: &CallGraph, id: FunctionId) -> (Vec<Guard>, BTreeSet<u32>
         behind.iter().filter(|(_, (lines, _))| !lines.is_empty()).map(|(edges, (lines, outer))| Guard {
             lines: lines.clone(),
             outer_lines: outer.map_or(&all_lines, |outer| &behind[outer].0).clone(),
-            ..condition(graph, id, &code, edges)
+            ..condition(graph, id, &assigned, edges)
         });
     (guards.collect(), all_lines)
 }
@@ -99,14 +113,15 @@ pub fn guards_of(graph: &CallGraph, id: FunctionId, number: usize) -> Vec<Guard>
     let mut seen = BTreeSet::from([id]);
     let mut level = vec![id];
     for _ in 0..MAX_CALLER_LEVELS {
-        let calls = Vec::from_iter(level.drain(..).flat_map(|callee| graph.calls_of(callee)));
+        let calls = Vec::from_iter(level.drain(..).flat_map(|callee| graph.calls_of(callee)).take(MAX_CALLS));
         for of_caller in calls.chunk_by(|(a, _), (b, _)| a == b) {
             let caller = of_caller[0].0;
-            let (branches, code) = (Guards::new(&graph.program.functions[caller]), graph.code_of(caller));
+            let (branches, assigned) =
+                (Guards::new(&graph.program.functions[caller]), assignments(graph, caller));
             // The innermost branch is the likeliest to have kept the call from running.
             let chains = of_caller.iter().flat_map(|(_, call)| branches.of(call.node).into_iter().rev());
             for edges in IndexSet::<_>::from_iter(chains) {
-                guards.push(Guard { lines: all_lines.clone(), ..condition(graph, caller, &code, edges) });
+                guards.push(Guard { lines: all_lines.clone(), ..condition(graph, caller, &assigned, edges) });
             }
             level.extend(seen.insert(caller).then_some(caller));
         }
@@ -151,6 +166,6 @@ mod tests {
         assert!(only(8).outer_lines.contains(&10) && !only(8).outer_lines.contains(&5));
         let in_caller = guards.last().unwrap();
         assert!(in_caller.names.contains("wanted") && in_caller.outer_lines.is_empty());
-        assert_eq!(in_caller.numbers, [4]);
+        assert_eq!(in_caller.numbers, IndexSet::from([4]));
     }
 }

@@ -21,6 +21,8 @@ use crate::unit::state::edits::Edit;
 pub const DECLARATION: &str = "int vali_default(const char *) __asm__(\"vali_default\");";
 /// How many other values one option gets.
 const MAX_VALUES: usize = 5;
+/// So many tokens before a name or a brace are looked at. A table may make a statement very long.
+const MAX_HEAD_TOKENS: usize = 400;
 /// A statement with one of these words gives no default, or needs a constant.
 const UNFIT_WORDS: [&[u8]; 13] = [
     b"if",
@@ -224,11 +226,12 @@ impl<'a> Sites<'a> {
         let mut sites = Vec::new();
         for token in 0..source.tokens.len() {
             let scope = braces.last().map_or(Scope::Global, |(scope, ..)| *scope);
+            let head = start.max(token.saturating_sub(MAX_HEAD_TOKENS))..token;
             match source.token(token) {
                 b"(" | b")" => parentheses += source.nesting(token),
                 b";" if parentheses == 0 => start = token + 1,
                 b"{" => {
-                    braces.push((scope_after(source, start..token, scope), start, parentheses));
+                    braces.push((scope_after(source, head, scope), start, parentheses));
                     (start, parentheses) = (token + 1, 0);
                 }
                 b"}" => {
@@ -256,7 +259,7 @@ impl<'a> Sites<'a> {
                     }
                     if parentheses == 0
                         && !is_tested
-                        && let Some(site) = site_at(source, token, start..token, scope)
+                        && let Some(site) = site_at(source, token, head, scope)
                     {
                         sites.push((site, numbers));
                     }

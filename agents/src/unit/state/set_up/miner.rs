@@ -11,8 +11,8 @@ use super::frames::{CallPlace, Frame, ParsedUnits, lines_of};
 use super::globals::Globals;
 use super::spelling::{Object, Speller};
 use super::steps::{Steps, Variable};
-use super::surroundings::{Input, add_declarations, add_headers, deck_constant, using_lines};
-use crate::unit::cxx::{is_keyword, quoted, words};
+use super::surroundings::{Input, add_declarations, add_headers, using_lines};
+use crate::unit::cxx::{is_keyword, words};
 use crate::unit::state::call_graph::CallGraph;
 use crate::unit::state::needs::{Needs, Visibility};
 use crate::unit::state::programs::RecordedProgram;
@@ -137,31 +137,19 @@ impl<'a> Miner<'a> {
 
         let called = steps.steps.iter().flat_map(|step| &step.callees.functions).copied().chain([function]);
         let called_code = graph.reached_from(called).into_iter().flat_map(|callee| graph.code_of(callee));
-        let input = Input { invocation, folder: &self.program.folder };
-        let mut decks = input.decks_named_in(&Vec::from_iter(called_code.chain(code.iter().cloned())));
-        let (command_line, named_decks) = input.command_line(&self.program.name());
-        let parameter = |position: usize| {
+        let all_code = Vec::from_iter(called_code.chain(code.iter().cloned()));
+        let of_main = [0, 1].map(|position| {
             speller.name(&steps.local(0, &frames[0].definition.parameters.get(position)?.0.name))
-        };
-        let mut input_lines =
-            Vec::from_iter(parameter(0).map(|argc| format!("int {argc} = {};", command_line.len())));
-        if let Some(argv) = parameter(1) {
-            let literals = Vec::from_iter(command_line.iter().map(|word| quoted(word.as_bytes())));
-            input_lines.push(format!("char **{argv} = vali::command_line({{{}}});", literals.join(", ")));
-            decks.extend(named_decks);
-        }
-        let mut deck_lines = Vec::new();
-        for (name, contents) in decks {
-            let constant = deck_constant(&name, run);
-            deck_lines.push(format!("vali::write_file({}, {constant});", quoted(name.as_bytes())));
-            needs.decks.insert(constant, contents);
-        }
+        });
+        let input = Input { invocation, run, program: &self.program.name(), folder: &self.program.folder };
+        let input_lines =
+            input.lines(of_main, &all_code, &mut needs).ok_or("its input is too large for a test")?;
 
         let (file, line) = &places[last];
         Ok(SetUp {
             calls_mpi: steps.steps.iter().any(|step| step.callees.calls_mpi)
                 || names.iter().any(|name| name.starts_with("MPI_")),
-            lines: usings.into_iter().chain(deck_lines).chain(input_lines).chain(statements).collect(),
+            lines: usings.into_iter().chain(input_lines).chain(statements).collect(),
             object,
             arguments,
             place: format!("{}:{line}", file.file_name().unwrap_or_default().to_string_lossy()),

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use vali_front::lexer::Span;
-use vali_front::tree::{Kind, Storage, Tree, Type};
+use vali_front::tree::{Kind, Storage, Tree, Type, UnaryOp};
 use vali_model::interface::{CType, TypeShape};
 
 use super::frames::Frame;
@@ -79,14 +79,23 @@ fn calls_one_of(tree: &Tree, names: &[&str]) -> bool {
     tree.all().filter_map(Tree::callee).any(|callee| names.contains(&&*callee.name))
 }
 
-/// The objects that `tree` may change. Those include what it passes to a function by a pointer that is not `const`.
+/// The objects that `tree` may change. An object that it passes by a pointer counts unless that is a pointer to `const`.
 fn changed_objects(tree: &Tree) -> impl Iterator<Item = &Tree> {
     let arguments =
         tree.all().filter(|part| part.kind == Kind::Call).flat_map(|call| call.children.iter().skip(1));
     let objects =
         tree.all().filter(|part| matches!(part.kind, Kind::Method(_))).flat_map(|method| &method.children);
-    tree.changed()
-        .chain(arguments.chain(objects).filter(|passed| passed.ty == Type::Pointer { writable: true }))
+    let pointers = arguments.chain(objects).filter(|passed| passed.ty.points());
+    let (writable, constant): (Vec<&Tree>, Vec<&Tree>) =
+        pointers.partition(|passed| passed.ty == Type::Pointer { writable: true });
+    let is_only_read = move |object: &Tree| {
+        let is_its_address = |pointer: &Tree| {
+            pointer.kind == Kind::Unary(UnaryOp::Address)
+                && pointer.children.iter().any(|operand| std::ptr::eq(operand, object))
+        };
+        constant.iter().any(|pointer| is_its_address(pointer.bare()))
+    };
+    tree.changed().filter(move |object| !is_only_read(object)).chain(writable)
 }
 
 impl<'a> Steps<'a> {

@@ -11,7 +11,7 @@ use super::frames::Frame;
 use super::spelling::LinesOf;
 use super::written_text::written_words;
 use crate::unit::build::exports::Export;
-use crate::unit::cxx::{as_cxx, words};
+use crate::unit::cxx::{as_cxx, quoted, words};
 use crate::unit::state::needs::Needs;
 use crate::unit::state::types::ProgramTypes;
 
@@ -138,9 +138,15 @@ pub fn using_lines(frame: &Frame, names: &BTreeSet<&str>, lines_of: LinesOf) -> 
     scopes.into_iter().flatten().filter_map(line).chain(of_function).collect()
 }
 
+/// The contents of decks, by their names.
+type Decks = BTreeMap<String, Vec<u8>>;
+
 /// The input of the real run, as a test gives it.
 pub struct Input<'a> {
     pub invocation: &'a Invocation,
+    /// The position of the invocation among the runs.
+    pub run: usize,
+    pub program: &'a str,
     /// The folder that the program ran in.
     pub folder: &'a Path,
 }
@@ -166,29 +172,64 @@ impl Input<'_> {
     }
 
     /// The words of the command line, and the decks that they name. Such a word has only the base name of its deck.
-    pub fn command_line(&self, program: &str) -> (Vec<String>, BTreeMap<String, Vec<u8>>) {
+    /// It is `None` if a word names a folder or a longer file, which a test can't take along.
+    fn command_line(&self) -> Option<(Vec<String>, Decks)> {
         let mut decks = BTreeMap::new();
-        let mut words = vec![program.to_owned()];
+        let mut words = vec![self.program.to_owned()];
         for argument in &self.invocation.arguments {
             let path = argument.rsplit('=').next().unwrap_or(argument);
             let deck = self.contents(path);
+            if deck.is_none() && !path.is_empty() && self.folder.join(path).exists() {
+                return None;
+            }
             let name = if deck.is_some() { base_name(path) } else { path };
             words.push(format!("{}{name}", &argument[..argument.len() - path.len()]));
             decks.extend(deck.map(|bytes| (name.to_owned(), bytes)));
         }
-        (words, decks)
+        Some((words, decks))
+    }
+
+    /// The lines that write the decks which `code` may read, and that declare the parameters of `main` under these names,
+    /// as far as they are needed. It is `None` if a test can't take the input along.
+    pub fn lines(
+        &self,
+        [argc, argv]: [Option<&str>; 2],
+        code: &[String],
+        needs: &mut Needs,
+    ) -> Option<Vec<String>> {
+        let mut decks = self.decks_named_in(code);
+        let count = 1 + self.invocation.arguments.len();
+        let mut parameters = Vec::from_iter(argc.map(|argc| format!("int {argc} = {count};")));
+        if let Some(argv) = argv {
+            let (words, named_decks) = self.command_line()?;
+            let literals = Vec::from_iter(words.iter().map(|word| quoted(word.as_bytes())));
+            parameters.push(format!("char **{argv} = vali::command_line({{{}}});", literals.join(", ")));
+            decks.extend(named_decks);
+        }
+        let mut lines = Vec::new();
+        for (name, contents) in decks {
+            let constant = deck_constant(&name, self.run);
+            lines.push(format!("vali::write_file({}, {constant});", quoted(name.as_bytes())));
+            needs.decks.insert(constant, contents);
+        }
+        Some([lines, parameters].concat())
     }
 
     /// The decks in the working folder that the string literals of `code` name.
-    pub fn decks_named_in(&self, code: &[String]) -> BTreeMap<String, Vec<u8>> {
-        let literals = code.iter().flat_map(|line| line.split('"').skip(1).step_by(2));
+    fn decks_named_in(&self, code: &[String]) -> Decks {
+        let opens_output =
+            |line: &&String| ["\"w", "\"a\"", "ofstream"].iter().any(|mark| line.contains(mark));
+        let literals = code
+            .iter()
+            .filter(|line| !opens_output(line))
+            .flat_map(|line| line.split('"').skip(1).step_by(2));
         let names = BTreeSet::from_iter(literals.filter(|literal| !literal.contains('/')));
         names.into_iter().filter_map(|name| Some((name.to_owned(), self.contents(name)?))).collect()
     }
 }
 
 /// The name of the constant that holds the deck `name` in the run with this position.
-pub fn deck_constant(name: &str, run: usize) -> String {
+fn deck_constant(name: &str, run: usize) -> String {
     let suffix = if run > 0 { format!("_{}", run + 1) } else { String::new() };
     format!("deck_{}{suffix}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
 }
@@ -206,12 +247,16 @@ mod tests {
             files: [("tests/a b.in".into(), b"cells 4\r\nname \"x\"".into())].into(),
             ..Invocation::default()
         };
-        let input = Input { invocation: &invocation, folder: folder.path() };
-        let (words, decks) = input.command_line("app");
+        let input = Input { invocation: &invocation, run: 0, program: "app", folder: folder.path() };
+        let (words, decks) = input.command_line().unwrap();
         assert_eq!(words, ["app", "--deck=a b.in", "-n", "4"]);
         assert_eq!(decks, [("a b.in".into(), b"cells 4\r\nname \"x\"".into())].into());
         assert_eq!([0, 2].map(|run| deck_constant("a b.in", run)), ["deck_a_b_in", "deck_a_b_in_3"]);
         let named = input.decks_named_in(&[r#"fopen("grid.dat", "r"); fopen("/etc/hostname", "r");"#.into()]);
         assert_eq!(named, [("grid.dat".into(), b"9\n".into())].into());
+        assert!(input.decks_named_in(&[r#"fopen("grid.dat", "w");"#.into()]).is_empty());
+
+        std::fs::write(folder.path().join("-n"), [0; MAX_DECK_BYTES + 1]).unwrap();
+        assert_eq!(input.command_line(), None);
     }
 }
