@@ -1,6 +1,7 @@
 //! The entry point of unit-test generation: checks a request, and works through its files.
 
 use anyhow::{Result, bail};
+use vali_eval::{Finding, FindingKind};
 use vali_front::Parsed;
 
 use super::build::compiler::BuildCache;
@@ -60,6 +61,11 @@ pub fn generate(request: &Request) -> Result<Summary> {
         for (parsed, functions) in files.iter().zip(&open).filter(|(_, functions)| !functions.is_empty()) {
             let recorded = Vec::from_iter(recorded.drain(..functions.len()));
             file::generate(request, &build_cache, parsed, (functions, &recorded), &mut suite, &mut summary)?;
+        }
+        // A potential deadlock in a callee has no lines, and says less than the same finding in the callee's own tests.
+        let is_deadlock = |found: &Finding| found.kind == FindingKind::PotentialDeadlock;
+        if summary.findings.iter().any(|found| is_deadlock(found) && !found.sites.is_empty()) {
+            summary.findings.retain(|found| !is_deadlock(found) || !found.sites.is_empty());
         }
         Ok(summary)
     })

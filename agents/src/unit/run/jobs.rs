@@ -52,8 +52,10 @@ pub struct Job<'a> {
     pub filler: u8,
     /// The threads of a test that sets none itself. `None` means 2.
     pub threads: Option<u32>,
-    /// Whether a test that loads a recorded state prints its results. MPI may then buffer its sends, as in the real run.
+    /// Whether a test that loads a recorded state prints its results.
     pub reports_results: bool,
+    /// Whether MPI may buffer sends in spite of a test's `vali::Unbuffered`. With probes, it always may.
+    pub buffers_sends: bool,
 }
 
 /// Runs the jobs of one test program.
@@ -140,7 +142,7 @@ impl<'a> JobRunner<'a> {
         if job.reports_results {
             spec.environment.push(("VALI_STATE_REPORT", "1".into()));
         }
-        if has_probes || job.reports_results {
+        if has_probes || job.buffers_sends {
             spec.environment.push(("VALI_TEST_MEASURED", "1".into()));
         }
         Ok(spec)

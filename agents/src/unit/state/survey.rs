@@ -129,7 +129,7 @@ impl<'a> Surveyor<'a> {
                 efforts.push((logged.elapsed, of_run.total_cost()));
                 survey.add(run, of_run);
             } else {
-                search.discard(&run.changed_defaults, of_run.total_cost() == base_cost);
+                search.discard(base, &run.changed_defaults, of_run.total_cost() == base_cost);
             }
         }
         Ok(survey)

@@ -223,14 +223,15 @@ fn replay(
         threads,
         may_vary_threads: request.threads.is_none(),
     };
-    let mut tests = Vec::new();
+    let mut tests = Vec::<Vec<Test>>::new();
     for (job, drafts) in jobs.iter_mut().zip(drafts) {
         (request.progress)(&format!("{}: replaying recorded calls", job.function.definition.name));
         job.outcome.targets = goals.targets(tested_file.file(), &job.function.lines(tested_file.parsed()));
         let is_checker = job.is_checker(tested_file);
         let mut passing = Vec::new();
         for mut draft in drafts {
-            let known = Vec::from_iter(passing.iter().filter_map(|test: &Test| test.finding.as_ref()));
+            let earlier = tests.iter().flatten().chain(&passing);
+            let known = Vec::from_iter(earlier.filter_map(|test: &Test| test.finding.as_ref()));
             match replayer.replay(&mut draft, &job.outcome.targets, is_checker, &known)? {
                 Ok(()) => passing.push(draft.test),
                 Err(cause) => {

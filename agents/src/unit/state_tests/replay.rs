@@ -2,7 +2,7 @@
 //! whatever follows from a part of the state that a test can't bring back. A call with changed values has had no real run,
 //! so its first replay stands for that.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -71,7 +71,27 @@ pub struct Replayer<'a> {
 
 fn job(draft: &Draft, threads: u32, filler: u8) -> Job<'static> {
     let job = gtest::job(&[&draft.test.recipe.test_id], draft.captured.call.ranks, false);
-    Job { threads: Some(threads), filler, reports_results: true, timeout: Some(TIME_LIMIT), ..job }
+    Job {
+        threads: Some(threads),
+        filler,
+        reports_results: true,
+        buffers_sends: true,
+        timeout: Some(TIME_LIMIT),
+        ..job
+    }
+}
+
+fn repeated(mut job: Job, times: u32) -> Job {
+    job.arguments.push(format!("--gtest_repeat={times}"));
+    job
+}
+
+/// Whether two findings are of one kind and at the same lines.
+fn is_same_fault(first: &Finding, second: &Finding) -> bool {
+    let lines = |finding: &Finding| {
+        BTreeSet::from_iter(finding.sites.iter().map(|site| (site.file.clone(), site.line)))
+    };
+    first.kind == second.kind && lines(first) == lines(second)
 }
 
 /// Why a run shows that the draft is of no use.
@@ -154,9 +174,25 @@ fn output_patterns(draft: &Draft, trials: &[Trial]) -> Vec<String> {
 }
 
 impl Replayer<'_> {
+    /// The runs of a draft with several threads. There are none if one fails, or if one has results that don't `agree`.
+    fn with_threads(&self, draft: &Draft, agree: &dyn Fn(&Trial) -> bool) -> Result<Vec<Trial>> {
+        let mut trials = Vec::<Trial>::new();
+        for (threads, repeats) in THREAD_TRIALS {
+            if trials.last().is_some_and(|last| last.elapsed >= QUICK) {
+                break;
+            }
+            let trial = self.plain.run(repeated(job(draft, threads, 0), repeats))?;
+            if failure(&trial).is_some() || !agree(&trial) {
+                return Ok(Vec::new());
+            }
+            trials.push(trial);
+        }
+        Ok(trials)
+    }
+
     /// Gives a draft its assertions, its thread counts and its hits. The inner error says why it is of no use.
     /// `is_checker` says that the function's only result is that its own checks pass. `known` has the findings of the
-    /// function's other tests.
+    /// file's other tests.
     pub fn replay(
         &self,
         draft: &mut Draft,
@@ -166,9 +202,8 @@ impl Replayer<'_> {
     ) -> Result<Result<(), String>> {
         let threads = self.threads.unwrap_or(1);
         // A test must pass after any other, and its own second run is the likeliest to meet what it has left behind.
-        let mut twice = job(draft, threads, FILLERS[0]);
-        twice.arguments.push("--gtest_repeat=2".into());
-        let mut trials = vec![self.plain.run(twice)?];
+        // Until the run with probes has shown whether the call relies on buffering, its sends stay as in the real run.
+        let mut trials = vec![self.plain.run(repeated(job(draft, threads, FILLERS[0]), 2))?];
         if let Some(failure) = failure(&trials[0]) {
             return Ok(Err(failure));
         }
@@ -184,20 +219,12 @@ impl Replayer<'_> {
         let mut counts = Vec::from_iter(self.threads);
         // A peer plays its messages once, and then leaves the test.
         if self.may_vary_threads && call.lone_rank.is_none() && targets.iter().any(Target::is_thread_team) {
-            let (kept, count) = (trials.len(), steady(&trials).len());
-            let mut agrees = true;
-            for (threads, repeats) in THREAD_TRIALS {
-                let mut job = job(draft, threads, 0);
-                job.arguments.push(format!("--gtest_repeat={repeats}"));
-                let trial = self.plain.run(job)?;
-                let (has_passed, is_quick) = (failure(&trial).is_none(), trial.elapsed < QUICK);
-                trials.push(trial);
-                agrees = has_passed && steady(&trials).len() == count;
-                if !agrees || !is_quick {
-                    break;
-                }
-            }
-            if agrees {
+            let count = steady(&trials).len();
+            let with_threads =
+                self.with_threads(draft, &|trial| steady(std::slice::from_ref(trial)).len() >= count)?;
+            let kept = trials.len();
+            trials.extend(with_threads);
+            if trials.len() > kept && steady(&trials).len() == count {
                 counts = THREAD_COUNTS.into();
             } else {
                 trials.truncate(kept);
@@ -209,7 +236,7 @@ impl Replayer<'_> {
         let reader = self.goals.reader();
         let findings = reader.observe(&measured.run).findings;
         let is_sure = |finding: &Finding| {
-            known.iter().any(|other| other.kind == finding.kind && other.sites == finding.sites)
+            call.set_up.is_none() && known.iter().any(|other| is_same_fault(other, finding))
                 || is_fault_of_function(draft.captured, steady(&trials).len(), finding)
         };
         let doubtful = findings.iter().find(|finding| !is_sure(finding));
@@ -219,6 +246,15 @@ impl Replayer<'_> {
         }
         let covered = hits(targets, &reader.coverage(&self.goals.pcfg, &measured.run));
         trials.push(measured);
+        if call.ranks > 1 && findings.iter().all(|finding| finding.kind != FindingKind::PotentialDeadlock) {
+            // Without buffering, messages come in other orders, which shows the results that depend on those.
+            let job = Job { buffers_sends: false, ..job(draft, threads, FILLERS[1]) };
+            let unbuffered = self.plain.run(repeated(job, if trials[0].elapsed < QUICK { 4 } else { 1 }))?;
+            if let Some(failure) = failure(&unbuffered) {
+                return Ok(Err(failure));
+            }
+            trials.push(unbuffered);
+        }
 
         let (results, outputs) = (steady(&trials), output_patterns(draft, &trials));
         // A few results may agree by chance, though the set-up lacks a statement that matters.

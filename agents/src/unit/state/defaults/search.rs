@@ -11,8 +11,6 @@ use super::sites::UnitDefaults;
 const MAX_TRIALS_PER_GUARD: usize = 12;
 /// An option is given up after so many trials in a row that have covered nothing new.
 const MAX_VAIN_TRIALS: usize = 8;
-/// A trial that has changed nothing at all counts as so many, since the command line may override the option.
-const IDLE_WEIGHT: usize = 4;
 
 /// An option that a run gives another value than its default.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,6 +43,8 @@ pub struct DefaultSearch<'a> {
     runs: Vec<(CoveredLines, Vec<ChangedDefault>)>,
     covered: CoveredLines,
     tried: HashSet<(usize, ChangedDefault)>,
+    /// The runs in which an option has had no effect, as when their command line overrides it.
+    idle: HashSet<(usize, String)>,
     /// By the names of the options.
     vain_trials: HashMap<String, usize>,
 }
@@ -62,16 +62,17 @@ impl<'a> DefaultSearch<'a> {
             runs: Vec::new(),
             covered: CoveredLines::new(),
             tried: HashSet::new(),
+            idle: HashSet::new(),
             vain_trials: HashMap::new(),
         }
     }
 
-    /// Notes that the trial with `changes` is not kept. `is_idle` says that it went exactly as its base run.
-    pub fn discard(&mut self, changes: &[ChangedDefault], is_idle: bool) {
-        if let Some(latest) = changes.last() {
-            *self.vain_trials.entry(latest.name.clone()).or_default() +=
-                if is_idle { IDLE_WEIGHT } else { 1 };
-        }
+    /// Notes that the trial of `changes` on the run `base` is not kept. `is_idle` says that it went exactly as that run.
+    pub fn discard(&mut self, base: usize, changes: &[ChangedDefault], is_idle: bool) {
+        let Some(ChangedDefault { name, position, .. }) = changes.last() else { return };
+        *self.vain_trials.entry(name.clone()).or_default() += 1;
+        // The first value is only one more than the default, which a limit may well not notice.
+        self.idle.extend((is_idle && *position > 1).then(|| (base, name.clone())));
     }
 
     /// Whether a run has covered a line that no kept run has.
@@ -88,20 +89,23 @@ impl<'a> DefaultSearch<'a> {
         self.runs.push((covered, changes));
     }
 
-    /// The position of the run to build on for `guard`, unless the guard has been passed or has not been reached.
-    fn base_for(&self, guard: &Guard) -> Option<usize> {
+    /// The positions of the runs to build on for `guard`. There are none if it has been passed or has not been reached.
+    /// The run that comes closest may set the option on its command line, so the first run is tried too.
+    fn bases_for(&self, guard: &Guard) -> Vec<usize> {
         if count_covered(&self.covered, guard.function, &guard.lines) > 0 {
-            return None;
+            return Vec::new();
         }
         if guard.outer_lines.is_empty() {
-            return Some(0);
+            return vec![0];
         }
         let reach =
             |position: &usize| count_covered(&self.runs[*position].0, guard.function, &guard.outer_lines);
-        (0..self.runs.len()).rev().max_by_key(reach).filter(|position| reach(position) > 0)
+        let closest = (0..self.runs.len()).rev().max_by_key(reach).filter(|position| reach(position) > 0);
+        closest.map(|closest| vec![closest, 0]).unwrap_or_default()
     }
 
-    /// The changes that may open `guard`. The first value of each option comes before the second value of any.
+    /// The changes that may open `guard`. The values in its condition come first, and then the first value of
+    /// each option.
     fn changes_for(&self, guard: &Guard) -> Vec<ChangedDefault> {
         let mut changes = Vec::new();
         let is_option = |name: &&String| {
@@ -119,7 +123,10 @@ impl<'a> DefaultSearch<'a> {
                 }));
             }
         }
-        changes.sort_by_key(|change| change.position);
+        let is_compared = |change: &ChangedDefault| {
+            change.value.parse().is_ok_and(|value: i64| guard.numbers.contains(&value))
+        };
+        changes.sort_by_key(|change| (!is_compared(change), change.position));
         changes
     }
 
@@ -133,11 +140,17 @@ impl<'a> DefaultSearch<'a> {
             Reverse(MAX_TRIALS_PER_GUARD * guard.lines.len() / (trials + 1))
         });
         let (position, base, change) = open.into_iter().find_map(|(position, (guard, _))| {
-            let base = self.base_for(guard)?;
-            let is_untried = |change: &ChangedDefault| {
-                !self.runs[base].1.contains(change) && !self.tried.contains(&(base, change.clone()))
-            };
-            Some((position, base, self.changes_for(guard).into_iter().find(is_untried)?))
+            let bases = self.bases_for(guard);
+            let changes = if bases.is_empty() { Vec::new() } else { self.changes_for(guard) };
+            let mut trials =
+                changes.into_iter().flat_map(|change| bases.iter().map(move |base| (*base, change.clone())));
+            let (base, change) = trials.find(|trial| {
+                let (base, change) = trial;
+                !self.runs[*base].1.contains(change)
+                    && !self.tried.contains(trial)
+                    && !self.idle.contains(&(*base, change.name.clone()))
+            })?;
+            Some((position, base, change))
         })?;
         self.guards[position].1 += 1;
         self.tried.insert((base, change.clone()));
@@ -173,13 +186,14 @@ mod tests {
         let mut trials = Vec::new();
         while let Some((_, changes)) = search.next_trial() {
             let variable = ChangedDefault::variable(&changes);
-            let lines = if variable.contains("steps 0=2") { vec![1, 2, 3] } else { vec![1, 3] };
+            let mut lines = if variable.contains("steps 0=2") { vec![1, 2, 3] } else { vec![1, 3] };
+            lines.retain(|_| variable.contains("wanted"));
             let covered = CoveredLines::from([(0, lines.into_iter().collect())]);
             if search.is_new(&covered) {
                 search.keep(covered, changes);
             }
             trials.push(variable);
         }
-        assert_eq!(trials, [";wanted 0=1", ";wanted 0=1;steps 0=1", ";wanted 0=1;steps 0=2"]);
+        assert_eq!(trials, [";wanted 0=1", ";wanted 0=1;steps 0=1", ";steps 0=1", ";wanted 0=1;steps 0=2"]);
     }
 }
