@@ -14,7 +14,7 @@ void start(int *argc, char ***argv) {
 int read_rod(const char *path, Rod *rod) {
   FILE *deck = fopen(path, "r");
   rod->scheme = AVERAGE;
-  rod->damps = 0;
+  rod->damps = 0, rod->source_count = 0, rod->sources = NULL;
   if (!deck || fscanf(deck, "cells %d", &rod->cell_count) != 1) return 1;
   for (int i = 0; i < rod->cell_count && i < MAX_CELLS; i++) rod->cells[i] = i * i + 10 * my_rank;
   return fclose(deck);
@@ -41,6 +41,9 @@ double advance(Rod *rod, double factor) {
     } else {
       rod->cells[i] = factor * (rod->cells[i] + rod->cells[i + 1]);
     }
+  }
+  for (int i = 0; i < rod->source_count; i++) {
+    rod->cells[i] += rod->sources[i];
   }
   if (rod->damps) {
     damp(rod);

@@ -7,8 +7,9 @@ enum Scheme { AVERAGE, UPWIND };
 
 typedef struct {
   enum Scheme scheme;
-  int damps, cell_count;
+  int damps, cell_count, source_count;
   double *cells, ghost;
+  double *sources;
   double (*filter)(double);
 } Rod;
 

@@ -56,7 +56,8 @@ fn is_model_of((parsed, function): &Subject, model: &Function) -> bool {
     parsed.compilation.file == Path::new(&model.files[0]) && function.lines(parsed).contains(&model.line)
 }
 
-/// The calls of each of `functions`. A later program is tried only for those that the earlier ones never call.
+/// The calls of each of `functions`. A later program is tried only for those that the earlier ones never call, or
+/// call only with changed defaults. Its own calls then take the place of those.
 pub fn capture(
     request: &StateRequest,
     programs: &[RecordedProgram],
@@ -65,7 +66,9 @@ pub fn capture(
 ) -> Result<Vec<FunctionCalls>> {
     let mut outcomes = Vec::from_iter(functions.iter().map(|_| FunctionCalls::default()));
     for program in programs {
-        let open = (0..functions.len()).filter(|number| outcomes[*number].calls.is_empty());
+        let is_open =
+            |number: &usize| outcomes[*number].calls.iter().all(|call| !call.run.changed_defaults.is_empty());
+        let open = (0..functions.len()).filter(is_open);
         let held = open.filter(|number| program.has(&|model| is_model_of(&functions[*number], model)));
         let hooks = held.filter_map(|number| {
             Some((number, Hooks::of(functions[number].0, functions[number].1, number)?))
@@ -74,9 +77,15 @@ pub fn capture(
         if hooks.is_empty() {
             continue;
         }
-        if let Err(error) = record(request, program, functions, &hooks, &mut outcomes) {
+        let mut found = Vec::from_iter(functions.iter().map(|_| FunctionCalls::default()));
+        if let Err(error) = record(request, program, functions, &hooks, &mut found) {
             ensure!(vali_exec::interrupted().is_none(), "interrupted");
             warnings.push(format!("no state is taken from the runs of {}: {error:#}", program.name()));
+        }
+        for (outcome, found) in outcomes.iter_mut().zip(found) {
+            if !found.calls.is_empty() || outcome.calls.is_empty() && found.failure.is_some() {
+                *outcome = found;
+            }
         }
     }
     Ok(outcomes)

@@ -117,7 +117,7 @@ fn compile(
     options.extend(filling);
     options.extend((!hooks.is_empty()).then_some("-fsanitize-coverage=trace-pc"));
     let compile_with = |hooking: Hooking, sites: &Sites| {
-        let declarations = Edit::insertion(source.top, [defaults::DECLARATION, hooks::DECLARATIONS].concat());
+        let declarations = Edit::insertion(source.top, defaults::DECLARATIONS.concat() + hooks::DECLARATIONS);
         let all =
             [declarations].into_iter().chain(hooks::edits(&source, &hooks, hooking)).chain(sites.edits());
         unit.compile_text(&edits::apply(&source.compilable, all.collect()), &options, &object)

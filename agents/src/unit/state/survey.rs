@@ -16,7 +16,7 @@ use super::programs::StateRequest;
 use super::recorder::{RecordedRun, Recorder};
 use crate::unit::build::file_under_test::FunctionUnderTest;
 
-/// So many runs with changed defaults are tried at most, in so much time.
+/// So many changes of defaults are tried at most, in so much time.
 const MAX_TRIALS: usize = 64;
 const MAX_TRIAL_TIME: Duration = Duration::from_secs(90);
 
@@ -111,11 +111,19 @@ impl<'a> Surveyor<'a> {
         let start = Instant::now();
         for _ in (0..MAX_TRIALS).take_while(|_| count > 0 && start.elapsed() < MAX_TRIAL_TIME) {
             let Some((base, changed_defaults)) = search.next_trial() else { break };
-            let run = RecordedRun { invocation: survey.runs[base].invocation.clone(), changed_defaults };
+            let invocation = survey.runs[base].invocation.clone();
+            let mut run = RecordedRun { invocation, changed_defaults: changed_defaults.clone() };
             (request.progress)(&format!("trying {}", run.changes_in_words()));
             let (base_duration, base_cost) = efforts[base];
             // Another default may keep the program from ending.
-            let logged = recorder.run(&run, None, Some(Duration::from_secs(2) + 4 * base_duration))?;
+            let time_limit = Some(Duration::from_secs(2) + 4 * base_duration);
+            let mut logged = recorder.run(&run, None, time_limit)?;
+            if let Some(with_arrays) =
+                search.with_filled_arrays(&changed_defaults).filter(|_| !logged.has_passed)
+            {
+                run.changed_defaults = with_arrays;
+                logged = recorder.run(&run, None, time_limit)?;
+            }
             let of_run = surveyor.calls_in(logged.log, &run, survey.runs.len());
             let covered = of_run.covered_lines();
             let is_kept = logged.has_passed && search.is_new(&covered);
@@ -129,7 +137,7 @@ impl<'a> Surveyor<'a> {
                 efforts.push((logged.elapsed, of_run.total_cost()));
                 survey.add(run, of_run);
             } else {
-                search.discard(base, &run.changed_defaults, of_run.total_cost() == base_cost);
+                search.discard(base, &changed_defaults, of_run.total_cost() == base_cost);
             }
         }
         Ok(survey)

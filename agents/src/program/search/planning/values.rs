@@ -60,7 +60,7 @@ pub fn near(random: &mut Rng, number: Number, old: Option<Number>) -> Number {
         }
         (Number::Integer(value), _) => Number::Integer(value.saturating_add(step)),
         (Number::Decimal(value), Some(Number::Integer(_))) if value.abs() >= 1.0 => {
-            Number::Integer(value as i64 + step)
+            Number::Integer((value as i64).saturating_add(step))
         }
         (Number::Decimal(value), _) => number.with_value(value + value.abs().max(0.01) * step as f64 / 10.0),
     }
@@ -157,6 +157,17 @@ mod tests {
         assert!(bounds.allow(&key, 1, "2000"));
         bounds.acquit(&key, 0, "500");
         assert!(bounds.allow(&key, 0, "2000"));
+    }
+
+    #[test]
+    fn a_decimal_beyond_all_integers_gives_the_nearest_one() {
+        let mut random = Rng::with_seed(0);
+        for (decimal, limit) in [(1e99, i64::MAX), (-1e99, i64::MIN)] {
+            for _ in 0..20 {
+                let number = near(&mut random, Number::Decimal(decimal), Some(Number::Integer(1)));
+                assert!(matches!(number, Number::Integer(value) if value.abs_diff(limit) <= 1));
+            }
+        }
     }
 
     #[test]

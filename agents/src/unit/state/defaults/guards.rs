@@ -2,6 +2,7 @@
 //! callers.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
 
 use indexmap::IndexSet;
 use vali_elem::Guards;
@@ -32,6 +33,8 @@ pub struct Guard {
     pub condition_length: usize,
     /// The integers in its condition or its `case` labels.
     pub numbers: IndexSet<i64>,
+    /// Every name in the function under test.
+    pub function_names: Rc<BTreeSet<String>>,
 }
 
 /// The lines of a function that assign to each name.
@@ -126,7 +129,11 @@ pub fn guards_of(graph: &CallGraph, id: FunctionId, number: usize) -> Vec<Guard>
             level.extend(seen.insert(caller).then_some(caller));
         }
     }
-    guards.into_iter().map(|guard| Guard { function: number, ..guard }).collect()
+    let names = Rc::new(graph.code_of(id).iter().flat_map(|line| words(line)).map(String::from).collect());
+    guards
+        .into_iter()
+        .map(|guard| Guard { function: number, function_names: Rc::clone(&names), ..guard })
+        .collect()
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use super::arrays::{EMPTY, FILLED};
 use super::guards::Guard;
 use super::sites::UnitDefaults;
 
@@ -45,6 +46,8 @@ pub struct DefaultSearch<'a> {
     tried: HashSet<(usize, ChangedDefault)>,
     /// The runs in which an option has had no effect, as when their command line overrides it.
     idle: HashSet<(usize, String)>,
+    /// The guard of the latest trial.
+    latest_guard: Option<&'a Guard>,
     /// By the names of the options.
     vain_trials: HashMap<String, usize>,
 }
@@ -63,6 +66,7 @@ impl<'a> DefaultSearch<'a> {
             covered: CoveredLines::new(),
             tried: HashSet::new(),
             idle: HashSet::new(),
+            latest_guard: None,
             vain_trials: HashMap::new(),
         }
     }
@@ -73,6 +77,20 @@ impl<'a> DefaultSearch<'a> {
         *self.vain_trials.entry(name.clone()).or_default() += 1;
         // The first value is only one more than the default, which a limit may well not notice.
         self.idle.extend((is_idle && *position > 1).then(|| (base, name.clone())));
+    }
+
+    /// The `changes` of the latest trial, which has failed, with values for the empty arrays that its function names. It is
+    /// `None` if there are no such arrays.
+    pub fn with_filled_arrays(&self, changes: &[ChangedDefault]) -> Option<Vec<ChangedDefault>> {
+        let names = self.defaults.empty_arrays.intersection(&self.latest_guard?.function_names);
+        let filled = names.map(|name| ChangedDefault {
+            name: name.clone(),
+            default: EMPTY.into(),
+            value: FILLED.into(),
+            position: 1,
+        });
+        let filled = Vec::from_iter(filled.filter(|change| !changes.contains(change)));
+        (!filled.is_empty()).then(|| [changes, &filled].concat())
     }
 
     /// Whether a run has covered a line that no kept run has.
@@ -153,6 +171,7 @@ impl<'a> DefaultSearch<'a> {
             Some((position, base, change))
         })?;
         self.guards[position].1 += 1;
+        self.latest_guard = Some(self.guards[position].0);
         self.tried.insert((base, change.clone()));
         let mut changes = self.runs[base].1.clone();
         changes.retain(|earlier| (&earlier.name, &earlier.default) != (&change.name, &change.default));
@@ -178,6 +197,7 @@ mod tests {
         let defaults = UnitDefaults {
             values: ["calls", "steps", "wanted"].map(option).into(),
             computed_names: ["calls".into()].into(),
+            ..UnitDefaults::default()
         };
         let mut search = DefaultSearch::new(&guards, &defaults);
         search.keep(CoveredLines::new(), Vec::new());

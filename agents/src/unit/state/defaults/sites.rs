@@ -14,6 +14,7 @@ use indexmap::IndexSet;
 use vali_front::Source;
 use vali_front::lexer::is_word_byte;
 
+use super::arrays::{Array, EMPTY, is_null};
 use super::guards::Guard;
 use crate::unit::state::edits::Edit;
 
@@ -40,9 +41,13 @@ const UNFIT_WORDS: [&[u8]; 13] = [
     b"enum",
 ];
 
-/// The names that decide some guard, each with the numbers of those guards.
 #[derive(Default)]
-pub struct OptionNames(BTreeMap<String, IndexSet<i64>>);
+pub struct OptionNames {
+    /// The names that decide some guard, each with the numbers of those guards.
+    deciding: BTreeMap<String, IndexSet<i64>>,
+    /// All names in the functions under test, which include those of their arrays.
+    in_functions: BTreeSet<String>,
+}
 
 impl OptionNames {
     /// `is_protected` says that the user has asked never to alter the setting of this name.
@@ -54,7 +59,12 @@ impl OptionNames {
                 numbers.extend(guard.numbers.iter().filter(|_| position < guard.condition_length));
             }
         }
-        OptionNames(names)
+        let functions = guards.chunk_by(|first, second| first.function == second.function);
+        let in_functions = functions.flat_map(|of_function| of_function[0].function_names.iter());
+        OptionNames {
+            deciding: names,
+            in_functions: in_functions.filter(|name| !is_protected(name)).cloned().collect(),
+        }
     }
 }
 
@@ -65,11 +75,14 @@ pub struct UnitDefaults {
     pub values: BTreeMap<(String, String), Vec<String>>,
     /// The names that the code counts with, or that a function under test assigns.
     pub computed_names: BTreeSet<String>,
+    /// The names of the arrays that start empty.
+    pub empty_arrays: BTreeSet<String>,
 }
 
 impl UnitDefaults {
     pub fn add(&mut self, other: &UnitDefaults) {
         self.values.extend(other.values.clone());
+        self.empty_arrays.extend(other.empty_arrays.iter().cloned());
         self.computed_names.extend(other.computed_names.iter().cloned());
     }
 }
@@ -81,6 +94,8 @@ struct Site {
     /// The tokens of the default.
     tokens: Range<usize>,
     form: Form,
+    /// It is set if the default is that of an empty array.
+    array: Option<Array>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,6 +105,8 @@ enum Form {
     Braced,
     /// It initializes a global of C, which takes only a constant.
     GlobalOfC,
+    /// The declaration has no initializer. The site's tokens are its name.
+    Absent,
 }
 
 /// What a pair of braces holds.
@@ -173,14 +190,16 @@ fn other_values(default: &str, numbers: &IndexSet<i64>, enumerations: &[Vec<Stri
     values.into_iter().take(MAX_VALUES).collect()
 }
 
-/// The tokens from `start` on, if they are a word, a negative number, or a word with its scope.
+/// The tokens from `start` on, if they are a word, a negative number, a word with its scope, or the `NULL` of C.
 fn value_at(source: &Source, start: usize) -> Option<Range<usize>> {
     let is_word = |token: usize| source.token(token).first().is_some_and(|byte| is_word_byte(*byte));
     let mut last = start + usize::from(source.token(start) == b"-");
     while is_word(last) && source.token(last + 1) == b":" && source.token(last + 2) == b":" {
         last += 3;
     }
-    is_word(last).then_some(start..last + 1)
+    let null = Some(start..start + 7)
+        .filter(|tokens| source.token(start) == b"(" && is_null(&text(source, tokens.clone())));
+    is_word(last).then_some(start..last + 1).or(null)
 }
 
 /// Whether the name at `token` is stepped, or is the target of a compound assignment.
@@ -202,7 +221,7 @@ fn site_at(source: &Source, token: usize, head: Range<usize>, scope: Scope) -> O
     let form = match (source.token(token + 1), after) {
         (b"(", b")") if is_member_initializer => Form::Plain,
         (b"{", b"}") if is_member_initializer || !is_constant && scope != Scope::Function => Form::Braced,
-        (b"=", b";" | b"," | b"}") if !is_constant && before != b"*" => match scope {
+        (b"=", b";" | b"," | b"}") if !is_constant && (before != b"*" || !is_in_function) => match scope {
             Scope::Global if source.dialect.cxx == 0 => Form::GlobalOfC,
             // A declaration in another function than `main` is that of a local variable.
             Scope::Function if !is_field && !head.is_empty() => return None,
@@ -210,7 +229,13 @@ fn site_at(source: &Source, token: usize, head: Range<usize>, scope: Scope) -> O
         },
         _ => return None,
     };
-    Some(Site { name: text(source, token..token + 1), default: text(source, tokens.clone()), tokens, form })
+    Some(Site {
+        name: text(source, token..token + 1),
+        default: text(source, tokens.clone()),
+        tokens,
+        form,
+        array: None,
+    })
 }
 
 impl<'a> Sites<'a> {
@@ -221,8 +246,8 @@ impl<'a> Sites<'a> {
         // Each open brace has its scope, and the start and the count of open parentheses of the statement around it.
         let mut braces = Vec::<(Scope, usize, i32)>::new();
         let (mut start, mut parentheses) = (0, 0);
-        // The fields and the globals that are declared as pointers. For those, 0 is no number.
-        let mut pointers = BTreeSet::new();
+        // The fields and the globals that are pointers. Those to floating-point numbers can be filled.
+        let mut pointers = BTreeMap::new();
         let mut sites = Vec::new();
         for token in 0..source.tokens.len() {
             let scope = braces.last().map_or(Scope::Global, |(scope, ..)| *scope);
@@ -240,36 +265,49 @@ impl<'a> Sites<'a> {
                     (start, parentheses) = (if goes_on { outer_start } else { token + 1 }, outer_parentheses);
                 }
                 word => {
-                    let Some((name, numbers)) =
-                        str::from_utf8(word).ok().and_then(|word| names.0.get_key_value(word))
-                    else {
-                        continue;
+                    let is_known = |name: &&str| {
+                        names.deciding.contains_key(*name) || names.in_functions.contains(*name)
                     };
+                    let Some(name) = str::from_utf8(word).ok().filter(is_known) else { continue };
                     let is_tested = tested_bodies.iter().any(|body| body.contains(&token));
                     let is_assigned = source.token(token + 1) == b"=" && source.token(token + 2) != b"=";
                     let is_declared =
                         source.token(token.wrapping_sub(1)).last().is_some_and(|byte| is_word_byte(*byte));
                     if is_counted(source, token) || is_tested && is_assigned && !is_declared {
-                        found.defaults.computed_names.insert(name.clone());
+                        found.defaults.computed_names.insert(name.into());
                     }
-                    if matches!(scope, Scope::Global | Scope::Class)
+                    if parentheses > 0 || is_tested {
+                        continue;
+                    }
+                    let array = Array::declared_at(source, token);
+                    if array.is_some_and(|array| array.is_vector) && scope == Scope::Class {
+                        let tokens = token..token + 1;
+                        sites.push(Site {
+                            name: name.into(),
+                            default: EMPTY.into(),
+                            tokens,
+                            form: Form::Absent,
+                            array,
+                        });
+                    } else if matches!(scope, Scope::Global | Scope::Class)
                         && source.token(token.wrapping_sub(1)) == b"*"
                     {
-                        pointers.insert(name);
+                        pointers.insert(name, array);
                     }
-                    if parentheses == 0
-                        && !is_tested
-                        && let Some(site) = site_at(source, token, head, scope)
-                    {
-                        sites.push((site, numbers));
-                    }
+                    sites.extend(site_at(source, token, head, scope));
                 }
             }
         }
-        for (site, numbers) in
-            sites.into_iter().filter(|(site, _)| site.default != "0" || !pointers.contains(&site.name))
-        {
-            found.add(site, numbers, &enumerations);
+        for site in sites {
+            let pointer = pointers.get(&*site.name).filter(|_| is_null(&site.default));
+            match (site.array.or(pointer.copied().flatten()), names.deciding.get(&site.name)) {
+                (Some(array), _) => {
+                    found.defaults.empty_arrays.insert(site.name.clone());
+                    found.sites.push(Site { array: Some(array), ..site });
+                }
+                (None, Some(numbers)) if pointer.is_none() => found.add(site, numbers, &enumerations),
+                _ => {}
+            }
         }
         found
     }
@@ -296,27 +334,34 @@ impl<'a> Sites<'a> {
         count > 0
     }
 
+    /// The expression that takes the place of a site's default.
+    fn chosen_value(&self, Site { name, default, array, .. }: &Site) -> String {
+        if let Some(array) = array {
+            return array.initializer(name);
+        }
+        let values = self.defaults.values[&(name.clone(), default.clone())].iter().zip(1..);
+        let choices = values.map(|(value, position)| {
+            format!("vali_default(\"{name} {default}\") == {position} ? {value} : ")
+        });
+        format!("({}{default})", String::from_iter(choices))
+    }
+
     /// The changes to the unit's compilable text.
     pub fn edits(&self) -> Vec<Edit> {
         let source = self.source;
-        let edit = |(number, Site { name, default, tokens, form }): (usize, &Site)| {
-            let values = self.defaults.values[&(name.clone(), default.clone())].iter().zip(1..);
-            let choices: String = values
-                .map(|(value, position)| {
-                    format!("vali_default(\"{name} {default}\") == {position} ? {value} : ")
-                })
-                .collect();
-            let span = source.span_of(tokens.clone());
+        let edit = |(number, site): (usize, &Site)| {
+            let (name, value) = (&site.name, self.chosen_value(site));
+            let span = source.span_of(site.tokens.clone());
             let bytes = source.in_compilable(span.start)..source.in_compilable(span.end - 1) + 1;
-            match form {
-                Form::Plain => Edit { bytes, text: format!("({choices}{default})") },
-                Form::Braced => Edit { bytes, text: format!("(__typeof__({name}))({choices}{default})") },
-                Form::GlobalOfC => Edit::insertion(
-                    source.compilable.len(),
-                    format!(
-                        "\n__attribute__((constructor(102))) static void vali_set_{number}(void) {{ {name} = {choices}{name}; }}\n"
-                    ),
-                ),
+            match site.form {
+                Form::Plain => Edit { bytes, text: value },
+                Form::Braced => Edit { bytes, text: format!("(__typeof__({name})){value}") },
+                Form::Absent => Edit::insertion(bytes.end, format!(" = {value}")),
+                Form::GlobalOfC => {
+                    let head =
+                        format!("__attribute__((constructor(102))) static void vali_set_{number}(void)");
+                    Edit::insertion(source.compilable.len(), format!("\n{head} {{ {name} = {value}; }}\n"))
+                }
             }
         };
         self.sites.iter().enumerate().map(edit).collect()
@@ -333,25 +378,28 @@ mod tests {
 
     /// The options of a file in which every word decides a guard that compares it with 7.
     fn options(file: &str, text: &str) -> String {
-        let names = OptionNames(words(text).map(|word| (word.into(), [7].into())).collect());
+        let names = OptionNames {
+            deciding: words(text).map(|word| (word.into(), [7].into())).collect(),
+            ..OptionNames::default()
+        };
         with_parsed(file, text, |parsed| {
             let defaults = Sites::find(&parsed.source, &names, &[]).defaults;
             let options =
                 defaults.values.iter().filter(|((name, _), _)| !defaults.computed_names.contains(name));
-            options
-                .map(|((name, default), values)| format!("{name} {default}: {}\n", values.join(" ")))
-                .collect()
+            let lines =
+                options.map(|((name, default), values)| format!("{name} {default}: {}\n", values.join(" ")));
+            lines.chain(defaults.empty_arrays.iter().map(|name| format!("{name} is empty\n"))).collect()
         })
     }
 
     #[test]
     fn fields_and_globals_of_c_are_options_but_counters_constants_and_locals_are_not() {
         let text = "enum method { JACOBI = 1, SOR, CG };\n\
-                    typedef struct { enum method method; int sweeps, calls, level; } Settings;\n\
+                    typedef struct { enum method method; int sweeps, calls, level; double *weights; } Settings;\n\
                     static int verbose = 0; const int width = 3; static Settings fixed = { .level = 2 };\n\
                     void reset(Settings *s) {\n\
                       int first = 1; static int once = 0;\n\
-                      s->method = SOR; s->sweeps = -1; s->calls = 0;\n\
+                      s->method = SOR; s->sweeps = -1; s->calls = 0; s->weights = ((void *)0);\n\
                       if (first) s->level = 1; else { s->level = 4; }\n\
                       s->calls++;\n\
                     }\n\
@@ -361,15 +409,16 @@ mod tests {
             steps 10: 11 7 8 12 9
             sweeps -1: 0 7 8 1
             verbose 0: 1 7 8 2
+            weights is empty
         "#]]
         .assert_eq(&options("options.c", text));
     }
 
     #[test]
     fn member_initializers_are_options_but_template_and_default_arguments_are_not() {
-        let text = "namespace solver { enum class Side { left, right };\n\
+        let text = "#include <vector>\nnamespace solver { enum class Side { left, right };\n\
                     template <class T, int rows = 1, int columns = 2> struct Params {\n\
-                      static const int limit = 5; bool scale = false; unsigned depth{3u}; int block, pad; Side side; T *rows_;\n\
+                      static const int limit = 5; bool scale = false; unsigned depth{3u}; int block, pad; Side side; T *rows_; std::vector<float> basis;\n\
                       Params(const T &, int extra = 4) : block(1), pad{0}, side(Side::left), rows_(0) {}\n\
                       virtual void run() = 0;\n\
                     }; }\n";
@@ -379,6 +428,7 @@ mod tests {
             pad 0: 1 7 8 2
             scale false: true
             side Side::left: Side::right
+            basis is empty
         "#]]
         .assert_eq(&options("options.cpp", text));
     }
