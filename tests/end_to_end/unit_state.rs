@@ -157,7 +157,7 @@ fn a_test_runs_the_programs_own_set_up_and_other_defaults_reach_what_no_input_do
         r#""result", {{100.5}, {110.5}}"#,
         "VALI_SYMBOL(shifted_in_rod_main);",
         "WithSchemeUPWIND",
-        "WithSourceCount1SourcesFilled",
+        "`sources` as filled instead of empty",
         "WithDamps1LargestCut2",
         "FAILS until the potential-deadlock at rod.c:25 is fixed",
     ] {

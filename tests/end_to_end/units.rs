@@ -237,3 +237,43 @@ fn bad_requests_for_unit_tests_are_refused_with_their_cause() {
     }
     assert!(!project.path("vali-tests").exists());
 }
+
+#[test]
+fn a_loop_that_fast_math_leaves_without_probes_counts_and_an_exit_that_kills_nothing_is_no_test() {
+    let project = Project::new(MPICH);
+    project.write(
+        "norm.c",
+        "#include <stdlib.h>
+         float norm(const float *values, int count) {
+           float sum = 0;
+           for (int i = 0; i < count; i++)
+             sum += values[i] * values[i];
+           return sum;
+         }
+         int refused(void) { exit(1); }
+         void give_up(int *counts) {
+           int step = refused();
+           counts[0] = step * 2 + 1;
+           counts[1] = step * 3 - 4;
+           counts[2] = step * 5 + step / 7;
+         }\n",
+    );
+    let generated = summary(
+        project.try_sh(
+            "vali gen norm.c --function norm --function give_up --max-runs 6 --format json -- -Ofast",
+        ),
+        0,
+    );
+    assert_covered(function(&generated, "norm"));
+    assert_eq!(function(&generated, "give_up")["tests"], json!([]));
+}
+
+#[test]
+fn tests_get_mpi_where_only_a_dependencys_header_needs_it() {
+    let project = Project::new(MPICH);
+    project.write("limit.c", "#include <mpi.h>\nint limit(void) { return 7; }\n");
+    project.write("clamp.c", "int limit(void);\nint clamp(int x) { return x > limit() ? limit() : x; }\n");
+    project.sh("vali gen clamp.c --max-runs 4");
+    let cmake = project.read("vali-tests/CMakeLists.txt");
+    assert!(cmake.contains("../limit.c") && cmake.contains("vali_test(clamp_test MPI "), "{cmake}");
+}

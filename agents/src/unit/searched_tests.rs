@@ -85,14 +85,16 @@ pub fn write(
     Ok(())
 }
 
-/// Whether tests record values, and yet none of those has ever differed on a mutant. Such tests look like a check of the
-/// result, and are none. A few mutants may all be harmless, and one that hangs or crashes shows nothing about the values.
+/// Whether tests record values, and yet none of those has ever differed on a mutant, or whether they kill no mutant at all.
+/// Such tests look like a check of the result, and are none. A few mutants may all be harmless, and one that hangs or
+/// crashes shows nothing about the values.
 fn is_blind(tests: &[SelectedCase], runner: &CaseRunner) -> bool {
     let survives = |id: &String| tests.iter().all(|test| !test.kills.contains(id));
     let telling =
         runner.mutants.iter().filter(|(_, mutant)| !mutant.misdirects_messages() && survives(&mutant.id));
+    let kills_nothing = !tests.is_empty() && tests.iter().all(|test| test.kills.is_empty());
     telling.count() >= FEWEST_TELLING_MUTANTS
-        && tests.iter().any(|test| !test.recorded.expected.values.is_empty())
+        && (tests.iter().any(|test| !test.recorded.expected.values.is_empty()) || kills_nothing)
         && !tests.iter().any(|test| test.has_killing_assertion)
 }
 

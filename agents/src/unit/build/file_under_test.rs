@@ -137,6 +137,21 @@ impl<'a> FileUnderTest<'a> {
         self.link_inputs.thread_level.is_some()
     }
 
+    /// What the tests with this `text` are built from without vali. A header that they or a dependency include may need MPI's
+    /// header, though nothing calls MPI. vali's own builds don't show that, since they use MPI's compiler.
+    pub fn link_inputs_to_deliver(&self, text: &str) -> Result<LinkInputs> {
+        let mut link_inputs = self.link_inputs.clone();
+        let tests =
+            self.build_cache.test_source(&link_inputs, &self.write_source("delivered_test.cpp", text)?);
+        let includes_mpi = |source: &SourceFile| {
+            link_inputs.compilation(source).preprocess().is_ok_and(|source| source.has_mpi)
+        };
+        if !self.links_mpi() && link_inputs.dependencies().iter().chain([&tests]).any(includes_mpi) {
+            link_inputs.use_mpi();
+        }
+        Ok(link_inputs)
+    }
+
     pub fn links_openmp(&self) -> bool {
         self.link_inputs.has_openmp()
     }

@@ -164,7 +164,8 @@ fn run_measured(
     targets: &[Target],
     store: Option<&Store>,
 ) -> Result<Option<Critique>> {
-    test.hits.clear();
+    // An optimised build may leave a loop without probes. What an earlier build has measured there still counts.
+    test.hits.retain(|hit| targets.iter().all(|target| target.id != *hit));
     let name = test.recipe.test_id.clone();
     let reader = goals.reader();
     for ranks in test.rank_counts() {

@@ -173,7 +173,8 @@ impl Suite {
         for state in &states {
             write(&folder.join(&state.path), state.text.as_bytes())?;
         }
-        let link_inputs = LinkInputs { loads_state: !states.is_empty(), ..tested_file.link_inputs.clone() };
+        let link_inputs =
+            LinkInputs { loads_state: !states.is_empty(), ..tested_file.link_inputs_to_deliver(text)? };
         // The delivered access files export only the names that the tests use.
         let exports = states.iter().flat_map(|state| &state.needs.exports).cloned().collect();
         let subject = link_inputs.subject.file.clone();
