@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use vali_front::compile_db::{BuildSettings, is_header};
-use vali_front::{Definition, Parsed};
+use vali_front::lexer::Span;
+use vali_front::{Definition, Parsed, Source};
 use vali_model::interface::Callable;
 use vali_mutate::{Mutant, equivalence};
 
@@ -34,11 +35,15 @@ pub struct FunctionUnderTest<'a> {
     pub callable: &'a Callable,
 }
 
+/// The numbers of the first and the last line of `span`.
+pub fn line_range(source: &Source, span: &Span) -> RangeInclusive<u32> {
+    source.place(span.start).1..=source.place(span.end.saturating_sub(1).max(span.start)).1
+}
+
 impl FunctionUnderTest<'_> {
     /// Its first and last line in `parsed`, which is its file.
     pub fn lines(&self, parsed: &Parsed) -> RangeInclusive<u32> {
-        let span = &self.definition.span;
-        parsed.source.place(span.start).1..=parsed.source.place(span.end.saturating_sub(1)).1
+        line_range(&parsed.source, &self.definition.span)
     }
 }
 

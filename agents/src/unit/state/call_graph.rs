@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use vali_model::{Call, FunctionId, Place, Program};
 
+use crate::unit::context::source_lines;
 use crate::unit::cxx::without_comment;
 
 pub struct CallGraph<'a> {
@@ -67,12 +68,10 @@ impl<'a> CallGraph<'a> {
         reached
     }
 
-    /// The lines of a source file, as it is written.
+    /// The lines of a source file before preprocessing, without their `//` comments.
     pub fn lines_of(&self, file: &str) -> Rc<[String]> {
-        let read = || {
-            let bytes = std::fs::read(Path::new(file)).unwrap_or_default();
-            vali_model::decode_text(&bytes).lines().map(|line| without_comment(line).to_owned()).collect()
-        };
+        let read =
+            || source_lines(Path::new(file)).iter().map(|line| without_comment(line).to_owned()).collect();
         self.files.borrow_mut().entry(file.into()).or_insert_with(read).clone()
     }
 

@@ -109,7 +109,7 @@ impl<'a> Surveyor<'a> {
         }
 
         let start = Instant::now();
-        for _ in (0..MAX_TRIALS).take_while(|_| count > 0 && start.elapsed() < MAX_TRIAL_TIME) {
+        for _ in (0..MAX_TRIALS).take_while(|_| start.elapsed() < MAX_TRIAL_TIME) {
             let Some((base, changed_defaults)) = search.next_trial() else { break };
             let invocation = survey.runs[base].invocation.clone();
             let mut run = RecordedRun { invocation, changed_defaults: changed_defaults.clone() };

@@ -23,6 +23,7 @@ const THREAD_COUNTS: [u32; 3] = [1, 2, 4];
 /// The thread counts that a draft is tried with, each so many times. Threads often come in one order by chance, so a single
 /// run would pass a result that depends on their order. The next trial follows only if the last took less than [`QUICK`].
 const THREAD_TRIALS: [(u32, u32); 3] = [(4, 1), (4, 10), (2, 10)];
+/// A job that ends within this time is cheap enough to run again with repeats.
 const QUICK: Duration = Duration::from_secs(1);
 /// A replay may take this long. A slower test is not worth merging, and one that hangs should not be waited for.
 const TIME_LIMIT: Duration = Duration::from_secs(4);

@@ -43,12 +43,14 @@ pub struct DefaultSearch<'a> {
     /// The runs that are kept, each with the changes that it has.
     runs: Vec<(CoveredLines, Vec<ChangedDefault>)>,
     covered: CoveredLines,
+    /// The position of a run and a change that has been tried on it.
     tried: HashSet<(usize, ChangedDefault)>,
-    /// The runs in which an option has had no effect, as when their command line overrides it.
+    /// The position of a run and the name of an option that has had no effect in it, as when its command line overrides
+    /// the option.
     idle: HashSet<(usize, String)>,
     /// The guard of the latest trial.
     latest_guard: Option<&'a Guard>,
-    /// By the names of the options.
+    /// For each option's name, how many of its trials have covered nothing new since one last did.
     vain_trials: HashMap<String, usize>,
 }
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use vali_front::lexer::Span;
 use vali_front::tree::{Kind, Tree, Type};
 use vali_front::{Definition, Parsed, Source};
 use vali_model::{Function, UnitHash};
 
+use crate::unit::build::file_under_test::line_range;
 use crate::unit::state::programs::RecordedProgram;
 
 /// The file and the line of a call.
@@ -20,11 +20,6 @@ pub struct Frame<'a> {
     pub definition: &'a Definition,
     pub body: &'a Tree,
     pub call: &'a Tree,
-}
-
-/// The first and the last line of `span`.
-pub fn lines_of(source: &Source, span: &Span) -> std::ops::RangeInclusive<u32> {
-    source.place(span.start).1..=source.place(span.end.saturating_sub(1).max(span.start)).1
 }
 
 impl<'a> Frame<'a> {
@@ -57,7 +52,7 @@ impl<'a> Frame<'a> {
         let source = &parsed.source;
         let holds_line = |definition: &&Definition| {
             Path::new(source.place(definition.offset).0) == file
-                && lines_of(source, &definition.span).contains(line)
+                && line_range(source, &definition.span).contains(line)
         };
         let definition = parsed.functions.iter().filter(holds_line).min_by_key(|found| found.span.len())?;
         let body = definition.body.as_ref().ok()?;
@@ -70,7 +65,7 @@ impl<'a> Frame<'a> {
         let short_name = callee.rsplit("::").next()?;
         let is_the_call = |tree: &&Tree| {
             tree.callee().is_some_and(|called| called.name == short_name)
-                && lines_of(source, &tree.span).contains(line)
+                && line_range(source, &tree.span).contains(line)
         };
         Some(Frame { parsed, definition, body, call: body.all().find(is_the_call)? })
     }

@@ -7,11 +7,12 @@ use vali_exec::Invocation;
 use vali_front::lexer::Span;
 use vali_model::FunctionId;
 
-use super::frames::{CallPlace, Frame, ParsedUnits, lines_of};
+use super::frames::{CallPlace, Frame, ParsedUnits};
 use super::globals::Globals;
 use super::spelling::{Object, Speller};
 use super::steps::{Steps, Variable};
 use super::surroundings::{Input, add_declarations, add_headers, using_lines};
+use crate::unit::build::file_under_test::line_range;
 use crate::unit::cxx::{is_keyword, words};
 use crate::unit::state::call_graph::CallGraph;
 use crate::unit::state::needs::{Needs, Visibility};
@@ -44,7 +45,7 @@ pub struct Miner<'a> {
 
 /// The functions that the calls in `span` of a frame may enter.
 fn callees(graph: &CallGraph, frame: &Frame, span: &Span) -> Vec<FunctionId> {
-    let lines = lines_of(frame.source(), span);
+    let lines = line_range(frame.source(), span);
     let callers = graph.program.functions.entries();
     let callers = callers
         .filter(|(_, function)| function.key() == frame.definition.key && function.files[0] == frame.file());

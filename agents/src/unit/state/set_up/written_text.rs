@@ -8,7 +8,7 @@ use regex_lite::Regex;
 use vali_front::Source;
 use vali_front::lexer::{self, Span, is_word_byte};
 
-use super::frames::lines_of;
+use crate::unit::build::file_under_test::line_range;
 
 /// A statement with more tokens than this is too long for a set-up.
 const MAX_TOKENS: usize = 400;
@@ -93,7 +93,7 @@ impl Alignment<'_> {
 /// The words that `span` comes from. `lines` are those of its file. It is `None` if the span starts or ends inside a
 /// macro, or holds a directive.
 pub fn written_words(source: &Source, span: &Span, lines: &[String]) -> Option<Vec<Word>> {
-    let (file, numbers) = (source.place(span.start).0, lines_of(source, span));
+    let (file, numbers) = (source.place(span.start).0, line_range(source, span));
     let words = words_of(lines.get((*numbers.start() as usize).checked_sub(1)?..*numbers.end() as usize)?)?;
     let is_on_lines = |token: &usize| {
         let (other_file, line) = source.place(source.tokens[*token].start);
